@@ -1,0 +1,1 @@
+"""Datalog compiled to SQL views on DuckDB."""

@@ -1,0 +1,1 @@
+"""Runs strata on DuckDB."""

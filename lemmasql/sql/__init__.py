@@ -1,0 +1,1 @@
+"""Rules and strata to SQL text. All quoting lives here."""

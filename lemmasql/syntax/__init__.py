@@ -1,0 +1,1 @@
+"""Text to Program: both dialects give the same tree, with spans."""

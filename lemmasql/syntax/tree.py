@@ -1,0 +1,215 @@
+"""The one tree that both dialects parse to, and that analysis and rewriting refine.
+
+Nodes are immutable, and compare by meaning rather than by place. Until analysis has run, terms may be
+untyped and a body may hold `Or`; afterwards every term has its type, bodies are conjunctions, the arguments
+of atoms are variables and constants, and each `=` is settled as a `Bind` or a `Test`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Literal as OneOf
+from typing import NamedTuple, TypeAlias
+
+from lemmasql.errors import NOWHERE, Diagnostic, Span
+from lemmasql.syntax.types import UNKNOWN, Type
+
+Value: TypeAlias = int | float | Decimal | str | bool | date | datetime | None
+Row: TypeAlias = tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class Var:
+    """A variable. Each `_`, and each variable that we invent, has a name of its own with a `#` in it."""
+
+    name: str
+    type: Type = field(default=UNKNOWN, compare=False)
+    span: Span = field(default=NOWHERE, compare=False)
+
+
+@dataclass(frozen=True)
+class Const:
+    """A value. Left untyped, it takes the type of its Python value, or of what it meets."""
+
+    value: Value
+    type: Type = UNKNOWN
+    span: Span = field(default=NOWHERE, compare=False)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function or operator of `analysis.functions`, comparisons included."""
+
+    function: str
+    args: tuple[Term, ...]
+    type: Type = UNKNOWN
+    span: Span = field(default=NOWHERE, compare=False)
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """`sum { args : body }`, over the distinct solutions of any of the `bodies`.
+
+    With no bodies it stands in a head, and ranges over the solutions of its rule. A variable that the
+    enclosing rule does not use outside is local. Of no solutions, `count` and `sum` are 0, `list` is empty,
+    and the others have no value.
+    """
+
+    function: str
+    args: tuple[Term, ...]
+    bodies: tuple[Body, ...] = ()
+    type: Type = UNKNOWN
+    span: Span = field(default=NOWHERE, compare=False)
+
+
+@dataclass(frozen=True)
+class Rank:
+    """`rank { keys per groups }`. Analysis moves it to the head of a rule of its own."""
+
+    keys: tuple[Term, ...]
+    descending: tuple[bool, ...]
+    groups: tuple[Term, ...] = ()
+    type: Type = UNKNOWN
+    span: Span = field(default=NOWHERE, compare=False)
+
+
+Term: TypeAlias = Var | Const | Call | Aggregate | Rank
+
+
+@dataclass(frozen=True)
+class Atom:
+    """`relation(args)`. Where `columns` is given, it names the column of each argument, or holds ""."""
+
+    relation: str
+    args: tuple[Term, ...]
+    columns: tuple[str, ...] = ()
+    span: Span = field(default=NOWHERE, compare=False)
+
+
+@dataclass(frozen=True)
+class Not:
+    """Holds when the body has no solution. A variable that the rule does not use outside is local."""
+
+    body: Body
+    span: Span = field(default=NOWHERE, compare=False)
+
+
+@dataclass(frozen=True)
+class Or:
+    arms: tuple[Body, ...]
+    span: Span = field(default=NOWHERE, compare=False)
+
+
+@dataclass(frozen=True)
+class Test:
+    """Holds when the term is true. As parsed, `X = E` and `X in List` are calls here, and may yet bind."""
+
+    term: Term
+
+
+@dataclass(frozen=True)
+class Bind:
+    """Gives `var` the value of the term or, with `each`, every element of it in turn."""
+
+    var: Var
+    term: Term
+    each: bool = False
+
+
+Literal: TypeAlias = Atom | Not | Or | Test | Bind
+Body: TypeAlias = tuple[Literal, ...]
+
+
+class Origin(NamedTuple):
+    """The rule as the user wrote it, which errors, profiles and proofs speak of."""
+
+    span: Span = NOWHERE
+    label: str = ""
+
+    def __str__(self) -> str:
+        return f"rule `{self.label}`" if self.label else f"the rule at {self.span.place}"
+
+
+@dataclass(frozen=True)
+class Rule:
+    head: Atom
+    body: Body
+    origin: Origin = field(default=Origin(), compare=False)
+
+
+class Column(NamedTuple):
+    """A column of a relation. The reader fills a `numbered` one (`n: row`) with the number of each row."""
+
+    name: str
+    type: Type = UNKNOWN
+    numbered: bool = False
+
+
+class Source(NamedTuple):
+    """Where an input's rows come from.
+
+    A `file` is a path or glob, `table` and `sql` read the DuckDB file `database`, and `facts` is a file
+    in Soufflé's format, relative to the facts folder. Other paths are relative to `folder`.
+    """
+
+    kind: OneOf["file", "table", "sql", "facts"]
+    location: str
+    folder: Path = Path()
+    database: str = ""
+    options: Mapping[str, str] = {}
+    span: Span = NOWHERE
+
+
+class Declaration(NamedTuple):
+    """A relation with declared columns, or (`columns` None) an input that takes them from its source.
+
+    An input with no source is filled by the API or from the facts folder. Rules and facts may add to an input.
+    With `distinct`, a row that a source repeats is known to mean one row.
+    """
+
+    name: str
+    columns: tuple[Column, ...] | None
+    is_input: bool = True
+    sources: tuple[Source, ...] = ()
+    distinct: bool = False
+    span: Span = NOWHERE
+
+
+class Output(NamedTuple):
+    """A relation to show or write. `options` are those of Soufflé's `.output`, with `IO=printsize` for a count."""
+
+    name: str
+    columns: tuple[str, ...] | None = None
+    options: Mapping[str, str] = {}
+    span: Span = NOWHERE
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: Type
+    default: Const | None
+    span: Span = NOWHERE
+
+
+class Constraint(NamedTuple):
+    """`never` or `warn`: the solutions of the body are violations."""
+
+    severity: OneOf["never", "warn"]
+    body: Body
+    origin: Origin
+
+
+class Program(NamedTuple):
+    """A rule file with all that it includes. A fact is a rule with no body."""
+
+    rules: tuple[Rule, ...] = ()
+    declarations: tuple[Declaration, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    parameters: tuple[Parameter, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
+    dialect: OneOf["lemmasql", "souffle"] = "lemmasql"
+    warnings: tuple[Diagnostic, ...] = ()

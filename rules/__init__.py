@@ -1,0 +1,1 @@
+"""Rule libraries that `use` loads, and the examples."""
