@@ -1,0 +1,6 @@
+"""Files, databases and frames in; files out."""
+
+from lemmasql.sources.loading import Loaded, load, load_frame, parse_value
+from lemmasql.sources.writing import Export, render, write
+
+__all__ = ["Export", "Loaded", "load", "load_frame", "parse_value", "render", "write"]
