@@ -1,0 +1,181 @@
+"""Text -> statements."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from lark import Token, UnexpectedInput
+
+from lemmasql.errors import RuleError, Span
+from lemmasql.syntax.parsers import describe_syntax_error, load_parser
+from lemmasql.syntax.souffle.clauses import ClauseReader
+from lemmasql.syntax.souffle.problems import Problems, invalid, unsupported
+from lemmasql.syntax.souffle.source import Text, read_included
+from lemmasql.syntax.souffle.statements import (
+    Attribute,
+    Component,
+    Directive,
+    Instance,
+    Override,
+    Pragma,
+    Reference,
+    Relation,
+    Statement,
+    TypeDefinition,
+)
+
+DEEPEST_BLOCK = 50
+MOST_INCLUDES = 1000
+REPRESENTATIONS = frozenset({"brie", "btree", "btree_delete", "eqrel"})
+NO_LATTICES = "keep a minimum or maximum with a subsumptive clause"
+WORDS = {
+    "DOT": "`.`",
+    "COMMA": "`,`",
+    "RPAR": "`)`",
+    "RSQB": "`]`",
+    "RBRACE": "`}`",
+    "COLON": "`:`",
+    "LPAR": "`(`",
+    "EQUAL": "`=`",
+    "LBRACE": "`{`",
+    "IDENT": "a name",
+    "NUMBER": "a number",
+    "STRING": "a quoted text",
+    "_DECL": "a directive such as `.decl`",
+}
+
+
+def read_statements(text: Text, folder: Path, includes: Sequence[Path]) -> list[Statement]:
+    problems = Problems()
+    statements = _Reader(text, folder, _Inclusion(includes), problems).file(0)
+    problems.settle()
+    return statements
+
+
+class _Inclusion:
+    """What the files reached by `.include` share."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.folders = folders
+        self.entered: set[Span] = set()
+        self.count = 0
+
+
+class _Reader(ClauseReader):
+    def __init__(self, text: Text, folder: Path, inclusion: _Inclusion, problems: Problems) -> None:
+        super().__init__(text)
+        self.folder = folder
+        self.inclusion = inclusion
+        self.problems = problems
+
+    def file(self, depth: int) -> list[Statement]:
+        try:
+            tree = load_parser("souffle", ("program",)).parse(self.text.document.text)
+        except UnexpectedInput as error:
+            found = describe_syntax_error(error, self.text.document, WORDS)
+            raise RuleError(found._replace(span=self.text.span(found.span.start, found.span.end))) from None
+        return self.block(tree, depth)
+
+    def block(self, tree: Any, depth: int) -> list[Statement]:
+        statements: list[Statement] = []
+        for node in tree.children:
+            if node.data == "once":
+                if self.span(node) in self.inclusion.entered:
+                    break
+                self.inclusion.entered.add(self.span(node))
+            with self.problems:
+                statements += self.statements(node, depth)
+        return statements
+
+    def statements(self, node: Any, depth: int) -> Iterator[Statement]:
+        match node.data, node.children:
+            case "clause" | "subsumption", _:
+                yield from self.clauses(node)
+            case "relation", [*_, choice] if choice.data == "choice":
+                remedy = "pick one row for each key with `min` or `max`"
+                raise unsupported("`choice-domain`", self.span(choice.children[0]), remedy)
+            case "relation", [names, attributes, qualifiers]:
+                for name in names.children:
+                    yield from self.relation(name, attributes, qualifiers)
+            case "directive", [action, *parts]:
+                options = dict(self.option(part) for part in parts if part.data == "option")
+                names = [part for part in parts if part.data == "name"]
+                yield from (Directive(action[1:], self.name(name), options, self.span(name)) for name in names)
+            case "component", [header, *bases, members]:
+                name, parameters, span = self.reference(header)
+                if depth > DEEPEST_BLOCK:
+                    raise unsupported(f"nesting over {DEEPEST_BLOCK} components", span, "flatten them")
+                block = tuple(self.block(members, depth + 1))
+                yield Component(name, parameters, tuple(map(self.reference, bases)), block, span)
+            case "init", [name, component]:
+                yield Instance(str(name), self.reference(component), self.span(name))
+            case "override", [name]:
+                yield Override(str(name), self.span(name))
+            case "pragma", [_, name, *_]:
+                yield Pragma(self.string(name))
+            case "include", [name]:
+                yield from self.include(name, depth)
+            case "lattice", [name, *_]:
+                raise unsupported("a lattice", self.span(name), NO_LATTICES)
+            case "debug_delta", [name, *_]:
+                raise unsupported("`debug_delta`", self.span(name), "`lemmasql explain --analyze` shows the rounds")
+            case "functor" | "once", _:
+                pass
+            case _:
+                yield self.type_definition(node)
+
+    def type_definition(self, node: Any) -> TypeDefinition:
+        token, *parts = node.children
+        name, span = str(token), self.span(token)
+        match node.data:
+            case "subtype" | "union":
+                return TypeDefinition(name, node.data, span, tuple(map(self.name, parts)))
+            case "record_type":
+                return TypeDefinition(name, "record", span, fields=self.attributes(parts[0]))
+            case "sum_type":
+                return TypeDefinition(name, "sum", span)
+        return TypeDefinition(name, "subtype", span, (node.data.removesuffix("_type"),))
+
+    def relation(self, name: Token, attributes: Any, qualifiers: Any) -> Iterator[Statement]:
+        seen: set[str] = set()
+        for word in qualifiers.children:
+            if word in seen or (word in REPRESENTATIONS and seen & REPRESENTATIONS):
+                raise invalid("qualifier", f"`{word}` repeats or contradicts a qualifier", self.span(word), "remove it")
+            seen.add(str(word))
+            if word in ("input", "output", "printsize"):
+                yield Directive(str(word), str(name), {}, self.span(name))
+        yield Relation(str(name), self.attributes(attributes), frozenset(seen), self.span(name))
+
+    def attributes(self, node: Any) -> tuple[Attribute, ...]:
+        found: dict[str, Attribute] = {}
+        for name, type, *lattice in (attribute.children for attribute in node.children):
+            if lattice:
+                raise unsupported("a lattice", self.span(name), NO_LATTICES)
+            if name in found:
+                raise invalid("duplicate", f"two attributes are named `{name}`", self.span(name), "rename one")
+            found[name] = Attribute(str(name), self.name(type), self.span(type))
+        return tuple(found.values())
+
+    def option(self, node: Any) -> tuple[str, str]:
+        key, _, value = node.children
+        return str(key), self.string(value) if value.type == "STRING" else str(value)
+
+    def reference(self, node: Any) -> Reference:
+        name, *arguments = node.children
+        return Reference(str(name), tuple(map(str, arguments)), self.span(name))
+
+    def include(self, token: Token, depth: int) -> list[Statement]:
+        name, span = self.string(token), self.span(token)
+        self.inclusion.count += 1
+        if depth > DEEPEST_BLOCK or self.inclusion.count > MOST_INCLUDES:
+            raise invalid("include", "files include each other without end", span, "start the file with `.once`")
+        for folder in (self.folder, *self.inclusion.folders):
+            if os.path.isfile(folder / name):
+                path = Path(os.path.relpath(folder / name))
+                text = Text(read_included(path, span))
+                return _Reader(text, path.parent, self.inclusion, self.problems).file(depth + 1)
+        remedy = "give its path relative to this file or to an include folder"
+        raise invalid("include", f"cannot find `{name}`", span, remedy)

@@ -1,0 +1,136 @@
+"""Lowers `eqrel` and subsumption, which change what a relation holds, to plain rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lemmasql.errors import Span
+from lemmasql.syntax.souffle.problems import invalid, unsupported
+from lemmasql.syntax.souffle.statements import Relation
+from lemmasql.syntax.souffle.traversal import Node, equal, rebuild, walk
+from lemmasql.syntax.tree import Aggregate, Atom, Call, Declaration, Not, Origin, Rule, Term, Test, Var
+
+# Which way a relation improves, given `dominated OPERATOR dominant`.
+KEPT = {"<": "max", "<=": "max", ">": "min", ">=": "min"}
+
+
+class Relations:
+    """The rules and declarations of the program being built."""
+
+    def __init__(self, rules: Sequence[Rule], declarations: Sequence[Declaration]) -> None:
+        self.rules = list(rules)
+        self.declarations = {declaration.name: declaration for declaration in declarations}
+
+    def row(self, name: str, prefix: str = "") -> tuple[Term, ...]:
+        declaration = self.declarations[name]
+        return tuple(Var(prefix + column.name, span=declaration.span) for column in declaration.columns or ())
+
+    def add_helper(self, name: str, role: str) -> str:
+        """Declare a hidden relation with the same columns."""
+        helper = f"{name}#{role}"
+        self.declarations[helper] = self.declarations[name]._replace(name=helper, is_input=False, sources=())
+        return helper
+
+    def divert(self, name: str, role: str) -> str:
+        """Send to a hidden relation all that this one reads and derives."""
+        helper, declaration = f"{name}#{role}", self.declarations[name]
+        self.declarations[helper] = declaration._replace(name=helper)
+        self.declarations[name] = declaration._replace(is_input=False, sources=())
+        self.rules = [
+            replace(rule, head=replace(rule.head, relation=helper)) if rule.head.relation == name else rule
+            for rule in self.rules
+        ]
+        return helper
+
+    def derive(self, span: Span, head: Atom, *body: Atom | Not) -> None:
+        self.rules.append(
+            Rule(replace(head, span=span), tuple(replace(each, span=span) for each in body), Origin(span))
+        )
+
+    def is_recursive(self, name: str, extra: Sequence[Atom] = ()) -> bool:
+        """Whether the relation depends on itself, if it also reads the `extra` atoms."""
+        uses: dict[str, set[str]] = {name: {atom.relation for atom in extra}}
+        for rule in self.rules:
+            if rule.body:
+                uses.setdefault(rule.head.relation, set()).update(atom.relation for atom in _atoms(rule))
+        reached, pending = set(), [name]
+        while pending:
+            fresh = uses.get(pending.pop(), set()) - reached
+            reached |= fresh
+            pending += fresh
+        return name in reached
+
+    def close_equivalence(self, relation: Relation) -> None:
+        """Each round extends the pairs by one stated link, which is far less work than joining them to each other."""
+        name, span = relation.name, relation.span
+        if len(relation.attributes) != 2 or len({attribute.type for attribute in relation.attributes}) != 1:
+            raise invalid("eqrel", f"`{name}` cannot be an `eqrel`", span, "give it two attributes of one type")
+        stated, link = self.divert(name, "stated"), self.add_helper(name, "link")
+        x, y, z = (self.row(name, prefix)[: len(self.row(name)) // 2] for prefix in ("x#", "y#", "z#"))
+        self.derive(span, Atom(link, x + y), Atom(stated, x + y))
+        self.derive(span, Atom(link, y + x), Atom(stated, x + y))
+        self.derive(span, Atom(name, x + x), Atom(link, x + y))
+        self.derive(span, Atom(name, x + z), Atom(name, x + y), Atom(link, y + z))
+
+    def subsume(self, name: str, deletions: Sequence[Rule]) -> None:
+        """The body of each deletion starts with the dominated row, and the row that dominates it."""
+        span = deletions[0].origin.span
+        if any(_atoms(rule)[1].relation != name for rule in deletions):
+            raise invalid("subsumption", "these rows are of different relations", span, f"use `{name}` on both sides")
+        extremes = set(map(_extreme, deletions))
+        if len(extremes) == 1 and (extreme := extremes.pop()):
+            self.keep_extreme(name, *extreme, span)
+        elif self.is_recursive(name, [atom for rule in deletions for atom in _atoms(rule) if atom.relation != name]):
+            remedy = "in recursion, keep one column's minimum or maximum: `r(x, a) <= r(x, b) :- b < a.`"
+            raise unsupported("this subsumption of a recursive relation", span, remedy)
+        else:
+            self.drop_dominated(name, deletions)
+
+    def keep_extreme(self, name: str, position: int, function: str, span: Span) -> None:
+        def pooled(head: Atom) -> Atom:
+            best = Aggregate(function, (head.args[position],), span=span)
+            return replace(head, args=(*head.args[:position], best, *head.args[position + 1 :]))
+
+        if not any(rule.head.relation == name for rule in self.rules):
+            self.derive(span, Atom(name, self.row(name)), Atom(self.divert(name, "all"), self.row(name)))
+        self.rules = [
+            replace(rule, head=pooled(rule.head)) if rule.head.relation == name else rule for rule in self.rules
+        ]
+
+    def drop_dominated(self, name: str, deletions: Sequence[Rule]) -> None:
+        everything, dominated = self.divert(name, "all"), self.add_helper(name, "dominated")
+
+        def before(node: Node) -> Atom | None:
+            if isinstance(node, Atom) and node.relation == name:
+                return replace(node, relation=everything, args=rebuild(node.args, before))
+            return None
+
+        for rule in deletions:
+            worse, better = _atoms(rule)[:2]
+            same = tuple(equal(*pair) for pair in zip(worse.args, better.args, strict=True))
+            body = rebuild([*rule.body, Not(same, rule.origin.span)], before)
+            self.rules.append(Rule(replace(worse, relation=dominated), body, rule.origin))
+        row = self.row(name)
+        self.derive(deletions[0].origin.span, Atom(name, row), Atom(everything, row), Not((Atom(dominated, row),)))
+
+
+def _atoms(rule: Rule) -> list[Atom]:
+    return [node for node in walk([*rule.body, *rule.head.args]) if isinstance(node, Atom)]
+
+
+def _extreme(deletion: Rule) -> tuple[int, str] | None:
+    """The column and function, if the deletion has the form `r(x, a) <= r(x, b) :- a < b.`"""
+    match deletion.body:
+        case (Atom(_, worse), Atom(_, better), Test(Call(function, sides))):
+            operator = function.removeprefix("souffle.")
+        case _:
+            return None
+    differing = [index for index, pair in enumerate(zip(worse, better, strict=True)) if pair[0] != pair[1]]
+    distinct = {arg for arg in (*worse, *better) if isinstance(arg, Var)}
+    if operator not in KEPT or len(differing) != 1 or len(distinct) != len(worse) + 1:
+        return None
+    pair = worse[differing[0]], better[differing[0]]
+    if sides == pair:
+        return differing[0], KEPT[operator]
+    return (differing[0], "min" if KEPT[operator] == "max" else "max") if sides == pair[::-1] else None
