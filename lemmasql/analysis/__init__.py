@@ -1,1 +1,1 @@
-"""Names, safety, strata and types: a Program as written becomes one that can run."""
+"""Names, safety, strata and types: a Program as written becomes Logic that can run."""

@@ -33,6 +33,7 @@ SQL_TYPES = {
     "bool": "BOOLEAN",
     "date": "DATE",
     "timestamp": "TIMESTAMP",
+    "period": "INTERVAL",
     "interval": "INTERVAL",
     "int32": "INTEGER",
     "uint32": "UINTEGER",

@@ -168,7 +168,8 @@ class Declaration(NamedTuple):
     """A relation with declared columns, or (`columns` None) an input that takes them from its source.
 
     An input with no source is filled by the API or from the facts folder. Rules and facts may add to an input.
-    With `distinct`, a row that a source repeats is known to mean one row.
+    With `distinct`, a row that a source repeats is known to mean one row. Once the sources have been read,
+    `loaded` has the types that they gave.
     """
 
     name: str
@@ -177,6 +178,7 @@ class Declaration(NamedTuple):
     sources: tuple[Source, ...] = ()
     distinct: bool = False
     span: Span = NOWHERE
+    loaded: tuple[Type, ...] = ()
 
 
 class Output(NamedTuple):

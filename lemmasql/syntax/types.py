@@ -37,6 +37,7 @@ TEXT = Type("text")
 BOOL = Type("bool")
 DATE = Type("date")
 TIMESTAMP = Type("timestamp")
+PERIOD = Type("period")  # whole days, months and years, which keep a date a date
 INTERVAL = Type("interval")
 NULL = Type("null", nullable=True)
 UNKNOWN = Type("unknown")

@@ -1,0 +1,101 @@
+"""The types of constants, and the conversions that happen without being asked for."""
+
+from __future__ import annotations
+
+from datetime import date, datetime, time
+from decimal import Decimal
+
+from lemmasql.syntax import types
+from lemmasql.syntax.tree import Call, Const, Term, Value
+from lemmasql.syntax.types import MOST_DIGITS, Type
+
+INT_DIGITS = 19
+# Each kind widens to those after it.
+LADDERS = (("int", "decimal", "float"), ("date", "timestamp"), ("period", "interval"))
+SIMPLE_TYPES = {bool: types.BOOL, str: types.TEXT, float: types.FLOAT, date: types.DATE, datetime: types.TIMESTAMP}
+
+
+def type_of(value: Value) -> Type:
+    if value is None:
+        return types.NULL
+    if type(value) is int and -(2**63) <= value < 2**63:
+        return types.INT
+    if type(value) in SIMPLE_TYPES:
+        return SIMPLE_TYPES[type(value)]
+    whole, scale = _digits_of(value)
+    return types.decimal(whole + scale, scale)
+
+
+def _digits_of(value: Value) -> tuple[int, int]:
+    assert isinstance(value, int | Decimal)
+    whole, _, fraction = format(Decimal(value).copy_abs(), "f").partition(".")
+    return len(whole.lstrip("0")), len(fraction)
+
+
+def whole_digits(type: Type) -> int:
+    return INT_DIGITS if type.kind == "int" else type.precision - type.scale
+
+
+def widens(narrow: Type, wide: Type) -> bool:
+    if narrow.element and wide.element:
+        return widens(narrow.element, wide.element)
+    steps = (ladder[ladder.index(narrow.kind) :] for ladder in LADDERS if narrow.kind in ladder)
+    return narrow.kind in ("null", wide.kind) or any(wide.kind in wider for wider in steps)
+
+
+def common_type(first: Type, second: Type) -> Type | None:
+    """The narrowest type that holds the values of both."""
+    if first == second:
+        return first
+    narrow, wide = (first, second) if widens(first, second) else (second, first)
+    if not widens(narrow, wide):
+        return None
+    wide = wide.or_null(first.nullable or second.nullable)
+    if narrow.element and wide.element:
+        return wide._replace(element=common_type(narrow.element, wide.element))
+    if wide.kind != "decimal" or narrow.kind == "null" or narrow.required == wide.required:
+        return wide
+    scale = max(first.scale, second.scale)
+    return types.decimal(max(whole_digits(first), whole_digits(second)) + scale, scale).or_null(wide.nullable)
+
+
+def may_lose_digits(source: Type, target: Type) -> bool:
+    """A decimal of the most digits is taken to have room: if it has none, evaluation stops all the same."""
+    if target.kind == "int":
+        return source.kind in ("decimal", "float")
+    if target.kind != "decimal" or source.kind == "null":
+        return False
+    too_short = whole_digits(source) > whole_digits(target) and target.precision < MOST_DIGITS
+    return source.kind == "float" or source.scale > target.scale or too_short
+
+
+def fits(value: Value, target: Type) -> bool:
+    """Whether the constant can take the type with nothing lost."""
+    if value is None or not widens(type_of(value), target):
+        return value is None
+    if target.kind != "decimal":
+        return True
+    assert isinstance(value, int | Decimal)
+    places = len(format(Decimal(value), "f").partition(".")[2].rstrip("0"))
+    return _digits_of(value)[0] <= whole_digits(target) and places <= target.scale
+
+
+def convert_value(value: Value, target: Type) -> Value:
+    match value, target.kind:
+        case int() | Decimal(), "float":
+            return float(value)
+        case int(), "decimal":
+            return Decimal(value)
+        case date(), "timestamp" if not isinstance(value, datetime):
+            return datetime.combine(value, time())
+    return value
+
+
+def convert(term: Term, target: Type) -> Term:
+    """The term in the target's type, as nullable as it was."""
+    target = target.or_null(term.type.nullable)
+    if term.type == target:
+        return term
+    if isinstance(term, Const) and fits(term.value, target):
+        return Const(convert_value(term.value, target), target, term.span)
+    return Call("cast", (term,), target, term.span)

@@ -1,0 +1,176 @@
+"""Infers the type of every column from the rules and facts that fill it."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from dataclasses import replace
+
+from lemmasql.analysis.bodies import OURS
+from lemmasql.analysis.conversions import common_type, convert, convert_value, fits, type_of, widens
+from lemmasql.analysis.logic import ALWAYS_VALUED, Logic, Relation
+from lemmasql.analysis.names import is_fact
+from lemmasql.analysis.strata import Stratum, stratify
+from lemmasql.analysis.terms import MOST_PLACES, type_rule
+from lemmasql.errors import Diagnostic, RuleError, Span
+from lemmasql.syntax import types
+from lemmasql.syntax.show import show_value
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Column, Const, Literal, Rank, Row, Rule, Term, Value
+from lemmasql.syntax.types import Type
+from lemmasql.syntax.walk import fresh, written
+
+NOTHING = types.NULL.required  # the type of a column that no value has reached
+
+
+def infer_types(logic: Logic, problems: list[Diagnostic]) -> Logic:
+    """Also moves facts out of the rules, into rows."""
+    inference = _Inference(logic, problems)
+    for stratum in stratify(logic):
+        if inference.failed.intersection(stratum.reads) or any(relation.faulty for relation in stratum.relations):
+            inference.failed.update(stratum.names)
+        else:
+            inference.stratum(stratum)
+    return replace(logic, relations=inference.relations)
+
+
+def _is_open(relation: Relation, position: int) -> bool:
+    """Whether the column's type is for its rules to settle. A plain `decimal` leaves its digits open."""
+    declared = relation.columns[position].type
+    return declared == types.UNKNOWN or (declared.kind == "decimal" and not declared.precision)
+
+
+class _Inference:
+    def __init__(self, logic: Logic, problems: list[Diagnostic]) -> None:
+        self.relations = dict(logic.relations)
+        self.columns = {name: list(map(_initial, relation.columns)) for name, relation in logic.relations.items()}
+        for name, relation in logic.relations.items():
+            if relation.input and relation.input.loaded:
+                loaded = zip(relation.columns, relation.input.loaded, strict=True)
+                self.columns[name] = [column._replace(type=type) for column, type in loaded]
+        self.problems = problems
+        self.failed: set[str] = set()
+
+    def stratum(self, stratum: Stratum) -> None:
+        before = len(self.problems)
+        (first, *_) = stratum.relations
+        if all(map(is_fact, first.rules)):
+            self.facts(first)
+        else:
+            typed = self.settle(stratum)
+            for relation in stratum.relations if len(self.problems) == before else ():
+                rules = (self.with_converted_head(typed[id(rule)], relation) for rule in relation.rules)
+                self.relations[relation.name] = replace(relation, rules=tuple(rules))
+        for name in stratum.names:
+            self.relations[name] = replace(self.relations[name], columns=tuple(self.columns[name]))
+        if len(self.problems) > before:
+            self.failed.update(stratum.names)
+
+    def facts(self, relation: Relation) -> None:
+        cells = []
+        for position in range(len(relation.columns)):
+            constants = [term for rule in relation.rules if isinstance(term := rule.head.args[position], Const)]
+            examples: dict[Type, Const] = {}
+            for constant in constants:
+                examples.setdefault(type_of(constant.value) if constant.type is types.UNKNOWN else constant.type, constant)
+            try:
+                for type, example in examples.items():
+                    self.widen(relation, position, type, example.span)
+                cells.append(_values(constants, self.columns[relation.name][position], set(examples)))
+            except RuleError as error:
+                self.problems += error.diagnostics
+        rows: list[Row] = list(zip(*cells, strict=True)) if relation.columns else [()] * len(relation.rules)
+        self.relations[relation.name] = replace(relation, rules=(), facts=tuple(dict.fromkeys(rows)))
+
+    def settle(self, stratum: Stratum) -> dict[int, Rule]:
+        """Type each rule once all that it reads has types, and again whenever those widen."""
+        readers: dict[str, list[Rule]] = defaultdict(list)
+        for rule in stratum.rules:
+            for name in _read_names(rule):
+                readers[name].append(rule)
+        untyped = set(stratum.names)
+        typed: dict[int, Rule] = {}
+        pending = deque(stratum.rules)
+        while pending or untyped:
+            if not pending:  # no rule can start the recursion, so these stay empty
+                untyped, pending = set(), deque(stratum.rules)
+            if untyped.intersection(_read_names(rule := pending.popleft())):
+                continue
+            name, before = rule.head.relation, list(self.columns[rule.head.relation])
+            try:
+                typed[id(rule)] = type_rule(rule, self.columns.__getitem__)
+                for position, term in enumerate(typed[id(rule)].head.args):
+                    type = _with_few_places(term.type) if stratum.is_recursive else term.type
+                    self.widen(self.relations[name], position, self.head_type(name, term, type), term.span)
+            except RuleError as error:
+                self.problems += error.diagnostics
+                continue
+            if name in untyped or before != self.columns[name]:
+                untyped.discard(name)
+                pending += readers[name]
+        return typed
+
+    def head_type(self, name: str, term: Term, type: Type) -> Type:
+        """With no group, a count or sum of nothing still gives a row, in which a minimum is null."""
+        relation = self.relations[name]
+        if isinstance(term, Aggregate) and term.function not in ALWAYS_VALUED and relation.always_has_a_row:
+            return type.or_null()
+        return type
+
+    def widen(self, relation: Relation, position: int, type: Type, span: Span) -> None:
+        column = self.columns[relation.name][position]
+        declared = relation.columns[position].type
+        shared = common_type(column.type, type)
+        where = f"column `{column.name}` of `{written(relation.name)}`"
+        if declared != types.UNKNOWN and type.nullable and not declared.nullable:
+            message, remedy = f"{where} takes no null", f"declare it `{declared}?`, or test `!= null` first"
+        elif not shared or (declared != types.UNKNOWN and not widens(type, declared)):
+            message = f"{where} is {column.type.kind}, but this is {type.kind}"
+            remedy = f"a column has one type: convert this value, or see {relation.span.place}"
+        else:
+            if _is_open(relation, position):
+                self.columns[relation.name][position] = column._replace(type=shared)
+            return
+        raise RuleError(Diagnostic("type", message, span, remedy))
+
+    def with_converted_head(self, rule: Rule, relation: Relation) -> Rule:
+        conversions: list[Literal] = []
+
+        def converted(term: Term, type: Type) -> Term:
+            match term:
+                case Aggregate("min" | "max" | "sum" | "arg_min" | "arg_max", (value, *rest)):
+                    return replace(term, args=(converted(value, type), *rest), type=type)
+                case Aggregate() | Rank():
+                    return term
+            if isinstance(result := convert(term, type), Call):
+                conversions.append(Bind(var := fresh(OURS, result.type, term.span), result))
+                return var
+            return result
+
+        args = tuple(map(converted, rule.head.args, (column.type for column in self.columns[relation.name])))
+        return Rule(Atom(relation.name, args, span=rule.head.span), (*rule.body, *conversions), rule.origin)
+
+
+def _initial(column: Column) -> Column:
+    if column.type == types.UNKNOWN:
+        return column._replace(type=NOTHING)
+    if column.type.kind == "decimal" and not column.type.precision:
+        return column._replace(type=types.decimal(1, 0).or_null(column.type.nullable))
+    return column
+
+
+def _read_names(rule: Rule) -> set[str]:
+    return {literal.relation for literal in rule.body if isinstance(literal, Atom)}
+
+
+def _with_few_places(type: Type) -> Type:
+    """A product in recursion gains places each round. Past these, losing one is a fault."""
+    return type._replace(scale=min(type.scale, MOST_PLACES))
+
+
+def _values(constants: list[Const], column: Column, found: set[Type]) -> list[Value]:
+    if found <= {column.type.required, types.NULL}:
+        return [constant.value for constant in constants]
+    for constant in constants:
+        if not fits(constant.value, column.type):
+            message = f"{show_value(constant.value)} does not fit column `{column.name}`, a {column.type}"
+            raise RuleError(Diagnostic("type", message, constant.span, "round the value, or declare more digits"))
+    return [convert_value(constant.value, column.type) for constant in constants]

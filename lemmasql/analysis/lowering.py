@@ -1,0 +1,195 @@
+"""Lowers rules as written to conjunctive ones, with hidden relations for what those cannot say."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import cast
+
+from lemmasql.analysis.bodies import conjunctions, count_alternatives, name_terms
+from lemmasql.analysis.functions import AGGREGATE_ARITIES
+from lemmasql.analysis.logic import IDEMPOTENT, Logic, Relation, relation_of, unused_name
+from lemmasql.analysis.names import is_fact
+from lemmasql.analysis.scopes import bound_by, needs, separate_locals, warn_of_singletons
+from lemmasql.errors import Diagnostic, RuleError
+from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Or, Origin, Rank, Rule, Term, Test, Var
+from lemmasql.syntax.walk import Node, bound_variables, fresh, is_subquery, map_children, occurrences, walk, written
+
+FEW_ALTERNATIVES = 16
+POOLS_VALUES = {"count", "sum", "avg", "min", "max"}
+
+
+def lower_rules(logic: Logic, problems: list[Diagnostic]) -> Logic:
+    lowering = _Lowering(logic, problems)
+    for relation in logic.relations.values():
+        lowering.relation(relation)
+    return replace(logic, relations=lowering.relations, warnings=(*logic.warnings, *dict.fromkeys(lowering.warnings)))
+
+
+def named_variables(body: Body) -> tuple[Var, ...]:
+    """What a query or constraint shows of each solution, in reading order."""
+    bound = bound_by(body)
+    shown = (var for var in occurrences(body) if var in bound and "#" not in var.name and var.name[0] != "_")
+    return tuple(dict.fromkeys(shown))
+
+
+def pad_solutions(bodies: Sequence[Body], known: Sequence[Var] = ()) -> tuple[list[Var], list[tuple[Term, ...]]]:
+    """One row shape for the solutions of all the bodies: every variable, and which of them a solution binds."""
+    bound = [frozenset(bound_variables(body)).difference(known) for body in bodies]
+    columns = [var for var in dict.fromkeys(v for body in bodies for v in bound_variables(body)) if var not in known]
+    shapes = list(dict.fromkeys(bound))
+    rows = [tuple(var if var in own else Const(None) for var in columns) for own in bound]
+    if len(shapes) == 1:
+        return columns, rows
+    return [*columns, fresh("Arm")], [(*row, Const(shapes.index(own))) for row, own in zip(rows, bound, strict=True)]
+
+
+class _Lowering:
+    def __init__(self, logic: Logic, problems: list[Diagnostic]) -> None:
+        self.relations = dict(logic.relations)
+        self.constraints = {check.relation for check in logic.checks}
+        self.dialect = logic.dialect
+        self.problems = problems
+        self.warnings: list[Diagnostic] = []
+
+    def relation(self, relation: Relation) -> None:
+        if relation.name in self.constraints:
+            (rule,) = relation.rules
+            relation = relation_of(Rule(Atom(relation.name, named_variables(rule.body)), rule.body, rule.origin))
+        facts, rules = [], []
+        for rule in relation.rules:
+            if is_fact(rule):
+                facts.append(rule)
+                continue
+            try:
+                rules += self.rule(rule)
+            except RuleError as error:
+                self.problems += error.diagnostics
+                relation = replace(relation, faulty=True)
+        if mixed := list(_mixed_aggregates(relation.name, [*facts[:1], *[Rule(relation.atom(), ())] * bool(relation.input), *rules])):
+            self.problems += mixed
+            relation = replace(relation, faulty=True)
+        base = relation.with_rules(facts)
+        if rules and (facts or base.input):
+            base = replace(base, name=f"{base.name}#base")
+            self.relations[base.name] = base
+            copy = Rule(replace(base.atom(), relation=relation.name), (base.atom(),), Origin(base.span))
+            rules.insert(0, copy)
+        self.relations[relation.name] = replace(relation, rules=tuple(rules), input=None) if rules else base
+
+    def rule(self, rule: Rule) -> list[Rule]:
+        rule = separate_locals(rule)
+        if self.dialect == "lemmasql":
+            self.warnings += warn_of_singletons(rule)
+        args: list[Term] = []
+        body = rule.body
+        for arg in map(_as_head_aggregate, rule.head.args):
+            is_fold = isinstance(arg, Aggregate) and not arg.bodies
+            names, equations = name_terms(arg.args if isinstance(arg, Aggregate) and is_fold else (arg,))
+            args.append(replace(arg, args=names) if isinstance(arg, Aggregate) and is_fold else names[0])
+            body += equations
+        rule = self.without_ranks(Rule(replace(rule.head, args=tuple(args)), body, rule.origin))
+        return self.conjunctive(self.with_few_alternatives(rule))
+
+    def conjunctive(self, rule: Rule) -> list[Rule]:
+        bodies = conjunctions(rule.body, rule.head.args)
+        counts = any(_counts_solutions(term) for term in rule.head.args)
+        if counts and len(bodies) > 1:
+            bodies = [(self.solutions(rule, bodies),)]
+        return [Rule(rule.head, body, rule.origin) for body in bodies]
+
+    def define(self, rule: Rule, purpose: str, columns: Sequence[Var]) -> Atom:
+        name = unused_name(f"{written(rule.head.relation)}#{purpose}", self.relations)
+        return Atom(name, tuple(columns), span=rule.origin.span)
+
+    def solutions(self, rule: Rule, bodies: list[Body]) -> Atom:
+        """A relation that holds each solution once, however many of the bodies it fits."""
+        columns, rows = pad_solutions(bodies)
+        atom = self.define(rule, "solutions", columns)
+        rules = [Rule(replace(atom, args=row), body, rule.origin) for row, body in zip(rows, bodies, strict=True)]
+        self.relations[atom.relation] = relation_of(Rule(atom, ())).with_rules(rules)
+        return atom
+
+    def with_few_alternatives(self, rule: Rule) -> Rule:
+        """Disjunctions multiply, so past a few, those that can stand alone become relations."""
+        body = list(rule.body)
+        for position, literal in enumerate(rule.body):
+            if isinstance(literal, Or) and count_alternatives(tuple(body)) > FEW_ALTERNATIVES:
+                shared = needs(literal) & needs((rule.head, *body[:position], *body[position + 1 :]))
+                only_atoms = all(isinstance(node, Or | tuple | Atom | Var | Const) for node in walk(literal))
+                if only_atoms and shared <= bound_by((literal,)):
+                    body[position] = self.solutions(rule, conjunctions((literal,), ()))
+        return Rule(rule.head, tuple(body), rule.origin)
+
+    def without_ranks(self, rule: Rule) -> Rule:
+        """A rank orders the solutions of all of the body that does not depend on a rank."""
+        ranks: dict[Var, Rank] = {}
+
+        def name_rank(node: Node) -> Node:
+            if isinstance(node, Rank):
+                ranks[var := fresh("Rank", span=node.span)] = node
+                return var
+            return node
+
+        body = tuple(_outside_subqueries(literal, name_rank) for literal in rule.body)
+        while ranks:
+            before, after = _split_at(body, set(ranks))
+            bound = bound_by(before)
+            ready = {var: rank for var, rank in ranks.items() if needs(rank) <= bound} or ranks
+            terms = []
+            for rank in ready.values():
+                names, equations = name_terms((*rank.keys, *rank.groups))
+                terms.append(replace(rank, keys=names[: len(rank.keys)], groups=names[len(rank.keys) :]))
+                before += equations
+            bodies = conjunctions(before, tuple(terms))
+            solution = bodies[0] if len(bodies) == 1 else (self.solutions(rule, bodies),)
+            atom = self.define(rule, "ranked", [*bound_variables(solution), *ready])
+            ranked = Rule(replace(atom, args=(*bound_variables(solution), *terms)), solution, rule.origin)
+            self.relations[atom.relation] = relation_of(Rule(atom, ())).with_rules([ranked])
+            body, ranks = (atom, *after), {var: rank for var, rank in ranks.items() if var not in ready}
+        return Rule(rule.head, body, rule.origin)
+
+
+def _outside_subqueries(literal: Literal, change: Callable[[Node], Node]) -> Literal:
+    def visit(node: Node) -> Node:
+        return node if is_subquery(node) or isinstance(node, Or) else change(map_children(node, visit))
+
+    return cast(Literal, visit(literal))
+
+
+def _split_at(body: Body, late: set[Var]) -> tuple[Body, Body]:
+    """The literals that can do without the `late` variables, and those that cannot."""
+    for literal in body:
+        match literal:
+            case Test(Call("=", (Var() as left, Var() as right))) if {left, right} & late:
+                late = late | {left, right}
+    while True:
+        before = tuple(literal for literal in body if not needs(literal) & late)
+        after = tuple(literal for literal in body if needs(literal) & late)
+        if (later := needs(after) - bound_by(before)) <= late:
+            return before, after
+        late = late | later
+
+
+def _as_head_aggregate(term: Term) -> Term:
+    if isinstance(term, Call) and term.function in AGGREGATE_ARITIES:
+        return Aggregate(term.function, term.args, span=term.span)
+    return term
+
+
+def _counts_solutions(term: Term) -> bool:
+    return isinstance(term, Aggregate) and term.function not in IDEMPOTENT
+
+
+def _mixed_aggregates(name: str, rules: list[Rule]) -> Iterator[Diagnostic]:
+    """The rules of a relation share its aggregates. A plain value joins in where that has a meaning."""
+    first: dict[int, Aggregate] = {}
+    for rule in rules:
+        first = {n: term for n, term in enumerate(rule.head.args) if isinstance(term, Aggregate)} | first
+    for rule in rules:
+        for position, fold in first.items():
+            term = rule.head.args[position]
+            if term.function != fold.function if isinstance(term, Aggregate) else fold.function not in POOLS_VALUES:
+                message = f"column {position + 1} of `{name}` is a `{fold.function}` at {fold.span.place}, but not here"
+                remedy = "use the same aggregate in every rule and no facts, or use two relations"
+                yield Diagnostic("mixed-aggregates", message, rule.head.span, remedy)

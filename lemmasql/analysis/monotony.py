@@ -1,0 +1,126 @@
+"""Recursion through `min` and `max` has one answer only if a better value never makes a result worse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import NamedTuple
+
+from lemmasql.analysis.functions import signature_of
+from lemmasql.analysis.strata import Stratum
+from lemmasql.errors import Diagnostic, RuleError, Span
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Rule, Term, Test, Var
+from lemmasql.syntax.walk import occurrences, positive_atoms, variables
+
+# How a value moves as the recursion improves it. A condition rises when it can only become true.
+FALLS, STEADY, RISES = -1, 0, 1
+FOLD_TRENDS = {"min": FALLS, "max": RISES}
+CONDITION_TRENDS = {"<": "-+", "<=": "-+", ">": "+-", ">=": "+-", "not": "-"}
+
+Trends = Mapping[tuple[str, int], int]
+
+
+class Monotony(NamedTuple):
+    """`moving` has the columns that hold an improving value, and `factors` the terms that must not be negative."""
+
+    moving: Trends
+    factors: list[tuple[Rule, Term]]
+
+
+def check_monotony(stratum: Stratum) -> Monotony:
+    moving = {
+        (relation.name, position): FOLD_TRENDS[function]
+        for relation in stratum.relations
+        for position, function in relation.folds.items()
+        if stratum.is_recursive and function in FOLD_TRENDS
+    }
+    folded = {relation.name for relation in stratum.relations if relation.folds}
+    factors: list[tuple[Rule, Term]] = []
+    settled = 0
+    while settled < len(moving):
+        settled, factors = len(moving), []
+        for rule in stratum.rules:
+            follower = _Follower(rule, moving)
+            for position, term, trend in follower.head():
+                column = rule.head.relation, position
+                if rule.head.relation not in folded:
+                    moving.setdefault(column, trend)
+                if moving.get(column) != trend:
+                    raise _refuse(term.span, "reaches a column that does not keep its best value")
+            factors += [(rule, factor) for factor in follower.factors]
+            if follower.multiplies_moving_values:  # then none of them may ever have been negative
+                factors += [(each, term) for each in stratum.rules for term in _moving_terms(each, moving)]
+    return Monotony(moving, factors)
+
+
+def _value(term: Term) -> Term:
+    return term.args[0] if isinstance(term, Aggregate) else term
+
+
+def _moving_terms(rule: Rule, moving: Trends) -> list[Term]:
+    return [_value(term) for position, term in enumerate(rule.head.args) if (rule.head.relation, position) in moving]
+
+
+def _refuse(span: Span, how: str) -> RuleError:
+    message = f"a `min` or `max` that is still improving {how}"
+    remedy = "inside the recursion a better value may only give better or more results; do this in a later relation"
+    return RuleError(Diagnostic("not-monotone", message, span, remedy))
+
+
+class _Follower:
+    """Follows the improving values through one rule."""
+
+    def __init__(self, rule: Rule, moving: Trends) -> None:
+        self.rule = rule
+        self.trends: dict[Var, int] = {}
+        self.factors: list[Term] = []
+        self.multiplies_moving_values = False
+        joined = occurrences(tuple(positive_atoms(rule.body)))
+        for atom in positive_atoms(rule.body):
+            for position, arg in enumerate(atom.args):
+                if trend := moving.get((atom.relation, position)):
+                    if not isinstance(arg, Var) or joined.count(arg) > 1:
+                        raise _refuse(arg.span, "is matched exactly")
+                    self.trends[arg] = trend
+        for literal in rule.body:
+            match literal:
+                case Test() if self.trend(literal.term) == FALLS:
+                    raise _refuse(literal.term.span, "may stop passing this test")
+                case Bind(var, Var() | Const() | Call() as term, each=False):
+                    self.trends[var] = self.trend(term)
+                case Atom() | Test():
+                    pass
+                case _:
+                    for var in variables(literal):
+                        if self.trends.get(var):
+                            raise _refuse(var.span, "is used in a negation, aggregate or range")
+
+    def head(self) -> Iterator[tuple[int, Term, int]]:
+        for position, term in enumerate(self.rule.head.args):
+            if trend := self.trend(_value(term)):
+                yield position, term, trend
+
+    def trend(self, term: Term) -> int:
+        if not isinstance(term, Call):
+            return self.trends.get(term, STEADY) if isinstance(term, Var) else STEADY
+        signs = CONDITION_TRENDS.get(term.function) or signature_of(term).trend
+        signs = "+" * len(term.args) if term.function in ("and", "or") else signs.ljust(len(term.args), "?")
+        moves = [self.trend(arg) for arg in term.args]
+        if term.function == "is_null" and moves[0]:
+            return FALLS  # any value is better than null
+        found = set()
+        for position, (move, sign) in enumerate(zip(moves, signs, strict=False)):
+            if move and sign == "*":
+                self.multiplies_moving_values |= all(moves)
+                found.add(move * self.sign_of(term.args[1 - position]))
+            elif move:
+                found.add({"+": move, "-": -move}.get(sign, STEADY))
+        if len(found) > 1 or STEADY in found:
+            raise _refuse(term.span, "can make this better or worse")
+        return found.pop() if found else STEADY
+
+    def sign_of(self, factor: Term) -> int:
+        if isinstance(factor, Const) and isinstance(factor.value, int | float | Decimal):
+            return -1 if factor.value < 0 else 1
+        self.factors.append(factor)
+        return 1

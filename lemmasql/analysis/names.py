@@ -1,0 +1,159 @@
+"""Gathers a program into relations, and resolves the names of relations, columns and parameters."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from lemmasql.analysis.functions import CONDITIONS
+from lemmasql.analysis.logic import Check, Logic, Relation, column_name, relation_of
+from lemmasql.errors import Diagnostic, Span, counted, did_you_mean
+from lemmasql.syntax.tree import Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
+from lemmasql.syntax.walk import N, Node, depth, fresh, transform
+
+DEEPEST_RULE = 120
+
+
+def resolve_names(program: Program, parameters: Mapping[str, Const], problems: list[Diagnostic]) -> Logic:
+    """Every input must have its columns by now. A relation here still holds its facts among its rules."""
+    return _Resolver(program, parameters, problems).resolve()
+
+
+def is_fact(rule: Rule) -> bool:
+    return not rule.body and all(isinstance(term, Const) for term in rule.head.args)
+
+
+class _Resolver:
+    def __init__(self, program: Program, parameters: Mapping[str, Const], problems: list[Diagnostic]) -> None:
+        self.program, self.parameters, self.problems = program, parameters, problems
+        self.relations: dict[str, Relation] = {}
+
+    def report(self, code: str, message: str, span: Span, remedy: str) -> None:
+        self.problems.append(Diagnostic(code, message, span, remedy))
+
+    def resolve(self) -> Logic:
+        rules: dict[str, list[Rule]] = defaultdict(list)
+        for rule in self.program.rules:
+            rules[rule.head.relation].append(rule)
+        self.declare()
+        for name in [name for name in rules if name not in self.relations]:
+            self.relations[name] = Relation(name, _columns_of(rules[name]), span=rules[name][0].head.span)
+        for output in self.program.outputs:
+            self.name_columns(output)
+        resolved = {name: self.with_sound_rules(relation, rules[name]) for name, relation in self.relations.items()}
+        checks = []
+        for number, (severity, body, origin) in enumerate(self.program.constraints, 1):
+            check = Check(severity, f"{origin.label or 'constraint'}#{severity}{number}", origin, origin.span)
+            before = len(self.problems)
+            rule = Rule(Atom(check.relation, ()), self.node(body, origin), origin)
+            if len(self.problems) == before:
+                resolved[check.relation] = relation_of(rule)
+                checks.append(check)
+        outputs = self.program.outputs
+        if not outputs and self.program.dialect == "lemmasql":
+            outputs = tuple(Output(name) for name, its in rules.items() if not all(map(is_fact, its)))
+        unique = {(output.name, *output.options.items()): output for output in outputs}
+        return Logic(resolved, tuple(unique.values()), tuple(checks), self.program.dialect, self.program.warnings)
+
+    def declare(self) -> None:
+        for declaration in self.program.declarations:
+            name, columns, span = declaration.name, declaration.columns or (), declaration.span
+            if first := self.relations.get(name):
+                remedy = f'keep the one at {first.span.place}; several files go in one line: `from "a.csv", "b.csv"`'
+                self.report("declared-twice", f"`{name}` is declared twice", span, remedy)
+                continue
+            self.refuse_repeated_columns([column.name for column in columns], span)
+            self.relations[name] = Relation(name, columns, input=declaration if declaration.is_input else None, span=span)
+
+    def refuse_repeated_columns(self, names: list[str], span: Span) -> None:
+        for name in {name for position, name in enumerate(names) if name and name in names[:position]}:
+            self.report("repeated-column", f"the column `{name}` is named twice", span, "name each column once")
+
+    def name_columns(self, output: Output) -> None:
+        relation = self.lookup(output.name, output.span)
+        if relation and output.columns and self.fits(relation, len(output.columns), output.span):
+            self.refuse_repeated_columns(list(output.columns), output.span)
+            renamed = (old._replace(name=new) for old, new in zip(relation.columns, output.columns, strict=True))
+            self.relations[output.name] = replace(relation, columns=tuple(renamed))
+
+    def lookup(self, name: str, span: Span) -> Relation | None:
+        if name not in self.relations:
+            known = [known for known in self.relations if "#" not in known]
+            remedy = did_you_mean(name, known, f"give it a fact or a rule, or declare it: `input {name}(...).`")
+            self.report("unknown-relation", f"there is no relation `{name}`", span, remedy)
+        return self.relations.get(name)
+
+    def fits(self, relation: Relation, given: int, span: Span) -> bool:
+        if given != len(relation.columns):
+            message = f"`{relation.name}` has {counted(len(relation.columns), 'column')}, not {given}"
+            shape = f"{relation.name}({', '.join(column.name for column in relation.columns)})"
+            self.report("arity", message, span, f"it is `{shape}` at {relation.span.place}")
+        return given == len(relation.columns)
+
+    def with_sound_rules(self, relation: Relation, rules: list[Rule]) -> Relation:
+        sound = []
+        for rule in rules:
+            before, resolved = len(self.problems), self.rule(rule)
+            if len(self.problems) == before:
+                sound.append(resolved)
+        return replace(relation, rules=tuple(sound), faulty=len(sound) < len(rules))
+
+    def rule(self, rule: Rule) -> Rule:
+        if is_fact(rule) and not rule.head.columns:  # there can be very many
+            self.fits(self.relations[rule.head.relation], len(rule.head.args), rule.head.span)
+            return rule
+        if rule.head.columns:
+            self.fits(self.relations[rule.head.relation], len(rule.head.args), rule.head.span)
+        return self.node(rule, rule.origin)
+
+    def node(self, node: N, origin: Origin) -> N:
+        if depth(node) > DEEPEST_RULE:
+            message = f"this nests more than {DEEPEST_RULE} levels deep"
+            self.report("limit", message, origin.span, "name its parts with `=`, or split the rule")
+            return node
+        return transform(node, self.resolve_one)
+
+    def resolve_one(self, node: Node) -> Node:
+        match node:
+            case Call(function) if function.startswith("$"):
+                return self.parameter(function[1:], node.span)
+            case Atom(name, args, ()) if name not in self.relations and name in CONDITIONS:
+                return Test(Call(name, args, span=node.span))
+            case Atom() if relation := self.lookup(node.relation, node.span):
+                if node.columns:
+                    return self.by_position(node, relation)
+                self.fits(relation, len(node.args), node.span)
+        return node
+
+    def parameter(self, name: str, span: Span) -> Const:
+        if name in self.parameters:
+            return replace(self.parameters[name], span=span)
+        remedy = did_you_mean(name, self.parameters, f"declare it: `param {name}: int = 1.`")
+        self.report("unknown-parameter", f"there is no parameter `{name}`", span, remedy)
+        return Const(None)
+
+    def by_position(self, atom: Atom, relation: Relation) -> Atom:
+        names = [column.name for column in relation.columns]
+        given = [name or "".join(names[position : position + 1]) for position, name in enumerate(atom.columns)]
+        self.refuse_repeated_columns(given, atom.span)
+        if any(before and not after for before, after in zip(atom.columns, atom.columns[1:], strict=False)):
+            self.report("arity", "an argument without a name follows a named one", atom.span, "name its column too")
+        for name in given:
+            if name not in names:
+                remedy = did_you_mean(name, names, f"its columns are: {', '.join(names)}")
+                self.report("unknown-column", f"`{relation.name}` has no column `{name}`", atom.span, remedy)
+        terms = dict(zip(given, atom.args, strict=True))
+        return Atom(atom.relation, tuple(terms.get(name) or fresh(span=atom.span) for name in names), span=atom.span)
+
+
+def _columns_of(rules: list[Rule]) -> tuple[Column, ...]:
+    """Each column takes the name of a variable that some head puts there."""
+    first = rules[0].head
+    heads = [rule.head.args for rule in rules if rule.body and len(rule.head.args) == len(first.args)]
+    names: list[str] = []
+    for position in range(len(first.args)):
+        terms: list[Term] = sorted((head[position] for head in heads), key=lambda term: not isinstance(term, Var))
+        choices = [*first.columns[position : position + 1], *map(column_name, terms), f"column{position + 1}"]
+        names.append(next((name for name in choices if name and name not in names), f"column{position + 1}_"))
+    return tuple(map(Column, names))

@@ -1,0 +1,70 @@
+"""Which variables of a rule are the same, and which of them a body gives values to."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Set
+from typing import Any
+
+from lemmasql.errors import Diagnostic
+from lemmasql.syntax.tree import Atom, Bind, Body, Call, Const, Literal, Or, Rule, Test, Var
+from lemmasql.syntax.walk import Node, children, fresh, is_subquery, map_children, occurrences, variables, walk
+
+LOCAL = "#local"
+
+
+def separate_locals(rule: Rule) -> Rule:
+    """Give the local variables of each negation and aggregate names of their own, which say how deep they are."""
+
+    def rename(node: Node, names: dict[Var, str], level: int) -> Any:
+        if isinstance(node, Var):
+            return Var(names[node], span=node.span)
+        if is_subquery(node):
+            level += 1
+            own = {var: f"{fresh(var.name).name}{LOCAL}{level}" for var in variables(children(node), False)}
+            names = own | names
+        return map_children(node, lambda child: rename(child, names, level))
+
+    renamed: Rule = rename(rule, {var: var.name for var in variables(rule, subqueries=False)}, 0)
+    return renamed
+
+
+def needs(node: Node, level: int = 0) -> set[Var]:
+    """The variables of a node at this level of nesting, less those local to its own subqueries."""
+    return {var for var in variables(node) if int(var.name.partition(LOCAL)[2] or 0) <= level}
+
+
+def bindings(literal: Literal, bound: Set[Var], level: int) -> Iterator[Bind]:
+    """The way to read an `=` or `in` as giving a variable its value, if there is one."""
+    match literal:
+        case Test(Call("=" | "in" as operator, (left, right))):
+            for target, source in [(left, right), (right, left)] if operator == "=" else [(left, right)]:
+                if isinstance(target, Var) and target not in bound and needs(source, level) <= bound:
+                    yield Bind(target, source, each=operator == "in")
+
+
+def preference(bind: Bind) -> tuple[bool, bool]:
+    """A single value before a whole range, and either before `= null`, which may be meant as a test."""
+    return isinstance(bind.term, Const) and bind.term.value is None, bind.each
+
+
+def bound_by(body: Body, outer: Set[Var] = frozenset(), level: int = 0) -> set[Var]:
+    """The variables that have a value in every solution of a body as written."""
+    bound = {*outer, *(arg for item in body if isinstance(item, Atom) for arg in item.args if isinstance(arg, Var))}
+    while True:
+        before = len(bound)
+        for literal in body:
+            if isinstance(literal, Or):
+                bound |= set.intersection(*(bound_by(arm, bound, level) for arm in literal.arms))
+            bound |= {bind.var for bind in bindings(literal, bound, level)}
+        if len(bound) == before:
+            return bound
+
+
+def warn_of_singletons(rule: Rule) -> Iterator[Diagnostic]:
+    """Takes a rule whose locals are separate."""
+    uses = Counter(occurrences(rule))
+    for var in (node for node in walk(rule) if isinstance(node, Var) and uses[node] == 1):
+        if var.span.text[:1].isupper():
+            remedy = "check its spelling, or write `_` if any value will do"
+            yield Diagnostic("singleton", f"`{var.span.text}` is used only once", var.span, remedy, severity="warning")

@@ -1,0 +1,119 @@
+"""Orders relations so that each is finished before anything negates or aggregates it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from lemmasql.analysis.logic import Logic, Relation
+from lemmasql.errors import Diagnostic, Span
+from lemmasql.syntax.tree import Atom, Bind, Not, Rule
+from lemmasql.syntax.walk import atoms, positive_atoms, written
+
+RECURSIVE_AGGREGATES = {"min", "max"}
+
+
+class Stratum(NamedTuple):
+    """Relations that all depend on each other."""
+
+    relations: tuple[Relation, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [relation.name for relation in self.relations]
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [rule for relation in self.relations for rule in relation.rules]
+
+    @property
+    def is_recursive(self) -> bool:
+        return len(self.relations) > 1 or self.relations[0].name in self.relations[0].reads
+
+    @property
+    def reads(self) -> list[str]:
+        """The relations of earlier strata that it reads."""
+        own = set(self.names)
+        return list(dict.fromkeys(name for relation in self.relations for name in relation.reads if name not in own))
+
+    def recursive_positions(self, rule: Rule) -> list[int]:
+        """Where in the body the rule reads this stratum."""
+        own = self.names
+        return [n for n, literal in enumerate(rule.body) if isinstance(literal, Atom) and literal.relation in own]
+
+
+def stratify(logic: Logic) -> list[Stratum]:
+    graph = {name: relation.reads for name, relation in logic.relations.items()}
+    return [Stratum(tuple(logic.relations[name] for name in component)) for component in components(graph)]
+
+
+def components(graph: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
+    """Tarjan's strongly connected components, each after those that it points to. Iterative, as programs run deep."""
+    order = {name: position for position, name in enumerate(graph)}
+    index: dict[str, int] = {}
+    low: dict[str, int] = {}  # holds only the nodes that are on the stack
+    stack: list[str] = []
+    for root in graph:
+        path = [] if root in index else [(root, iter(graph[root]))]
+        while path:
+            node, successors = path[-1]
+            if node not in index:
+                index[node] = low[node] = len(index)
+                stack.append(node)
+            unseen = next((successor for successor in successors if successor not in index), None)
+            if unseen is not None:
+                path.append((unseen, iter(graph[unseen])))
+                continue
+            path.pop()
+            low[node] = min([low[node], *(low[successor] for successor in graph[node] if successor in low)])
+            if low[node] == index[node]:
+                component = [stack.pop()]
+                while component[-1] != node:
+                    component.append(stack.pop())
+                for member in component:
+                    del low[member]
+                yield sorted(component, key=order.__getitem__)
+
+
+def unstratified_cycles(logic: Logic) -> list[Diagnostic]:
+    return [problem for stratum in stratify(logic) if stratum.is_recursive for problem in _cycles(stratum)]
+
+
+def _cycles(stratum: Stratum) -> Iterator[Diagnostic]:
+    members = {relation.name: relation for relation in stratum.relations}
+    for relation in stratum.relations:
+        unordered = [name for name in relation.folds.values() if name not in RECURSIVE_AGGREGATES]
+        whole = "rank" if relation.is_ranked else next(iter(unordered), "")
+        for rule in relation.rules:
+            readers = [(whole, atom.span, atom) for atom in positive_atoms(rule.body) if whole]
+            for literal in rule.body:
+                if isinstance(literal, Not):
+                    readers += [("not", literal.span, atom) for atom in atoms(literal)]
+                elif isinstance(literal, Bind):
+                    readers += [("aggregate", literal.term.span, atom) for atom in atoms(literal)]
+            for how, span, atom in readers:
+                if atom.relation in members:
+                    yield _cycle(how, span, relation.name, _path(members, atom.relation, relation.name))
+
+
+def _cycle(how: str, span: Span, start: str, path: list[str]) -> Diagnostic:
+    name, read = written(start), written(path[0])
+    steps = [step for step, _ in groupby(map(written, path))]
+    cycle = " -> ".join([name, f"not {read}" if how == "not" else f"{how} of {read}", *steps[1:]])
+    remedy = f"define `{read}` without using `{name}`" if read != name else f"compute `{name}` from another relation"
+    if how == "not":
+        return Diagnostic("negation-cycle", f"`{name}` depends on its own negation", span, remedy, (f"cycle: {cycle}",))
+    remedy += "; only `min` and `max` in a head may recurse"
+    return Diagnostic("aggregate-cycle", f"`{name}` depends on its own {how}", span, remedy, (f"cycle: {cycle}",))
+
+
+def _path(members: Mapping[str, Relation], start: str, end: str) -> list[str]:
+    paths, queue = {start: [start]}, deque([start])
+    while end not in paths:
+        for name in members[current := queue.popleft()].reads:
+            if name in members and name not in paths:
+                paths[name] = [*paths[current], name]
+                queue.append(name)
+    return paths[end]

@@ -1,0 +1,224 @@
+"""Types the terms and bodies of one rule, and writes out every conversion.
+
+Afterwards a variable has one type, which is that of each column it stands in.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from lemmasql.analysis.conversions import common_type, convert, fits, type_of, whole_digits, widens
+from lemmasql.analysis.functions import AGGREGATE_ARITIES, COMPARISONS, FUNCTION_NAMES, OVERLOADS, find_signature
+from lemmasql.errors import NOWHERE, Diagnostic, RuleError, Span, counted, did_you_mean
+from lemmasql.syntax import types
+from lemmasql.syntax.show import show
+from lemmasql.syntax.tree import (
+    Aggregate,
+    Atom,
+    Bind,
+    Body,
+    Call,
+    Column,
+    Const,
+    Literal,
+    Not,
+    Rank,
+    Rule,
+    Term,
+    Test,
+    Var,
+)
+from lemmasql.syntax.types import MOST_DIGITS, Type
+from lemmasql.syntax.walk import fresh, map_children, positive_atoms, written
+
+Scope = dict[Var, Type]
+Columns = Callable[[str], Sequence[Column]]
+
+MOST_PLACES = 18  # so that a product of two decimals still has room
+SUMS = {"int": types.INT, "float": types.FLOAT, "int32": types.INT32, "uint32": types.UINT32, "float32": types.FLOAT32}
+
+
+def type_rule(rule: Rule, columns: Columns) -> Rule:
+    """The head keeps the types that this rule gives it."""
+    body, scope = _body(rule.body, {}, columns)
+    return Rule(map_children(rule.head, lambda arg: _term(arg, scope, columns)), body, rule.origin)
+
+
+def call(function: str, *args: Term, span: Span = NOWHERE) -> Term:
+    """A typed call on typed arguments."""
+    nulls = [isinstance(arg, Const) and arg.value is None for arg in args]
+    if function in ("=", "!=") and any(nulls):
+        is_null = call("is_null", args[nulls[0]], span=span)
+        return is_null if function == "=" else call("not", is_null, span=span)
+    if function == "in" and isinstance(args[1], Call) and args[1].function == "..":
+        first, last = args[1].args
+        return call("and", call(">=", args[0], first, span=span), call("<=", args[0], last, span=span), span=span)
+    if not (signature := find_signature(function, args)):
+        raise _no_signature(function, args, span)
+    nullable = any(arg.type.nullable for arg in args) if signature.strict else signature.result.nullable
+    result = Call(function, tuple(map(convert, args, signature.parameters)), signature.result.or_null(nullable), span)
+    if result.type.scale > MOST_DIGITS:
+        remedy = "round a factor first, or use `float(...)`"
+        raise _mismatch(f"this product has more than {MOST_DIGITS} decimal places", span, remedy)
+    return result
+
+
+def _mismatch(message: str, span: Span, remedy: str) -> RuleError:
+    return RuleError(Diagnostic("type", message, span, remedy))
+
+
+def _quote(term: Term) -> str:
+    return f"`{term.span.text[:60] or show(term)}`"
+
+
+def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
+    if function in AGGREGATE_ARITIES:
+        remedy = f"write it as a whole argument of the head, or as `N = {function} {{ ... }}` in the body"
+        remedy += "; for two values, use `least` or `greatest`" if function in ("min", "max") else ""
+        return RuleError(Diagnostic("misplaced-aggregate", f"`{function}` cannot stand here", span, remedy))
+    if function not in FUNCTION_NAMES:
+        public = [name for name in FUNCTION_NAMES if name.isidentifier()]
+        remedy = did_you_mean(function, public, "a relation cannot be an argument; the language manual lists the functions")
+        return RuleError(Diagnostic("unknown-function", f"there is no function `{function}`", span, remedy))
+    if function in (*COMPARISONS, "in"):
+        sides = " with ".join(f"{_quote(arg)} ({arg.type.kind})" for arg in args)
+        return _mismatch(f"cannot compare {sides}", span, _conversion_advice(args))
+    forms = (", ".join(type.kind for type in each.parameters) for each in OVERLOADS.get(function, ()))
+    remedy = f"it takes ({') or ('.join(dict.fromkeys(forms))})" if function in OVERLOADS else _conversion_advice(args)
+    if function == "+" and any(arg.type.kind == "text" for arg in args):
+        remedy = "join texts with `concat(A, B)`, or convert one with `int(...)`"
+    return _mismatch(f"`{function}` cannot take ({', '.join(arg.type.kind for arg in args)})", span, remedy)
+
+
+def _conversion_advice(args: Sequence[Term]) -> str:
+    for arg in args:
+        if isinstance(arg, Const) and isinstance(arg.value, str) and re.fullmatch(r"[\d.: -]+", arg.value):
+            return f"numbers and dates take no quotes: write {arg.value}"
+    return "convert one of them, with `text(...)`, `int(...)`, `float(...)` or `date(...)`"
+
+
+def _term(term: Term, scope: Scope, columns: Columns) -> Term:
+    match term:
+        case Var():
+            return Var(term.name, scope[term], term.span)
+        case Const():
+            return term if term.type != types.UNKNOWN else Const(term.value, type_of(term.value), term.span)
+        case Call():
+            return call(term.function, *(_term(arg, scope, columns) for arg in term.args), span=term.span)
+        case Rank():
+            return replace(map_children(term, lambda key: _term(key, scope, columns)), type=types.INT)
+        case Aggregate():
+            return _aggregate(term, scope, columns)
+
+
+def _aggregate(aggregate: Aggregate, scope: Scope, columns: Columns) -> Aggregate:
+    function, span = aggregate.function, aggregate.span
+    if function not in AGGREGATE_ARITIES:
+        remedy = did_you_mean(function, AGGREGATE_ARITIES, f"the aggregates are {', '.join(AGGREGATE_ARITIES)}")
+        raise RuleError(Diagnostic("unknown-function", f"there is no aggregate `{function}`", span, remedy))
+    if len(aggregate.args) not in (arities := AGGREGATE_ARITIES[function]):
+        terms = ", ".join("XY"[: arities[-1]])
+        form = f"{function} {{ {terms} : ... }}" if aggregate.bodies else f"{function}({terms})"
+        raise _mismatch(f"`{function}` takes {counted(arities[-1], 'value')}", span, f"write `{form}`")
+    typed = [_body(body, scope, columns) for body in aggregate.bodies]
+    pooled = dict(scope) if not typed else {}
+    for _, inner in typed:
+        for var, type in inner.items():
+            pooled[var] = _shared(var, pooled.get(var, type), type, span)
+    args = tuple(_term(arg, pooled, columns) for arg in aggregate.args)
+    result = _aggregate_type(function, args, span)
+    # In a body, an aggregate with no value has no solution.
+    return Aggregate(function, args, tuple(body for body, _ in typed), result.required if typed else result, span)
+
+
+def _shared(var: Var, first: Type, second: Type, span: Span) -> Type:
+    if shared := common_type(first, second):
+        return shared
+    message = f"`{written(var.name)}` is {first.kind} in one place and {second.kind} in another"
+    raise _mismatch(message, span, "check the order of the arguments, or convert one, as in `T = text(N)`")
+
+
+def _aggregate_type(function: str, args: Sequence[Term], span: Span) -> Type:
+    if function in ("count", "count_distinct"):
+        return types.INT
+    type = args[0].type
+    match function:
+        case "list":
+            return types.list_of(type)
+        case "sum" if type.kind == "decimal":
+            return types.decimal(MOST_DIGITS, type.scale)
+        case "sum" if type.kind in (*SUMS, "null"):
+            return SUMS.get(type.kind, types.INT)
+        case "avg" if type.kind in (*SUMS, "decimal", "null"):
+            return (types.FLOAT32 if type.kind == "float32" else types.FLOAT).or_null(type.nullable)
+        case "sum" | "avg":
+            raise _mismatch(f"`{function}` needs numbers, but {_quote(args[0])} is {type.kind}", span, "convert it")
+    return type.or_null(any(arg.type.nullable for arg in args))
+
+
+def _body(body: Body, outer: Scope, columns: Columns) -> tuple[Body, Scope]:
+    scope = _joined_types(body, outer, columns)
+    tests: list[Literal] = []
+    typed: list[Literal] = []
+    for literal in body:
+        match literal:
+            case Atom():
+                pairs = zip(literal.args, columns(literal.relation), strict=True)
+                args = (_argument(_term(arg, scope, columns), column, literal, tests) for arg, column in pairs)
+                typed.append(replace(literal, args=tuple(args)))
+            case Bind():
+                term = _term(literal.term, scope, columns)
+                scope[literal.var] = _element(term) if literal.each else term.type
+                typed.append(Bind(replace(literal.var, type=scope[literal.var]), term, literal.each))
+            case Not():
+                typed.append(Not(_body(literal.body, scope, columns)[0], literal.span))
+            case Test():
+                if not widens((term := _term(literal.term, scope, columns)).type, types.BOOL):
+                    message = f"{_quote(term)} is {term.type.kind}, not a condition"
+                    raise _mismatch(message, term.span, "compare it with something; a relation's name is lowercase")
+                typed.append(Test(convert(term, types.BOOL)))
+    return (*typed, *tests), scope
+
+
+def _element(values: Term) -> Type:
+    if values.type.element:
+        return values.type.element
+    raise _mismatch(f"{_quote(values)} is not a list", values.span, "write `X in 1..10` or `X in [a, b]`")
+
+
+def _joined_types(body: Body, outer: Mapping[Var, Type], columns: Columns) -> Scope:
+    """A variable has the narrowest type of its columns, and is null only if nothing joins or tests it."""
+    scope: Scope = {}
+    for atom in positive_atoms(body):
+        for arg, column in zip(atom.args, columns(atom.relation), strict=True):
+            if not isinstance(arg, Var):
+                continue
+            if known := outer.get(arg) or scope.get(arg):
+                _shared(arg, known, column.type, arg.span)
+                scope[arg] = min(known, column.type, key=lambda type: _width(type, known, column.type)).required
+            else:
+                scope[arg] = column.type
+    for literal in body:
+        match literal:
+            case Test(Call("!=", (Var() as var, Const(None)) | (Const(None), Var() as var))) if var in scope:
+                scope[var] = scope[var].required
+    return scope | dict(outer)
+
+
+def _width(type: Type, *others: Type) -> tuple[bool, bool, int, int]:
+    return type.kind == "null", not all(widens(type, other) for other in others), type.scale, whole_digits(type)
+
+
+def _argument(term: Term, column: Column, atom: Atom, tests: list[Literal]) -> Term:
+    if term.type.required == column.type.required:
+        return term
+    if isinstance(term, Const) and fits(term.value, column.type):
+        return convert(term, column.type)
+    if not common_type(term.type, column.type):
+        message = f"{_quote(term)} is {term.type.kind}, but column `{column.name}` of `{written(atom.relation)}`"
+        raise _mismatch(f"{message} is {column.type.kind}", term.span, _conversion_advice([term]))
+    var = fresh(column.name, column.type, term.span)
+    tests.append(Test(call("=", var, term, span=term.span)))
+    return var

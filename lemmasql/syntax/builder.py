@@ -1,0 +1,272 @@
+"""Builds the tree of the rule language, production by production, as it is parsed."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from decimal import Decimal
+from typing import Any, NamedTuple, TypeAlias
+
+from lark import Token, Transformer, v_args
+
+from lemmasql.errors import Diagnostic, Document, RuleError, Span, did_you_mean
+from lemmasql.syntax import types
+from lemmasql.syntax.constants import constant_value, unquote
+from lemmasql.syntax.tree import (
+    Aggregate,
+    Atom,
+    Body,
+    Call,
+    Column,
+    Const,
+    Constraint,
+    Declaration,
+    Not,
+    Or,
+    Origin,
+    Output,
+    Parameter,
+    Rank,
+    Rule,
+    Source,
+    Term,
+    Test,
+    Var,
+)
+from lemmasql.syntax.types import Type
+from lemmasql.syntax.walk import fresh
+
+DOCUMENT: ContextVar[Document] = ContextVar("document")
+TYPES = {name: Type(name) for name in ("int", "float", "decimal", "text", "bool", "date", "timestamp", "row")}
+SPELLINGS = {"=<": "<=", "\\=": "!="}
+
+
+class Include(NamedTuple):
+    location: str
+    is_library: bool
+    span: Span
+
+
+class Conjunction(NamedTuple):
+    parts: tuple[Phrase, ...]
+    span: Span
+
+
+class Named(NamedTuple):
+    column: str
+    term: Term
+
+
+# Whether a phrase is a condition or a value is known only from where it ends up.
+Phrase: TypeAlias = Term | Atom | Not | Or | Conjunction
+Statement: TypeAlias = Rule | Declaration | list[Output] | Parameter | Constraint | Include
+
+
+def span_of(token: Token) -> Span:
+    return Span(DOCUMENT.get(), token.start_pos or 0, token.end_pos or 0)
+
+
+def refuse(message: str, span: Span, remedy: str) -> RuleError:
+    return RuleError(Diagnostic("syntax", message, span, remedy))
+
+
+def as_body(phrase: Phrase) -> Body:
+    match phrase:
+        case Conjunction():
+            return tuple(literal for part in phrase.parts for literal in as_body(part))
+        case Atom() | Not() | Or():
+            return (phrase,)
+    return (Test(phrase),)
+
+
+def as_term(phrase: Phrase) -> Term:
+    match phrase:
+        case Atom(columns=columns) if columns:
+            raise refuse("a function takes no named arguments", phrase.span, "pass them by position")
+        case Atom(args=()) if not phrase.span.text.endswith(")"):
+            return Const(phrase.relation, span=phrase.span)
+        case Atom():
+            return Call(phrase.relation, phrase.args, span=phrase.span)
+        case Conjunction():
+            return Call("and", as_terms(phrase), span=phrase.span)
+        case Or():
+            return Call("or", tuple(_condition(arm, phrase.span) for arm in phrase.arms), span=phrase.span)
+        case Not():
+            return Call("not", (_condition(phrase.body, phrase.span),), span=phrase.span)
+    return phrase
+
+
+def _condition(body: Body, span: Span) -> Term:
+    parts = [part.term if isinstance(part, Test) else part for part in body]
+    terms = tuple(as_term(part) for part in parts if isinstance(part, Phrase))
+    return terms[0] if len(terms) == 1 else Call("and", terms, span=span)
+
+
+def as_terms(phrase: Phrase | None) -> tuple[Term, ...]:
+    if phrase is None:
+        return ()
+    return tuple(map(as_term, phrase.parts)) if isinstance(phrase, Conjunction) else (as_term(phrase),)
+
+
+def text_of(token: Token) -> str:
+    return unquote(token) if token.type == "STRING" else str(token)
+
+
+@v_args(inline=True)
+class Builder(Transformer[Token, Any]):
+    def program(self, *statements: Statement) -> tuple[Statement, ...]:
+        return statements
+
+    def goal(self, body: Phrase) -> Body:
+        return as_body(body)
+
+    def rule(self, label: Token | None, head: Atom, body: Phrase | None, end: Token) -> Rule:
+        span = (span_of(label) if label else head.span).to(span_of(end))
+        return Rule(head, () if body is None else as_body(body), Origin(span, str(label or "")))
+
+    def constraint(self, keyword: Token, label: Token | None, body: Phrase, end: Token) -> Constraint:
+        origin = Origin(span_of(keyword).to(span_of(end)), str(label or ""))
+        return Constraint("never" if keyword == "never" else "warn", as_body(body), origin)
+
+    def include(self, path: Token, _end: Token) -> Include:
+        return Include(unquote(path), False, span_of(path))
+
+    def use(self, name: Token, _end: Token) -> Include:
+        return Include(str(name), True, span_of(name))
+
+    def param(self, name: Token, type: Type, default: Phrase | None, _end: Token) -> Parameter:
+        value = None if default is None else as_term(default)
+        if value is not None and not isinstance(value, Const):
+            raise refuse("a parameter's default is a plain value", value.span, "compute from it in a rule instead")
+        return Parameter(str(name), type, value, span_of(name))
+
+    def input(
+        self, name: Token, columns: tuple[Column, ...] | None, sources: tuple[Source, ...], distinct: Token, _end: Token
+    ) -> Declaration:
+        return Declaration(str(name), columns, True, sources, bool(distinct), span_of(name))
+
+    def columns(self, *columns: Column) -> tuple[Column, ...]:
+        return columns
+
+    def column(self, name: Token, type: Type) -> Column:
+        return Column(text_of(name), types.INT, numbered=True) if type.kind == "row" else Column(text_of(name), type)
+
+    def type(self, name: Token, precision: Token | None, scale: Token | None, nullable: Token | None) -> Type:
+        if name not in TYPES:
+            remedy = did_you_mean(name, TYPES, f"the types are {', '.join(TYPES)}")
+            raise refuse(f"there is no type `{name}`", span_of(name), remedy)
+        type = TYPES[name].or_null(bool(nullable))
+        if precision is None or scale is None:
+            return type
+        digits, after = (int(number) if number.isdigit() and len(number) < 3 else -1 for number in (precision, scale))
+        if name != "decimal" or not 0 <= after <= digits <= types.MOST_DIGITS or not digits:
+            remedy = f"write decimal(p, s): p digits in all, up to {types.MOST_DIGITS}, with s of them after the point"
+            raise refuse("these digits do not fit the type", span_of(name).to(span_of(scale)), remedy)
+        return type._replace(precision=digits, scale=after)
+
+    def sources(self, *sources: Source) -> tuple[Source, ...]:
+        return sources
+
+    def source(self, kind: Token | None, location: Token, database: Token | None, options: dict[str, str]) -> Source:
+        source = Source("file", unquote(location), options=options, span=span_of(location))
+        if kind is None and database:
+            raise refuse("`in` follows a table or a query", span_of(database), 'write `from table "name" in "file"`')
+        if kind is None:
+            return source
+        return source._replace(kind="sql" if kind == "sql" else "table", database=unquote(database or ""))
+
+    def options(self, *options: tuple[str, str]) -> dict[str, str]:
+        return dict(options)
+
+    def option(self, name: Token, value: Token) -> tuple[str, str]:
+        return str(name), text_of(value)
+
+    def output(self, *parts: Output | Token) -> list[Output]:
+        return [part for part in parts if isinstance(part, Output)]
+
+    def shown(self, name: Token, *columns: Token | None) -> Output:
+        names = tuple(text_of(column) for column in columns if column)
+        return Output(str(name), names or None, span=span_of(name))
+
+    def disjunction(self, *arms: Phrase) -> Or:
+        return Or(tuple(map(as_body, arms)), arms[0].span.to(arms[-1].span))
+
+    def conjunction(self, *parts: Phrase) -> Conjunction:
+        return Conjunction(parts, parts[0].span.to(parts[-1].span))
+
+    def negation(self, sign: Token, negated: Phrase) -> Not:
+        return Not(as_body(negated), span_of(sign).to(negated.span))
+
+    def operation(self, left: Phrase, operator: Token, right: Phrase) -> Call:
+        function = SPELLINGS.get(operator, str(operator))
+        return Call(function, (as_term(left), as_term(right)), span=left.span.to(right.span))
+
+    comparison = operation
+
+    def membership(self, element: Phrase, first: Phrase, last: Phrase | None) -> Call:
+        values = as_term(first)
+        if last is not None:
+            values = Call("..", (values, as_term(last)), span=first.span.to(last.span))
+        return Call("in", (as_term(element), values), span=element.span.to(values.span))
+
+    def negative(self, sign: Token, operand: Phrase) -> Term:
+        term, span = as_term(operand), span_of(sign).to(operand.span)
+        match term:
+            case Const(Decimal() as value):
+                return Const(value.copy_negate() if value else value, span=span)  # `-` would round to 28 digits
+            case Const(int() | float() as value) if not isinstance(value, bool):
+                return Const(0 - value, span=span)
+        return Call("negate", (term,), span=span)
+
+    def variable(self, name: Token) -> Var:
+        return fresh(span=span_of(name)) if name == "_" else Var(str(name), span=span_of(name))
+
+    def parameter(self, name: Token) -> Call:
+        return Call(str(name), (), span=span_of(name))
+
+    def constant(self, token: Token) -> Const:
+        span = span_of(token)
+        return Const(constant_value(token.type, token.value, span), span=span)
+
+    def group(self, opening: Token, inner: Phrase, closing: Token) -> Phrase:
+        """Parentheses widen a span, so that messages quote `(A + B) * C` whole."""
+        span = span_of(opening).to(span_of(closing))
+        match inner:
+            case Call():
+                return Call(inner.function, inner.args, span=span)
+            case Or():
+                return Or(inner.arms, span)
+            case Conjunction():
+                return Conjunction(inner.parts, span)
+        return inner
+
+    def enumeration(self, opening: Token, *rest: Any) -> Call:
+        return Call("[]", tuple(map(as_term, rest[:-1])), span=span_of(opening).to(span_of(rest[-1])))
+
+    def cast(self, name: Token, operand: Phrase, type: Type, closing: Token) -> Call:
+        span = span_of(name).to(span_of(closing))
+        if name != "cast":
+            raise refuse("`as` belongs in a cast", span, "write `cast(X as int)`, or `int(X)`")
+        return Call(type.kind, (as_term(operand), *([Const(type.scale)] if type.precision else [])), span=span)
+
+    def aggregate(self, function: Atom, terms: Phrase | None, body: Phrase, closing: Token) -> Aggregate:
+        span = function.span.to(span_of(closing))
+        return Aggregate(function.relation, (*function.args, *as_terms(terms)), (as_body(body),), span=span)
+
+    def rank(self, keyword: Token, *rest: Any) -> Rank:
+        *keys, groups, closing = rest
+        terms, descending = zip(*keys, strict=True)
+        return Rank(terms, descending, as_terms(groups), span=span_of(keyword).to(span_of(closing)))
+
+    def sort_key(self, key: Phrase, direction: Token | None) -> tuple[Term, bool]:
+        return as_term(key), direction == "desc"
+
+    def atom(self, name: Token, *rest: Any) -> Atom:
+        span = Span(DOCUMENT.get(), name.start_pos or 0, (rest[-1] if rest else name).end_pos or 0)
+        args = rest[:-1]
+        if not any(isinstance(arg, Named) for arg in args):
+            return Atom(name.value, tuple(map(as_term, args)), span=span)
+        named = [arg if isinstance(arg, Named) else Named("", as_term(arg)) for arg in args]
+        return Atom(name.value, tuple(arg.term for arg in named), tuple(arg.column for arg in named), span)
+
+    def named(self, column: Token, value: Phrase) -> Named:
+        return Named(text_of(column), as_term(value))

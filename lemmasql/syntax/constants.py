@@ -1,0 +1,56 @@
+"""The values of literal tokens."""
+
+from __future__ import annotations
+
+import math
+import re
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+from lemmasql.errors import Diagnostic, RuleError, Span
+from lemmasql.syntax.tree import Value
+from lemmasql.syntax.types import MOST_DIGITS
+
+ESCAPES = {"n": "\n", "t": "\t", "r": "\r", '"': '"', "\\": "\\"}
+WORDS: dict[str, Value] = {"TRUE": True, "FALSE": False, "NULL": None}
+
+
+def unquote(token: str) -> str:
+    """Other backslashes stay, so that a regular expression needs no doubling.
+
+    >>> unquote(r'"\\d+\\t"')
+    '\\\\d+\\t'
+    """
+    return re.sub(r"\\(.)", lambda found: ESCAPES.get(found[1], found[0]), token[1:-1])
+
+
+def constant_value(terminal: str, text: str, span: Span) -> Value:
+    match terminal:
+        case "STRING":
+            return unquote(text)
+        case "NUMBER":
+            return _number(text, span)
+        case "INSTANT":
+            return _instant(text, span)
+    return WORDS[terminal]
+
+
+def _number(text: str, span: Span) -> int | float | Decimal:
+    if "e" in text.lower():
+        if math.isfinite(value := float(text)):
+            return value
+    elif sum(map(str.isdigit, text)) <= MOST_DIGITS:
+        return Decimal(text) if "." in text else int(text)
+    remedy = f"an exact number has up to {MOST_DIGITS} digits, and a float such as `1.5e40` is below 1e308"
+    raise RuleError(Diagnostic("number", "this number is too long", span, remedy))
+
+
+def _instant(text: str, span: Span) -> date | datetime:
+    try:
+        if len(text) == len("yyyy-mm-dd"):
+            return date.fromisoformat(text)
+        instant = datetime.fromisoformat(text)
+        return instant.astimezone(UTC).replace(tzinfo=None) if instant.tzinfo else instant
+    except (ValueError, OverflowError) as error:
+        remedy = "write year-month-day, as in 2026-03-01 or 2026-03-01 10:14"
+        raise RuleError(Diagnostic("date", f"there is no such time: {error}", span, remedy)) from None

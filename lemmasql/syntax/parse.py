@@ -1,0 +1,131 @@
+"""Rule files and goals to trees, in either dialect."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lark import UnexpectedInput
+
+from lemmasql import rules as libraries
+from lemmasql.errors import MOST_SHOWN, NOWHERE, Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
+from lemmasql.syntax.builder import DOCUMENT, Builder, Include, Statement
+from lemmasql.syntax.parsers import describe_syntax_error, load_parser
+from lemmasql.syntax.tree import Body, Constraint, Declaration, Parameter, Program, Rule
+
+T = TypeVar("T")
+
+BUILDER = Builder()
+LIBRARIES = Path(libraries.__file__).parent
+DEEPEST_INCLUDE = 50
+# Texts and comments are matched only to be stepped over.
+SOUFFLE_MARK = re.compile(r'"(?:[^"\\\n]|\\.)*"|%[^\n]*|(?<![\w)])(\.decl\s+[^\s(:]|#\s*include\s*["<])|#[^\n]*')
+STATEMENT_END = re.compile(r"\.[ \t\r]*(?:[%#][^\n]*)?\n")
+TERMINAL_WORDS = {
+    "END": "`.`",
+    "COMMA": "`,`",
+    "CLOSE": "`)`",
+    "CLOSE_BRACE": "`}`",
+    "CLOSE_LIST": "`]`",
+    "_IF": "`:-`",
+    "COLON": "`:`",
+    "FROM": "`from`",
+    "NAME": "a lowercase name",
+    "VARIABLE": "a variable",
+    "NUMBER": "a number",
+    "STRING": 'a "text"',
+    "COMPARISON": "an operator",
+}
+
+
+def parse(rules: str | Path, includes: Sequence[Path] = (), macros: Sequence[str] = ()) -> Program:
+    """A `str` is the text of the rules, and a `Path` their file. `includes` and `macros` are for Soufflé's dialect."""
+    path = rules if isinstance(rules, Path) else None
+    document = read_document(rules) if isinstance(rules, Path) else Document("<rules>", rules)
+    if any(found[1] for found in SOUFFLE_MARK.finditer(document.text)):
+        from lemmasql.syntax.souffle import parse_souffle
+
+        return parse_souffle(document, path, includes, macros)
+    statements = list(_with_includes(document, path.parent if path else Path(), {path.resolve()} if path else set()))
+
+    def all_of(kind: type[T]) -> tuple[T, ...]:
+        return tuple(statement for statement in statements if isinstance(statement, kind))
+
+    outputs = tuple(output for line in all_of(list) for output in line)
+    return Program(all_of(Rule), all_of(Declaration), outputs, all_of(Parameter), all_of(Constraint))
+
+
+def parse_goal(text: str) -> tuple[Body, Span]:
+    document = Document("<query>", text)
+    return _parse(document, "goal", text), Span(document, 0, len(text))
+
+
+def read_document(path: Path, named_at: Span = NOWHERE) -> Document:
+    try:
+        data = path.read_bytes()
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        message = f"line {line} of {path} is not UTF-8"
+        raise RuleError(Diagnostic("encoding", message, named_at, "save the file as UTF-8")) from None
+    except (OSError, ValueError) as error:
+        message = f"cannot read {path}: {getattr(error, 'strerror', error)}"
+        raise RuleError(Diagnostic("file", message, named_at, "check the path")) from None
+    return Document(str(path), re.sub(r"\r\n?", "\n", text))
+
+
+def _with_includes(document: Document, folder: Path, seen: set[Path], level: int = 0) -> Iterator[Statement]:
+    """Each file counts once, however often it is included."""
+    for statement in _statements(document):
+        if isinstance(statement, Declaration):
+            sources = tuple(source._replace(folder=folder) for source in statement.sources)
+            yield statement._replace(sources=sources)
+        elif not isinstance(statement, Include):
+            yield statement
+        elif level == DEEPEST_INCLUDE:
+            message = f"includes nest more than {DEEPEST_INCLUDE} deep"
+            raise RuleError(Diagnostic("limit", message, statement.span, "include the files from the first one"))
+        else:
+            path = _library(statement) if statement.is_library else folder / statement.location
+            included = read_document(path, statement.span)
+            if path.resolve() not in seen:
+                seen.add(path.resolve())
+                yield from _with_includes(included, path.parent, seen, level + 1)
+
+
+def _library(use: Include) -> Path:
+    known = {path.stem: path for path in sorted(LIBRARIES.glob("*/*.dl")) if path.stem == path.parent.name}
+    if use.location not in known:
+        remedy = did_you_mean(use.location, known, f"the libraries are: {', '.join(known)}")
+        raise RuleError(Diagnostic("unknown-library", f"there is no library `{use.location}`", use.span, remedy))
+    return known[use.location]
+
+
+def _statements(document: Document) -> tuple[Statement, ...]:
+    """After a syntax error, parsing starts again at the next statement, to report the other errors too."""
+    problems: list[Diagnostic] = []
+    statements, start = (), 0
+    while len(problems) < MOST_SHOWN:
+        try:
+            statements = _parse(document, "program", " " * start + document.text[start:])
+            break
+        except RuleError as error:
+            problems += error.diagnostics
+        if not (end := STATEMENT_END.search(document.text, max(start, problems[-1].span.start))):
+            break
+        start = end.end()
+    raise_any(problems)
+    return statements
+
+
+def _parse(document: Document, start: str, text: str) -> Any:
+    DOCUMENT.set(document)
+    try:
+        return load_parser("lemmasql", ("program", "goal"), BUILDER).parse(text, start=start)
+    except UnexpectedInput as error:
+        raise RuleError(describe_syntax_error(error, document, TERMINAL_WORDS)) from None
+    except RecursionError:
+        raise RuleError(Diagnostic("limit", f"{document.name} nests too deeply", help="split the rule")) from None

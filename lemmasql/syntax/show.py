@@ -1,0 +1,72 @@
+"""Trees and values as text of the rule language."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Not, Or, Rank, Rule, Test, Value, Var
+from lemmasql.syntax.walk import Node, written
+
+INFIX = {"+", "-", "*", "/", "div", "mod", "=", "!=", "<", "<=", ">", ">=", "in", ".."}
+RESERVED = {"not", "true", "false", "null"}
+
+
+def show_value(value: Value | list[Value]) -> str:
+    match value:
+        case str():
+            is_word = re.fullmatch(r"[a-z]\w*", value) and value not in RESERVED
+            return value if is_word else json.dumps(value, ensure_ascii=False)
+        case None | bool():
+            return json.dumps(value)
+        case list():
+            return f"[{', '.join(map(show_value, value))}]"
+        case Decimal():
+            return format(value, "f")
+    return str(value)
+
+
+def show_fact(relation: str, row: Iterable[Value]) -> str:
+    return show(Atom(relation, tuple(map(Const, row))))
+
+
+def show(node: Node) -> str:
+    match node:
+        case Var():
+            return written(node.name)
+        case Const():
+            return show_value(node.value)
+        case Call(function, (left, right)) if function in INFIX:
+            return f"{_operand(left)} {function} {_operand(right)}"
+        case Call("[]"):
+            return f"[{show(node.args)}]"
+        case Call() | Aggregate(bodies=()):
+            return f"{node.function}({show(node.args)})"
+        case Aggregate():
+            terms = f"{show(node.args)} : " if node.args else ""
+            return f"{node.function} {{ {terms}{' ; '.join(map(show, node.bodies))} }}"
+        case Rank():
+            keys = ", ".join(show(key) + " desc" * down for key, down in zip(node.keys, node.descending, strict=True))
+            return f"rank {{ {keys}{f' per {show(node.groups)}' if node.groups else ''} }}"
+        case Atom():
+            return f"{node.relation}({show(node.args)})" if node.args else node.relation
+        case Not((Atom() as atom,)):
+            return f"not {show(atom)}"
+        case Not():
+            return f"not ({show(node.body)})"
+        case Or():
+            return f"({' ; '.join(map(show, node.arms))})"
+        case Test():
+            return show(node.term)
+        case Bind():
+            return f"{show(node.var)} {'in' if node.each else '='} {show(node.term)}"
+        case Rule():
+            return f"{show(node.head)} :- {show(node.body)}." if node.body else f"{show(node.head)}."
+        case tuple():
+            return ", ".join(map(show, node))
+
+
+def _operand(node: Node) -> str:
+    return f"({show(node)})" if isinstance(node, Call) and node.function in INFIX - {".."} else show(node)
