@@ -64,13 +64,23 @@ class ClauseReader:
         return re.sub(r"\\(.)", unescape, token[1:-1])
 
     def clauses(self, node: Any) -> list[Clause]:
-        parts = [part for part in node.children if getattr(part, "data", "") != "plan"]
+        parts = list(node.children)
+        if not isinstance(parts[-1], Token):
+            self.check_plan(parts.pop())
         span = join(self.span(parts[0]), self.span(parts.pop()))
         bodies = self.alternatives(parts.pop(), False, 0) if len(parts) > 1 else [()]
         heads = [self.atom(part, 0) for part in parts]
         if node.data == "subsumption":
             return [Clause(heads[0], (*heads, *body), span, subsumptive=True) for body in bodies]
         return [Clause(head, body, span) for head in heads for body in bodies]
+
+    def check_plan(self, plan: Any) -> None:
+        """A plan changes no answer, so it need only be well formed."""
+        for order in plan.children:
+            version, *atoms = (self.integer(token) for token in order.children)
+            if sorted(atoms) != list(range(1, len(atoms) + 1)) or version >= max(1, len(atoms)):
+                remedy = "list each atom's position once, in a version numbered below the count of atoms"
+                raise invalid("plan", "this is not an order of the clause's atoms", self.span(order), remedy)
 
     def alternatives(self, node: Any, negated: bool, depth: int) -> list[Body]:
         """The disjunctive normal form of a body, or of its negation."""
@@ -142,6 +152,10 @@ class ClauseReader:
     def leaf(self, token: Token) -> Term:
         span = self.span(token)
         match token.type:
+            case "IDENT" if token == "__LINE__":
+                return Const(span.line, span=span)
+            case "IDENT" if token == "__FILE__":
+                return Const(span.document.name, TEXT, span)
             case "IDENT":
                 return Var(str(token), span=span)
             case "WILDCARD":
@@ -150,15 +164,19 @@ class ClauseReader:
                 return Const(self.string(token), TEXT, span)
             case "NIL":
                 return Call(NIL, (), span=span)
-            case _ if len(token) > LONGEST_NUMBER:
-                raise invalid("range", "this number is too long", span, "numbers have 32 bits")
             case "FLOAT":
                 return Const(float(token), FLOAT32, span)
             case "UNSIGNED":
-                return Const(_integer(token[:-1]), UINT32, span)
+                return Const(self.integer(token), UINT32, span)
             case "ADDRESS":
                 return Const(_address(token, span), span=span)
-        return Const(_integer(token), span=span)
+        return Const(self.integer(token), span=span)
+
+    def integer(self, token: Token) -> int:
+        digits = token.removesuffix("u")
+        if len(digits) > LONGEST_NUMBER:
+            raise invalid("range", "this number is too long", self.span(token), "numbers have 32 bits")
+        return int(digits, 10 if digits.isdigit() else 0)
 
     def limit_nesting(self, node: Any, depth: int) -> None:
         if depth > DEEPEST_NESTING:
@@ -172,13 +190,9 @@ def _prefixed(operator: str, operand: Term, span: Span) -> Term:
     return Call("neg" if operator == "-" else operator, (operand,), span=span)
 
 
-def _integer(digits: str) -> int:
-    return int(digits, 10 if digits.isdigit() else 0)
-
-
 def _address(text: str, span: Span) -> int:
     """`10.0.0.1` is the number with those four bytes."""
-    parts = [int(part) for part in text.split(".")]
+    parts = [int(part.lstrip("0")[:4] or 0) for part in text.split(".")]
     if max(parts) > 255:
         raise invalid("range", "this IPv4 address is out of range", span, "each part is at most 255")
     return int.from_bytes(parts, signed=True)

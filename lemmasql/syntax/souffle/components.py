@@ -21,8 +21,8 @@ from lemmasql.syntax.souffle.statements import (
     Statement,
     TypeDefinition,
 )
-from lemmasql.syntax.souffle.traversal import Node, rebuild
 from lemmasql.syntax.tree import Atom, Call, Const
+from lemmasql.syntax.walk import Node, transform
 
 DEEPEST_INSTANCE = 100
 MOST_STATEMENTS = 100_000
@@ -163,13 +163,13 @@ def _renamed(statement: Statement, types: Mapping[str, str], relations: Mapping[
     def attributes(old: Sequence[Attribute]) -> tuple[Attribute, ...]:
         return tuple(attribute._replace(type=types.get(attribute.type, attribute.type)) for attribute in old)
 
-    def change(node: Node) -> Node | None:
+    def change(node: Node) -> Node:
         match node:
-            case Atom(relation, args) if relation in relations:
-                return replace(node, relation=relations[relation], args=rebuild(args, change))
+            case Atom(relation) if relation in relations:
+                return replace(node, relation=relations[relation])
             case Call(function, (value, Const(str(type)) as name)) if function == CAST and type in types:
-                return replace(node, args=(*rebuild([value], change), replace(name, value=types[type])))
-        return None
+                return replace(node, args=(value, replace(name, value=types[type])))
+        return node
 
     match statement:
         case TypeDefinition(name, form, span, bases, fields):
@@ -180,5 +180,5 @@ def _renamed(statement: Statement, types: Mapping[str, str], relations: Mapping[
         case Directive(name=name):
             return statement._replace(name=relations.get(name, name))
         case Clause(head, body):
-            return statement._replace(head=rebuild([head], change)[0], body=rebuild(body, change))
+            return statement._replace(head=transform(head, change), body=transform(body, change))
     return statement

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 from lemmasql.syntax.souffle.problems import unsupported
 from lemmasql.syntax.souffle.schema import Schema
-from lemmasql.syntax.souffle.traversal import Node, is_wildcard, variables, walk
+from lemmasql.syntax.souffle.traversal import in_scope, is_wildcard
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Declaration, Literal, Origin, Rule, Test, Var
+from lemmasql.syntax.walk import Node, positive_atoms
 
 
 class Projections:
@@ -44,9 +45,9 @@ class Projections:
 
 def _is_copied(aggregate: Aggregate) -> bool:
     (body,) = aggregate.bodies
-    parts = list(walk([*aggregate.args, *body], into_aggregates=False))
-    atoms = [literal for literal in body if isinstance(literal, Atom)]
-    used = variables(atoms, into_aggregates=False)
+    parts = list(in_scope(aggregate.args, body))
+    atoms = positive_atoms(body)
+    used = [part for part in in_scope(*atoms) if isinstance(part, Var)]
     ranges = [part for part in parts if isinstance(part, Call) and part.function == "range"]
     named = [*aggregate.args, *(side for pair in _equated(body) for side in pair)]
     for generator in ranges:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
 
+from lemmasql.syntax.souffle.grounding import ungrounded
 from lemmasql.syntax.souffle.problems import invalid, unsupported
-from lemmasql.syntax.souffle.scoping import ungrounded
 from lemmasql.syntax.souffle.statements import Relation
-from lemmasql.syntax.souffle.traversal import Node, equal, names, rebuild, rename, substitute, walk
+from lemmasql.syntax.souffle.traversal import all_names, equal, in_scope, rename, replace_outermost, scope_names
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Const, Not, Or, Rule, Term, Var
+from lemmasql.syntax.walk import Node, atoms, substitute, variables, walk, written
 
 MOST_COPIES = 20_000
 
@@ -34,7 +34,7 @@ def inline(rules: Sequence[Rule], relations: Mapping[str, Relation]) -> list[Rul
 
 
 def _uses(rule: Rule) -> set[str]:
-    return {node.relation for node in walk([*rule.head.args, *rule.body]) if isinstance(node, Atom)}
+    return {atom.relation for atom in atoms((rule.head.args, rule.body))}
 
 
 def _callees_first(definitions: Mapping[str, Sequence[Rule]], relations: Mapping[str, Relation]) -> list[str]:
@@ -51,26 +51,34 @@ class _Inliner:
     def __init__(self) -> None:
         self.definitions: dict[str, list[Rule]] = {}
         self.open: set[str] = set()  # relations that rely on their callers for values
+        self.existential: set[str] = set()  # relations with named variables that their heads lack
         self.copied = 0
         self.serial = count(1)
 
     def define(self, name: str, rules: Sequence[Rule]) -> None:
         if any(_uses(rule) & self.open or ungrounded(rule.head.args, rule.body, set()) for rule in rules):
             self.open.add(name)
+        if any(written(local) != "_" for rule in rules for local in scope_names(rule.body) - all_names(rule.head)):
+            self.existential.add(name)
         self.definitions[name] = [self.rule(rule) for rule in rules]
 
     def rule(self, rule: Rule) -> Rule:
-        return replace(rule, head=rebuild([rule.head], self.change)[0], body=rebuild(rule.body, self.change))
+        return Rule(rule.head, replace_outermost(rule.body, self.change), rule.origin)
 
     def change(self, node: Node) -> Node | None:
         match node:
+            case Not((Atom(relation),)) if relation in self.existential:
+                remedy = "remove `inline`"
+                raise invalid(
+                    "inline", f"`{written(relation)}` is negated, but inlining it adds variables", node.span, remedy
+                )
             case Not((Atom(relation),)) if relation not in self.open:
                 return node
             case Atom(relation) if self.definitions.get(relation):
                 return Or(tuple(self.copy(rule, node) for rule in self.definitions[relation]), node.span)
             case Aggregate():
-                for atom in walk([node]):
-                    if isinstance(atom, Atom) and atom.relation in self.open:
+                for atom in atoms(node):
+                    if atom.relation in self.open:
                         feature = "an aggregate over an inline relation that its callers ground"
                         raise unsupported(feature, atom.span, "aggregate over a relation that uses it")
                 return node
@@ -80,12 +88,16 @@ class _Inliner:
         self.copied += sum(1 for _ in walk(rule.body))
         if self.copied > MOST_COPIES:
             raise unsupported(f"inlining over {MOST_COPIES:,} terms", call.span, "remove `inline`")
-        own, suffix = names([rule.head, *rule.body]), f"i{next(self.serial)}"
-        values: dict[str, Term] = {}
+        copy = rename(rule, all_names(rule), f"i{next(self.serial)}")
+        values: dict[Var, Term] = {}
         equations = []
-        for parameter, arg in zip(rename(rule.head.args, own, suffix), call.args, strict=True):
-            if isinstance(parameter, Var) and parameter.name not in values and isinstance(arg, Var | Const):
-                values[parameter.name] = arg
+        for parameter, arg in zip(copy.head.args, call.args, strict=True):
+            if isinstance(parameter, Var) and parameter not in values and isinstance(arg, Var | Const):
+                values[parameter] = arg
             else:
                 equations.append(equal(arg, parameter))
-        return substitute([*rename(rule.body, own, suffix), *equations], values)
+        # The common tree would read a variable that stands only under `!` as local, rather than as ungrounded.
+        negated = variables(tuple(node for node in in_scope(copy.body) if isinstance(node, Not)))
+        loose = [each for each in ungrounded(copy.head.args, copy.body, set()) if each in negated and each in values]
+        equations += [equal(parameter, parameter) for parameter in loose]
+        return substitute((*copy.body, *equations), values)

@@ -16,11 +16,11 @@ from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.schema import DEEPEST_TYPE, MOST_COLUMNS, PRIMITIVES
 from lemmasql.syntax.souffle.statements import CAST, NIL, RECORD, Clause
 from lemmasql.syntax.souffle.traversal import equal
-from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Not, Origin, Rule, Term, Test, Var
+from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Not, Origin, Rule, Term, Test, Value, Var
 from lemmasql.syntax.types import FLOAT32, INT32, TEXT, UINT32, Type
 
 RANGES = {INT32: range(-(2**31), 2**31), UINT32: range(2**32)}
-ZEROS = {INT32: 0, UINT32: 0, FLOAT32: 0.0, TEXT: ""}
+ZEROS: dict[Type, Value] = {INT32: 0, UINT32: 0, FLOAT32: 0.0, TEXT: ""}
 
 
 def functor(name: str, *args: Term, span: Span) -> Call:

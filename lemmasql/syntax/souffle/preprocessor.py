@@ -12,12 +12,13 @@ from typing import Any, NoReturn
 from pcpp import Preprocessor
 
 from lemmasql.errors import Document, Span
+from lemmasql.syntax.parse import read_document
 from lemmasql.syntax.souffle.problems import invalid
-from lemmasql.syntax.souffle.source import Text, read_included
+from lemmasql.syntax.souffle.source import Text
 
 DEEPEST_INCLUDE = 50
 MOST_INCLUDES = 10_000
-MOST_EXPANDED_TOKENS = 1_000_000
+MOST_EXPANDED_TOKENS = 300_000
 
 
 def preprocess(document: Document, path: Path | None, includes: Sequence[Path], macros: Sequence[str]) -> Text:
@@ -93,7 +94,7 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
             raise FileNotFoundError  # pcpp tries the next folder
         if self.include_depth > DEEPEST_INCLUDE or len(self.include_times) > MOST_INCLUDES:
             raise invalid("include", "files include each other without end", self.place, "add `#pragma once`")
-        self.opened = read_included(Path(os.path.relpath(includepath)), self.place)
+        self.opened = read_document(Path(os.path.relpath(includepath)), self.place)
         return StringIO(self.opened.text)
 
     def on_include_not_found(self, is_malformed: bool, is_system: bool, folder: str, name: str) -> NoReturn:

@@ -9,11 +9,12 @@ from typing import Any
 
 from lark import Token, UnexpectedInput
 
-from lemmasql.errors import RuleError, Span
+from lemmasql.errors import RuleError
+from lemmasql.syntax.parse import read_document
 from lemmasql.syntax.parsers import describe_syntax_error, load_parser
 from lemmasql.syntax.souffle.clauses import ClauseReader
 from lemmasql.syntax.souffle.problems import Problems, invalid, unsupported
-from lemmasql.syntax.souffle.source import Text, read_included
+from lemmasql.syntax.souffle.source import Text
 from lemmasql.syntax.souffle.statements import (
     Attribute,
     Component,
@@ -48,9 +49,9 @@ WORDS = {
 }
 
 
-def read_statements(text: Text, folder: Path, includes: Sequence[Path]) -> list[Statement]:
+def read_statements(text: Text, path: Path | None, includes: Sequence[Path]) -> list[Statement]:
     problems = Problems()
-    statements = _Reader(text, folder, _Inclusion(includes), problems).file(0)
+    statements = _Reader(text, path or Path("rules"), _Inclusion(includes), problems).file(0)
     problems.settle()
     return statements
 
@@ -60,14 +61,14 @@ class _Inclusion:
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self.folders = folders
-        self.entered: set[Span] = set()
+        self.entered: set[Path] = set()
         self.count = 0
 
 
 class _Reader(ClauseReader):
-    def __init__(self, text: Text, folder: Path, inclusion: _Inclusion, problems: Problems) -> None:
+    def __init__(self, text: Text, path: Path, inclusion: _Inclusion, problems: Problems) -> None:
         super().__init__(text)
-        self.folder = folder
+        self.path = path
         self.inclusion = inclusion
         self.problems = problems
 
@@ -83,9 +84,9 @@ class _Reader(ClauseReader):
         statements: list[Statement] = []
         for node in tree.children:
             if node.data == "once":
-                if self.span(node) in self.inclusion.entered:
+                if self.path.resolve() in self.inclusion.entered:
                     break
-                self.inclusion.entered.add(self.span(node))
+                self.inclusion.entered.add(self.path.resolve())
             with self.problems:
                 statements += self.statements(node, depth)
         return statements
@@ -136,7 +137,9 @@ class _Reader(ClauseReader):
             case "record_type":
                 return TypeDefinition(name, "record", span, fields=self.attributes(parts[0]))
             case "sum_type":
-                return TypeDefinition(name, "sum", span)
+                return TypeDefinition(
+                    name, "sum", span, fields=sum((self.attributes(part.children[1]) for part in parts), ())
+                )
         return TypeDefinition(name, "subtype", span, (node.data.removesuffix("_type"),))
 
     def relation(self, name: Token, attributes: Any, qualifiers: Any) -> Iterator[Statement]:
@@ -172,10 +175,10 @@ class _Reader(ClauseReader):
         self.inclusion.count += 1
         if depth > DEEPEST_BLOCK or self.inclusion.count > MOST_INCLUDES:
             raise invalid("include", "files include each other without end", span, "start the file with `.once`")
-        for folder in (self.folder, *self.inclusion.folders):
+        for folder in (self.path.parent, *self.inclusion.folders):
             if os.path.isfile(folder / name):
                 path = Path(os.path.relpath(folder / name))
-                text = Text(read_included(path, span))
-                return _Reader(text, path.parent, self.inclusion, self.problems).file(depth + 1)
+                text = Text(read_document(path, span))
+                return _Reader(text, path, self.inclusion, self.problems).file(depth + 1)
         remedy = "give its path relative to this file or to an include folder"
         raise invalid("include", f"cannot find `{name}`", span, remedy)

@@ -8,8 +8,9 @@ from dataclasses import replace
 from lemmasql.errors import Span
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.statements import Relation
-from lemmasql.syntax.souffle.traversal import Node, equal, rebuild, walk
+from lemmasql.syntax.souffle.traversal import equal
 from lemmasql.syntax.tree import Aggregate, Atom, Call, Declaration, Not, Origin, Rule, Term, Test, Var
+from lemmasql.syntax.walk import atoms, positive_atoms, rename_relations
 
 # Which way a relation improves, given `dominated OPERATOR dominant`.
 KEPT = {"<": "max", "<=": "max", ">": "min", ">=": "min"}
@@ -54,7 +55,8 @@ class Relations:
         for rule in self.rules:
             if rule.body:
                 uses.setdefault(rule.head.relation, set()).update(atom.relation for atom in _atoms(rule))
-        reached, pending = set(), [name]
+        reached: set[str] = set()
+        pending = [name]
         while pending:
             fresh = uses.get(pending.pop(), set()) - reached
             reached |= fresh
@@ -76,7 +78,7 @@ class Relations:
     def subsume(self, name: str, deletions: Sequence[Rule]) -> None:
         """The body of each deletion starts with the dominated row, and the row that dominates it."""
         span = deletions[0].origin.span
-        if any(_atoms(rule)[1].relation != name for rule in deletions):
+        if any(positive_atoms(rule.body)[1].relation != name for rule in deletions):
             raise invalid("subsumption", "these rows are of different relations", span, f"use `{name}` on both sides")
         extremes = set(map(_extreme, deletions))
         if len(extremes) == 1 and (extreme := extremes.pop()):
@@ -101,22 +103,17 @@ class Relations:
     def drop_dominated(self, name: str, deletions: Sequence[Rule]) -> None:
         everything, dominated = self.divert(name, "all"), self.add_helper(name, "dominated")
 
-        def before(node: Node) -> Atom | None:
-            if isinstance(node, Atom) and node.relation == name:
-                return replace(node, relation=everything, args=rebuild(node.args, before))
-            return None
-
         for rule in deletions:
-            worse, better = _atoms(rule)[:2]
+            worse, better = positive_atoms(rule.body)[:2]
             same = tuple(equal(*pair) for pair in zip(worse.args, better.args, strict=True))
-            body = rebuild([*rule.body, Not(same, rule.origin.span)], before)
+            body = rename_relations((*rule.body, Not(same, rule.origin.span)), {name: everything})
             self.rules.append(Rule(replace(worse, relation=dominated), body, rule.origin))
         row = self.row(name)
         self.derive(deletions[0].origin.span, Atom(name, row), Atom(everything, row), Not((Atom(dominated, row),)))
 
 
 def _atoms(rule: Rule) -> list[Atom]:
-    return [node for node in walk([*rule.body, *rule.head.args]) if isinstance(node, Atom)]
+    return atoms((rule.body, rule.head.args))
 
 
 def _extreme(deletion: Rule) -> tuple[int, str] | None:

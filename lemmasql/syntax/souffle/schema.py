@@ -8,9 +8,9 @@ from typing import TypeAlias, TypeVar
 from lemmasql.errors import Span, counted, did_you_mean
 from lemmasql.syntax.souffle.problems import Problems, invalid, unsupported
 from lemmasql.syntax.souffle.statements import NIL, Attribute, Clause, Directive, Relation, Statement, TypeDefinition
-from lemmasql.syntax.souffle.traversal import walk
 from lemmasql.syntax.tree import Atom, Call, Column
 from lemmasql.syntax.types import FLOAT32, INT32, TEXT, UINT32
+from lemmasql.syntax.walk import walk
 
 PRIMITIVES = {"number": INT32, "unsigned": UINT32, "float": FLOAT32, "symbol": TEXT}
 DEEPEST_TYPE = 50
@@ -62,7 +62,7 @@ class Schema:
     def _may_bring_nil(self, statement: Statement) -> bool:
         match statement:
             case Clause(head, body):
-                return any(isinstance(node, Call) and node.function == NIL for node in walk([head, *body]))
+                return any(isinstance(node, Call) and node.function == NIL for node in walk((head, body)))
             case Directive("input", name):
                 return name in self.relations and self.has_records(name)
         return False
@@ -75,6 +75,8 @@ class Schema:
             raise invalid(
                 "duplicate", f"`{definition.name}` is a built-in type", definition.span, "choose another name"
             )
+        if relation := self.relations.get(definition.name):
+            raise invalid("duplicate", f"`{relation.name}` is also the name of a type", relation.span, "rename one")
         self.domain(definition.name, definition.span)
         for field in definition.fields:
             self.domain(field.type, field.span)

@@ -1,135 +1,96 @@
-"""Settles which variables are local to each aggregate, brings out its witnesses, and checks that all are grounded."""
+"""Settles which variables are local to each aggregate, and brings out its witnesses.
+
+A variable that is grounded outside an aggregate keeps its value inside, unless the aggregated term mentions it.
+One that is used outside but grounded only inside is a witness. The rest are local.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from dataclasses import replace
 from itertools import count
+from typing import NamedTuple
 
-from lemmasql.errors import Diagnostic, raise_any
-from lemmasql.syntax.souffle.problems import invalid
-from lemmasql.syntax.souffle.statements import CAST, RECORD, Clause
-from lemmasql.syntax.souffle.traversal import Node, equal, is_wildcard, names, rebuild, rename, variables, walk
-from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Literal, Not, Term, Test, Var
-
-
-def resolve_scopes(clause: Clause, given: Set[str], warnings: list[Diagnostic]) -> Clause:
-    """Afterwards a name means one variable throughout the clause. The caller grounds the `given` variables."""
-    if any(isinstance(node, Aggregate) for node in walk([clause.head, *clause.body])):
-        args, body = _Scopes(warnings).resolve(clause.head.args, clause.body, given)
-        return clause._replace(head=replace(clause.head, args=args), body=body)
-    return clause
+from lemmasql.errors import Diagnostic
+from lemmasql.syntax.souffle.grounding import grounded
+from lemmasql.syntax.souffle.problems import invalid, unsupported
+from lemmasql.syntax.souffle.statements import Clause
+from lemmasql.syntax.souffle.traversal import all_names, equal, in_scope, rename, replace_outermost, scope_names
+from lemmasql.syntax.tree import Aggregate, Body, Literal, Term, Var
+from lemmasql.syntax.walk import Node, occurrences, written
 
 
-def check_grounded(clause: Clause, given: Set[str]) -> None:
-    raise_any([_explain(variable) for variable in ungrounded(clause.head.args, clause.body, given)])
+def resolve_scopes(clause: Clause, warnings: list[Diagnostic]) -> Clause:
+    """Afterwards a name means one variable throughout the clause."""
+    if not any(isinstance(node, Aggregate) for node in in_scope(clause.head, *clause.body)):
+        return clause
+    args, body = _Resolver(warnings).resolve(clause.head.args, clause.body, set(), ())
+    return clause._replace(head=replace(clause.head, args=args), body=body)
 
 
-def ungrounded(results: Sequence[Term], body: Body, given: Set[str]) -> list[Var]:
-    """The first use of each variable that nothing gives a value to."""
-    known = grounded(body, given)
-    ignored = {arg for literal in body if isinstance(literal, Not) for arg in _negated(literal) if is_wildcard(arg)}
-    loose = []
-    for node in walk([*results, *body], into_aggregates=False):
-        if isinstance(node, Aggregate):
-            loose += ungrounded(node.args, node.bodies[0], known)
-        elif isinstance(node, Var) and node.name not in known and node not in ignored:
-            loose.append(node)
-    return list(dict.fromkeys(loose))
+class _Scope(NamedTuple):
+    """A clause or aggregate: the variables that it has and those that it lacks, and the literals added for these."""
+
+    known: set[str]
+    wanted: set[str]
+    added: list[Literal]
 
 
-def _negated(literal: Not) -> list[Term]:
-    return [arg for atom in literal.body if isinstance(atom, Atom) for arg in atom.args]
-
-
-def _explain(variable: Var) -> Diagnostic:
-    if is_wildcard(variable):
-        return Diagnostic("unbound", "`_` has no value here", variable.span, "use a variable that an atom binds")
-    remedy = "use it in a positive atom, or give it a value with `=`"
-    return Diagnostic("unbound", f"`{variable.name.partition('#')[0]}` is not grounded", variable.span, remedy)
-
-
-def grounded(body: Body, given: Set[str], pending: Aggregate | None = None) -> set[str]:
-    """The variables that the body gives values to, if every aggregate but the `pending` one has a value."""
-    known = {*given, *(name for atom in body if isinstance(atom, Atom) for arg in atom.args for name in _matched(arg))}
-    equations = [pair for literal in body for pair in _equations(literal)]
-    size = -1
-    while size < len(known):
-        size = len(known)
-        for pattern, value in equations:
-            parts = list(walk([value], into_aggregates=False))
-            if all(part.name in known if isinstance(part, Var) else part is not pending for part in parts):
-                known.update(_matched(pattern))
-    return known
-
-
-def _equations(literal: Literal) -> list[tuple[Term, Term]]:
-    match literal:
-        case Test(Call("=", (Call() as left, Call() as right))) if left.function == right.function == RECORD:
-            return [pair for sides in zip(left.args, right.args, strict=False) for pair in _equations(equal(*sides))]
-        case Test(Call("=" | "in", (left, right))):
-            return [(left, right), (right, left)]
-    return []
-
-
-def _matched(pattern: Term) -> list[str]:
-    match pattern:
-        case Var(name):
-            return [name]
-        case Call(function, args) if function in (RECORD, CAST):
-            return [name for arg in args for name in _matched(arg)]
-    return []
-
-
-class _Scopes:
+class _Resolver:
     def __init__(self, warnings: list[Diagnostic]) -> None:
         self.warnings = warnings
         self.serial = count(1)
 
-    def resolve(self, results: Sequence[Term], body: Body, given: Set[str]) -> tuple[tuple[Term, ...], Body]:
-        wanted = names([*results, *body], into_aggregates=False) - grounded(body, given)
-        lifted: list[Literal] = []
+    def resolve(
+        self, results: tuple[Term, ...], body: Body, given: Set[str], outer: tuple[_Scope, ...]
+    ) -> tuple[tuple[Term, ...], Body]:
+        known = grounded(body, given)
+        scopes = (_Scope(known, scope_names(results, body) - known, []), *outer)
 
         def change(node: Node) -> Term | None:
             if not isinstance(node, Aggregate):
                 return None
-            witnesses = wanted & grounded(node.bodies[0], set())
-            shared = grounded(body, given, pending=node) - names(node.args, into_aggregates=False)
-            (aggregate,) = rename([node], self.own(node) - shared - witnesses, next(self.serial))
-            args, inner = self.resolve(aggregate.args, aggregate.bodies[0], shared)
+            shared = grounded(body, given, pending=node) - scope_names(node.args)
+            offered = grounded(node.bodies[0], set()) - known
+            taker = next((scope for scope in scopes if scope.wanted & offered), scopes[0])
+            witnesses = taker.wanted & offered
+            aggregate = rename(node, scope_names(node.args, node.bodies) - shared - witnesses, next(self.serial))
+            args, inner = self.resolve(aggregate.args, aggregate.bodies[0], shared, scopes)
             aggregate = replace(aggregate, args=args, bodies=(inner,))
-            return self.witnessed(aggregate, witnesses, shared, lifted) if witnesses else aggregate
+            if not witnesses:
+                return aggregate
+            if (all_names(aggregate) & shared) - taker.known:
+                feature = "a witness of an aggregate that depends on the one around it"
+                raise unsupported(feature, node.span, "move the inner aggregate to a rule of its own")
+            result = self.bring_out(aggregate, witnesses, shared, taker.added)
+            return result if taker is scopes[0] else self.private(aggregate, shared)
 
-        return rebuild(results, change), (*rebuild(body, change), *lifted)
+        return replace_outermost(results, change), (*replace_outermost(body, change), *scopes[0].added)
 
-    def own(self, aggregate: Aggregate) -> set[str]:
-        return names([*aggregate.args, *aggregate.bodies[0]], into_aggregates=False)
+    def private(self, aggregate: Aggregate, shared: Set[str]) -> Aggregate:
+        return rename(aggregate, all_names(aggregate) - shared, next(self.serial))
 
-    def witnessed(self, aggregate: Aggregate, witnesses: set[str], shared: set[str], lifted: list[Literal]) -> Var:
+    def bring_out(self, aggregate: Aggregate, witnesses: set[str], shared: set[str], added: list[Literal]) -> Var:
         """`m = max y : a(w, y)` finds its witness `w` as `m = max y : a(_, y), a(w, m)`."""
-        if aggregate.function not in ("min", "max"):
-            witness = next(variable for variable in variables([aggregate]) if variable.name in witnesses)
-            message = f"`{witness.name}` is used outside this `{aggregate.function}`, but grounded only inside"
+        function, span = aggregate.function, aggregate.span
+        if function not in ("min", "max"):
+            witness = next(variable for variable in occurrences(aggregate) if variable.name in witnesses)
+            message = f"`{written(witness.name)}` is used outside this `{function}`, but grounded only inside"
             raise invalid(
-                "witness", message, witness.span, "ground it outside too: only `min` and `max` have witnesses"
+                "witness", message, witness.span, "ground it outside too; only `min` and `max` have witnesses"
             )
         (target,), (body,) = aggregate.args, aggregate.bodies
-        named = {name for name in self.own(aggregate) if not name.startswith("_#")}
-        groups = named - shared - witnesses - names([target])
-        is_free = isinstance(target, Var) and target.name in witnesses
-        if groups or is_free:
-            self.warnings.append(_surprise(aggregate, min(groups or names([target])), is_free and not groups))
-        result = Var(f"{aggregate.function}#{next(self.serial)}", span=aggregate.span)
-        (private,) = rename([aggregate], names([aggregate]) - shared - groups, next(self.serial))
-        lifted += [equal(result, private), *body, *([] if is_free else [equal(result, target)])]
+        # Soufflé copies the body as it stands, which grounds its other variables outside as well.
+        groups = {name for name in scope_names(body) if written(name) != "_"} - shared - witnesses - all_names(target)
+        result = Var(f"{function}#{next(self.serial)}", span=span)
+        added += [equal(result, self.private(aggregate, shared | groups)), *body]
+        if isinstance(target, Var) and target.name in witnesses:
+            message = f"as in Soufflé, `{written(target.name)}` takes all its values outside this `{function}`"
+            self.warnings.append(Diagnostic("witness", message, span, "use the result instead", severity="warning"))
+        else:
+            added.append(equal(result, target))
+        for name in sorted(map(written, groups))[:1]:
+            message = f"as in Soufflé, a `{function}` with a witness is taken for each `{name}` separately"
+            remedy = f"for one overall, write `_` for `{name}`, or move the body to a relation"
+            self.warnings.append(Diagnostic("witness", message, span, remedy, severity="warning"))
         return result
-
-
-def _surprise(aggregate: Aggregate, name: str, is_target: bool) -> Diagnostic:
-    name, function = name.partition("#")[0], aggregate.function
-    if is_target:
-        message, remedy = f"as in Soufflé, `{name}` takes every value outside this `{function}`", "use its result"
-    else:
-        message = f"as in Soufflé, a `{function}` with a witness is taken for each `{name}` separately"
-        remedy = f"for one overall, write `_` for `{name}`, or move the body to a relation"
-    return Diagnostic("witness", message, aggregate.span, remedy, severity="warning")

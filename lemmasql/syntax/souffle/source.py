@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lemmasql.errors import Document, Span
-from lemmasql.syntax.souffle.problems import invalid
 
-PREPROCESSED = re.compile(r"(^|\*/)[ \t\ufeff]*#|\\\r?$|RAM_DOMAIN_SIZE|__FILE__|__LINE__", re.MULTILINE)
+PREPROCESSED = re.compile(r"(^|\*/)[ \t\ufeff]*#|\\\r?$|RAM_DOMAIN_SIZE", re.MULTILINE)
 
 
 class Text(NamedTuple):
@@ -38,11 +37,3 @@ def prepare(document: Document, path: Path | None, includes: Sequence[Path], mac
     from lemmasql.syntax.souffle.preprocessor import preprocess
 
     return preprocess(document, path, includes, macros)
-
-
-def read_included(path: Path, directive: Span) -> Document:
-    try:
-        return Document(str(path), path.read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeDecodeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise invalid("include", f"cannot read {path}: {cause}", directive, "include a readable UTF-8 file") from None

@@ -1,77 +1,48 @@
-"""Visits and rebuilds terms and literals."""
+"""Walks in which only an aggregate has variables of its own: in Soufflé, a negation has none."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
-from itertools import chain
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
-from lemmasql.syntax.tree import Aggregate, Atom, Call, Literal, Not, Or, Term, Test, Var
+from lemmasql.syntax.tree import Aggregate, Call, Term, Test, Var
+from lemmasql.syntax.walk import Node, children, map_children, occurrences, transform
 
-Node: TypeAlias = Term | Literal
 N = TypeVar("N", bound=Node)
 
 
-def walk(nodes: Iterable[Node], into_aggregates: bool = True) -> Iterator[Node]:
-    """Every node, before its parts."""
-    pending = list(nodes)[::-1]
+def in_scope(*nodes: Node) -> Iterator[Node]:
+    """Every node in reading order, less those inside aggregates."""
+    pending = list(nodes[::-1])
     while pending:
         yield (node := pending.pop())
-        match node:
-            case Atom() | Call():
-                pending += node.args[::-1]
-            case Aggregate() if into_aggregates:
-                pending += (*node.args, *chain(*node.bodies))[::-1]
-            case Not():
-                pending += node.body[::-1]
-            case Or():
-                pending += [*chain(*node.arms)][::-1]
-            case Test():
-                pending.append(node.term)
+        if not isinstance(node, Aggregate):
+            pending += children(node)[::-1]
 
 
-def variables(nodes: Iterable[Node], into_aggregates: bool = True) -> list[Var]:
-    return [node for node in walk(nodes, into_aggregates) if isinstance(node, Var)]
+def scope_names(*nodes: Node) -> set[str]:
+    return {node.name for node in in_scope(*nodes) if isinstance(node, Var)}
 
 
-def names(nodes: Iterable[Node], into_aggregates: bool = True) -> set[str]:
-    return {variable.name for variable in variables(nodes, into_aggregates)}
+def all_names(*nodes: Node) -> set[str]:
+    return {variable.name for variable in occurrences(nodes)}
 
 
 def is_wildcard(node: Node) -> bool:
     return isinstance(node, Var) and node.name.startswith("_#")
 
 
-def rebuild(nodes: Iterable[N], change: Callable[[Any], Any]) -> tuple[N, ...]:
-    """Where `change` returns a node, that replaces the one it was given; elsewhere the parts are rebuilt."""
-    return tuple([change(node) or _with_parts(node, change) for node in nodes])
+def replace_outermost(node: N, change: Callable[[Any], Any]) -> N:
+    """Where `change` returns a node, that replaces the one it was given; elsewhere it is tried on the children."""
+    return change(node) or map_children(node, lambda child: replace_outermost(child, change))
 
 
-def _with_parts(node: N, change: Callable[[Any], Any]) -> Any:
-    match node:
-        case Atom() | Call():
-            return replace(node, args=rebuild(node.args, change))
-        case Aggregate():
-            return replace(node, args=rebuild(node.args, change), bodies=(rebuild(node.bodies[0], change),))
-        case Not():
-            return replace(node, body=rebuild(node.body, change))
-        case Or():
-            return replace(node, arms=tuple(rebuild(arm, change) for arm in node.arms))
-        case Test():
-            return Test(*rebuild([node.term], change))
-    return node
+def rename(node: N, chosen: Set[str], suffix: object) -> N:
+    def renamed(part: Node) -> Node:
+        return replace(part, name=f"{part.name}#{suffix}") if isinstance(part, Var) and part.name in chosen else part
 
-
-def substitute(nodes: Iterable[N], values: Mapping[str, Term]) -> tuple[N, ...]:
-    return rebuild(nodes, lambda node: isinstance(node, Var) and values.get(node.name))
-
-
-def rename(nodes: Iterable[N], chosen: set[str], suffix: object) -> tuple[N, ...]:
-    def renamed(node: Node) -> Var | None:
-        return replace(node, name=f"{node.name}#{suffix}") if isinstance(node, Var) and node.name in chosen else None
-
-    return rebuild(nodes, renamed)
+    return transform(node, renamed)
 
 
 def equal(left: Term, right: Term) -> Test:

@@ -1,0 +1,67 @@
+"""Which variables a body gives values to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+
+from lemmasql.errors import Diagnostic, raise_any
+from lemmasql.syntax.souffle.statements import CAST, RECORD, Clause
+from lemmasql.syntax.souffle.traversal import equal, in_scope, is_wildcard
+from lemmasql.syntax.tree import Aggregate, Body, Call, Literal, Not, Term, Test, Var
+from lemmasql.syntax.walk import atoms, positive_atoms, written
+
+
+def check_grounded(clause: Clause, given: Set[str]) -> None:
+    raise_any([_explain(variable) for variable in ungrounded(clause.head.args, clause.body, given)])
+
+
+def ungrounded(results: Sequence[Term], body: Body, given: Set[str]) -> list[Var]:
+    """The first use of each variable that nothing gives a value to."""
+    known = grounded(body, given)
+    negated = [atom for literal in body if isinstance(literal, Not) for atom in atoms(literal.body, subqueries=False)]
+    ignored = {arg for atom in negated for arg in atom.args if is_wildcard(arg)}
+    loose = []
+    for node in in_scope(*results, *body):
+        if isinstance(node, Aggregate):
+            loose += ungrounded(node.args, node.bodies[0], known)
+        elif isinstance(node, Var) and node.name not in known and node not in ignored:
+            loose.append(node)
+    return list(dict.fromkeys(loose))
+
+
+def grounded(body: Body, given: Set[str], pending: Aggregate | None = None) -> set[str]:
+    """The variables that the body gives values to, if every aggregate but the `pending` one has a value."""
+    known = {*given, *(name for atom in positive_atoms(body) for arg in atom.args for name in _matched(arg))}
+    equations = [pair for literal in body for pair in _equations(literal)]
+    size = -1
+    while size < len(known):
+        size = len(known)
+        for pattern, value in equations:
+            if all(part.name in known if isinstance(part, Var) else part is not pending for part in in_scope(value)):
+                known.update(_matched(pattern))
+    return known
+
+
+def _equations(literal: Literal) -> list[tuple[Term, Term]]:
+    match literal:
+        case Test(Call("=", (Call() as left, Call() as right))) if left.function == right.function == RECORD:
+            return [pair for sides in zip(left.args, right.args, strict=False) for pair in _equations(equal(*sides))]
+        case Test(Call("=" | "in", (left, right))):
+            return [(left, right), (right, left)]
+    return []
+
+
+def _matched(pattern: Term) -> list[str]:
+    match pattern:
+        case Var(name):
+            return [name]
+        case Call(function, args) if function in (RECORD, CAST):
+            return [name for arg in args for name in _matched(arg)]
+    return []
+
+
+def _explain(variable: Var) -> Diagnostic:
+    if is_wildcard(variable):
+        return Diagnostic("unbound", "`_` has no value here", variable.span, "use a variable that an atom binds")
+    remedy = "use it in a positive atom, or give it a value with `=`"
+    return Diagnostic("unbound", f"`{written(variable.name)}` is not grounded", variable.span, remedy)
