@@ -2,43 +2,89 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
-from duckdb import DuckDBPyConnection as Connection
+import duckdb
 
-from lemmasql.sql import text as sql
-from lemmasql.syntax.tree import Column
-
-
-class Export(NamedTuple):
-    query: str
-    columns: tuple[Column, ...]
-    path: Path
-    format: str
-    options: Mapping[str, str] = {}
+from lemmasql.errors import DataError, Diagnostic
+from lemmasql.sources.files import File
+from lemmasql.sources.formats import Export, write_file
+from lemmasql.sources.scan import Workspace, reason
 
 
-def write(connection: Connection, files: Sequence[Export]) -> None:
-    for export in files:
-        export.path.parent.mkdir(parents=True, exist_ok=True)
-        names = [sql.name(name) for name in sql.unique(column.name for column in export.columns)]
-        query = f"FROM ({export.query}) AS t({', '.join(names)})" if names else f"SELECT '()' FROM ({export.query})"
-        options = {
-            "csv": "FORMAT csv",
-            "tsv": "FORMAT csv, DELIMITER '\t'",
-            "parquet": "FORMAT parquet",
-            "jsonl": "FORMAT json",
-            "json": "FORMAT json, ARRAY true",
-            "souffle": f"FORMAT csv, HEADER {export.options.get('headers', 'false')}, QUOTE '', ESCAPE '', DELIMITER {sql.string(export.options.get('delimiter', chr(9)))}",
-        }[export.format]
-        connection.execute(f"COPY ({query}) TO {sql.string(str(export.path))} ({options})")
+def write(connection: duckdb.DuckDBPyConnection, files: Sequence[Export]) -> None:
+    """Each file is drafted beside its place, and none is moved there until all are whole."""
+    with ExitStack() as cleanup:
+        drafts = []
+        for export in files:  # a path that cannot be written is found before any query runs
+            with _writing(export.path):
+                drafts.append(_draft(export.path, cleanup))
+        for export, (draft, _) in zip(files, drafts, strict=True):
+            if draft:
+                with _writing(export.path, draft):
+                    write_file(connection, export, draft)
+        moves = [(draft, target) for draft, target in drafts if draft]
+        try:
+            _move(moves)
+        except KeyboardInterrupt:  # stopping halfway would mix old files with new
+            _move(moves)
+            raise
+    for export, (draft, target) in zip(files, drafts, strict=True):
+        if not draft:
+            with _writing(export.path), target.open("wb") as stream:
+                render(connection, export, stream)
 
 
-def render(connection: Connection, export: Export, stream: BinaryIO) -> None:
-    from tempfile import TemporaryDirectory
+def render(connection: duckdb.DuckDBPyConnection, export: Export, stream: BinaryIO) -> None:
+    """Write to a stream the bytes that `write` would put in the file."""
+    with Workspace(connection) as workspace:
+        with _writing(Path("a temporary file")):
+            draft = workspace.new_file()
+        with _writing(draft, draft):
+            write_file(connection, export, draft)
+        stream.writelines(File(draft, b"").blocks())
 
-    with TemporaryDirectory() as folder:
-        write(connection, [export._replace(path=Path(folder, "rows"))])
-        stream.write(Path(folder, "rows").read_bytes())
+
+def _draft(path: Path, cleanup: ExitStack) -> tuple[Path | None, Path]:
+    """A device or pipe has no draft. A link is kept, and so are the permissions of a file that is replaced."""
+    if path.is_dir():
+        raise OSError(errno.EISDIR, "it is a folder")
+    if path.exists() and not path.is_file():
+        return None, path
+    target = Path(os.path.realpath(path))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".lemmasql-{os.urandom(6).hex()}.tmp")
+    cleanup.callback(_remove, draft)
+    draft.touch(exist_ok=False)
+    if target.exists():
+        draft.chmod(target.stat().st_mode | 0o200)
+    return draft, target
+
+
+def _remove(draft: Path) -> None:
+    with suppress(OSError):
+        draft.unlink()
+
+
+def _move(moves: Sequence[tuple[Path, Path]]) -> None:
+    for draft, target in moves:
+        if draft.exists():
+            with _writing(target):
+                draft.replace(target)
+
+
+@contextmanager
+def _writing(path: Path, draft: Path | None = None) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, duckdb.IOException) as error:
+        if isinstance(error, duckdb.IOException) and not (draft and draft.name in str(error)):
+            raise  # it comes from the query
+        cause = reason(error).rpartition(": ")[2]
+        help = "check that its folder can be written to, and has room"
+        raise DataError(Diagnostic("unwritable-output", f"cannot write {path}: {cause}", help=help)) from None

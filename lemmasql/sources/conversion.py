@@ -1,0 +1,229 @@
+"""Turn scans into one typed table, with no value rounded, nulled or skipped.
+
+The readings are guessed from a sample and tested as the rows load, so a clean source is read once. When a test
+fails, a survey brings back the values at fault. They join the sample, and either lead to better readings or are errors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.errors import DataError, Diagnostic
+from lemmasql.sources import faults, readings
+from lemmasql.sources.faults import ROW, numbered
+from lemmasql.sources.names import column_name, fields_for
+from lemmasql.sources.readings import Cell, Reading
+from lemmasql.sources.scan import BAD_DATA, SAMPLED_ROWS, Field, Scan, reason
+from lemmasql.sources.selects import Plan, blank_test, select
+from lemmasql.sources.spellings import NOTHING, SOUFFLE_NUMBERS, Spelling, matches
+from lemmasql.sql import text as sql
+from lemmasql.syntax import types
+from lemmasql.syntax.tree import Column
+
+
+class Converted(NamedTuple):
+    plan: Plan
+    rows: int
+
+
+def convert(connection: Connection, scans: list[Scan], columns: tuple[Column, ...] | None, table: str) -> Converted:
+    try:
+        return _Conversion(connection, scans, columns).into(table)
+    except BAD_DATA as error:
+        if scans[0].strict or (mended := [_mended(connection, scan) for scan in scans]) == scans:
+            raise _unreadable(scans[0], error) from None
+    return convert(connection, mended, columns, table)
+
+
+def _mended(connection: Connection, scan: Scan) -> Scan:
+    try:
+        connection.execute(f"SELECT max(COLUMNS(*)) FROM {scan.relation}").fetchall()
+    except BAD_DATA as error:
+        if not scan.mend:
+            raise _unreadable(scan, error) from None
+        return scan.mend()
+    return scan
+
+
+def _unreadable(scan: Scan, error: Exception) -> DataError:
+    return DataError(Diagnostic("unreadable-data", f"cannot read {scan.label}: {reason(error)}", scan.span))
+
+
+class _Conversion:
+    def __init__(self, connection: Connection, scans: list[Scan], columns: tuple[Column, ...] | None) -> None:
+        self.connection, self.scans, self.inferring = connection, scans, columns is None
+        self.declared = self._columns_found() if columns is None else columns
+        self.columns = [column for column in self.declared if not column.numbered]
+        by_scan = [[Cell(scan, field) for field in self._fields(scan)] for scan in scans]
+        self.cells = [list(cells) for cells in zip(*by_scan, strict=True)]
+
+    def _columns_found(self) -> tuple[Column, ...]:
+        """Those of the first source, less any that has neither a heading nor a value."""
+        for scan in self.scans:
+            unnamed = [field for field in scan.fields if not (field.name or field.witnesses or scan.positional)]
+            counts = self._row([f"count(nullif({field.value}::VARCHAR, ''))" for field in unnamed], scan.relation)
+            empty = [field for field, count in zip(unnamed, counts, strict=True) if not count]
+            scan.fields = [field for field in scan.fields if field not in empty]
+            names = sql.unique(column_name(field.name, index) for index, field in enumerate(scan.fields))
+            for field, name in zip(scan.fields, names, strict=True):
+                field.name = name
+        names = list(dict.fromkeys(field.name for scan in self.scans for field in scan.fields))
+        if not names:
+            message = f"{self.scans[0].label} has no columns"
+            raise DataError(Diagnostic("empty-file", message, self.scans[0].span, "declare the columns of the input"))
+        return tuple(Column(name, types.UNKNOWN.or_null()) for name in names)
+
+    def _fields(self, scan: Scan) -> list[Field]:
+        return scan.fields if self.inferring and len(self.scans) == 1 else fields_for(scan, self.columns)
+
+    def into(self, table: str) -> Converted:
+        self._sample()
+        while True:
+            plan = self._plan()
+            # An error would end the caller's transaction, so a frame is surveyed before it is loaded.
+            if self.scans[0].strict and self._survey(plan):
+                continue
+            try:
+                query = "\nUNION ALL\n".join(select(plan, index) for index in range(len(self.scans)))
+                [(rows,)] = self.connection.execute(f"CREATE TEMP TABLE {table} AS {plan.numbering(query)}").fetchall()
+            except BAD_DATA:
+                if self.scans[0].strict or not self._survey(plan):
+                    raise
+            else:
+                return Converted(self._with_nulls(plan, table), rows)
+
+    def _row(self, aggregates: Sequence[str], relation: str) -> tuple[str | None, ...]:
+        if not aggregates:
+            return ()
+        return self.connection.execute(f"SELECT {', '.join(aggregates)} FROM {relation}").fetchall()[0]
+
+    def _sample(self) -> None:
+        """Find witnesses for the fields whose reader brought none."""
+        for index, scan in enumerate(self.scans):
+            wanted = [
+                cells[index]
+                for column, cells in zip(self.columns, self.cells, strict=True)
+                if not scan.has_blank_rows and _goes_by_text(cells[index], column)
+            ]
+            if wanted:
+                query = f"SELECT {', '.join(cell.raw for cell in wanted)} FROM {scan.relation} LIMIT {SAMPLED_ROWS}"
+                for cell, texts in zip(
+                    wanted, zip(*self.connection.execute(query).fetchall(), strict=True), strict=False
+                ):
+                    cell.field.witnesses = [text for text in dict.fromkeys(texts) if text is not None]
+
+    def _plan(self) -> Plan:
+        while True:
+            columns = [self._typed(column, cells) for column, cells in zip(self.columns, self.cells, strict=True)]
+            if not self._settle_doubts(columns):
+                break
+        chosen = [
+            [self._reading(column, cell, cells) for cell in cells]
+            for column, cells in zip(columns, self.cells, strict=True)
+        ]
+        typed = iter(columns)
+        every = tuple(column._replace(type=types.INT) if column.numbered else next(typed) for column in self.declared)
+        return Plan(every, self.scans, self.cells, chosen, self.inferring)
+
+    def _typed(self, column: Column, cells: list[Cell]) -> Column:
+        type = readings.infer(cells) if self.inferring else column.type.required
+        type = readings.decimal_for(*readings.digits_in(cells)) if type == types.DECIMAL else type
+        return column._replace(type=type.or_null(column.type.nullable))
+
+    def _reading(self, column: Column, cell: Cell, peers: list[Cell]) -> Reading:
+        if self.inferring and all(peer.field.written and not peer.texts for peer in peers):
+            # It is text only for as long as it stays empty.
+            return Reading(cell.or_null(cell.raw), cell.text, f"{cell.text} IS NULL")
+        if reading := readings.read_directly(cell, column.type):
+            return reading
+        if fitting := readings.candidates(cell, column.type.kind, self.inferring):
+            return readings.read_spelt(cell, column.type, fitting[0], self.inferring)
+        allowed = readings.spellings_of(cell, column.type.kind, self.inferring)
+        best = max(allowed, key=lambda spelling: sum(map(spelling.accepts, cell.texts)), default=NOTHING)
+        raise faults.misfit(self.connection, cell, column, next(t for t in cell.texts if not best.accepts(t)))
+
+    def _settle_doubts(self, columns: list[Column]) -> bool:
+        """Where two spellings fit, look to the rest of the column, and then to the other columns. True if any did."""
+        spelt = [
+            (column, cell, readings.candidates(cell, column.type.kind, self.inferring))
+            for column, cells in zip(columns, self.cells, strict=True)
+            for cell in cells
+            if cell.texts and not readings.read_directly(cell, column.type)
+        ]
+        doubts = [(column, cell, self._dispute(cell, *both)) for column, cell, both in spelt if len(both) == 2]
+        if any(dispute[0] is not None for _, _, dispute in doubts):
+            for _, cell, (evidence, _) in doubts:
+                cell.field.witnesses += [] if evidence is None else [evidence]
+            return True
+        for column, cell, (_, disputed) in doubts:
+            option = readings.option_of(column.type.kind)
+            shown = {
+                fitting[0].convention
+                for other, sibling, fitting in spelt
+                if sibling.scan is cell.scan and readings.option_of(other.type.kind) == option and len(fitting) == 1
+            } - {""}
+            is_count = cell.scan.prefers_point and column.type.kind == "int" and not self.inferring
+            if disputed is not None and len(shown) != 1 and not is_count:
+                raise faults.ambiguous(self.connection, cell, column, disputed, option)
+            if disputed is not None:
+                cell.field.conventions[option] = shown.pop() if len(shown) == 1 else "."
+                return True
+        return False
+
+    def _dispute(self, cell: Cell, one: Spelling, other: Spelling) -> tuple[str | None, ...]:
+        """The first text that fits only one of the spellings, and the first that they read differently."""
+        text = f"trim({cell.raw}, {sql.string(readings.SPACES)})"
+        fits, also = matches(text, one.pattern), matches(text, other.pattern)
+        differs = f"{fits} AND {also} AND TRY({one.rewrite(text)}) IS DISTINCT FROM TRY({other.rewrite(text)})"
+        firsts = [f"arg_min({cell.raw}, {ROW}) FILTER ({test})" for test in (f"{fits} <> {also}", differs)]
+        return self._row(firsts, numbered(cell.scan))
+
+    def _survey(self, plan: Plan) -> bool:
+        """Add values that fail their test to the witnesses. True if there were any."""
+        found = False
+        for index, scan in enumerate(self.scans):
+            tested = [entry for entry in plan.of_scan(index) if entry[2].test]
+            rows = f"(FROM {numbered(scan)} WHERE NOT ({blank_test(plan, index) or 'false'}))"
+            answers = iter(self._row([a for _, cell, reading in tested for a in _misfits(cell, reading)], rows))
+            for column, cell, _ in tested:
+                texts = [text for _ in range(3) if (text := next(answers)) is not None]
+                if texts and (texts[0] in cell.field.witnesses or column.type.kind in SOUFFLE_NUMBERS):
+                    raise faults.misfit(self.connection, cell, column, texts[0])
+                cell.field.witnesses += texts
+                found = found or bool(texts)
+        return found
+
+    def _with_nulls(self, plan: Plan, table: str) -> Plan:
+        """Nulls are looked for afterwards, when the table's statistics answer at once."""
+        names = map(sql.name, sql.unique(column.name for column in plan.columns))
+        has_nulls = self._row([f"EXISTS (FROM {table} WHERE {name} IS NULL)" for name in names], "(SELECT 1)")
+        pairs = list(zip(plan.columns, map(bool, has_nulls), strict=True))
+        if self.inferring:
+            return plan._replace(columns=tuple(c._replace(type=c.type.or_null(nullable)) for c, nullable in pairs))
+        for column in [column for column, has_null in pairs if has_null and not column.type.nullable]:
+            self.connection.execute(f"DROP TABLE {table}")
+            for index, scan in enumerate(self.scans):
+                [(cell, reading)] = [(cell, reading) for c, cell, reading in plan.of_scan(index) if c is column]
+                is_empty = f"{reading.text or reading.value} IS NULL AND NOT ({blank_test(plan, index) or 'false'})"
+                if self._row([f"bool_or({is_empty})"], scan.relation)[0]:
+                    raise faults.missing(self.connection, cell, column, is_empty)
+        return plan
+
+
+def _goes_by_text(cell: Cell, column: Column) -> bool:
+    field, type = cell.field, column.type.required
+    if type == types.UNKNOWN:
+        return field.written or field.sql_type in readings.TOO_WIDE
+    if type == types.DECIMAL:
+        return field.type.kind != "decimal"
+    return type.kind not in SOUFFLE_NUMBERS and not readings.read_directly(cell, type)
+
+
+def _misfits(cell: Cell, reading: Reading) -> list[str]:
+    """The first value at fault, and the two likeliest to need the widest type."""
+    fails = f"{reading.text} IS NOT NULL AND (({reading.test}) IS NOT TRUE OR TRY({reading.value}) IS NULL)"
+    orders = (f"-{ROW}", f"strlen({cell.raw})", rf"strlen(regexp_extract({cell.raw}, '[.,]\d*$'))")
+    return [f"arg_max({cell.raw}, {order}) FILTER ({fails})" for order in orders]

@@ -1,0 +1,202 @@
+"""CSV and TSV as people save them.
+
+DuckDB's sniffer can drop rows, so the layout is found from the head of the file and given to DuckDB in full.
+Python walks the whole file only to mend it or to find a line.
+"""
+
+from __future__ import annotations
+
+import csv
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from io import StringIO
+from itertools import islice
+from typing import NamedTuple
+
+from lemmasql.errors import counted
+from lemmasql.sources import grids
+from lemmasql.sources.copies import clean_copy
+from lemmasql.sources.files import HEAD_BYTES, LONGEST_ROW, File, as_utf8
+from lemmasql.sources.grids import Layout, Record
+from lemmasql.sources.options import FOR_GRIDS, check_options
+from lemmasql.sources.scan import SAMPLED_ROWS, Request, Scan
+from lemmasql.sql import text as sql
+
+DELIMITERS = ",;\t|"
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    quote: str
+
+    def __str__(self) -> str:
+        delimiter, quote = sql.string(self.delimiter.replace("\t", "\\t")), sql.string(self.quote)
+        return f"delim={delimiter}, quote={quote}, escape={quote}"
+
+    def records(self, lines: Iterable[str], strict: bool = False) -> Iterator[Record]:
+        """A `csv.Error` gains the line on which its record starts."""
+        taken: list[str] = []
+
+        def watched() -> Iterator[str]:
+            for line in lines:
+                taken.append(line)
+                yield line
+
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
+        number = 1
+        try:
+            for cells in csv.reader(
+                watched(),
+                delimiter=self.delimiter,
+                quotechar=self.quote or None,
+                quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+                skipinitialspace=self.delimiter != " ",
+                strict=strict,
+            ):
+                yield Record(number, cells, "".join(taken).rstrip("\r\n"))
+                number += len(taken)
+                taken.clear()
+        except csv.Error:
+            raise csv.Error(number) from None
+
+
+def scan_delimited(request: Request, file: File, mended: bool = False) -> Scan:
+    check_options(request, FOR_GRIDS | {"delimiter", "quote", "encoding"})
+    file = as_utf8(request, file, thorough=mended)
+    try:
+        return _scan(request, file, mended)
+    except UnicodeDecodeError:
+        return _scan(request, as_utf8(request, file, thorough=True), mended)
+    except csv.Error as error:
+        message = f"{request.label}, line {error} has a quote that is not closed at the end of its field"
+        help = 'double each quote inside a quoted field, or add `with (quote: "")` if quotes are ordinary text'
+        raise request.fault("bad-row", message, help) from None
+
+
+def _scan(request: Request, file: File, mended: bool) -> Scan:
+    dialect, head = _dialect(request, file)
+    layout = grids.find_layout(request, head)
+    width, footer = len(layout.headings), int(request.options.get("footer", 0))
+    if last := _last_record(file, dialect):
+        grids.check_footer(request, last)
+    # By name, DuckDB notices when the columns of the file later move.
+    by_name = (
+        layout.has_header
+        and all(layout.headings)
+        and sql.unique(layout.headings) == layout.headings
+        and all(heading.isprintable() for heading in layout.headings)
+        and all(len(record.cells) in (0, width) for record in head[layout.start - 1 :])
+        and head[layout.start - 1].text.replace(dialect.quote, "").split(dialect.delimiter) == layout.headings
+    )
+    names = layout.headings if by_name else grids.numbered_names(width)
+
+    def rows(strict: bool = False) -> Iterator[Record]:
+        with file.text() as lines:
+            for record in islice(dialect.records(lines, strict), layout.start, None):
+                if width == 1 or len(record.cells) > 1 or record.filled:
+                    yield record
+
+    def place(row: int) -> str:
+        return next((f"line {record.line}" for record in islice(rows(), row - 1, None)), f"row {row}")
+
+    fields = grids.grid_fields(request, layout, names, list(_before_footer(head, footer)))
+    if _is_padded(head[max(0, layout.start - 1) :], dialect):
+        for field in fields:
+            field.value, field.witnesses = f"nullif(trim({field.value}), '')", [w.strip() for w in field.witnesses]
+    scan = Scan(request.label, "", fields, place, span=request.span, positional=not layout.has_header)
+    scan.prefers_point, scan.has_blank_rows = dialect.delimiter == "," and width > 1, True
+    if mended or footer or _misleads_duckdb(file, dialect, head, layout):
+        lines = (_line(request, record, width, dialect) for record in _before_footer(rows(strict=True), footer))
+        scan.relation = clean_copy(request, lines, names, str(dialect))
+        return scan
+    start = f"header={sql.literal(layout.has_header)}, skip={layout.start - layout.has_header}"
+    reader = f"read_csv({file.arguments}, {start},\n    {dialect}, comment='', allow_quoted_nulls=false"
+    scan.relation = f"{reader},\n    {grids.text_columns(names)})"
+    if file.original:
+        scan.portable = f"{reader}, all_varchar=true, strict_mode=true)" if by_name else scan.relation
+    scan.mend = lambda: scan_delimited(request, file, mended=True)
+    return scan
+
+
+def _dialect(request: Request, file: File) -> tuple[Dialect, list[Record]]:
+    """The delimiter that finds the declared columns or, failing that, splits most rows alike."""
+    usual = "\t" if ".tsv" in file.path.suffixes or request.options.get("format") == "tsv" else ","
+    wanted = int(request.options.get("skip", 0)) + grids.HEADER_WITHIN + SAMPLED_ROWS
+    tried: list[tuple[tuple[float, ...], Dialect, list[Record]]] = []
+    for delimiter in request.options.get("delimiter") or dict.fromkeys(usual + DELIMITERS):
+        dialect = Dialect(delimiter, request.options.get("quote", '"'))
+        if tried and delimiter.encode() not in file.head:
+            continue
+        with file.text() as lines:
+            head = list(islice(dialect.records(lines), wanted))
+        table = head[int(request.options.get("skip", 0)) :]
+        named = grids.best_header(request, table)[0]
+        tried.append(((named, *_regularity(request, table)), dialect, head))
+        if named == len(request.columns or ()) > 1:
+            break
+    _, dialect, head = max(tried, key=lambda attempt: attempt[0])
+    return dialect, head
+
+
+def _regularity(request: Request, records: Sequence[Record]) -> tuple[bool, float, bool, int]:
+    widths = [len(record.cells) for record in records if record.filled]
+    width, alike = Counter(widths).most_common(1)[0] if widths else (0, 0)
+    has_header = request.options.get("header") != "false"
+    fits = width > 1 if has_header or request.columns is None else width == len(request.columns)
+    # Decimal commas split the rows of a headerless file as evenly as its semicolons do, but leave these in its cells.
+    is_clean = not any(mark in cell for record in records[-3:] for cell in record.cells for mark in ";\t")
+    return fits, alike / max(1, len(widths)), is_clean, width
+
+
+def _is_padded(records: Sequence[Record], dialect: Dialect) -> bool:
+    """Spaces are layout, and not data, when every line has them in the same place."""
+    lines = [record for record in records if record.filled]
+    after = all(0 < len(r.cells) - 1 <= r.text.count(dialect.delimiter + " ") for r in lines)
+    return len(lines) > 1 and (after or all(record.text.endswith(" ") for record in lines))
+
+
+def _misleads_duckdb(file: File, dialect: Dialect, head: Sequence[Record], layout: Layout) -> bool:
+    """DuckDB counts skipped rows, and sees a quote after a byte-order mark or spaces, in its own way."""
+    top = head[: max(1, layout.start)]
+    is_plain = all(
+        "\n" not in r.text and "\r" not in r.text and r.text.count(dialect.quote or "\n") % 2 == 0 for r in top
+    )
+    hides_quote = not layout.has_header and file.head.startswith(b"\xef\xbb\xbf" + dialect.quote.encode())
+    return not is_plain or hides_quote
+
+
+def _last_record(file: File, dialect: Dialect) -> Record | None:
+    with file.binary() as stream, suppress(csv.Error):
+        stream.seek(max(0, stream.seek(0, 2) - HEAD_BYTES))
+        lines = stream.read().decode(errors="replace").rstrip(" \r\n" + dialect.delimiter).splitlines()
+        return next(dialect.records(StringIO(lines[-1])), None) if len(lines) > 2 else None
+    return None
+
+
+def _before_footer(records: Iterable[Record], footer: int) -> Iterator[Record]:
+    """The footer is the last so many records that are not empty."""
+    held: deque[Record] = deque()
+    filled = 0
+    for record in records:
+        held.append(record)
+        filled += bool(footer and record.filled)
+        while held and filled - bool(footer and held[0].filled) >= footer:
+            filled -= bool(footer and held[0].filled)
+            yield held.popleft()
+
+
+def _line(request: Request, record: Record, width: int, dialect: Dialect) -> str:
+    if len(record.cells) == width and record.filled:
+        return record.text
+    if not record.filled:
+        return record.text.strip(" ") if len(record.cells) == width else dialect.delimiter * (width - 1)
+    if record.width <= width < len(record.cells):
+        return record.text.rsplit(dialect.delimiter, len(record.cells) - width)[0]
+    message = f"{request.label}, line {record.line} has {counted(len(record.cells), 'field')}, not {width}"
+    help = (
+        f"put quotes around a field that holds `{dialect.delimiter}`"
+        if len(record.cells) > width
+        else "fill in the row or, if it is a note under the table, add `with (footer: 1)`"
+    )
+    raise request.fault("bad-row", message, help)

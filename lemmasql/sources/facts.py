@@ -1,0 +1,143 @@
+"""Soufflé's fact files: no header, no quoting and no nulls, and fields past the last column are ignored."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from lemmasql.errors import counted
+from lemmasql.sources.copies import clean_copy, quoted_line
+from lemmasql.sources.files import File
+from lemmasql.sources.grids import numbered_names, text_columns
+from lemmasql.sources.scan import Field, Request, Scan, shown
+from lemmasql.sql import text as sql
+
+LONGEST_DELIMITER = 4  # bytes, in DuckDB
+LENIENCIES = b".eExXbB_ \t"  # without these, DuckDB casts to an integer only what Soufflé reads as the same one
+
+
+def delimiter_of(request: Request) -> str:
+    return request.options.get("delimiter", "," if _is_quoted(request) else "\t")
+
+
+def _is_quoted(request: Request) -> bool:
+    return request.options.get("rfc4180") == "true"
+
+
+def scan_facts(request: Request, file: File, mended: bool = False) -> Scan:
+    delimiter, skip = delimiter_of(request), int(request.options.get("headers") == "true")
+    if not delimiter or (_is_quoted(request) and '"' in delimiter):
+        raise request.fault("bad-option", f"{shown(delimiter)} cannot be the delimiter of {request.label}")
+    first = b"".join(file.head.split(b"\n", skip + 1)[skip : skip + 1])
+    found = first.count(delimiter.encode()) + 1
+    positions = list(range(found)) if request.columns is None else _positions(request, len(request.columns))
+    needed = max(positions, default=0) + 1
+
+    def place(row: int) -> str:
+        return f"line {next(islice(_records(request, file, needed), row - 1, None), (row,))[0]}"
+
+    scan = Scan(request.label, "", [], place, span=request.span, positional=True)
+    if not positions:
+        scan.relation = scan.portable = f"(FROM read_blob({file.literal}) WHERE size > 0)"
+        return scan
+    if mended or _needs_own_splitting(request, file):
+        names = numbered_names(needed)
+        scan.relation = clean_copy(request, (quoted_line(cells) for _, cells in _records(request, file, needed)), names)
+    else:
+        names = numbered_names(max(needed, found))
+        quote = sql.string('"' * _is_quoted(request))
+        scan.relation = (
+            f"read_csv({file.arguments}, header=false, skip={skip},\n"
+            f"    delim={sql.string(delimiter)}, quote={quote}, escape={quote}, force_not_null={names},\n"
+            f"    {text_columns(names)})"
+        )
+        scan.portable = scan.relation if file.original else None
+        scan.mend = lambda: scan_facts(request, file, mended=True)
+    is_numeric = all(column.type.kind in ("int32", "uint32") for column in request.columns or ())
+    proven = is_numeric and not file.holds_any(LENIENCIES.replace(delimiter.encode(), b""))
+    scan.fields = [Field("", names[position], conventions={"decimal": "."}, proven=proven) for position in positions]
+    return scan
+
+
+def _positions(request: Request, arity: int) -> list[int]:
+    written = request.options.get("columns")
+    if not written:
+        return list(range(arity))
+    if not re.fullmatch(r" *[0-9]{1,4}(: *[0-9]{1,4})*", written) or len(set(written.split(":"))) < arity:
+        help = f'give a different field for each of the {counted(arity, "column")}, as in "2:0:1"'
+        raise request.fault("bad-option", f"`columns` cannot be {shown(written)}", help)
+    return [int(position) for position in written.split(":")[:arity]]
+
+
+def _needs_own_splitting(request: Request, file: File) -> bool:
+    delimiter = delimiter_of(request)
+    if len(delimiter.encode()) > LONGEST_DELIMITER or re.search(r"[\\\r\n\0]", delimiter):
+        return True
+    if re.search(rb"\r[^\n]", file.head):  # to DuckDB, a line may end so
+        return True
+    if _is_quoted(request):  # DuckDB drops spaces around quotes
+        return any(b' "' in block or b'" ' in block for block in file.blocks())
+    return "," in delimiter and file.holds_any(b"[")
+
+
+def _records(request: Request, file: File, needed: int) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line and its first `needed` fields."""
+    delimiter, is_quoted = delimiter_of(request), _is_quoted(request)
+    lines = islice(_lines(request, file), request.options.get("headers") == "true", None)
+    for number, line in lines:
+        cells = _split_quoted(line, delimiter, lines) if is_quoted else _split(_chomp(line), delimiter)
+        if cells is None:
+            message = f"{request.label}, line {number} has a quote that is not closed at the end of its field"
+            raise request.fault("bad-row", message, "double each quote inside a quoted field")
+        if len(cells) >= needed:
+            yield number, cells[:needed]
+        elif _chomp(line):
+            message = f"{request.label}, line {number} has {counted(len(cells), 'field')}, not {needed}"
+            raise request.fault("bad-row", message, f"separate the fields with {shown(delimiter)}")
+
+
+def _lines(request: Request, file: File) -> Iterator[tuple[int, str]]:
+    with file.binary() as stream:
+        for number, line in enumerate(stream, 1):
+            try:
+                yield number, line.decode("utf-8-sig" if number == 1 else "utf-8")
+            except UnicodeDecodeError:
+                message = f"{request.label}, line {number} is not UTF-8 text"
+                raise request.fault("bad-encoding", message, "save it as UTF-8") from None
+
+
+def _chomp(line: str) -> str:
+    return line.removesuffix("\n").removesuffix("\r")
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    """A comma inside the brackets of a record is no delimiter."""
+    if "," not in delimiter or "[" not in line:
+        return line.split(delimiter)
+    cells: list[str] = []
+    for piece in line.split(delimiter):
+        if cells and cells[-1].count("[") > cells[-1].count("]"):
+            piece = cells.pop() + delimiter + piece
+        cells.append(piece)
+    return cells
+
+
+def _split_quoted(text: str, delimiter: str, lines: Iterator[tuple[int, str]]) -> list[str] | None:
+    """A quoted field takes as many further lines as it needs."""
+    cells = []
+    while True:
+        if text.startswith('"'):
+            while not (quoted := re.match(r'"((?:[^"]|"")*+)"', text)):
+                if not (more := next((line for _, line in lines), "")):
+                    return None
+                text += more
+            cells.append(quoted[1].replace('""', '"'))
+            rest, separator, text = text[quoted.end() :].partition(delimiter)
+            if _chomp(rest):
+                return None
+        else:
+            cell, separator, text = text.partition(delimiter)
+            cells.append(cell if separator else _chomp(cell))
+        if not separator:
+            return cells

@@ -1,0 +1,83 @@
+"""Say where a value does not fit, and what to do about it."""
+
+from __future__ import annotations
+
+import re
+
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.errors import DataError, Diagnostic
+from lemmasql.sources import spellings as spell
+from lemmasql.sources.readings import NUMERIC, SPACES, TEMPORAL, Cell
+from lemmasql.sources.scan import Scan, shown
+from lemmasql.sql import text as sql
+from lemmasql.syntax.tree import Column
+from lemmasql.syntax.types import Type
+
+ROW = '"#row"'
+MISSING = r"(?i)n/?a|#n/a|null|none|nil|nan|-+|\?|\\N"
+SOUFFLE_NAMES = {"int32": "number", "uint32": "unsigned", "float32": "float"}
+AMBIGUITIES = {
+    "decimal": ("may hold a decimal mark or a thousands separator", '`with (decimal: ".")` or `with (decimal: ",")`'),
+    "dates": ("may give the day or the month first", '`with (dates: "day-first")` or `with (dates: "month-first")`'),
+}
+
+
+def numbered(scan: Scan) -> str:
+    return f"(SELECT *, row_number() OVER () AS {ROW} FROM {scan.relation})"
+
+
+def _fault(connection: Connection, cell: Cell, condition: str, code: str, problem: str, help: str) -> DataError:
+    scan = cell.scan
+    [(row,)] = connection.execute(f"SELECT min({ROW}) FROM {numbered(scan)} WHERE {condition}").fetchall()
+    place = f"{scan.label}, {scan.place(row)}" if row else scan.label
+    return DataError(Diagnostic(code, f"{place}, {problem}", scan.span, help))
+
+
+def _holds(cell: Cell, text: str) -> str:
+    return f"{sql.string(text)} IN ({cell.raw}, trim({cell.raw}, {sql.string(SPACES)}))"
+
+
+def misfit(connection: Connection, cell: Cell, column: Column, text: str) -> DataError:
+    problem = f"column `{column.name}`: {is_not(text, column.type)}"
+    help = _remedy(text.strip(SPACES), column.type)
+    if cell.scan.strict and cell.field.type.kind != column.type.kind:
+        help = f"the column holds {cell.field.sql_type} values; convert them first"
+    return _fault(connection, cell, _holds(cell, text), "bad-value", problem, help)
+
+
+def missing(connection: Connection, cell: Cell, column: Column, condition: str) -> DataError:
+    problem = f"column `{column.name}` is empty"
+    return _fault(connection, cell, condition, "missing-value", problem, allow_null(column))
+
+
+def ambiguous(connection: Connection, cell: Cell, column: Column, text: str, option: str) -> DataError:
+    doubt, remedy = AMBIGUITIES[option]
+    problem = f"column `{column.name}`: {shown(text)} {doubt}, and no other value settles which"
+    return _fault(connection, cell, _holds(cell, text), "ambiguous-value", problem, f"add {remedy}")
+
+
+def allow_null(column: Column) -> str:
+    return f"if values may be missing, declare `{column.name}: {column.type.or_null()}`"
+
+
+def is_not(text: str, type: Type) -> str:
+    return f"{shown(text) if text else 'an empty field'} does not fit `{SOUFFLE_NAMES.get(type.kind, type.required)}`"
+
+
+def _remedy(text: str, type: Type) -> str:
+    if type.kind in SOUFFLE_NAMES:
+        return "numbers in fact files are plain, and have 32 bits"
+    if re.fullmatch(MISSING, text):
+        return f'if it marks a missing value, declare `{type.or_null()}` and add `with (null: "{text}")`'
+    if type.kind in NUMERIC and spell.SCIENTIFIC.accepts(text):
+        return "it would lose digits, or is spelt unlike the other numbers; declare a type with room for it"
+    if type.kind in NUMERIC and any(spelling.accepts(text) for spelling in spell.NUMBERS):
+        return 'check its type, and give the decimal mark: `with (decimal: ",")` or `with (decimal: ".")`'
+    if type.kind in TEMPORAL and spell.PLAIN.accepts(text):
+        return 'say what it counts: `with (dates: "excel")`, or "epoch-seconds" or "epoch-milliseconds"'
+    if type.kind == "date" and ":" in text:
+        return "to keep the time of day, declare a `timestamp`"
+    if type.kind in TEMPORAL:
+        return 'dates must exist and be spelt alike; for another spelling, add a format: `with (dates: "%d/%m/%y")`'
+    return "correct the value, or declare the column as `text`"

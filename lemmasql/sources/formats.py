@@ -1,0 +1,88 @@
+"""Write one query's rows in one format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.errors import DataError, Diagnostic, did_you_mean
+from lemmasql.sql import text as sql
+from lemmasql.syntax.tree import Column
+
+COPY_OPTIONS = {
+    "csv": "FORMAT csv, HEADER true, COMPRESSION none",
+    "tsv": "FORMAT csv, HEADER true, DELIMITER '\\t', COMPRESSION none",
+    "parquet": "FORMAT parquet",
+    "jsonl": "FORMAT json, COMPRESSION none",
+    "json": "FORMAT json, ARRAY true, COMPRESSION none",
+}
+
+
+class Export(NamedTuple):
+    """`query` has one SQL column for each of `columns`, in order. `options` are those of Soufflé's `.output`."""
+
+    query: str
+    columns: tuple[Column, ...]
+    path: Path
+    format: str
+    options: Mapping[str, str] = {}
+
+
+def write_file(connection: Connection, export: Export, path: Path) -> None:
+    names = [sql.name(name) for name in sql.unique(column.name for column in export.columns)]
+    rows = f"(\n{export.query}\n) AS result" + (f"({', '.join(names)})" if names else "")
+    if export.format == "souffle":
+        query, options = _souffle(export, rows, names)
+    elif export.format in (*COPY_OPTIONS, "xlsx"):
+        items = [_item(export.format, name, column) for name, column in zip(names, export.columns, strict=True)]
+        query = f"SELECT {', '.join(items) or f'true AS {sql.PLACEHOLDER}'} FROM {rows}"
+        options = COPY_OPTIONS.get(export.format, "")
+    else:
+        help = did_you_mean(
+            export.format, [*COPY_OPTIONS, "xlsx"], f"the formats are {', '.join(COPY_OPTIONS)} and xlsx"
+        )
+        raise DataError(Diagnostic("unknown-format", f"there is no format `{export.format}`", help=help))
+    if export.format == "xlsx":
+        from lemmasql.sources.workbooks import write_workbook
+
+        write_workbook(connection.execute(query), export.path, path)
+    else:
+        connection.execute(f"COPY ({query}) TO {sql.string(str(path))} ({options}, USE_TMP_FILE false)")
+
+
+def _item(format: str, name: str, column: Column) -> str:
+    if column.type.element and format in ("csv", "tsv", "xlsx"):
+        return f"to_json({name})::VARCHAR AS {name}"
+    if column.type.kind == "float" and format in ("json", "jsonl"):  # JSON has no number for NaN or infinity
+        return f"CASE WHEN isfinite({name}) THEN to_json({name}) ELSE to_json({name}::VARCHAR) END AS {name}"
+    return name
+
+
+def _souffle(export: Export, rows: str, names: list[str]) -> tuple[str, str]:
+    is_quoted = export.options.get("rfc4180") == "true"
+    delimiter = export.options.get("delimiter", "," if is_quoted else "\t")
+    if is_quoted and '"' in delimiter:
+        raise DataError(Diagnostic("bad-option", f"the delimiter of {export.path} cannot hold a quote with rfc4180"))
+    items = [_souffle_item(name, c.type.kind, is_quoted) for name, c in zip(names, export.columns, strict=True)]
+    compression = "gzip" if "compress" in export.options else "none"
+    options = f"FORMAT csv, DELIMITER '\\t', QUOTE '', ESCAPE '', COMPRESSION {compression}"
+    has_header = export.options.get("headers") == "true"
+    if not items:
+        header = "SELECT '' UNION ALL " * has_header
+        return f"{header}(SELECT '()' FROM {rows} LIMIT 1)", f"{options}, HEADER false"
+    if delimiter != "\t" or has_header:
+        # Soufflé joins the names with a tab even where rfc4180 makes the delimiter a comma.
+        header = export.options.get("delimiter", "\t").join(column.name for column in export.columns)
+        items = [f"concat_ws({sql.string(delimiter)}, {', '.join(items)}) AS {sql.name(header)}"]
+    return f"SELECT {', '.join(items)} FROM {rows}", f"{options}, HEADER {has_header}"
+
+
+def _souffle_item(name: str, kind: str, is_quoted: bool) -> str:
+    if kind == "float32":
+        return f"printf('%.9g', {name})"
+    if kind == "text" and is_quoted:
+        return f"""'"' || replace({name}, '"', '\\""') || '"'"""
+    return name

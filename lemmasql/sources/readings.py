@@ -1,0 +1,228 @@
+"""Choose, from the texts seen so far, each column's type and the SQL that reads it exactly.
+
+A choice is only a guess about the rows not yet seen, so it comes with a test that every row must pass.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from lemmasql.sources import spellings as spell
+from lemmasql.sources.scan import Field, Scan
+from lemmasql.sources.spellings import Spelling, matches
+from lemmasql.sql import text as sql
+from lemmasql.syntax import types
+from lemmasql.syntax.types import Type
+
+SPACES = " \t\xa0"
+NUMERIC = {"int", "decimal", "float"}
+TEMPORAL = {"date", "timestamp"}
+LARGEST_INT = 2**63 - 1
+TOO_WIDE = ("UBIGINT", "HUGEINT", "UHUGEINT")
+
+
+class Cell(NamedTuple):
+    """A field, with the scan that it belongs to."""
+
+    scan: Scan
+    field: Field
+
+    @property
+    def texts(self) -> list[str]:
+        """The witnesses that spell a value."""
+        missing = ("", self.field.conventions.get("null"))
+        return [text for witness in self.field.witnesses if (text := witness.strip(SPACES)) not in missing]
+
+    @property
+    def raw(self) -> str:
+        """SQL for the text of the field."""
+        field = self.field
+        return field.value if field.sql_type == "VARCHAR" else f"{_in_utc(field)}::VARCHAR"
+
+    @property
+    def text(self) -> str:
+        """SQL for the text of the field as `texts` has it."""
+        is_padded = any(not witness or witness != witness.strip(SPACES) for witness in self.field.witnesses)
+        return self.or_null(f"nullif(trim({self.raw}, {sql.string(SPACES)}), '')" if is_padded else self.raw)
+
+    def or_null(self, text: str) -> str:
+        marker = self.field.conventions.get("null")
+        return text if marker is None else f"nullif({text}, {sql.string(marker)})"
+
+
+class Reading(NamedTuple):
+    """`value` is right for `text` unless `test` is false. `quick` is cheaper, and if true implies the same."""
+
+    value: str
+    text: str = ""
+    test: str = ""
+    quick: str = ""
+
+
+def option_of(kind: str) -> str:
+    return "dates" if kind in TEMPORAL else "decimal"
+
+
+def spellings_of(cell: Cell, kind: str, inferring: bool) -> Sequence[Spelling]:
+    """The spellings that the options, and the source itself, allow."""
+    if kind in spell.SOUFFLE_NUMBERS:
+        return [spell.SOUFFLE_NUMBERS[kind]]
+    if kind == "bool":
+        return [spell.TRUE_FALSE] if inferring else spell.BOOLS
+    settled = cell.field.conventions.get(option_of(kind), "")
+    if kind in TEMPORAL:
+        known = spell.times(kind, settled, inferring)
+    elif kind in NUMERIC:
+        known = list(spell.NUMBERS)
+        has_point = cell.scan.prefers_point and any("." in text and spell.PLAIN.accepts(text) for text in cell.texts)
+        settled = "." if cell.field.type.kind in NUMERIC else settled or "." * has_point
+    else:
+        return []
+    return [spelling for spelling in known if not settled or spelling.convention in ("", settled)]
+
+
+def candidates(cell: Cell, kind: str, inferring: bool) -> list[Spelling]:
+    """The plainest spelling that fits every witness and, if there is one, its rival."""
+    texts = cell.texts
+    allowed = spellings_of(cell, kind, inferring)
+    if not texts and kind not in spell.SOUFFLE_NUMBERS:
+        return [spell.NOTHING]
+    fitting = (spelling for spelling in allowed if all(map(spelling.accepts, texts)))
+    first = next(fitting, None)
+    if not first or not first.convention:
+        return [first] if first else []
+    return [first, *[rival for rival in fitting if rival.convention not in ("", first.convention)][:1]]
+
+
+def _numbers(cell: Cell) -> list[Decimal]:
+    fitting = candidates(cell, "decimal", inferring=False)
+    return [spell.to_number(text, fitting[0]) for text in cell.texts] if fitting else []
+
+
+def digits_of(numbers: Sequence[Decimal]) -> tuple[int, int]:
+    """The most digits before the point, and the most after it."""
+    finite = [number for number in numbers if number.is_finite()]
+    whole = max((number.adjusted() + 1 for number in finite), default=0)
+    scale = max((-int(number.as_tuple().exponent) for number in finite), default=0)
+    return max(0, whole), max(0, scale)
+
+
+def digits_in(cells: Sequence[Cell]) -> tuple[int, int]:
+    sizes = [digits_of(_numbers(cell)) for cell in cells]
+    sizes += [(cell.field.type.precision - cell.field.type.scale, cell.field.type.scale) for cell in cells]
+    return max(whole for whole, _ in sizes), max(scale for _, scale in sizes)
+
+
+def decimal_for(whole: int, scale: int) -> Type:
+    """A decimal with room for so many digits, as far as 38 go."""
+    scale = max(0, min(scale, types.MOST_DIGITS - whole))
+    return types.decimal(whole + scale, scale)
+
+
+def infer(cells: Sequence[Cell]) -> Type:
+    """The narrowest type that holds the column of every source."""
+    found = {_infer_one(cell) for cell in cells} - {types.NULL}
+    kinds = {type.kind for type in found}
+    if len(found) == 1 and kinds != {"decimal"}:
+        return found.pop()
+    if kinds and kinds <= NUMERIC:
+        is_exact = "float" not in kinds and sum(digits_in(cells)) <= types.MOST_DIGITS
+        return types.DECIMAL if is_exact else types.FLOAT
+    return types.TIMESTAMP if kinds == TEMPORAL else types.TEXT
+
+
+def _infer_one(cell: Cell) -> Type:
+    field, texts = cell.field, cell.texts
+    if not field.written and field.sql_type not in TOO_WIDE:
+        return field.type
+    if not texts:
+        return field.type if field.sql_type in TOO_WIDE else types.NULL
+    if not field.quoted and candidates(cell, "bool", inferring=True):
+        return types.BOOL
+    if not all(re.search(r"\d|^[+-]?(?i:nan|inf)", text) for text in texts) or not re.search(r"\d", "".join(texts)):
+        return types.TEXT
+    if not field.quoted and not any(re.fullmatch(spell.CODE, text) for text in texts) and (numbers := _numbers(cell)):
+        if any(re.search("[a-zA-Z]", text) for text in texts):
+            return types.FLOAT
+        if any(number.as_tuple().exponent for number in numbers):
+            return types.DECIMAL
+        if all(-LARGEST_INT - 1 <= number <= LARGEST_INT for number in numbers):
+            return types.INT
+        return types.DECIMAL if digits_in([cell])[0] <= types.MOST_DIGITS else types.TEXT
+    return next((type for type in (types.DATE, types.TIMESTAMP) if candidates(cell, type.kind, True)), types.TEXT)
+
+
+def _in_utc(field: Field) -> str:
+    has_zone = "ZONE" in field.sql_type or "TZ" in field.sql_type
+    return f"make_timestamp(epoch_us({field.value}))" if has_zone and field.type == types.TIMESTAMP else field.value
+
+
+def read_directly(cell: Cell, type: Type) -> Reading | None:
+    """For values that need not go by way of their text."""
+    field, source, target = cell.field, cell.field.type, sql.type_name(type)
+    pair = (source.kind, type.kind)
+    if source == types.NULL:
+        return Reading(f"NULL::{target}")
+    if cell.scan.strict and not (
+        source.kind == type.kind or {kind.strip("u32") for kind in pair} <= NUMERIC or set(pair) <= TEMPORAL
+    ):
+        return Reading(f"NULL::{target}", cell.raw, f"{field.value} IS NULL")
+    if type.kind == "text":
+        return Reading(cell.or_null(cell.raw))
+    if field.sql_type == "TIMESTAMP_NS" and type.kind == "timestamp":
+        return Reading(f"{field.value}::{target}", cell.raw, f"epoch_ns({field.value}) % 1000 = 0")
+    is_widened = pair == ("decimal", "decimal") and (
+        type.scale >= source.scale and type.precision - type.scale >= source.precision - source.scale
+    )
+    is_same = source == type.required and field.sql_type not in TOO_WIDE
+    if is_same or is_widened or pair in (("int", "float"), ("decimal", "float"), ("date", "timestamp")):
+        return Reading(field.value if field.sql_type == target else f"{_in_utc(field)}::{target}")
+    return None
+
+
+def read_spelt(cell: Cell, type: Type, spelling: Spelling, inferring: bool) -> Reading:
+    text = cell.raw if type.kind in spell.SOUFFLE_NUMBERS else cell.text
+    if spelling is spell.NOTHING:
+        return Reading(f"NULL::{sql.type_name(type)}", text, f"{text} IS NULL")
+    plain = spelling.rewrite(text)
+    value = f"{plain}::{sql.type_name(type)}"
+    tests = [matches(text, spelling.pattern)]
+    if type.kind in ("int", "decimal") and spelling is not spell.WHOLE:
+        exact = _is_exact(plain, type, has_exponent=spelling is not spell.PLAIN)
+        tests = [exact] if spelling is spell.PLAIN else [*tests, exact]
+    if type.kind in ("float", "float32"):
+        tests.append(f"(isfinite(TRY({value})) OR {text} ILIKE '%n%')")
+    if type.kind in TEMPORAL and plain.startswith("CASE"):
+        tests.append(f"({text} IS NULL OR TRY({value}) IS NOT NULL)")
+    if inferring and type.kind in NUMERIC:
+        tests.append(f"NOT {matches(text, spell.CODE)}")
+    return Reading(value, text, " AND ".join(tests), _quick(text, value, type, spelling))
+
+
+def _is_exact(number: str, type: Type, has_exponent: bool) -> str:
+    digits = matches(number, rf"[+-]?\d*(\.\d{{0,{type.scale}}}0*)?" if type.scale else r"[+-]?\d*(\.0*)?")
+    if not has_exponent:
+        return digits
+    # Excel writes a long identifier as 1.23457E+15, and so loses its last digits.
+    has_digits = f" AND abs(TRY_CAST({number} AS DOUBLE)) < 1e11" if type.kind == "int" else ""
+    is_kept = f"TRY({number}::{sql.type_name(type)}::VARCHAR::DOUBLE = {number}::DOUBLE){has_digits}"
+    is_short = matches(number, r"[+-]?[\d.]{1,18}[eE][+-]?\d\d?")
+    return f"({digits} OR {is_short} AND {is_kept})"
+
+
+def _quick(text: str, value: str, type: Type, spelling: Spelling) -> str:
+    """Most values are written as DuckDB writes them, which is much cheaper to test than a pattern."""
+    if spelling is spell.ISO_DATE:
+        return f"{text} LIKE '____-__-__'"
+    if spelling is spell.ISO_TIMESTAMP:
+        return f"{text} LIKE '____-__-_____:__:__'"
+    if spelling is spell.PLAIN and type.scale in (1, 2):
+        return f"{text} LIKE '%.{'_' * type.scale}'"
+    if spelling.rewrite is not str:
+        return ""
+    if type.kind == "float":
+        return "" if spelling is spell.WHOLE else f"isfinite({value})"
+    return "" if type.kind == "float32" else f"{value}::VARCHAR = {text}"

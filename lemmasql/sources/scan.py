@@ -1,0 +1,118 @@
+"""What every reader returns: a source's rows as SQL, before any value is trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+
+from lemmasql.errors import NOWHERE, DataError, Diagnostic, Span
+from lemmasql.syntax.tree import Column
+from lemmasql.syntax.types import TEXT, Type
+
+SAMPLED_ROWS = 100
+LONGEST_SHOWN = 60
+# What DuckDB raises for bad data, as against an interrupt or a lack of memory.
+BAD_DATA = (
+    duckdb.DataError,
+    duckdb.ProgrammingError,
+    duckdb.IOException,
+    duckdb.NotSupportedError,
+    duckdb.PermissionException,
+    duckdb.SerializationException,
+)
+_serial = count(1)
+
+
+@dataclass(eq=False)
+class Field:
+    """A column of a source.
+
+    A `written` field holds text that may spell a value of any type. `witnesses` are the texts seen so far, from
+    which its spelling is chosen, and `conventions` holds what is known of its `decimal` mark and order of `dates`.
+    """
+
+    name: str
+    value: str
+    type: Type = TEXT
+    sql_type: str = "VARCHAR"
+    written: bool = True
+    witnesses: list[str] = field(default_factory=list)
+    conventions: dict[str, str] = field(default_factory=dict)
+    quoted: bool = False  # its format has numbers, and these are not
+    proven: bool = False  # its bytes are such that no cast can misread it
+
+
+@dataclass(eq=False)
+class Scan:
+    """`relation` goes after FROM, as does `portable` on plain DuckDB. `place` names its nth row for people."""
+
+    label: str
+    relation: str
+    fields: list[Field]
+    place: Callable[[int], str]
+    portable: str | None = None
+    span: Span = NOWHERE
+    positional: bool = False  # fields match columns by position
+    sparse: bool = False  # a field that is absent is null
+    strict: bool = False  # text is never a number, nor a number text
+    prefers_point: bool = False  # 1.234 is a fraction
+    has_blank_rows: bool = False
+    mend: Callable[[], Scan] | None = None  # reads what DuckDB cannot, or says where it is broken
+
+
+class Request(NamedTuple):
+    """One file or table to be read."""
+
+    label: str
+    columns: tuple[Column, ...] | None  # less the numbered ones
+    options: Mapping[str, str]
+    span: Span
+    workspace: Workspace
+
+    def fault(self, code: str, message: str, help: str = "") -> DataError:
+        return DataError(Diagnostic(code, message, self.span, help))
+
+    def unreadable(self, error: Exception, help: str = "") -> DataError:
+        return self.fault("unreadable-data", f"cannot read {self.label}: {reason(error)}", help)
+
+
+class Workspace(ExitStack):
+    """The connection, and whatever must be cleared away after a load."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        super().__init__()
+        self.connection = connection
+
+    @cached_property
+    def _folder(self) -> Path:
+        from tempfile import TemporaryDirectory
+
+        return Path(self.enter_context(TemporaryDirectory(prefix="lemmasql-")))
+
+    def new_name(self) -> str:
+        return f"lemmasql_source_{next(_serial)}"
+
+    def new_file(self) -> Path:
+        return self._folder / self.new_name()
+
+
+def reason(error: Exception) -> str:
+    """The cause in a library's or the system's error, without its dressing."""
+    text = (getattr(error, "strerror", None) or str(error) or type(error).__name__).splitlines()[0]
+    return str(text.partition(" Error: ")[2] or text)
+
+
+def shown(text: str) -> str:
+    short = text if len(text) <= LONGEST_SHOWN else text[:LONGEST_SHOWN] + "..."
+    return "`" + "".join(c if c.isprintable() else repr(c)[1:-1] for c in short) + "`"
+
+
+def listed(names: list[str], most: int = 12) -> str:
+    return ", ".join(map(shown, names[:most])) + (", ..." if len(names) > most else "")

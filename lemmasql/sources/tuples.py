@@ -1,0 +1,178 @@
+"""Rows of Python values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from math import isfinite
+from numbers import Integral
+from typing import Any
+
+from lemmasql.errors import counted, did_you_mean
+from lemmasql.sources.faults import allow_null
+from lemmasql.sources.names import column_name
+from lemmasql.sources.readings import decimal_for, digits_of
+from lemmasql.sources.scan import Request, shown
+from lemmasql.sql import text as sql
+from lemmasql.syntax import types
+from lemmasql.syntax.tree import Column, Value
+from lemmasql.syntax.types import Type
+
+MOST_INLINE = 500  # values; Arrow is quicker for more
+RANGES = {"int": range(-(2**63), 2**63), "int32": range(-(2**31), 2**31), "uint32": range(2**32)}
+LARGEST_FLOAT32 = 3.4028234663852886e38
+NATURAL = {
+    bool: types.BOOL,
+    int: types.INT,
+    float: types.FLOAT,
+    Decimal: types.DECIMAL,
+    str: types.TEXT,
+    datetime: types.TIMESTAMP,
+    date: types.DATE,
+}
+
+
+def load_tuples(request: Request, data: object, table: str) -> tuple[tuple[Column, ...], int]:
+    if not isinstance(data, Iterable) or isinstance(data, str | bytes | Mapping):
+        message = f"{request.label} must be rows, and is of type {type(data).__name__}"
+        raise request.fault("bad-data", message, "pass a list of tuples, such as [(1, 2)], or a data frame")
+    given = list(data)
+    declared = _columns_found(request, given) if request.columns is None else request.columns
+    names = [column.name for column in declared if not column.numbered]
+    rows = [
+        row if type(row) is tuple and len(row) == len(names) else _row(request, number, row, names)
+        for number, row in enumerate(given, 1)
+    ]
+    read = iter(zip(*rows, strict=True) if rows else [()] * len(names))
+    checked = [_checked(request, c, range(1, len(rows) + 1) if c.numbered else next(read)) for c in declared]
+    columns = tuple(column for column, _ in checked)
+    _create(request, table, columns, [values for _, values in checked], len(rows))
+    return columns, len(rows)
+
+
+def _columns_found(request: Request, rows: list[Any]) -> tuple[Column, ...]:
+    if not rows:
+        raise request.fault("bad-data", f"{request.label} has no rows to take columns from", "declare its columns")
+    first = rows[0]
+    width = len(first) if isinstance(first, tuple | list) else 1
+    headings = first if isinstance(first, Mapping) else getattr(first, "_fields", [""] * width)
+    return tuple(map(Column, sql.unique(column_name(str(heading), index) for index, heading in enumerate(headings))))
+
+
+def _row(request: Request, number: int, row: Any, names: list[str]) -> Sequence[Any]:
+    if isinstance(row, Mapping):
+        keyed = {column_name(str(key), index): value for index, (key, value) in enumerate(row.items())} | dict(row)
+        for name in names:
+            if name not in keyed:
+                help = did_you_mean(name, map(str, row), "give None for a missing value")
+                raise request.fault("missing-column", f"{request.label}, row {number} has no key `{name}`", help)
+        return [keyed[name] for name in names]
+    row = row.tolist() if hasattr(row, "tolist") else row
+    values = row if isinstance(row, tuple | list) else (row,)
+    if len(values) != len(names):
+        message = f"{request.label}, row {number} has {counted(len(values), 'value')}, not {len(names)}"
+        raise request.fault("bad-row", message, f"each row is a tuple: ({', '.join(names)})")
+    return values
+
+
+def _checked(request: Request, column: Column, values: Sequence[Any]) -> tuple[Column, Sequence[Value]]:
+    classes = set(map(type, values))
+    if not classes <= {*NATURAL, type(None)}:
+        values = list(map(_plain, values))
+        classes = set(map(type, values))
+    wanted = types.INT if column.numbered else _infer(values) if column.type == types.UNKNOWN else column.type
+    if wanted.required == types.DECIMAL:
+        numbers = [exact for value in values if (exact := _number(value)) is not None]
+        wanted = decimal_for(*digits_of(numbers)).or_null(wanted.nullable)
+    column = column._replace(type=wanted)
+    if classes == {int} and (room := RANGES.get(wanted.kind)) and min(values) in room and max(values) in room:
+        return column, values
+    if classes == {str} and wanted.kind == "text" and "".join(values).isascii():
+        return column, values
+    converted = [None if value is None else _exactly(value, wanted) for value in values]
+    for number, (value, result) in enumerate(zip(values, converted, strict=True), 1):
+        if result is None and (value is not None or not wanted.nullable):
+            place = f"{request.label}, row {number}, column `{column.name}`"
+            if value is None:
+                raise request.fault("missing-value", f"{place} is None", allow_null(column))
+            written = "a huge number" if isinstance(value, int) and value.bit_length() > 999 else shown(repr(value))
+            raise request.fault("bad-value", f"{place}: {written} does not fit `{wanted.required}`", "convert it first")
+    return column, converted
+
+
+def _plain(value: Any) -> Any:
+    """The built-in value that a NumPy or pandas scalar, or a member of an enumeration, stands for."""
+    if type(value).__name__ in ("NaTType", "NAType"):
+        return None
+    if isinstance(value, datetime):
+        return value if getattr(value, "nanosecond", 0) else datetime.combine(value.date(), value.timetz())
+    if getattr(value, "ndim", None) == 0:
+        if value.dtype.kind != "M":
+            return value.item()
+        rounded = value.astype("datetime64[us]")
+        return rounded.item() if rounded == value or rounded.item() is None else value
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return int(value)
+    return "".join(value) if isinstance(value, str) else value
+
+
+def _infer(values: Sequence[Any]) -> Type:
+    """Values of a class that does not fit are then reported one by one."""
+    classes = list(dict.fromkeys(type(value) for value in values if value is not None))
+    if set(classes) <= {int, Decimal, float} or set(classes) <= {date, datetime}:
+        classes = [widest for widest in (float, Decimal, int, datetime, date) if widest in classes]
+    return NATURAL.get(classes[0] if classes else str, types.TEXT).or_null(any(value is None for value in values))
+
+
+def _number(value: object) -> Decimal | None:
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+        return None
+    number = Decimal(repr(value) if isinstance(value, float) else value)
+    return number if number.is_finite() else None
+
+
+def _exactly(value: Any, wanted: Type) -> Value:
+    """The same value in the wanted type, or None if there is none."""
+    match wanted.kind, value:
+        case "bool", bool():
+            return value
+        case "text", str():
+            return value if value.encode(errors="replace").decode() == value else None
+        case "timestamp", datetime() if type(value) is datetime:
+            return value if value.utcoffset() is None else value.astimezone(UTC).replace(tzinfo=None)
+        case "date", datetime():
+            return value.date() if value.timetz() in (time(), time(tzinfo=UTC)) else None
+        case "date" | "timestamp", date() if not isinstance(value, datetime):
+            return value if wanted.kind == "date" else datetime.combine(value, time())
+        case "float" | "float32", float() if not isfinite(value):
+            return value
+    if (number := _number(value)) is None:
+        return None
+    if wanted.kind in ("float", "float32"):
+        near = float(number)
+        is_held = isfinite(near) and (wanted.kind == "float" or abs(near) <= LARGEST_FLOAT32)
+        return near if is_held and (near == value or not isinstance(value, int)) else None
+    if wanted.kind not in (*RANGES, "decimal") or (number and abs(number.adjusted()) > types.MOST_DIGITS):
+        return None
+    numerator, denominator = number.as_integer_ratio()
+    units, lost = divmod(numerator * 10**wanted.scale, denominator)
+    if wanted.kind == "decimal":
+        return None if lost or abs(units) >= 10**wanted.precision else Decimal(f"{units}e-{wanted.scale}")
+    return None if lost or units not in RANGES[wanted.kind] or units != value else units
+
+
+def _create(request: Request, table: str, columns: Sequence[Column], values: list[Sequence[Value]], count: int) -> None:
+    names = [sql.name(name) for name in sql.unique(column.name for column in columns)]
+    items = [f"{name}::{sql.type_name(column.type)} AS {name}" for name, column in zip(names, columns, strict=True)]
+    if not columns:
+        items, rows = [f"true AS {sql.PLACEHOLDER}"], f"range({count})"
+    elif count * len(columns) <= MOST_INLINE:
+        literals = [[sql.typed_literal(v, c.type) for v in vs or [None]] for c, vs in zip(columns, values, strict=True)]
+        tuples = ", ".join(f"({', '.join(row)})" for row in zip(*literals, strict=True))
+        rows = f"(VALUES {tuples}) AS given({', '.join(names)}){'' if count else ' WHERE false'}"
+    else:
+        from lemmasql.sources.frames import register_columns
+
+        rows = f"{register_columns(request, columns, values)} AS given({', '.join(names)})"
+    request.workspace.connection.execute(f"CREATE TEMP TABLE {table} AS SELECT {', '.join(items)} FROM {rows}")

@@ -1,0 +1,109 @@
+"""Sources whose columns have types: Parquet files, and tables and queries in DuckDB."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import duckdb
+
+from lemmasql.errors import did_you_mean
+from lemmasql.sources.files import File, copied
+from lemmasql.sources.options import FOR_VALUES, check_options, conventions
+from lemmasql.sources.scan import BAD_DATA, Field, Request, Scan, listed, shown
+from lemmasql.sql import text as sql
+from lemmasql.syntax import types
+from lemmasql.syntax.types import Type
+
+NAME_PART = r'"((?:[^"]|"")+)"|([^."]+)'
+KINDS = (
+    (r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER", types.INT),
+    (r"FLOAT|DOUBLE", types.FLOAT),
+    (r"BOOLEAN", types.BOOL),
+    (r"DATE", types.DATE),
+    (r"TIMESTAMP[A-Z_ ]*", types.TIMESTAMP),
+    (r'"?NULL"?', types.NULL),
+)
+
+
+def scan_typed(request: Request, relation: str, portable: str | None) -> Scan:
+    described = request.workspace.connection.execute(f"DESCRIBE FROM {relation}").fetchall()
+    fields = [
+        Field(name, sql.name(name), _type_of(sql_type), sql_type, False, conventions=conventions(request.options))
+        for name, sql_type, *_ in described
+    ]
+    return Scan(request.label, relation, fields, lambda row: f"row {row}", portable, request.span)
+
+
+def _type_of(sql_type: str) -> Type:
+    """What the language has no type for is text."""
+    if sql_type.endswith("[]"):
+        element = _type_of(sql_type[:-2])
+        return types.TEXT if element.element or "HUGE" in sql_type or "UBIG" in sql_type else types.list_of(element)
+    if digits := re.fullmatch(r"DECIMAL\((\d+), ?(\d+)\)", sql_type):
+        return types.decimal(int(digits[1]), int(digits[2]))
+    return next((type for pattern, type in KINDS if re.fullmatch(pattern, sql_type)), types.TEXT)
+
+
+def scan_parquet(request: Request, file: File) -> Scan:
+    check_options(request, FOR_VALUES | {"format"})
+    file = copied(request, file) if file.zipped else file
+    reader = f"read_parquet({file.literal}, hive_partitioning=false"
+    # Otherwise the later files of a pattern are cast, and so rounded, to the types of the first.
+    return scan_typed(request, f"{reader})", f"{reader}, union_by_name=true)" if file.original else None)
+
+
+def scan_table(request: Request, name: str, database: Path | None) -> Scan:
+    check_options(request, FOR_VALUES)
+    connection = request.workspace.connection
+    catalog = sql.string(_attach(request, database)) if database else "current_database()"
+    wanted = [(quoted.replace('""', '"') or plain).lower() for quoted, plain in re.findall(NAME_PART, name)]
+    tables = connection.execute(
+        "SELECT table_catalog, table_schema, table_name, table_type = 'VIEW' FROM information_schema.tables "
+        f"WHERE table_catalog = {catalog} ORDER BY ALL"
+    ).fetchall()
+    for owner, schema, table, is_view in tables:
+        if [schema.lower(), table.lower()] in (wanted, ["main", *wanted]):
+            portable = local = f"{sql.name(schema)}.{sql.name(table)}"
+            if database:
+                names = f"schema_name={sql.string(schema)}, table_name={sql.string(table)}"
+                portable = f"read_duckdb({File(database, b'').literal}, {names})"
+            return scan_typed(request, f"{sql.name(owner)}.{local}", None if database and is_view else portable)
+    known = [table if schema == "main" else f"{schema}.{table}" for _, schema, table, _ in tables]
+    help = f"its tables are {listed(known)}" if known else 'name a file that has it: `in "warehouse.duckdb"`'
+    message = f"{database.name if database else 'the database'} has no table {shown(name)}"
+    raise request.fault("missing-table", message, did_you_mean(name, known, help))
+
+
+def scan_query(request: Request, query: str, database: Path | None) -> Scan:
+    """The query runs once, on a cursor of its own, where no temporary table can hide a table that it names."""
+    check_options(request, FOR_VALUES)
+    connection = request.workspace.connection
+    if [statement.type for statement in connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
+        raise request.fault("bad-query", "the query of an input must be a single SELECT")
+    ends = [start for start, _ in duckdb.tokenize(query) if query.encode()[start : start + 1] == b";"]
+    select = "(\n" + query.encode()[: min(ends, default=None)].decode() + "\n)"
+    catalog = _attach(request, database) if database else None
+    scratch = request.workspace.new_name()
+    connection.execute(f"ATTACH ':memory:' AS {scratch} (READ_WRITE)")
+    request.workspace.callback(connection.execute, f"DETACH {scratch}")
+    with connection.cursor() as cursor:
+        cursor.execute("SET SESSION TimeZone = 'UTC'" + (f"; USE {sql.name(catalog)}" if catalog else ""))
+        cursor.execute(f"CREATE TABLE {scratch}.result AS FROM {select}")
+    return scan_typed(request, f"{scratch}.result", None if database else select)
+
+
+def _attach(request: Request, database: Path) -> str:
+    connection, path = request.workspace.connection, sql.string(str(database.resolve()))
+    for (name,) in connection.execute(f"SELECT database_name FROM duckdb_databases() WHERE path = {path}").fetchall():
+        return str(name)
+    name = request.workspace.new_name()
+    try:
+        connection.execute(f"ATTACH {path} AS {name} (TYPE duckdb, READ_ONLY)")
+    except BAD_DATA as error:
+        if re.search(r"Conflicting lock|file handle conflict", str(error)):
+            message = f"{database.name} is open for writing elsewhere"
+            raise request.fault("locked-database", message, "close it there, or open it there read-only") from None
+        raise
+    request.workspace.callback(connection.execute, f"DETACH {name}")
+    return name

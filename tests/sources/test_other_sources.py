@@ -1,0 +1,142 @@
+import gzip
+from datetime import date, datetime
+from decimal import Decimal
+
+import duckdb
+import pytest
+import xlsxwriter
+
+OBJECTS = ['{"Id": 1, "x": 0.1234567890123456789012, "code": "007"}', '{"x": 1.10, "Id": 2, "on": "2024-01-02"}']
+LINES = "\n".join(OBJECTS) + "\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        LINES,
+        "[\n" + ",\n".join(OBJECTS) + "]",
+        LINES.encode("utf-8-sig"),
+        LINES.encode("utf-16"),
+        gzip.compress(LINES.encode()),
+    ],
+    ids=["lines", "array", "bom", "utf-16", "gzip"],
+)
+def test_json_keeps_every_digit(read, content):
+    assert read(content, name="a.json") == [
+        (1, Decimal("0.1234567890123456789012"), "007", None),
+        (2, Decimal("1.1"), None, date(2024, 1, 2)),
+    ]
+    assert read.types == "id: int, x: decimal(38, 22), code: text?, on: date?"
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [
+        ('{"n": 1.5}', "line 3, column `n`: `1.5` does not fit"),
+        ('{"n": 1.00000000000000000001}', "line 3, column `n`"),
+        ("{}", "line 3, column `n` is empty"),
+        ('{"n": }', "line 3, character 7 is not JSON"),
+        ("[1]", "line 3 is not a JSON object"),
+        ('{"N": 2}', "several columns"),
+    ],
+)
+def test_json_faults(read, last, expected):
+    assert expected in read.error('{"n": 1}\n\n' + last, "n: int", "a.jsonl")
+
+
+def test_json_absent_keys_and_nesting(read):
+    assert read('{"a": {"b": 1}, "a/b": "2"}', "a: text, a_b: int, note: text?", "a.json") == [('{"b":1}', 2, None)]
+    assert read("[]", "a: int", "a.json") == read("", "a: int", "a.jsonl") == []
+
+
+def save_parquet(read, query, name="a.parquet"):
+    read.plain.execute(f"COPY ({query}) TO '{read.folder / name}'")
+
+
+def test_parquet_types(read):
+    save_parquet(
+        read, """SELECT 1::TINYINT "Unit Count", 1.5 d, TIMESTAMPTZ '2024-01-01 02:00:00+02' t, NULL::TEXT s, [1] l"""
+    )
+    assert read.source("a.parquet") == [(1, Decimal("1.5"), datetime(2024, 1, 1), None, [1])]
+    assert read.types == "unit_count: int, d: decimal(18, 1), t: timestamp, s: text?, l: list(int)"
+    assert read.source("a.parquet", "t: date, unit_count: decimal, d: float") == [(date(2024, 1, 1), 1, 1.5)]
+
+
+@pytest.mark.parametrize(
+    ("values", "type"),
+    [
+        ("[1, 1.5]::DOUBLE[]", "int"),
+        ("[1, 1.25]", "decimal(5, 1)"),
+        ("[1, 9223372036854775808]::UBIGINT[]", "int"),
+        ("['1', 'x']", "int"),
+        ("['2024-01-01', '2024-01-01 10:00:00']::TIMESTAMP[]", "date"),
+        ("['2024-01-01', '2024-01-01 00:00:00.000000001']::TIMESTAMP_NS[]", "timestamp"),
+        ("[1, NULL]", "int"),
+    ],
+)
+def test_parquet_values_are_never_rounded(read, values, type):
+    save_parquet(read, f"SELECT unnest({values}) AS x")
+    assert "a.parquet, row 2, column `x`" in read.error("a.parquet", f"x: {type}", how=read.source)
+
+
+def test_the_portable_query_raises_when_a_parquet_type_changes(read):
+    save_parquet(read, "SELECT 1 AS x")
+    read.source("*.parquet", "x: int")
+    save_parquet(read, "SELECT 1.6 AS x", "b.parquet")
+    with pytest.raises(duckdb.Error, match="no longer"):
+        read.plain.sql(read.loaded.portable).fetchall()
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.xlsx"])
+def test_a_broken_file_is_a_data_error(read, name):
+    assert f"cannot read {name}" in read.error(b"PK\x03\x04 nonsense", name=name)
+
+
+def save_workbook(read, **sheets):
+    with xlsxwriter.Workbook(read.folder / "a.xlsx", {"default_date_format": "dd/mm/yyyy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows, 1):
+                sheet.write_row(number, 1, row)
+                if "=1/0" in row:
+                    sheet.write_formula(number, 1 + row.index("=1/0"), "=1/0", None, "#DIV/0!")
+
+
+def test_a_sheet_is_found_under_its_title(read):
+    rows = [["Report"], [], ["Code", "Amount", "Day"], ["007", 1.234, date(2024, 1, 2)], [], ["8", 2, None]]
+    save_workbook(read, Notes=[["read me"]], Q1=rows)
+    expected = [("007", Decimal("1.234"), date(2024, 1, 2)), ("8", 2, None)]
+    assert read.source("a.xlsx", "code: text, amount: decimal, day: date?") == expected
+    assert read.source("a.xlsx", sheet="Q1", decimal=",") == expected
+    assert "with (sheet:" in read.error("a.xlsx", how=read.source)
+    assert "did you mean `Q1`" in read.error("a.xlsx", sheet="q1", how=read.source)
+    assert "sheet `Q1`, row 5, column `amount`" in read.error("a.xlsx", "amount: int", how=read.source)
+
+
+def test_an_error_cell_is_not_a_null(read):
+    save_workbook(read, S=[["x"], [1], ["=1/0"]])
+    assert "#DIV/0!" in read.error("a.xlsx", "x: int?", how=read.source)
+
+
+@pytest.fixture
+def warehouse(read):
+    with duckdb.connect(read.folder / "w.duckdb") as database:
+        database.execute("CREATE SCHEMA s; CREATE TABLE s.pay AS SELECT 1 AS n; CREATE VIEW t AS FROM s.pay")
+    before = (read.folder / "w.duckdb").read_bytes()
+    yield lambda kind, location, declared=None: read.source(location, declared, kind, "w.duckdb")
+    assert (read.folder / "w.duckdb").read_bytes() == before
+    assert read.connection.execute("SELECT count(*) FROM duckdb_databases() WHERE NOT internal").fetchall() == [(1,)]
+
+
+def test_tables_and_queries(read, warehouse):
+    assert warehouse("table", "S.pay") == warehouse("table", "t", "n: int") == [(1,)]
+    assert warehouse("sql", "SELECT sum(n) + 1 AS total FROM t; -- é") == [(2,)]
+    assert read.types == "total: int"
+    assert read.source("SELECT 'é;' AS x;", kind="sql") == [("é;",)]
+    assert "did you mean `s.pay`" in read.error("table", "s.pya", how=warehouse)
+    assert "nowhere" in read.error("sql", "FROM nowhere", how=warehouse)
+
+
+@pytest.mark.parametrize("query", ["DROP TABLE s.pay", "SELECT 1; SELECT 2", "", "COPY t TO 'out.csv'"])
+def test_only_a_select_is_run(read, warehouse, query):
+    assert "single SELECT" in read.error("sql", query, how=warehouse)
