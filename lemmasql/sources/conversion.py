@@ -143,7 +143,13 @@ class _Conversion:
             return readings.read_spelt(cell, column.type, fitting[0], self.inferring)
         allowed = readings.spellings_of(cell, column.type.kind, self.inferring)
         best = max(allowed, key=lambda spelling: sum(map(spelling.accepts, cell.texts)), default=NOTHING)
-        raise faults.misfit(self.connection, cell, column, next(t for t in cell.texts if not best.accepts(t)))
+        raise self._misfit(cell, column, next(text for text in cell.texts if not best.accepts(text)))
+
+    def _misfit(self, cell: Cell, column: Column, text: str) -> DataError:
+        """Digits that were only guessed are no part of the complaint."""
+        is_guessed = not any(c.name == column.name and c.type.precision for c in self.columns)
+        type = column.type._replace(precision=0, scale=0) if is_guessed else column.type
+        return faults.misfit(self.connection, cell, column._replace(type=type), text)
 
     def _settle_doubts(self, columns: list[Column]) -> bool:
         """Where two spellings fit, look to the rest of the column, and then to the other columns. True if any did."""
@@ -191,7 +197,7 @@ class _Conversion:
             for column, cell, _ in tested:
                 texts = [text for _ in range(3) if (text := next(answers)) is not None]
                 if texts and (texts[0] in cell.field.witnesses or column.type.kind in SOUFFLE_NUMBERS):
-                    raise faults.misfit(self.connection, cell, column, texts[0])
+                    raise self._misfit(cell, column, texts[0])
                 cell.field.witnesses += texts
                 found = found or bool(texts)
         return found

@@ -34,6 +34,10 @@ class Dialect(NamedTuple):
         delimiter, quote = sql.string(self.delimiter.replace("\t", "\\t")), sql.string(self.quote)
         return f"delim={delimiter}, quote={quote}, escape={quote}"
 
+    def all_quoted(self, cells: Iterable[str]) -> str:
+        mark = self.quote or '"'
+        return self.delimiter.join(mark + cell.replace(mark, 2 * mark) + mark for cell in cells)
+
     def records(self, lines: Iterable[str], strict: bool = False) -> Iterator[Record]:
         """A `csv.Error` gains the line on which its record starts."""
         taken: list[str] = []
@@ -101,9 +105,13 @@ def _scan(request: Request, file: File, mended: bool) -> Scan:
         return next((f"line {record.line}" for record in islice(rows(), row - 1, None)), f"row {row}")
 
     fields = grids.grid_fields(request, layout, names, list(_before_footer(head, footer)))
-    if _is_padded(head[max(0, layout.start - 1) :], dialect):
+    table = [record for record in head[max(0, layout.start - 1) :] if record.filled]
+    if _is_padded(table, dialect):
         for field in fields:
             field.value, field.witnesses = f"nullif(trim({field.value}), '')", [w.strip() for w in field.witnesses]
+    elif width > 1 and all(record.text == dialect.all_quoted(record.cells) for record in table):
+        for field in fields:  # such a file has no other way to leave a cell empty
+            field.value = f"nullif({field.value}, '')"
     scan = Scan(request.label, "", fields, place, span=request.span, positional=not layout.has_header)
     scan.prefers_point, scan.has_blank_rows = dialect.delimiter == "," and width > 1, True
     if mended or footer or _misleads_duckdb(file, dialect, head, layout):
@@ -149,9 +157,8 @@ def _regularity(request: Request, records: Sequence[Record]) -> tuple[bool, floa
     return fits, alike / max(1, len(widths)), is_clean, width
 
 
-def _is_padded(records: Sequence[Record], dialect: Dialect) -> bool:
+def _is_padded(lines: Sequence[Record], dialect: Dialect) -> bool:
     """Spaces are layout, and not data, when every line has them in the same place."""
-    lines = [record for record in records if record.filled]
     after = all(0 < len(r.cells) - 1 <= r.text.count(dialect.delimiter + " ") for r in lines)
     return len(lines) > 1 and (after or all(record.text.endswith(" ") for record in lines))
 

@@ -15,7 +15,6 @@ from lemmasql.syntax.tree import Column
 from lemmasql.syntax.types import Type
 
 ROW = '"#row"'
-MISSING = r"(?i)n/?a|#n/a|null|none|nil|nan|-+|\?|\\N"
 SOUFFLE_NAMES = {"int32": "number", "uint32": "unsigned", "float32": "float"}
 AMBIGUITIES = {
     "decimal": ("may hold a decimal mark or a thousands separator", '`with (decimal: ".")` or `with (decimal: ",")`'),
@@ -68,12 +67,13 @@ def is_not(text: str, type: Type) -> str:
 def _remedy(text: str, type: Type) -> str:
     if type.kind in SOUFFLE_NAMES:
         return "numbers in fact files are plain, and have 32 bits"
-    if re.fullmatch(MISSING, text):
-        return f'if it marks a missing value, declare `{type.or_null()}` and add `with (null: "{text}")`'
-    if type.kind in NUMERIC and spell.SCIENTIFIC.accepts(text):
-        return "it would lose digits, or is spelt unlike the other numbers; declare a type with room for it"
-    if type.kind in NUMERIC and any(spelling.accepts(text) for spelling in spell.NUMBERS):
-        return 'check its type, and give the decimal mark: `with (decimal: ",")` or `with (decimal: ".")`'
+    if re.fullmatch(spell.MISSING, text):
+        nullable = "" if type.nullable else f" and declare `{type.or_null()}`"
+        marker = text.replace("\\", "\\\\")
+        return f'if it marks a missing value, add `with (null: "{marker}")`{nullable}'
+    if type.kind in NUMERIC and (readings := {s.convention for s in spell.NUMBERS if s.accepts(text)}):
+        mark = ', or give the decimal mark as in `with (decimal: ",")`' * ("," in readings and "" not in readings)
+        return f"numbers are never rounded, and must be spelt alike; declare a type that holds it{mark}"
     if type.kind in TEMPORAL and spell.PLAIN.accepts(text):
         return 'say what it counts: `with (dates: "excel")`, or "epoch-seconds" or "epoch-milliseconds"'
     if type.kind == "date" and ":" in text:

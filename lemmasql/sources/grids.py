@@ -10,6 +10,7 @@ from typing import NamedTuple
 from lemmasql.sources.names import name_key
 from lemmasql.sources.options import conventions
 from lemmasql.sources.scan import SAMPLED_ROWS, Field, Request, shown
+from lemmasql.sources.spellings import MISSING
 from lemmasql.sql import text as sql
 
 HEADER_WITHIN = 50
@@ -67,6 +68,8 @@ def find_layout(request: Request, records: Sequence[Record]) -> Layout:
         named, index = best_header(request, records[first:])
         first += index if named or request.columns else _title_rows(request, records[first:])
     header, rows = records[first], records[first + 1 :]
+    if request.columns is None and "header" not in request.options:
+        _check_single_header(request, header, rows)
     width = max(record.width for record in (header, *rows) if record.width <= len(header.cells))
     return Layout(first + 1, [cell.strip() for cell in header.cells[:width]], has_header=True)
 
@@ -86,6 +89,22 @@ def _title_rows(request: Request, records: Sequence[Record]) -> int:
         help = "add `with (header: false)` if there is no header, or `with (skip: N)` for the N rows above it"
         raise request.fault("no-header", message, help)
     return index
+
+
+def _check_single_header(request: Request, header: Record, rows: Sequence[Record]) -> None:
+    """A second row of headings or units would turn every column that it stands over into text."""
+    table = [row for row in rows[:HEADER_WITHIN] if row.filled]
+    numeric = [
+        first
+        for first, *rest in zip(*(row.cells for row in table), strict=False)
+        if len(rest) > 1 and all(re.fullmatch(LOOKS_LIKE_DATA, cell) for cell in rest)
+    ]
+    words = [cell for cell in numeric if cell.strip() and not re.fullmatch(MISSING, cell)]
+    has_gaps = len(header.filled) < len(header.cells) - 1
+    if words and (has_gaps or len(words) > 1) and not any(re.search(r"\d", cell) for cell in numeric):
+        message = f"{request.label}, line {table[0].line} looks like a second header row: it has {shown(words[0])}"
+        help = "remove it, add `with (skip: N)` to make it the header, or `with (header: true)` to keep it as a row"
+        raise request.fault("two-headers", message, help)
 
 
 def check_footer(request: Request, last: Record) -> None:

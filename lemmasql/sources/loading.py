@@ -10,17 +10,13 @@ from typing import NamedTuple
 import duckdb
 
 from lemmasql.errors import NOWHERE, DataError, Diagnostic, did_you_mean
-from lemmasql.sources import typed
 from lemmasql.sources.conversion import convert
-from lemmasql.sources.delimited import scan_delimited
 from lemmasql.sources.facts import scan_facts
 from lemmasql.sources.faults import is_not
 from lemmasql.sources.files import File, open_file
-from lemmasql.sources.json_files import scan_json
 from lemmasql.sources.options import check_options
 from lemmasql.sources.scan import BAD_DATA, Field, Request, Scan, Workspace, listed
-from lemmasql.sources.selects import Plan, portable_select
-from lemmasql.sources.tuples import load_tuples
+from lemmasql.sources.selects import NO_COLUMNS, Plan, portable_select
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column, Declaration, Source, Value
 from lemmasql.syntax.types import Type
@@ -52,7 +48,7 @@ def load(
             f"NULL::{sql.type_name(column.type)} AS {sql.name(name)}"
             for column, name in zip(loaded.columns, sql.unique(c.name for c in loaded.columns), strict=True)
         ]
-        return loaded._replace(portable=f"SELECT {', '.join(nulls) or f'true AS {sql.PLACEHOLDER}'} WHERE false")
+        return loaded._replace(portable=f"SELECT {', '.join(nulls) or NO_COLUMNS} WHERE false")
     columns = declaration.columns and tuple(column for column in declaration.columns if not column.numbered)
     with Workspace(connection) as workspace:
         groups = []
@@ -74,6 +70,8 @@ def load_frame(
             from lemmasql.sources.frames import load_arrow
 
             return Loaded(*load_arrow(request, data, table), None)
+        from lemmasql.sources.tuples import load_tuples
+
         return Loaded(*load_tuples(request, data, table), None)
 
 
@@ -130,6 +128,8 @@ def _paths(request: Request, folder: Path, location: str) -> list[Path]:
 def _scans(request: Request, source: Source) -> list[tuple[Path | None, Scan]]:
     try:
         if source.kind in ("table", "sql"):
+            from lemmasql.sources import typed
+
             database = _paths(request, source.folder, source.database)[0] if source.database else None
             label = f"table {source.location}" if source.kind == "table" else "the query"
             request = request._replace(label=f"{label} in {source.database}" if database else label)
@@ -150,8 +150,12 @@ def _scan_file(request: Request, file: File) -> Scan:
     suffix = file.path.name.lower().removesuffix(".gz").rpartition(".")[2]
     match request.options.get("format") or SIGNATURES.get(file.head[:4], suffix):
         case "parquet":
-            return typed.scan_parquet(request, file)
+            from lemmasql.sources.typed import scan_parquet
+
+            return scan_parquet(request, file)
         case "json" | "jsonl" | "ndjson":
+            from lemmasql.sources.json_files import scan_json
+
             return scan_json(request, file)
         case "xlsx":
             from lemmasql.sources.spreadsheets import scan_spreadsheet
@@ -160,6 +164,8 @@ def _scan_file(request: Request, file: File) -> Scan:
         case "facts":
             check_options(request, {"format", "delimiter"})
             return scan_facts(request, file)
+    from lemmasql.sources.delimited import scan_delimited
+
     return scan_delimited(request, file)
 
 

@@ -48,8 +48,7 @@ def _field_named(scan: Scan, column: Column) -> Field:
     headings = [field.name for field in scan.fields if field.name]
     suggestion = did_you_mean(column.name, headings)
     if scan.sparse and not suggestion and (column.type.nullable or not headings):
-        scan.fields.append(Field(column.name, "NULL::VARCHAR"))
-        return scan.fields[-1]
+        return Field(column.name, "NULL::VARCHAR")
     if scan.has_blank_rows and not suggestion:
         suggestion = "if it has no header, add `with (header: false)` to match columns by position"
     notes = (f"its columns are {listed(headings)}",) if headings else ()

@@ -6,8 +6,10 @@ A choice is only a guess about the rows not yet seen, so it comes with a test th
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 from lemmasql.sources import spellings as spell
@@ -54,12 +56,12 @@ class Cell(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """`value` is right for `text` unless `test` is false. `quick` is cheaper, and if true implies the same."""
+    """`value` is right for `text` unless `test` is false. `quick` makes, of the value, a cheaper test that suffices."""
 
     value: str
     text: str = ""
     test: str = ""
-    quick: str = ""
+    quick: Callable[[str], str] = lambda value: "false"
 
 
 def option_of(kind: str) -> str:
@@ -125,6 +127,9 @@ def decimal_for(whole: int, scale: int) -> Type:
 def infer(cells: Sequence[Cell]) -> Type:
     """The narrowest type that holds the column of every source."""
     found = {_infer_one(cell) for cell in cells} - {types.NULL}
+    if types.TEXT in found:  # a few marks for missing values are errors to be settled, and make no column text
+        rest = {_infer_one(_without_marks(cell)) for cell in cells} - {types.NULL}
+        found = rest or found
     kinds = {type.kind for type in found}
     if len(found) == 1 and kinds != {"decimal"}:
         return found.pop()
@@ -132,6 +137,10 @@ def infer(cells: Sequence[Cell]) -> Type:
         is_exact = "float" not in kinds and sum(digits_in(cells)) <= types.MOST_DIGITS
         return types.DECIMAL if is_exact else types.FLOAT
     return types.TIMESTAMP if kinds == TEMPORAL else types.TEXT
+
+
+def _without_marks(cell: Cell) -> Cell:
+    return Cell(cell.scan, replace(cell.field, witnesses=[t for t in cell.texts if not re.fullmatch(spell.MISSING, t)]))
 
 
 def _infer_one(cell: Cell) -> Type:
@@ -199,7 +208,7 @@ def read_spelt(cell: Cell, type: Type, spelling: Spelling, inferring: bool) -> R
         tests.append(f"({text} IS NULL OR TRY({value}) IS NOT NULL)")
     if inferring and type.kind in NUMERIC:
         tests.append(f"NOT {matches(text, spell.CODE)}")
-    return Reading(value, text, " AND ".join(tests), _quick(text, value, type, spelling))
+    return Reading(value, text, " AND ".join(tests), partial(_quick, text, type, spelling))
 
 
 def _is_exact(number: str, type: Type, has_exponent: bool) -> str:
@@ -213,7 +222,7 @@ def _is_exact(number: str, type: Type, has_exponent: bool) -> str:
     return f"({digits} OR {is_short} AND {is_kept})"
 
 
-def _quick(text: str, value: str, type: Type, spelling: Spelling) -> str:
+def _quick(text: str, type: Type, spelling: Spelling, value: str) -> str:
     """Most values are written as DuckDB writes them, which is much cheaper to test than a pattern."""
     if spelling is spell.ISO_DATE:
         return f"{text} LIKE '____-__-__'"
@@ -221,8 +230,8 @@ def _quick(text: str, value: str, type: Type, spelling: Spelling) -> str:
         return f"{text} LIKE '____-__-_____:__:__'"
     if spelling is spell.PLAIN and type.scale in (1, 2):
         return f"{text} LIKE '%.{'_' * type.scale}'"
-    if spelling.rewrite is not str:
-        return ""
+    if spelling.rewrite is not str or type.kind == "float32":
+        return "false"
     if type.kind == "float":
-        return "" if spelling is spell.WHOLE else f"isfinite({value})"
-    return "" if type.kind == "float32" else f"{value}::VARCHAR = {text}"
+        return "false" if spelling is spell.WHOLE else f"isfinite({value})"
+    return f"{value}::VARCHAR = {text}"

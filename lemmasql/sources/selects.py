@@ -10,6 +10,8 @@ from lemmasql.sources.scan import Scan
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column
 
+NO_COLUMNS = f"true AS {sql.PLACEHOLDER}"
+
 
 class Plan(NamedTuple):
     """`cells` and `readings` have an entry for each column that is not numbered, and in it one for each scan."""
@@ -48,40 +50,48 @@ def blank_test(plan: Plan, index: int) -> str:
 
 
 def select(plan: Plan, index: int) -> str:
-    """For loading, where a failure is only the signal for a survey."""
-    tests = [
-        f"({reading.quick} OR {reading.test})" if reading.quick else f"({reading.test})"
-        for _, cell, reading in plan.of_scan(index)
-        if reading.test and not cell.field.proven
-    ]
-    checks = [f"WHEN NOT ({' AND '.join(tests)}) THEN error('misfit')"] if tests else []
-    return _select(plan, index, plan.scans[index].relation, checks)
+    """For loading, where a failure is only the signal for a survey.
+
+    The tests ride on one column and reuse the cast values, which costs half as much as a WHERE clause.
+    """
+    entries, names = list(plan.of_scan(index)), plan.names
+    items = [f'"#{position}"' for position in range(len(entries))]
+    casts = [f"{reading.value} AS {item}" for (_, _, reading), item in zip(entries, items, strict=True)]
+    tested = {at: reading for at, (_, cell, reading) in enumerate(entries) if reading.test and not cell.field.proven}
+    if tested:
+        quick = {at: reading.quick(items[at]) for at, reading in tested.items()}
+        each = [f"CASE WHEN {quick[at]} THEN true ELSE {reading.test} END" for at, reading in tested.items()]
+        value = items[min(tested)]
+        items[min(tested)] = (
+            f"CASE WHEN {' AND '.join(quick.values())} THEN {value} "
+            f"WHEN NOT ({' AND '.join(each)}) THEN error('misfit') ELSE {value} END"
+        )
+    named = [f"{item} AS {names[column]}" for (column, _, _), item in zip(entries, items, strict=True)]
+    where = f" WHERE NOT ({blank})" if (blank := blank_test(plan, index)) else ""
+    rows = f"SELECT {', '.join(['*', *casts])} FROM {plan.scans[index].relation}{where}"
+    return f"SELECT {', '.join(named) or NO_COLUMNS} FROM ({rows})"
 
 
 def portable_select(plan: Plan, index: int, label: str) -> str | None:
-    """For plain DuckDB, where the source may have changed and nothing of ours is there to look."""
-    relation, checks = plan.scans[index].portable, []
+    """For plain DuckDB, where the source may have changed. The tests are in WHERE, so that no query prunes them."""
+    relation, names = plan.scans[index].portable, plan.names
+    checks = [f"WHEN {blank} THEN false"] if (blank := blank_test(plan, index)) else []
+    items = []
     for column, cell, reading in plan.of_scan(index):
-        place, field = f"{label}, column {column.name}", cell.field
-        if not field.written and field.type.kind != "null":
-            message = sql.string(f"{place} is no longer {field.sql_type}")
-            checks.append(f"WHEN typeof({field.value}) <> {sql.string(field.sql_type)} THEN error({message})")
-        if not column.type.nullable:
-            checks.append(f"WHEN {reading.text or reading.value} IS NULL THEN error({sql.string(place + ' is empty')})")
-        if reading.test:
-            message = f"{sql.string(f'{place} does not fit {column.type}: ')} || {cell.raw}"
-            checks.append(f"WHEN NOT ({reading.test})\n        THEN error({message})")
-    return relation and _select(plan, index, relation, checks)
-
-
-def _select(plan: Plan, index: int, relation: str, checks: list[str]) -> str:
-    names = plan.names
-    items = [
-        reading.value if reading.value == names[column] else f"{reading.value} AS {names[column]}"
-        for column, _, reading in plan.of_scan(index)
-    ] or [f"true AS {sql.PLACEHOLDER}"]
-    if blank := blank_test(plan, index):
-        checks = [f"WHEN {blank} THEN false", *checks]
+        items.append(reading.value if reading.value == names[column] else f"{reading.value} AS {names[column]}")
+        checks += _checks(f"{label}, column {column.name}", column, cell, reading)
     separator = "\n    "
     where = f"\nWHERE CASE{separator}{separator.join(checks)}{separator}ELSE true\nEND" if checks else ""
-    return f"SELECT{separator}{(',' + separator).join(items)}\nFROM {relation}{where}"
+    return relation and f"SELECT{separator}{(',' + separator).join(items) or NO_COLUMNS}\nFROM {relation}{where}"
+
+
+def _checks(place: str, column: Column, cell: Cell, reading: Reading) -> Iterator[str]:
+    field = cell.field
+    if not field.written and field.type.kind != "null":
+        message = sql.string(f"{place} is no longer {field.sql_type}")
+        yield f"WHEN typeof({field.value}) <> {sql.string(field.sql_type)} THEN error({message})"
+    if not column.type.nullable:
+        yield f"WHEN {reading.text or reading.value} IS NULL THEN error({sql.string(place + ' is empty')})"
+    if reading.test:
+        message = f"{sql.string(f'{place} does not fit {column.type}: ')} || {cell.raw}"
+        yield f"WHEN NOT ({reading.test})\n        THEN error({message})"

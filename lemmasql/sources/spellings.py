@@ -33,6 +33,7 @@ def matches(text: str, pattern: str) -> str:
     return f"regexp_full_match({text}, {sql.string(pattern)})"
 
 
+MISSING = r"(?i)n/?a|null|none|nil|nan|-+|\?|\\N|#n/a|#[a-z/0]+[!?]"  # the last are a spreadsheet's errors
 NOTHING = Spelling(r"[^\s\S]")
 
 EXPONENT = r"([eE][+-]?\d{1,3})?"

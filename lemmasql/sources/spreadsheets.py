@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
@@ -16,6 +17,7 @@ from lemmasql.sources.options import FOR_GRIDS, check_options
 from lemmasql.sources.scan import SAMPLED_ROWS, Request, Scan, listed, shown
 
 Rows = list[list[Any]]
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")  # or a fraction, when it is typed as text
 
 
 def scan_spreadsheet(request: Request, file: File) -> Scan:
@@ -38,7 +40,8 @@ def scan_spreadsheet(request: Request, file: File) -> Scan:
     sample = [Record(0, [cell or "" for cell in row]) for row in cells[: len(head)]]
     fields = grids.grid_fields(request, layout, names, sample)
     scan = Scan(request.label, relation, fields, lambda row: f"row {layout.start + row}", span=request.span)
-    scan.positional, scan.prefers_point, scan.has_blank_rows = not layout.has_header, True, True
+    scan.positional, scan.has_blank_rows = not layout.has_header, True
+    scan.prefers_point = not any(isinstance(c, str) and THOUSANDS.fullmatch(c) for row in rows for c in row)
     return scan
 
 

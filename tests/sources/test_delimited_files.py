@@ -39,6 +39,7 @@ SAVED_AS = {
     "empty-rows": CLEAN.replace("\n2", "\n\n,,,,\n2") + "\n\n",
     "line-of-spaces": CLEAN + "  \n",
     "headings": CLEAN.replace("id,payer", " ID ,Payer"),
+    "all-quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "padded": CLEAN.replace(",", ", "),
     "trailing-separator": CLEAN.replace("\n", ",\n"),
     "empty-column": "".join("," + line for line in CLEAN.splitlines(keepends=True)),
@@ -106,6 +107,14 @@ def test_a_late_bad_row_is_named(read, last, expected):
 def test_a_late_value_decides_the_type(read, last, type, value):
     assert read(f"{MANY}1,{last}\n")[-1] == (1, value)
     assert read.types == f"n: int, x: {type}"
+
+
+def test_inference_does_not_hide_a_dirty_column_as_text(read):
+    assert "line 5002, column `x`: `NA` does not fit `int`" in read.error(MANY + "1,NA\n")
+    assert read("x\nNA\nnone\n") == [("NA",), ("none",)]
+    units = "size,cost\nkg,$\n1,2\n3,4\n"
+    assert "line 2 looks like a second header row" in read.error(units)
+    assert len(read(units, header="true")) == 3
 
 
 def test_late_evidence_counts(read):

@@ -46,7 +46,7 @@ def test_json_faults(read, last, expected):
 
 def test_json_absent_keys_and_nesting(read):
     assert read('{"a": {"b": 1}, "a/b": "2"}', "a: text, a_b: int, note: text?", "a.json") == [('{"b":1}', 2, None)]
-    assert read("[]", "a: int", "a.json") == read("", "a: int", "a.jsonl") == []
+    assert read("[]", "a: int", "a.json") == read("", "a: int, b: int", "a.jsonl") == []
 
 
 def save_parquet(read, query, name="a.parquet"):
