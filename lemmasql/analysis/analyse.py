@@ -12,7 +12,7 @@ from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.lowering import lower_rules
 from lemmasql.analysis.names import resolve_names
 from lemmasql.analysis.strata import unstratified_cycles
-from lemmasql.analysis.superseded import drop_superseded_rows
+from lemmasql.analysis.superseded import drop_superseded_rows, refuse_order_dependence
 from lemmasql.analysis.totals import guard_totals
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean, raise_any
 from lemmasql.syntax import types
@@ -33,6 +33,8 @@ def analyse(program: Program, settings: Mapping[str, Value] = {}) -> Logic:
     problems += unstratified_cycles(logic)
     logic = infer_types(logic, problems)
     raise_any(problems)
+    if logic.dialect == "souffle":
+        refuse_order_dependence(logic)
     return drop_superseded_rows(guard_totals(add_fault_checks(logic)))
 
 
@@ -49,7 +51,9 @@ def parameter_values(program: Program, settings: Mapping[str, Value]) -> dict[st
     for position, parameter in enumerate(program.parameters):
         if any(earlier.name == parameter.name for earlier in program.parameters[:position]):
             message = f"`${parameter.name}` is declared twice"
-            raise RuleError(Diagnostic("declared-twice", message, parameter.span, "keep one, and override it with --set"))
+            raise RuleError(
+                Diagnostic("declared-twice", message, parameter.span, "keep one, and override it with --set")
+            )
     return {name: _value_of(parameter, settings) for name, parameter in declared.items()}
 
 

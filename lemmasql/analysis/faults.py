@@ -21,7 +21,7 @@ from lemmasql.syntax import types
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Rule, Term, Test, Var
 from lemmasql.syntax.walk import fresh, ordered_variables, variables, walk, written
 
-NEGATIVE_FACTOR = "a negative factor in a recursive `min` or `max`"
+NEGATIVE_FACTOR = "a negative factor (not supported under a recursive `min` or `max`)"
 
 
 def add_fault_checks(logic: Logic) -> Logic:
@@ -66,7 +66,9 @@ def _faulting_bodies(body: Body) -> Iterator[tuple[Body, Term]]:
     fallible = [literal for literal in body if isinstance(literal, Test | Bind) and can_fail(literal.term)]
     # A solution is reported for the first term that fails on it, so only later terms need forgiving.
     # Bindings keep their order, and equalities go early so that they can stay joins.
-    fallible.sort(key=lambda it: 0 if isinstance(it, Test) and _is_equality(it.term) and _is_independent(it, body) else 1)
+    fallible.sort(
+        key=lambda it: 0 if isinstance(it, Test) and _is_equality(it.term) and _is_independent(it, body) else 1
+    )
     for position, literal in enumerate(fallible):
         rest = _forgiving(_without(body, literal), fallible[position + 1 :])
         yield (*rest, Test(fails(literal.term))), literal.term

@@ -7,17 +7,16 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from lemmasql.analysis.conversions import common_type, may_lose_digits, whole_digits, widens
+from lemmasql.analysis.internal_functions import internal_signature
 from lemmasql.analysis.signatures import Signature
 from lemmasql.analysis.souffle_functions import SOUFFLE_FUNCTIONS
 from lemmasql.sql.text import type_name
 from lemmasql.syntax.tree import Call, Const, Term
 from lemmasql.syntax.types import (
-    BITS,
     BOOL,
     DATE,
     FLOAT,
     INT,
-    INT32,
     INTERVAL,
     MOST_DIGITS,
     NULL,
@@ -47,7 +46,9 @@ COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
 OVERLOADS: dict[str, list[Signature]] = defaultdict(list, SOUFFLE_FUNCTIONS)
 
 
-def define(names: str, parameters: Sequence[Type], result: Type, sql: str = "", fault: str = "", trend: str = "") -> None:
+def define(
+    names: str, parameters: Sequence[Type], result: Type, sql: str = "", fault: str = "", trend: str = ""
+) -> None:
     """`@` in the SQL stands for each of the names. With no SQL, DuckDB has a function of the same name."""
     sql = sql or f"@({', '.join(f'{{{n}}}' for n in range(len(parameters)))})"
     for name in names.split():
@@ -150,10 +151,6 @@ define(
     UNCONVERTIBLE,
 )
 
-# For the optimiser, which holds 64 values of a column in one word.
-define("#word", [INT32], INT32, "({0} >> 6)")
-define("#bit", [INT32], BITS, "(1::UBIGINT << ({0} & 63)::UBIGINT)")
-
 Family = Callable[[str, Sequence[Term]], Signature | None]
 
 
@@ -167,7 +164,7 @@ def _common(args: Sequence[Term]) -> Type | None:
 
 def _sized(term: Term) -> Type:
     if isinstance(term, Const) and term.type.kind == "int":
-        return decimal(len(str(term.value)), 0)
+        return Type("decimal", precision=len(str(term.value)))
     return term.type
 
 
@@ -304,6 +301,8 @@ CONDITIONS = {name for name, overloads in OVERLOADS.items() if overloads[0].resu
 
 def find_signature(name: str, args: Sequence[Term]) -> Signature | None:
     """The first overload that takes the arguments, widened where need be."""
+    if name.startswith("#"):
+        return internal_signature(name, args)
     from_family = FAMILIES[name](name, args) if name in FAMILIES else None
     for signature in [from_family] if from_family else OVERLOADS.get(name, ()):
         parameters = signature.parameters

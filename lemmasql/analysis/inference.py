@@ -70,7 +70,9 @@ class _Inference:
             constants = [term for rule in relation.rules if isinstance(term := rule.head.args[position], Const)]
             examples: dict[Type, Const] = {}
             for constant in constants:
-                examples.setdefault(type_of(constant.value) if constant.type is types.UNKNOWN else constant.type, constant)
+                examples.setdefault(
+                    type_of(constant.value) if constant.type is types.UNKNOWN else constant.type, constant
+                )
             try:
                 for type, example in examples.items():
                     self.widen(relation, position, type, example.span)

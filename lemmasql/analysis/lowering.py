@@ -7,9 +7,8 @@ from dataclasses import replace
 from typing import cast
 
 from lemmasql.analysis.bodies import conjunctions, count_alternatives, name_terms
-from lemmasql.analysis.functions import AGGREGATE_ARITIES
 from lemmasql.analysis.logic import IDEMPOTENT, Logic, Relation, relation_of, unused_name
-from lemmasql.analysis.names import is_fact
+from lemmasql.analysis.names import as_head_aggregate, is_fact
 from lemmasql.analysis.scopes import bound_by, needs, separate_locals, warn_of_singletons
 from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Or, Origin, Rank, Rule, Term, Test, Var
@@ -66,7 +65,9 @@ class _Lowering:
             except RuleError as error:
                 self.problems += error.diagnostics
                 relation = replace(relation, faulty=True)
-        if mixed := list(_mixed_aggregates(relation.name, [*facts[:1], *[Rule(relation.atom(), ())] * bool(relation.input), *rules])):
+        if mixed := list(
+            _mixed_aggregates(relation.name, [*facts[:1], *[Rule(relation.atom(), ())] * bool(relation.input), *rules])
+        ):
             self.problems += mixed
             relation = replace(relation, faulty=True)
         base = relation.with_rules(facts)
@@ -83,7 +84,7 @@ class _Lowering:
             self.warnings += warn_of_singletons(rule)
         args: list[Term] = []
         body = rule.body
-        for arg in map(_as_head_aggregate, rule.head.args):
+        for arg in map(as_head_aggregate, rule.head.args):
             is_fold = isinstance(arg, Aggregate) and not arg.bodies
             names, equations = name_terms(arg.args if isinstance(arg, Aggregate) and is_fold else (arg,))
             args.append(replace(arg, args=names) if isinstance(arg, Aggregate) and is_fold else names[0])
@@ -169,12 +170,6 @@ def _split_at(body: Body, late: set[Var]) -> tuple[Body, Body]:
         if (later := needs(after) - bound_by(before)) <= late:
             return before, after
         late = late | later
-
-
-def _as_head_aggregate(term: Term) -> Term:
-    if isinstance(term, Call) and term.function in AGGREGATE_ARITIES:
-        return Aggregate(term.function, term.args, span=term.span)
-    return term
 
 
 def _counts_solutions(term: Term) -> bool:

@@ -62,7 +62,7 @@ def _moving_terms(rule: Rule, moving: Trends) -> list[Term]:
 
 
 def _refuse(span: Span, how: str) -> RuleError:
-    message = f"a `min` or `max` that is still improving {how}"
+    message = f"a `min` or `max` that is still improving {how}, which is not supported"
     remedy = "inside the recursion a better value may only give better or more results; do this in a later relation"
     return RuleError(Diagnostic("not-monotone", message, span, remedy))
 

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from lemmasql.analysis.functions import CONDITIONS
+from lemmasql.analysis.functions import AGGREGATE_ARITIES, CONDITIONS
 from lemmasql.analysis.logic import Check, Logic, Relation, column_name, relation_of
 from lemmasql.errors import Diagnostic, Span, counted, did_you_mean
-from lemmasql.syntax.tree import Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
+from lemmasql.syntax.tree import Aggregate, Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
 from lemmasql.syntax.walk import N, Node, depth, fresh, transform
 
 DEEPEST_RULE = 120
@@ -22,6 +22,12 @@ def resolve_names(program: Program, parameters: Mapping[str, Const], problems: l
 
 def is_fact(rule: Rule) -> bool:
     return not rule.body and all(isinstance(term, Const) for term in rule.head.args)
+
+
+def as_head_aggregate(term: Term) -> Term:
+    if isinstance(term, Call) and term.function in AGGREGATE_ARITIES:
+        return Aggregate(term.function, term.args, span=term.span)
+    return term
 
 
 class _Resolver:
@@ -64,7 +70,9 @@ class _Resolver:
                 self.report("declared-twice", f"`{name}` is declared twice", span, remedy)
                 continue
             self.refuse_repeated_columns([column.name for column in columns], span)
-            self.relations[name] = Relation(name, columns, input=declaration if declaration.is_input else None, span=span)
+            self.relations[name] = Relation(
+                name, columns, input=declaration if declaration.is_input else None, span=span
+            )
 
     def refuse_repeated_columns(self, names: list[str], span: Span) -> None:
         for name in {name for position, name in enumerate(names) if name and name in names[:position]}:
@@ -153,7 +161,9 @@ def _columns_of(rules: list[Rule]) -> tuple[Column, ...]:
     heads = [rule.head.args for rule in rules if rule.body and len(rule.head.args) == len(first.args)]
     names: list[str] = []
     for position in range(len(first.args)):
-        terms: list[Term] = sorted((head[position] for head in heads), key=lambda term: not isinstance(term, Var))
+        terms: list[Term] = sorted(
+            (as_head_aggregate(head[position]) for head in heads), key=lambda term: not isinstance(term, Var)
+        )
         choices = [*first.columns[position : position + 1], *map(column_name, terms), f"column{position + 1}"]
         names.append(next((name for name in choices if name and name not in names), f"column{position + 1}_"))
     return tuple(map(Column, names))

@@ -80,7 +80,9 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
         return RuleError(Diagnostic("misplaced-aggregate", f"`{function}` cannot stand here", span, remedy))
     if function not in FUNCTION_NAMES:
         public = [name for name in FUNCTION_NAMES if name.isidentifier()]
-        remedy = did_you_mean(function, public, "a relation cannot be an argument; the language manual lists the functions")
+        remedy = did_you_mean(
+            function, public, "a relation cannot be an argument; the language manual lists the functions"
+        )
         return RuleError(Diagnostic("unknown-function", f"there is no function `{function}`", span, remedy))
     if function in (*COMPARISONS, "in"):
         sides = " with ".join(f"{_quote(arg)} ({arg.type.kind})" for arg in args)

@@ -1,0 +1,71 @@
+"""The `lemmasql` command. Each subcommand parses, calls the library and prints."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import click
+
+from lemmasql.errors import Error
+
+# Modules are imported only for the command that runs, which keeps start-up short.
+COMMANDS = {
+    "run": "batch",
+    "check": "batch",
+    "compile": "batch",
+    "explain": "batch",
+    "query": "query",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"lemmasql.cli.{COMMANDS[name]}"), name.replace("-", "_"))
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Error as error:
+            from lemmasql.cli.terminal import print_diagnostics
+
+            print_diagnostics(error)
+            ctx.exit(1)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(128 + signal.SIGINT)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="lemmasql")
+def lemmasql() -> None:
+    """Datalog on DuckDB: derive facts from rules and data."""
+
+
+def main() -> None:
+    gc.set_threshold(100_000)  # parsing and importing make many objects, and nearly all of them stay
+    try:
+        lemmasql()
+    except SystemExit as done:
+        leave(done.code)
+
+
+def leave(status: Any) -> None:
+    """Exit without freeing each table in turn, which takes as long as a small job."""
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status if isinstance(status, int) else int(status is not None))

@@ -98,13 +98,17 @@ def literal(value: Value) -> str:
             return f"DATE '{value}'"
         case float():
             return f"'{value!r}'::DOUBLE"
-    digits = format(value, "f") if isinstance(value, Decimal) else str(value)
-    return f"({digits})" if value < 0 else digits
+    return f"({plain(value)})" if value < 0 else plain(value)
+
+
+def plain(value: Value) -> str:
+    """The text that casts to the value."""
+    return format(value, "f") if isinstance(value, Decimal) else str(value)
 
 
 def typed_literal(value: Value, type: Type) -> str:
     if isinstance(value, float | Decimal):
-        return f"'{format(value, 'f') if isinstance(value, Decimal) else repr(value)}'::{type_name(type)}"
+        return f"'{plain(value)}'::{type_name(type)}"
     if isinstance(value, str | bool | date):
         return literal(value)
     return f"{literal(value)}::{type_name(type)}"

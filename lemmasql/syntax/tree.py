@@ -16,7 +16,7 @@ from typing import Literal as OneOf
 from typing import NamedTuple, TypeAlias
 
 from lemmasql.errors import NOWHERE, Diagnostic, Span
-from lemmasql.syntax.types import UNKNOWN, Type
+from lemmasql.syntax.types import DECIMAL, UNKNOWN, Type
 
 Value: TypeAlias = int | float | Decimal | str | bool | date | datetime | None
 Row: TypeAlias = tuple[Value, ...]
@@ -179,6 +179,14 @@ class Declaration(NamedTuple):
     distinct: bool = False
     span: Span = NOWHERE
     loaded: tuple[Type, ...] = ()
+
+    @property
+    def needs_data(self) -> bool:
+        """Whether its columns, or the digits of one, are those of its data."""
+        return self.columns is None or any(column.type.required == DECIMAL for column in self.columns)
+
+    def as_loaded(self, columns: tuple[Column, ...]) -> Declaration:
+        return self._replace(columns=self.columns or columns, loaded=tuple(column.type for column in columns))
 
 
 class Output(NamedTuple):

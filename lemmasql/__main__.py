@@ -1,0 +1,3 @@
+from lemmasql.cli import main
+
+main()

@@ -1,0 +1,89 @@
+"""Commands on a rule file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from lemmasql.cli.options import FILE, FOLDER, JobOptions, job_options
+from lemmasql.cli.outputs import Rows, deliver_as_souffle, print_relations, write_relations
+from lemmasql.engine.evaluate import Evaluation
+from lemmasql.errors import counted
+
+FORMATS = ["csv", "tsv", "parquet", "jsonl", "json", "xlsx"]
+
+
+def outputs_of(evaluation: Evaluation) -> list[Rows]:
+    logic = evaluation.plan.source
+    return [
+        Rows(
+            options.get("name", name),
+            evaluation.query(name),
+            logic.relations[name].columns,
+            evaluation.sizes[name],
+            options,
+        )
+        for name, _, options, _ in logic.outputs
+    ]
+
+
+@click.command()
+@click.argument("rules", type=FILE)
+@click.option("-D", "--out", "--output-dir", type=FOLDER, help="Write each output to DIR/NAME.csv.", metavar="DIR")
+@click.option("--format", type=click.Choice(FORMATS), help="Format of the files, or of the one output without -D.")
+@job_options
+def run(rules: Path, out: Path | None, format: str | None, options: JobOptions) -> None:
+    """Evaluate RULES, and show or write their outputs."""
+    with options.job(rules) as job:
+        is_souffle = job.logic.dialect == "souffle"
+        if format in ("parquet", "xlsx") and not out and not is_souffle:
+            raise click.UsageError(f"--format {format} writes files: add -D DIR")
+        evaluation = job.evaluate(streamed=bool(out or format) or is_souffle)
+        job.progress("writing the outputs")
+        if is_souffle:
+            deliver_as_souffle(job.connection, outputs_of(evaluation), out or Path(), format)
+        elif out:
+            write_relations(job.connection, outputs_of(evaluation), out, format or "csv")
+    options.warn(*evaluation.warnings)
+    if not out and not is_souffle:
+        print_relations(job.connection, outputs_of(evaluation), format)
+
+
+@click.command()
+@click.argument("rules", type=FILE)
+@job_options
+def check(rules: Path, options: JobOptions) -> None:
+    """Report every error in RULES, without evaluating them."""
+    with options.job(rules) as job:
+        relations = [relation for relation in job.logic.relations.values() if not relation.hidden]
+    click.echo(f"{rules}: no errors in {counted(len(relations), 'relation')}", err=True)
+
+
+@click.command()
+@click.argument("rules", type=FILE)
+@click.option("--tables", is_flag=True, help="Store each relation in a table instead of defining a view.")
+@click.option("--stage", type=FOLDER, metavar="DIR", help="Copy sources that plain DuckDB cannot read to Parquet here.")
+@job_options
+def compile(rules: Path, tables: bool, stage: Path | None, options: JobOptions) -> None:
+    """Print RULES as a SQL script that plain DuckDB runs."""
+    with options.job(rules) as job:
+        script = job.script(tables, stage)
+    click.echo(script, nl=False)
+
+
+@click.command()
+@click.argument("rules", type=FILE)
+@click.option("--analyze", is_flag=True, help="Evaluate too, and give the time and rows of each rule.")
+@click.option("--sql/--no-sql", default=None, help="Show each stratum's SQL. [default: unless --analyze]")
+@job_options
+def explain(rules: Path, analyze: bool, sql: bool | None, options: JobOptions) -> None:
+    """Show the strata of RULES, how each will run, and why."""
+    from lemmasql.cli.plans import describe_plan, describe_profile
+
+    with options.job(rules) as job:
+        evaluation = job.evaluate(keep_all=True) if analyze else None
+        plan = evaluation.plan if evaluation else job.plan()
+        report = [describe_plan(plan, not analyze if sql is None else sql, evaluation)]
+        report += [describe_profile(evaluation)] if evaluation else []
+    click.echo("\n\n".join(report))

@@ -1,0 +1,120 @@
+"""The options that say how to read and evaluate a rule file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lemmasql.analysis.analyse import declared_parameters
+from lemmasql.analysis.goals import with_goal
+from lemmasql.cli.terminal import print_diagnostics, progress_line
+from lemmasql.engine.database import memory_bytes
+from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
+from lemmasql.errors import Error
+from lemmasql.job import Job
+from lemmasql.sources import parse_value
+from lemmasql.syntax import types
+from lemmasql.syntax.parse import parse
+from lemmasql.syntax.tree import Program, Value
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+MOST_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    facts: Path | None
+    settings: Sequence[tuple[str, str]]
+    jobs: int | None
+    memory_limit: str | None
+    recursion_limit: int
+    includes: Sequence[Path]
+    macros: Sequence[str]
+    no_warn: bool
+
+    @property
+    def engine(self) -> Options:
+        return Options(self.jobs, self.memory_limit, self.recursion_limit)
+
+    def parse(self, rules: Path) -> Program:
+        return parse(rules, self.includes, [macro for macros in self.macros for macro in macros.split()])
+
+    def values(self, program: Program) -> dict[str, Value]:
+        declared = {name: parameter.type for name, parameter in declared_parameters(program).items()}
+        return {name: parse_value(value, declared.get(name, types.TEXT)) for name, value in self.settings}
+
+    @contextmanager
+    def job(self, rules: Path, goal: str | None = None) -> Iterator[Job]:
+        """Shows progress for as long as the block runs."""
+        program = self.parse(rules)
+        asked = program if goal is None else with_goal(program, goal)
+        with progress_line() as progress:
+            job = Job(asked, self.facts, self.values(program), self.engine, progress)
+            self.warn(*job.logic.warnings)
+            yield job
+
+    def warn(self, *warnings: Any) -> None:
+        if not self.no_warn:
+            print_diagnostics(*warnings)
+
+
+def _settings(_context: click.Context, _option: click.Parameter, given: Sequence[str]) -> list[tuple[str, str]]:
+    if not all("=" in setting for setting in given):
+        raise click.BadParameter("write NAME=VALUE")
+    return [(name.strip().lstrip("$"), value) for name, _, value in (setting.partition("=") for setting in given)]
+
+
+def _threads(_context: click.Context, option: click.Parameter, given: str) -> int | None:
+    return None if given == "auto" else click.IntRange(0, MOST_THREADS).convert(given, option, None) or None
+
+
+def _memory(_context: click.Context, _option: click.Parameter, given: str | None) -> str | None:
+    try:
+        return given if given is None or memory_bytes(given) else None
+    except Error as error:
+        raise click.BadParameter(error.diagnostics[0].help) from None
+
+
+JOB_OPTIONS = [
+    click.option(
+        "-F", "--facts", "--fact-dir", type=FOLDER, help="Folder with a file for each input that has no `from`."
+    ),
+    click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", callback=_settings, help="Set a parameter."),
+    click.option("-j", "--jobs", default="auto", metavar="N", callback=_threads, help="Threads. [default: all cores]"),
+    click.option(
+        "--memory-limit", metavar="SIZE", callback=_memory, help="Spill to disk past this. [default: 80% of RAM]"
+    ),
+    click.option(
+        "--recursion-limit",
+        type=click.IntRange(1, 10**15),
+        default=DEFAULT_RECURSION_LIMIT,
+        metavar="N",
+        help=f"Rounds allowed to a recursion that computes new values. [default: {DEFAULT_RECURSION_LIMIT}]",
+    ),
+    click.option("-I", "--include-dir", "includes", multiple=True, type=FOLDER, help="Folder for Soufflé's #include."),
+    click.option(
+        "-M", "--macro", "macros", multiple=True, metavar="NAME=VALUE", help="Macro for Soufflé's preprocessor."
+    ),
+    click.option("-w", "--no-warn", is_flag=True, help="Show no warnings."),
+]
+
+
+def job_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options to a command, which receives them together as `options`."""
+
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        options = JobOptions(**{field.name: given.pop(field.name) for field in fields(JobOptions)})
+        command(options=options, **given)
+
+    decorated: Callable[..., None] = gathered
+    for option in reversed(JOB_OPTIONS):
+        decorated = option(decorated)
+    return decorated

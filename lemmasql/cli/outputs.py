@@ -1,0 +1,97 @@
+"""Shows relations on standard output, or writes them to files."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql import sources
+from lemmasql.cli.terminal import format_table
+from lemmasql.engine.database import count_of, worded
+from lemmasql.errors import counted
+from lemmasql.sql import text
+from lemmasql.syntax.tree import Column
+
+MOST_SHOWN = 50  # rows of each relation, on a terminal
+MOST_SORTED = 50_000  # rows of a file
+
+
+class Rows(NamedTuple):
+    """`table` is a table or subquery. `size` may be an estimate, but not for a small relation."""
+
+    name: str
+    table: str
+    columns: tuple[Column, ...]
+    size: int
+    options: Mapping[str, str] = {}
+
+    def export(self, path: Path, format: str) -> sources.Export:
+        query = f"FROM {self.table}" + " ORDER BY ALL" * (self.size < MOST_SORTED)
+        return sources.Export(query, self.columns, path, format, self.options)
+
+
+def print_rows(connection: Connection, rows: Rows, format: str | None, titled: bool = False) -> None:
+    """With no format, a table for people. Only a terminal gets less than all of it."""
+    with worded("showing the results"):
+        if format:
+            sys.stdout.flush()
+            sources.render(connection, rows.export(Path(), format), sys.stdout.buffer)
+            return
+        total = count_of(connection, f"SELECT count(*) FROM {rows.table}")
+        limit = f" LIMIT {MOST_SHOWN}" if sys.stdout.isatty() else ""
+        shown = connection.execute(f"FROM {rows.table} ORDER BY ALL{limit}").fetchall()
+    title = click.style(rows.name, bold=True)
+    if not rows.columns:
+        click.echo(f"{title}: " * titled + ("true" if total else "false"))
+        return
+    if titled:
+        click.echo(f"{title}: {counted(total, 'row')}")
+    if total or not titled:
+        click.echo(format_table([column.name for column in rows.columns], shown))
+    if total > len(shown):
+        click.echo(f"... and {counted(total - len(shown), 'more row')}; --format csv shows all", err=True)
+
+
+def print_relations(connection: Connection, relations: Sequence[Rows], format: str | None) -> None:
+    if format and len(relations) > 1:
+        raise click.UsageError(f"--format shows one relation, but there are {len(relations)} outputs: add -D DIR")
+    for number, rows in enumerate(relations):
+        if number:
+            click.echo()
+        print_rows(connection, rows, format, titled=True)
+
+
+def write_relations(connection: Connection, relations: Sequence[Rows], folder: Path, format: str) -> None:
+    names = text.unique(rows.name for rows in relations)  # some file systems ignore case, too
+    exports = [rows.export(folder / f"{name}.{format}", format) for rows, name in zip(relations, names, strict=True)]
+    with worded("writing the outputs"):
+        sources.write(connection, exports)
+
+
+def deliver_as_souffle(connection: Connection, relations: Sequence[Rows], folder: Path, format: str | None) -> None:
+    """Files, sizes and listings, as the `souffle` command gives them. The folder `-` is standard output."""
+    exports, printed = [], []
+    for rows in relations:
+        target = rows.options.get("IO", "file")
+        if target == "file" and str(folder) != "-":
+            default = f"{rows.name}.{format or 'csv'}" + ".gz" * ("compress" in rows.options and not format)
+            export = rows.export(folder / rows.options.get("filename", default), format or "souffle")
+            exports.append(export._replace(options={}) if format else export)
+        else:
+            printed.append(rows)
+    with worded("writing the outputs"):
+        sources.write(connection, exports)
+    for rows in printed:
+        if rows.options.get("IO") == "printsize":
+            with worded("counting the outputs"):
+                click.echo(f"{rows.name}\t{count_of(connection, f'SELECT count(*) FROM {rows.table}')}")
+            continue
+        header = rows.options.get("attributeNames") or "\t".join(column.name for column in rows.columns)
+        click.echo(f"---------------\n{rows.name}\n{header}\n===============")
+        print_rows(connection, rows._replace(options={**rows.options, "headers": "false"}), "souffle")
+        click.echo("===============")

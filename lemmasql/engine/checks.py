@@ -1,0 +1,71 @@
+"""Reports the rows of checks: faults, broken constraints and doubtful totals."""
+
+from __future__ import annotations
+
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.analysis import functions
+from lemmasql.analysis.faults import NEGATIVE_FACTOR
+from lemmasql.analysis.logic import Check, Relation
+from lemmasql.errors import ConstraintError, DataError, Diagnostic, EvaluationError, counted
+from lemmasql.sql.catalog import column_names
+from lemmasql.sql.relations import repeated_rows
+from lemmasql.syntax.show import show_fact, show_value
+from lemmasql.syntax.tree import Row, Var
+from lemmasql.syntax.walk import written
+
+MOST_EXAMPLES = 5
+REMEDIES = {
+    functions.BY_ZERO: "test the divisor `!= 0` anywhere in the body",
+    functions.OVERFLOW: "bound the values with a test, or compute with `float(...)`",
+    functions.LOST_DIGITS: "say how to round, as in `round(X, 2)`, or compute with `float(...)`",
+    NEGATIVE_FACTOR: "a negative factor turns a better value into a worse one: test it `>= 0`",
+}
+
+
+def report(connection: Connection, check: Check, relation: Relation, table: str) -> Diagnostic | None:
+    """`relation` is the check's own, as analysis gave it. A fatal check raises, and another gives its warning."""
+    columns = ", ".join(column_names(relation.columns))
+    query = f"SELECT {columns}, count(*) OVER () FROM {table} ORDER BY ALL LIMIT {MOST_EXAMPLES}"
+    if not (found := connection.execute(query).fetchall()):
+        return None
+    rows, total = [row[: len(relation.columns)] for row in found], found[0][-1]
+    names = [written(term.name) if isinstance(term, Var) else "" for term in relation.rules[0].head.args]
+    more = (f"and {total - len(rows):,} more",) if total > len(rows) else ()
+    match check.kind:
+        case "fault":
+            cause = rows[0][0]
+            notes = _solutions(names[1:], [row[1:] for row in rows if row[0] == cause])
+            remedy = REMEDIES.get(cause, "keep such values out with a test anywhere in the body")
+            raise EvaluationError(Diagnostic("fault", f"{cause} in {check.origin}", check.span, remedy, notes + more))
+        case "merged":
+            name = written(relation.name)
+            message = f"this sum reads `{name}`, where {check.origin} merged equal rows"
+            notes = tuple(f"{show_fact(name, row[:-1])} stands for {row[-1]} solutions" for row in rows)
+            remedy = f"to count each, give `{name}` a column that tells them apart, such as an id"
+            return Diagnostic("merged-rows", message, check.span, remedy, notes + more, "warning")
+    label = f"`{check.origin.label}`" if check.origin.label else "this constraint"
+    message, notes = f"{label} is broken by {counted(total, 'solution')}", _solutions(names, rows) + more
+    if check.kind == "never":
+        remedy = "correct the facts, or change `never` to `warn`"
+        raise ConstraintError(Diagnostic("constraint", message, check.span, remedy, notes))
+    return Diagnostic("constraint", message, check.span, notes=notes, severity="warning")
+
+
+def _solutions(names: list[str], rows: list[Row]) -> tuple[str, ...]:
+    pairs = (zip(names, row, strict=True) for row in rows if names)
+    return tuple("with " + ", ".join(f"{name} = {show_value(value)[:200]}" for name, value in row) for row in pairs)
+
+
+def refuse_repeats(connection: Connection, relation: Relation, table: str) -> None:
+    """`table` holds the rows of the input's sources, as they were read."""
+    # Hashes are far cheaper to compare than rows, and equal rows have equal hashes.
+    hashes = f"SELECT hash({', '.join(column_names(relation.columns))}) FROM {table}"
+    if not connection.execute(f"{repeated_rows(f'({hashes})')} LIMIT 1").fetchall():
+        return
+    for row in connection.execute(f"{repeated_rows(table)} ORDER BY ALL LIMIT 1").fetchall():
+        name = written(relation.name)
+        message = f"`{name}` repeats a row, so its totals are ambiguous"
+        remedy = f"if a repeat means one row, end the input line with `distinct`; if each counts, add a column: `{name}(n: row, ...)`"
+        note = f"more than once: {show_fact(name, row[: len(relation.columns)])}"
+        raise DataError(Diagnostic("repeated-row", message, relation.span, remedy, (note,)))

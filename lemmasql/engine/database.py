@@ -1,0 +1,105 @@
+"""Opens DuckDB as we need it, and words its errors."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import gettempdir
+
+import duckdb
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.engine.options import Options
+from lemmasql.errors import NOWHERE, Diagnostic, EvaluationError, Span
+from lemmasql.sql.aggregates import SUM_OVERFLOW
+
+MEMORY_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])(i?)B?", re.IGNORECASE)
+SMALLEST_MEMORY = 50_000_000
+
+
+class OutOfMemory(EvaluationError):
+    """A statement needed more memory than the limit, and could not spill."""
+
+
+def settings(options: Options) -> dict[str, str | bool | int]:
+    chosen: dict[str, str | bool | int] = {
+        "autoinstall_known_extensions": False,
+        "python_enable_replacements": False,
+    }
+    if options.threads:
+        chosen["threads"] = options.threads
+    if options.memory_limit:
+        chosen["memory_limit"] = f"{memory_bytes(options.memory_limit)}B"
+    return chosen
+
+
+def memory_bytes(size: str) -> int:
+    """
+    >>> memory_bytes("1.5GB"), memory_bytes("512 MiB")
+    (1500000000, 536870912)
+    """
+    found = MEMORY_SIZE.fullmatch(size.strip())
+    amount = int(float(found[1]) * (1024 if found[3] else 1000) ** ("KMGT".index(found[2].upper()) + 1)) if found else 0
+    if not SMALLEST_MEMORY <= amount < 2**60:
+        raise EvaluationError(
+            Diagnostic("memory", f"`{size}` is no memory limit", help="write 50MB or more, as in 4GB")
+        )
+    return amount
+
+
+def open_scratch(options: Options) -> Connection:
+    """A database in memory. It spills to a folder of its own, which DuckDB makes only when it needs one."""
+    spill = os.path.join(gettempdir(), f"lemmasql-{os.urandom(8).hex()}")
+    connection = duckdb.connect(config={**settings(options), "temp_directory": spill})
+    weakref.finalize(connection, shutil.rmtree, spill, ignore_errors=True)
+    return connection
+
+
+def count_of(connection: Connection, statement: str) -> int:
+    """The one number that a statement gives, such as the rows it wrote."""
+    return int(connection.execute(statement).fetchall()[0][0])
+
+
+@contextmanager
+def worded(doing: str, span: Span = NOWHERE) -> Iterator[None]:
+    """Turns what DuckDB raises into our own errors. `doing` completes "while ..."."""
+    try:
+        yield
+    except duckdb.Error as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise _translate(error, doing, span) from error
+    except RuntimeError as error:
+        if "interrupted" in str(error):
+            raise KeyboardInterrupt from None
+        raise
+
+
+def is_full_disk(error: duckdb.Error) -> bool:
+    return any(sign in str(error) for sign in ("No space left", "max_temp_directory_size", "File too large", "quota"))
+
+
+def _translate(error: duckdb.Error, doing: str, span: Span) -> EvaluationError:
+    def problem(code: str, message: str, remedy: str) -> Diagnostic:
+        return Diagnostic(code, f"{message} while {doing}", span, remedy)
+
+    cause = str(error).partition("\n")[0].partition("Error: ")[2]
+    if is_full_disk(error):
+        remedy = "free some space, set TMPDIR to a larger disk, or raise --memory-limit"
+        return EvaluationError(problem("disk-full", "the disk filled up", remedy))
+    match error:
+        case duckdb.OutOfMemoryException():
+            return OutOfMemory(problem("memory", "memory ran out", "raise --memory-limit, or lower -j"))
+        case duckdb.InterruptException():
+            return EvaluationError(problem("cancelled", "the work was cancelled", ""))
+        case duckdb.IOException():
+            return EvaluationError(problem("file", f"a file could not be used ({cause})", "check the disk and TMPDIR"))
+        case _ if SUM_OVERFLOW in cause:
+            return EvaluationError(problem("fault", cause, "a sum of `int` has 64 bits: sum `decimal(X, 0)` instead"))
+        case duckdb.OutOfRangeException() | duckdb.ConversionException():
+            return EvaluationError(problem("fault", "a value outgrew its type", "round it, or use `float(...)`"))
+    return EvaluationError(problem("internal", f"DuckDB refused our SQL ({cause})", "this is a fault in lemmasql"))

@@ -1,0 +1,108 @@
+"""Stops recursion that invents values without end. Other recursion always ends, and has no limit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import duckdb
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.analysis.strata import Stratum
+from lemmasql.errors import Diagnostic, EvaluationError
+from lemmasql.sql import text
+from lemmasql.sql.recursion import RecursiveCte
+from lemmasql.sql.relations import offered
+from lemmasql.syntax.tree import Aggregate, Bind, Call, Rule, Term, Var
+from lemmasql.syntax.walk import variables, walk, written
+
+ROWS_PER_ROUND = 100
+ROUNDS_PER_BYTE = 10
+PASSED = "recursion limit passed: "
+
+
+def inventing_rule(stratum: Stratum) -> Rule | None:
+    """A recursive rule whose head has a value computed from what the recursion found."""
+    for rule in stratum.rules:
+        found = variables(tuple(rule.body[position] for position in stratum.recursive_positions(rule)))
+        invented: set[Var] = set()
+        for bind in (literal for literal in rule.body if isinstance(literal, Bind)):
+            if found & (uses := variables(bind.term)):
+                found.add(bind.var)
+                if invented & uses or _computes(bind.term):
+                    invented.add(bind.var)
+        if invented & variables(rule.head):
+            return rule
+    return None
+
+
+def _computes(term: Term) -> bool:
+    """The optimiser's own functions only move values between representations."""
+    return any(
+        isinstance(node, Aggregate) or (isinstance(node, Call) and node.function[0] != "#") for node in walk(term)
+    )
+
+
+class Limit(NamedTuple):
+    """The allowance grows with the input, since honest recursion is often as deep as its data."""
+
+    rule: Rule
+    setting: int
+    input_rows: int
+
+    @property
+    def rounds(self) -> int:
+        return self.setting + self.input_rows
+
+    @property
+    def rows(self) -> int:
+        return self.setting * ROWS_PER_ROUND + 10 * self.input_rows
+
+    @property
+    def text_bytes(self) -> int:
+        return max(self.setting // ROUNDS_PER_BYTE, 1000)
+
+    def passed(self, what: str) -> EvaluationError:
+        amounts = {"rounds": self.rounds, "new rows": self.rows, "bytes in one text": self.text_bytes}
+        message = f"`{written(self.rule.head.relation)}` does not settle: {self.rule.origin} keeps making new values"
+        remedy = (
+            "bound the value with a test, as in `X < 1000`; under `min`, look for a cycle of negative weight; "
+            f"if the recursion does end, raise --recursion-limit from {self.setting:,}"
+        )
+        note = f"stopped past {amounts[what]:,} {what}"
+        return EvaluationError(Diagnostic("endless-recursion", message, self.rule.origin.span, remedy, (note,)))
+
+    def long_texts(self, stratum: Stratum, columns: Callable[[str], list[str]]) -> list[tuple[str, str]]:
+        """A relation and a condition on it, for each column that recursion computes text into."""
+        return [
+            (rule.head.relation, f"strlen({columns(rule.head.relation)[position]}) > {self.text_bytes}")
+            for rule in stratum.rules
+            if stratum.recursive_positions(rule)
+            for position, term in enumerate(map(offered, rule.head.args))
+            if term.type.kind == "text" and any(isinstance(it, Bind) and it.var == term for it in rule.body)
+        ]
+
+    @contextmanager
+    def watching(self, connection: Connection, cte: RecursiveCte) -> Iterator[list[str]]:
+        """Branches for the CTE that count its rounds and rows."""
+
+        def stop(condition: str, what: str) -> str:
+            return f"WHERE CASE WHEN {condition} THEN error({text.string(PASSED + what)}) END"
+
+        connection.execute("CREATE OR REPLACE TEMP SEQUENCE rounds; CREATE OR REPLACE TEMP SEQUENCE new_rows")
+        conditions = {
+            f"(SELECT count(*) AS found FROM {cte.name})": [
+                stop(f"nextval('temp.rounds') + least(found, 0) > {self.rounds}", "rounds")
+            ],
+            cte.name: [
+                stop(f"nextval('temp.new_rows') > {self.rows}", "new rows"),
+                *(stop(long, "bytes in one text") for _, long in self.long_texts(cte.stratum, cte.places.__getitem__)),
+            ],
+        }
+        try:
+            yield [f"FROM {source} {condition}" for source, its in conditions.items() for condition in its]
+        except duckdb.InvalidInputException as error:
+            if PASSED in str(error):
+                raise self.passed(str(error).partition(PASSED)[2].partition("\n")[0]) from None
+            raise

@@ -1,0 +1,139 @@
+"""Semi-naive evaluation over tables: slower to start than a CTE, but it spills, and plans each round anew."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.analysis.logic import Relation
+from lemmasql.analysis.strata import Stratum
+from lemmasql.engine.database import count_of
+from lemmasql.engine.endless import Limit
+from lemmasql.sql import text
+from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.recursion import delta_variants
+from lemmasql.sql.relations import empty_query, rule_select
+from lemmasql.sql.select import union
+
+STEP = '"#step"'
+KNOWN = '"#known"'
+# For each aggregate: what a delta holds of a candidate, whether that is news, and the value after merging it.
+MERGES = {
+    "min": ("least({new}, {old})", "least({new}, {old}) IS DISTINCT FROM {old}", "{new}"),
+    "max": ("greatest({new}, {old})", "greatest({new}, {old}) IS DISTINCT FROM {old}", "{new}"),
+    "bit_or": ("{new} & (~coalesce({old}, 0))", "({new} & (~{old})) != 0", "{old} | {new}"),
+}
+
+
+class Loop:
+    """Relations take turns, each reading the latest delta of the others. A row's table keeps the step that found it,
+    which is above the steps of its premises.
+    """
+
+    def __init__(self, connection: Connection, stratum: Stratum, catalog: Catalog) -> None:
+        self.connection, self.stratum, self.catalog = connection, stratum, catalog
+        self.step = 0
+        self.sizes = dict.fromkeys(stratum.names, 0)
+        self.deltas = dict.fromkeys(stratum.names, 0)
+        self.last_steps = dict.fromkeys(stratum.names, 0)
+
+    def delta(self, name: str) -> str:
+        return self.catalog.companion(name, "#delta")
+
+    def new(self, name: str) -> str:
+        return self.catalog.tables[name]
+
+    def old(self, name: str) -> str:
+        if self.catalog.relations[name].folds or not self.deltas[name]:
+            return self.new(name)
+        return f"(FROM {self.new(name)} WHERE {STEP} < {self.last_steps[name]})"
+
+    def run(self, limit: Limit | None = None, on_round: Callable[[int, int], None] = lambda *_: None) -> dict[str, int]:
+        for relation in self.stratum.relations:
+            columns = f"SELECT *, 0 AS {STEP} FROM ({empty_query(relation)})"
+            self.connection.execute(f"CREATE OR REPLACE TABLE {self.new(relation.name)} AS {columns}")
+        rounds = found = 0
+        while rounds == 0 or any(self.deltas.values()):
+            for relation in self.stratum.relations:
+                self.advance(relation, first=rounds == 0)
+            rounds, found = rounds + 1, found + sum(self.deltas.values())
+            on_round(rounds, sum(self.sizes.values()))
+            if limit:
+                self.enforce(limit, rounds, found)
+        for name in self.stratum.names:
+            self.connection.execute(f"DROP TABLE IF EXISTS {self.delta(name)}")
+        return self.sizes
+
+    def advance(self, relation: Relation, first: bool) -> None:
+        name = relation.name
+        candidates = self.candidates(relation, first) if first or any(map(self.deltas.get, relation.reads)) else ""
+        self.deltas[name] = 0
+        if candidates:
+            self.step += 1
+            news = self.improvements(relation, candidates) if relation.folds else self.additions(relation, candidates)
+            self.deltas[name] = count_of(self.connection, f"CREATE OR REPLACE TABLE {self.delta(name)} AS {news}")
+        if self.deltas[name]:
+            self.last_steps[name] = self.step
+            self.merge(relation)
+
+    def candidates(self, relation: Relation, first: bool) -> str:
+        selects = []
+        for rule in relation.rules:
+            variants = list(delta_variants(rule, self.stratum, self.delta, self.old, self.new))
+            if all(self.sizes[name] for name, _ in variants):
+                selects += [rule_select(rule, self.catalog, reads) for name, reads in variants if self.deltas[name]]
+            if first and not variants:
+                selects.append(rule_select(rule, self.catalog))
+        return union(selects)
+
+    def same_key(self, relation: Relation) -> str:
+        names = self.catalog.columns(relation.name)
+        operators = {n: "IS NOT DISTINCT FROM" if relation.columns[n].type.nullable else "=" for n in relation.keys}
+        return " AND ".join(f"new.{names[n]} {operator} old.{names[n]}" for n, operator in operators.items()) or "true"
+
+    def additions(self, relation: Relation, candidates: str) -> str:
+        known = f"ANTI JOIN {self.new(relation.name)} AS old ON {self.same_key(relation)}"
+        return f"FROM (SELECT DISTINCT * FROM {text.nested(candidates)}) AS new {known}"
+
+    def merged(self, relation: Relation, part: int) -> dict[str, str]:
+        names = self.catalog.columns(relation.name)
+        return {
+            names[n]: MERGES[function][part].format(new=f"new.{names[n]}", old=f"old.{names[n]}")
+            for n, function in relation.folds.items()
+        }
+
+    def improvements(self, relation: Relation, candidates: str) -> str:
+        names = self.catalog.columns(relation.name)
+        best = (
+            f"{relation.folds[n]}({name}) AS {name}" if n in relation.folds else name for n, name in enumerate(names)
+        )
+        values = self.merged(relation, 0)
+        items = (f"{values.get(name, f'new.{name}')} AS {name}" for name in names)
+        return (
+            f"SELECT {', '.join(items)}, old.{STEP} AS {KNOWN}\n"
+            f"FROM (SELECT {', '.join(best)} FROM {text.nested(candidates)} GROUP BY ALL HAVING count(*) > 0) AS new\n"
+            f"LEFT JOIN {self.new(relation.name)} AS old ON {self.same_key(relation)}\n"
+            f"WHERE old.{STEP} IS NULL OR {' OR '.join(self.merged(relation, 1).values())}"
+        )
+
+    def merge(self, relation: Relation) -> None:
+        name, columns = relation.name, ", ".join(self.catalog.columns(relation.name))
+        insert = f"INSERT INTO {self.new(name)} SELECT {columns}, {self.step} FROM {self.delta(name)}"
+        if relation.folds:
+            changes = ", ".join(f"{column} = {value}" for column, value in self.merged(relation, 2).items())
+            update = f"UPDATE {self.new(name)} AS old SET {changes} FROM {self.delta(name)} AS new"
+            self.connection.execute(f"{update} WHERE new.{KNOWN} IS NOT NULL AND {self.same_key(relation)}")
+            insert += f" WHERE {KNOWN} IS NULL"
+        self.sizes[name] += count_of(self.connection, insert)
+
+    def enforce(self, limit: Limit, rounds: int, found: int) -> None:
+        if rounds > limit.rounds:
+            raise limit.passed("rounds")
+        if found > limit.rows:
+            raise limit.passed("new rows")
+        for name, condition in limit.long_texts(self.stratum, self.catalog.columns):
+            if self.deltas[name] and count_of(
+                self.connection, f"SELECT count(*) FROM {self.delta(name)} WHERE {condition}"
+            ):
+                raise limit.passed("bytes in one text")

@@ -1,0 +1,61 @@
+"""Optimises a program, and picks how each of its recursions will run."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from lemmasql.analysis.logic import Logic
+from lemmasql.analysis.strata import Stratum, stratify
+from lemmasql.rewrite.carried import Columns, carried_columns
+from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context, Note
+from lemmasql.rewrite.optimise import optimise
+from lemmasql.syntax.walk import written
+
+MOST_CTE_RULES = 12  # a CTE runs every rule in every round, while a loop skips those whose premises did not change
+PARTS_PAY_FROM = 5_000
+
+
+class Step(NamedTuple):
+    """`parts` are the columns by which the recursion can be split, and `parallel` says whether to do so at once."""
+
+    stratum: Stratum
+    strategy: Literal["base", "query", "cte", "loop"]
+    weight: int
+    parts: Columns | None = None
+    parallel: bool = False
+
+
+class Plan(NamedTuple):
+    source: Logic
+    logic: Logic
+    steps: list[Step]
+    notes: list[Note]
+
+
+def make_plan(logic: Logic, context: Context) -> Plan:
+    optimised = optimise(logic, context)
+    weights = context.weights(optimised)
+    steps = [_step(stratum, weights[stratum.names[0]], context) for stratum in stratify(optimised)]
+    return Plan(logic, optimised, steps, context.notes)
+
+
+def _step(stratum: Stratum, weight: int, context: Context) -> Step:
+    name = stratum.names[0]
+    if not stratum.is_recursive:
+        return Step(stratum, "base" if stratum.relations[0].is_base else "query", weight)
+    recursive_atoms = [count for rule in stratum.rules if (count := len(stratum.recursive_positions(rule)))]
+    if max(recursive_atoms) > 1:
+        reason, loops = (
+            "a rule joins two growing relations, so each round needs a plan of its own",
+            weight >= WORTHWHILE_ROWS,
+        )
+    else:
+        reason, loops = "it has many rules, and a round runs only those with news", False
+    if context.choose("loop", name, reason, loops or len(recursive_atoms) > MOST_CTE_RULES):
+        return Step(stratum, "loop", weight)
+    context.notes.append(Note("cte", written(name), "one recursive CTE keeps its hash tables from round to round"))
+    parts = next(iter(carried_columns(stratum)), None)
+    reason = "a column is only handed on, so its values are shared out among the cores"
+    return Step(
+        stratum, "cte", weight, parts, bool(parts) and context.choose("parts", name, reason, weight >= PARTS_PAY_FROM)
+    )

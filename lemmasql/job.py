@@ -1,0 +1,90 @@
+"""A batch job: rules, their inputs read once, and a scratch database to evaluate them in."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Mapping
+from pathlib import Path
+
+from lemmasql import sources
+from lemmasql.analysis.analyse import analyse
+from lemmasql.analysis.logic import Logic
+from lemmasql.engine.database import open_scratch, worded
+from lemmasql.engine.evaluate import Evaluation, Progress
+from lemmasql.engine.options import Options
+from lemmasql.engine.plan import Plan, make_plan
+from lemmasql.engine.statistics import Input, Measured
+from lemmasql.errors import DataError, Diagnostic
+from lemmasql.rewrite.context import Context
+from lemmasql.rewrite.optimise import prepare_for_script
+from lemmasql.sql import text
+from lemmasql.sql.script import write_script
+from lemmasql.syntax.tree import Declaration, Program, Value
+
+
+class Job:
+    """Making one analyses the program. It reads just those inputs whose types depend on their data."""
+
+    def __init__(
+        self,
+        program: Program,
+        facts: Path | None = None,
+        settings: Mapping[str, Value] = {},
+        options: Options = Options(),
+        progress: Progress = lambda _: None,
+    ) -> None:
+        self.facts, self.options, self.progress = facts, options, progress
+        self.connection = open_scratch(options)
+        self.loaded: dict[str, tuple[str, sources.Loaded]] = {}
+        declarations = tuple(map(self.typed, program.declarations))
+        self.logic = analyse(program._replace(declarations=declarations), settings)
+
+    def typed(self, declaration: Declaration) -> Declaration:
+        if not declaration.is_input or not declaration.needs_data:
+            return declaration
+        return declaration.as_loaded(self.load(declaration)[1].columns)
+
+    def load(self, declaration: Declaration) -> tuple[str, sources.Loaded]:
+        if declaration.name not in self.loaded:
+            doing, table = f"reading `{declaration.name}`", text.name(f"#input{len(self.loaded)}")
+            self.progress(doing)
+            with worded(doing, declaration.span):
+                self.loaded[declaration.name] = table, sources.load(self.connection, declaration, table, self.facts)
+        return self.loaded[declaration.name]
+
+    def inputs(self, logic: Logic) -> dict[str, Input]:
+        """Reads the inputs that the goals need."""
+        needed = logic.needed_for(logic.goals) if self.options.forced.get("prune", True) else logic.relations
+        declarations = {name: it.input for name, it in logic.relations.items() if it.input and name in needed}
+        loaded = {name: self.load(declaration) for name, declaration in declarations.items()}
+        return {name: Input(table, rows.rows) for name, (table, rows) in loaded.items()}
+
+    def plan(self) -> Plan:
+        statistics = Measured(self.connection, self.logic, self.inputs(self.logic))
+        with worded("planning"):
+            return make_plan(self.logic, Context(statistics, self.options.forced))
+
+    def evaluate(self, streamed: bool = False, keep_all: bool = False) -> Evaluation:
+        plan = self.plan()
+        self.connection.execute("SET preserve_insertion_order = false")
+        inputs = self.inputs(self.logic)
+        return Evaluation(self.connection, plan, inputs, self.options, "", streamed, keep_all).run(self.progress)
+
+    def script(self, tables: bool = False, stage: Path | None = None) -> str:
+        """`stage` is a folder for Parquet copies of the sources that plain DuckDB cannot read."""
+        inputs = {name: relation.input for name, relation in self.logic.relations.items() if relation.input}
+        queries = {name: self.portable(declaration, stage) for name, declaration in inputs.items()}
+        return write_script(prepare_for_script(self.logic), queries, tables)
+
+    def portable(self, declaration: Declaration, stage: Path | None) -> str:
+        table, loaded = self.load(declaration)
+        if loaded.portable:
+            return loaded.portable
+        if not stage:
+            message = f"plain DuckDB cannot read the source of `{declaration.name}` as it stands"
+            raise DataError(
+                Diagnostic("not-portable", message, declaration.span, "pass `--stage DIR` to copy it to Parquet")
+            )
+        path = (stage / f"{text.unique(self.loaded)[list(self.loaded).index(declaration.name)]}.parquet").absolute()
+        sources.write(self.connection, [sources.Export(f"FROM {table}", loaded.columns, path, "parquet")])
+        return f"FROM read_parquet({text.string(glob.escape(str(path)))}, hive_partitioning = false)"

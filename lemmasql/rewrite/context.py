@@ -1,0 +1,61 @@
+"""What a pass may know of the data, and where it says what it did."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from lemmasql.analysis.logic import Logic
+from lemmasql.analysis.strata import stratify
+from lemmasql.syntax.tree import Bind, Call, Const, Rule
+from lemmasql.syntax.walk import written
+
+# With fewer rows than this behind it, a stratum is done before a cleverer plan would have started.
+WORTHWHILE_ROWS = 500
+
+
+class Statistics(Protocol):
+    """Facts about base relations."""
+
+    def rows(self, relation: str) -> int: ...
+
+    def bounds(self, relation: str, position: int) -> tuple[int, int] | None:
+        """The least and greatest value of a column of whole numbers, if it has any."""
+
+
+class Note(NamedTuple):
+    choice: str
+    relation: str
+    reason: str
+
+
+@dataclass
+class Context:
+    statistics: Statistics
+    forced: Mapping[str, bool] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+
+    def choose(self, choice: str, relation: str, reason: str, pays: bool = True) -> bool:
+        """Whether to apply a sound rewrite. `pays` is what the statistics say."""
+        if chosen := self.forced.get(choice, pays):
+            self.notes.append(Note(choice, written(relation), reason))
+        return chosen
+
+    def weights(self, logic: Logic) -> dict[str, int]:
+        """For each relation, the size of the largest base relation or range that it comes from."""
+        weights: dict[str, int] = {}
+        for stratum in stratify(logic):
+            sizes = [self.statistics.rows(relation.name) for relation in stratum.relations if relation.is_base]
+            sizes += [*map(weights.__getitem__, stratum.reads), *map(_generated, stratum.rules)]
+            weights |= dict.fromkeys(stratum.names, max(sizes, default=0))
+        return weights
+
+
+def _generated(rule: Rule) -> int:
+    rows = 0
+    for literal in rule.body:
+        match literal:
+            case Bind(term=Call(args=(Const(int() as first), Const(int() as last), *_)), each=True):
+                rows = max(rows, 1) * abs(last - first)
+    return rows

@@ -1,0 +1,48 @@
+"""Aggregates as SQL, the same in heads and in bodies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lemmasql.errors import Span
+from lemmasql.sql import text
+from lemmasql.syntax.tree import Aggregate
+from lemmasql.syntax.types import Type
+
+SUM_OVERFLOW = "overflow in a sum at "
+
+
+def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
+    """Nulls are skipped, and no result depends on the order of the rows."""
+    function, type = aggregate.function, aggregate.type
+    value, result = values[0] if values else "*", text.type_name(type)
+    match function:
+        case "count_distinct":
+            return f"count(DISTINCT {value})"
+        case "list":
+            return f"coalesce(list({value} ORDER BY {value}) FILTER ({value} IS NOT NULL), [])::{result}"
+        case "arg_min" | "arg_max":
+            present = f"{value} IS NOT NULL AND {values[1]} IS NOT NULL"
+            return f"{function}({value}, ({values[1]}, {value})) FILTER ({present})"
+        case "avg":
+            return f"avg({_in_order(value, aggregate.args[0].type)})::{result}"
+        case "sum":
+            return _sum(value, type, aggregate.span)
+    return f"{function}({value})"
+
+
+def _in_order(value: str, type: Type) -> str:
+    return f"{value} ORDER BY {value}" if type.kind in ("float", "float32") else value
+
+
+def _sum(value: str, type: Type, span: Span) -> str:
+    result = text.type_name(type)
+    total = f"coalesce(sum({_in_order(value, type)}), 0)"
+    match type.kind:
+        case "int32":
+            return f"((({total} + 2147483648) & 4294967295) - 2147483648)::INTEGER"
+        case "uint32":
+            return f"({total} & 4294967295)::UINTEGER"
+        case "int":
+            return f"coalesce(TRY_CAST({total} AS BIGINT), error({text.string(SUM_OVERFLOW + span.place)}))"
+    return f"{total}::{result}"

@@ -1,0 +1,42 @@
+"""What relations and their columns are called in SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+
+from lemmasql.analysis.logic import Relation
+from lemmasql.sql import text
+from lemmasql.syntax.tree import Column
+
+
+def column_names(columns: Iterable[Column]) -> list[str]:
+    return [text.name(name) for name in text.unique(column.name for column in columns)] or [text.PLACEHOLDER]
+
+
+def column_types(columns: Iterable[Column]) -> list[str]:
+    return [text.type_name(column.type) for column in columns] or ["BOOLEAN"]
+
+
+class Catalog:
+    """Each relation is a table or view in `schema`, unless `tables` says where else to read it."""
+
+    def __init__(self, relations: Mapping[str, Relation], schema: str = "", tables: Mapping[str, str] = {}) -> None:
+        self.relations = relations
+        self.schema = schema
+        in_order = sorted(relations, key=lambda name: "#" in name)
+        self.names = dict(zip(in_order, text.unique(in_order), strict=True))
+        self.tables = {name: self.companion(name, "") for name in relations} | dict(tables)
+
+    def companion(self, relation: str, suffix: str) -> str:
+        """The name of a working table that goes with the relation."""
+        return (f"{self.schema}." if self.schema else "") + text.name(self.names[relation] + suffix)
+
+    def columns(self, relation: str) -> list[str]:
+        return column_names(self.relations[relation].columns)
+
+    def reading(self, tables: Mapping[str, str]) -> Catalog:
+        """The same, with some relations read from other tables or subqueries that have their columns."""
+        changed = copy(self)
+        changed.tables = self.tables | dict(tables)
+        return changed

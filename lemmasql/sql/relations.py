@@ -1,0 +1,95 @@
+"""The query that gives a relation of a stratum without recursion."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from lemmasql.analysis.logic import Relation
+from lemmasql.sql import text
+from lemmasql.sql.aggregates import fold
+from lemmasql.sql.catalog import Catalog, column_names, column_types
+from lemmasql.sql.select import Select, aliased, union
+from lemmasql.syntax.tree import Aggregate, Row, Rule, Term
+
+MOST_VALUES = 500  # rows: DuckDB parses more of them far faster as JSON
+
+
+def empty_query(relation: Relation) -> str:
+    columns = zip(column_types(relation.columns), column_names(relation.columns), strict=True)
+    return f"SELECT {', '.join(f'NULL::{type} AS {name}' for type, name in columns)} WHERE false"
+
+
+def base_query(relation: Relation, source: str | None) -> str:
+    """The relation's facts with the rows of `source`, a table or subquery with the columns in the same order."""
+    names = column_names(relation.columns)
+    casts = [f"{name}::{type} AS {name}" for name, type in zip(names, column_types(relation.columns), strict=True)]
+    sources = [*([source] if source else []), *([_rows(relation.facts)] if relation.facts else [])]
+    keyword = "SELECT DISTINCT" if sources == [source] and relation.repeats == "merge" else "SELECT"
+    selects = [f"{keyword} {', '.join(casts)}\nFROM {rows} AS rows({', '.join(names)})" for rows in sources]
+    return union(selects, distinct=relation.repeats != "keep") or empty_query(relation)
+
+
+def _rows(rows: Sequence[Row]) -> str:
+    if len(rows) <= MOST_VALUES:
+        return text.nested("VALUES\n" + ",\n".join(f"({', '.join(map(text.literal, row or [True]))})" for row in rows))
+    columns = ([None if value is None else text.plain(value) for value in column] for column in zip(*rows, strict=True))
+    lists = (f"unnest(from_json({text.string(json.dumps(column))}, '[\"VARCHAR\"]'))" for column in columns)
+    return text.nested("SELECT " + ",\n".join(lists))
+
+
+def repeated_rows(table: str) -> str:
+    return f"SELECT * FROM {table} GROUP BY ALL HAVING count(*) > 1"
+
+
+def rule_select(rule: Rule, catalog: Catalog, reads: Mapping[int, str] = {}, distinct: bool = False) -> str:
+    """A row for each solution, in which an aggregated column has the value that the solution offers."""
+    select = Select(rule.body, catalog, reads)
+    return select.sql(select.items(map(offered, rule.head.args), catalog.columns(rule.head.relation)), distinct)
+
+
+def offered(term: Term) -> Term:
+    return term.args[0] if isinstance(term, Aggregate) else term
+
+
+def derived_query(relation: Relation, catalog: Catalog) -> str:
+    rules, merges = relation.rules, relation.repeats == "merge"
+    if not rules:
+        return empty_query(relation)
+    if not relation.folds:
+        return union([rule_select(rule, catalog, distinct=merges and len(rules) == 1) for rule in rules], merges)
+    return folded_query(relation, catalog, [(rule, Select(rule.body, catalog)) for rule in rules])
+
+
+def folded_query(relation: Relation, catalog: Catalog, bodies: Sequence[tuple[Rule, Select]]) -> str:
+    """Pools the solutions of the bodies, and aggregates each group."""
+    names = catalog.columns(relation.name)
+    folds = {n: term for rule in relation.rules for n, term in enumerate(rule.head.args) if isinstance(term, Aggregate)}
+    if len(relation.rules) == len(bodies) == 1:
+        ((rule, select),) = bodies
+        query = select.sql(select.items(rule.head.args, names))
+    else:
+        offers = [select.sql(_offers(rule, select)) for rule, select in bodies]
+        items = [_pooled(folds[n], n) if n in folds else f"value{n}" for n in range(len(names))]
+        query = f"SELECT {', '.join(map(aliased, items, names))}\nFROM {text.nested(union(offers))}"
+    if relation.keys:
+        return f"{query}\nGROUP BY {', '.join(str(position + 1) for position in relation.keys)}"
+    return query if relation.always_has_a_row else f"{query}\nHAVING count(*) > 0"
+
+
+def _offers(rule: Rule, select: Select) -> list[str]:
+    """A count is pooled as a sum, so that a plain value can add to it."""
+    items = []
+    for position, term in enumerate(rule.head.args):
+        values = [select.term(arg) for arg in (term.args if isinstance(term, Aggregate) else [term])]
+        if isinstance(term, Aggregate) and term.function == "count":
+            values = [f"({values[0]} IS NOT NULL)::BIGINT" if values else "1"]
+        items += [f"{value} AS {name}{position}" for value, name in zip(values, ("value", "by"), strict=False)]
+    return items
+
+
+def _pooled(aggregate: Aggregate, position: int) -> str:
+    if aggregate.function == "count":
+        aggregate = replace(aggregate, function="sum")
+    return fold(aggregate, [f"value{position}", f"by{position}"])

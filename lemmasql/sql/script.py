@@ -1,0 +1,151 @@
+"""The whole program as a script for plain DuckDB."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+from lemmasql.analysis.logic import Check, Logic, Relation
+from lemmasql.analysis.strata import Stratum, stratify
+from lemmasql.sql import text
+from lemmasql.sql.catalog import Catalog, column_types
+from lemmasql.sql.recursion import RecursiveCte
+from lemmasql.sql.relations import base_query, derived_query, repeated_rows
+from lemmasql.sql.select import union
+from lemmasql.syntax.tree import Var
+from lemmasql.syntax.walk import atoms, written
+
+MOST_INLINED = 100  # strata in one view: planning more takes longer than storing them
+MOST_STACKED = 8
+
+
+def write_script(logic: Logic, sources: Mapping[str, str], tables: bool = False) -> str:
+    """`sources` has the query that reads each input. With `tables`, each relation is stored rather than a view."""
+    script = _Script(logic, sources)
+    too_deep = any(len(script.ancestors(name)) > MOST_INLINED for name in script.shown)
+    note = [f"-- A view of more than {MOST_INLINED} strata is too slow to plan, so these are tables."] * too_deep
+    return "\n\n".join([*note, *(script.tables() if tables or too_deep else script.views())]) + "\n"
+
+
+class _Script:
+    def __init__(self, logic: Logic, sources: Mapping[str, str]) -> None:
+        self.relations, self.sources, self.checks = logic.relations, sources, logic.checks
+        self.catalog = Catalog(logic.relations)
+        self.strata = stratify(logic)
+        self.home = {name: number for number, stratum in enumerate(self.strata) for name in stratum.names}
+        self.shown = [name for name in self.home if not self.relations[name].hidden]
+        self.faults: dict[str, list[Check]] = defaultdict(list)
+        for check in logic.checks:
+            if check.kind == "fault":
+                self.faults[written(check.relation)].append(check)
+
+    def views(self) -> Iterator[str]:
+        for name in self.shown:
+            yield self.create("VIEW", name, self.view(name))
+        for check in self.checks:
+            if check.kind in ("never", "warn"):
+                yield self.create("VIEW", check.relation, self.view(check.relation))
+        yield from (self.stop_on(check) for check in self.checks if check.kind == "never")
+
+    def tables(self) -> Iterator[str]:
+        for stratum in self.strata:
+            queries = self.queries(stratum)
+            if stratum.is_recursive:
+                cte = RecursiveCte(stratum, self.catalog)
+                recursion = f"WITH RECURSIVE {cte.definition()}\n"
+                if cte.is_tagged:
+                    yield f"CREATE OR REPLACE TEMP TABLE {cte.name} AS\n{recursion}FROM {cte.name};"
+                else:
+                    queries = {name: recursion + query for name, query in queries.items()}
+            for name, query in queries.items():
+                yield self.create("TEMP TABLE" if self.relations[name].hidden else "TABLE", name, query)
+        yield from (self.stop_on(check) for check in self.checks if check.is_fatal)
+
+    def create(self, kind: str, name: str, query: str) -> str:
+        return f"{_heading(self.relations[name])}CREATE OR REPLACE {kind} {self.catalog.tables[name]} AS\n{query};"
+
+    def ancestors(self, name: str) -> list[Stratum]:
+        """The strata behind a view, with those of their faults. Base relations have views that are cheap to plan."""
+        found, pending = {self.home[name]}, [self.home[name]]
+        while pending and len(found) <= MOST_INLINED:
+            stratum = self.strata[pending.pop()]
+            reads = [read for read in stratum.reads if self.relations[read].hidden or not self.relations[read].is_base]
+            reads += [check.relation for own in stratum.names for check in self.faults.get(written(own), ())]
+            pending += (new := {self.home[read] for read in reads} - found)
+            found |= new
+        return [self.strata[number] for number in sorted(found)]
+
+    def view(self, name: str) -> str:
+        """DuckDB plans a view anew for each reference, so a view holds its own copy of ancestors that it shares."""
+        strata, own = self.ancestors(name), self.strata[self.home[name]]
+        if self.can_stack(strata, own):
+            strata = [own]
+        faults = [
+            check for check in self.checks if check.kind == "fault" and self.strata[self.home[check.relation]] in strata
+        ]
+        is_read = bool(faults)
+        ctes, final = [], f"FROM {self.catalog.tables[name]}"
+        for stratum in strata:
+            if stratum.is_recursive:
+                ctes.append(RecursiveCte(stratum, self.catalog).definition())
+            for member, query in self.queries(stratum).items():
+                if member == name and not is_read:
+                    final = query
+                elif stratum is not own or is_read:
+                    ctes.append(f"{self.catalog.tables[member]} AS MATERIALIZED {text.nested(query)}")
+        keyword = "WITH RECURSIVE " if any(stratum.is_recursive for stratum in strata) else "WITH "
+        guards = [
+            _guard(self.relations[name], self.catalog.tables[check.relation], self.message(check)) for check in faults
+        ]
+        return (keyword + ",\n".join(ctes) + "\n" if ctes else "") + union([final, *guards])
+
+    def can_stack(self, strata: list[Stratum], own: Stratum) -> bool:
+        """Whether the ancestors are a few views that are read once each."""
+        outside = [relation for stratum in strata if stratum is not own for relation in stratum.relations]
+        reads = Counter(
+            atom.relation
+            for stratum in strata
+            for atom in atoms(tuple(rule.body for rule in stratum.rules))
+            if atom.relation not in stratum.names
+        )
+        return len(outside) <= MOST_STACKED and all(not it.hidden and reads[it.name] <= 1 for it in outside)
+
+    def queries(self, stratum: Stratum) -> dict[str, str]:
+        if stratum.is_recursive:
+            cte = RecursiveCte(stratum, self.catalog)
+            return {name: cte.rows(name) for name in stratum.names}
+        (relation,) = stratum.relations
+        if not relation.is_base:
+            return {relation.name: derived_query(relation, self.catalog)}
+        source = text.nested(self.sources[relation.name]) if relation.name in self.sources else None
+        if relation.repeats != "refuse" or not source:
+            return {relation.name: base_query(relation, source)}
+        message = text.string(f"`{written(relation.name)}` repeats a row, so a total of it is ambiguous")
+        guard = _guard(relation, f"({repeated_rows('source')})", message)
+        return {
+            relation.name: f"WITH source AS {source}\n" + union([text.nested(base_query(relation, "source")), guard])
+        }
+
+    def message(self, check: Check) -> str:
+        columns = self.catalog.columns(check.relation)
+        if check.kind != "fault":
+            return text.string(f"{check.origin} is broken: see {self.catalog.tables[check.relation]}")
+        names = (written(var.name) for var in self.relations[check.relation].rules[0].head.args if isinstance(var, Var))
+        values = [f"{text.string(f', {name} = ')}, {column}" for name, column in zip(names, columns, strict=True)]
+        return f"concat({', '.join([columns[0], text.string(f' in {check.origin}'), *values[1:]])})"
+
+    def stop_on(self, check: Check) -> str:
+        return f"SELECT error({self.message(check)}) FROM {self.catalog.tables[check.relation]} LIMIT 1;"
+
+
+def _guard(relation: Relation, problems: str, message: str) -> str:
+    """A branch of a union that gives no rows, but stops the query if there are problems."""
+    # With nulls for values, DuckDB would drop the branch under a filter.
+    values = ", ".join(f"error(problem)::{type}" for type in column_types(relation.columns))
+    return f"SELECT {values}\nFROM (SELECT {message} AS problem FROM {problems})\nWHERE error(problem)"
+
+
+def _heading(relation: Relation) -> str:
+    spans = dict.fromkeys(rule.origin.span for rule in relation.rules if rule.origin.span != relation.span)
+    lines = [f"{span.place}  {span.text}" for span in spans] or [f"{relation.span.place}  {relation.name}"]
+    return text.comment("\n".join(lines)) + "\n"

@@ -1,0 +1,180 @@
+"""The one translation of a rule body to a SELECT."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from lemmasql.analysis.functions import COMPARISONS, signature_of
+from lemmasql.analysis.logic import ALWAYS_VALUED
+from lemmasql.analysis.lowering import pad_solutions
+from lemmasql.sql import text
+from lemmasql.sql.aggregates import fold
+from lemmasql.sql.catalog import Catalog
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Not, Rank, Term, Test, Var
+from lemmasql.syntax.walk import occurrences, variables, written
+
+LONGEST_REPEATED = 300  # characters of SQL: a longer value is named, lest a chain of bindings double it each time
+
+
+class Select:
+    """The FROM and WHERE of a body, and the SQL for any term over its variables.
+
+    `reads` gives the table that the atom at a position of the body reads, where that is not the catalog's: a delta,
+    an old state, a set of candidates. `aliases` then has each atom's name in the query, for its other columns.
+    """
+
+    def __init__(
+        self, body: Body, catalog: Catalog, reads: Mapping[int, str] = {}, outer: Select | None = None
+    ) -> None:
+        self.catalog = catalog
+        self.values: dict[Var, str] = dict(outer.values) if outer else {}
+        self.taken: set[str] = outer.taken if outer else set()
+        self.aliases: dict[int, str] = {}
+        self.sources: list[str] = []
+        self.conditions: list[str] = []
+        self._body = body
+        self._correlated = set(self.values)
+        for position in _connected_order(body):
+            match literal := body[position]:
+                case Atom():
+                    self.aliases[position] = self._join(literal, reads.get(position))
+                case Bind():
+                    self._bind(literal)
+                case Test():
+                    self.conditions.append(self.term(literal.term))
+                case Not():
+                    self.conditions.append(f"NOT EXISTS {text.nested(self._inner(literal.body).sql(['1']))}")
+
+    def sql(self, items: Iterable[str], distinct: bool = False) -> str:
+        lines = [f"SELECT {'DISTINCT ' * distinct}{', '.join(items) or 'true'}", *self.sources]
+        if self.conditions:
+            lines.append("WHERE " + "\n  AND ".join(self.conditions))
+        return "\n".join(lines)
+
+    def items(self, terms: Iterable[Term], names: Iterable[str]) -> list[str]:
+        """A select list. No terms give the placeholder."""
+        values = list(map(self.term, terms)) or ["true"]
+        return [aliased(value, name) for value, name in zip(values, names, strict=True)]
+
+    def term(self, term: Term, in_try: bool = False) -> str:
+        match term:
+            case Var():
+                return self.values[term]
+            case Const():
+                return text.typed_literal(term.value, term.type)
+            case Call():
+                return self._call(term, in_try)
+            case Aggregate():
+                return fold(term, [self.term(arg) for arg in term.args])
+            case Rank():
+                keys = zip(term.keys, term.descending, strict=True)
+                order = ", ".join(f"{self.term(key)}{' DESC' * down} NULLS LAST" for key, down in keys)
+                groups = f"PARTITION BY {', '.join(map(self.term, term.groups))} " if term.groups else ""
+                return f"rank() OVER ({groups}ORDER BY {order})"
+
+    def _call(self, call: Call, in_try: bool) -> str:
+        signature = signature_of(call)
+        tries = bool(signature.fault) and not in_try
+        # Only a strict function may pass a failure up to the TRY around it.
+        args = [self._argument(arg, call, signature.strict and (in_try or tries)) for arg in call.args]
+        sql = signature.sql.format(*args, all=", ".join(args))
+        return f"TRY({sql})" if tries else sql
+
+    def _argument(self, arg: Term, call: Call, in_try: bool) -> str:
+        is_exact = isinstance(arg, Const) and arg.value is not None and arg.type.kind in ("int", "int32", "decimal")
+        beside_a_column = arg.type.kind == "int" and call.function in ("+", "-", "*") and variables(call)
+        if isinstance(arg, Const) and is_exact and (call.function in COMPARISONS or beside_a_column):
+            return text.literal(arg.value)
+        return self.term(arg, in_try)
+
+    def _alias(self, stem: str) -> str:
+        alias, number = stem, 1
+        while alias.lower() in self.taken:
+            alias = f"{stem}_{(number := number + 1)}"
+        self.taken.add(alias.lower())
+        return text.name(alias)
+
+    def _add_source(self, source: str, joined_on: Sequence[str] = ()) -> None:
+        if not self.sources:
+            self.conditions += joined_on
+            self.sources.append(f"FROM {source}")
+        else:
+            self.sources.append(f"JOIN {source} ON {' AND '.join(joined_on)}" if joined_on else f"CROSS JOIN {source}")
+
+    def _join(self, atom: Atom, table: str | None) -> str:
+        alias = self._alias(atom.relation.replace("#", "_"))
+        joined_on = []
+        for arg, column in zip(atom.args, self.catalog.columns(atom.relation), strict=False):
+            if isinstance(arg, Var) and arg not in self.values:
+                self.values[arg] = f"{alias}.{column}"
+            elif isinstance(arg, Var) and arg not in self._correlated:
+                joined_on.append(f"{alias}.{column} = {self.term(arg)}")
+            else:
+                self.conditions.append(f"{alias}.{column} = {self._argument(arg, Call('=', ()), False)}")
+        table = table or self.catalog.tables[atom.relation]
+        self._add_source(table if table == alias else f"{table} AS {alias}", joined_on)
+        return alias
+
+    def _bind(self, bind: Bind) -> None:
+        var, term = bind.var, bind.term
+        if isinstance(term, Aggregate):
+            self._lateral(var, text.nested(self._aggregate(term)))
+            if term.function not in ALWAYS_VALUED:
+                self.conditions.append(f"{self.values[var]} IS NOT NULL")
+        elif bind.each:
+            self._lateral(var, self._elements(term))
+        else:
+            self.values[var] = value = self.term(term)
+            if len(value) > LONGEST_REPEATED and occurrences(self._body).count(var) > 1:
+                self._lateral(var, f"(SELECT {value})")
+
+    def _lateral(self, var: Var, source: str) -> None:
+        stem = written(var.name).lower().strip("_")
+        alias = self._alias(stem if stem.isidentifier() else "computed")
+        self._add_source(f"{source} AS {alias}(value)")
+        self.values[var] = f"{alias}.value"
+
+    def _elements(self, values: Term) -> str:
+        if isinstance(values, Call) and values.function == ".." and values.args[0].type.kind == "int":
+            return self.term(values)  # as a table function, it needs no memory
+        return f"unnest(list_distinct({self.term(values)}))"
+
+    def _inner(self, body: Body) -> Select:
+        return Select(body, self.catalog, outer=self)
+
+    def _aggregate(self, aggregate: Aggregate) -> str:
+        """The arguments are selected first, as SQL would take an aggregate of outer columns for the outer query's."""
+        columns, rows = pad_solutions(aggregate.bodies, list(self.values)) if len(aggregate.bodies) > 1 else ([], [()])
+        names = [f"value{n}" for n in range(1, len(aggregate.args) + len(columns) + 1)]
+        selects = []
+        for body, row in zip(aggregate.bodies, rows, strict=True):
+            inner = self._inner(body)
+            values = [text.literal(term.value) if isinstance(term, Const) else inner.term(term) for term in row]
+            selects.append(inner.sql(map(aliased, [*map(inner.term, aggregate.args), *values], names)))
+        solutions = self._alias("solutions")
+        result = fold(aggregate, [f"{solutions}.{name}" for name in names[: len(aggregate.args)]])
+        return f"SELECT {result} FROM {text.nested(union(selects, distinct=True))} AS {solutions}"
+
+
+def aliased(value: str, name: str) -> str:
+    return value if value == name or value.partition(".")[2] == name else f"{value} AS {name}"
+
+
+def union(selects: Sequence[str], distinct: bool = False) -> str:
+    """Long unions are grouped, since DuckDB limits the depth of a query."""
+    separator = "\nUNION\n" if distinct else "\nUNION ALL\n"
+    while len(selects) > (group := 100):
+        selects = [text.nested(separator.join(selects[n : n + group])) for n in range(0, len(selects), group)]
+    return separator.join(selects)
+
+
+def _connected_order(body: Body) -> list[int]:
+    """Atoms first, each joined to an earlier one where it can be; then the rest as it stands."""
+    pending = {position: variables(literal) for position, literal in enumerate(body) if isinstance(literal, Atom)}
+    others = [position for position in range(len(body)) if position not in pending]
+    order: list[int] = []
+    seen: set[Var] = set()
+    while pending:
+        order.append(next((position for position, own in pending.items() if own & seen), next(iter(pending))))
+        seen |= pending.pop(order[-1])
+    return order + others
