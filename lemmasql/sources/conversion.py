@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.errors import DataError, Diagnostic
@@ -16,7 +17,7 @@ from lemmasql.sources import faults, readings
 from lemmasql.sources.faults import ROW, numbered
 from lemmasql.sources.names import column_name, fields_for
 from lemmasql.sources.readings import Cell, Reading
-from lemmasql.sources.scan import BAD_DATA, SAMPLED_ROWS, Field, Scan, reason
+from lemmasql.sources.scan import SAMPLED_ROWS, Field, Scan, raise_unless_from_data, reason
 from lemmasql.sources.selects import Plan, blank_test, select
 from lemmasql.sources.spellings import NOTHING, SOUFFLE_NUMBERS, Spelling, matches
 from lemmasql.sql import text as sql
@@ -32,7 +33,8 @@ class Converted(NamedTuple):
 def convert(connection: Connection, scans: list[Scan], columns: tuple[Column, ...] | None, table: str) -> Converted:
     try:
         return _Conversion(connection, scans, columns).into(table)
-    except BAD_DATA as error:
+    except duckdb.Error as error:
+        raise_unless_from_data(error)
         if scans[0].strict or (mended := [_mended(connection, scan) for scan in scans]) == scans:
             raise _unreadable(scans[0], error) from None
     return convert(connection, mended, columns, table)
@@ -41,7 +43,8 @@ def convert(connection: Connection, scans: list[Scan], columns: tuple[Column, ..
 def _mended(connection: Connection, scan: Scan) -> Scan:
     try:
         connection.execute(f"SELECT max(COLUMNS(*)) FROM {scan.relation}").fetchall()
-    except BAD_DATA as error:
+    except duckdb.Error as error:
+        raise_unless_from_data(error)
         if not scan.mend:
             raise _unreadable(scan, error) from None
         return scan.mend()
@@ -89,7 +92,8 @@ class _Conversion:
             try:
                 query = "\nUNION ALL\n".join(select(plan, index) for index in range(len(self.scans)))
                 [(rows,)] = self.connection.execute(f"CREATE TEMP TABLE {table} AS {plan.numbering(query)}").fetchall()
-            except BAD_DATA:
+            except duckdb.Error as error:
+                raise_unless_from_data(error)
                 if self.scans[0].strict or not self._survey(plan):
                     raise
             else:
@@ -136,7 +140,7 @@ class _Conversion:
     def _reading(self, column: Column, cell: Cell, peers: list[Cell]) -> Reading:
         if self.inferring and all(peer.field.written and not peer.texts for peer in peers):
             # It is text only for as long as it stays empty.
-            return Reading(cell.or_null(cell.raw), cell.text, f"{cell.text} IS NULL")
+            return Reading(text := cell.or_null(cell.raw), text, f"{cell.text} IS NULL")
         if reading := readings.read_directly(cell, column.type):
             return reading
         if fitting := readings.candidates(cell, column.type.kind, self.inferring):

@@ -7,6 +7,7 @@ Python walks the whole file only to mend it or to find a line.
 from __future__ import annotations
 
 import csv
+import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -84,15 +85,7 @@ def _scan(request: Request, file: File, mended: bool) -> Scan:
     width, footer = len(layout.headings), int(request.options.get("footer", 0))
     if last := _last_record(file, dialect):
         grids.check_footer(request, last)
-    # By name, DuckDB notices when the columns of the file later move.
-    by_name = (
-        layout.has_header
-        and all(layout.headings)
-        and sql.unique(layout.headings) == layout.headings
-        and all(heading.isprintable() for heading in layout.headings)
-        and all(len(record.cells) in (0, width) for record in head[layout.start - 1 :])
-        and head[layout.start - 1].text.replace(dialect.quote, "").split(dialect.delimiter) == layout.headings
-    )
+    by_name = _has_plain_header(dialect, head, layout)
     names = layout.headings if by_name else grids.numbered_names(width)
 
     def rows(strict: bool = False) -> Iterator[Record]:
@@ -157,6 +150,18 @@ def _regularity(request: Request, records: Sequence[Record]) -> tuple[bool, floa
     return fits, alike / max(1, len(widths)), is_clean, width
 
 
+def _has_plain_header(dialect: Dialect, head: Sequence[Record], layout: Layout) -> bool:
+    """If so, the portable query can go by name, and stays right when the columns of the file later move."""
+    headings, table = layout.headings, head[layout.start - 1 :]
+    return (
+        layout.has_header
+        and all(heading and heading.isprintable() for heading in headings)
+        and sql.unique(headings) == headings
+        and all(len(record.cells) in (0, len(headings)) for record in table)
+        and table[0].text in (dialect.delimiter.join(headings), dialect.all_quoted(headings))
+    )
+
+
 def _is_padded(lines: Sequence[Record], dialect: Dialect) -> bool:
     """Spaces are layout, and not data, when every line has them in the same place."""
     after = all(0 < len(r.cells) - 1 <= r.text.count(dialect.delimiter + " ") for r in lines)
@@ -164,13 +169,14 @@ def _is_padded(lines: Sequence[Record], dialect: Dialect) -> bool:
 
 
 def _misleads_duckdb(file: File, dialect: Dialect, head: Sequence[Record], layout: Layout) -> bool:
-    """DuckDB counts skipped rows, and sees a quote after a byte-order mark or spaces, in its own way."""
+    """DuckDB has its own way with skipped rows, a quote after a byte-order mark, and mixed line ends."""
     top = head[: max(1, layout.start)]
     is_plain = all(
         "\n" not in r.text and "\r" not in r.text and r.text.count(dialect.quote or "\n") % 2 == 0 for r in top
     )
     hides_quote = not layout.has_header and file.head.startswith(b"\xef\xbb\xbf" + dialect.quote.encode())
-    return not is_plain or hides_quote
+    line_ends = set(re.findall(rb"\r\n?|\n", re.sub(rb'"[^"]*("|$)', b"", file.head).removesuffix(b"\r")))
+    return not is_plain or hides_quote or len(line_ends) > 1
 
 
 def _last_record(file: File, dialect: Dialect) -> Record | None:

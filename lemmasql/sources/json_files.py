@@ -6,10 +6,12 @@ import json
 import re
 from itertools import islice
 
+import duckdb
+
 from lemmasql.errors import DataError
 from lemmasql.sources.files import File, as_utf8, copied
 from lemmasql.sources.options import check_options, conventions
-from lemmasql.sources.scan import BAD_DATA, Field, Request, Scan
+from lemmasql.sources.scan import Field, Request, Scan, raise_unless_from_data
 from lemmasql.sql import text as sql
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -35,9 +37,10 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
             f"SELECT json_structure(json) AS shape, min(ordinality) AS first FROM {objects} WITH ORDINALITY "
             "GROUP BY shape ORDER BY first"
         ).fetchall()
-    except BAD_DATA as error:
+    except duckdb.Error as error:
+        raise_unless_from_data(error)
         if thorough:
-            raise _malformed(request, file, error) from None
+            raise _malformed(request, file) from None
         return scan_json(request, file, thorough=True)
     kinds: dict[str, set[str]] = {}
     for text, first in shapes:
@@ -67,7 +70,7 @@ def _has_lines(file: File) -> bool:
     return first.startswith(b"{") and first.endswith(b"}")
 
 
-def _malformed(request: Request, file: File, error: Exception) -> DataError:
+def _malformed(request: Request, file: File) -> DataError:
     with file.text() as stream:
         for number, text in enumerate(stream if _has_lines(file) else [stream.read()], 1):
             try:
@@ -77,4 +80,5 @@ def _malformed(request: Request, file: File, error: Exception) -> DataError:
                 return request.fault("bad-row", f"{request.label}, {place} is not JSON: {fault.msg.lower()}")
             except (RecursionError, ValueError):
                 break
-    return request.unreadable(error)
+    message = f"cannot read {request.label}: an object in it has over 16 MB, or an escape for half a character"
+    return request.fault("unreadable-data", message)

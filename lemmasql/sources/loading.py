@@ -15,7 +15,7 @@ from lemmasql.sources.facts import scan_facts
 from lemmasql.sources.faults import is_not
 from lemmasql.sources.files import File, open_file
 from lemmasql.sources.options import check_options
-from lemmasql.sources.scan import BAD_DATA, Field, Request, Scan, Workspace, listed
+from lemmasql.sources.scan import Field, Request, Scan, Workspace, listed
 from lemmasql.sources.selects import NO_COLUMNS, Plan, portable_select
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column, Declaration, Source, Value
@@ -141,7 +141,7 @@ def _scans(request: Request, source: Source) -> list[tuple[Path | None, Scan]]:
                 request = request._replace(label=str(path.relative_to(source.folder.absolute())))
             file = open_file(request, path)
             scans.append((path, scan_facts(request, file) if source.kind == "facts" else _scan_file(request, file)))
-    except (*BAD_DATA, OSError, EOFError, ValueError, RuntimeError, zlib.error) as error:
+    except (duckdb.Error, OSError, EOFError, ValueError, RuntimeError, zlib.error) as error:
         raise request.unreadable(error) from None
     return scans
 

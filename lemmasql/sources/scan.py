@@ -18,15 +18,6 @@ from lemmasql.syntax.types import TEXT, Type
 
 SAMPLED_ROWS = 100
 LONGEST_SHOWN = 60
-# What DuckDB raises for bad data, as against an interrupt or a lack of memory.
-BAD_DATA = (
-    duckdb.DataError,
-    duckdb.ProgrammingError,
-    duckdb.IOException,
-    duckdb.NotSupportedError,
-    duckdb.PermissionException,
-    duckdb.SerializationException,
-)
 _serial = count(1)
 
 
@@ -80,6 +71,7 @@ class Request(NamedTuple):
         return DataError(Diagnostic(code, message, self.span, help))
 
     def unreadable(self, error: Exception, help: str = "") -> DataError:
+        raise_unless_from_data(error)
         return self.fault("unreadable-data", f"cannot read {self.label}: {reason(error)}", help)
 
 
@@ -101,6 +93,14 @@ class Workspace(ExitStack):
 
     def new_file(self) -> Path:
         return self._folder / self.new_name()
+
+
+def raise_unless_from_data(error: Exception) -> None:
+    """An interrupt, a lack of memory or a fault in DuckDB is for the caller to word."""
+    if isinstance(error, duckdb.InterruptException | duckdb.OutOfMemoryException | duckdb.FatalException):
+        raise error
+    if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+        raise error
 
 
 def reason(error: Exception) -> str:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import NoReturn
 
 import duckdb
 
 from lemmasql.errors import did_you_mean
 from lemmasql.sources.files import File, copied
 from lemmasql.sources.options import FOR_VALUES, check_options, conventions
-from lemmasql.sources.scan import BAD_DATA, Field, Request, Scan, listed, shown
+from lemmasql.sources.scan import Field, Request, Scan, listed, raise_unless_from_data, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.types import Type
@@ -49,8 +50,19 @@ def scan_parquet(request: Request, file: File) -> Scan:
     check_options(request, FOR_VALUES | {"format"})
     file = copied(request, file) if file.zipped else file
     reader = f"read_parquet({file.literal}, hive_partitioning=false"
-    # Otherwise the later files of a pattern are cast, and so rounded, to the types of the first.
-    return scan_typed(request, f"{reader})", f"{reader}, union_by_name=true)" if file.original else None)
+
+    def refuse() -> NoReturn:
+        message = f"cannot read {request.label}: it is damaged, cut short or not a Parquet file"
+        raise request.fault("unreadable-data", message, "copy or export it again") from None
+
+    try:
+        # Without union_by_name, the later files of a pattern are cast, and so rounded, to the types of the first.
+        scan = scan_typed(request, f"{reader})", f"{reader}, union_by_name=true)" if file.original else None)
+    except duckdb.Error as error:
+        raise_unless_from_data(error)
+        refuse()
+    scan.mend = refuse
+    return scan
 
 
 def scan_table(request: Request, name: str, database: Path | None) -> Scan:
@@ -100,7 +112,8 @@ def _attach(request: Request, database: Path) -> str:
     name = request.workspace.new_name()
     try:
         connection.execute(f"ATTACH {path} AS {name} (TYPE duckdb, READ_ONLY)")
-    except BAD_DATA as error:
+    except duckdb.Error as error:
+        raise_unless_from_data(error)
         if re.search(r"Conflicting lock|file handle conflict", str(error)):
             message = f"{database.name} is open for writing elsewhere"
             raise request.fault("locked-database", message, "close it there, or open it there read-only") from None

@@ -140,3 +140,10 @@ def test_tables_and_queries(read, warehouse):
 @pytest.mark.parametrize("query", ["DROP TABLE s.pay", "SELECT 1; SELECT 2", "", "COPY t TO 'out.csv'"])
 def test_only_a_select_is_run(read, warehouse, query):
     assert "single SELECT" in read.error("sql", query, how=warehouse)
+
+
+def test_damage_inside_a_parquet_file_is_a_data_error(read):
+    save_parquet(read, "FROM range(1000)")
+    whole = (read.folder / "a.parquet").read_bytes()
+    for damaged in (whole[:-20], whole[:4] + b"\xff" * 30 + whole[34:], whole[:-60] + b"\xff" * 30 + whole[-30:]):
+        assert "damaged" in read.error(damaged, name="a.parquet")
