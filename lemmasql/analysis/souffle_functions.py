@@ -153,6 +153,9 @@ _FUNCTORS: dict[str, list[Signature]] = {
     "mul": _arithmetic("*", "**"),
     "div": [*_integral(2, lambda _: "({0} // {1})", f"{BY_ZERO}, or overflow"), _real("({0} / {1})")],
     "mod": _integral(2, lambda _: "({0} % {1})", f"{BY_ZERO}, or overflow"),
+    # These cannot fail, which saves a check.
+    "div_by_positive": [*_integral(2, lambda _: "({0} // {1})", trend="+?"), _real("({0} / {1})", "+?")],
+    "mod_by_positive": _integral(2, lambda _: "({0} % {1})"),
     "pow": [
         *_integral(2, lambda type: _truncate("pow({0}, {1})", type)),
         _real("coalesce(TRY_CAST(pow({0}, {1}) AS FLOAT), (pow({0}, {1}) * 'inf'::DOUBLE)::FLOAT)"),

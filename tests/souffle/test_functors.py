@@ -62,7 +62,8 @@ MAY_REFUSE = {"div", "mod", "to_number", "to_unsigned", "to_float", "substr"}
 CASES = [
     (name, signature)
     for function, signatures in SOUFFLE_FUNCTIONS.items()
-    if not (name := function.removeprefix("souffle.")).startswith(("read_", "write_")) and "constant" not in name
+    if not (name := function.removeprefix("souffle.")).startswith(("read_", "write_"))
+    and not name.endswith(("_constant", "_positive"))
     for signature in signatures
     if set(signature.parameters) <= set(TYPES)
 ]

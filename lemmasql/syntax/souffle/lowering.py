@@ -103,6 +103,8 @@ class Lowering:
                 element = Var(f"range#{next(self.serial)}", span=span)
                 body.append(self.generator(element, term, body))
                 return (element,)
+            case Call("div" | "mod" as function, (_, Const(int(divisor))) as args) if divisor > 0:
+                return (functor(f"{function}_by_positive", *self.columns(args, body), span=span),)
             case Call(function, args):
                 return (functor(function, *self.columns(args, body), span=span),)
         return (term,)
