@@ -37,7 +37,7 @@ def pad_solutions(bodies: Sequence[Body], known: Sequence[Var] = ()) -> tuple[li
     bound = [frozenset(bound_variables(body)).difference(known) for body in bodies]
     columns = [var for var in dict.fromkeys(v for body in bodies for v in bound_variables(body)) if var not in known]
     shapes = list(dict.fromkeys(bound))
-    rows = [tuple(var if var in own else Const(None) for var in columns) for own in bound]
+    rows: list[tuple[Term, ...]] = [tuple(var if var in own else Const(None) for var in columns) for own in bound]
     if len(shapes) == 1:
         return columns, rows
     return [*columns, fresh("Arm")], [(*row, Const(shapes.index(own))) for row, own in zip(rows, bound, strict=True)]

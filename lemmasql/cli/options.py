@@ -72,7 +72,7 @@ def _settings(_context: click.Context, _option: click.Parameter, given: Sequence
 
 
 def _threads(_context: click.Context, option: click.Parameter, given: str) -> int | None:
-    return None if given == "auto" else click.IntRange(0, MOST_THREADS).convert(given, option, None) or None
+    return None if given == "auto" else click.IntRange(0, MOST_THREADS)(given, option) or None
 
 
 def _memory(_context: click.Context, _option: click.Parameter, given: str | None) -> str | None:

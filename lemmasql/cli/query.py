@@ -21,4 +21,4 @@ def query(goal: str, rules: Path, format: str | None, options: JobOptions) -> No
     with options.job(rules, goal) as job:
         evaluation = job.evaluate(streamed=bool(format))
     options.warn(*evaluation.warnings)
-    print_rows(job.connection, *outputs_of(evaluation), format)
+    print_rows(job.connection, outputs_of(evaluation)[0], format)

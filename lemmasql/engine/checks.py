@@ -66,6 +66,9 @@ def refuse_repeats(connection: Connection, relation: Relation, table: str) -> No
     for row in connection.execute(f"{repeated_rows(table)} ORDER BY ALL LIMIT 1").fetchall():
         name = written(relation.name)
         message = f"`{name}` repeats a row, so its totals are ambiguous"
-        remedy = f"if a repeat means one row, end the input line with `distinct`; if each counts, add a column: `{name}(n: row, ...)`"
+        remedy = (
+            "if a repeat means one row, end the input line with `distinct`; "
+            f"if each counts, number them: `input {name}(n: row, ...)`"
+        )
         note = f"more than once: {show_fact(name, row[: len(relation.columns)])}"
         raise DataError(Diagnostic("repeated-row", message, relation.span, remedy, (note,)))

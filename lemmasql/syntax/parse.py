@@ -10,16 +10,14 @@ from typing import Any, TypeVar
 
 from lark import UnexpectedInput
 
-from lemmasql import rules as libraries
 from lemmasql.errors import MOST_SHOWN, NOWHERE, Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
 from lemmasql.syntax.builder import DOCUMENT, Builder, Include, Statement
-from lemmasql.syntax.parsers import describe_syntax_error, load_parser
+from lemmasql.syntax.parsers import describe_syntax_error, load_parser, package_folder
 from lemmasql.syntax.tree import Body, Constraint, Declaration, Parameter, Program, Rule
 
 T = TypeVar("T")
 
 BUILDER = Builder()
-LIBRARIES = Path(libraries.__file__).parent
 DEEPEST_INCLUDE = 50
 # Texts and comments are matched only to be stepped over.
 SOUFFLE_MARK = re.compile(r'"(?:[^"\\\n]|\\.)*"|%[^\n]*|(?<![\w)])(\.decl\s+[^\s(:]|#\s*include\s*["<])|#[^\n]*')
@@ -97,7 +95,8 @@ def _with_includes(document: Document, folder: Path, seen: set[Path], level: int
 
 
 def _library(use: Include) -> Path:
-    known = {path.stem: path for path in sorted(LIBRARIES.glob("*/*.dl")) if path.stem == path.parent.name}
+    files = sorted(package_folder("lemmasql.rules").glob("*/*.dl"))
+    known = {path.stem: path for path in files if path.stem == path.parent.name}
     if use.location not in known:
         remedy = did_you_mean(use.location, known, f"the libraries are: {', '.join(known)}")
         raise RuleError(Diagnostic("unknown-library", f"there is no library `{use.location}`", use.span, remedy))

@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from lark import Lark, Transformer, UnexpectedInput, UnexpectedToken
 from platformdirs import user_cache_path
 
-from lemmasql import grammar
 from lemmasql.errors import Diagnostic, Document, Span
 
 MOST_ALTERNATIVES = 6
+
+
+def package_folder(name: str) -> Path:
+    return Path(import_module(name).__path__[0])
 
 
 @cache
@@ -24,7 +28,7 @@ def load_parser(name: str, start: tuple[str, ...], builder: Transformer[Any, Any
     with suppress(OSError):
         # Lark's own default is the shared temporary folder, where another user could plant a pickle.
         tables = str(user_cache_path("lemmasql", ensure_exists=True) / f"{name}.parser")
-    text = Path(grammar.__file__).with_name(f"{name}.lark").read_text(encoding="utf-8")
+    text = (package_folder("lemmasql.grammar") / f"{name}.lark").read_text(encoding="utf-8")
     return Lark(text, parser="lalr", start=list(start), transformer=builder, cache=tables)
 
 
