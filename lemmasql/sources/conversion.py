@@ -42,7 +42,7 @@ def convert(connection: Connection, scans: list[Scan], columns: tuple[Column, ..
 
 def _mended(connection: Connection, scan: Scan) -> Scan:
     try:
-        connection.execute(f"SELECT max(COLUMNS(*)) FROM {scan.relation}").fetchall()
+        connection.execute(f"SELECT max(hash(COLUMNS(*))) FROM {scan.relation}").fetchall()
     except duckdb.Error as error:
         raise_unless_from_data(error)
         if not scan.mend:
@@ -209,7 +209,7 @@ class _Conversion:
     def _with_nulls(self, plan: Plan, table: str) -> Plan:
         """Nulls are looked for afterwards, when the table's statistics answer at once."""
         names = map(sql.name, sql.unique(column.name for column in plan.columns))
-        has_nulls = self._row([f"EXISTS (FROM {table} WHERE {name} IS NULL)" for name in names], "(SELECT 1)")
+        has_nulls = self._row([f"count({name}) < count(*)" for name in names], table)
         pairs = list(zip(plan.columns, map(bool, has_nulls), strict=True))
         if self.inferring:
             return plan._replace(columns=tuple(c._replace(type=c.type.or_null(nullable)) for c, nullable in pairs))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from unicodedata import normalize
 
 from lemmasql.errors import DataError, Diagnostic, counted, did_you_mean
@@ -24,6 +25,7 @@ def column_name(heading: str, position: int = 0) -> str:
     return f"column_{name}" if name[0].isdigit() or name in RESERVED else name
 
 
+@lru_cache(maxsize=1 << 14)
 def name_key(heading: str) -> str:
     return column_name(heading).replace("_", "") if re.search(r"[^\W_]", heading) else heading.strip()
 

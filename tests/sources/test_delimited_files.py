@@ -154,6 +154,10 @@ def test_null_and_empty_text_differ(read):
     assert read("a,b\n", "a: int, b: decimal") == []
 
 
+def test_a_wide_file_is_read(read):
+    assert read(",".join(f"c{n}" for n in range(1100)) + "\n" + "x," * 1099 + "1\n") == [("x",) * 1099 + (1,)]
+
+
 def test_a_long_row_is_read(read):
     assert read(f"a,b\n1,{'x' * 3_000_000}\n")[0][1] == "x" * 3_000_000
 
