@@ -1,0 +1,59 @@
+"""Evaluating a program in each of the ways that a user can."""
+
+import os
+import subprocess
+import sys
+
+import duckdb
+import pytest
+
+from lemmasql.engine.options import Options
+from lemmasql.errors import Error
+from lemmasql.job import Job
+from lemmasql.sql.catalog import Catalog
+from lemmasql.syntax.parse import parse
+
+
+def seeds(default):
+    """The seeds of a property test. LEMMASQL_SEEDS=500:900 picks others."""
+    return range(*map(int, os.environ.get("LEMMASQL_SEEDS", str(default)).split(":")))
+
+
+def run(rules, forced=None, **job):
+    """The rows of each output of a text or file of rules. `job` may give `facts` and `settings`."""
+    job = Job(parse(rules), options=Options(threads=1, forced=forced or {}), **job)
+    evaluation = job.evaluate()
+    return {out.name: _rows(job.connection, evaluation.query(out.name), job, out.name) for out in job.logic.outputs}
+
+
+def run_script(rules, tables=False, **job):
+    """The same, from the compiled script on a DuckDB that knows nothing of us."""
+    job = Job(parse(rules), options=Options(threads=1), **job)
+    with duckdb.connect(config={"threads": 1}) as plain:
+        plain.execute(job.script(tables)).fetchall()
+        views = Catalog(job.logic.relations).tables
+        return {out.name: _rows(plain, views[out.name], job, out.name) for out in job.logic.outputs}
+
+
+def _rows(connection, table, job, name):
+    width = len(job.logic.relations[name].columns)
+    rows = [_frozen(row[:width] if width == 0 else row) for row in connection.execute(f"FROM {table}").fetchall()]
+    assert len(rows) == len(set(rows)), f"{name} repeats a row"
+    return set(rows)
+
+
+def _frozen(value):
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def refusal(rules, **job):
+    """The error that running the rules ends in."""
+    with pytest.raises(Error) as caught:
+        run(rules, **job)
+    return caught.value
+
+
+def command(*args, cwd=None):
+    """Runs `lemmasql` in a process of its own."""
+    line = [sys.executable, "-m", "lemmasql", *map(str, args)]
+    return subprocess.run(line, cwd=cwd, capture_output=True, encoding="utf-8", check=False)

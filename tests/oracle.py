@@ -1,0 +1,27 @@
+"""What a generated program derives, according to clingo."""
+
+from decimal import Decimal
+
+import clingo
+
+
+def expected(program):
+    """The rows of each derived relation of a `generate.Program`."""
+    control = clingo.Control(["--models=0", "--warn=none"])
+    control.add(program.clingo())
+    control.ground()
+    with control.solve(yield_=True) as models:
+        (symbols,) = [model.symbols(atoms=True) for model in models]
+    rows = {name: set() for name in program.derived}
+    for symbol in symbols:
+        if symbol.name in rows:
+            rows[symbol.name].add(tuple(map(_decoded, symbol.arguments, program.derived[symbol.name])))
+    return rows
+
+
+def _decoded(symbol, type):
+    if symbol.type == clingo.SymbolType.Function:
+        return None
+    if symbol.type == clingo.SymbolType.String:
+        return symbol.string
+    return Decimal(symbol.number).scaleb(-2) if type.startswith("decimal") else symbol.number
