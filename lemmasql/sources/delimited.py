@@ -155,6 +155,7 @@ def _has_plain_header(dialect: Dialect, head: Sequence[Record], layout: Layout) 
     headings, table = layout.headings, head[layout.start - 1 :]
     return (
         layout.has_header
+        and bool(head[0].cells)  # DuckDB's sniffer miscounts a first line that is empty
         and all(heading and heading.isprintable() for heading in headings)
         and sql.unique(headings) == headings
         and all(len(record.cells) in (0, len(headings)) for record in table)
