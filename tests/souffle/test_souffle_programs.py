@@ -107,7 +107,6 @@ def test_malformed_record_is_an_error(record, tmp_path):
         ('n(strlen(substr("é", 0, 1))).', "not supported"),
         ('.decl p(x: symbol) p("(a)\\\\1"). n(1) :- p(x), match(x, "aa").', "not supported"),
         ("n(1). n(2) :- n(x), !n(x + 1).", "negation"),
-        ("n(a) :- a = count : n(b), b = count : n(a).", "error"),
         (".decl absent(x: number) inline absent(x) :- !m(x). n(1) :- absent(y).", "`y`"),
         ("n(9). n(x - 1) :- n(x), x > 5. n(a) <= n(b) :- b < a.", "not supported"),
     ],

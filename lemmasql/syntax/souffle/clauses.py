@@ -13,11 +13,13 @@ from lemmasql.errors import Span
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.source import Text, join
 from lemmasql.syntax.souffle.statements import CAST, NIL, RECORD, Clause
+from lemmasql.syntax.souffle.traversal import is_wildcard
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Not, Term, Test, Var
 from lemmasql.syntax.types import FLOAT32, TEXT, UINT32
+from lemmasql.syntax.walk import transform
 
 DEEPEST_NESTING = 100
-MOST_ALTERNATIVES = 4096
+MOST_ALTERNATIVES = 1024
 LONGEST_NUMBER = 100
 OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod", "^": "pow"}
 OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
@@ -147,7 +149,9 @@ class ClauseReader:
         body, *others = self.alternatives(rest[-2] if isinstance(rest[-1], Token) else rest[-1], False, depth)
         if others:
             raise unsupported("a disjunction in an aggregate", self.span(node), "move it to a relation of its own")
-        return Aggregate(str(function), target, (body,), span=self.span(node))
+        # Soufflé drops a repeated literal, which decides whether it counts each `_`.
+        distinct = {transform(literal, lambda part: None if is_wildcard(part) else part): literal for literal in body}
+        return Aggregate(str(function), target, (tuple(distinct.values()),), span=self.span(node))
 
     def leaf(self, token: Token) -> Term:
         span = self.span(token)

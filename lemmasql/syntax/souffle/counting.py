@@ -10,9 +10,11 @@ from collections.abc import Sequence
 
 from lemmasql.syntax.souffle.problems import unsupported
 from lemmasql.syntax.souffle.schema import Schema
-from lemmasql.syntax.souffle.traversal import in_scope, is_wildcard
+from lemmasql.syntax.souffle.traversal import all_names, in_scope, is_wildcard
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Declaration, Literal, Origin, Rule, Test, Var
 from lemmasql.syntax.walk import Node, positive_atoms
+
+FIELD = "#."  # between a variable that holds a record and the number of one of its columns
 
 
 class Projections:
@@ -27,10 +29,18 @@ class Projections:
         """The lowered body of the aggregate, less the `_` that Soufflé does not count."""
         if aggregate.function in ("min", "max") or not _is_copied(aggregate):
             return tuple(lowered)
-        return tuple(self.project(literal) if isinstance(literal, Atom) else literal for literal in lowered)
+        # A `_` within a record still counts, since the record as a whole is kept.
+        lost = all_names(
+            *(arg for atom in positive_atoms(aggregate.bodies[0]) for arg in atom.args if is_wildcard(arg))
+        )
+        return tuple(self.project(literal, lost) if isinstance(literal, Atom) else literal for literal in lowered)
 
-    def project(self, atom: Atom) -> Atom:
-        kept = [index for index, arg in enumerate(atom.args) if not is_wildcard(arg)]
+    def project(self, atom: Atom, lost: set[str]) -> Atom:
+        kept = [
+            index
+            for index, arg in enumerate(atom.args)
+            if not (isinstance(arg, Var) and arg.name.partition(FIELD)[0] in lost)
+        ]
         if len(kept) == len(atom.args):
             return atom
         columns = self.schema.columns(self.schema.relations[atom.relation].attributes)

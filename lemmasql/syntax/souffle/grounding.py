@@ -5,14 +5,29 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 
 from lemmasql.errors import Diagnostic, raise_any
+from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.statements import CAST, RECORD, Clause
-from lemmasql.syntax.souffle.traversal import equal, in_scope, is_wildcard
+from lemmasql.syntax.souffle.traversal import all_names, equal, in_scope, is_wildcard
 from lemmasql.syntax.tree import Aggregate, Body, Call, Literal, Not, Term, Test, Var
-from lemmasql.syntax.walk import atoms, positive_atoms, written
+from lemmasql.syntax.walk import atoms, positive_atoms, walk, written
 
 
 def check_grounded(clause: Clause, given: Set[str]) -> None:
     raise_any([_explain(variable) for variable in ungrounded(clause.head.args, clause.body, given)])
+    _check_independent(clause.body)
+
+
+def _check_independent(body: Body) -> None:
+    """Soufflé rejects two aggregates if each grounds a variable that the other merely uses."""
+    earlier: list[tuple[set[str], set[str]]] = []
+    for literal in body:
+        if aggregates := [node for node in walk(literal) if isinstance(node, Aggregate)]:
+            given = grounded((literal, *(inner for each in aggregates for inner in each.bodies[0])), set())
+            used = all_names(literal) - given
+            if any(used & other_given and other_used & given for other_given, other_used in earlier):
+                message = "this aggregate and an earlier one depend on each other"
+                raise invalid("cycle", message, aggregates[0].span, "move one of them to a rule of its own")
+            earlier.append((given, used))
 
 
 def ungrounded(results: Sequence[Term], body: Body, given: Set[str]) -> list[Var]:

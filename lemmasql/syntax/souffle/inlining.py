@@ -74,6 +74,8 @@ class _Inliner:
                 )
             case Not((Atom(relation),)) if relation not in self.open:
                 return node
+            case Atom(relation) if relation not in self.open and self.copied > MOST_COPIES // 2:
+                return node  # what is left is for the relations that must be inlined
             case Atom(relation) if self.definitions.get(relation):
                 return Or(tuple(self.copy(rule, node) for rule in self.definitions[relation]), node.span)
             case Aggregate():

@@ -9,7 +9,7 @@ from itertools import count
 from math import isfinite
 
 from lemmasql.errors import Span
-from lemmasql.syntax.souffle.counting import Projections
+from lemmasql.syntax.souffle.counting import FIELD, Projections
 from lemmasql.syntax.souffle.inference import Slot, Typing
 from lemmasql.syntax.souffle.patterns import lower_match
 from lemmasql.syntax.souffle.problems import invalid, unsupported
@@ -39,6 +39,9 @@ class Lowering:
     def rule(self, clause: Clause) -> Rule:
         body = self.body(clause.body)
         head = self.atom(clause.head, body)
+        for arg in head.args:
+            if isinstance(arg, Const) and repr(arg.value) == "-0.0":
+                raise unsupported("storing `-0.0` apart from `0.0`", arg.span, "write `0.0`")
         return Rule(head, tuple(body), Origin(clause.span))
 
     def body(self, literals: Body) -> list[Literal]:
@@ -86,7 +89,7 @@ class Lowering:
         slot, span = self.typing.slot(term), term.span
         match term:
             case Var(name) if slot.root not in PRIMITIVES and (slot.root or slot.fields is not None):
-                return tuple(Var(f"{name}#.{index}", span=span) for index in range(len(self.layout(slot))))
+                return tuple(Var(f"{name}{FIELD}{index}", span=span) for index in range(len(self.layout(slot))))
             case Const():
                 return (_constant(term, PRIMITIVES[slot.root]),)
             case Aggregate():
