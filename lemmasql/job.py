@@ -49,7 +49,10 @@ class Job:
             doing, table = f"reading `{declaration.name}`", text.name(f"#input{len(self.loaded)}")
             self.progress(doing)
             with worded(doing, declaration.span):
-                self.loaded[declaration.name] = table, sources.load(self.connection, declaration, table, self.facts)
+                self.loaded[declaration.name] = (
+                    table,
+                    sources.load(self.connection, declaration, table, self.facts, shared=True),
+                )
         return self.loaded[declaration.name]
 
     def inputs(self, logic: Logic) -> dict[str, Input]:
@@ -57,7 +60,7 @@ class Job:
         needed = logic.needed_for(logic.goals) if self.options.forced.get("prune", True) else logic.relations
         declarations = {name: it.input for name, it in logic.relations.items() if it.input and name in needed}
         loaded = {name: self.load(declaration) for name, declaration in declarations.items()}
-        return {name: Input(table, rows.rows) for name, (table, rows) in loaded.items()}
+        return {name: Input(table, rows.rows) for name, (table, rows) in loaded.items() if rows.rows}
 
     def plan(self) -> Plan:
         statistics = Measured(self.connection, self.logic, self.inputs(self.logic))

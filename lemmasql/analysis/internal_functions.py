@@ -5,13 +5,28 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lemmasql.analysis.signatures import Signature
-from lemmasql.syntax.tree import Term
-from lemmasql.syntax.types import BOOL
+from lemmasql.syntax.tree import Call, Term
+from lemmasql.syntax.types import BITS, BOOL, INT, INT32
+
+# A result of None is the type of the first argument.
+FUNCTIONS = {
+    "#in_part": (BOOL, "(hash({0}) % {2}::UBIGINT = {1})"),
+    "#lesser": (None, "least({0}, {1})"),
+    "#greater": (None, "greatest({0}, {1})"),
+    "#narrow": (INT32, "{0}::INTEGER"),
+    "#widen": (INT, "{0}::BIGINT"),
+    "#word": (INT32, "({0} >> 6)"),
+    "#bit": (BITS, "(1::UBIGINT << ({0} & 63)::UBIGINT)"),
+    "#has_bit": (BOOL, "({0} & {1} != 0)"),
+    "#member": (INT32, "({0} * 64 + {1})"),
+}
 
 
 def internal_signature(name: str, args: Sequence[Term]) -> Signature | None:
+    result, sql = FUNCTIONS[name]
     types = tuple(arg.type.required for arg in args)
-    match name:
-        case "#in_part":
-            return Signature(types, BOOL, "(hash({0}) % {2}::UBIGINT = {1})", strict=False)
-    return None
+    return Signature(types, result or types[0], sql)
+
+
+def internal_call(name: str, *args: Term) -> Call:
+    return Call(name, args, FUNCTIONS[name][0] or args[0].type)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from time import perf_counter
@@ -19,19 +19,22 @@ from lemmasql.engine.options import Options
 from lemmasql.engine.plan import Plan, Step
 from lemmasql.engine.statistics import Input
 from lemmasql.errors import Diagnostic, counted
+from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_names
+from lemmasql.sql.recursion import RANK
 from lemmasql.sql.relations import base_query, derived_query
+from lemmasql.sql.select import Select, union
 from lemmasql.syntax.walk import atoms, written
 
 Progress = Callable[[str], None]
 STREAM_FROM = 50_000  # rows
-MOST_STACKED = 4
 
 
 class Evaluation:
     """Leaves each output in `schema`, and drops what nothing reads any more unless `keep_all`.
 
     With `streamed`, the caller reads each output once, so a large one that only unpacks others stays a view.
+    If the plan is ranked, recursive relations have a `RANK` column, and superseded values of a `min` or `max` stay.
     """
 
     def __init__(
@@ -51,13 +54,15 @@ class Evaluation:
         self.seconds: dict[str, float] = {}  # by the first relation of each stratum
         self.views: set[str] = set()
         self.warnings: list[Diagnostic] = []
-        rules = (rule for relation in plan.logic.relations.values() for rule in relation.rules)
-        self.uses = Counter(atom.relation for rule in rules for atom in atoms(rule.body))
-        self.uses.update(
-            [*(output.name for output in plan.logic.outputs), *(check.relation for check in plan.logic.checks)]
-        )
-        self.outputs = {output.name for output in plan.logic.outputs}
-        self.read_in_rounds = {name for step in plan.steps if step.stratum.is_recursive for name in step.stratum.reads}
+        self.ranked: set[str] = set()
+        self.histories: dict[str, str] = {}
+        self.recursive = {name for step in plan.steps if step.stratum.is_recursive for name in step.stratum.names}
+        self.readers: dict[str, list[str | None]] = defaultdict(list)  # one entry for each reading; None is the caller
+        for name in [*(output.name for output in plan.logic.outputs), *(it.relation for it in plan.logic.checks)]:
+            self.readers[name].append(None)
+        for relation in plan.logic.relations.values():
+            for atom in atoms(tuple(rule.body for rule in relation.rules)):
+                self.readers[atom.relation].append(relation.name)
 
     def run(self, progress: Progress = lambda _: None) -> Evaluation:
         readers = Counter([*self.plan.logic.goals, *(name for step in self.plan.steps for name in step.stratum.reads)])
@@ -74,6 +79,8 @@ class Evaluation:
                     self.warnings += filter(None, [report(self.connection, check, declared, self.query(relation.name))])
                 if relation.name not in self.views and not self.keep_all:
                     self.release(step.stratum.reads, readers)
+        for name, history in self.histories.items():
+            self.replace_by(name, history)
         return self
 
     def query(self, name: str) -> str:
@@ -82,23 +89,51 @@ class Evaluation:
 
     def step(self, step: Step, doing: str, progress: Progress) -> dict[str, int]:
         relation = step.stratum.relations[0]
-        if step.strategy == "base":
-            return {relation.name: self.base(relation)}
-        if step.strategy == "query":
-            query = derived_query(relation, self.catalog)
-            read = max((self.sizes[name] for name in relation.reads), default=0)
-            return {
-                relation.name: self.view(relation, query, read)
-                if self.streams(relation, read)
-                else self.table(relation, query)
-            }
+        if not step.stratum.is_recursive:
+            return {relation.name: self.base(relation) if relation.is_base else self.derived(relation)}
+        input_rows = sum(self.sizes[name] for name in step.stratum.reads)
         rule = inventing_rule(step.stratum)
-        limit = rule and Limit(rule, self.options.recursion_limit, sum(map(self.sizes.__getitem__, step.stratum.reads)))
+        limit = Limit(rule, self.options.recursion_limit, input_rows) if rule else None
+        ranked = self.plan.context.ranked
+        self.ranked.update(step.stratum.names if ranked else ())
         if step.strategy == "cte":
             with suppress(OutOfMemory):
-                return Fixpoint(self.connection, step, self.catalog, limit).run()
-        loop = Loop(self.connection, step.stratum, self.catalog)
-        return loop.run(limit, lambda rounds, rows: progress(f"{doing}: round {rounds:,}, {counted(rows, 'row')}"))
+                return Fixpoint(self.connection, step, self.catalog, limit, ranked).run()
+        loop = Loop(self.connection, step.stratum, self.catalog, history=ranked)
+        sizes = loop.run(limit, lambda rounds, rows: progress(f"{doing}: round {rounds:,}, {counted(rows, 'row')}"))
+        if ranked:
+            self.rank_by_history(loop)
+        return sizes
+
+    def rank_by_history(self, loop: Loop) -> None:
+        """Bits have the rank of the delta that brought them. Superseded values wait until nothing can misread them."""
+        for name in loop.logged:
+            if "bit_or" in self.catalog.relations[name].folds.values():
+                self.replace_by(name, loop.history(name))
+            else:
+                self.histories[name] = loop.history(name)
+        for relation in loop.stratum.relations:
+            if relation.name in self.plan.context.decoders:
+                self.table(relation, self.ranked_query(relation))
+
+    def replace_by(self, name: str, table: str) -> None:
+        self.connection.execute(f"DROP TABLE {self.catalog.tables[name]}")
+        self.connection.execute(f"ALTER TABLE {table} RENAME TO {text.name(self.catalog.names[name])}")
+
+    def ranked_query(self, decoder: Relation) -> str:
+        selects = [(rule.head, Select(rule.body, self.catalog)) for rule in decoder.rules]
+        names = self.catalog.columns(decoder.name)
+        return union([it.sql([*it.items(head.args, names), f"{it.aliases[0]}.{RANK}"]) for head, it in selects])
+
+    def derived(self, relation: Relation) -> int:
+        query = derived_query(relation, self.catalog)
+        if relation.name in self.plan.context.decoders and relation.reads[0] in self.ranked:
+            query = self.ranked_query(relation)
+            self.ranked.add(relation.name)
+        read = max((self.sizes[name] for name in relation.reads), default=0)
+        if read >= STREAM_FROM and self.streams(relation):
+            return self.view(relation, query, read)
+        return self.table(relation, query)
 
     def base(self, relation: Relation) -> int:
         source = self.inputs.get(relation.name)
@@ -111,16 +146,12 @@ class Evaluation:
             return self.view(relation, query, source.rows)
         return self.table(relation, query)
 
-    def streams(self, relation: Relation, read: int) -> bool:
-        """Whether its one reader had better compute it, which saves storing it in between."""
-        only_passes_on = relation.repeats == "keep" and not relation.folds and not relation.is_ranked
-        read_once = self.uses[relation.name] == 1 and relation.name not in self.read_in_rounds
-        may_wait = self.streamed if relation.name in self.outputs else relation.name not in self.plan.logic.goals
-        return only_passes_on and read_once and may_wait and read >= STREAM_FROM and self.depth(relation) < MOST_STACKED
-
-    def depth(self, relation: Relation) -> int:
-        stacked = (self.catalog.relations[name] for name in relation.reads if name in self.views)
-        return 1 + max(map(self.depth, stacked), default=0)
+    def streams(self, relation: Relation) -> bool:
+        """Whether it only spells out rows on their way to a file, so that storing it in between gains nothing."""
+        decoders, readers = self.plan.context.decoders, self.readers[relation.name]
+        if not self.streamed or relation.name not in decoders or len(readers) != 1:
+            return False
+        return readers[0] is None or (readers[0] in decoders and readers[0] not in self.recursive)
 
     def table(self, relation: Relation, query: str) -> int:
         return count_of(self.connection, f"CREATE OR REPLACE TABLE {self.catalog.tables[relation.name]} AS\n{query}")

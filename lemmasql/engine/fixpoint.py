@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import duckdb
@@ -14,7 +14,7 @@ from lemmasql.engine.database import OutOfMemory, count_of, is_full_disk
 from lemmasql.engine.endless import Limit
 from lemmasql.engine.plan import Step
 from lemmasql.sql.catalog import Catalog
-from lemmasql.sql.recursion import RecursiveCte
+from lemmasql.sql.recursion import RANK, RecursiveCte
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Call, Const, Rule, Test
 
@@ -33,15 +33,16 @@ class Part(NamedTuple):
 
 
 class Fixpoint:
-    def __init__(self, connection: Connection, step: Step, catalog: Catalog, limit: Limit | None) -> None:
+    def __init__(self, connection: Connection, step: Step, catalog: Catalog, limit: Limit | None, ranked: bool) -> None:
         self.connection, self.step, self.catalog, self.limit = connection, step, catalog, limit
-        self.cte = RecursiveCte(step.stratum, catalog)
+        self.cte, self.ranked = RecursiveCte(step.stratum, catalog), ranked
         name = step.stratum.names[0]
         self.table = catalog.companion(name, "#shared") if self.cte.is_tagged else catalog.tables[name]
 
     def run(self) -> dict[str, int]:
         """A CTE's state cannot spill. Raises `OutOfMemory` if even its smallest parts do not fit."""
-        self.connection.execute(f"CREATE OR REPLACE TABLE {self.table} ({self.cte.column_definitions()})")
+        columns = self.cte.column_definitions() + f", {RANK} BIGINT" * self.ranked
+        self.connection.execute(f"CREATE OR REPLACE TABLE {self.table} ({columns})")
         threads = count_of(self.connection, "SELECT current_setting('threads')") if self.step.parallel else 1
         pending = deque(Part().split(max(threads, 2)) if self.step.parallel else [Part()])
         if threads > 1:
@@ -69,12 +70,14 @@ class Fixpoint:
 
     def fits(self, connection: Connection, part: Part) -> bool:
         cte = RecursiveCte(self.restricted(part), self.catalog)
-        watch = self.limit.watching(connection, cte) if self.limit else nullcontext([])
+        # A CTE gives its rows round by round. DuckDB does not promise that, so a test holds it to it.
+        rows = f"SELECT *{', row_number() OVER ()' * self.ranked} FROM {cte.name}"
+        watch: AbstractContextManager[list[str]] = (
+            self.limit.watching(connection, cte) if self.limit else nullcontext([])
+        )
         try:
             with watch as branches:
-                connection.execute(
-                    f"INSERT INTO {self.table}\nWITH RECURSIVE {cte.definition(branches)}\nFROM {cte.name}"
-                )
+                connection.execute(f"INSERT INTO {self.table}\nWITH RECURSIVE {cte.definition(branches)}\n{rows}")
         except duckdb.OutOfMemoryException as error:
             if is_full_disk(error):
                 raise
@@ -96,7 +99,10 @@ class Fixpoint:
         names = self.step.stratum.names
         if not self.cte.is_tagged:
             return {names[0]: count_of(self.connection, f"SELECT count(*) FROM {self.table}")}
-        copies = {name: f"{self.catalog.tables[name]} AS {self.cte.rows(name, self.table)}" for name in names}
+        copies = {
+            name: f"{self.catalog.tables[name]} AS {self.cte.rows(name, self.table, [RANK] * self.ranked)}"
+            for name in names
+        }
         sizes = {name: count_of(self.connection, f"CREATE OR REPLACE TABLE {copy}") for name, copy in copies.items()}
         self.connection.execute(f"DROP TABLE {self.table}")
         return sizes

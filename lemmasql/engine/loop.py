@@ -12,11 +12,11 @@ from lemmasql.engine.database import count_of
 from lemmasql.engine.endless import Limit
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
-from lemmasql.sql.recursion import delta_variants
+from lemmasql.sql.recursion import RANK, delta_variants
 from lemmasql.sql.relations import empty_query, rule_select
 from lemmasql.sql.select import union
 
-STEP = '"#step"'
+STEP = RANK
 KNOWN = '"#known"'
 # For each aggregate: what a delta holds of a candidate, whether that is news, and the value after merging it.
 MERGES = {
@@ -31,8 +31,9 @@ class Loop:
     which is above the steps of its premises.
     """
 
-    def __init__(self, connection: Connection, stratum: Stratum, catalog: Catalog) -> None:
+    def __init__(self, connection: Connection, stratum: Stratum, catalog: Catalog, history: bool = False) -> None:
         self.connection, self.stratum, self.catalog = connection, stratum, catalog
+        self.logged = [relation.name for relation in stratum.relations if history and relation.folds]
         self.step = 0
         self.sizes = dict.fromkeys(stratum.names, 0)
         self.deltas = dict.fromkeys(stratum.names, 0)
@@ -40,6 +41,10 @@ class Loop:
 
     def delta(self, name: str) -> str:
         return self.catalog.companion(name, "#delta")
+
+    def history(self, name: str) -> str:
+        """Every delta of an aggregated relation, superseded or not."""
+        return self.catalog.companion(name, "#history")
 
     def new(self, name: str) -> str:
         return self.catalog.tables[name]
@@ -51,8 +56,10 @@ class Loop:
 
     def run(self, limit: Limit | None = None, on_round: Callable[[int, int], None] = lambda *_: None) -> dict[str, int]:
         for relation in self.stratum.relations:
-            columns = f"SELECT *, 0 AS {STEP} FROM ({empty_query(relation)})"
+            columns = f"SELECT *, 0::BIGINT AS {STEP} FROM ({empty_query(relation)})"
             self.connection.execute(f"CREATE OR REPLACE TABLE {self.new(relation.name)} AS {columns}")
+        for name in self.logged:
+            self.connection.execute(f"CREATE OR REPLACE TABLE {self.history(name)} AS FROM {self.new(name)}")
         rounds = found = 0
         while rounds == 0 or any(self.deltas.values()):
             for relation in self.stratum.relations:
@@ -93,6 +100,8 @@ class Loop:
         return " AND ".join(f"new.{names[n]} {operator} old.{names[n]}" for n, operator in operators.items()) or "true"
 
     def additions(self, relation: Relation, candidates: str) -> str:
+        if relation.repeats == "keep":  # it unpacks bits, and a delta has only the new ones
+            return candidates
         known = f"ANTI JOIN {self.new(relation.name)} AS old ON {self.same_key(relation)}"
         return f"FROM (SELECT DISTINCT * FROM {text.nested(candidates)}) AS new {known}"
 
@@ -120,6 +129,8 @@ class Loop:
     def merge(self, relation: Relation) -> None:
         name, columns = relation.name, ", ".join(self.catalog.columns(relation.name))
         insert = f"INSERT INTO {self.new(name)} SELECT {columns}, {self.step} FROM {self.delta(name)}"
+        if name in self.logged:
+            self.connection.execute(insert.replace(self.new(name), self.history(name), 1))
         if relation.folds:
             changes = ", ".join(f"{column} = {value}" for column, value in self.merged(relation, 2).items())
             update = f"UPDATE {self.new(name)} AS old SET {changes} FROM {self.delta(name)} AS new"

@@ -29,14 +29,14 @@ class Plan(NamedTuple):
     source: Logic
     logic: Logic
     steps: list[Step]
-    notes: list[Note]
+    context: Context
 
 
 def make_plan(logic: Logic, context: Context) -> Plan:
     optimised = optimise(logic, context)
     weights = context.weights(optimised)
     steps = [_step(stratum, weights[stratum.names[0]], context) for stratum in stratify(optimised)]
-    return Plan(logic, optimised, steps, context.notes)
+    return Plan(logic, optimised, steps, context)
 
 
 def _step(stratum: Stratum, weight: int, context: Context) -> Step:
@@ -51,7 +51,8 @@ def _step(stratum: Stratum, weight: int, context: Context) -> Step:
         )
     else:
         reason, loops = "it has many rules, and a round runs only those with news", False
-    if context.choose("loop", name, reason, loops or len(recursive_atoms) > MOST_CTE_RULES):
+    needs_history = context.ranked and any(relation.folds for relation in stratum.relations)
+    if needs_history or context.choose("loop", name, reason, loops or len(recursive_atoms) > MOST_CTE_RULES):
         return Step(stratum, "loop", weight)
     context.notes.append(Note("cte", written(name), "one recursive CTE keeps its hash tables from round to round"))
     parts = next(iter(carried_columns(stratum)), None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -20,8 +20,24 @@ class Statistics(Protocol):
 
     def rows(self, relation: str) -> int: ...
 
+    def distinct(self, relation: str, positions: Sequence[int]) -> int:
+        """About how many different values these columns hold together."""
+
     def bounds(self, relation: str, position: int) -> tuple[int, int] | None:
         """The least and greatest value of a column of whole numbers, if it has any."""
+
+
+class Unmeasured:
+    """Stands in where a rewrite must hold whatever the data becomes."""
+
+    def rows(self, relation: str) -> int:
+        return WORTHWHILE_ROWS
+
+    def distinct(self, relation: str, positions: Sequence[int]) -> int:
+        return WORTHWHILE_ROWS
+
+    def bounds(self, relation: str, position: int) -> tuple[int, int] | None:
+        return None
 
 
 class Note(NamedTuple):
@@ -32,14 +48,19 @@ class Note(NamedTuple):
 
 @dataclass
 class Context:
-    statistics: Statistics
+    """With `ranked`, the rules must keep their shape, since each recursive row is to get a rank under them."""
+
+    statistics: Statistics = field(default_factory=Unmeasured)
     forced: Mapping[str, bool] = field(default_factory=dict)
+    ranked: bool = False
     notes: list[Note] = field(default_factory=list)
+    decoders: set[str] = field(default_factory=set)  # relations that only spell out the rows of their first atom
 
     def choose(self, choice: str, relation: str, reason: str, pays: bool = True) -> bool:
         """Whether to apply a sound rewrite. `pays` is what the statistics say."""
-        if chosen := self.forced.get(choice, pays):
-            self.notes.append(Note(choice, written(relation), reason))
+        chosen = self.forced.get(choice, pays)
+        if chosen and (note := Note(choice, written(relation), reason)) not in self.notes[-20:]:
+            self.notes.append(note)
         return chosen
 
     def weights(self, logic: Logic) -> dict[str, int]:

@@ -30,14 +30,16 @@ class Converted(NamedTuple):
     rows: int
 
 
-def convert(connection: Connection, scans: list[Scan], columns: tuple[Column, ...] | None, table: str) -> Converted:
+def convert(
+    connection: Connection, scans: list[Scan], columns: tuple[Column, ...] | None, table: str, shared: bool = False
+) -> Converted:
     try:
-        return _Conversion(connection, scans, columns).into(table)
+        return _Conversion(connection, scans, columns).into(table, shared)
     except duckdb.Error as error:
         raise_unless_from_data(error)
         if scans[0].strict or (mended := [_mended(connection, scan) for scan in scans]) == scans:
             raise _unreadable(scans[0], error) from None
-    return convert(connection, mended, columns, table)
+    return convert(connection, mended, columns, table, shared)
 
 
 def _mended(connection: Connection, scan: Scan) -> Scan:
@@ -82,7 +84,7 @@ class _Conversion:
     def _fields(self, scan: Scan) -> list[Field]:
         return scan.fields if self.inferring and len(self.scans) == 1 else fields_for(scan, self.columns)
 
-    def into(self, table: str) -> Converted:
+    def into(self, table: str, shared: bool) -> Converted:
         self._sample()
         while True:
             plan = self._plan()
@@ -91,7 +93,8 @@ class _Conversion:
                 continue
             try:
                 query = "\nUNION ALL\n".join(select(plan, index) for index in range(len(self.scans)))
-                [(rows,)] = self.connection.execute(f"CREATE TEMP TABLE {table} AS {plan.numbering(query)}").fetchall()
+                kind = "TABLE" if shared else "TEMP TABLE"
+                [(rows,)] = self.connection.execute(f"CREATE {kind} {table} AS {plan.numbering(query)}").fetchall()
             except duckdb.Error as error:
                 raise_unless_from_data(error)
                 if self.scans[0].strict or not self._survey(plan):

@@ -34,9 +34,16 @@ class Loaded(NamedTuple):
 
 
 def load(
-    connection: duckdb.DuckDBPyConnection, declaration: Declaration, table: str, facts: Path | None = None
+    connection: duckdb.DuckDBPyConnection,
+    declaration: Declaration,
+    table: str,
+    facts: Path | None = None,
+    shared: bool = False,
 ) -> Loaded:
-    """Create the temporary `table` with the rows of every source, in order and with their repeats."""
+    """Create `table` with the rows of every source, in order and with their repeats.
+
+    It is temporary, unless it has a source and is to be `shared` with other cursors.
+    """
     sources = declaration.sources or (() if facts is None else (_source_in(facts, declaration),))
     if not sources:
         if declaration.columns is None:
@@ -56,7 +63,9 @@ def load(
             source = source._replace(folder=facts or Path()) if source.kind == "facts" else source
             span = declaration.span if source.span is NOWHERE else source.span
             groups.append((source, _scans(Request(source.location, columns, source.options, span, workspace), source)))
-        plan, rows = convert(connection, [scan for _, scans in groups for _, scan in scans], declaration.columns, table)
+        plan, rows = convert(
+            connection, [scan for _, scans in groups for _, scan in scans], declaration.columns, table, shared
+        )
     return Loaded(plan.columns, rows, _portable(plan, groups))
 
 

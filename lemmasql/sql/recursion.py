@@ -14,6 +14,7 @@ from lemmasql.sql.select import Select, aliased, union
 from lemmasql.syntax.tree import Atom, Rule
 
 TAG = "relation"
+RANK = '"#rank"'  # the column that puts a recursive row after the premises of one of its derivations
 
 
 def delta_variants(
@@ -75,9 +76,9 @@ class RecursiveCte:
             [f"{TAG} INTEGER"] * self.is_tagged + [f"{slot} {type}" for slot, (type, _) in self.slots.items()]
         )
 
-    def rows(self, relation: str, source: str = "") -> str:
+    def rows(self, relation: str, source: str = "", extra: Sequence[str] = ()) -> str:
         """The query for one relation, from the CTE or a copy of it."""
-        items = ", ".join(map(aliased, self.places[relation], self.catalog.columns(relation)))
+        items = ", ".join([*map(aliased, self.places[relation], self.catalog.columns(relation)), *extra])
         condition = f" WHERE {TAG} = {self.tags[relation]}" if self.is_tagged else ""
         return f"SELECT {items} FROM {source or self.name}{condition}"
 

@@ -1,0 +1,75 @@
+"""Moves a reader's filters into the relation that it reads, where nothing else needs the other rows."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from lemmasql.analysis.logic import Logic
+from lemmasql.analysis.strata import Stratum
+from lemmasql.rewrite.carried import carried_columns
+from lemmasql.rewrite.context import Context
+from lemmasql.rewrite.draft import Draft
+from lemmasql.syntax import types
+from lemmasql.syntax.show import show
+from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Not, Rule, Test, Var
+from lemmasql.syntax.walk import positive_atoms, substitute, variables, walk
+
+
+def push_filters(logic: Logic, context: Context) -> Logic:
+    """For `path(1, Y)`, the recursion starts from 1 alone. It works on the columns that a recursion carries."""
+    draft, goals = Draft(logic), set(logic.goals)
+    uses: dict[str, list[tuple[Atom, Body]]] = defaultdict(list)
+    for stratum in reversed(draft.strata()):
+        outside = [use for name in stratum.names for use in uses[name]]
+        is_open = not goals.intersection(stratum.names) and not any(
+            it.is_ranked or it.is_base for it in stratum.relations
+        )
+        if len(outside) == 1 and is_open:
+            _push(draft, stratum, *outside[0], context)
+        for body in _bodies(draft.relations[name].rules for name in stratum.names):
+            for atom in positive_atoms(body):
+                uses[atom.relation].append((atom, body))
+    return draft.finish()
+
+
+def _bodies(rules: Iterator[tuple[Rule, ...]]) -> Iterator[Body]:
+    for node in walk(tuple(rules)):
+        if isinstance(node, Rule | Not):
+            yield node.body
+        elif isinstance(node, Aggregate):
+            yield from node.bodies
+
+
+def _push(draft: Draft, stratum: Stratum, use: Atom, body: Body, context: Context) -> None:
+    first = stratum.relations[0]
+    carried = carried_columns(stratum) if stratum.is_recursive else [{first.name: n} for n in first.keys]
+    args = [use.args[columns[use.relation]] for columns in carried]
+    own = variables(tuple(args))
+    filters = [item for item in body if item is not use and variables(item) and variables(item) <= own]
+    filters = [item for item in filters if isinstance(item, Test) or _can_seed(item, stratum, draft)]
+    shown = ", ".join([*(show(arg) for arg in args if isinstance(arg, Const)), *map(show, filters)])
+    if not shown or not context.choose("push", use.relation, f"its one reader needs only the rows with {shown}"):
+        return
+
+    def restrict(rule: Rule) -> Rule:
+        if stratum.recursive_positions(rule):
+            return rule
+        terms = [rule.head.args[columns[rule.head.relation]] for columns in carried]
+        pairs = list(zip(args, terms, strict=True))
+        equalities = [Test(Call("=", (term, arg), types.BOOL)) for arg, term in pairs if isinstance(arg, Const)]
+        moved = [substitute(item, {arg: term for arg, term in pairs if isinstance(arg, Var)}) for item in filters]
+        joined = variables(tuple(positive_atoms(rule.body)))
+        moved = [
+            Not((Not((item,)),)) if isinstance(item, Atom) and variables(item) - joined else item for item in moved
+        ]
+        return Rule(rule.head, (*rule.body, *equalities, *moved), rule.origin)
+
+    draft.put(*(relation.with_rules(map(restrict, relation.rules)) for relation in stratum.relations))
+
+
+def _can_seed(literal: Literal, stratum: Stratum, draft: Draft) -> bool:
+    """A join is worth repeating only to shrink a recursion, and must be known before it."""
+    if not isinstance(literal, Atom) or not stratum.is_recursive:
+        return False
+    return draft.finish().needed_for([literal.relation]).isdisjoint(stratum.names)

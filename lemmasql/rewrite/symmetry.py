@@ -1,0 +1,78 @@
+"""Computes half of a recursion whose rules treat two columns alike."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import combinations
+
+from lemmasql.analysis.internal_functions import internal_call
+from lemmasql.analysis.logic import Logic, Relation
+from lemmasql.analysis.terms import call
+from lemmasql.rewrite.carried import carried_columns
+from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
+from lemmasql.rewrite.draft import Draft
+from lemmasql.rewrite.matching import alike
+from lemmasql.syntax.tree import Atom, Bind, Origin, Rule, Test
+from lemmasql.syntax.walk import N, Node, fresh, rename_relations, transform
+
+Pair = tuple[int, int]
+
+
+def halve_symmetric_recursion(logic: Logic, context: Context) -> Logic:
+    """If the mirror image of each linear rule is a rule too, then whatever a row derives, its mirror image
+    derives the mirror image of. So one row of each pair is enough.
+    """
+    draft, weights = Draft(logic), context.weights(logic)
+    for stratum in draft.strata():
+        (relation, *others) = stratum.relations
+        is_linear = all(len(stratum.recursive_positions(rule)) <= 1 for rule in relation.rules)
+        if not stratum.is_recursive or others or relation.folds or not is_linear or carried_columns(stratum):
+            continue
+        pair = next((pair for pair in combinations(relation.keys, 2) if _is_symmetric(relation, pair)), None)
+        reason = "its rules treat two columns alike, so only one row of each pair is computed"
+        if pair and context.choose("halve", relation.name, reason, weights[relation.name] >= WORTHWHILE_ROWS):
+            _halve(draft, relation, pair)
+            context.decoders.add(relation.name)
+    return draft.finish()
+
+
+def _mirrored(node: N, name: str, pair: Pair) -> N:
+    def swap(part: Node) -> Node:
+        if not isinstance(part, Atom) or part.relation != name:
+            return part
+        args = list(part.args)
+        args[pair[0]], args[pair[1]] = args[pair[1]], args[pair[0]]
+        return replace(part, args=tuple(args))
+
+    return transform(node, swap)
+
+
+def _is_symmetric(relation: Relation, pair: Pair) -> bool:
+    first, second = (relation.columns[position].type for position in pair)
+    if first != second or first.nullable or "float" in first.kind:
+        return False
+    images = (_mirrored(rule, relation.name, pair) for rule in relation.rules)
+    return all(
+        any(alike(image.head.args, image.body, rule.head.args, rule.body) for rule in relation.rules)
+        for image in images
+    )
+
+
+def _halve(draft: Draft, relation: Relation, pair: Pair) -> None:
+    half = draft.name(relation.name, "half")
+
+    def ordered(rule: Rule) -> Rule:
+        args, body = list(rule.head.args), list(rule.body)
+        for position, function in zip(pair, ("#lesser", "#greater"), strict=True):
+            args[position] = var = fresh("End", args[position].type)
+            body.append(Bind(var, internal_call(function, *(rule.head.args[n] for n in pair))))
+        return rename_relations(
+            Rule(replace(rule.head, args=tuple(args)), tuple(body), rule.origin), {relation.name: half}
+        )
+
+    row, origin = relation.atom(), Origin(relation.span)
+    stored = replace(row, relation=half)
+    differs = Test(call("!=", *(row.args[position] for position in pair)))
+    both = (Rule(row, (stored,), origin), Rule(_mirrored(row, relation.name, pair), (stored, differs), origin))
+    draft.put(replace(relation, name=half, rules=tuple(map(ordered, relation.rules))))
+    draft.put(replace(relation, rules=both, repeats="keep"))

@@ -1,0 +1,97 @@
+"""Passes that remove what has no bearing on the goals."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from lemmasql.analysis.logic import IDEMPOTENT, Logic
+from lemmasql.rewrite.context import Context
+from lemmasql.rewrite.draft import Draft
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Rule, Term, Test, Var
+from lemmasql.syntax.walk import Node, atoms, occurrences, positive_atoms, substitute, transform, variables, walk
+
+
+def drop_unused_relations(logic: Logic, context: Context) -> Logic:
+    needed = logic.needed_for(logic.goals)
+    kept = {
+        name: relation
+        for name, relation in logic.relations.items()
+        if name in needed or not context.choose("prune", name, f"no output needs `{name}`")
+    }
+    return replace(logic, relations=kept)
+
+
+def drop_orphans(logic: Logic, context: Context) -> Logic:
+    """Rewriting leaves relations that nothing reads any more, which is no news to the user."""
+    return drop_unused_relations(logic, replace(context, notes=[]))
+
+
+def inline_aliases(logic: Logic, context: Context) -> Logic:
+    """`p(X, Y) :- q(X, Z), Z = 1, Y = X` becomes `p(X, X) :- q(X, 1)`, so that later passes see one shape."""
+
+    def inline(rule: Rule, _stratum: object) -> list[Rule]:
+        while found := next(((item, alias) for item in rule.body if (alias := _alias(item, rule))), None):
+            rest = tuple(literal for literal in rule.body if literal is not found[0])
+            rule = substitute(Rule(rule.head, rest, rule.origin), found[1])
+        return [rule]
+
+    return Draft(logic).rewrite_rules(inline) if context.forced.get("aliases", True) else logic
+
+
+def _alias(literal: Node, rule: Rule) -> dict[Var, Term]:
+    match literal:
+        case Bind(var, Var() | Const() as term, each=False) if not (isinstance(term, Const) and term.value is None):
+            return {var: term}
+        case Test(Call("=", (Var() | Const() as left, Var() | Const() as right))) if left != right:
+            joined = variables(tuple(positive_atoms(rule.body)))
+            alias, value = (left, right) if isinstance(left, Var) else (right, left)
+            if isinstance(alias, Var) and variables(literal) <= joined and "float" not in alias.type.kind:
+                return {alias: value}
+    return {}
+
+
+def counted_relations(logic: Logic) -> set[str]:
+    """The relations in which each row and column counts, as something totals or ranks their solutions."""
+    counted: set[str] = set()
+    for relation in logic.relations.values():
+        bodies: list[Node] = [rule.body for rule in relation.rules if relation.counts_solutions]
+        for node in walk(relation.rules):
+            if isinstance(node, Aggregate) and node.function not in IDEMPOTENT:
+                bodies += node.bodies
+        counted.update(atom.relation for atom in atoms(tuple(bodies), subqueries=False))
+    return counted
+
+
+def drop_unused_columns(logic: Logic, context: Context) -> Logic:
+    """If only `path(_, Y)` is read, `path` needs no first column, and its recursion shrinks to reachability."""
+    whole = {*logic.goals, *counted_relations(logic)}
+    whole |= {name for name, it in logic.relations.items() if not it.rules or it.folds or it.is_ranked}
+    used = {name: set(range(len(it.columns))) if name in whole else set() for name, it in logic.relations.items()}
+    pending = dict.fromkeys(logic.relations)
+    while pending:
+        name, _ = pending.popitem()
+        for rule in logic.relations[name].rules:
+            uses = Counter(occurrences((*(rule.head.args[position] for position in used[name]), *rule.body)))
+            for atom in atoms(rule.body):
+                read = {n for n, arg in enumerate(atom.args) if not isinstance(arg, Var) or uses[arg] > 1}
+                if read - used[atom.relation]:
+                    used[atom.relation] |= read
+                    pending[atom.relation] = None
+    kept = {name: sorted(used[name]) for name, it in logic.relations.items() if len(used[name]) < len(it.columns)}
+    if not kept or not all(context.choose("project", name, "nothing reads some of its columns") for name in kept):
+        return logic
+
+    def narrow(node: Node) -> Node:
+        if isinstance(node, Atom) and node.relation in kept:
+            return replace(node, args=tuple(node.args[position] for position in kept[node.relation]))
+        return node
+
+    return logic.with_relations(
+        replace(
+            relation,
+            columns=tuple(relation.columns[position] for position in sorted(used[name])),
+            rules=transform(relation.rules, narrow),
+        )
+        for name, relation in logic.relations.items()
+    )

@@ -1,0 +1,111 @@
+"""Each rewrite and strategy, forced on, gives what it gives forced off."""
+
+from random import Random
+
+import pytest
+from generate import generate
+from helpers import run, seeds
+
+from lemmasql.engine.options import Options
+from lemmasql.job import Job
+from lemmasql.rewrite.optimise import CHOICES
+from lemmasql.syntax.parse import parse
+
+ALL_OFF = dict.fromkeys(CHOICES, False)
+ALL_ON = dict.fromkeys(CHOICES, True)
+
+# Shapes that the generator seldom reaches, each with the choice that it must set off.
+SHAPES = [
+    ("linearise", "p(X,Y) :- e(X,Y). p(X,Z) :- p(Y,Z), p(X,Y). output p."),
+    ("linearise", "p(G,X,Y) :- w(X,Y,G). p(G,X,Z) :- p(G,X,Y), p(G,Y,Z). output p."),
+    ("linearise", "p(X,Y,min(W)) :- w(X,Y,W). p(X,Z,min(A+B)) :- p(X,Y,A), p(Y,Z,B). output p."),
+    ("linearise", "p(X,Y) :- e(X,Y). p(Y,X) :- p(X,Y), u(X). p(X,Z) :- p(X,Y), p(Y,Z). output p."),
+    ("linearise", "p(X,Y) :- n(X,Y). p(X,Z) :- p(X,Y), p(Y,Z). output p."),
+    ("turn", "p(X,Y) :- e(X,Y), X != Y. p(X,Z) :- p(X,Y), Z != Y, e(Y,Z). q(X) :- p(X,3). output q."),
+    ("turn", "p(X,Y) :- n(X,Y). p(X,Z) :- n(X,Y), p(Y,Z). output p."),
+    ("push", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), f(Y,Z). q(X,Y) :- p(X,Y), u(X), X > 1. output q."),
+    ("push", "p(X+1,Y) :- e(X,Y). p(X,Z) :- p(X,Y), f(Y,Z). q(X) :- u(X), not (p(Y,X), u(Y)). output q."),
+    ("push", "c(X,count()) :- e(X,_). q(N) :- c(5,N). output q."),
+    ("push", "p(X,Y) :- n(X,Y). p(X,Z) :- p(X,Y), e(Y,Z). q(Y) :- p(X,Y), X = null. output q."),
+    ("project", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), f(Y,Z). q(Y) :- p(_,Y). output q."),
+    ("hoist", "p(X,0) :- u(X). p(Y,N) :- p(X,_), e(X,Y), N = count { f(Y,Z), u(Z) }, not (e(Y,V), u(V)). output p."),
+    ("hoist", "q(X,M) :- u(X), M = max { Y : n(X,Y) }. output q."),
+    ("semijoin", "q(X) :- e(X,_), f(_,X), n(X,_), e(_,_). output q."),
+    ("split", "q(A,F) :- e(A,B), e(B,C), e(C,D), n(D,E), e(E,F), B != D, not u(C), G = C + 1, u(G). output q."),
+    ("intern", 'p(X,Y) :- t(X,Y). p(X,Z) :- p(X,Y), t(Y,Z), X < Z, Y != "n3". p("new",X) :- t(X,"n1"). output p.'),
+    ("intern", "p(X,Y) :- t(X,Y). p(X,Z) :- p(X,Y), t(Y,Z). q(X,max(Y),count()) :- p(X,Y), not t(Y,X). output q."),
+    ("intern", "p(X,Y) :- t(X,Y). p(X,Z) :- p(X,Y), t(Y,Z). q(X,L) :- p(X,_), L = list { upper(Y) : p(Y,X) }."),
+    ("narrow", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), e(Y,Z), X * 4000000000 > Z. q(sum(X)) :- p(X,-1)."),
+    ("cyclic", "q(X,Y,Z) :- e(X,Y), e(Y,Z), e(Z,X), X < Y, X <= Z. output q."),
+    ("cyclic", "q(X,count()) :- w(X,Y,_), n(Y,Z), f(X,Z), u(Z). output q."),
+    ("halve", "p(X,Y) :- e(P,X), e(P,Y), X != Y. p(X,Y) :- p(A,B), e(A,X), e(B,Y). output p."),
+    ("halve", "p(X,Y) :- t(X,Y). p(X,Y) :- t(Y,X). p(X,Y) :- p(A,B), t(X,A), t(Y,B). output p."),
+    ("pack", "p(X,Y) :- e(X,Y). p(7,7). p(X,Z) :- p(X,Y), n(Y,Z). output p."),
+    ("pack", "p(X,Y) :- X in 1..150, Y = X mod 9. p(X,Z) :- p(X,Y), e(Y,Z). output p."),
+    ("pack", "p(X,Y) :- e(X,Y). p(X,O) :- f(X,Q), p(Q,R), p(R,O). p(R,O) :- e(X,Q), u(X), p(X,R), p(Q,O). output p."),
+    ("pack", "a(X,Y) :- e(X,Y). b(Z,X) :- a(X,Y), f(Y,Z). a(X,Z) :- b(Y,X), e(Y,Z)."),
+    ("no-distinct", "q(X,Y,Z) :- e(X,Y), f(Y,Z). output q."),
+    ("loop", "d(X,0,0) :- u(X). d(Y,min(D+W),max(least(H+1,4))) :- d(X,D,H), w(X,Y,W). output d."),
+    ("parts", "d(X,X,0) :- u(X). d(S,Y,min(D+W)) :- d(S,X,D), w(X,Y,W). output d."),
+    ("prune", "p(X) :- e(X,_). q(X) :- u(X). output q."),
+]
+
+
+def facts(seed):
+    rng = Random(seed)
+
+    def pairs(name, spell=str, third=""):
+        values = [*map(spell, range(-1, 9))]
+        return [
+            f"{name}({rng.choice(values)}, {rng.choice(values)}{third and f', {rng.randrange(3)}'})." for _ in range(36)
+        ]
+
+    nulls = pairs("n", lambda value: "null" if value > 6 else str(value))
+    units = [f"u({value})." for value in rng.sample(range(9), 5)]
+    return " ".join(
+        [*pairs("e"), *pairs("f"), *pairs("w", third="weight"), *pairs("t", '"n{}"'.format), *nulls, *units]
+    )
+
+
+def choices_made(text, forced):
+    return {note.choice for note in Job(parse(text), options=Options(forced=forced)).plan().context.notes}
+
+
+@pytest.mark.parametrize(("choice", "rules"), SHAPES)
+def test_a_choice_changes_no_answer(choice, rules):
+    text = rules + facts(1)
+    assert choice in choices_made(text, ALL_OFF | {choice: True, "aliases": True})
+    assert choice not in choices_made(text, ALL_OFF)
+    answers = {rules + facts(seed): run(rules + facts(seed), ALL_OFF) for seed in range(1, 3)}
+    assert any(any(expected.values()) for expected in answers.values())
+    for text, expected in answers.items():
+        for forced in (ALL_OFF | {choice: True}, ALL_ON, ALL_ON | {"loop": False}, {}):
+            assert run(text, forced) == expected, forced
+
+
+@pytest.mark.parametrize("seed", seeds(120))
+def test_generated_programs_agree_under_any_choices(seed):
+    program, rng = generate(seed), Random(seed)
+    shown = rng.sample(sorted(program.derived), rng.randint(1, len(program.derived)))
+    text = f"{program.text()}output {', '.join(shown)}."
+    expected = run(text, ALL_OFF)
+    for forced in (ALL_ON | {"loop": rng.random() < 0.5}, {choice: rng.random() < 0.5 for choice in CHOICES}):
+        assert run(text, forced) == expected, forced
+
+
+@pytest.mark.parametrize(
+    ("choice", "rules"),
+    [
+        ("linearise", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), p(Z,Y)."),
+        ("linearise", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), p(Y,Z), X != Z."),
+        ("linearise", "p(X,Y) :- e(X,Y). p(Z,X) :- p(X,Y), p(Y,Z)."),
+        ("turn", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), f(Y,Z)."),
+        ("halve", "p(X,Y) :- e(P,X), e(P,Y), X < Y. p(X,Y) :- p(A,B), e(A,X), e(B,Y)."),
+        ("halve", "p(X,X) :- u(X). p(X,Y) :- p(A,B), e(A,X), f(B,Y)."),
+        ("pack", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), f(Y,Z), X != Z."),
+        ("narrow", "big(1, 2147483648). p(X,Y) :- big(X,Y). p(X,Z) :- p(X,Y), e(Y,Z), e(X,_), e(Z,X)."),
+        ("push", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), f(Y,Z). q(X) :- p(X,2). output q."),
+    ],
+)
+def test_a_choice_is_not_made_where_it_would_be_wrong(choice, rules):
+    assert choice not in choices_made(rules + facts(1), ALL_OFF | {choice: True})
