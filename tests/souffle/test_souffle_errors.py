@@ -67,6 +67,7 @@ UNSUPPORTED = [
     'n(ord("a")).',
     "n(autoinc()).",
     "n($).",
+    "n(c) :- m(v), c = count : { m(_), v = count : e(v, _) }.",
     ".decl f(x: float) f(-0.0).",
     ".decl l(x: number<>)",
     "n(x + 1) :- n(x). .limitsize n(n=5)",

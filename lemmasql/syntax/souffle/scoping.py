@@ -16,8 +16,8 @@ from lemmasql.syntax.souffle.grounding import grounded
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.statements import Clause
 from lemmasql.syntax.souffle.traversal import all_names, equal, in_scope, rename, replace_outermost, scope_names
-from lemmasql.syntax.tree import Aggregate, Body, Literal, Term, Var
-from lemmasql.syntax.walk import Node, occurrences, written
+from lemmasql.syntax.tree import Aggregate, Body, Call, Literal, Term, Test, Var
+from lemmasql.syntax.walk import Node, occurrences, positive_atoms, written
 
 
 def resolve_scopes(clause: Clause, warnings: list[Diagnostic]) -> Clause:
@@ -26,6 +26,18 @@ def resolve_scopes(clause: Clause, warnings: list[Diagnostic]) -> Clause:
         return clause
     args, body = _Resolver(warnings).resolve(clause.head.args, clause.body, set(), ())
     return clause._replace(head=replace(clause.head, args=args), body=body)
+
+
+def _refuse_capture(body: Body, given: Set[str]) -> None:
+    """In `v = count : { r(v) }` within an aggregate, Soufflé forgets that an outer `v` is the same variable."""
+    for literal in body:
+        match literal:
+            case Test(Call("=", (Var(name), Aggregate() as inner) | (Aggregate() as inner, Var(name)))) if (
+                name in given
+            ):
+                if name in all_names(inner.bodies) - all_names(inner.args, *positive_atoms(body)):
+                    feature = f"equating `{written(name)}` with a nested aggregate that uses it"
+                    raise unsupported(feature, inner.span, "move the inner aggregate to a rule of its own")
 
 
 class _Scope(NamedTuple):
@@ -44,6 +56,7 @@ class _Resolver:
     def resolve(
         self, results: tuple[Term, ...], body: Body, given: Set[str], outer: tuple[_Scope, ...]
     ) -> tuple[tuple[Term, ...], Body]:
+        _refuse_capture(body, given)
         known = grounded(body, given)
         scopes = (_Scope(known, scope_names(results, body) - known, []), *outer)
 
