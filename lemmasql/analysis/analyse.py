@@ -8,6 +8,7 @@ from datetime import date
 from lemmasql.analysis.conversions import convert_value, fits, type_of, widens
 from lemmasql.analysis.faults import add_fault_checks
 from lemmasql.analysis.inference import infer_types
+from lemmasql.analysis.libraries import with_used_libraries
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.lowering import lower_rules
 from lemmasql.analysis.names import resolve_names
@@ -28,7 +29,7 @@ def analyse(program: Program, settings: Mapping[str, Value] = {}) -> Logic:
     Each stage goes on past a fault with what that fault leaves sound, so that errors come together.
     """
     problems: list[Diagnostic] = []
-    logic = resolve_names(program, parameter_values(program, settings), problems)
+    logic = resolve_names(with_used_libraries(program), parameter_values(program, settings), problems)
     logic = lower_rules(logic, problems)
     problems += unstratified_cycles(logic)
     logic = infer_types(logic, problems)

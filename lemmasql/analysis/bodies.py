@@ -10,7 +10,17 @@ from math import prod
 from lemmasql.analysis.scopes import bindings, bound_by, needs, preference
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Or, Rank, Term, Test, Var
-from lemmasql.syntax.walk import Node, bound_variables, fresh, map_children, occurrences, walk, written
+from lemmasql.syntax.walk import (
+    Node,
+    bound_variables,
+    fresh,
+    is_subquery,
+    map_children,
+    occurrences,
+    variables,
+    walk,
+    written,
+)
 
 MOST_ALTERNATIVES = 1024
 OURS = "·"  # the name of a variable that stands for an expression
@@ -47,7 +57,7 @@ def _alternatives(body: Body, outer: Set[Var], level: int) -> list[Body]:
             choices.append([(literal,)])
             continue
         others = [other for other in remaining if other is not literal]
-        if _only_filters(literal) and needs(literal, level) <= bound_by(tuple(others), outer, level):
+        if _only_filters(literal) and variables(literal) <= bound_by(tuple(others), outer, level):
             remaining = others
             choices.append([(Test(_condition(literal)),)])
         else:
@@ -143,15 +153,23 @@ def _negations(negation: Not, bound: Set[Var], level: int) -> list[Literal]:
 def _refuse_unbound(users: tuple[Node, ...], bound: Set[Var], level: int) -> None:
     unbound = needs(users, level) - bound
     in_reading_order = sorted(occurrences(users), key=lambda var: var.span.start)
-    if blamed := [var for var in in_reading_order if var in unbound and written(var.name) != OURS]:
-        raise RuleError(*(_unbound(var, bound) for var in dict.fromkeys(blamed)))
+    blamed = list(dict.fromkeys(var for var in in_reading_order if var in unbound and written(var.name) != OURS))
+    # A variable that an equation would set is innocent, unless all are.
+    tests = [user for user in users if isinstance(user, Test)]
+    waiting = {var for var in blamed for test in tests if any(bindings(test, unbound - {var} | bound, level))}
+    if blamed:
+        enclosed = variables(tuple(node for node in walk(users) if is_subquery(node)))
+        roots = [var for var in blamed if var not in waiting] or blamed[:1]
+        raise RuleError(*(_unbound(var, bound, var in enclosed) for var in roots))
 
 
-def _unbound(var: Var, bound: Set[Var]) -> Diagnostic:
+def _unbound(var: Var, bound: Set[Var], is_enclosed: bool) -> Diagnostic:
     name = written(var.name)
     remedy = f"use `{name}` in a positive atom of the body, in every arm of a `;`, or set it with `=`"
     if name == "_":
         remedy = "`_` means any value, so it can only be an argument of an atom in a body"
+    elif is_enclosed:
+        remedy = f"`not` and `{{ }}` give no values to the rule around them: use `{name}` in an atom outside them too"
     elif len(name) > 2:
         remedy = did_you_mean(name, (written(other.name) for other in bound), remedy)
     return Diagnostic("unsafe", f"nothing gives `{name}` a value", var.span, remedy)

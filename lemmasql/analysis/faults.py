@@ -11,10 +11,10 @@ from dataclasses import replace
 
 from lemmasql.analysis.bodies import OURS
 from lemmasql.analysis.conversions import convert
-from lemmasql.analysis.functions import signature_of
+from lemmasql.analysis.functions import BY_ZERO, OVERFLOW, signature_of
 from lemmasql.analysis.logic import Check, Logic, relation_of, unused_name
 from lemmasql.analysis.monotony import check_monotony
-from lemmasql.analysis.strata import stratify
+from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.analysis.terms import call
 from lemmasql.errors import Span
 from lemmasql.syntax import types
@@ -40,8 +40,15 @@ def add_fault_checks(logic: Logic) -> Logic:
             add(rule, (*rule.body, is_negative), factor, Const(NEGATIVE_FACTOR, types.TEXT))
         for rule in stratum.rules:
             for body, term in _faulting_bodies(rule.body):
-                add(rule, body, term, _cause(term))
+                add(rule, (*body, *_not_from_faults(rule, stratum)), term, _cause(term))
     return replace(logic, relations=relations, checks=(*checks, *logic.checks))
+
+
+def _not_from_faults(rule: Rule, stratum: Stratum) -> list[Test]:
+    """A failure leaves a null for the next round, which is not to blame for what it causes there."""
+    read = ordered_variables(tuple(rule.body[position] for position in stratum.recursive_positions(rule)))
+    computed = variables(tuple(it for it in rule.body if isinstance(it, Test | Bind) and can_fail(it.term)))
+    return [Test(call("not", _is_null(var))) for var in read if var in computed and not var.type.nullable]
 
 
 def _span(term: Term, rule: Rule) -> Span:
@@ -156,8 +163,16 @@ def _sound(condition: Term, term: Term) -> Term:
 
 def _cause(term: Term) -> Term:
     calls = [node for node in walk(term) if isinstance(node, Call) and signature_of(node).fault]
-    cause: Term = Const(signature_of(calls[0]).fault, types.TEXT)
-    if len({signature_of(each).fault for each in calls}) > 1:
+    cause = _own_cause(calls[0])
+    if len(set(map(_own_cause, calls))) > 1:
         for inner in calls[1:]:
-            cause = call("if", _failed_here(inner), Const(signature_of(inner).fault, types.TEXT), cause)
+            cause = call("if", _failed_here(inner), _own_cause(inner), cause)
     return cause
+
+
+def _own_cause(term: Call) -> Term:
+    cause = Const(signature_of(term).fault, types.TEXT)
+    if cause.value != BY_ZERO or term.type.kind != "int":
+        return cause
+    by_minus_one = call("=", term.args[1], Const(-1, types.INT))  # the least int has no opposite
+    return call("if", by_minus_one, Const(OVERFLOW, types.TEXT), cause)

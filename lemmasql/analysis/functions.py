@@ -8,6 +8,7 @@ from functools import reduce
 
 from lemmasql.analysis.conversions import common_type, may_lose_digits, whole_digits, widens
 from lemmasql.analysis.internal_functions import internal_signature
+from lemmasql.analysis.patterns import PATTERNS
 from lemmasql.analysis.signatures import Signature
 from lemmasql.analysis.souffle_functions import SOUFFLE_FUNCTIONS
 from lemmasql.sql.text import type_name
@@ -57,7 +58,7 @@ def define(
 
 def finite(sql: str) -> str:
     """DuckDB answers NaN or infinity where we want a fault."""
-    return f"list_filter([{sql}], lambda result: isfinite(result))[1]"
+    return f"list_filter([{sql} + 0], lambda result: isfinite(result))[1]"
 
 
 for operator, trend in {"+": "++", "-": "+-", "*": "**"}.items():
@@ -69,6 +70,8 @@ for operator, trend in {"+": "++", "-": "+-", "*": "**"}.items():
         define(operator, [TIMESTAMP, INTERVAL], TIMESTAMP, "({0} @ {1})", BAD_TIME, trend[0] + "?")
         define(operator, [PERIOD, PERIOD], PERIOD, "({0} @ {1})", OVERFLOW, trend)
         define(operator, [INTERVAL, INTERVAL], INTERVAL, "({0} @ {1})", OVERFLOW, trend)
+define("+", [PERIOD, DATE], DATE, "({0} + {1})::DATE", BAD_TIME, "?+")
+define("+", [INTERVAL, TIMESTAMP], TIMESTAMP, "({0} + {1})", BAD_TIME, "?+")
 define("-", [DATE, DATE], INT, "({0} - {1})", trend="+-")
 define("-", [TIMESTAMP, TIMESTAMP], INTERVAL, "({0} - {1})", BAD_TIME, "+-")
 # Adding 0 turns a negative zero into a plain one.
@@ -82,10 +85,13 @@ define("..", [INT, INT], list_of(INT), "generate_series({0}, {1})")
 define("..", [DATE, DATE], list_of(DATE), "generate_series({0}, {1}, INTERVAL 1 DAY)::DATE[]")
 
 define("abs", [INT], INT, fault=OVERFLOW)
-define("abs sin cos tan atan cbrt degrees radians", [FLOAT], FLOAT, fault=UNDEFINED)
+define("abs atan cbrt degrees", [FLOAT], FLOAT)
+define("radians", [FLOAT], FLOAT, "(radians({0}) + 0)", trend="+")
+define("sin cos tan", [FLOAT], FLOAT, finite("@({0})"), UNDEFINED)
 define("sign", [FLOAT], INT, "sign({0})::BIGINT", trend="+")
 define("round floor ceil trunc", [INT], INT, "{0}", trend="+")
 define("round floor ceil trunc", [FLOAT], FLOAT, "(@({0}) + 0)", trend="+")
+define("round", [INT, INT], INT, "round({0}, {1}::INTEGER)", OVERFLOW, "+?")
 define("round", [FLOAT, INT], FLOAT, "(round({0}, {1}::INTEGER) + 0)", OVERFLOW, "+?")
 define("sqrt exp ln log2 log10 asin", [FLOAT], FLOAT, finite("@({0})"), UNDEFINED, "+")
 define("acos", [FLOAT], FLOAT, finite("@({0})"), UNDEFINED, "-")
@@ -107,7 +113,7 @@ define("repeat", [TEXT, INT], TEXT, fault=OVERFLOW)
 define("replace", [TEXT, TEXT, TEXT], TEXT)
 define("lpad rpad", [TEXT, INT, TEXT], TEXT, "@({0}, {1}::INTEGER, {2})", OVERFLOW)
 define("split_part", [TEXT, TEXT, INT], TEXT)
-define("string_split", [TEXT, TEXT], list_of(TEXT))
+define("string_split", [TEXT, TEXT], list_of(TEXT), "CASE WHEN {1} IS NOT NULL THEN @({0}, {1}) END")
 define("regexp_matches regexp_full_match", [TEXT, TEXT], BOOL, fault=BAD_PATTERN)
 define("regexp_matches regexp_full_match", [TEXT, TEXT, TEXT], BOOL, fault=BAD_PATTERN)
 define("regexp_extract", [TEXT, TEXT], TEXT, fault=BAD_PATTERN)
@@ -125,11 +131,11 @@ define("last_day", [TIMESTAMP], DATE, trend="+")
 define("epoch", [TIMESTAMP], FLOAT, trend="+")
 define("epoch", [INTERVAL], FLOAT, trend="+")
 define("make_date", [INT, INT, INT], DATE, fault=BAD_TIME)
-define("date_trunc", [TEXT, DATE], DATE, "date_trunc({0}, {1})::DATE", "an unknown part of a date", "?+")
-define("date_trunc", [TEXT, TIMESTAMP], TIMESTAMP, fault="an unknown part of a date", trend="?+")
-define("date_part", [TEXT, TIMESTAMP], INT, "date_part({0}, {1})::BIGINT", "an unknown part of a date")
-define("date_diff", [TEXT, TIMESTAMP, TIMESTAMP], INT, fault="an unknown part of a date", trend="?-+")
-define("strftime", [TIMESTAMP, TEXT], TEXT, fault=BAD_PATTERN)
+define("date_trunc", [TEXT, DATE], DATE, "date_trunc({0}, {1})::DATE", trend="?+")
+define("date_trunc", [TEXT, TIMESTAMP], TIMESTAMP, trend="?+")
+define("date_part", [TEXT, TIMESTAMP], INT, "date_part({0}, {1})::BIGINT")
+define("date_diff", [TEXT, TIMESTAMP, TIMESTAMP], INT, trend="?-+")
+define("strftime", [TIMESTAMP, TEXT], TEXT)
 define("strptime", [TEXT, TEXT], TIMESTAMP, "make_timestamp(epoch_us(strptime({0}, {1})))", UNCONVERTIBLE)
 
 # DuckDB's own casts round '1.6' to 2, and drop the offset of a time.
@@ -176,7 +182,13 @@ def _comparison(name: str, args: Sequence[Term]) -> Signature | None:
 def _membership(_name: str, args: Sequence[Term]) -> Signature | None:
     element = args[1].type.element
     shared = element and common_type(args[0].type.required, element)
-    return shared and Signature((shared, list_of(shared)), BOOL, "list_contains({1}, {0})")
+    return shared and Signature(
+        (shared, list_of(shared)),
+        BOOL,
+        "CASE WHEN {0} IS NOT NULL THEN list_contains({1}, {0}) END"
+        if args[0].type.nullable
+        else "list_contains({1}, {0})",
+    )
 
 
 def _enumeration(_name: str, args: Sequence[Term]) -> Signature | None:
@@ -189,6 +201,9 @@ def _decimal_arithmetic(name: str, args: Sequence[Term]) -> Signature | None:
     if len(args) != 2 or not (shared := _common(args)) or shared.kind != "decimal":
         return None
     left, right = (_sized(arg) if arg.type.kind != "null" else shared for arg in args)
+    if name == "mod":
+        operand = decimal(MOST_DIGITS, shared.scale)
+        return Signature((operand, operand), operand, "({0} % nullif({1}, 0))", BY_ZERO)
     if name == "*":
         scale, whole = left.scale + right.scale, whole_digits(left) + whole_digits(right)
         operands = tuple(decimal(MOST_DIGITS, side.scale) for side in (left, right))
@@ -226,15 +241,24 @@ def _conversion(name: str, args: Sequence[Term]) -> Signature | None:
         case "int", (value,) if value.type.kind in ("decimal", "float"):
             return cast_signature(value.type.required, INT)
         case "decimal", (value, Const(int() as places)) if 0 <= places <= MOST_DIGITS:
-            target = decimal(MOST_DIGITS, places)
-            if value.type.kind == "text":
-                pattern = rf"'^\s*[+-]?\d*(\.\d{{{{0,{places}}}}}0*)?\s*$'"
-                sql = f"regexp_extract({{0}}, {pattern})::{type_name(target)}"
-                return Signature((TEXT, INT), target, sql, UNCONVERTIBLE)
-            if widens(value.type, FLOAT):
-                cast = cast_signature(value.type.required, target)
-                return cast._replace(parameters=(*cast.parameters, INT), fault=LOST_DIGITS, trend="+?")
+            return _to_decimal(value.type, decimal(MOST_DIGITS, places), (INT,))
+        case "decimal", (value, Const(int() as digits), Const(int() as places)) if 0 <= places <= digits <= MOST_DIGITS:
+            return (
+                _to_decimal(value.type, Type("decimal", precision=digits, scale=places), (INT, INT)) if digits else None
+            )
     return None
+
+
+def _to_decimal(source: Type, target: Type, others: tuple[Type, ...]) -> Signature | None:
+    if source.kind == "text":
+        pattern = rf"'^\s*[+-]?\d*(\.\d{{{{0,{target.scale}}}}}0*)?\s*$'"
+        return Signature(
+            (TEXT, *others), target, f"regexp_extract({{0}}, {pattern})::{type_name(target)}", UNCONVERTIBLE
+        )
+    if not widens(source, FLOAT):
+        return None
+    cast = cast_signature(source.required, target)
+    return cast._replace(parameters=(*cast.parameters, *others), fault=LOST_DIGITS)
 
 
 def cast_signature(source: Type, target: Type) -> Signature:
@@ -284,7 +308,7 @@ def _on_list(name: str, args: Sequence[Term]) -> Signature | None:
 
 FAMILIES: dict[str, Family] = {
     **dict.fromkeys(COMPARISONS, _comparison),
-    **dict.fromkeys(("+", "-", "*"), _decimal_arithmetic),
+    **dict.fromkeys(("+", "-", "*", "mod"), _decimal_arithmetic),
     **dict.fromkeys(("negate", "abs", "round", "floor", "ceil", "trunc"), _on_decimal),
     **dict.fromkeys(("text", "int", "decimal"), _conversion),
     **dict.fromkeys(("if", "coalesce", "nullif", "least", "greatest"), _choice),
@@ -309,8 +333,17 @@ def find_signature(name: str, args: Sequence[Term]) -> Signature | None:
         if signature.variadic:
             parameters += parameters[-1:] * (len(args) - len(parameters))
         if len(parameters) == len(args) and all(map(widens, (arg.type for arg in args), parameters)):
-            return signature._replace(parameters=parameters)
+            return _on_constants(signature._replace(parameters=parameters), name, args)
     return None
+
+
+def _on_constants(signature: Signature, name: str, args: Sequence[Term]) -> Signature:
+    """A constant divisor or pattern cannot fail at run time, which saves a check."""
+    if name in ("/", "div", "mod") and isinstance(args[1], Const) and args[1].value not in (None, 0, -1):
+        return signature._replace(sql=signature.sql.replace("nullif({1}, 0)", "{1}"), fault="")
+    if name in PATTERNS and signature.fault == BAD_PATTERN and name != "regexp_replace" and isinstance(args[1], Const):
+        return signature._replace(fault="")
+    return signature
 
 
 def signature_of(call: Call) -> Signature:

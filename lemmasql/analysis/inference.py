@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from dataclasses import replace
+from typing import NamedTuple
 
 from lemmasql.analysis.bodies import OURS
 from lemmasql.analysis.conversions import common_type, convert, convert_value, fits, type_of, widens
@@ -19,6 +20,7 @@ from lemmasql.syntax.types import Type
 from lemmasql.syntax.walk import fresh, written
 
 NOTHING = types.NULL.required  # the type of a column that no value has reached
+KEEPS_TYPE = {"min", "max", "sum", "arg_min", "arg_max"}
 
 
 def infer_types(logic: Logic, problems: list[Diagnostic]) -> Logic:
@@ -57,8 +59,9 @@ class _Inference:
         else:
             typed = self.settle(stratum)
             for relation in stratum.relations if len(self.problems) == before else ():
-                rules = (self.with_converted_head(typed[id(rule)], relation) for rule in relation.rules)
-                self.relations[relation.name] = replace(relation, rules=tuple(rules))
+                rules = [typed[id(rule)] for rule in relation.rules]
+                pooled = self.pooled_types(relation, rules)
+                self.relations[relation.name] = relation.with_rules(_converted(rule, pooled) for rule in rules)
         for name in stratum.names:
             self.relations[name] = replace(self.relations[name], columns=tuple(self.columns[name]))
         if len(self.problems) > before:
@@ -91,10 +94,11 @@ class _Inference:
         untyped = set(stratum.names)
         typed: dict[int, Rule] = {}
         pending = deque(stratum.rules)
+        refused: set[int] = set()
         while pending or untyped:
             if not pending:  # no rule can start the recursion, so these stay empty
                 untyped, pending = set(), deque(stratum.rules)
-            if untyped.intersection(_read_names(rule := pending.popleft())):
+            if untyped.intersection(_read_names(rule := pending.popleft())) or id(rule) in refused:
                 continue
             name, before = rule.head.relation, list(self.columns[rule.head.relation])
             try:
@@ -104,6 +108,7 @@ class _Inference:
                     self.widen(self.relations[name], position, self.head_type(name, term, type), term.span)
             except RuleError as error:
                 self.problems += error.diagnostics
+                refused.add(id(rule))
                 continue
             if name in untyped or before != self.columns[name]:
                 untyped.discard(name)
@@ -133,22 +138,53 @@ class _Inference:
             return
         raise RuleError(Diagnostic("type", message, span, remedy))
 
-    def with_converted_head(self, rule: Rule, relation: Relation) -> Rule:
-        conversions: list[Literal] = []
+    def pooled_types(self, relation: Relation, rules: list[Rule]) -> list[_Pool]:
+        pools = []
+        for position, column in enumerate(self.columns[relation.name]):
+            folds = [term for rule in rules if isinstance(term := rule.head.args[position], Aggregate)]
+            args = [
+                self.shared_type(each)
+                for each in zip(*(it.args for it in folds if it.function != "count"), strict=True)
+            ]
+            if folds and folds[0].function in KEEPS_TYPE:
+                args[0] = column.type
+            pools.append(_Pool(column.type, args))
+        return pools
 
-        def converted(term: Term, type: Type) -> Term:
-            match term:
-                case Aggregate("min" | "max" | "sum" | "arg_min" | "arg_max", (value, *rest)):
-                    return replace(term, args=(converted(value, type), *rest), type=type)
-                case Aggregate() | Rank():
-                    return term
-            if isinstance(result := convert(term, type), Call):
-                conversions.append(Bind(var := fresh(OURS, result.type, term.span), result))
-                return var
-            return result
+    def shared_type(self, terms: tuple[Term, ...]) -> Type:
+        shared = terms[0].type
+        for term in terms:
+            if not (wider := common_type(shared, term.type)):
+                message = f"this aggregate takes {term.type.kind} here, but {shared.kind} at {terms[0].span.place}"
+                self.problems.append(Diagnostic("type", message, term.span, "convert one of them, as in `text(X)`"))
+            shared = wider or shared
+        return shared
 
-        args = tuple(map(converted, rule.head.args, (column.type for column in self.columns[relation.name])))
-        return Rule(Atom(relation.name, args, span=rule.head.span), (*rule.body, *conversions), rule.origin)
+
+class _Pool(NamedTuple):
+    """The type of a column, and those in which its rules offer values to its aggregate."""
+
+    result: Type
+    args: list[Type]
+
+
+def _converted(rule: Rule, pools: list[_Pool]) -> Rule:
+    """The rule with its head in the types that all the rules of its relation share."""
+    conversions: list[Literal] = []
+
+    def value(term: Term, type: Type) -> Term:
+        if isinstance(result := convert(term, type), Call):
+            conversions.append(Bind(var := fresh(OURS, result.type, term.span), result))
+            return var
+        return result
+
+    def argument(term: Term, pool: _Pool) -> Term:
+        if isinstance(term, Aggregate):
+            return replace(term, args=tuple(map(value, term.args, pool.args)) or term.args, type=pool.result)
+        return term if isinstance(term, Rank) else value(term, pool.result)
+
+    args = tuple(map(argument, rule.head.args, pools))
+    return Rule(replace(rule.head, args=args), (*rule.body, *conversions), rule.origin)
 
 
 def _initial(column: Column) -> Column:

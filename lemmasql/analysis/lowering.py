@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
-from lemmasql.analysis.bodies import conjunctions, count_alternatives, name_terms
+from lemmasql.analysis.bodies import OURS, conjunctions, count_alternatives, name_terms
 from lemmasql.analysis.logic import IDEMPOTENT, Logic, Relation, relation_of, unused_name
 from lemmasql.analysis.names import as_head_aggregate, is_fact
-from lemmasql.analysis.scopes import bound_by, needs, separate_locals, warn_of_singletons
+from lemmasql.analysis.scopes import bindings, bound_by, needs, separate_locals, warn_of_singletons
 from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Or, Origin, Rank, Rule, Term, Test, Var
 from lemmasql.syntax.walk import Node, bound_variables, fresh, is_subquery, map_children, occurrences, walk, written
@@ -33,9 +34,14 @@ def named_variables(body: Body) -> tuple[Var, ...]:
 
 
 def pad_solutions(bodies: Sequence[Body], known: Sequence[Var] = ()) -> tuple[list[Var], list[tuple[Term, ...]]]:
-    """One row shape for the solutions of all the bodies: every variable, and which of them a solution binds."""
-    bound = [frozenset(bound_variables(body)).difference(known) for body in bodies]
-    columns = [var for var in dict.fromkeys(v for body in bodies for v in bound_variables(body)) if var not in known]
+    """One row shape for the solutions of all the bodies: every variable, and which of them a solution binds.
+
+    A variable that stands for an expression follows from the others, so it tells no solutions apart.
+    """
+    everywhere = set.intersection(*(set(bound_variables(body)) for body in bodies))
+    candidates = dict.fromkeys(var for body in bodies for var in bound_variables(body) if var not in known)
+    columns = [var for var in candidates if var in everywhere or written(var.name) != OURS]
+    bound = [frozenset(bound_variables(body)).intersection(columns) for body in bodies]
     shapes = list(dict.fromkeys(bound))
     rows: list[tuple[Term, ...]] = [tuple(var if var in own else Const(None) for var in columns) for own in bound]
     if len(shapes) == 1:
@@ -65,9 +71,8 @@ class _Lowering:
             except RuleError as error:
                 self.problems += error.diagnostics
                 relation = replace(relation, faulty=True)
-        if mixed := list(
-            _mixed_aggregates(relation.name, [*facts[:1], *[Rule(relation.atom(), ())] * bool(relation.input), *rules])
-        ):
+        given = [*facts[:1], *([Rule(relation.atom(), ())] if relation.input else [])]
+        if mixed := list(_mixed_aggregates(relation.name, [*given, *rules])):
             self.problems += mixed
             relation = replace(relation, faulty=True)
         base = relation.with_rules(facts)
@@ -134,7 +139,7 @@ class _Lowering:
 
         body = tuple(_outside_subqueries(literal, name_rank) for literal in rule.body)
         while ranks:
-            before, after = _split_at(body, set(ranks))
+            before, after = _split_at(body, ranks)
             bound = bound_by(before)
             ready = {var: rank for var, rank in ranks.items() if needs(rank) <= bound} or ranks
             terms = []
@@ -158,18 +163,31 @@ def _outside_subqueries(literal: Literal, change: Callable[[Node], Node]) -> Lit
     return cast(Literal, visit(literal))
 
 
-def _split_at(body: Body, late: set[Var]) -> tuple[Body, Body]:
-    """The literals that can do without the `late` variables, and those that cannot."""
+def _split_at(body: Body, ranks: Mapping[Var, Rank]) -> tuple[Body, Body]:
+    """The literals that make the solutions to rank, and those that follow the ranking."""
+    late = set(ranks)
     for literal in body:
         match literal:
-            case Test(Call("=", (Var() as left, Var() as right))) if {left, right} & late:
-                late = late | {left, right}
+            case Test(Call("=", (Var() as left, Var() as right))):
+                for rank, other in [(left, right), (right, left)]:
+                    late |= {other} - needs(ranks[rank]) if rank in ranks else set()
     while True:
-        before = tuple(literal for literal in body if not needs(literal) & late)
-        after = tuple(literal for literal in body if needs(literal) & late)
-        if (later := needs(after) - bound_by(before)) <= late:
-            return before, after
-        late = late | later
+        before = [literal for literal in body if not needs(literal) & late]
+        after = [literal for literal in body if needs(literal) & late]
+        if (later := needs(tuple(after)) - bound_by(tuple(before))) <= late:
+            break
+        late |= later
+    # A computed value that the ranking does not use waits too, so that a test of the rank guards it.
+    while waiting := next((it for it in before if _only_names_a_value(it, (*before, *ranks.values()))), None):
+        before.remove(waiting)
+        after.append(waiting)
+    return tuple(before), tuple(after)
+
+
+def _only_names_a_value(literal: Literal, among: Node) -> bool:
+    uses = Counter(occurrences(among))
+    binds = (bind for var in needs(literal) if uses[var] == 1 for bind in bindings(literal, needs(literal) - {var}, 0))
+    return any(not bind.each for bind in binds) and not any(map(is_subquery, walk(literal)))
 
 
 def _counts_solutions(term: Term) -> bool:
@@ -185,6 +203,6 @@ def _mixed_aggregates(name: str, rules: list[Rule]) -> Iterator[Diagnostic]:
         for position, fold in first.items():
             term = rule.head.args[position]
             if term.function != fold.function if isinstance(term, Aggregate) else fold.function not in POOLS_VALUES:
-                message = f"column {position + 1} of `{name}` is a `{fold.function}` at {fold.span.place}, but not here"
+                message = f"column {position + 1} of `{name}` uses `{fold.function}` at {fold.span.place}, but not here"
                 remedy = "use the same aggregate in every rule and no facts, or use two relations"
                 yield Diagnostic("mixed-aggregates", message, rule.head.span, remedy)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import NamedTuple
@@ -35,21 +36,25 @@ def check_monotony(stratum: Stratum) -> Monotony:
         if stratum.is_recursive and function in FOLD_TRENDS
     }
     folded = {relation.name for relation in stratum.relations if relation.folds}
-    factors: list[tuple[Rule, Term]] = []
-    settled = 0
-    while settled < len(moving):
-        settled, factors = len(moving), []
-        for rule in stratum.rules:
-            follower = _Follower(rule, moving)
-            for position, term, trend in follower.head():
-                column = rule.head.relation, position
-                if rule.head.relation not in folded:
-                    moving.setdefault(column, trend)
-                if moving.get(column) != trend:
-                    raise _refuse(term.span, "reaches a column that does not keep its best value")
-            factors += [(rule, factor) for factor in follower.factors]
-            if follower.multiplies_moving_values:  # then none of them may ever have been negative
-                factors += [(each, term) for each in stratum.rules for term in _moving_terms(each, moving)]
+    readers: dict[str, list[Rule]] = defaultdict(list)
+    for rule in stratum.rules if moving else ():
+        for atom in positive_atoms(rule.body):
+            readers[atom.relation].append(rule)
+    followers: dict[int, _Follower] = {}
+    pending = deque(stratum.rules if moving else ())
+    while pending:
+        rule = pending.popleft()
+        followers[id(rule)] = follower = _Follower(rule, moving)
+        for position, term, trend in follower.head():
+            column = rule.head.relation, position
+            if rule.head.relation not in folded and column not in moving:
+                moving[column] = trend
+                pending += readers[rule.head.relation]
+            if moving.get(column) != trend:
+                raise _refuse(term.span, "reaches a column that does not keep its best value")
+    factors = [(follower.rule, factor) for follower in followers.values() for factor in follower.factors]
+    if any(follower.multiplies_moving_values for follower in followers.values()):  # then none may be negative
+        factors += [(rule, term) for rule in stratum.rules for term in _moving_terms(rule, moving)]
     return Monotony(moving, factors)
 
 
@@ -61,10 +66,10 @@ def _moving_terms(rule: Rule, moving: Trends) -> list[Term]:
     return [_value(term) for position, term in enumerate(rule.head.args) if (rule.head.relation, position) in moving]
 
 
-def _refuse(span: Span, how: str) -> RuleError:
+def _refuse(span: Span, how: str, remedy: str = "do this in a later relation") -> RuleError:
     message = f"a `min` or `max` that is still improving {how}, which is not supported"
-    remedy = "inside the recursion a better value may only give better or more results; do this in a later relation"
-    return RuleError(Diagnostic("not-monotone", message, span, remedy))
+    note = "inside the recursion, a better value may only give better or more results"
+    return RuleError(Diagnostic("not-monotone", message, span, remedy, (note,)))
 
 
 class _Follower:
@@ -108,6 +113,9 @@ class _Follower:
         moves = [self.trend(arg) for arg in term.args]
         if term.function == "is_null" and moves[0]:
             return FALLS  # any value is better than null
+        if term.function in ("not", "least", "greatest"):
+            for arg in (arg for arg, move in zip(term.args, moves, strict=True) if move and arg.type.nullable):
+                raise _refuse(arg.span, "may be null here", "test it `!= null` anywhere in the body")
         found = set()
         for position, (move, sign) in enumerate(zip(moves, signs, strict=False)):
             if move and sign == "*":

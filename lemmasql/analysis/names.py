@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from lemmasql.analysis.functions import AGGREGATE_ARITIES, CONDITIONS
+from lemmasql.analysis.functions import AGGREGATE_ARITIES, CONDITIONS, FUNCTION_NAMES
 from lemmasql.analysis.logic import Check, Logic, Relation, column_name, relation_of
-from lemmasql.errors import Diagnostic, Span, counted, did_you_mean
+from lemmasql.errors import MOST_SHOWN, Diagnostic, Span, counted, did_you_mean
 from lemmasql.syntax.tree import Aggregate, Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
-from lemmasql.syntax.walk import N, Node, depth, fresh, transform
+from lemmasql.syntax.walk import N, Node, atoms, depth, fresh, transform
 
 DEEPEST_RULE = 120
 
@@ -43,8 +43,11 @@ class _Resolver:
         for rule in self.program.rules:
             rules[rule.head.relation].append(rule)
         self.declare()
+        readers: dict[str, list[Atom]] = defaultdict(list)
+        for atom in atoms(tuple(rule.body for rule in self.program.rules if rule.body)):
+            readers[atom.relation].append(atom)
         for name in [name for name in rules if name not in self.relations]:
-            self.relations[name] = Relation(name, _columns_of(rules[name]), span=rules[name][0].head.span)
+            self.relations[name] = Relation(name, columns_of(rules[name], readers[name]), span=rules[name][0].head.span)
         for output in self.program.outputs:
             self.name_columns(output)
         resolved = {name: self.with_sound_rules(relation, rules[name]) for name, relation in self.relations.items()}
@@ -58,7 +61,9 @@ class _Resolver:
                 checks.append(check)
         outputs = self.program.outputs
         if not outputs and self.program.dialect == "lemmasql":
-            outputs = tuple(Output(name) for name, its in rules.items() if not all(map(is_fact, its)))
+            derived = [name for name, its in rules.items() if not all(map(is_fact, its))]
+            own = [name for name in derived if not all(rule.origin.library for rule in rules[name])]
+            outputs = tuple(map(Output, own or derived))
         unique = {(output.name, *output.options.items()): output for output in outputs}
         return Logic(resolved, tuple(unique.values()), tuple(checks), self.program.dialect, self.program.warnings)
 
@@ -87,7 +92,7 @@ class _Resolver:
 
     def lookup(self, name: str, span: Span) -> Relation | None:
         if name not in self.relations:
-            known = [known for known in self.relations if "#" not in known]
+            known = [known for known in self.relations if "#" not in known] if len(self.problems) < MOST_SHOWN else []
             remedy = did_you_mean(name, known, f"give it a fact or a rule, or declare it: `input {name}(...).`")
             self.report("unknown-relation", f"there is no relation `{name}`", span, remedy)
         return self.relations.get(name)
@@ -126,6 +131,9 @@ class _Resolver:
         match node:
             case Call(function) if function.startswith("$"):
                 return self.parameter(function[1:], node.span)
+            case Call(name) if name in self.relations and name not in FUNCTION_NAMES | AGGREGATE_ARITIES.keys():
+                remedy = "write it as a condition of the body, with a variable for each value that you need"
+                self.report("unknown-function", f"`{name}` is a relation, so it has no value", node.span, remedy)
             case Atom(name, args, ()) if name not in self.relations and name in CONDITIONS:
                 return Test(Call(name, args, span=node.span))
             case Atom() if relation := self.lookup(node.relation, node.span):
@@ -155,15 +163,15 @@ class _Resolver:
         return Atom(atom.relation, tuple(terms.get(name) or fresh(span=atom.span) for name in names), span=atom.span)
 
 
-def _columns_of(rules: list[Rule]) -> tuple[Column, ...]:
-    """Each column takes the name of a variable that some head puts there."""
+def columns_of(rules: list[Rule], readers: Sequence[Atom] = ()) -> tuple[Column, ...]:
+    """Each column takes the name of a variable that some head puts there, or else that some body reads it into."""
     first = rules[0].head
     heads = [rule.head.args for rule in rules if rule.body and len(rule.head.args) == len(first.args)]
+    reads = [atom.args for atom in readers if len(atom.args) == len(first.args) and not atom.columns]
     names: list[str] = []
     for position in range(len(first.args)):
-        terms: list[Term] = sorted(
-            (as_head_aggregate(head[position]) for head in heads), key=lambda term: not isinstance(term, Var)
-        )
-        choices = [*first.columns[position : position + 1], *map(column_name, terms), f"column{position + 1}"]
+        terms = sorted((as_head_aggregate(args[position]) for args in heads), key=lambda it: not isinstance(it, Var))
+        words = sorted((column_name(args[position]) for args in reads), key=lambda word: len(word) < 3)
+        choices = [*first.columns[position : position + 1], *map(column_name, terms), *words, f"column{position + 1}"]
         names.append(next((name for name in choices if name and name not in names), f"column{position + 1}_"))
     return tuple(map(Column, names))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Set
 from typing import Any
 
 from lemmasql.errors import Diagnostic
+from lemmasql.syntax.show import show
 from lemmasql.syntax.tree import Atom, Bind, Body, Call, Const, Literal, Or, Rule, Test, Var
 from lemmasql.syntax.walk import Node, children, fresh, is_subquery, map_children, occurrences, variables, walk
 
@@ -43,9 +44,13 @@ def bindings(literal: Literal, bound: Set[Var], level: int) -> Iterator[Bind]:
                     yield Bind(target, source, each=operator == "in")
 
 
-def preference(bind: Bind) -> tuple[bool, bool]:
-    """A single value before a whole range, and either before `= null`, which may be meant as a test."""
-    return isinstance(bind.term, Const) and bind.term.value is None, bind.each
+def preference(bind: Bind) -> tuple[bool, bool, bool, str]:
+    """A single value before a whole range, and either before `= null`, which may be meant as a test.
+
+    The text settles ties, so that the order of the body does not.
+    """
+    is_null = isinstance(bind.term, Const) and bind.term.value is None
+    return is_null, bind.each, isinstance(bind.term, Call), show(bind)
 
 
 def bound_by(body: Body, outer: Set[Var] = frozenset(), level: int = 0) -> set[Var]:

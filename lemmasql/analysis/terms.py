@@ -9,8 +9,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from lemmasql.analysis.bodies import OURS
 from lemmasql.analysis.conversions import common_type, convert, fits, type_of, whole_digits, widens
 from lemmasql.analysis.functions import AGGREGATE_ARITIES, COMPARISONS, FUNCTION_NAMES, OVERLOADS, find_signature
+from lemmasql.analysis.patterns import check_patterns
 from lemmasql.errors import NOWHERE, Diagnostic, RuleError, Span, counted, did_you_mean
 from lemmasql.syntax import types
 from lemmasql.syntax.show import show
@@ -57,6 +59,7 @@ def call(function: str, *args: Term, span: Span = NOWHERE) -> Term:
         return call("and", call(">=", args[0], first, span=span), call("<=", args[0], last, span=span), span=span)
     if not (signature := find_signature(function, args)):
         raise _no_signature(function, args, span)
+    check_patterns(function, args)
     nullable = any(arg.type.nullable for arg in args) if signature.strict else signature.result.nullable
     result = Call(function, tuple(map(convert, args, signature.parameters)), signature.result.or_null(nullable), span)
     if result.type.scale > MOST_DIGITS:
@@ -89,6 +92,8 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
         return _mismatch(f"cannot compare {sides}", span, _conversion_advice(args))
     forms = (", ".join(type.kind for type in each.parameters) for each in OVERLOADS.get(function, ()))
     remedy = f"it takes ({') or ('.join(dict.fromkeys(forms))})" if function in OVERLOADS else _conversion_advice(args)
+    if function == "decimal":
+        remedy = "give a number or text and its decimal places, as in `decimal(X, 2)`"
     if function == "+" and any(arg.type.kind == "text" for arg in args):
         remedy = "join texts with `concat(A, B)`, or convert one with `int(...)`"
     return _mismatch(f"`{function}` cannot take ({', '.join(arg.type.kind for arg in args)})", span, remedy)
@@ -161,7 +166,9 @@ def _aggregate_type(function: str, args: Sequence[Term], span: Span) -> Type:
 
 
 def _body(body: Body, outer: Scope, columns: Columns) -> tuple[Body, Scope]:
-    scope = _joined_types(body, outer, columns)
+    present = _tested_present(body)
+    own = _joined_types(body, outer, columns)
+    scope = {var: type.required if var in present else type for var, type in own.items()} | outer
     tests: list[Literal] = []
     typed: list[Literal] = []
     for literal in body:
@@ -173,6 +180,8 @@ def _body(body: Body, outer: Scope, columns: Columns) -> tuple[Body, Scope]:
             case Bind():
                 term = _term(literal.term, scope, columns)
                 scope[literal.var] = _element(term) if literal.each else term.type
+                if literal.var in present:
+                    scope[literal.var] = scope[literal.var].required
                 typed.append(Bind(replace(literal.var, type=scope[literal.var]), term, literal.each))
             case Not():
                 typed.append(Not(_body(literal.body, scope, columns)[0], literal.span))
@@ -191,7 +200,7 @@ def _element(values: Term) -> Type:
 
 
 def _joined_types(body: Body, outer: Mapping[Var, Type], columns: Columns) -> Scope:
-    """A variable has the narrowest type of its columns, and is null only if nothing joins or tests it."""
+    """A variable has the narrowest type of its columns, and is null only if nothing joins it."""
     scope: Scope = {}
     for atom in positive_atoms(body):
         for arg, column in zip(atom.args, columns(atom.relation), strict=True):
@@ -202,11 +211,18 @@ def _joined_types(body: Body, outer: Mapping[Var, Type], columns: Columns) -> Sc
                 scope[arg] = min(known, column.type, key=lambda type: _width(type, known, column.type)).required
             else:
                 scope[arg] = column.type
+    return scope
+
+
+def _tested_present(body: Body) -> set[Var]:
+    """The variables that a comparison with a constant keeps from being null."""
+    present = set()
     for literal in body:
         match literal:
-            case Test(Call("!=", (Var() as var, Const(None)) | (Const(None), Var() as var))) if var in scope:
-                scope[var] = scope[var].required
-    return scope | dict(outer)
+            case Test(Call(function, (Var() as var, Const(value)) | (Const(value), Var() as var))):
+                if function == "!=" or (function in COMPARISONS and value is not None):
+                    present.add(var)
+    return present
 
 
 def _width(type: Type, *others: Type) -> tuple[bool, bool, int, int]:
@@ -221,6 +237,6 @@ def _argument(term: Term, column: Column, atom: Atom, tests: list[Literal]) -> T
     if not common_type(term.type, column.type):
         message = f"{_quote(term)} is {term.type.kind}, but column `{column.name}` of `{written(atom.relation)}`"
         raise _mismatch(f"{message} is {column.type.kind}", term.span, _conversion_advice([term]))
-    var = fresh(column.name, column.type, term.span)
+    var = fresh(OURS, column.type, term.span)
     tests.append(Test(call("=", var, term, span=term.span)))
     return var

@@ -26,14 +26,15 @@ def base_query(relation: Relation, source: str | None) -> str:
     names = column_names(relation.columns)
     casts = [f"{name}::{type} AS {name}" for name, type in zip(names, column_types(relation.columns), strict=True)]
     sources = [*([source] if source else []), *([_rows(relation.facts)] if relation.facts else [])]
-    keyword = "SELECT DISTINCT" if sources == [source] and relation.repeats == "merge" else "SELECT"
-    selects = [f"{keyword} {', '.join(casts)}\nFROM {rows} AS rows({', '.join(names)})" for rows in sources]
+    select = text.select(casts, distinct=sources == [source] and relation.repeats == "merge")
+    selects = [f"{select}\nFROM {rows} AS rows({', '.join(names)})" for rows in sources]
     return union(selects, distinct=relation.repeats != "keep") or empty_query(relation)
 
 
 def _rows(rows: Sequence[Row]) -> str:
     if len(rows) <= MOST_VALUES:
-        return text.nested("VALUES\n" + ",\n".join(f"({', '.join(map(text.literal, row or [True]))})" for row in rows))
+        cells = ([text.bare(text.literal(value)) for value in row or [True]] for row in rows)
+        return text.nested("VALUES\n" + ",\n".join(f"({', '.join(row)})" for row in cells))
     columns = ([None if value is None else text.plain(value) for value in column] for column in zip(*rows, strict=True))
     lists = (f"unnest(from_json({text.string(json.dumps(column))}, '[\"VARCHAR\"]'))" for column in columns)
     return text.nested("SELECT " + ",\n".join(lists))
@@ -72,7 +73,7 @@ def folded_query(relation: Relation, catalog: Catalog, bodies: Sequence[tuple[Ru
     else:
         offers = [select.sql(_offers(rule, select)) for rule, select in bodies]
         items = [_pooled(folds[n], n) if n in folds else f"value{n}" for n in range(len(names))]
-        query = f"SELECT {', '.join(map(aliased, items, names))}\nFROM {text.nested(union(offers))}"
+        query = f"{text.select(map(aliased, items, names))}\nFROM {text.nested(union(offers))}"
     if relation.keys:
         return f"{query}\nGROUP BY {', '.join(str(position + 1) for position in relation.keys)}"
     return query if relation.always_has_a_row else f"{query}\nHAVING count(*) > 0"
@@ -85,7 +86,7 @@ def _offers(rule: Rule, select: Select) -> list[str]:
         values = [select.term(arg) for arg in (term.args if isinstance(term, Aggregate) else [term])]
         if isinstance(term, Aggregate) and term.function == "count":
             values = [f"({values[0]} IS NOT NULL)::BIGINT" if values else "1"]
-        items += [f"{value} AS {name}{position}" for value, name in zip(values, ("value", "by"), strict=False)]
+        items += [aliased(value, f"{name}{position}") for value, name in zip(values, ("value", "by"), strict=False)]
     return items
 
 

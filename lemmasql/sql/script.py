@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from lemmasql.analysis.logic import Check, Logic, Relation
 from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.sql import text
-from lemmasql.sql.catalog import Catalog, column_types
+from lemmasql.sql.catalog import Catalog, column_names, column_types
 from lemmasql.sql.recursion import RecursiveCte
 from lemmasql.sql.relations import base_query, derived_query, repeated_rows
 from lemmasql.sql.select import union
@@ -16,13 +16,13 @@ from lemmasql.syntax.tree import Var
 from lemmasql.syntax.walk import atoms, written
 
 MOST_INLINED = 100  # strata in one view: planning more takes longer than storing them
-MOST_STACKED = 8
+MOST_STACKED = 24  # views that DuckDB expands to plan one of them
 
 
 def write_script(logic: Logic, sources: Mapping[str, str], tables: bool = False) -> str:
     """`sources` has the query that reads each input. With `tables`, each relation is stored rather than a view."""
     script = _Script(logic, sources)
-    too_deep = any(len(script.ancestors(name)) > MOST_INLINED for name in script.shown)
+    too_deep = any(len(script.strata_behind(name, script.is_base)) > MOST_INLINED for name in reversed(script.shown))
     note = [f"-- A view of more than {MOST_INLINED} strata is too slow to plan, so these are tables."] * too_deep
     return "\n\n".join([*note, *(script.tables() if tables or too_deep else script.views())]) + "\n"
 
@@ -34,6 +34,7 @@ class _Script:
         self.strata = stratify(logic)
         self.home = {name: number for number, stratum in enumerate(self.strata) for name in stratum.names}
         self.shown = [name for name in self.home if not self.relations[name].hidden]
+        self.expansions: dict[str, int] = {}
         self.faults: dict[str, list[Check]] = defaultdict(list)
         for check in logic.checks:
             if check.kind == "fault":
@@ -49,7 +50,7 @@ class _Script:
 
     def tables(self) -> Iterator[str]:
         for stratum in self.strata:
-            queries = self.queries(stratum)
+            queries = self.queries(stratum, self.catalog)
             if stratum.is_recursive:
                 cte = RecursiveCte(stratum, self.catalog)
                 recursion = f"WITH RECURSIVE {cte.definition()}\n"
@@ -64,66 +65,63 @@ class _Script:
     def create(self, kind: str, name: str, query: str) -> str:
         return f"{_heading(self.relations[name])}CREATE OR REPLACE {kind} {self.catalog.tables[name]} AS\n{query};"
 
-    def ancestors(self, name: str) -> list[Stratum]:
-        """The strata behind a view, with those of their faults. Base relations have views that are cheap to plan."""
+    def is_base(self, name: str) -> bool:
+        return self.is_shown(name) and self.relations[name].is_base
+
+    def is_shown(self, name: str) -> bool:
+        return not self.relations[name].hidden
+
+    def strata_behind(self, name: str, has_view: Callable[[str], bool]) -> list[Stratum]:
+        """The strata that a view must hold, with those of their faults, if it reads the other relations' views."""
         found, pending = {self.home[name]}, [self.home[name]]
         while pending and len(found) <= MOST_INLINED:
             stratum = self.strata[pending.pop()]
-            reads = [read for read in stratum.reads if self.relations[read].hidden or not self.relations[read].is_base]
+            reads = [read for read in stratum.reads if not has_view(read)]
             reads += [check.relation for own in stratum.names for check in self.faults.get(written(own), ())]
             pending += (new := {self.home[read] for read in reads} - found)
             found |= new
         return [self.strata[number] for number in sorted(found)]
 
     def view(self, name: str) -> str:
-        """DuckDB plans a view anew for each reference, so a view holds its own copy of ancestors that it shares."""
-        strata, own = self.ancestors(name), self.strata[self.home[name]]
-        if self.can_stack(strata, own):
-            strata = [own]
-        faults = [
-            check for check in self.checks if check.kind == "fault" and self.strata[self.home[check.relation]] in strata
-        ]
-        is_read = bool(faults)
-        ctes, final = [], f"FROM {self.catalog.tables[name]}"
+        """DuckDB plans a view anew for each reference. So a view names once each view that it reads twice, and where
+        the views below it have grown many, it holds its own copy of them instead."""
+        strata = self.strata_behind(name, self.is_shown)
+        reads = _outside_reads(strata)
+        self.expansions[name] = len(strata) + sum(self.expansions.get(read, MOST_STACKED) for read in reads)
+        if self.expansions[name] > MOST_STACKED:
+            reads = _outside_reads(strata := self.strata_behind(name, self.is_base))
+        shared = [read for read, times in reads.items() if times > 1 and not self.relations[read].facts]
+        catalog = self.catalog.reading({read: self.catalog.companion(read, "#once") for read in shared})
+        ctes = [f"{catalog.tables[read]} AS MATERIALIZED (FROM {self.catalog.tables[read]})" for read in shared]
+        held = {member for stratum in strata for member in stratum.names}
+        faults = [check for check in self.checks if check.kind == "fault" and check.relation in held]
+        final = f"FROM {catalog.tables[name]}"
         for stratum in strata:
             if stratum.is_recursive:
-                ctes.append(RecursiveCte(stratum, self.catalog).definition())
-            for member, query in self.queries(stratum).items():
-                if member == name and not is_read:
+                ctes.append(RecursiveCte(stratum, catalog).definition())
+            for member, query in self.queries(stratum, catalog).items():
+                if faults or self.home[member] != self.home[name]:
+                    ctes.append(f"{catalog.tables[member]} AS MATERIALIZED {text.nested(query)}")
+                elif member == name:
                     final = query
-                elif stratum is not own or is_read:
-                    ctes.append(f"{self.catalog.tables[member]} AS MATERIALIZED {text.nested(query)}")
         keyword = "WITH RECURSIVE " if any(stratum.is_recursive for stratum in strata) else "WITH "
-        guards = [
-            _guard(self.relations[name], self.catalog.tables[check.relation], self.message(check)) for check in faults
-        ]
-        return (keyword + ",\n".join(ctes) + "\n" if ctes else "") + union([final, *guards])
+        guards = [_guard(self.relations[name], catalog.tables[it.relation], self.message(it)) for it in faults]
+        return (keyword + ",\n".join(ctes) + "\n" if ctes else "") + union([*guards, final])
 
-    def can_stack(self, strata: list[Stratum], own: Stratum) -> bool:
-        """Whether the ancestors are a few views that are read once each."""
-        outside = [relation for stratum in strata if stratum is not own for relation in stratum.relations]
-        reads = Counter(
-            atom.relation
-            for stratum in strata
-            for atom in atoms(tuple(rule.body for rule in stratum.rules))
-            if atom.relation not in stratum.names
-        )
-        return len(outside) <= MOST_STACKED and all(not it.hidden and reads[it.name] <= 1 for it in outside)
-
-    def queries(self, stratum: Stratum) -> dict[str, str]:
+    def queries(self, stratum: Stratum, catalog: Catalog) -> dict[str, str]:
         if stratum.is_recursive:
-            cte = RecursiveCte(stratum, self.catalog)
+            cte = RecursiveCte(stratum, catalog)
             return {name: cte.rows(name) for name in stratum.names}
         (relation,) = stratum.relations
         if not relation.is_base:
-            return {relation.name: derived_query(relation, self.catalog)}
+            return {relation.name: derived_query(relation, catalog)}
         source = text.nested(self.sources[relation.name]) if relation.name in self.sources else None
         if relation.repeats != "refuse" or not source:
             return {relation.name: base_query(relation, source)}
         message = text.string(f"`{written(relation.name)}` repeats a row, so a total of it is ambiguous")
         guard = _guard(relation, f"({repeated_rows('source')})", message)
         return {
-            relation.name: f"WITH source AS {source}\n" + union([text.nested(base_query(relation, "source")), guard])
+            relation.name: f"WITH source AS {source}\n" + union([guard, text.nested(base_query(relation, "source"))])
         }
 
     def message(self, check: Check) -> str:
@@ -138,11 +136,18 @@ class _Script:
         return f"SELECT error({self.message(check)}) FROM {self.catalog.tables[check.relation]} LIMIT 1;"
 
 
+def _outside_reads(strata: list[Stratum]) -> Counter[str]:
+    held = {name for stratum in strata for name in stratum.names}
+    bodies = tuple(rule.body for stratum in strata for rule in stratum.rules)
+    return Counter(atom.relation for atom in atoms(bodies) if atom.relation not in held)
+
+
 def _guard(relation: Relation, problems: str, message: str) -> str:
-    """A branch of a union that gives no rows, but stops the query if there are problems."""
+    """The first branch of a union: it gives no rows, but stops the query if there are problems."""
     # With nulls for values, DuckDB would drop the branch under a filter.
-    values = ", ".join(f"error(problem)::{type}" for type in column_types(relation.columns))
-    return f"SELECT {values}\nFROM (SELECT {message} AS problem FROM {problems})\nWHERE error(problem)"
+    columns = zip(column_types(relation.columns), column_names(relation.columns), strict=True)
+    values = text.select(f"error(guard.problem)::{type} AS {name}" for type, name in columns)
+    return f"{values}\nFROM (SELECT {message} AS problem FROM {problems}) AS guard\nWHERE error(guard.problem)"
 
 
 def _heading(relation: Relation) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from lemmasql.analysis.functions import COMPARISONS, signature_of
@@ -11,9 +12,10 @@ from lemmasql.sql import text
 from lemmasql.sql.aggregates import fold
 from lemmasql.sql.catalog import Catalog
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Not, Rank, Term, Test, Var
-from lemmasql.syntax.walk import occurrences, variables, written
+from lemmasql.syntax.walk import occurrences, positive_atoms, variables, written
 
 LONGEST_REPEATED = 300  # characters of SQL: a longer value is named, lest a chain of bindings double it each time
+WHOLE_ARGUMENT = re.compile(r"(?:(?<=\w\()|(?<=, ))\{(\d+)\}(?=[,)])")
 
 
 class Select:
@@ -41,12 +43,14 @@ class Select:
                 case Bind():
                     self._bind(literal)
                 case Test():
-                    self.conditions.append(self.term(literal.term))
+                    self.conditions.append(self._condition(literal.term))
+                case Not((Not() as twice,)):
+                    self.conditions.append(f"EXISTS {text.nested(self._inner(twice.body).sql(['1']))}")
                 case Not():
                     self.conditions.append(f"NOT EXISTS {text.nested(self._inner(literal.body).sql(['1']))}")
 
     def sql(self, items: Iterable[str], distinct: bool = False) -> str:
-        lines = [f"SELECT {'DISTINCT ' * distinct}{', '.join(items) or 'true'}", *self.sources]
+        lines = [text.select(items, distinct), *self.sources]
         if self.conditions:
             lines.append("WHERE " + "\n  AND ".join(self.conditions))
         return "\n".join(lines)
@@ -72,20 +76,31 @@ class Select:
                 groups = f"PARTITION BY {', '.join(map(self.term, term.groups))} " if term.groups else ""
                 return f"rank() OVER ({groups}ORDER BY {order})"
 
+    def _condition(self, term: Term) -> str:
+        is_comparison = isinstance(term, Call) and term.function in (*COMPARISONS, "in", "not", "is_null", "and")
+        return text.bare(self.term(term)) if is_comparison else self.term(term)
+
     def _call(self, call: Call, in_try: bool) -> str:
+        match call:
+            case Call("not", (Call("is_null", (value,)),)):
+                return f"({self.term(value)} IS NOT NULL)"
+            case Call("in", (value, Call("[]", values))) if values and not any(it.type.nullable for it in values):
+                return f"({self.term(value, in_try)} IN ({', '.join(text.bare(self._plain(it)) for it in values)}))"
         signature = signature_of(call)
         tries = bool(signature.fault) and not in_try
         # Only a strict function may pass a failure up to the TRY around it.
-        args = [self._argument(arg, call, signature.strict and (in_try or tries)) for arg in call.args]
-        sql = signature.sql.format(*args, all=", ".join(args))
-        return f"TRY({sql})" if tries else sql
+        in_try = signature.strict and (in_try or tries)
+        args = [(self._plain if _sets_no_type(arg, call) else self.term)(arg, in_try) for arg in call.args]
+        template = WHOLE_ARGUMENT.sub(r"{bare[\1]}", signature.sql)
+        bare = list(map(text.bare, args))
+        sql = template.format(*args, bare=bare, all=", ".join(bare))
+        return f"TRY({text.bare(sql)})" if tries else sql
 
-    def _argument(self, arg: Term, call: Call, in_try: bool) -> str:
-        is_exact = isinstance(arg, Const) and arg.value is not None and arg.type.kind in ("int", "int32", "decimal")
-        beside_a_column = arg.type.kind == "int" and call.function in ("+", "-", "*") and variables(call)
-        if isinstance(arg, Const) and is_exact and (call.function in COMPARISONS or beside_a_column):
-            return text.literal(arg.value)
-        return self.term(arg, in_try)
+    def _plain(self, term: Term, in_try: bool = False) -> str:
+        """An exact number goes without its cast."""
+        if isinstance(term, Const) and term.value is not None and term.type.kind in ("int", "int32", "decimal"):
+            return text.literal(term.value)
+        return self.term(term, in_try)
 
     def _alias(self, stem: str) -> str:
         alias, number = stem, 1
@@ -110,7 +125,7 @@ class Select:
             elif isinstance(arg, Var) and arg not in self._correlated:
                 joined_on.append(f"{alias}.{column} = {self.term(arg)}")
             else:
-                self.conditions.append(f"{alias}.{column} = {self._argument(arg, Call('=', ()), False)}")
+                self.conditions.append(f"{alias}.{column} = {self._plain(arg)}")
         table = table or self.catalog.tables[atom.relation]
         self._add_source(table if table == alias else f"{table} AS {alias}", joined_on)
         return alias
@@ -126,7 +141,7 @@ class Select:
         else:
             self.values[var] = value = self.term(term)
             if len(value) > LONGEST_REPEATED and occurrences(self._body).count(var) > 1:
-                self._lateral(var, f"(SELECT {value})")
+                self._lateral(var, f"(SELECT {text.bare(value)})")
 
     def _lateral(self, var: Var, source: str) -> None:
         stem = written(var.name).lower().strip("_")
@@ -143,7 +158,11 @@ class Select:
         return Select(body, self.catalog, outer=self)
 
     def _aggregate(self, aggregate: Aggregate) -> str:
-        """The arguments are selected first, as SQL would take an aggregate of outer columns for the outer query's."""
+        """Arguments other than its own columns are selected first, lest SQL take it for the outer query's aggregate."""
+        first, *others = aggregate.bodies
+        if not others and set(aggregate.args) <= variables(tuple(positive_atoms(first))) - self.values.keys():
+            inner = self._inner(first)
+            return inner.sql([inner.term(aggregate)])
         columns, rows = pad_solutions(aggregate.bodies, list(self.values)) if len(aggregate.bodies) > 1 else ([], [()])
         names = [f"value{n}" for n in range(1, len(aggregate.args) + len(columns) + 1)]
         selects = []
@@ -156,8 +175,16 @@ class Select:
         return f"SELECT {result} FROM {text.nested(union(selects, distinct=True))} AS {solutions}"
 
 
+def _sets_no_type(arg: Term, call: Call) -> bool:
+    """Whether the type of the result is the same however SQL types this argument, if it is a constant."""
+    if call.function in ("+", "-", "*", "div", "mod"):
+        return arg.type.kind == "int" and bool(variables(call))
+    return call.function in COMPARISONS or (arg.type.kind == "int" and call.type.kind in ("text", "period", "interval"))
+
+
 def aliased(value: str, name: str) -> str:
-    return value if value == name or value.partition(".")[2] == name else f"{value} AS {name}"
+    table, _, column = value.rpartition(".")
+    return value if column == name and (not table or table.isidentifier()) else f"{text.bare(value)} AS {name}"
 
 
 def union(selects: Sequence[str], distinct: bool = False) -> str:

@@ -43,6 +43,8 @@ SQL_TYPES = {
 }
 PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 CONTROL_CHARACTER = re.compile(r"[\0\n\r]")
+PUNCTUATION = re.compile(r"""'[^']*'|"[^"]*"|[][(),]""")
+WIDEST_LIST = 90
 PLACEHOLDER = "holds"  # SQL has no table without columns, so a relation that has none gets this one
 
 
@@ -107,11 +109,34 @@ def plain(value: Value) -> str:
 
 
 def typed_literal(value: Value, type: Type) -> str:
-    if isinstance(value, float | Decimal):
+    if isinstance(value, float) or (isinstance(value, Decimal) and type.kind != "decimal"):
         return f"'{plain(value)}'::{type_name(type)}"
     if isinstance(value, str | bool | date):
         return literal(value)
     return f"{literal(value)}::{type_name(type)}"
+
+
+def bare(expression: str) -> str:
+    """Without parentheses around the whole of it, for a place that needs none.
+
+    >>> bare("(a + b)"), bare("(a) + (b)")
+    ('a + b', '(a) + (b)')
+    """
+    if not expression.startswith("(") or expression[1:].lstrip().startswith(("SELECT", "FROM", "WITH")):
+        return expression
+    level = 0
+    for found in PUNCTUATION.finditer(expression):
+        level += {"(": 1, "[": 1, ")": -1, "]": -1}.get(found[0], 0)
+        if level == 0 or (level == 1 and found[0] == ","):
+            break
+    return expression[1:-1] if found.end() == len(expression) else expression
+
+
+def select(items: Iterable[str], distinct: bool = False) -> str:
+    """A select list, with a line for each item if one line would be long."""
+    listed = list(items) or ["true"]
+    space = " " if len(", ".join(listed)) <= WIDEST_LIST else "\n    "
+    return f"SELECT{' DISTINCT' * distinct}{space}{f',{space}'.join(listed)}"
 
 
 def comment(text: str) -> str:

@@ -246,7 +246,8 @@ class Builder(Transformer[Token, Any]):
         span = span_of(name).to(span_of(closing))
         if name != "cast":
             raise refuse("`as` belongs in a cast", span, "write `cast(X as int)`, or `int(X)`")
-        return Call(type.kind, (as_term(operand), *([Const(type.scale)] if type.precision else [])), span=span)
+        digits = (Const(type.precision), Const(type.scale)) if type.precision else ()
+        return Call(type.kind, (as_term(operand), *digits), span=span)
 
     def aggregate(self, function: Atom, terms: Phrase | None, body: Phrase, closing: Token) -> Aggregate:
         span = function.span.to(span_of(closing))

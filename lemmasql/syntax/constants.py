@@ -21,7 +21,18 @@ def unquote(token: str) -> str:
     >>> unquote(r'"\\d+\\t"')
     '\\\\d+\\t'
     """
-    return re.sub(r"\\(.)", lambda found: ESCAPES.get(found[1], found[0]), token[1:-1])
+    return re.sub(r"\\(?:u((?![dD][89a-fA-F])[0-9a-fA-F]{4})|(.))", _unescaped, token[1:-1])
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else ESCAPES.get(escape[2], escape[0])
+
+
+def quote(text: str) -> str:
+    """The inverse of `unquote`, with every control character spelt out."""
+    letters = {character: letter for letter, character in ESCAPES.items()}
+    escaped = re.sub(r'["\\\0-\x1f\x7f-\x9f]', lambda it: "\\" + letters.get(it[0], f"u{ord(it[0]):04x}"), text)
+    return f'"{escaped}"'
 
 
 def constant_value(terminal: str, text: str, span: Span) -> Value:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,7 +14,8 @@ from lark import UnexpectedInput
 
 from lemmasql.errors import MOST_SHOWN, NOWHERE, Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
 from lemmasql.syntax.builder import DOCUMENT, Builder, Include, Statement
-from lemmasql.syntax.parsers import describe_syntax_error, load_parser, package_folder
+from lemmasql.syntax.parsers import load_parser, package_folder
+from lemmasql.syntax.slips import diagnose, next_statement
 from lemmasql.syntax.tree import Body, Constraint, Declaration, Parameter, Program, Rule
 
 T = TypeVar("T")
@@ -21,28 +24,13 @@ BUILDER = Builder()
 DEEPEST_INCLUDE = 50
 # Texts and comments are matched only to be stepped over.
 SOUFFLE_MARK = re.compile(r'"(?:[^"\\\n]|\\.)*"|%[^\n]*|(?<![\w)])(\.decl\s+[^\s(:]|#\s*include\s*["<])|#[^\n]*')
-STATEMENT_END = re.compile(r"\.[ \t\r]*(?:[%#][^\n]*)?\n")
-TERMINAL_WORDS = {
-    "END": "`.`",
-    "COMMA": "`,`",
-    "CLOSE": "`)`",
-    "CLOSE_BRACE": "`}`",
-    "CLOSE_LIST": "`]`",
-    "_IF": "`:-`",
-    "COLON": "`:`",
-    "FROM": "`from`",
-    "NAME": "a lowercase name",
-    "VARIABLE": "a variable",
-    "NUMBER": "a number",
-    "STRING": 'a "text"',
-    "COMPARISON": "an operator",
-}
+SURROGATE = re.compile("[\ud800-\udfff]")  # what Python makes of an argument that is not UTF-8
 
 
 def parse(rules: str | Path, includes: Sequence[Path] = (), macros: Sequence[str] = ()) -> Program:
     """A `str` is the text of the rules, and a `Path` their file. `includes` and `macros` are for Soufflé's dialect."""
     path = rules if isinstance(rules, Path) else None
-    document = read_document(rules) if isinstance(rules, Path) else Document("<rules>", rules)
+    document = read_document(rules) if isinstance(rules, Path) else Document("<rules>", rules.removeprefix("\ufeff"))
     if any(found[1] for found in SOUFFLE_MARK.finditer(document.text)):
         from lemmasql.syntax.souffle import parse_souffle
 
@@ -58,10 +46,31 @@ def parse(rules: str | Path, includes: Sequence[Path] = (), macros: Sequence[str
 
 def parse_goal(text: str) -> tuple[Body, Span]:
     document = Document("<query>", text)
-    return _parse(document, "goal", text), Span(document, 0, len(text))
+    try:
+        return _parse(document, "goal", text), Span(document, 0, len(text))
+    except UnexpectedInput as error:
+        raise RuleError(diagnose(error, document, 0)[0]) from None
+
+
+class Files:
+    """Where rule files come from. A store puts its own copies in place of the disk's."""
+
+    def exists(self, path: Path) -> bool:
+        return os.path.isfile(path)
+
+    def read(self, path: Path, named_at: Span) -> Document:
+        return _read_from_disk(path, named_at)
+
+
+DISK = Files()
+FILES: ContextVar[Files] = ContextVar("files", default=DISK)
 
 
 def read_document(path: Path, named_at: Span = NOWHERE) -> Document:
+    return FILES.get().read(path, named_at)
+
+
+def _read_from_disk(path: Path, named_at: Span) -> Document:
     try:
         data = path.read_bytes()
         text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
@@ -91,7 +100,16 @@ def _with_includes(document: Document, folder: Path, seen: set[Path], level: int
             included = read_document(path, statement.span)
             if path.resolve() not in seen:
                 seen.add(path.resolve())
-                yield from _with_includes(included, path.parent, seen, level + 1)
+                statements = _with_includes(included, path.parent, seen, level + 1)
+                yield from (
+                    (_marked(it, statement.location) for it in statements) if statement.is_library else statements
+                )
+
+
+def _marked(statement: Statement, library: str) -> Statement:
+    if isinstance(statement, Rule) and not statement.origin.library:
+        return Rule(statement.head, statement.body, statement.origin._replace(library=library))
+    return statement
 
 
 def _library(use: Include) -> Path:
@@ -106,25 +124,28 @@ def _library(use: Include) -> Path:
 def _statements(document: Document) -> tuple[Statement, ...]:
     """After a syntax error, parsing starts again at the next statement, to report the other errors too."""
     problems: list[Diagnostic] = []
-    statements, start = (), 0
-    while len(problems) < MOST_SHOWN:
+    start: int | None = 0
+    statements = ()
+    while start is not None and len(problems) < MOST_SHOWN:
         try:
             statements = _parse(document, "program", " " * start + document.text[start:])
             break
+        except UnexpectedInput as error:
+            problem, start = diagnose(error, document, start)
+            problems.append(problem)
         except RuleError as error:
             problems += error.diagnostics
-        if not (end := STATEMENT_END.search(document.text, max(start, problems[-1].span.start))):
-            break
-        start = end.end()
+            start = next_statement(document.text, max(start, problems[-1].span.start))
     raise_any(problems)
     return statements
 
 
 def _parse(document: Document, start: str, text: str) -> Any:
+    if found := SURROGATE.search(text):
+        span = Span(document, *found.span())
+        raise RuleError(Diagnostic("encoding", "this character is not UTF-8", span, "type it again, or remove it"))
     DOCUMENT.set(document)
     try:
         return load_parser("lemmasql", ("program", "goal"), BUILDER).parse(text, start=start)
-    except UnexpectedInput as error:
-        raise RuleError(describe_syntax_error(error, document, TERMINAL_WORDS)) from None
     except RecursionError:
         raise RuleError(Diagnostic("limit", f"{document.name} nests too deeply", help="split the rule")) from None

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
+from lemmasql.syntax.constants import quote
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Not, Or, Rank, Rule, Test, Value, Var
 from lemmasql.syntax.walk import Node, written
 
@@ -18,7 +19,7 @@ def show_value(value: Value | list[Value]) -> str:
     match value:
         case str():
             is_word = re.fullmatch(r"[a-z]\w*", value) and value not in RESERVED
-            return value if is_word else json.dumps(value, ensure_ascii=False)
+            return value if is_word else quote(value)
         case None | bool():
             return json.dumps(value)
         case list():
@@ -40,6 +41,14 @@ def show(node: Node) -> str:
             return show_value(node.value)
         case Call(function, (left, right)) if function in INFIX:
             return f"{_operand(left)} {function} {_operand(right)}"
+        case Call("negate", (operand,)):
+            return f"-{_operand(operand)}"
+        case Call("and" | "or" as function):
+            return f"({(', ' if function == 'and' else ' ; ').join(map(show, node.args))})"
+        case Call("is_null", (operand,)):
+            return f"{_operand(operand)} = null"
+        case Call("not", (Call("is_null", (operand,)),)):
+            return f"{_operand(operand)} != null"
         case Call("[]"):
             return f"[{show(node.args)}]"
         case Call() | Aggregate(bodies=()):

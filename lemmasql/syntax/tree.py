@@ -129,6 +129,7 @@ class Origin(NamedTuple):
 
     span: Span = NOWHERE
     label: str = ""
+    library: str = ""  # the name after `use`, for a rule that came from there
 
     def __str__(self) -> str:
         return f"rule `{self.label}`" if self.label else f"the rule at {self.span.place}"

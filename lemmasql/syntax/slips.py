@@ -1,0 +1,84 @@
+"""Words a syntax error, knowing the slips that people make and the habits that they bring from other languages."""
+
+from __future__ import annotations
+
+import re
+
+from lark import UnexpectedInput, UnexpectedToken
+
+from lemmasql.errors import Diagnostic, Document, Span
+from lemmasql.syntax.parsers import describe_syntax_error
+
+TERMINAL_WORDS = {
+    "END": "`.`",
+    "COMMA": "`,`",
+    "CLOSE": "`)`",
+    "CLOSE_BRACE": "`}`",
+    "CLOSE_LIST": "`]`",
+    "_IF": "`:-`",
+    "COLON": "`:`",
+    "FROM": "`from`",
+    "NAME": "a lowercase name",
+    "VARIABLE": "a variable",
+    "NUMBER": "a number",
+    "STRING": 'a "text"',
+    "COMPARISON": "an operator",
+}
+# Each pattern is tried where it covers the place at which parsing stopped.
+HABITS = {
+    r"==": "write `=`",
+    r"<>": "write `!=`",
+    r"<-|:=|: -": "write `:-` between a head and its body",
+    r"=>": "write `>=`",
+    r"//|/\*": "a comment starts with `%` or `#`",
+    r"\\\+|~": "write `not`",
+    r"\bis\b": "write `=`",
+    r"(?i:\band\b)|&&?": "write `,` between conditions",
+    r"(?i:\bor\b)|\|\|?": "write `;` between alternatives, and `concat(A, B)` to join texts",
+    r"'[^'\n]*'": "put the text in double quotes",
+    r"\?-": "ask with `lemmasql query`, or name results with `output`",
+    r"\b[A-Z]\w*\(": "the name of a relation or function starts with a lowercase letter",
+    r"\b(input|output|include|use|param)(?=\s*[(.:])\s*.": "this word is reserved: give the relation another name",
+    r"\*\*|\^": "write `pow(X, Y)`",
+}
+LONGEST_HABIT = 200
+# What lies between two tokens, with texts matched only so that a `%` in one is no comment.
+LAST_TOKEN = re.compile(r'[%#][^\n]*|("(?:[^"\\\n]|\\.)*"|\S)')
+STATEMENT_START = re.compile(r"(input|output|include|use|param|never|warn)\b")
+STATEMENT_END = re.compile(r"\.[ \t\r]*(?:[%#][^\n]*)?\n")
+
+
+def diagnose(error: UnexpectedInput, document: Document, resumed_at: int) -> tuple[Diagnostic, int | None]:
+    """The error, and where the next statement starts, if there is one."""
+    problem, text = describe_syntax_error(error, document, TERMINAL_WORDS), document.text
+    start = problem.span.start
+    if isinstance(error, UnexpectedToken) and "END" in (error.accepts or ()) and not _habit(document, start):
+        is_last = error.token.type == "$END"
+        end = start if is_last else _end_of_previous(text, resumed_at, start)
+        if is_last or (text[start - 1] == "\n" and text[start].isalpha()) or STATEMENT_START.match(text, start):
+            message, remedy = "a full stop is missing", "end the statement with `.`"
+            remedy += ", or go on with `,`" * ("COMMA" in error.accepts and not is_last)
+            return Diagnostic("syntax", message, Span(document, end, end), remedy), None if is_last else start
+        if "COMMA" in error.accepts and text[start].isalpha():
+            remedy = "write `,` to go on, or `.` to end the statement"
+            problem = Diagnostic("syntax", "a comma or full stop is missing", Span(document, end, end), remedy)
+    return _habit(document, start) or problem, next_statement(text, max(start, resumed_at))
+
+
+def next_statement(text: str, position: int) -> int | None:
+    found = STATEMENT_END.search(text, position)
+    return found.end() if found else None
+
+
+def _end_of_previous(text: str, first: int, position: int) -> int:
+    return max((found.end() for found in LAST_TOKEN.finditer(text, first, position) if found[1]), default=position)
+
+
+def _habit(document: Document, position: int) -> Diagnostic | None:
+    window = max(0, position - LONGEST_HABIT), position + LONGEST_HABIT
+    for pattern, remedy in HABITS.items():
+        for found in re.compile(pattern).finditer(document.text, *window):
+            if found.start() <= position < found.end():
+                span = Span(document, *found.span(found.lastindex or 0))
+                return Diagnostic("syntax", f"unexpected `{span.text}`", span, remedy)
+    return None

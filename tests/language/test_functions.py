@@ -1,0 +1,93 @@
+"""Every function's SQL keeps the promises of its signature, on awkward values."""
+
+import math
+import re
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from lemmasql.analysis.functions import FUNCTION_NAMES, OVERLOADS, signature_of
+from lemmasql.analysis.patterns import PATTERNS
+from lemmasql.analysis.souffle_functions import SOUFFLE_FUNCTIONS
+from lemmasql.analysis.terms import call
+from lemmasql.sql import text
+from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.select import Select
+from lemmasql.syntax import types
+from lemmasql.syntax.tree import Const, Var
+from lemmasql.syntax.types import BOOL, DATE, FLOAT, INT, TEXT
+
+MONEY, WIDE, TEXTS = types.decimal(18, 2), types.decimal(38, 3), types.list_of(TEXT)
+VALUES = {
+    "int": [0, 2, -1, -(2**63), 2**63 - 1],
+    "float": [0.0, -0.3, 2.5, -5e-324, 1.7e308, math.inf, math.nan],
+    "decimal": [Decimal("0.00"), Decimal("-0.25"), Decimal("9999999999999999.99")],
+    "text": ["", "a", "é(\\", "12", "2020-01-01"],
+    "bool": [True, False],
+    "date": [date.min, date(2024, 2, 29), date.max],
+    "timestamp": [datetime.min, datetime(2024, 2, 29, 1, 2, 3, 4), datetime.max],
+    "period": ["0 days", "-14 months"],
+    "interval": ["0 days", "-14 months 3 seconds"],
+    "list": ["[]", "[a, b]"],
+}
+PATTERN_EXAMPLES = {"regular expression": "(a)", "format": "%Y", "set of options": "i", "part of a date": "month"}
+PATTERN_EXAMPLES["separator"] = ", "
+CALLS = [(name, it.parameters) for name, its in OVERLOADS.items() if name not in SOUFFLE_FUNCTIONS for it in its]
+CALLS += [(name, (MONEY, other)) for name in ("+", "-", "*", "mod", "<", "least") for other in (MONEY, WIDE, INT, 3)]
+CALLS += [(name, (MONEY,)) for name in ("negate", "abs", "round", "floor", "ceil", "trunc", "int", "text")]
+CALLS += [(name, (MONEY, places)) for name in ("round", "trunc") for places in (-1, 1, 5)]
+CALLS += [("decimal", (type, 1)) for type in (MONEY, INT, FLOAT, TEXT)] + [("int", (FLOAT,))]
+CALLS += [(name, (type, 3)) for name in ("/", "mod") for type in (INT, FLOAT)] + [("div", (INT, 3))]
+CALLS += [("length", (TEXTS,)), ("array_to_string", (TEXTS, TEXT)), ("in", (TEXT, TEXTS)), ("concat", (INT, DATE))]
+CALLS += [("if", (BOOL, INT, MONEY)), ("coalesce", (INT, FLOAT)), ("nullif", (INT, INT)), ("greatest", (TEXT, TEXT))]
+
+
+@pytest.fixture(scope="module")
+def connection():
+    return duckdb.connect(config={"threads": 1})
+
+
+def arguments(name, parameters):
+    args = [Const(it, INT) if isinstance(it, int) else Var(f"x{n}", it.or_null()) for n, it in enumerate(parameters)]
+    for pattern in PATTERNS.get(name, ()):
+        if pattern.position < len(args):
+            args[pattern.position] = Const(PATTERN_EXAMPLES.get(pattern.noun, 1), parameters[pattern.position])
+    return args
+
+
+def table_of(var, small):
+    values = [value for value in VALUES[var.type.kind] if not small or value not in (2**63 - 1, -(2**63))]
+    cells = (f"({text.literal(value)}::{text.type_name(var.type)})" for value in [*values, None])
+    return f"(VALUES {', '.join(cells)}) AS {var.name}(value)"
+
+
+@pytest.mark.parametrize(("name", "parameters"), CALLS, ids=lambda it: it if isinstance(it, str) else len(it))
+def test_signature(connection, name, parameters):
+    term = call(name, *(args := arguments(name, parameters)))
+    signature, select = signature_of(term), Select((), Catalog({}))
+    select.values = {arg: f"{arg.name}.value" for arg in args if isinstance(arg, Var)}
+    tables = [table_of(var, small=name == "..") for var in select.values] or ["(SELECT 1)"]
+    has_null = " OR ".join(f"{value} IS NULL" for value in select.values.values()) or "false"
+    if name == "..":
+        tables[1] = tables[1].replace("9999", "0001")
+    sql = select.term(term)
+    rows = connection.execute(f"SELECT ({sql})::VARCHAR, typeof({sql}), {has_null} FROM {', '.join(tables)}").fetchall()
+    assert {type for _, type, _ in rows} == {text.type_name(term.type).replace(" ", "")}
+    assert any(value is not None for value, _, _ in rows) or name in ("bool", "strptime", "make_date")
+    for value, _, from_null in rows if signature.strict else ():
+        assert value is None if from_null else value is not None or signature.fault
+        assert value != "-0.0"
+
+
+def test_keywords_are_duckdbs(connection):
+    query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'"
+    assert {word for (word,) in connection.execute(query).fetchall()} - text.KEYWORDS == set()
+
+
+def test_every_function_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "functions.md").read_text(encoding="utf-8")
+    public = {name for name in FUNCTION_NAMES - SOUFFLE_FUNCTIONS.keys() if name.isidentifier()}
+    assert public - set(re.findall(r"`(\w+)[`(]", page)) == {"and", "or", "not", "in", "is_null", "negate"}
