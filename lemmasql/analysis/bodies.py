@@ -129,7 +129,13 @@ def _schedule(pending: list[Literal], uses: tuple[Term, ...], outer: Set[Var], l
         bound.add(bind.var)
     _refuse_unbound((*pending, *uses), bound, level)
     for literal in pending:
-        ordered += _negations(literal, bound, level) if isinstance(literal, Not) else [literal]
+        match literal:
+            case Not():
+                ordered += _negations(literal, bound, level)
+            case Test(Call("=", (known, Aggregate() as total))):  # an aggregate stands only in a binding
+                ordered += [Bind(value := _stand_in(total), _aggregate(total, bound, level)), _equation(known, value)]
+            case _:
+                ordered.append(literal)
     return tuple(ordered)
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-from lemmasql.analysis.conversions import common_type, may_lose_digits, whole_digits, widens
+from lemmasql.analysis.conversions import common_type, fits, may_lose_digits, whole_digits, widens
 from lemmasql.analysis.internal_functions import internal_signature
 from lemmasql.analysis.patterns import PATTERNS
 from lemmasql.analysis.signatures import Signature
@@ -175,7 +175,10 @@ def _sized(term: Term) -> Type:
 
 
 def _comparison(name: str, args: Sequence[Term]) -> Signature | None:
-    shared = _common(args)
+    """A constant takes the type of what it meets, if it fits."""
+    sides = zip(args, reversed(args), strict=True)
+    met = (other.type.required for it, other in sides if isinstance(it, Const) and fits(it.value, other.type))
+    shared = _common(args) if all(isinstance(arg, Const) for arg in args) else next(met, _common(args))
     return shared and Signature((shared, shared), BOOL, f"({{0}} {name} {{1}})")
 
 

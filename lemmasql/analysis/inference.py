@@ -146,7 +146,7 @@ class _Inference:
                 self.shared_type(each)
                 for each in zip(*(it.args for it in folds if it.function != "count"), strict=True)
             ]
-            if folds and folds[0].function in KEEPS_TYPE:
+            if folds and folds[0].function in KEEPS_TYPE and not _only_gains_room(folds[0], args[0], column.type):
                 args[0] = column.type
             pools.append(_Pool(column.type, args))
         return pools
@@ -159,6 +159,11 @@ class _Inference:
                 self.problems.append(Diagnostic("type", message, term.span, "convert one of them, as in `text(X)`"))
             shared = wider or shared
         return shared
+
+
+def _only_gains_room(fold: Aggregate, offered: Type, result: Type) -> bool:
+    """A sum of decimals widens by itself."""
+    return fold.function == "sum" and offered.kind == result.kind == "decimal" and offered.scale == result.scale
 
 
 class _Pool(NamedTuple):

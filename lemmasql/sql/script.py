@@ -15,15 +15,16 @@ from lemmasql.sql.select import union
 from lemmasql.syntax.tree import Var
 from lemmasql.syntax.walk import atoms, written
 
-MOST_INLINED = 100  # strata in one view: planning more takes longer than storing them
+MOST_INLINED = 100  # relations in one view: planning more takes longer than storing them
 MOST_STACKED = 24  # views that DuckDB expands to plan one of them
 
 
 def write_script(logic: Logic, sources: Mapping[str, str], tables: bool = False) -> str:
     """`sources` has the query that reads each input. With `tables`, each relation is stored rather than a view."""
     script = _Script(logic, sources)
-    too_deep = any(len(script.strata_behind(name, script.is_base)) > MOST_INLINED for name in reversed(script.shown))
-    note = [f"-- A view of more than {MOST_INLINED} strata is too slow to plan, so these are tables."] * too_deep
+    behind = (script.strata_behind(name, script.is_base) for name in reversed(script.shown))
+    too_deep = any(sum(len(stratum.relations) for stratum in strata) > MOST_INLINED for strata in behind)
+    note = [f"-- A view over more than {MOST_INLINED} relations is too slow to plan, so these are tables."] * too_deep
     return "\n\n".join([*note, *(script.tables() if tables or too_deep else script.views())]) + "\n"
 
 

@@ -23,7 +23,9 @@ T = TypeVar("T")
 BUILDER = Builder()
 DEEPEST_INCLUDE = 50
 # Texts and comments are matched only to be stepped over.
-SOUFFLE_MARK = re.compile(r'"(?:[^"\\\n]|\\.)*"|%[^\n]*|(?<![\w)])(\.decl\s+[^\s(:]|#\s*include\s*["<])|#[^\n]*')
+SOUFFLE_MARK = re.compile(
+    r'"(?:[^"\\\n]|\\.)*"|%[^\n]*|(?<![\w)])(\.(?:decl|comp|type|init|include|pragma)\s+[^\s(:]|#\s*include\s*["<])|#[^\n]*'
+)
 SURROGATE = re.compile("[\ud800-\udfff]")  # what Python makes of an argument that is not UTF-8
 
 

@@ -73,6 +73,11 @@ CASES = {
     "growing decimals": ("d(1, 1.1). d(N + 1, X * 1.1) :- d(N, X), N < 3. q(X) :- d(3, X).", [Decimal("1.331")]),
     "ints join decimals": ("i(1). i(2). d(1.0). d(2.5). q(X) :- i(X), d(X).", [1]),
     "ints negate decimals": ("i(1). i(2). d(1.0). d(2.4). q(X) :- d(X), not i(X).", [Decimal("2.4")]),
+    "a literal with more places": (
+        "d(0.25). d(0.26). q(X) :- d(X), X > 0.251, X < 99999999999999999999.",
+        [Decimal("0.26")],
+    ),
+    "sums pool in one scale": ("a(0.5). b(0.25). q(sum(X)) :- a(X). q(sum(X)) :- b(X). q(0.125).", [Decimal("0.875")]),
     "a literal meets a float": ("input f(x: float). f(0.1). q(X) :- f(X), X = 0.1.", [0.1]),
     # Nulls
     "null is copied": (NULLS + "q(A, Y) :- p(A, X), Y = X.", [(1, None), (2, 3)]),
@@ -92,6 +97,8 @@ CASES = {
     "locals stay apart": ("p(1). p(2). r(a). q(X) :- p(X), not (r(Y), Y = b), not (p(Y), Y > X).", [2]),
     "a local range in an arm": ("p(1). p(2). p(3). q(X) :- p(X), (X = 1 ; not (Y in 1..3, Y > X)).", [1, 3]),
     "nested aggregates": ("p(1). p(2). q(N) :- N = max { M : p(X), M = count { p(Y), Y <= X } }.", [2]),
+    "an aggregate as an argument": ("b(1, 2). b(1, 3). b(2, 0). q(X) :- b(X, max { S : b(_, S) }).", [1]),
+    "an aggregate as a test": ("p(1). p(2). q(X) :- p(X), X = count { p(_) }, sum { Y : p(Y) } = X + 1.", [2]),
     "an aggregate of outer values": ("p(1). p(2). q(X, N) :- p(X), N = sum { X : p(_) }.", [(1, 2), (2, 4)]),
     # Aggregates
     "totals of nothing": ("input e(x: int). q(count(), sum(X), min(X)) :- e(X).", [(0, 0, None)]),
