@@ -183,7 +183,7 @@ def _comparison(name: str, args: Sequence[Term]) -> Signature | None:
 
 
 def _membership(_name: str, args: Sequence[Term]) -> Signature | None:
-    element = args[1].type.element
+    element = args[1].type.element if len(args) == 2 else None
     shared = element and common_type(args[0].type.required, element)
     return shared and Signature(
         (shared, list_of(shared)),

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.sql import text
 from lemmasql.syntax.tree import Const, Term
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 
 class Pattern(NamedTuple):
@@ -59,12 +62,19 @@ def check_patterns(function: str, args: Sequence[Term]) -> None:
             raise RuleError(Diagnostic("pattern", message, arg.span, pattern.remedy))
 
 
+@cache
+def _connection() -> DuckDBPyConnection:
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1})
+
+
 @lru_cache
 def _is_accepted(expression: str) -> bool:
     import duckdb
 
     try:
-        with duckdb.cursor() as cursor:
+        with _connection().cursor() as cursor:
             cursor.execute(f"SELECT {expression}").fetchall()
     except duckdb.Error:
         return False

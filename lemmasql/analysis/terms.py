@@ -54,9 +54,9 @@ def call(function: str, *args: Term, span: Span = NOWHERE) -> Term:
     if function in ("=", "!=") and any(nulls):
         is_null = call("is_null", args[nulls[0]], span=span)
         return is_null if function == "=" else call("not", is_null, span=span)
-    if function == "in" and isinstance(args[1], Call) and args[1].function == "..":
-        first, last = args[1].args
-        return call("and", call(">=", args[0], first, span=span), call("<=", args[0], last, span=span), span=span)
+    match function, args:
+        case "in", (value, Call("..", (first, last))):
+            return call("and", call(">=", value, first, span=span), call("<=", value, last, span=span), span=span)
     if not (signature := find_signature(function, args)):
         raise _no_signature(function, args, span)
     check_patterns(function, args)
@@ -87,7 +87,7 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
             function, public, "a relation cannot be an argument; the language manual lists the functions"
         )
         return RuleError(Diagnostic("unknown-function", f"there is no function `{function}`", span, remedy))
-    if function in (*COMPARISONS, "in"):
+    if function in (*COMPARISONS, "in") and len(args) == 2:
         sides = " with ".join(f"{_quote(arg)} ({arg.type.kind})" for arg in args)
         return _mismatch(f"cannot compare {sides}", span, _conversion_advice(args))
     forms = (", ".join(type.kind for type in each.parameters) for each in OVERLOADS.get(function, ()))

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from lemmasql.analysis.bodies import OURS
 from lemmasql.analysis.logic import IDEMPOTENT, Check, Logic, Relation, relation_of, unused_name
 from lemmasql.analysis.strata import stratify
 from lemmasql.analysis.terms import call
 from lemmasql.syntax import types
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Rule, Test, Var
-from lemmasql.syntax.walk import bound_variables, fresh, positive_atoms, variables, walk
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Column, Const, Origin, Rule, Test, Var
+from lemmasql.syntax.walk import bound_variables, fresh, positive_atoms, variables, walk, written
 
 
 def guard_totals(logic: Logic) -> Logic:
@@ -29,11 +31,10 @@ def guard_totals(logic: Logic) -> Logic:
                 if amounts & variables(atom) and relation.name not in recursive and not relation.folds:
                     summed.setdefault(relation.name, total)
     for name, total in summed.items():
-        for rule in logic.relations[name].rules:
-            if not logic.relations[name].hidden and set(bound_variables(rule.body)) - variables(rule.head):
-                counts, merged = _merged_rows(rule, unused_name(f"{name}#merged", relations))
-                relations |= {counts.name: counts, merged.name: merged}
-                checks.append(Check("merged", merged.name, rule.origin, total.span))
+        for arms in _may_merge(logic.relations[name]):
+            counts, merged = _merged_rows(logic.relations[name], arms, unused_name(f"{name}#merged", relations))
+            relations |= {counts.name: counts, merged.name: merged}
+            checks.append(Check("merged", merged.name, arms[0].origin, total.span))
     return replace(logic, relations=relations, checks=(*logic.checks, *checks))
 
 
@@ -63,9 +64,26 @@ def _behind(relation: Relation, logic: Logic) -> Iterable[Relation]:
     return found.values()
 
 
-def _merged_rows(rule: Rule, name: str) -> tuple[Relation, Relation]:
+def _may_merge(relation: Relation) -> Iterator[list[Rule]]:
+    """Groups of arms of one written rule. The arms of a group differ in their variables, so share no solution."""
+    groups: dict[tuple[Origin, int], list[Rule]] = defaultdict(list)
+    seen: Counter[tuple[Origin, frozenset[Var]]] = Counter()
+    for rule in relation.rules if not relation.hidden else ():
+        shape = rule.origin, _dropped(rule)
+        groups[rule.origin, seen[shape]].append(rule)
+        seen[shape] += 1
+    return (arms for arms in groups.values() if any(map(_dropped, arms)))
+
+
+def _dropped(rule: Rule) -> frozenset[Var]:
+    """The user's variables that the head leaves out."""
+    return frozenset(var for var in bound_variables(rule.body) if written(var.name) != OURS) - variables(rule.head)
+
+
+def _merged_rows(relation: Relation, arms: list[Rule], name: str) -> tuple[Relation, Relation]:
     tally = Aggregate("count", (), type=types.INT)
-    counts = relation_of(Rule(Atom(f"{name}#counts", (*rule.head.args, tally)), rule.body, rule.origin))
+    rules = tuple(Rule(Atom(f"{name}#counts", (*arm.head.args, tally)), arm.body, arm.origin) for arm in arms)
+    counts = Relation(f"{name}#counts", (*relation.columns, Column("count", types.INT)), rules)
     row = (*(fresh(column.name, column.type) for column in counts.columns[:-1]), fresh("Solutions", types.INT))
     several = Test(call(">", row[-1], Const(1, types.INT)))
-    return counts, relation_of(Rule(Atom(name, row), (Atom(counts.name, row), several), rule.origin))
+    return counts, relation_of(Rule(Atom(name, row), (Atom(counts.name, row), several), arms[0].origin))

@@ -16,6 +16,8 @@ def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
     """Nulls are skipped, and no result depends on the order of the rows."""
     function, type = aggregate.function, aggregate.type
     value, result = values[0] if values else "*", text.type_name(type)
+    if function in ("sum", "avg") and any(arg.type.kind == "null" for arg in aggregate.args):
+        value += "::BIGINT"  # a column of nothing but nulls is stored as text
     match function:
         case "count_distinct":
             return f"count(DISTINCT {value})"

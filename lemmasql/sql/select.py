@@ -131,7 +131,9 @@ class Select:
         return alias
 
     def _bind(self, bind: Bind) -> None:
+        """Where the variable has a value already, this tests it."""
         var, term = bind.var, bind.term
+        known = self.values.get(var)
         if isinstance(term, Aggregate):
             self._lateral(var, text.nested(self._aggregate(term)))
             if term.function not in ALWAYS_VALUED:
@@ -142,6 +144,9 @@ class Select:
             self.values[var] = value = self.term(term)
             if len(value) > LONGEST_REPEATED and occurrences(self._body).count(var) > 1:
                 self._lateral(var, f"(SELECT {text.bare(value)})")
+        if known:
+            self.conditions.append(f"{known} = {self.values[var]}")
+            self.values[var] = known
 
     def _lateral(self, var: Var, source: str) -> None:
         stem = written(var.name).lower().strip("_")

@@ -91,6 +91,10 @@ CASES = {
         NULLS + "q(A, sum(X), avg(X), min(X), list(X), count(X), count()) :- p(A, X).",
         [(1, 0, None, None, (), 0, 1), (2, 3, 3.0, 3, (3,), 1, 1)],
     ),
+    "nothing but nulls": (
+        "p(null). q(sum(X), avg(X), max(X + 1), min(lower(X)), count(X)) :- p(X), 0 = sum { Y : p(Y) }.",
+        [(0, None, None, None, 0)],
+    ),
     "a comparison rules null out": (NULLS + "input q(x: int). q(X) :- p(_, X), X > 0.", [3]),
     "a test rules a computed null out": (NULLS + "input q(x: int). q(Y) :- p(_, X), Y = X + 1, Y != null.", [4]),
     # Scopes
