@@ -18,6 +18,9 @@ WORKLOADS = Path(__file__).parent / "workloads"
 NAMES = sorted(path.stem for path in WORKLOADS.glob("*.dl"))
 LEMMASQL = [sys.executable, "-m", "lemmasql"]
 
+# An installed package has its bytecode, so a checkout may keep its own.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
 
 class Run(NamedTuple):
     seconds: float
@@ -54,7 +57,7 @@ def timed(command: list[str | Path], timeout: float | None = None) -> Run:
     with tempfile.TemporaryFile() as errors:
         started = time.perf_counter()
         limit = ["timeout", str(timeout)] if timeout else []
-        process = subprocess.Popen([*limit, *command], stdout=subprocess.DEVNULL, stderr=errors)
+        process = subprocess.Popen([*limit, *command], stdout=subprocess.DEVNULL, stderr=errors, env=ENVIRONMENT)
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
         if timeout and process.returncode == 124:

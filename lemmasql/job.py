@@ -71,7 +71,11 @@ class Job:
         plan = self.plan()
         self.connection.execute("SET preserve_insertion_order = false")
         inputs = self.inputs(self.logic)
-        return Evaluation(self.connection, plan, inputs, self.options, "", streamed, keep_all).run(self.progress)
+        evaluation = Evaluation(self.connection, plan, inputs, self.options, "", streamed, keep_all).run(self.progress)
+        # Tables are written faster in order, but a view in order would be held in memory.
+        if not evaluation.views.intersection(plan.context.decoders):
+            self.connection.execute("SET preserve_insertion_order = true")
+        return evaluation
 
     def script(self, tables: bool = False, stage: Path | None = None) -> str:
         """`stage` is a folder for Parquet copies of the sources that plain DuckDB cannot read."""

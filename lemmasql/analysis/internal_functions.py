@@ -17,8 +17,9 @@ FUNCTIONS = {
     "#widen": (INT, "{0}::BIGINT"),
     "#word": (INT32, "({0} >> 6)"),
     "#bit": (BITS, "(1::UBIGINT << ({0} & 63)::UBIGINT)"),
-    "#has_bit": (BOOL, "({0} & {1} != 0)"),
-    "#member": (INT32, "({0} * 64 + {1})"),
+    "#byte": (INT32, "(({0} >> ({1} * 8)::UBIGINT) & 255)::INTEGER"),
+    "#has_bit": (BOOL, "(({0} >> {1}) & 1 = 1)"),
+    "#member": (INT32, "({0} * 64 + {1} * 8 + {2})"),
 }
 
 

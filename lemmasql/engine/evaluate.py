@@ -27,7 +27,7 @@ from lemmasql.sql.select import Select, union
 from lemmasql.syntax.walk import atoms, written
 
 Progress = Callable[[str], None]
-STREAM_FROM = 50_000  # rows
+STREAM_FROM = 400_000  # rows: fewer do not share out evenly among the cores that write them
 
 
 class Evaluation:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
@@ -57,8 +58,6 @@ class Fixpoint:
 
     def side_by_side(self, parts: list[Part]) -> list[Part]:
         """Gives the parts that did not fit."""
-        from concurrent.futures import ThreadPoolExecutor
-
         cursors = [self.connection.cursor() for _ in parts]
         with ThreadPoolExecutor(len(parts)) as pool:
             try:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from duckdb import DuckDBPyConnection as Connection
 
@@ -35,6 +36,7 @@ class Loop:
         self.connection, self.stratum, self.catalog = connection, stratum, catalog
         self.logged = [relation.name for relation in stratum.relations if history and relation.folds]
         self.step = 0
+        self.merging: dict[str, Future[int]] = {}
         self.sizes = dict.fromkeys(stratum.names, 0)
         self.deltas = dict.fromkeys(stratum.names, 0)
         self.last_steps = dict.fromkeys(stratum.names, 0)
@@ -60,35 +62,50 @@ class Loop:
             self.connection.execute(f"CREATE OR REPLACE TABLE {self.new(relation.name)} AS {columns}")
         for name in self.logged:
             self.connection.execute(f"CREATE OR REPLACE TABLE {self.history(name)} AS FROM {self.new(name)}")
-        rounds = found = 0
-        while rounds == 0 or any(self.deltas.values()):
-            for relation in self.stratum.relations:
-                self.advance(relation, first=rounds == 0)
-            rounds, found = rounds + 1, found + sum(self.deltas.values())
-            on_round(rounds, sum(self.sizes.values()))
-            if limit:
-                self.enforce(limit, rounds, found)
+        order, rounds, found = _in_order_of_flow(self.stratum), 0, 0
+        with self.connection.cursor() as cursor, ThreadPoolExecutor(1) as merger:
+            try:
+                while rounds == 0 or any(self.deltas.values()):
+                    for relation in order:
+                        if self.advance(relation, first=rounds == 0):
+                            self.merging[relation.name] = merger.submit(self.merge, relation, self.step, cursor)
+                    rounds, found = rounds + 1, found + sum(self.deltas.values())
+                    on_round(rounds, sum(self.sizes.values()))
+                    if limit:
+                        self.enforce(limit, rounds, found)
+                self.wait_for(self.stratum.names)
+            finally:
+                cursor.interrupt()
         for name in self.stratum.names:
             self.connection.execute(f"DROP TABLE IF EXISTS {self.delta(name)}")
         return self.sizes
 
-    def advance(self, relation: Relation, first: bool) -> None:
+    def wait_for(self, names: Iterable[str]) -> None:
+        """A delta is merged into its table on another thread, until a statement needs that table."""
+        for name in names:
+            if merging := self.merging.pop(name, None):
+                self.sizes[name] += merging.result()
+
+    def advance(self, relation: Relation, first: bool) -> int:
         name = relation.name
         candidates = self.candidates(relation, first) if first or any(map(self.deltas.get, relation.reads)) else ""
         self.deltas[name] = 0
         if candidates:
+            self.wait_for([name])
             self.step += 1
             news = self.improvements(relation, candidates) if relation.folds else self.additions(relation, candidates)
             self.deltas[name] = count_of(self.connection, f"CREATE OR REPLACE TABLE {self.delta(name)} AS {news}")
         if self.deltas[name]:
             self.last_steps[name] = self.step
-            self.merge(relation)
+        return self.deltas[name]
 
     def candidates(self, relation: Relation, first: bool) -> str:
         selects = []
         for rule in relation.rules:
             variants = list(delta_variants(rule, self.stratum, self.delta, self.old, self.new))
-            if all(self.sizes[name] for name, _ in variants):
+            read = [name for name, _ in variants]
+            if any(map(self.deltas.get, read)) and all(map(self.last_steps.get, read)):
+                self.wait_for(read if len(read) > 1 else [])
                 selects += [rule_select(rule, self.catalog, reads) for name, reads in variants if self.deltas[name]]
             if first and not variants:
                 selects.append(rule_select(rule, self.catalog))
@@ -126,17 +143,17 @@ class Loop:
             f"WHERE old.{STEP} IS NULL OR {' OR '.join(self.merged(relation, 1).values())}"
         )
 
-    def merge(self, relation: Relation) -> None:
+    def merge(self, relation: Relation, step: int, cursor: Connection) -> int:
         name, columns = relation.name, ", ".join(self.catalog.columns(relation.name))
-        insert = f"INSERT INTO {self.new(name)} SELECT {columns}, {self.step} FROM {self.delta(name)}"
+        insert = f"INSERT INTO {self.new(name)} SELECT {columns}, {step} FROM {self.delta(name)}"
         if name in self.logged:
-            self.connection.execute(insert.replace(self.new(name), self.history(name), 1))
+            cursor.execute(insert.replace(self.new(name), self.history(name), 1))
         if relation.folds:
             changes = ", ".join(f"{column} = {value}" for column, value in self.merged(relation, 2).items())
             update = f"UPDATE {self.new(name)} AS old SET {changes} FROM {self.delta(name)} AS new"
-            self.connection.execute(f"{update} WHERE new.{KNOWN} IS NOT NULL AND {self.same_key(relation)}")
+            cursor.execute(f"{update} WHERE new.{KNOWN} IS NOT NULL AND {self.same_key(relation)}")
             insert += f" WHERE {KNOWN} IS NULL"
-        self.sizes[name] += count_of(self.connection, insert)
+        return count_of(cursor, insert)
 
     def enforce(self, limit: Limit, rounds: int, found: int) -> None:
         if rounds > limit.rounds:
@@ -148,3 +165,15 @@ class Loop:
                 self.connection, f"SELECT count(*) FROM {self.delta(name)} WHERE {condition}"
             ):
                 raise limit.passed("bytes in one text")
+
+
+def _in_order_of_flow(stratum: Stratum) -> list[Relation]:
+    """Each relation after those that it reads, as far as the cycles allow, so that one round carries news far."""
+    unseen = {relation.name: relation for relation in stratum.relations}
+    order, path = [], [unseen.pop(stratum.names[0])]
+    while path:
+        if read := next((name for name in path[-1].reads if name in unseen), None):
+            path.append(unseen.pop(read))
+        else:
+            order.append(path.pop())
+    return order

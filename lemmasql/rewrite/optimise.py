@@ -9,6 +9,7 @@ from lemmasql.rewrite.closure import linearise_closures
 from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.cyclic import join_triangles
 from lemmasql.rewrite.encode import intern_text, narrow_integers
+from lemmasql.rewrite.factor import factor_rules
 from lemmasql.rewrite.filters import push_filters
 from lemmasql.rewrite.hoist import hoist_subqueries
 from lemmasql.rewrite.pack import pack_carried_columns
@@ -30,6 +31,8 @@ RESHAPING = (
     hoist_subqueries,
     project_filters,
     split_bodies,
+    factor_rules,
+    drop_orphans,
 )
 # These change only how rows are held and joined.
 REPRESENTING = (
@@ -43,7 +46,7 @@ REPRESENTING = (
 )
 # What `Context.forced` can switch.
 CHOICES = (
-    *("prune", "aliases", "linearise", "turn", "push", "project", "hoist", "semijoin", "split"),
+    *("prune", "aliases", "linearise", "turn", "push", "project", "hoist", "semijoin", "split", "factor"),
     *("intern", "narrow", "cyclic", "halve", "pack", "no-distinct", "loop", "parts"),
 )
 

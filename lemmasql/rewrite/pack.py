@@ -16,11 +16,12 @@ from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
 from lemmasql.rewrite.domains import Place, copy_column, number_values, pool_values
 from lemmasql.rewrite.draft import Draft
 from lemmasql.syntax import types
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Column, Const, Origin, Rule, Term, Test, Var
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Column, Const, Literal, Origin, Rule, Term, Test, Var
 from lemmasql.syntax.walk import fresh, occurrences, positive_atoms
 
 MOST_LAYOUTS = 5_000
 FEWEST_VALUES = 16
+Links = list[tuple[Rule, list[tuple[Place, Place]]]]
 Layout = Mapping[str, int]  # the packed column of each relation that has one
 
 
@@ -65,20 +66,37 @@ def _handed_on(rule: Rule, stratum: Stratum) -> Iterator[tuple[Place, Place]]:
 
 
 def _best_layout(stratum: Stratum) -> Layout:
-    """The layout in which most rules are packed. A relation that gains nothing stays plain."""
-    links = [list(_handed_on(rule, stratum)) for rule in stratum.rules]
-    choices: dict[str, dict[Place, None]] = defaultdict(dict)
-    for place in (place for rule in links for link in rule for place in link):
-        choices[place[0]][place] = None
+    """The layout in which most joins are packed."""
+    links = [(rule, list(_handed_on(rule, stratum))) for rule in stratum.rules]
+    choices: dict[str, set[int]] = defaultdict(set)
+    for name, position in (place for _, its in links for link in its for place in link):
+        choices[name].add(position)
     if prod(map(len, choices.values())) > MOST_LAYOUTS:
         return {}
-    met = (
-        [next(found, None) for found in ((link for link in rule if chosen.issuperset(link)) for rule in links)]
-        for chosen in map(set, product(*choices.values()))
-    )
-    best = max(([link for link in found if link] for found in met), key=len)
-    gainers = {head for head, _ in best}
-    return dict(place for link in best if link[1] in gainers for place in link)
+    layouts = (dict(zip(choices, chosen, strict=True)) for chosen in product(*map(sorted, choices.values())))
+    trimmed = (_without_idlers(layout, links) for layout in layouts)
+    return max(trimmed, key=lambda layout: len(_packed_joins(layout, links)))
+
+
+def _packed_joins(layout: Layout, links: Links) -> list[tuple[str, str]]:
+    """The head and the carrier of each packed rule that does more than copy."""
+    places = set(layout.items())
+    joins = (its for rule, its in links if len(rule.body) > 1)
+    met = (next((link for link in its if places.issuperset(link)), None) for its in joins)
+    return [(link[0][0], link[1][0]) for link in met if link]
+
+
+def _without_idlers(layout: Layout, links: Links) -> Layout:
+    """A relation gains if a join gives it bits, unless they are only unpacked again for one further join."""
+    joins = _packed_joins(layout, links)
+    gainers = {head for head, _ in joins}
+    carriers = {carrier for _, carrier in joins}
+    kept = {name: n for name, n in layout.items() if name in gainers and (name in carriers or not _is_step(name))}
+    return layout if kept == layout else _without_idlers(kept, links)
+
+
+def _is_step(name: str) -> bool:
+    return "#" in name.replace("#coded", "")
 
 
 def _origins(stratum: Stratum, layout: Layout, draft: Draft) -> list[Rule] | None:
@@ -118,18 +136,19 @@ class _Packer:
     def __init__(self, draft: Draft, stratum: Stratum, layout: Layout, origins: list[Rule]) -> None:
         self.draft, self.stratum, self.layout = draft, stratum, layout
         self.owner = stratum.names[0]
+        self.twins: dict[str, str] = {}
         self.ids = self.number(origins)
-        self.bits = draft.name(self.owner, "bits")
-        columns = (Column("offset", types.INT32), Column("bit", types.BITS))
-        offset, bit = fresh("Offset", types.INT), fresh("Bit", types.BITS)
-        narrow = fresh("Offset", types.INT32)
-        body = (
-            Bind(offset, call("..", Const(0, types.INT), Const(63, types.INT)), each=True),
-            Bind(narrow, internal_call("#narrow", offset)),
-            Bind(bit, internal_call("#bit", narrow)),
-        )
-        draft.put(Relation(self.bits, columns, (Rule(Atom(self.bits, (narrow, bit)), body),), repeats="keep"))
-        self.twins = dict.fromkeys(layout, "")
+        # A word is unpacked by bytes: each of its eight, looked up in a table of the bits that a byte has set.
+        self.bytes = self.table("bytes", [8])
+        self.bits = self.table("bits", [256, 8], "#has_bit")
+
+    def table(self, purpose: str, sizes: list[int], condition: str = "") -> str:
+        row, body = [fresh("N", types.INT32) for _ in sizes], list[Literal]()
+        for var, size in zip(row, sizes, strict=True):
+            values = call("..", Const(0, types.INT), Const(size - 1, types.INT))
+            body += [Bind(wide := fresh("N", types.INT), values, each=True), Bind(var, internal_call("#narrow", wide))]
+        body += [Test(internal_call(condition, *row))] if condition else []
+        return self.draft.define(self.owner, purpose, row, tuple(body), Origin()).relation
 
     def number(self, origins: list[Rule]) -> str:
         """Values that start at the same place tend to travel together, so they get neighbouring ids."""
@@ -151,42 +170,53 @@ class _Packer:
         return number_values(self.draft, self.draft.relations[name], [1, 0])
 
     def run(self) -> None:
-        relations = [relation for relation in self.stratum.relations if relation.name in self.layout]
-        for relation in relations:
+        for relation in (relation for relation in self.stratum.relations if relation.name in self.layout):
             self.twins[relation.name] = twin = self.draft.name(relation.name, "packed")
             columns = [*relation.columns, Column("#bits", types.BITS)]
             columns[self.layout[relation.name]] = Column("#word", types.INT32)
             self.draft.put(Relation(twin, tuple(columns), span=relation.span))
-        for relation in relations:
-            self.draft.put(self.draft.relations[self.twins[relation.name]].with_rules(map(self.pack, relation.rules)))
-            self.draft.put(replace(relation, rules=(self.unpack(relation),), repeats="keep"))
+            unpack = Rule(row := relation.atom(), self.unpacked(row), Origin(relation.span))
+            self.draft.put(replace(relation, rules=(unpack,), repeats="keep"))
+        for relation in self.stratum.relations:
+            target = self.draft.relations[self.twins.get(relation.name, relation.name)]
+            self.draft.put(target.with_rules(map(self.rule, relation.rules)))
 
     def packed(self, atom: Atom, word: Var, bits: Term) -> Atom:
         args = [*atom.args, bits]
         args[self.layout[atom.relation]] = word
         return Atom(self.twins[atom.relation], tuple(args), span=atom.span)
 
-    def pack(self, rule: Rule) -> Rule:
-        word, bits = fresh("Word", types.INT32), fresh("Bits", types.BITS)
-        head = self.packed(rule.head, word, Aggregate("bit_or", (bits,), type=types.BITS))
-        if carrier := _carrier(rule, self.layout):
-            return Rule(
-                head, tuple(self.packed(carrier, word, bits) if it is carrier else it for it in rule.body), rule.origin
-            )
-        id = fresh("Id", types.INT32)
-        lookup = Atom(self.ids, (rule.head.args[self.layout[rule.head.relation]], id))
-        places = Bind(word, internal_call("#word", id)), Bind(bits, internal_call("#bit", id))
-        return Rule(head, (*rule.body, lookup, *places), rule.origin)
-
-    def unpack(self, relation: Relation) -> Rule:
-        row = relation.atom()
-        word, offset, id = (fresh(name, types.INT32) for name in ("Word", "Offset", "Id"))
-        bits, bit = fresh("Bits", types.BITS), fresh("Bit", types.BITS)
-        body = (
-            self.packed(row, word, bits),
-            Atom(self.bits, (offset, bit)),
-            Atom(self.ids, (row.args[self.layout[relation.name]], id)),
-            Test(internal_call("#has_bit", bits, bit)),
-            Test(call("=", id, internal_call("#member", word, offset))),
+    def rule(self, rule: Rule) -> Rule:
+        word, bits, id = fresh("Word", types.INT32), fresh("Bits", types.BITS), fresh("Id", types.INT32)
+        carrier, body = _carrier(rule, self.layout), list[Literal]()
+        # Only a rule that joins two growing relations needs all the rows of one unpacked and stored.
+        is_linear = len(self.stratum.recursive_positions(rule)) == 1
+        for literal in rule.body:
+            if carrier and literal is carrier:
+                body.append(self.packed(carrier, word, bits))
+            elif isinstance(literal, Atom) and literal.relation in self.layout and is_linear:
+                body += self.unpacked(literal)
+            else:
+                body.append(literal)
+        if rule.head.relation not in self.layout:
+            return Rule(rule.head, tuple(body), rule.origin)
+        if not carrier:
+            value = rule.head.args[self.layout[rule.head.relation]]
+            listed = fresh("Value", value.type)
+            body += [Atom(self.ids, (listed, id)), Test(call("=", listed, value))]
+            body += [Bind(word, internal_call("#word", id)), Bind(bits, internal_call("#bit", id))]
+        return Rule(
+            self.packed(rule.head, word, Aggregate("bit_or", (bits,), type=types.BITS)), tuple(body), rule.origin
         )
-        return Rule(row, body, Origin(relation.span))
+
+    def unpacked(self, atom: Atom) -> Body:
+        word, byte, pattern, bit, id = (fresh(name, types.INT32) for name in ("Word", "Byte", "Pattern", "Bit", "Id"))
+        bits = fresh("Bits", types.BITS)
+        return (
+            self.packed(atom, word, bits),
+            Atom(self.bytes, (byte,)),
+            Atom(self.bits, (pattern, bit)),
+            Atom(self.ids, (atom.args[self.layout[atom.relation]], id)),
+            Test(call("=", pattern, internal_call("#byte", bits, byte))),
+            Test(call("=", id, internal_call("#member", word, byte, bit))),
+        )

@@ -41,7 +41,7 @@ def test_ranks_are_well_founded(rules, forced):
     catalog = Evaluation(job.connection, plan, {}, job.options).run().catalog
     recursive = [stratum for stratum in stratify(logic) if stratum.is_recursive]
     assert recursive
-    for stratum, relation in ((stratum, relation) for stratum in recursive for relation in stratum.relations):
+    for stratum, relation in ((it, relation) for it in recursive for relation in it.relations):
         columns, derivations = catalog.columns(relation.name), []
         for rule in relation.rules:
             select = Select(rule.body, catalog)

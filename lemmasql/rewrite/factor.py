@@ -1,0 +1,72 @@
+"""Joins a recursive atom once with a union, rather than with each member of it."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from lemmasql.analysis.logic import Logic, Relation, relation_of
+from lemmasql.analysis.strata import Stratum
+from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
+from lemmasql.rewrite.draft import Draft
+from lemmasql.syntax.tree import Atom, Rule, Var
+from lemmasql.syntax.walk import atoms, ordered_variables
+
+
+class Product(NamedTuple):
+    """A rule seen as a `common` atom joined with another, which supplies the `needed` variables."""
+
+    rule: Rule
+    common: Atom
+    other: Atom
+    needed: tuple[Var, ...]
+
+
+def factor_rules(logic: Logic, context: Context) -> Logic:
+    """`p(X, Z) :- a(X, Y), p(Y, Z).` and `p(X, Z) :- b(X, Y), p(Y, Z).` become one rule over `a` or `b`."""
+    draft, weights = Draft(logic), context.weights(logic)
+    uses = Counter(atom.relation for it in logic.relations.values() for rule in it.rules for atom in atoms(rule.body))
+    private = {name for name, count in uses.items() if count == 1 and "#join" in name and name not in logic.goals}
+    for stratum in draft.strata():
+        for relation in stratum.relations if stratum.is_recursive else ():
+            groups: dict[Hashable, dict[int, Product]] = defaultdict(dict)
+            for shape, product in _products(relation, stratum, logic):
+                groups[shape][id(product.rule)] = product
+            group = list(max(groups.values(), key=len, default={}).values())
+            if len(group) < 2 or relation.name in private:
+                continue
+            reason = f"{len(group)} of its rules join the same atom, which is now joined once"
+            if context.choose("factor", relation.name, reason, weights[relation.name] >= WORTHWHILE_ROWS):
+                _factor(draft, relation, group, private)
+    return draft.finish()
+
+
+def _products(relation: Relation, stratum: Stratum, logic: Logic) -> Iterator[tuple[Hashable, Product]]:
+    for rule in relation.rules:
+        match rule.body:
+            case (Atom() as first, Atom() as second) if not relation.folds:
+                for common, other in ((first, second), (second, first)):
+                    order = ordered_variables((rule.head, common))
+                    needed = tuple(var for var in order if var in other.args)
+                    args = (*rule.head.args, *common.args, *needed)
+                    shape = [(order.index(arg), arg.type) if isinstance(arg, Var) else arg for arg in args]
+                    joins_null = any(column.type.nullable for column in logic.relations[other.relation].columns)
+                    if common.relation in stratum.names and not joins_null:
+                        yield (common.relation, *shape), Product(rule, common, other, needed)
+
+
+def _factor(draft: Draft, relation: Relation, group: list[Product], private: set[str]) -> None:
+    name, members = draft.name(relation.name, "union"), []
+    for rule, _, other, needed in group:
+        source = draft.relations[other.relation]
+        if other.relation in private and len(source.rules) == 1 and len(other.args) == len(needed):
+            (step,) = source.rules  # a step of a split body, whose rule can feed the union itself
+            terms = dict(zip(other.args, step.head.args, strict=True))
+            members.append(Rule(Atom(name, tuple(terms[var] for var in needed)), step.body, rule.origin))
+        else:
+            members.append(Rule(Atom(name, needed), (other,), rule.origin))
+    first = group[0]
+    joined = Rule(first.rule.head, (first.common, Atom(name, first.needed)), first.rule.origin)
+    others = [rule for rule in relation.rules if not any(rule is product.rule for product in group)]
+    draft.put(relation_of(*members), relation.with_rules([*others, joined]))
