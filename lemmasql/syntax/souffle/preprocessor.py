@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from pcpp import Preprocessor
 
 from lemmasql.errors import Document, Span
-from lemmasql.syntax.parse import read_document
+from lemmasql.syntax.parse import FILES, read_document
 from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.source import Text
 
@@ -90,7 +90,7 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
         return True
 
     def on_file_open(self, is_system_include: bool, includepath: str) -> StringIO:
-        if not os.path.isfile(includepath):
+        if not FILES.get().exists(Path(includepath)):
             raise FileNotFoundError  # pcpp tries the next folder
         if self.include_depth > DEEPEST_INCLUDE or len(self.include_times) > MOST_INCLUDES:
             raise invalid("include", "files include each other without end", self.place, "add `#pragma once`")

@@ -10,7 +10,7 @@ from typing import Any
 from lark import Token, UnexpectedInput
 
 from lemmasql.errors import RuleError
-from lemmasql.syntax.parse import read_document
+from lemmasql.syntax.parse import FILES, read_document
 from lemmasql.syntax.parsers import describe_syntax_error, load_parser
 from lemmasql.syntax.souffle.clauses import ClauseReader
 from lemmasql.syntax.souffle.problems import Problems, invalid, unsupported
@@ -176,7 +176,7 @@ class _Reader(ClauseReader):
         if depth > DEEPEST_BLOCK or self.inclusion.count > MOST_INCLUDES:
             raise invalid("include", "files include each other without end", span, "start the file with `.once`")
         for folder in (self.path.parent, *self.inclusion.folders):
-            if os.path.isfile(folder / name):
+            if FILES.get().exists(folder / name):
                 path = Path(os.path.relpath(folder / name))
                 text = Text(read_document(path, span))
                 return _Reader(text, path, self.inclusion, self.problems).file(depth + 1)
