@@ -17,6 +17,7 @@ from lemmasql.engine.statistics import Input, Measured
 from lemmasql.errors import DataError, Diagnostic
 from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.optimise import prepare_for_script
+from lemmasql.rewrite.tidy import drop_idle_checks
 from lemmasql.sql import text
 from lemmasql.sql.script import write_script
 from lemmasql.syntax.tree import Declaration, Program, Value
@@ -63,14 +64,15 @@ class Job:
         return {name: Input(table, rows.rows) for name, (table, rows) in loaded.items() if rows.rows}
 
     def plan(self) -> Plan:
-        statistics = Measured(self.connection, self.logic, self.inputs(self.logic))
+        logic = drop_idle_checks(self.logic)
+        statistics = Measured(self.connection, logic, self.inputs(logic))
         with worded("planning"):
-            return make_plan(self.logic, Context(statistics, self.options.forced))
+            return make_plan(logic, Context(statistics, self.options.forced))
 
     def evaluate(self, streamed: bool = False, keep_all: bool = False) -> Evaluation:
         plan = self.plan()
         self.connection.execute("SET preserve_insertion_order = false")
-        inputs = self.inputs(self.logic)
+        inputs = self.inputs(plan.source)
         evaluation = Evaluation(self.connection, plan, inputs, self.options, "", streamed, keep_all).run(self.progress)
         # Tables are written faster in order, but a view in order would be held in memory.
         if not evaluation.views.intersection(plan.context.decoders):

@@ -134,11 +134,11 @@ class Loop:
         best = (
             f"{relation.folds[n]}({name}) AS {name}" if n in relation.folds else name for n, name in enumerate(names)
         )
-        values = self.merged(relation, 0)
+        values, grouping = self.merged(relation, 0), "GROUP BY ALL" if relation.keys else "HAVING count(*) > 0"
         items = (f"{values.get(name, f'new.{name}')} AS {name}" for name in names)
         return (
             f"SELECT {', '.join(items)}, old.{STEP} AS {KNOWN}\n"
-            f"FROM (SELECT {', '.join(best)} FROM {text.nested(candidates)} GROUP BY ALL HAVING count(*) > 0) AS new\n"
+            f"FROM (SELECT {', '.join(best)} FROM {text.nested(candidates)} {grouping}) AS new\n"
             f"LEFT JOIN {self.new(relation.name)} AS old ON {self.same_key(relation)}\n"
             f"WHERE old.{STEP} IS NULL OR {' OR '.join(self.merged(relation, 1).values())}"
         )

@@ -13,15 +13,22 @@ from lemmasql.rewrite.draft import Draft
 from lemmasql.syntax import types
 from lemmasql.syntax.show import show
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Not, Rule, Test, Var
-from lemmasql.syntax.walk import positive_atoms, substitute, variables, walk
+from lemmasql.syntax.walk import positive_atoms, substitute, variables, walk, written
 
 
 def push_filters(logic: Logic, context: Context) -> Logic:
     """For `path(1, Y)`, the recursion starts from 1 alone. It works on the columns that a recursion carries."""
     draft, goals = Draft(logic), set(logic.goals)
-    uses: dict[str, list[tuple[Atom, Body]]] = defaultdict(list)
+    uses: dict[str, list[tuple[str, Atom, Body]]] = defaultdict(list)
+    faults = {check.relation: written(check.relation) for check in logic.checks if check.kind == "fault"}
     for stratum in reversed(draft.strata()):
-        outside = [use for name in stratum.names for use in uses[name]]
+        # The faults of its own rules matter only on the rows that are needed.
+        outside = [
+            (atom, body)
+            for name in stratum.names
+            for reader, atom, body in uses[name]
+            if faults.get(reader) not in stratum.names
+        ]
         is_open = not goals.intersection(stratum.names) and not any(
             it.is_ranked or it.is_base for it in stratum.relations
         )
@@ -29,7 +36,7 @@ def push_filters(logic: Logic, context: Context) -> Logic:
             _push(draft, stratum, *outside[0], context)
         for body in _bodies(draft.relations[name].rules for name in stratum.names):
             for atom in positive_atoms(body):
-                uses[atom.relation].append((atom, body))
+                uses[atom.relation].append((stratum.names[0], atom, body))
     return draft.finish()
 
 

@@ -8,6 +8,7 @@ from lemmasql.analysis.logic import Logic
 from lemmasql.rewrite.closure import linearise_closures
 from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.cyclic import join_triangles
+from lemmasql.rewrite.demand import derive_on_demand
 from lemmasql.rewrite.encode import intern_text, narrow_integers
 from lemmasql.rewrite.factor import factor_rules
 from lemmasql.rewrite.filters import push_filters
@@ -28,6 +29,8 @@ RESHAPING = (
     push_filters,
     inline_aliases,  # a pushed constant arrives as an equality
     drop_unused_columns,
+    derive_on_demand,  # for what pushing filters could not restrict
+    drop_orphans,
     hoist_subqueries,
     project_filters,
     split_bodies,
@@ -46,7 +49,7 @@ REPRESENTING = (
 )
 # What `Context.forced` can switch.
 CHOICES = (
-    *("prune", "aliases", "linearise", "turn", "push", "project", "hoist", "semijoin", "split", "factor"),
+    *("prune", "aliases", "linearise", "turn", "push", "demand", "project", "hoist", "semijoin", "split", "factor"),
     *("intern", "narrow", "cyclic", "halve", "pack", "no-distinct", "loop", "parts"),
 )
 

@@ -9,7 +9,17 @@ from lemmasql.analysis.logic import IDEMPOTENT, Logic
 from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.draft import Draft
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Rule, Term, Test, Var
-from lemmasql.syntax.walk import Node, atoms, occurrences, positive_atoms, substitute, transform, variables, walk
+from lemmasql.syntax.walk import (
+    Node,
+    atoms,
+    occurrences,
+    positive_atoms,
+    substitute,
+    transform,
+    variables,
+    walk,
+    written,
+)
 
 
 def drop_unused_relations(logic: Logic, context: Context) -> Logic:
@@ -20,6 +30,13 @@ def drop_unused_relations(logic: Logic, context: Context) -> Logic:
         if name in needed or not context.choose("prune", name, f"no output needs `{name}`")
     }
     return replace(logic, relations=kept)
+
+
+def drop_idle_checks(logic: Logic) -> Logic:
+    """A rule that no output or constraint needs is not run, so it has no faults."""
+    constraints = [check for check in logic.checks if check.kind in ("never", "warn")]
+    needed = set(map(written, logic.needed_for(replace(logic, checks=tuple(constraints)).goals)))
+    return replace(logic, checks=tuple(check for check in logic.checks if written(check.relation) in needed))
 
 
 def drop_orphans(logic: Logic, context: Context) -> Logic:

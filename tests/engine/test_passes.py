@@ -3,7 +3,7 @@
 from random import Random
 
 import pytest
-from generate import generate
+from generate import generate, literal
 from helpers import run, seeds
 
 from lemmasql.engine.options import Options
@@ -27,6 +27,11 @@ SHAPES = [
     ("push", "p(X+1,Y) :- e(X,Y). p(X,Z) :- p(X,Y), f(Y,Z). q(X) :- X in 0..12, not (p(Y,X), u(Y)). output q."),
     ("push", "c(X,count()) :- e(X,_). q(N) :- c(5,N). output q."),
     ("push", "p(X,Y) :- n(X,Y). p(X,Z) :- p(X,Y), e(Y,Z). q(Y) :- p(X,Y), X = null. output q."),
+    ("demand", "p(X,X) :- u(X). p(X,Y) :- e(X,A), p(A,B), f(Y,B). q(Y) :- p(2,Y), p(Y,Z), not u(Z). output q."),
+    (
+        "demand",
+        "p(X,Y) :- n(X,Y). p(Y,X) :- p(X,Y). p(X,Z) :- p(X,Y), p(Y,Z), not u(Y). q(count()) :- p(1,_). output q.",
+    ),
     ("project", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), f(Y,Z). q(Y) :- p(_,Y). output q."),
     ("hoist", "p(X,0) :- u(X). p(Y,N) :- p(X,_), e(X,Y), N = count { f(Y,Z), u(Z) }, not (e(Y,V), u(V)). output p."),
     ("hoist", "q(X,M) :- u(X), M = max { Y : n(X,Y) }. output q."),
@@ -110,3 +115,17 @@ def test_generated_programs_agree_under_any_choices(seed):
 )
 def test_a_choice_is_not_made_where_it_would_be_wrong(choice, rules):
     assert choice not in choices_made(rules + facts(1), ALL_OFF | {choice: True})
+
+
+@pytest.mark.parametrize("seed", seeds(60))
+def test_a_bound_query_gives_the_matching_rows_of_the_whole_relation(seed):
+    program, rng = generate(seed), Random(seed)
+    everything = run(program.text(), ALL_OFF)
+    for name in (name for name, types in program.derived.items() if types and everything[name]):
+        row = rng.choice(sorted(everything[name], key=repr))
+        position = rng.randrange(len(row))
+        if row[position] is not None:
+            args = [literal(row[n]) if n == position else f"V{n}" for n in range(len(row))]
+            text = f"{program.text()} asked({', '.join(args)}) :- {name}({', '.join(args)}). output asked."
+            forced = ALL_OFF | {"prune": True, "demand": True, "push": rng.random() < 0.5}
+            assert run(text, forced)["asked"] == {each for each in everything[name] if each[position] == row[position]}
