@@ -1,1 +1,38 @@
 """Datalog compiled to SQL views on DuckDB."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lemmasql.api import Database, compile, connect, restore
+    from lemmasql.errors import ConstraintError, DataError, Error, EvaluationError, RuleError
+    from lemmasql.results import Result
+    from lemmasql.store.errors import StoreError
+    from lemmasql.store.transaction import Commit
+
+__all__ = [
+    "Commit",
+    "ConstraintError",
+    "DataError",
+    "Database",
+    "Error",
+    "EvaluationError",
+    "Result",
+    "RuleError",
+    "StoreError",
+    "compile",
+    "connect",
+    "restore",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Names are imported when first used, so that the command line starts quickly."""
+    if name not in __all__:
+        raise AttributeError(f"module 'lemmasql' has no attribute {name!r}")
+    home = "store.errors" if name == "StoreError" else "errors" if name.endswith("Error") else "api"
+    return getattr(import_module(f"lemmasql.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -22,6 +22,9 @@ COMMANDS = {
     "compile": "batch",
     "explain": "batch",
     "query": "query",
+    **dict.fromkeys(("add", "retract", "what-if", "rules"), "edits"),
+    **dict.fromkeys(("changes", "log", "sources", "overrides", "sql"), "inspection"),
+    **dict.fromkeys(("health", "rebuild", "backup", "restore", "compact"), "upkeep"),
 }
 
 

@@ -8,6 +8,7 @@ import click
 
 from lemmasql.cli.options import FILE, FOLDER, JobOptions, job_options
 from lemmasql.cli.outputs import Rows, deliver_as_souffle, print_relations, write_relations
+from lemmasql.cli.stores import WAIT, StoreOptions
 from lemmasql.engine.evaluate import Evaluation
 from lemmasql.errors import counted
 
@@ -32,9 +33,25 @@ def outputs_of(evaluation: Evaluation) -> list[Rows]:
 @click.argument("rules", type=FILE)
 @click.option("-D", "--out", "--output-dir", type=FOLDER, help="Write each output to DIR/NAME.csv.", metavar="DIR")
 @click.option("--format", type=click.Choice(FORMATS), help="Format of the files, or of the one output without -D.")
+@click.option("--db", type=FILE, help="Keep everything in this store, and apply only what has changed.")
+@click.option("--allow-empty", is_flag=True, help="With --db, accept that a source which had rows now has none.")
+@WAIT
 @job_options
-def run(rules: Path, out: Path | None, format: str | None, options: JobOptions) -> None:
+def run(
+    rules: Path,
+    out: Path | None,
+    format: str | None,
+    db: Path | None,
+    allow_empty: bool,
+    wait: float,
+    options: JobOptions,
+) -> None:
     """Evaluate RULES, and show or write their outputs."""
+    if db:
+        from lemmasql.cli.stored_run import run_in_store
+
+        run_in_store(rules, out, format, StoreOptions(db, wait), allow_empty, options)
+        return
     with options.job(rules) as job:
         is_souffle = job.logic.dialect == "souffle"
         if format in ("parquet", "xlsx") and not out and not is_souffle:

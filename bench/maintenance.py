@@ -1,0 +1,139 @@
+"""Changes to a store on a file, through the Python API, against recomputing with Soufflé.
+
+Each change deletes facts drawn at random from all the inputs, and the next puts them back. After the last deletion of
+each kind, and at the end, every output is compared with a fresh run on the same facts.
+"""
+
+import math
+import random
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from harness import LEMMASQL, WORKLOADS, arguments, facts_of, souffle_commands, timed
+
+import lemmasql
+from lemmasql.engine.evaluate import Evaluation
+from lemmasql.engine.options import Options
+from lemmasql.engine.statistics import Input
+from lemmasql.job import Job
+from lemmasql.syntax.parse import parse
+
+SHARES = (0.001, 0.01, 0.1)
+BUILD = "import lemmasql, pathlib, sys; _, db, rules, facts, threads = sys.argv\n"
+BUILD += "with lemmasql.connect(db, threads=int(threads)) as db: db.set_rules(pathlib.Path(rules), facts=facts)"
+
+
+class Fresh:
+    """Batch runs on the workload's facts less some, which never see the store."""
+
+    def __init__(self, program, facts, threads):
+        self.job = Job(parse(program), facts, options=Options(threads))
+        self.inputs, self.connection = self.job.inputs(self.job.logic), self.job.connection
+        self.whole = self.digests({})
+
+    def sample(self, name, rows, seed):
+        distinct = f"SELECT DISTINCT * FROM (FROM {self.inputs[name].table} AS t ORDER BY hash(t, {seed}) LIMIT {rows})"
+        return self.connection.sql(distinct).to_arrow_table()
+
+    def digests(self, removed):
+        inputs = dict(self.inputs)
+        for name, rows in removed.items():
+            self.connection.register("removed", rows)
+            rest = f"CREATE OR REPLACE TABLE rest_{name} AS FROM {inputs[name].table} EXCEPT FROM removed"
+            inputs[name] = Input(f"rest_{name}", self.connection.execute(rest).fetchall()[0][0])
+        self.connection.execute("SET preserve_insertion_order = false")
+        done = Evaluation(self.connection, self.job.plan(), inputs, self.job.options).run()
+        return {it.name: digest(self.connection, done.query(it.name)) for it in self.job.logic.outputs}
+
+
+def digest(connection, table):
+    return connection.sql(f"SELECT count(*), sum(hash(t)) FROM {table} AS t").fetchall()
+
+
+def compare(db, wanted, what):
+    with db.cursor() as cursor:
+        if {name: digest(cursor, name) for name in wanted} != wanted:
+            raise SystemExit(f"the store differs from a fresh run {what}")
+
+
+def seconds(db, change, facts):
+    started = time.perf_counter()
+    with db.transaction():
+        for name, rows in facts.items():
+            change(name, rows)
+    return time.perf_counter() - started
+
+
+def single_facts(db, fresh, args):
+    rng = random.Random(args.seed)
+    names = rng.choices(list(fresh.inputs), [it.rows for it in fresh.inputs.values()], k=args.changes)
+    samples = {name: fresh.sample(name, names.count(name), args.seed) for name in set(names)}
+    facts = [(name, tuple(row.values())) for name, rows in sorted(samples.items()) for row in rows.to_pylist()]
+    deletes = [seconds(db, db.delete, {name: [row]}) for name, row in facts]
+    compare(db, fresh.digests(samples), "after one-fact deletes")
+    rng.shuffle(facts)
+    inserts = [seconds(db, db.insert, {name: [row]}) for name, row in facts]
+    return inserts, deletes
+
+
+def batch(db, fresh, share, args):
+    sizes = {name: round(it.rows * share) for name, it in fresh.inputs.items()}
+    facts = {name: fresh.sample(name, size, args.seed) for name, size in sizes.items() if size}
+    deleted = seconds(db, db.delete, facts)
+    compare(db, fresh.digests(facts), f"after deleting {share:.1%}")
+    inserted = seconds(db, db.insert, facts)
+    compare(db, fresh.whole, f"after inserting {share:.1%}")
+    return inserted, deleted
+
+
+def measure(name, facts, folder, args):
+    program, store = WORKLOADS / f"{name}.dl", folder / "store.duckdb"
+    files = ["-F", facts, "-D", folder]
+    peers = souffle_commands(program, args, compiled=args.compiled).values()
+    souffle = min((timed([*command, *files]).seconds for command in peers), default=math.nan)
+    plain = timed([*LEMMASQL, "run", program, f"-j{args.threads}", *files]).seconds
+    build = timed([LEMMASQL[0], "-c", BUILD, store, program, facts, str(args.threads)]).seconds
+    fresh = Fresh(program, facts, args.threads)
+    with lemmasql.connect(store, threads=args.threads) as db:
+        inserts, deletes = single_facts(db, fresh, args)
+        compare(db, fresh.whole, "after one-fact inserts")
+        batches = [cost for share in args.shares for cost in batch(db, fresh, share, args)]
+    columns = [f"{name:<16}{souffle:8.2f}{plain:7.2f}{build:7.2f}"]
+    columns += [f"{statistics.median(its) * 1000:7.1f}{percentile(its) * 1000:7.0f}" for its in (inserts, deletes)]
+    print("  ".join([*columns, "".join(f"{cost:7.2f}" for cost in batches)]), flush=True)
+    return {
+        "Soufflé / one-fact insert": souffle / statistics.median(inserts),
+        "Soufflé / one-fact delete": souffle / statistics.median(deletes),
+        "build / plain run": build / plain,
+        "dearest change / build": max(*inserts, *deletes, *batches) / build,
+    }
+
+
+def percentile(values, share=0.95):
+    return sorted(values)[math.ceil(share * len(values)) - 1]
+
+
+def main():
+    parser = arguments(__doc__)
+    parser.add_argument("--changes", type=int, default=20, help="one-fact deletes, and as many inserts")
+    parser.add_argument("--shares", type=float, nargs="*", default=SHARES, help="of the facts in each batch")
+    parser.add_argument("--compiled", action="store_true", help="compile Soufflé too, and take the faster")
+    args = parser.parse_args()
+    print(f"{'':16}{'whole process, s':>22}  {'insert, ms':>14}  {'delete, ms':>14}  {'batches, s':>14}")
+    shares = "".join(f"{f'{sign}{share * 100:g}%':>7}" for share in args.shares for sign in "+-")
+    print(f"{'':16}{'Soufflé':>8}{'run':>7}{'build':>7}" + f"  {'median':>7}{'95%':>7}" * 2 + f"  {shares}")
+    ratios = []
+    for name in args.only:
+        if facts := facts_of(name, args):
+            with tempfile.TemporaryDirectory() as folder:
+                ratios.append(measure(name, facts, Path(folder), args))
+    for label in ratios[0] if ratios else ():
+        values = [its[label] for its in ratios]
+        mean = math.exp(statistics.fmean(map(math.log, values)))
+        print(f"{label}: geometric mean {mean:.2f}, from {min(values):.2f} to {max(values):.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,338 @@
+"""The Python interface."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
+from lemmasql.errors import did_you_mean
+from lemmasql.results import Result
+from lemmasql.sql.catalog import column_names
+from lemmasql.store import defining, facts, feed, files, goals, inspection, upkeep
+from lemmasql.store.errors import refusal
+from lemmasql.store.history import commit_at, state_at
+from lemmasql.store.layout import columns_in
+from lemmasql.store.rulesets import MAIN, read_rules
+from lemmasql.store.store import Session, Store, join
+from lemmasql.store.transaction import Commit, Transaction
+from lemmasql.syntax.tree import Value
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+    from lemmasql.store.history import Moment
+
+Location = str | os.PathLike[str]
+DEFAULT_WAIT = 30.0  # seconds
+
+
+def connect(
+    path: Location | None = None,
+    *,
+    read_only: bool = False,
+    create: bool = True,
+    wait: float = DEFAULT_WAIT,
+    trusted: bool = True,
+    threads: int | None = None,
+    memory_limit: str | None = None,
+    recursion_limit: int = DEFAULT_RECURSION_LIMIT,
+    forced: Mapping[str, bool] = {},
+) -> Database:
+    """Opens the store at `path`, or one in memory. If another process has the file, it waits up to `wait` seconds.
+
+    Unless `trusted`, rules can name no file, and no SQL runs.
+    """
+    options = Options(threads, memory_limit, recursion_limit, forced)
+    file = None if path is None or path == ":memory:" else _located(path)
+    if file and create and not read_only and not os.path.exists(file):
+        files.create(file)
+    return Database(join(file, read_only and bool(file), wait, options), options, read_only, trusted)
+
+
+def compile(rules: str | Path, *, facts: Location | None = None, tables: bool = False, **settings: Value) -> str:
+    """The SQL script that gives the rules' relations on plain DuckDB. `settings` are parameters."""
+    from lemmasql.job import Job
+    from lemmasql.syntax.parse import parse
+
+    job = Job(parse(rules), None if facts is None else Path(facts), goals.checked_settings(settings))
+    with job.connection:
+        return job.script(tables)
+
+
+def restore(backup: Location, path: Location, *, replace: bool = False, wait: float = DEFAULT_WAIT) -> None:
+    """Checks the backup, and then puts a copy at `path`. Only with `replace` may a store be there already."""
+    if not replace and os.path.exists(path):
+        raise refusal("unconfirmed", f"restoring discards all that {path} holds now", "confirm it with replace=True")
+    upkeep.restore(_located(backup), _located(path), wait, Options())
+
+
+def _located(path: Location) -> Path:
+    try:
+        return Path(os.path.realpath(Path(path).expanduser()))
+    except (TypeError, ValueError, RuntimeError):
+        raise refusal("file", f"{path!r} is not a path", "give a str or a Path") from None
+
+
+class Database:
+    """A connection to a store. Threads may share it: each has its own transaction, and writers take turns."""
+
+    def __init__(self, store: Store, options: Options, read_only: bool, trusted: bool) -> None:
+        self._shared, self._options, self.read_only, self.trusted = store, options, read_only, trusted
+        self._leave = weakref.finalize(self, store.leave)
+        self._leave.atexit = False  # a thread may be at work still, and the log has every commit
+
+    def __enter__(self) -> Database:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._shared.refuse_in_session()
+        self._leave()
+
+    def release(self) -> None:
+        """Lets other processes have the file. The next call takes it again."""
+        self._store.release()
+
+    def interrupt(self, thread: threading.Thread | None = None) -> None:
+        """Cancels the calls in progress, or those of one thread. They raise, and commit nothing."""
+        self._store.interrupt(thread.ident if thread else None)
+
+    @property
+    def _store(self) -> Store:
+        if not self._leave.alive:
+            raise refusal("closed", "the connection is closed", "connect again")
+        return self._shared
+
+    # Writing
+
+    @contextmanager
+    def transaction(self) -> Iterator[Commit]:
+        """One commit, all or nothing. Reads inside it see its changes, and constraints are checked at its end."""
+        with self._writing() as transaction:
+            yield transaction.commit
+
+    def set_rules(
+        self,
+        rules: str | Path,
+        name: str = MAIN,
+        *,
+        facts: Location | None = None,
+        settings: Mapping[str, Value] = {},
+        allow_empty: bool = False,
+        trusted: bool = True,
+        includes: Sequence[Path] = (),
+        macros: Sequence[str] = (),
+    ) -> Commit:
+        """Adds or replaces the rule set `name`, and reads its sources. A `str` is text, and a `Path` a file."""
+
+        def change(transaction: Transaction) -> None:
+            found = read_rules(rules, name, trusted and self.trusted, includes, macros)
+            former, values = transaction.layout.definition.sets.get(name), goals.checked_settings(settings)
+            if any("$today" in it for _, it in found.files):
+                values = {"today": date.today()} | values
+            folder = (former and former.facts) if facts is None else str(_located(facts))
+            found = found._replace(facts=folder or None, settings=tuple(sorted(values.items())))
+            defining.set_rules(transaction, name, found, allow_empty)
+
+        return self._write(change)
+
+    def remove_rules(self, name: str = MAIN) -> Commit:
+        def change(transaction: Transaction) -> None:
+            if name not in (sets := transaction.layout.definition.sets):
+                remedy = did_you_mean(str(name), sets, f"the sets are: {', '.join(sets) or 'none'}")
+                raise refusal("unknown-rules", f"there is no rule set `{name}`", remedy)
+            defining.set_rules(transaction, name, None)
+
+        return self._write(change)
+
+    def insert(
+        self, relation: str, rows: object, *, source: str | None = None, confidence: float | None = None
+    ) -> Commit:
+        """`rows` are tuples, dictionaries, Arrow data, a pandas or Polars frame, or a DuckDB relation."""
+        return self._write(lambda transaction: facts.insert(transaction, relation, rows, source, confidence))
+
+    def delete(self, relation: str, rows: object, *, source: str | None = None) -> Commit:
+        """Retracts the facts whatever their sources or, with `source`, withdraws just its word for them."""
+        return self._write(lambda transaction: facts.delete(transaction, relation, rows, source))
+
+    def add(self, text: str, *, source: str | None = None, confidence: float | None = None) -> Commit:
+        """As `insert`, for facts written as in a rule file."""
+
+        def change(transaction: Transaction) -> None:
+            for relation, rows in facts.parse_facts(text).items():
+                facts.insert(transaction, relation, rows, source, confidence, spelt=True)
+
+        return self._write(change)
+
+    def retract(self, text: str | None = None, *, source: str | None = None) -> Commit:
+        """As `delete`, for facts written as in a rule file. With only a `source`, withdraws all that it said."""
+
+        def change(transaction: Transaction) -> None:
+            if text is None and source is not None:
+                facts.retract_source(transaction, source)
+                return
+            for relation, rows in facts.parse_facts(text or "").items():
+                facts.delete(transaction, relation, rows, source)
+
+        return self._write(change)
+
+    def _write(self, change: Callable[[Transaction], None]) -> Commit:
+        with self._writing() as transaction, self._store.worded("writing to the store"):
+            change(transaction)
+        return transaction.commit
+
+    @contextmanager
+    def _writing(self, keep: bool = True) -> Iterator[Transaction]:
+        """Joins this thread's transaction, if it has one. Any failure then dooms it, even if the caller carries on."""
+        store = self._store
+        if self.read_only:
+            raise refusal("read-only", "the connection is read-only", "connect without read_only=True")
+        if current := self._current():
+            try:
+                yield current
+            except BaseException as error:
+                current.failure = error
+                raise
+            return
+        with store.writing, store.session("writing to the store", self._options, writes=True) as session:
+            store.local.transaction = transaction = Transaction(session, store.sizes)
+            try:
+                if not session.layout.is_current:
+                    defining.rebuild(transaction, everything=False)
+                yield transaction
+                if keep:
+                    self._current()
+                    transaction.finish()
+                    store.commit(session, transaction.tables.sizes)
+            finally:
+                store.local.transaction = None
+
+    def _current(self) -> Transaction | None:
+        transaction: Transaction | None = getattr(self._store.local, "transaction", None)
+        if transaction:
+            transaction.session.stop_if_cancelled()
+        if transaction and transaction.failure:
+            message, cause = "the transaction failed earlier, and none of it is kept", str(transaction.failure)
+            raise refusal("failed-transaction", message, "start it again", cause.partition("\n")[0])
+        return transaction
+
+    # Reading
+
+    @contextmanager
+    def _reading(self, doing: str) -> Iterator[Session]:
+        if not self._current():
+            with self._store.session(doing, self._options) as session:
+                yield session
+            return
+        with self._writing() as transaction, self._store.worded(doing):
+            transaction.propagate()
+            yield transaction.session
+
+    def relation(self, name: str, *, known_at: Moment | None = None) -> Result:
+        """Its rows in order: as they are, or as they were known at a commit or a time."""
+        with self._reading(f"reading `{name}`") as session:
+            state = state_at(session, known_at)
+            columns = columns_in(state.relations, name)
+            query = f"SELECT {', '.join(column_names(columns))} FROM {state.tables([name])[name]} ORDER BY ALL"
+            return Result(session.connection.sql(query), [column.name for column in columns])
+
+    def query(self, goal: str, values: Mapping[str, Value] = {}, *, known_at: Moment | None = None) -> Result:
+        """The answers to a rule body in order, with a column for each variable. `values` fill in its `$name`s."""
+        with self._reading("answering the query") as session:
+            query, columns = goals.answer(session, state_at(session, known_at), goal, values)
+            return Result(session.connection.sql(f"{query} ORDER BY ALL"), [column.name for column in columns])
+
+    def sql(self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> Result:
+        """Runs one SQL query, which cannot write. Each relation is a view."""
+        with self.cursor() as cursor:
+            return inspection.run_sql(cursor, query, parameters, Result)
+
+    @contextmanager
+    def cursor(self) -> Iterator[DuckDBPyConnection]:
+        """DuckDB's own connection, in a read-only transaction, for results too large to hold."""
+        if not self.trusted:
+            raise refusal("untrusted", "this connection runs no SQL", "ask with `query`")
+        with self._reading("reading the store") as session:
+            yield inspection.sql_cursor(session)
+
+    def changes(self, since: Moment, until: Moment | None = None, *, relation: str | None = None) -> Result:
+        """What was gained and lost after `since`, as (change, relation, fact), or with one relation's own columns."""
+        with self._reading("reading the changes") as session:
+            first, last = commit_at(session, since), None if until is None else commit_at(session, until)
+            return Result(session.connection.sql(feed.changes_query(session, first, last, relation)))
+
+    def what_if(
+        self, goal: str | None = None, *, add: str | Sequence[str] = (), retract: str | Sequence[str] = ()
+    ) -> Result:
+        """What the goal would answer, or with none what would change. The store stays as it is."""
+        self._store.refuse_in_session()
+        with self._writing(keep=False) as transaction:
+            before = transaction.commit.id - 1
+            for change, texts in ((self.retract, retract), (self.add, add)):
+                for text in texts if isinstance(texts, list | tuple) else filter(None, [texts]):
+                    change(str(text))
+            transaction.finish()
+            return self.changes(before) if goal is None else self.query(goal)
+
+    def log(self, last: int | None = None) -> Result:
+        """The commits or the `last` few, latest first, each with its time, summary, and the rows gained and lost."""
+        with self._reading("reading the log") as session:
+            return Result(session.connection.sql(inspection.log_query(last)))
+
+    def rules(self) -> dict[str, str]:
+        """The text of each rule set."""
+        with self._reading("reading the rules") as session:
+            return {name: rules.text for name, rules in session.layout.definition.sets.items()}
+
+    def outputs(self) -> list[inspection.Stored]:
+        """The relations that the rules name as outputs, each with a subquery for `cursor`."""
+        with self._reading("reading the outputs") as session:
+            return inspection.outputs(session)
+
+    def sources(self, relation: str) -> Result:
+        """Each base fact with each source that supports it."""
+        with self._reading("reading the ledger") as session:
+            return Result(session.connection.sql(inspection.sources_query(session.layout, relation)))
+
+    def overrides(self) -> Result:
+        """The facts that were retracted by hand, though a file or the rules still assert them."""
+        with self._reading("reading the ledger") as session:
+            return Result(session.connection.sql(inspection.overrides_query(session.layout)))
+
+    # Upkeep
+
+    def health(self) -> upkeep.Health:
+        """Checks the ledger, and each relation against a recomputation from it."""
+        self._store.refuse_in_session()
+        with self._reading("checking the store") as session:
+            return upkeep.health(session, self._store.path)
+
+    def rebuild(self) -> Commit:
+        """Derives every table from the ledger again. Whatever that corrects is a commit."""
+
+        def change(transaction: Transaction) -> None:
+            transaction.propagate()
+            defining.rebuild(transaction)
+
+        return self._write(change)
+
+    def backup(self, path: Location) -> None:
+        """Copies the store to a new file, while others read and write."""
+        self._store.refuse_in_session()
+        with self._reading("copying the store") as session:
+            upkeep.backup(session, _located(path))
+
+    def compact(self) -> None:
+        """Gives unused space back. No history is lost."""
+        if self.read_only:
+            raise refusal("read-only", "the connection is read-only", "connect without read_only=True")
+        upkeep.compact(self._store)

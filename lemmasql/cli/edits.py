@@ -1,0 +1,113 @@
+"""Commands that change a store, or try a change out."""
+
+from __future__ import annotations
+
+import os
+from itertools import count
+from pathlib import Path
+
+import click
+
+from lemmasql.cli.options import JobOptions, job_options
+from lemmasql.cli.stores import FORMAT, StoreOptions, print_result, reading, report_commit, store_options, summarise
+from lemmasql.syntax.parse import parse, read_document
+
+
+def _text(facts: str) -> str:
+    return read_document(Path("/dev/stdin")).text if facts == "-" else facts
+
+
+@click.command()
+@click.argument("facts")
+@click.option("--source", metavar="LABEL", help="Who says so.")
+@click.option("--confidence", type=click.FloatRange(0, 1), metavar="C", help="From 0 to 1.")
+@FORMAT
+@store_options
+def add(facts: str, source: str | None, confidence: float | None, format: str | None, store: StoreOptions) -> None:
+    """Add FACTS in one commit, and show what follows. `-` reads them from standard input."""
+    text = _text(facts)
+    with store.open(writes=True, create=True) as db:
+        report_commit(db, db.add(text, source=source, confidence=confidence), format)
+
+
+@click.command()
+@click.argument("facts", required=False)
+@click.option("--source", metavar="LABEL", help="Withdraw only this source's word; with no FACTS, all that it said.")
+@FORMAT
+@store_options
+def retract(facts: str | None, source: str | None, format: str | None, store: StoreOptions) -> None:
+    """Retract FACTS in one commit, and show what goes with them."""
+    if facts is None and source is None:
+        raise click.UsageError("give FACTS, --source LABEL, or both")
+    text = facts and _text(facts)
+    with store.open(writes=True) as db:
+        report_commit(db, db.retract(text, source=source), format)
+
+
+@click.command("what-if")
+@click.argument("goal", required=False)
+@click.option("--add", "added", multiple=True, metavar="FACTS", help="Suppose these held.")
+@click.option("--retract", "retracted", multiple=True, metavar="FACTS", help="Suppose these did not.")
+@FORMAT
+@store_options
+def what_if(
+    goal: str | None, added: tuple[str, ...], retracted: tuple[str, ...], format: str | None, store: StoreOptions
+) -> None:
+    """Show what a change would do, or what GOAL would then answer. The store stays as it is."""
+    if not added and not retracted:
+        raise click.UsageError("give --add FACTS, --retract FACTS, or both")
+    with store.open(writes=True) as db:
+        result = db.what_if(goal, add=added, retract=retracted)
+    print_result(result, format)
+
+
+@click.group()
+def rules() -> None:
+    """List, add and remove the rule sets of a store."""
+
+
+@rules.command("list")
+@FORMAT
+@store_options
+def list_rules(format: str | None, store: StoreOptions) -> None:
+    """Show each rule set with its text."""
+    with store.open() as db:
+        sets, table = db.rules(), db.sql("FROM lemmasql.rules")
+    if format:
+        print_result(table, format)
+    else:
+        click.echo("\n".join(f"% rule set {name}\n{text.strip()}\n" for name, text in sets.items()), nl=False)
+
+
+@rules.command("add")
+@click.argument("given", metavar="RULES")
+@click.option("--name", help="Replace the set of this name. [default: the file's name, or a new one]")
+@click.option("--allow-empty", is_flag=True, help="Accept that a source which had rows now has none.")
+@store_options
+@job_options
+def add_rules(given: str, name: str | None, allow_empty: bool, store: StoreOptions, options: JobOptions) -> None:
+    """Add RULES, a file or the text of rules, as a set of their own."""
+    source = Path(given) if os.path.isfile(given) or given.endswith(".dl") else _text(given)
+    program = options.parse(source) if isinstance(source, Path) else parse(source)
+    with store.open(writes=True, create=True, engine=options.engine) as db:
+        name = name or _name_for(source, db.rules())
+        commit = db.set_rules(source, name, allow_empty=allow_empty, **reading(options, program))
+    options.warn(*commit.warnings)
+    click.echo(f"rule set {name}", err=True)
+    summarise(commit)
+
+
+def _name_for(source: str | Path, sets: dict[str, str]) -> str:
+    """Rules that are there already keep their name, as a second copy would count twice in totals."""
+    text = read_document(source).text if isinstance(source, Path) else source
+    new = source.stem if isinstance(source, Path) else next(it for n in count(1) if (it := f"rules_{n}") not in sets)
+    return next((name for name, its in sets.items() if its == text), new)
+
+
+@rules.command("remove")
+@click.argument("name")
+@store_options
+def remove_rules(name: str, store: StoreOptions) -> None:
+    """Remove the rule set NAME, and all that only it derived."""
+    with store.open(writes=True) as db:
+        summarise(db.remove_rules(name))

@@ -1,0 +1,73 @@
+"""Commands that read a store."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+import click
+
+from lemmasql.cli.stores import FORMAT, StoreOptions, moment, print_result, store_options
+
+
+@click.command()
+@click.option("--since", type=moment, metavar="T|COMMIT", help="After this. [default: the commit before the last]")
+@click.option("--until", type=moment, metavar="T|COMMIT", help="Up to and with this.")
+@click.option("--relation", metavar="NAME", help="Only this relation, in its own columns.")
+@FORMAT
+@store_options
+def changes(
+    since: int | datetime | None,
+    until: int | datetime | None,
+    relation: str | None,
+    format: str | None,
+    store: StoreOptions,
+) -> None:
+    """Show the facts gained and lost."""
+    with store.open() as db:
+        if since is None:
+            since = max((commit - 1 for commit, *_ in db.log(1)), default=0)
+        result = db.changes(since, until, relation=relation)
+    print_result(result, format)
+
+
+@click.command()
+@click.option("-n", "--last", type=click.IntRange(1, 10**15), metavar="N", help="Only the last N commits.")
+@FORMAT
+@store_options
+def log(last: int | None, format: str | None, store: StoreOptions) -> None:
+    """Show the commits, the latest first."""
+    with store.open() as db:
+        result = db.log(last)
+    print_result(result, format)
+
+
+@click.command()
+@click.argument("relation")
+@FORMAT
+@store_options
+def sources(relation: str, format: str | None, store: StoreOptions) -> None:
+    """Show each base fact of RELATION with the sources that support it."""
+    with store.open() as db:
+        result = db.sources(relation)
+    print_result(result, format)
+
+
+@click.command()
+@FORMAT
+@store_options
+def overrides(format: str | None, store: StoreOptions) -> None:
+    """Show the facts retracted by hand that a file or the rules still assert."""
+    with store.open() as db:
+        result = db.overrides()
+    print_result(result, format)
+
+
+@click.command()
+@click.argument("query")
+@FORMAT
+@store_options
+def sql(query: str, format: str | None, store: StoreOptions) -> None:
+    """Run a read-only SQL QUERY. Each relation is a view."""
+    with store.open() as db:
+        result = db.sql(query)
+    print_result(result, format)

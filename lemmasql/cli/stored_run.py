@@ -1,0 +1,35 @@
+"""`run --db`: a batch job that keeps its results, and applies only what has changed."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from lemmasql.cli.options import JobOptions
+from lemmasql.cli.outputs import Rows, deliver_as_souffle, print_relations, write_relations
+from lemmasql.cli.stores import StoreOptions, reading, summarise
+from lemmasql.cli.terminal import progress_line
+
+
+def run_in_store(
+    rules: Path, out: Path | None, format: str | None, store: StoreOptions, allow_empty: bool, options: JobOptions
+) -> None:
+    program = options.parse(rules)
+    is_souffle = program.dialect == "souffle"
+    if format in ("parquet", "xlsx") and not out and not is_souffle:
+        raise click.UsageError(f"--format {format} writes files: add -D DIR")
+    with store.open(writes=True, create=True, engine=options.engine) as db:
+        with progress_line() as progress:
+            progress("updating the store")
+            commit = db.set_rules(rules, allow_empty=allow_empty, **reading(options, program))
+        options.warn(*commit.warnings)
+        summarise(commit)
+        outputs = [Rows(*output) for output in db.outputs()]
+        with db.cursor() as cursor:
+            if is_souffle:
+                deliver_as_souffle(cursor, outputs, out or Path(), format)
+            elif out:
+                write_relations(cursor, outputs, out, format or "csv")
+            else:
+                print_relations(cursor, outputs, format)

@@ -1,0 +1,123 @@
+"""Computes a stratum anew with the batch evaluator, whole or for some values of a carried column."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from lemmasql.analysis.logic import Logic, Relation
+from lemmasql.analysis.strata import Stratum
+from lemmasql.engine.evaluate import Evaluation
+from lemmasql.engine.maintenance.tables import Rows, Scratch, Tables, temporary_name
+from lemmasql.engine.options import Options
+from lemmasql.engine.plan import make_plan
+from lemmasql.engine.statistics import Input, Measured
+from lemmasql.rewrite.carried import Columns
+from lemmasql.rewrite.context import Context
+from lemmasql.sql.recursion import RANK
+from lemmasql.sql.relations import derived_query
+from lemmasql.syntax.tree import Atom, Column, Declaration, Output, Rule
+from lemmasql.syntax.walk import positive_atoms
+
+OPTIMISED_FROM = 50_000  # rows read by a long body
+SLICE = "#slice"
+
+
+class Slice(NamedTuple):
+    """The rows of a recursion that have one of `values` in their carried column."""
+
+    columns: Columns
+    values: Rows
+
+    def stored(self, name: str, tables: Tables) -> str:
+        column = tables.catalog.columns(name)[self.columns[name]]
+        return f"FROM {tables.catalog.tables[name]} WHERE {column} IN (FROM {self.values.table})"
+
+
+def evaluate(
+    logic: Logic, inputs: Mapping[str, Input], scratch: Scratch, options: Options, ranked: bool = False
+) -> Evaluation:
+    connection, database = scratch
+    plan = make_plan(logic, Context(Measured(connection, logic, inputs), options.forced, ranked=ranked))
+    return Evaluation(connection, plan, inputs, options, database).run()
+
+
+def as_input(name: str, columns: tuple[Column, ...]) -> Relation:
+    return Relation(name, columns, input=Declaration(name, columns, distinct=True), repeats="keep")
+
+
+def has_long_body(relation: Relation) -> bool:
+    """Whether the optimiser may find a better way than DuckDB's own."""
+    return any(len(positive_atoms(rule.body)) > 2 for rule in relation.rules)
+
+
+def build(stratum: Stratum, tables: Tables) -> None:
+    """Makes the tables of a stratum that has none."""
+    for name, (query, is_shared) in _queries(stratum, tables).items():
+        create(name, query, tables, is_shared)
+
+
+def create(name: str, query: str, tables: Tables, is_shared: bool = False) -> None:
+    """`is_shared` says that other connections can run the query too."""
+    statement = f"CREATE OR REPLACE TABLE {tables.catalog.tables[name]} AS {query}"
+    [(tables.sizes[name],)] = tables.connection.execute(statement).fetchall()
+    tables.uncommitted[name] = f"({query})" if is_shared else None
+
+
+def recompute(stratum: Stratum, tables: Tables, part: Slice | None = None) -> None:
+    for name, (query, is_shared) in _queries(stratum, tables, part).items():
+        table = tables.catalog.tables[name]
+        old = part.stored(name, tables) if part else f"FROM {table}"
+        if not stratum.is_recursive:
+            tables.replace(name, old, f"FROM ({query})")
+            continue
+        tables.record(name, tables.difference(name, old, f"FROM ({query})"))
+        if part:  # rows that stay take their new ranks too
+            tables.connection.execute(f"DELETE {old}; INSERT INTO {table} {query}")
+        else:
+            create(name, query, tables, is_shared)
+
+
+def _queries(stratum: Stratum, tables: Tables, part: Slice | None = None) -> dict[str, tuple[str, bool]]:
+    """For each relation, the query for its rows, with their ranks if it recurses, and whether that is shared."""
+    first = stratum.relations[0]
+    if not stratum.is_recursive and not (has_long_body(first) and sum(map(tables.size, first.reads)) >= OPTIMISED_FROM):
+        return {first.name: (derived_query(replace(first, repeats="merge"), tables.catalog), False)}
+    scratch = tables.aside()
+    inputs = {name: _shared(name, tables, scratch) for name in stratum.reads}
+    if part:
+        inputs[SLICE] = _copied(part.values, tables, scratch)
+    logic = _alone(stratum, tables.catalog.relations, part)
+    done = evaluate(logic, inputs, scratch, tables.options, stratum.is_recursive).catalog.tables
+    rank = f", {RANK}::BIGINT AS {RANK}" * stratum.is_recursive
+    return {name: (f"SELECT {tables.listed(name)}{rank} FROM {done[name]}", True) for name in stratum.names}
+
+
+def _shared(name: str, tables: Tables, scratch: Scratch) -> Input:
+    table = tables.uncommitted.get(name, tables.catalog.tables[name])
+    rows = Rows(f"(SELECT {tables.listed(name)} FROM {table or tables.catalog.tables[name]})", tables.size(name))
+    return Input(*rows) if table else _copied(rows, tables, scratch)
+
+
+def _copied(rows: Rows, tables: Tables, scratch: Scratch) -> Input:
+    """Only Arrow carries rows out of a transaction that has not ended."""
+    table = f"{scratch.database}.{temporary_name()}"
+    scratch.connection.register("#carried", tables.connection.sql(f"FROM {rows.table}").to_arrow_table())
+    scratch.connection.execute(f'CREATE TABLE {table} AS FROM "#carried"')
+    scratch.connection.unregister("#carried")
+    return Input(table, rows.size)
+
+
+def _alone(stratum: Stratum, relations: Mapping[str, Relation], part: Slice | None) -> Logic:
+    def restricted(rule: Rule) -> Rule:
+        if not part or stratum.recursive_positions(rule):
+            return rule
+        return replace(rule, body=(*rule.body, Atom(SLICE, (rule.head.args[part.columns[rule.head.relation]],))))
+
+    members = [as_input(name, relations[name].columns) for name in stratum.reads]
+    if part:
+        first = stratum.relations[0]
+        members.append(as_input(SLICE, (first.columns[part.columns[first.name]],)))
+    members += [replace(it, rules=tuple(map(restricted, it.rules)), repeats="merge") for it in stratum.relations]
+    return Logic({it.name: it for it in members}, tuple(map(Output, stratum.names)))

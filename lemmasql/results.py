@@ -1,0 +1,59 @@
+"""The rows that a query gave."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lemmasql.errors import DataError, Diagnostic, counted
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyRelation
+
+
+class Result:
+    """A snapshot: later commits do not change it, and it outlives its connection."""
+
+    def __init__(self, relation: DuckDBPyRelation, columns: Sequence[str] | None = None) -> None:
+        self.columns = list(relation.columns if columns is None else columns)
+        self._is_huge = [str(type) in ("HUGEINT", "UHUGEINT") for type in relation.types]
+        table = relation.to_arrow_table()
+        self._table = table.rename_columns(self.columns) if self.columns else table
+
+    def rows(self, limit: int | None = None) -> list[tuple[Any, ...]]:
+        """A goal or relation with no columns has one empty row if it holds."""
+        table = self._table.slice(0, limit)
+        columns = [column.to_pylist() for column in table.columns[: len(self.columns)]]
+        for position in (n for n in range(len(columns)) if self._is_huge[n]):  # Arrow has them as decimals
+            columns[position] = [value if value is None else int(value) for value in columns[position]]
+        return list(zip(*columns, strict=True)) if columns else [()] * table.num_rows
+
+    def arrow(self) -> Any:
+        return self._table
+
+    def df(self) -> Any:
+        _library("pandas")
+        return self._table.to_pandas()
+
+    def pl(self) -> Any:
+        return _library("polars").from_arrow(self._table)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        return self._table.__arrow_c_stream__(requested_schema)
+
+    def __len__(self) -> int:
+        return int(self._table.num_rows)
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return iter(self.rows())
+
+    def __repr__(self) -> str:
+        return f"<Result ({', '.join(self.columns)}): {counted(len(self), 'row')}>"
+
+
+def _library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise DataError(Diagnostic("missing-library", f"{name} is not installed", help=f"pip install {name}")) from None

@@ -1,0 +1,197 @@
+"""Changes the rules of a store, and with them its tables. Strata whose rules are as they were keep their rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from lemmasql.analysis.logic import Relation
+from lemmasql.engine.maintenance.recompute import create
+from lemmasql.engine.maintenance.tables import SIGN
+from lemmasql.sql import text
+from lemmasql.sql.catalog import column_names, column_types
+from lemmasql.sql.recursion import RANK
+from lemmasql.sql.relations import empty_query
+from lemmasql.store import inputs, views
+from lemmasql.store.compiled import Compiled, compile_definition
+from lemmasql.store.definition import Columns, Definition
+from lemmasql.store.layout import Layout, Shape, encode_ledgers
+from lemmasql.store.ledger import Source
+from lemmasql.store.retyping import ledger_for
+from lemmasql.store.rulesets import RuleSet, merge
+from lemmasql.store.schema import COMMIT, DEFINITIONS, FEED, LAYOUT, RULES, STATE, slot_definitions, table_in
+from lemmasql.store.transaction import Transaction
+from lemmasql.syntax.tree import Row
+
+Files = dict[str, inputs.Contents]  # by relation, leaving out those whose files were not read again
+
+
+def set_rules(transaction: Transaction, name: str, rules: RuleSet | None, allow_empty: bool = False) -> None:
+    """Reads the sources of this set again, and of no other. `rules` None removes the set."""
+    sets = dict(transaction.layout.definition.sets)
+    if rules:
+        sets[name] = rules
+    else:
+        del sets[name]
+    transaction.propagate()
+    known = inputs.known_sources(transaction)
+    old = transaction.layout.definition
+    given = old.given if sets == old.sets else _given(transaction, sets, known)
+    _Change(transaction, known, allow_empty).apply(sets, given, name)
+
+
+def widen(transaction: Transaction, name: str, columns: Columns) -> None:
+    """Makes room in a relation for facts that are about to be added by hand."""
+    transaction.propagate()
+    old = transaction.layout.definition
+    _Change(transaction, inputs.known_sources(transaction)).apply(old.sets, {**old.given, name: columns})
+
+
+def rebuild(transaction: Transaction, everything: bool = True) -> None:
+    """Derives the tables from the ledger again: all of them, or those that this lemmasql would lay out otherwise."""
+    old = transaction.layout.definition
+    _Change(transaction, inputs.known_sources(transaction), distrust=everything).apply(old.sets, old.given)
+
+
+def _given(
+    transaction: Transaction, sets: Mapping[str, RuleSet], known: Mapping[str, list[Source]]
+) -> dict[str, Columns]:
+    """The relations whose types the new rules must leave room for."""
+    program, layout = merge(sets), transaction.layout
+    closed = {it.name for it in program.declarations if not it.needs_data}
+    defined = {*(it.name for it in program.declarations), *(rule.head.relation for rule in program.rules)}
+    given = {name: columns for name, columns in layout.definition.given.items() if name not in defined}
+    for name, ledger in layout.ledgers.items():
+        if name not in closed and any(source.kind == "caller" for source in known.get(name, ())):
+            by_hand = ledger.supports(condition="kind = 'caller'")
+            if transaction.connection.execute(f"{by_hand} LIMIT 1").fetchall():
+                given[name] = ledger.columns
+    return given
+
+
+class _Change:
+    def __init__(
+        self,
+        transaction: Transaction,
+        known: Mapping[str, list[Source]],
+        allow_empty: bool = False,
+        distrust: bool = False,
+    ) -> None:
+        self.transaction, self.tables, self.run = transaction, transaction.tables, transaction.connection.execute
+        self.old, self.known, self.allow_empty, self.distrust = transaction.layout, known, allow_empty, distrust
+        self.stale: set[str] = set()
+        self.unbuilt: set[str] = set()
+
+    def apply(self, sets: Mapping[str, RuleSet], given: Mapping[str, Columns], changed: str | None = None) -> None:
+        definition, files = (
+            self.read(sets, given, changed) if changed else (Definition(sets, self.old.definition.read, given), {})
+        )
+        compiled = compile_definition(source := definition.encode())
+        ledgers = {name: ledger_for(self.transaction, name, base) for name, base in compiled.bases.items()}
+        layout = Layout.of(source, compiled.shapes, {**self.old.ledgers, **ledgers})
+        self.drop_tables(layout.shapes)
+        self.transaction.session.layout, self.tables.catalog = layout, compiled.catalog
+        for name, shape in layout.shapes.items():
+            self.prepare_table(name, shape)
+        for name in compiled.bases:
+            self.update_base(name, files.get(name), changed is not None)
+        self.transaction.propagate(self.stale, self.unbuilt)
+        if layout.token != self.old.token or self.distrust:
+            self.save(layout, changed)
+        self.transaction.commit.warnings += compiled.analysed.warnings if changed else ()
+
+    def read(self, sets: Mapping[str, RuleSet], given: Mapping[str, Columns], changed: str) -> tuple[Definition, Files]:
+        declared = {it.name: (it, its) for its in sets.values() for it in its.program.declarations if it.is_input}
+        own = (
+            {it.name: (it, sets[changed]) for it in sets[changed].program.declarations if it.is_input}
+            if changed in sets
+            else {}
+        )
+        kept = {name: columns for name, columns in self.old.definition.read.items() if name in declared.keys() - own}
+        scratch = self.transaction.session.aside()
+        readings = {name: reading for name, its in own.items() if (reading := inputs.read_input(*its, scratch))}
+        definition = Definition(sets, kept | {name: it.loaded.columns for name, it in readings.items()}, given)
+        bases = compile_definition(definition.encode()).bases
+        for name in kept:  # repeats were merged without a word while no total read them
+            is_stricter = bases[name].repeats == "refuse" != self.old.compiled.bases[name].repeats
+            if is_stricter and (reading := inputs.read_input(*declared[name], scratch)):
+                inputs.file_contents(bases[name], reading, scratch)
+        files = {name: inputs.file_contents(bases[name], reading, scratch) for name, reading in readings.items()}
+        return definition, {name: files.get(name, {}) for name in bases if name not in kept}
+
+    def drop_tables(self, shapes: Mapping[str, Shape]) -> None:
+        """A table survives for as long as its types do, so that a change of rules has a difference to show."""
+        for name, shape in self.old.shapes.items():
+            if not _has_same_types(shape, shapes.get(name)):
+                if "#" not in name:
+                    self.transaction.dropped(name, self.tables.size(name))
+                    self.run(f"DROP TABLE IF EXISTS {table_in(FEED, name)}")
+                self.run(f"DROP TABLE IF EXISTS {table_in(STATE, name)}")
+                self.tables.sizes.pop(name, None)
+
+    def prepare_table(self, name: str, shape: Shape) -> None:
+        old, table = self.old.shapes.get(name), table_in(STATE, name)
+        empty = empty_query(self.tables.catalog.relations[name])
+        if not old or not _has_same_types(old, shape):
+            self.unbuilt.add(name)
+            if shape.is_ranked:  # others of its stratum may have rows to compare with
+                create(name, empty, self.tables)
+        elif self.distrust or old.fingerprint != shape.fingerprint:
+            self.stale.add(name)
+            self.run(f"CREATE TABLE IF NOT EXISTS {table} AS {empty_query(Relation(name, old.columns))}")
+            self.tables.sizes.pop(name, None)
+        if old and name not in self.unbuilt and (_names(old), old.is_ranked) != (_names(shape), shape.is_ranked):
+            rank = f", {RANK}" * (old.is_ranked and shape.is_ranked)
+            create(name, f"SELECT {_names(shape)}{rank} FROM {table} AS old({_names(shape)})", self.tables)
+        if "#" not in name and (name in self.unbuilt or self.distrust):
+            columns = f"{slot_definitions(shape.columns)}, {SIGN} TINYINT, {COMMIT} BIGINT"
+            self.run(f"CREATE TABLE IF NOT EXISTS {table_in(FEED, name)} ({columns})")
+
+    def update_base(self, name: str, files: inputs.Contents | None, has_new_rules: bool) -> None:
+        transaction, known = self.transaction, self.known.get(name, [])
+        base, ledger = transaction.compiled.bases[name], transaction.layout.ledgers[name]
+        touched = []
+        if has_new_rules:
+            touched += inputs.synchronise(transaction, ledger, "rules", known, inputs.rule_contents(base), True)
+        if has_new_rules and files is not None:
+            touched += inputs.synchronise(transaction, ledger, "file", known, files, self.allow_empty)
+        if base.name in self.unbuilt:
+            listed = self.tables.listed(base.name)
+            said = " UNION ".join(f"SELECT {listed} FROM {rows}" for rows in touched) or empty_query(base)
+            create(base.name, ledger.standing() if known else said, self.tables, not known and len(touched) == 1)
+        elif base.name in self.stale:
+            self.tables.replace(
+                base.name, f"FROM {self.tables.catalog.tables[base.name]}", f"FROM ({ledger.standing()})"
+            )
+        else:
+            inputs.settle(transaction, name, touched)
+
+    def save(self, layout: Layout, changed: str | None) -> None:
+        commit, ledgers = self.transaction.commit.id, encode_ledgers(layout.ledgers)
+        self.run(f"DELETE FROM {LAYOUT}")
+        self.run(f"INSERT INTO {LAYOUT} VALUES (?, ?)", [layout.token, layout.encode()])
+        if (layout.source, ledgers) != (self.old.source, encode_ledgers(self.old.ledgers)):
+            self.run(f"DELETE FROM {DEFINITIONS} WHERE commit = {commit}")
+            self.run(f"INSERT INTO {DEFINITIONS} VALUES (?, ?, ?)", [commit, layout.source, ledgers])
+            is_set = changed in layout.definition.sets
+            deed = f"{'set' if is_set else 'remove'} rules {changed}" if changed else "widen types"
+            self.transaction.deeds = {deed: None} | self.transaction.deeds
+        rows = ", ".join(f"({', '.join(map(text.literal, row))})" for row in _rules(layout.definition, layout.compiled))
+        self.run(f"DELETE FROM {RULES};" + f"INSERT INTO {RULES} VALUES {rows};" * bool(rows))
+        self.run(views.removals(self.old.shapes) + views.statements(layout.shapes, layout.ledgers))
+
+
+def _names(shape: Shape) -> str:
+    return ", ".join(column_names(shape.columns))
+
+
+def _has_same_types(old: Shape, new: Shape | None) -> bool:
+    return bool(new and len(old.columns) == len(new.columns) and column_types(old.columns) == column_types(new.columns))
+
+
+def _rules(definition: Definition, compiled: Compiled) -> Iterator[Row]:
+    """Rules and constraints as they were written. Facts are in the ledger."""
+    for name, rules in definition.sets.items():
+        used = (it for it in rules.program.rules if it.body and it.head.relation in compiled.analysed.relations)
+        origins = {it.origin: it.head.relation for it in used} | {it.origin: None for it in rules.program.constraints}
+        for origin, relation in origins.items():
+            yield name, relation, origin.label or None, origin.span.place, origin.span.text

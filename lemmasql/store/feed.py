@@ -1,0 +1,63 @@
+"""What relations gained and lost between two commits."""
+
+from __future__ import annotations
+
+from lemmasql.engine.maintenance.tables import SIGN, netted
+from lemmasql.sql import text
+from lemmasql.sql.catalog import column_names
+from lemmasql.sql.select import union
+from lemmasql.store.errors import refusal
+from lemmasql.store.history import Past, Present, State
+from lemmasql.store.layout import columns_in
+from lemmasql.store.schema import COMMIT, COMMITS, FEED, slots, table_in
+from lemmasql.store.store import Session
+from lemmasql.store.views import CHANGE, fact_text
+
+
+def changes_query(session: Session, since: int, until: int | None, only: str | None) -> str:
+    """Each fact as text or, for `only` one relation, as its own columns. What came and went again is left out.
+
+    Where the feed does not spell out a change, the two states are compared.
+    """
+    if until is not None and until < since:
+        raise refusal("unknown-commit", f"commit {until} comes before commit {since}", "give the earlier one first")
+    entries = f"FROM (SELECT unnest(changes) AS entry FROM {COMMITS} WHERE id > {since})"
+    changed = dict(
+        session.connection.execute(f"SELECT entry.relation, bool_and(entry.itemised) {entries} GROUP BY 1").fetchall()
+    )
+    whole = [name for name, itemised in changed.items() if not itemised and only in (None, name)]
+    visible = session.layout.visible
+    # Each part is a relation, its columns, and a query for their values and a sign.
+    parts = [
+        (name, visible[name], netted(slots(visible[name]), [_fed(name, len(visible[name]), since, until)]))
+        for name in changed
+        if name not in whole and only in (None, name)
+    ]
+    if whole:
+        ends: dict[int, State] = {
+            -1: Past(session, since),
+            1: Present(session) if until is None else Past(session, until),
+        }
+        for sign, state in ends.items():
+            for name, table in state.tables(it for it in whole if it in state.relations).items():
+                columns = state.relations[name]
+                parts.append((name, columns, f"SELECT {', '.join(column_names(columns))}, {sign} FROM {table}"))
+    if only is not None:
+        columns = columns_in(visible, only)
+        if any([it.type.kind for it in its] != [it.type.kind for it in columns] for _, its, _ in parts):
+            raise refusal("other-columns", f"`{only}` had other columns then", "ask for the changes of all relations")
+        names = column_names(columns)
+        rows = netted(names, [query for _, _, query in parts] or [_fed(only, len(columns), since, since)])
+        return f"SELECT {CHANGE} AS change, {', '.join(names)} FROM ({rows}) ORDER BY ALL"
+    texts = [
+        f"SELECT {text.string(name)}, {fact_text(name, columns, slots(columns))}, {SIGN}\n"
+        f"FROM ({query}) AS rows({', '.join(slots(columns))}, {SIGN})"
+        for name, columns, query in parts
+    ]
+    rows = netted(["relation", "fact"], [union(texts) or "SELECT '', '', 0"])
+    return f"SELECT {CHANGE} AS change, relation, fact FROM ({rows}) ORDER BY relation, change, fact"
+
+
+def _fed(name: str, width: int, since: int, until: int | None) -> str:
+    span = f"{COMMIT} > {since}" + ("" if until is None else f" AND {COMMIT} <= {until}")
+    return f"SELECT {', '.join(slots(range(width)))}, {SIGN} FROM {table_in(FEED, name)} WHERE {span}"

@@ -1,0 +1,147 @@
+"""Makes, recognises and attaches the file of a store."""
+
+from __future__ import annotations
+
+import os
+import random
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.engine.database import is_full_disk, open_scratch
+from lemmasql.engine.options import Options
+from lemmasql.sql import text
+from lemmasql.store import schema, views
+from lemmasql.store.errors import StoreError, refusal
+from lemmasql.store.schema import DATABASE
+
+LONGEST_PAUSE = 0.05  # seconds between tries for the lock
+
+
+def log_of(path: Path) -> Path:
+    """DuckDB's write-ahead log, which may hold the latest commits."""
+    return path.with_name(path.name + ".wal")
+
+
+def connect(path: Path | None, read_only: bool, wait: float, options: Options) -> Connection:
+    """A new DuckDB with the store attached."""
+    connection = open_scratch(options)
+    try:
+        if path is None:
+            connection.execute(f"ATTACH ':memory:' AS {DATABASE}")
+            _initialise(connection)
+        else:
+            _attach_in_turn(connection, path, read_only, wait)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _initialise(connection: Connection) -> None:
+    connection.execute(f"BEGIN; {schema.CREATE} {views.statements({}, {})} COMMIT")
+
+
+def create(path: Path) -> None:
+    """The file appears whole or not at all. Of several processes that make it at once, one wins."""
+    if log_of(path).exists() and not path.exists():
+        message = f"{path} is gone, but its log {log_of(path).name} is still there"
+        raise refusal("stray-log", message, "put the file back, or delete the log to start anew")
+    with drafted(path) as draft, open_scratch(Options()) as connection:
+        connection.execute(f"ATTACH {text.string(str(draft))} AS {DATABASE} ({schema.STORAGE})")
+        _initialise(connection)
+        connection.execute(f"CHECKPOINT {DATABASE}; DETACH {DATABASE}")
+        with suppress(FileExistsError):
+            publish(draft, path)
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """A name beside `path` to write under first."""
+    draft = path.with_name(f".lemmasql-{os.urandom(6).hex()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+    except (OSError, duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
+        cause = getattr(error, "strerror", None) or cause_of(error).rpartition(": ")[2]
+        remedy = "check that its folder can be written to, and has room"
+        raise refusal("unwritable-store", f"cannot write {path}: {cause}", remedy) from None
+    finally:
+        for leftover in (draft, log_of(draft)):
+            with suppress(OSError):
+                leftover.unlink()
+
+
+def publish(draft: Path, path: Path, overwrite: bool = False) -> None:
+    """Raises `FileExistsError` rather than overwrite, unless told to."""
+    (os.replace if overwrite else os.link)(draft, path)
+    if os.name == "posix":  # a new name lasts only once its folder is on the disk
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _attach_in_turn(connection: Connection, path: Path, read_only: bool, wait: float) -> None:
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            if _attach(connection, path, read_only):
+                return
+        except (duckdb.Error, OSError) as error:
+            problem = _why_not(path, error, wait)
+            if problem.code != "locked" or time.monotonic() >= deadline:
+                raise problem from None
+        time.sleep(random.uniform(0, LONGEST_PAUSE))
+
+
+def _attach(connection: Connection, path: Path, read_only: bool) -> bool:
+    """Reading comes first, as even opening a file for writing may change it. False if it was replaced meanwhile."""
+    attach, identity = f"ATTACH {text.string(str(path))} AS {DATABASE}", path.stat().st_ino
+    connection.execute(f"{attach} (TYPE duckdb, READ_ONLY)")
+    _check_stamp(connection, path)
+    if not read_only:
+        connection.execute(f"DETACH {DATABASE}; {attach} (TYPE duckdb)")
+    if path.stat().st_ino == identity:
+        return True
+    connection.execute(f"SET checkpoint_on_detach = 'DISABLED'; DETACH {DATABASE}; RESET checkpoint_on_detach")
+    return False
+
+
+def _check_stamp(connection: Connection, path: Path) -> None:
+    stamps = []
+    with suppress(duckdb.CatalogException, duckdb.BinderException):
+        stamps = connection.execute(f"SELECT product, format FROM {schema.STAMP}").fetchall()
+    if len(stamps) != 1 or stamps[0][0] != schema.PRODUCT:
+        remedy = 'choose another file; rules can read this one with `from table "NAME" in "FILE"`'
+        raise refusal("foreign-file", f"{path} is a DuckDB database, but not a lemmasql store", remedy)
+    if stamps[0][1] != schema.FORMAT:
+        message = f"{path} is a store of format {stamps[0][1]}, and this lemmasql reads format {schema.FORMAT}"
+        raise refusal("newer-store", message, "upgrade lemmasql")
+
+
+def _why_not(path: Path, error: duckdb.Error | OSError, wait: float) -> StoreError:
+    cause = getattr(error, "strerror", None) or cause_of(error)
+    if isinstance(error, FileNotFoundError):
+        return refusal("no-store", f"there is no store {path}", "check the path, or make one: `run RULES --db FILE`")
+    if "Could not set lock" in cause or "file handle conflict" in cause or "used by another process" in cause:
+        holder = f"process {found[1]}" if (found := re.search(r"\(PID (\d+)\)", cause)) else "another connection"
+        remedy = "close the program that has it open, or wait longer with --wait"
+        return refusal("locked", f"{path} is still in use by {holder} after {wait:g} s", remedy)
+    if "version number" in cause:
+        return refusal("newer-store", f"{path} was written by another version of DuckDB", "upgrade lemmasql")
+    if isinstance(error, OSError) or "Cannot open file" in cause or path.is_dir() or is_full_disk(error):
+        return refusal("file", f"cannot open {path}: {cause.rpartition(': ')[2]}", "check the path and its permissions")
+    remedy = "choose another file, or `restore` a backup over it"
+    return refusal("damaged", f"{path} is not a lemmasql store, or is damaged", remedy)
+
+
+def cause_of(error: Exception) -> str:
+    first = str(error).partition("\n")[0]
+    return first.partition("Error: ")[2] or first

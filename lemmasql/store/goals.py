@@ -1,0 +1,117 @@
+"""Answers a goal from stored relations. Only the goal is analysed, however large the program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
+
+from lemmasql.analysis.analyse import analyse
+from lemmasql.analysis.conversions import SIMPLE_TYPES, type_of
+from lemmasql.analysis.goals import ANSWER, with_goal
+from lemmasql.analysis.logic import Logic
+from lemmasql.analysis.strata import stratify
+from lemmasql.engine.checks import report
+from lemmasql.engine.database import count_of
+from lemmasql.engine.maintenance.recompute import OPTIMISED_FROM, as_input, evaluate, has_long_body
+from lemmasql.engine.statistics import Input
+from lemmasql.errors import Diagnostic, RuleError
+from lemmasql.sql import text
+from lemmasql.sql.catalog import Catalog, column_names
+from lemmasql.sql.relations import base_query, derived_query
+from lemmasql.store.definition import Columns
+from lemmasql.store.history import State
+from lemmasql.store.store import Session
+from lemmasql.syntax.tree import Const, Declaration, Parameter, Program, Value
+from lemmasql.syntax.walk import atoms
+
+
+class Answer(NamedTuple):
+    query: str
+    columns: Columns
+
+
+def answer(session: Session, state: State, goal: str, values: Mapping[str, Value]) -> Answer:
+    """`values` are for the goal's own `$name`s. It may also use the parameters of the rules."""
+    if not isinstance(goal, str):
+        raise RuleError(Diagnostic("bad-goal", "a goal must be a text", help='write a rule body, as in "path(1, Y)"'))
+    program = _asked(goal)
+    names = {atom.relation for atom in atoms(program.rules)}
+    names = names if names - {ANSWER} <= state.relations.keys() else set(state.relations)  # to suggest a spelling
+    relations = tuple((name, columns) for name, columns in state.relations.items() if name in names)
+    parameters, settings = _parameters(state, goal, values)
+    logic = _analysed(goal, relations, parameters, tuple(settings.items()), repr(settings))
+    tables = state.tables(name for name in logic.needed_for(logic.goals) if name in state.relations)
+    columns = logic.relations[ANSWER].columns
+    if not session.is_writing and _joins_whole_relations(logic):
+        inputs = {name: _input(session, table, state.relations[name]) for name, table in tables.items()}
+        if sum(it.rows for it in inputs.values()) >= OPTIMISED_FROM:
+            stored = logic.with_relations(as_input(name, state.relations[name]) for name in tables)
+            return Answer(f"FROM {evaluate(stored, inputs, session.aside(), session.options).query(ANSWER)}", columns)
+    catalog = Catalog(logic.relations, tables=tables)
+    for check in logic.checks:
+        report(
+            session.connection, check, logic.relations[check.relation], f"({_query(check.relation, logic, catalog)})"
+        )
+    return Answer(_query(ANSWER, logic, catalog), columns)
+
+
+@lru_cache(maxsize=512)
+def _asked(goal: str) -> Program:
+    return with_goal(Program(), goal)
+
+
+@lru_cache(maxsize=512)
+def _analysed(
+    goal: str,
+    relations: tuple[tuple[str, Columns], ...],
+    parameters: tuple[Parameter, ...],
+    settings: tuple[tuple[str, Value], ...],
+    _spelling: str,  # 1.0 and 1.00 are equal, but of different types
+) -> Logic:
+    declarations = tuple(Declaration(name, columns, distinct=True) for name, columns in relations)
+    return analyse(_asked(goal)._replace(declarations=declarations, parameters=parameters), dict(settings))
+
+
+def _parameters(state: State, goal: str, values: Mapping[str, Value]) -> tuple[tuple[Parameter, ...], dict[str, Value]]:
+    if "$" not in goal:
+        return (), {}
+    declared = {it.name: it for it in state.layout.compiled.program.parameters}
+    settings = {"today": date.today()} | state.layout.definition.settings | checked_settings(values)
+    own = {name: Parameter(name, type_of(value), None) for name, value in settings.items() if name in values}
+    return tuple((declared | own).values()), settings
+
+
+def checked_settings(values: Mapping[str, Value]) -> dict[str, Value]:
+    """A time with a zone becomes UTC."""
+    checked = {}
+    for name, value in values.items():
+        is_number = type(value) is int or (isinstance(value, Decimal) and value.is_finite())
+        if not (is_number or value is None or type(value) in SIMPLE_TYPES):
+            remedy = "give a number, text, bool, date or datetime"
+            raise RuleError(Diagnostic("parameter", f"`${name}` cannot be {value!r:.60}", help=remedy))
+        is_zoned = isinstance(value, datetime) and value.utcoffset() is not None
+        checked[name] = (
+            value.astimezone(UTC).replace(tzinfo=None) if isinstance(value, datetime) and is_zoned else value
+        )
+    return checked
+
+
+def _joins_whole_relations(logic: Logic) -> bool:
+    goal = logic.relations[ANSWER]
+    return has_long_body(goal) and not any(isinstance(arg, Const) for atom in atoms(goal.rules) for arg in atom.args)
+
+
+def _input(session: Session, table: str, columns: Columns) -> Input:
+    rows = count_of(session.connection, f"SELECT count(*) FROM {table}")
+    return Input(f"(SELECT {', '.join(column_names(columns))} FROM {table})", rows)
+
+
+def _query(name: str, logic: Logic, catalog: Catalog) -> str:
+    needed = logic.needed_for([name])
+    own = (it for stratum in stratify(logic) for it in stratum.relations if it.name in needed and not it.input)
+    queries = {it.name: base_query(it, None) if it.is_base else derived_query(it, catalog) for it in own}
+    ctes = ",\n".join(f"{catalog.tables[it]} AS {text.nested(query)}" for it, query in queries.items())
+    return f"WITH {ctes}\nFROM {catalog.tables[name]}"

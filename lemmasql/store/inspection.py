@@ -1,0 +1,101 @@
+"""Queries about a store itself, and the user's own SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import duckdb
+
+from lemmasql.engine.database import count_of
+from lemmasql.errors import Diagnostic, RuleError, did_you_mean
+from lemmasql.sql.catalog import column_names
+from lemmasql.sql.select import union
+from lemmasql.store.definition import Columns
+from lemmasql.store.errors import refusal
+from lemmasql.store.files import cause_of
+from lemmasql.store.layout import Layout, columns_in
+from lemmasql.store.schema import COMMITS, DATABASE, ROW, STATE, slots, table_in
+from lemmasql.store.store import Session
+from lemmasql.store.views import fact_text
+from lemmasql.syntax.tree import Output
+
+T = TypeVar("T")
+PASSED_ON = (duckdb.InterruptException, duckdb.OutOfMemoryException, duckdb.FatalException)
+
+
+def sql_cursor(session: Session) -> duckdb.DuckDBPyConnection:
+    """A query can hide a write in its WITH, so only a read-only transaction may run it."""
+    if session.is_writing:
+        raise refusal("in-transaction", "SQL cannot run inside a transaction", "ask with `query`, or commit first")
+    return session.connection.execute(f"USE {DATABASE}")
+
+
+def run_sql(
+    connection: duckdb.DuckDBPyConnection,
+    query: str,
+    parameters: Sequence[object] | Mapping[str, object],
+    fetch: Callable[[duckdb.DuckDBPyRelation], T],
+) -> T:
+    try:
+        kinds = [statement.type for statement in connection.extract_statements(query)] if isinstance(query, str) else []
+        if kinds not in ([duckdb.StatementType.SELECT], [duckdb.StatementType.EXPLAIN]):
+            raise refusal(
+                "read-only", "`sql` runs one query, and cannot write", "change facts with `add` and `retract`"
+            )
+        return fetch(connection.sql(query, params=parameters or None))
+    except PASSED_ON:
+        raise
+    except duckdb.Error as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            raise
+        hints = [line for line in str(error).splitlines()[1:] if line.startswith(("Did you", "Candidate"))]
+        remedy = next(iter(hints), "`FROM lemmasql.relations` lists the views and their columns")
+        raise RuleError(Diagnostic("sql", f"the query failed: {cause_of(error)}", help=remedy)) from None
+
+
+class Stored(NamedTuple):
+    name: str
+    table: str
+    columns: Columns
+    size: int
+    options: Mapping[str, str]
+
+
+def outputs(session: Session) -> list[Stored]:
+    def stored(output: Output) -> Stored:
+        columns, table = session.layout.shapes[output.name].columns, table_in(STATE, output.name)
+        size = count_of(session.connection, f"SELECT count(*) FROM {table}")
+        rows = f"(SELECT {', '.join(column_names(columns))} FROM {table})"
+        return Stored(output.options.get("name", output.name), rows, columns, size, output.options)
+
+    return list(map(stored, session.layout.compiled.analysed.outputs))
+
+
+def log_query(last: int | None) -> str:
+    totals = (f"coalesce(list_sum([it.{part} FOR it IN changes]), 0)::BIGINT AS {part}" for part in ("gained", "lost"))
+    recent = "" if last is None else f"WHERE id > (SELECT max(id) FROM {COMMITS}) - {int(last)}"
+    return f"SELECT id AS commit, time, summary, {', '.join(totals)} FROM {COMMITS} {recent} ORDER BY id DESC"
+
+
+def sources_query(layout: Layout, name: str) -> str:
+    columns_in(layout.visible, name)
+    if not layout.shapes.get(f"{name}#base", layout.shapes[name]).is_base:
+        raise refusal(
+            "derived-relation", f"`{name}` is derived, so it has no sources", did_you_mean(name, layout.ledgers)
+        )
+    ledger = layout.ledgers[name]
+    values = ", ".join(map("{} AS {}".format, slots(ledger.columns), column_names(ledger.columns)))
+    details = f"kind, source, {ROW} AS row_number, confidence, commit"
+    return f"FROM (SELECT {values}, {details} FROM (SELECT * {ledger.supports()})) ORDER BY ALL"
+
+
+def overrides_query(layout: Layout) -> str:
+    selects = ["SELECT '' AS fact, '' AS kind, '' AS source WHERE false"]
+    for name, ledger in layout.ledgers.items():
+        names = ", ".join(column_names(ledger.columns))
+        entries = ledger.entries(condition="action = 'retract'")
+        retracted = f"(FROM (SELECT {ledger.slots} {entries}) AS retracted({names}))"
+        fact = fact_text(name, ledger.columns, slots(ledger.columns))
+        selects.append(f"SELECT {fact}, kind, source FROM ({ledger.claims(retracted)}) WHERE overridden")
+    return f"FROM ({union(selects)}) ORDER BY ALL"

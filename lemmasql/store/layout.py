@@ -1,0 +1,85 @@
+"""What tables a store has now. With this, a store can be read without analysing its rules."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
+from typing import TYPE_CHECKING, NamedTuple
+
+from lemmasql.errors import Diagnostic, RuleError, did_you_mean
+from lemmasql.store.definition import Columns, Definition, decode_columns
+from lemmasql.store.ledger import Ledger
+
+if TYPE_CHECKING:
+    from lemmasql.store.compiled import Compiled
+
+
+class Shape(NamedTuple):
+    """`fingerprint` stands for the rules that the rows, and their ranks, came from."""
+
+    columns: Columns
+    fingerprint: str
+    is_ranked: bool
+    is_base: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    token: str
+    source: str  # the definition, encoded
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    ledgers: Mapping[str, Ledger] = field(default_factory=dict)
+
+    @staticmethod
+    def of(source: str, shapes: Mapping[str, Shape], ledgers: Mapping[str, Ledger]) -> Layout:
+        token = sha256(Layout("", source, shapes, ledgers).encode().encode()).hexdigest()[:24]
+        return Layout(token, source, shapes, ledgers)
+
+    def encode(self) -> str:
+        return json.dumps([self.source, self.shapes, encode_ledgers(self.ledgers)])
+
+    @staticmethod
+    def decode(token: str, text: str) -> Layout:
+        source, shapes, ledgers = json.loads(text)
+        shapes = {name: Shape(decode_columns(columns), *rest) for name, (columns, *rest) in shapes.items()}
+        return Layout(token if token.isalnum() else "", source, shapes, decode_ledgers(ledgers))
+
+    @cached_property
+    def definition(self) -> Definition:
+        return Definition.decode(self.source)
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        from lemmasql.store.compiled import compile_definition
+
+        return compile_definition(self.source)
+
+    @cached_property
+    def is_current(self) -> bool:
+        """Another version of lemmasql may rewrite the same rules to other tables."""
+        return self.shapes == self.compiled.shapes
+
+    @cached_property
+    def visible(self) -> dict[str, Columns]:
+        return {name: shape.columns for name, shape in self.shapes.items() if "#" not in name}
+
+
+EMPTY = Layout("none", Definition().encode())
+
+
+def encode_ledgers(ledgers: Mapping[str, Ledger]) -> str:
+    return json.dumps(dict(sorted(ledgers.items())))
+
+
+def decode_ledgers(text: str) -> dict[str, Ledger]:
+    return {name: Ledger(its, n, decode_columns(columns)) for name, (its, n, columns) in json.loads(text).items()}
+
+
+def columns_in(relations: Mapping[str, Columns], name: str) -> Columns:
+    if not isinstance(name, str) or name not in relations:
+        remedy = did_you_mean(str(name), relations, f"declare it in the rules: `input {name}(...).`")
+        raise RuleError(Diagnostic("unknown-relation", f"there is no relation `{name}`", help=remedy))
+    return relations[name]

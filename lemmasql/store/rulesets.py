@@ -1,0 +1,151 @@
+"""A rule set with all that it needs to be read again: the text of each file, its parameters and its folders."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, Span
+from lemmasql.syntax.parse import DISK, FILES, Files, parse
+from lemmasql.syntax.parsers import package_folder
+from lemmasql.syntax.tree import Program, Value
+
+LIBRARY = "library:"
+MAIN = "main"
+SET_NAME = re.compile(r"\w[\w .:-]{0,199}")
+
+
+class RuleSet(NamedTuple):
+    """`files` has the text of the file `root` and of those it includes, by their paths from `folder`."""
+
+    folder: str
+    root: str
+    files: tuple[tuple[str, str], ...]
+    includes: tuple[str, ...] = ()
+    macros: tuple[str, ...] = ()
+    facts: str | None = None
+    settings: tuple[tuple[str, Value], ...] = ()
+
+    @property
+    def text(self) -> str:
+        return dict(self.files)[self.root]
+
+    @property
+    def program(self) -> Program:
+        return _parsed(self._replace(facts=None, settings=()))
+
+
+def read_rules(
+    rules: str | Path, name: str, trusted: bool, includes: Sequence[Path] = (), macros: Sequence[str] = ()
+) -> RuleSet:
+    if not isinstance(rules, str | Path):
+        message = f"rules must be a text or a Path, not {type(rules).__name__}"
+        raise RuleError(Diagnostic("bad-rules", message, help="pass the rules as a str, or their file as a Path"))
+    if not isinstance(name, str) or not SET_NAME.fullmatch(name):
+        raise RuleError(Diagnostic("bad-name", f"{name!r} cannot name a rule set", help="use letters, digits, _ and -"))
+    if isinstance(rules, Path):
+        folder, root, text = rules.absolute().parent, rules.name, DISK.read(rules, NOWHERE).text
+    else:
+        folder, root, text = Path.cwd(), "<rules>" if name == MAIN else f"<{name}>", rules
+    shelf = _Shelf(str(folder), {root: text}, trusted)
+    found = RuleSet(str(folder), root, (), tuple(str(it.absolute()) for it in includes), tuple(macros))
+    program = _parse(found, shelf)
+    if not trusted:
+        _refuse_sources(program)
+    return found._replace(files=tuple(shelf.texts.items()))
+
+
+def parse_alone(text: str, name: str) -> Program:
+    """A text that may name no file."""
+    return _parse(RuleSet("", name, ()), _Shelf("", {name: text}, trusted=False))
+
+
+@lru_cache(maxsize=64)
+def _parsed(rules: RuleSet) -> Program:
+    return _parse(rules, _Shelf(rules.folder, dict(rules.files), None))
+
+
+def _parse(rules: RuleSet, shelf: Files) -> Program:
+    with _reading_from(shelf):
+        return parse(Path(rules.folder, rules.root), list(map(Path, rules.includes)), rules.macros)
+
+
+@contextmanager
+def _reading_from(files: Files) -> Iterator[None]:
+    token = FILES.set(files)
+    try:
+        yield
+    finally:
+        FILES.reset(token)
+
+
+class _Shelf(Files):
+    """Keeps each file that it reads. Untrusted, it reads only libraries, and with `trusted` None, nothing new."""
+
+    def __init__(self, folder: str, texts: dict[str, str], trusted: bool | None) -> None:
+        self.folder, self.texts, self.trusted = folder, texts, trusted
+
+    def key(self, path: Path) -> str:
+        """Libraries go by a name that is the same wherever lemmasql is installed."""
+        own = os.path.relpath(path, self.folder or ".")
+        whole, libraries = Path(os.path.abspath(path)), package_folder("lemmasql.rules")
+        is_library = whole.parent.parent == libraries and whole.parent.name == whole.stem and whole.suffix == ".dl"
+        return LIBRARY + whole.name if is_library and own not in self.texts else own
+
+    def exists(self, path: Path) -> bool:
+        if self.trusted is None:
+            return self.key(path) in self.texts
+        return not self.trusted or DISK.exists(path)
+
+    def read(self, path: Path, named_at: Span) -> Document:
+        if (key := self.key(path)) not in self.texts:
+            if not self.trusted and not key.startswith(LIBRARY):
+                raise RuleError(Diagnostic("untrusted", "no file can be included here", named_at, "paste its text in"))
+            self.texts[key] = DISK.read(path, named_at).text
+        return Document(key, self.texts[key])
+
+
+def _refuse_sources(program: Program) -> None:
+    """A bare `.input` names no file, and reads none unless the caller gives a folder."""
+    for declaration in program.declarations:
+        for source in declaration.sources:
+            if source.kind != "facts" or source.options:
+                remedy = f"declare the columns of `{declaration.name}`, and add its facts"
+                raise RuleError(Diagnostic("untrusted", "these rules can read no file or SQL", source.span, remedy))
+
+
+def merge(sets: Mapping[str, RuleSet]) -> Program:
+    """A file that several sets include counts once."""
+    whole, seen = Program(), set[tuple[str, str]]()
+    for position, (name, rules) in enumerate(sets.items()):
+        places = {key: (key if key.startswith(LIBRARY) else _place(rules, key), text) for key, text in rules.files}
+        program = _without({key for key, place in places.items() if place in seen}, rules.program)
+        seen.update(places.values())
+        if position and program.dialect != whole.dialect:
+            message = f"the rule set `{name}` is not in the dialect of the others"
+            raise RuleError(Diagnostic("dialect", message, help="keep one dialect in a store"))
+        parts = {
+            field: getattr(whole, field) + part for field, part in program._asdict().items() if type(part) is tuple
+        }
+        whole = program._replace(**parts)
+    return whole
+
+
+def _place(rules: RuleSet, key: str) -> str:
+    return os.path.normpath(Path(rules.folder, key))
+
+
+def _without(documents: set[str], program: Program) -> Program:
+    if not documents:
+        return program
+    return program._replace(
+        rules=tuple(it for it in program.rules if it.origin.span.document.name not in documents),
+        constraints=tuple(it for it in program.constraints if it.origin.span.document.name not in documents),
+        declarations=tuple(it for it in program.declarations if it.span.document.name not in documents),
+        parameters=tuple(it for it in program.parameters if it.span.document.name not in documents),
+    )

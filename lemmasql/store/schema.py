@@ -1,0 +1,58 @@
+"""The tables of a store. Their schemas have names that no file is likely to have, as DuckDB would confuse the two."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from lemmasql.sql import text
+from lemmasql.sql.catalog import column_types
+from lemmasql.syntax.tree import Column
+
+PRODUCT = "lemmasql"
+FORMAT = 1
+STORAGE = "STORAGE_VERSION 'v1.4.0'"  # so that older DuckDBs open the file
+DATABASE = "store"
+META, LEDGER, STATE, FEED = (f'{DATABASE}."lemmasql#{part}"' for part in ("meta", "ledger", "state", "feed"))
+STAMP, COMMITS, BATCHES, DEFINITIONS, LAYOUT, RULES = (
+    f"{META}.{table}" for table in ("stamp", "commits", "batches", "definitions", "layout", "rules")
+)
+BATCH, ROW, COMMIT = '"#batch"', '"#row"', '"#commit"'
+
+# A batch is what one source did to one relation in one commit. Each row of a ledger belongs to a batch.
+CREATE = f"""
+CREATE SCHEMA {META}; CREATE SCHEMA {LEDGER}; CREATE SCHEMA {STATE}; CREATE SCHEMA {FEED};
+CREATE SCHEMA {DATABASE}.lemmasql;
+CREATE TABLE {STAMP} AS SELECT '{PRODUCT}' AS product, {FORMAT} AS format, uuid() AS id;
+CREATE TABLE {COMMITS} (
+    id BIGINT, time TIMESTAMP, summary VARCHAR, last_batch BIGINT,
+    changes STRUCT(relation VARCHAR, gained BIGINT, lost BIGINT, itemised BOOLEAN)[]
+);
+CREATE TABLE {BATCHES} (
+    id BIGINT, commit BIGINT, relation VARCHAR, action VARCHAR, kind VARCHAR, source VARCHAR, confidence DOUBLE
+);
+CREATE TABLE {DEFINITIONS} (commit BIGINT, definition VARCHAR, ledgers VARCHAR);
+CREATE TABLE {LAYOUT} (token VARCHAR, layout VARCHAR);
+CREATE TABLE {RULES} (rule_set VARCHAR, relation VARCHAR, label VARCHAR, place VARCHAR, rule VARCHAR);
+"""
+
+
+def table_in(schema: str, relation: str) -> str:
+    """SQL ignores case, so a name with capitals is told apart by a checksum."""
+    suffix = "" if relation == relation.lower() else f"~{zlib.crc32(relation.encode()):08x}"
+    return f"{schema}.{text.name(relation + suffix)}"
+
+
+def in_file(table: str) -> str:
+    """The name for use in a view, which must work whatever the file is attached as."""
+    return table.removeprefix(f"{DATABASE}.")
+
+
+def slots(columns: Sequence[Any]) -> list[str]:
+    """Ledgers and feeds outlive the names of columns, so they number them."""
+    return [f"c{n}" for n in range(1, max(1, len(columns)) + 1)]
+
+
+def slot_definitions(columns: Sequence[Column]) -> str:
+    return ", ".join(f"{slot} {type}" for slot, type in zip(slots(columns), column_types(columns), strict=True))

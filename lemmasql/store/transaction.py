@@ -1,0 +1,159 @@
+"""One commit in the making: ledger, tables and change feed move together, or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from lemmasql.engine.checks import report
+from lemmasql.engine.database import worded
+from lemmasql.engine.maintenance.recompute import build, recompute
+from lemmasql.engine.maintenance.strategy import Maintainer
+from lemmasql.engine.maintenance.tables import SIGN, Delta, Tables
+from lemmasql.errors import Diagnostic
+from lemmasql.sql import text
+from lemmasql.store.compiled import Compiled
+from lemmasql.store.layout import Layout
+from lemmasql.store.ledger import Action, Ledger, Source
+from lemmasql.store.schema import BATCHES, COMMIT, COMMITS, FEED, slots, table_in
+from lemmasql.store.store import Session
+from lemmasql.syntax.walk import written
+
+FIRST_BUILD = 10_000  # rows: more than this into an empty relation are one entry in the feed
+MOST_DESCRIBED = 8
+
+
+class Change(NamedTuple):
+    """The rows that a relation gained and lost. One that was built or dropped whole is not `itemised` in the feed."""
+
+    gained: int
+    lost: int
+    itemised: bool = True
+
+
+@dataclass
+class Commit:
+    """If nothing changed, nothing was committed: `is_new` is false, and `id` and `time` are the latest commit's."""
+
+    id: int
+    time: datetime | None = None
+    is_new: bool = False
+    changes: dict[str, Change] = field(default_factory=dict)
+    warnings: list[Diagnostic] = field(default_factory=list)
+
+
+class Transaction:
+    def __init__(self, session: Session, sizes: dict[str, int]) -> None:
+        self.session, self.connection = session, session.connection
+        latest = f"SELECT id, time, last_batch FROM {COMMITS} WHERE id = (SELECT max(id) FROM {COMMITS})"
+        [(previous, self.last_time, self.last_batch)] = self.connection.execute(latest).fetchall() or [(0, None, 0)]
+        self.commit = Commit(previous + 1)
+        self.tables = Tables(self.connection, session.aside, self.compiled.catalog, session.options, dict(sizes))
+        self.deeds: dict[str, None] = {}  # for the log
+        self.unchecked: set[str] = set()
+        self.failure: BaseException | None = None
+
+    @property
+    def layout(self) -> Layout:
+        return self.session.layout
+
+    @property
+    def compiled(self) -> Compiled:
+        return self.session.layout.compiled
+
+    def append(self, ledger: Ledger, action: Action, source: Source, rows: str, confidence: float | None = None) -> int:
+        """`rows` is a query for the facts, each with the number of its row in the source. Gives their count."""
+        batch, names = self.last_batch + 1, ledger.slots
+        statement = (
+            f"INSERT INTO {ledger.table} SELECT {names}, {batch}, number FROM ({rows}) AS given({names}, number)"
+        )
+        [(added,)] = self.connection.execute(statement).fetchall()
+        if added:
+            values = (batch, self.commit.id, ledger.relation, action, *source, confidence)
+            self.connection.execute(f"INSERT INTO {BATCHES} VALUES ({', '.join(map(text.literal, values))})")
+            self.last_batch = batch
+            self.deeds[f"{action} {written(ledger.relation)}"] = None
+        return int(added)
+
+    def warn(self, code: str, message: str, notes: Iterable[str] = ()) -> None:
+        self.commit.warnings.append(Diagnostic(code, message, notes=tuple(notes), severity="warning"))
+
+    def propagate(self, stale: Iterable[str] = (), unbuilt: Iterable[str] = ()) -> None:
+        """Brings every derived table up to date. `stale` ones came from other rules, and `unbuilt` ones are new."""
+        tables, stale, unbuilt = self.tables, set(stale), set(unbuilt)
+        for maintainer in self.compiled.maintainers if tables.deltas or stale or unbuilt else ():
+            if stale or unbuilt or not tables.deltas.keys().isdisjoint(maintainer.reads):
+                self.session.stop_if_cancelled()
+                first = maintainer.stratum.relations[0]
+                with worded(f"computing `{written(first.name)}`", first.span):
+                    self._update(maintainer, stale, unbuilt)
+        self.unchecked |= (
+            unbuilt | stale | {name for name, its in tables.deltas.items() if any(it.gained for it in its)}
+        )
+        for name in unbuilt & self.layout.visible.keys():
+            self._built(name)
+        for name in [name for name in tables.deltas if name in self.layout.visible and name not in unbuilt]:
+            if delta := tables.delta(name):
+                self._feed(name, delta)
+        tables.deltas.clear()
+
+    def _update(self, maintainer: Maintainer, stale: set[str], unbuilt: set[str]) -> None:
+        stratum = maintainer.stratum
+        if unbuilt.issuperset(stratum.names):
+            build(stratum, self.tables)
+        elif stale.intersection(stratum.names) or unbuilt.intersection([*stratum.names, *maintainer.reads]):
+            recompute(stratum, self.tables)
+        else:
+            maintainer.maintain(self.tables)
+
+    def dropped(self, name: str, size: int) -> None:
+        """Notes that the relation has lost all the rows that it had before this commit."""
+        before = self.commit.changes.get(name, Change(0, 0))
+        self.commit.changes[name] = Change(0, size - before.gained + before.lost, itemised=False)
+
+    def _built(self, name: str) -> None:
+        before = self.commit.changes.get(name, Change(0, 0))
+        self.commit.changes[name] = Change(self.tables.size(name), before.lost, itemised=False)
+
+    def _feed(self, name: str, delta: Delta) -> None:
+        tables, feed, before = self.tables, table_in(FEED, name), self.commit.changes.get(name)
+        is_first_build = not before and not delta.lost and FIRST_BUILD < delta.gained == tables.size(name)
+        if is_first_build or (before and not before.itemised):
+            self._built(name)
+            return
+        if before:  # what an earlier step of this commit did may have been undone
+            earlier = f"FROM {feed} WHERE {COMMIT} = {self.commit.id}"
+            columns = ", ".join(slots(self.layout.visible[name]))
+            now = f"SELECT {tables.listed(name)}, {SIGN} FROM {delta.table}"
+            delta = tables.net(name, [f"SELECT {columns}, {SIGN} {earlier}", now])
+            self.connection.execute(f"DELETE {earlier}")
+            del self.commit.changes[name]
+        if delta.size:
+            rows = f"SELECT {tables.listed(name)}, {SIGN}, {self.commit.id} FROM {delta.table}"
+            self.connection.execute(f"INSERT INTO {feed} {rows}")
+            self.commit.changes[name] = Change(delta.gained, delta.lost)
+
+    def finish(self) -> None:
+        """Does all but commit. Only the final state is checked, as no other is ever seen."""
+        self.propagate()
+        logic = self.compiled.analysed
+        for check in (check for check in logic.checks if check.relation in self.unchecked):
+            table = self.tables.catalog.tables[check.relation]
+            self.commit.warnings += filter(
+                None, [report(self.connection, check, logic.relations[check.relation], table)]
+            )
+        commit, now = self.commit, datetime.now(UTC).replace(tzinfo=None)
+        if not self.deeds and not commit.changes:
+            commit.id, commit.time = commit.id - 1, self.last_time
+            return
+        commit.time = max(now, self.last_time + timedelta(microseconds=1)) if self.last_time else now
+        commit.changes, commit.is_new = dict(sorted(commit.changes.items())), True
+        deeds = list(self.deeds)
+        summary = ", ".join(deeds[:MOST_DESCRIBED]) + ", ..." * (len(deeds) > MOST_DESCRIBED)
+        values = ", ".join(map(text.literal, (commit.id, commit.time, summary, self.last_batch)))
+        changes = ", ".join(
+            f"row({text.string(name)}, {', '.join(map(text.literal, it))})" for name, it in commit.changes.items()
+        )
+        self.connection.execute(f"INSERT INTO {COMMITS} VALUES ({values}, [{changes}])")

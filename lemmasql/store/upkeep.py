@@ -1,0 +1,147 @@
+"""Checks, copies and compacts a store."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.engine.maintenance.tables import SIGN, netted
+from lemmasql.engine.options import Options
+from lemmasql.errors import counted
+from lemmasql.sql import text
+from lemmasql.sql.catalog import column_names
+from lemmasql.store import files
+from lemmasql.store.errors import StoreError, refusal
+from lemmasql.store.history import Past, commit_at
+from lemmasql.store.schema import BATCH, BATCHES, COMMITS, DATABASE, FORMAT, STAMP, STATE, STORAGE, table_in
+from lemmasql.store.store import Session, Store, join
+
+
+class Health(NamedTuple):
+    id: str
+    format: int
+    commits: int
+    relations: int
+    bytes: int
+    problems: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def health(session: Session, path: Path | None) -> Health:
+    """Compares every stored relation with what the ledger gives."""
+    [(id,)] = session.connection.execute(f"SELECT id::VARCHAR FROM {STAMP}").fetchall()
+    latest = commit_at(session, datetime.max)
+    problems = (*_gaps(session, latest), *_differences(session, latest))
+    return Health(id, FORMAT, latest, len(session.layout.visible), size_of(path), problems)
+
+
+def size_of(path: Path | None) -> int:
+    return sum(it.stat().st_size for it in ((path, files.log_of(path)) if path else ()) if it.exists())
+
+
+def _gaps(session: Session, latest: int) -> Iterator[str]:
+    queries = {
+        "commits are missing": f"FROM {COMMITS} HAVING count(DISTINCT id) != {latest}",
+        "the ledger has entries of no commit": f"FROM {BATCHES} WHERE commit > {latest} LIMIT 1",
+    }
+    for name, ledger in session.layout.ledgers.items():
+        strays = f"FROM {ledger.table} ANTI JOIN {BATCHES} ON id = {BATCH} LIMIT 1"
+        queries[f"the ledger of `{name}` has entries of no commit"] = strays
+    for problem, rows in queries.items():
+        if session.connection.execute(f"SELECT 1 {rows}").fetchall():
+            yield problem
+
+
+def _differences(session: Session, latest: int) -> Iterator[str]:
+    past = Past(session, latest)
+    for name, table in past.tables(past.relations).items():
+        names = column_names(past.relations[name])
+        selects = [
+            f"SELECT {', '.join(names)}, {sign} FROM {it}" for sign, it in ((1, table_in(STATE, name)), (-1, table))
+        ]
+        query = f"SELECT count_if({SIGN} > 0), count_if({SIGN} < 0), count(*) FROM ({netted(names, selects)})"
+        try:
+            [(extra, missing, wrong)] = session.connection.execute(query).fetchall()
+        except duckdb.CatalogException:
+            yield f"the table of `{name}` is gone"
+            return
+        if wrong:
+            yield f"`{name}` has {counted(extra, 'row')} too many, and lacks {counted(missing, 'row')}"
+
+
+def _copy(connection: Connection, draft: Path) -> None:
+    """One statement, so one snapshot. The copy stays attached, and so locked."""
+    name = text.name(draft.name)
+    connection.execute(f"ATTACH {text.string(str(draft))} AS {name} ({STORAGE})")
+    connection.execute(f"COPY FROM DATABASE {DATABASE} TO {name}; CHECKPOINT {name}")
+
+
+def backup(session: Session, target: Path) -> None:
+    taken = refusal("file-exists", f"{target} exists already", "a backup never overwrites: choose another name")
+    if os.path.lexists(target) or files.log_of(target).exists():
+        raise taken
+    with files.drafted(target) as draft, session.root.cursor() as cursor:
+        try:
+            _copy(cursor, draft)
+        finally:
+            cursor.execute(f"DETACH DATABASE IF EXISTS {text.name(draft.name)}")
+        try:
+            files.publish(draft, target)
+        except FileExistsError:
+            raise taken from None
+
+
+def compact(store: Store) -> None:
+    """DuckDB never shrinks a file, so a copy takes its place."""
+    with store.alone(), store.worded("compacting the store"):
+        if store.path:
+            _replace(store.path, store.open(), store.open())
+
+
+def _replace(path: Path, source: Connection, holder: Connection | None) -> None:
+    """Both files stay locked until the old one is closed, as closing it removes the log that the two share."""
+    with files.drafted(path) as draft:
+        _copy(source, draft)
+        if holder:
+            holder.execute(f"CHECKPOINT {DATABASE}")
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        files.log_of(path).unlink(missing_ok=True)
+        files.publish(draft, path, overwrite=True)
+        if holder:
+            holder.execute(f"DETACH {DATABASE}")
+        source.execute(f"DETACH {text.name(draft.name)}")
+
+
+def restore(copy: Path, path: Path, wait: float, options: Options) -> None:
+    """Replaces a store, or what is left of one, but never another database."""
+    if copy == path:
+        raise refusal("same-file", f"{copy} is the store itself", "give the backup to restore from")
+    with ExitStack() as cleanup:
+        source = join(copy, True, wait, options)
+        cleanup.callback(source.leave)
+        with source.session("checking the backup", options) as session:
+            if problems := health(session, copy).problems:
+                raise refusal("damaged", f"the backup {copy} is not sound", "try an earlier one", *problems)
+        holder = None
+        try:
+            target = join(path, False, wait, options)
+        except StoreError as error:
+            if error.code not in ("no-store", "damaged"):
+                raise
+        else:
+            cleanup.callback(target.leave)
+            cleanup.enter_context(target.alone())
+            holder = target.open()
+        with source.alone(), source.worded("restoring the store"):
+            _replace(path, source.open(), holder)

@@ -1,0 +1,128 @@
+"""The views through which plain DuckDB reads a store."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from lemmasql.engine.maintenance.tables import SIGN
+from lemmasql.sql import text
+from lemmasql.sql.catalog import column_names
+from lemmasql.sql.select import union
+from lemmasql.store.definition import Columns
+from lemmasql.store.layout import Shape
+from lemmasql.store.ledger import Ledger
+from lemmasql.store.schema import (
+    BATCH,
+    BATCHES,
+    COMMIT,
+    COMMITS,
+    DATABASE,
+    FEED,
+    ROW,
+    RULES,
+    STATE,
+    in_file,
+    slots,
+    table_in,
+)
+from lemmasql.syntax.show import RESERVED
+from lemmasql.syntax.types import Type
+
+CHANGE = f"CASE WHEN {SIGN} > 0 THEN 'gained' ELSE 'lost' END"
+
+
+def fact_text(relation: str, columns: Columns, values: Sequence[str]) -> str:
+    """The SQL for a row as the rule language writes it."""
+    if not columns:
+        return text.string(relation)
+    shown = ", ', ', ".join(_value_text(value, it.type) for value, it in zip(values, columns, strict=True))
+    return f"concat({text.string(relation + '(')}, {shown}, ')')"
+
+
+def _value_text(value: str, type: Type) -> str:
+    shown = f"{value}::VARCHAR"
+    if type.kind == "text":
+        reserved = ", ".join(map(text.string, sorted(RESERVED)))
+        is_word = f"regexp_full_match({value}, '[a-z]\\w*') AND {value} NOT IN ({reserved})"
+        shown = f"CASE WHEN {is_word} THEN {value} ELSE to_json({value})::VARCHAR END"
+    elif type.kind == "decimal" and type.scale:  # a value reads the same however many digits its column has
+        shown = f"rtrim(rtrim({shown}, '0'), '.')"
+    elif type.element:
+        shown = f"to_json({value})::VARCHAR"
+    return f"coalesce({shown}, 'null')"
+
+
+def view_names(shapes: Mapping[str, Shape]) -> dict[str, str]:
+    visible = [name for name in shapes if "#" not in name]
+    return dict(zip(visible, text.unique(visible), strict=True))
+
+
+def removals(shapes: Mapping[str, Shape]) -> str:
+    return "".join(f"DROP VIEW IF EXISTS {DATABASE}.main.{text.name(view)};" for view in view_names(shapes).values())
+
+
+def statements(shapes: Mapping[str, Shape], ledgers: Mapping[str, Ledger]) -> str:
+    names = view_names(shapes)
+    queries = {
+        f"main.{text.name(view)}": (
+            f"SELECT {', '.join(column_names(shapes[name].columns))} FROM {in_file(table_in(STATE, name))}"
+        )
+        for name, view in names.items()
+    }
+    catalog = {
+        "relations": _relations(shapes, names),
+        "rules": f"FROM {in_file(RULES)}",
+        "commits": f"SELECT id AS commit, time, summary, changes FROM {in_file(COMMITS)}",
+        "changes": _changes({name: shapes[name].columns for name in names}),
+        "ledger": _ledger(ledgers),
+    }
+    queries |= {f"lemmasql.{name}": query for name, query in catalog.items()}
+    return "".join(f"CREATE OR REPLACE VIEW {DATABASE}.{view} AS {query};\n" for view, query in queries.items())
+
+
+def _typed(selects: Sequence[str], **columns: str) -> str:
+    """The union has these columns even if it has no selects."""
+    return union(
+        [
+            f"SELECT {', '.join(f'NULL::{type} AS {text.name(name)}' for name, type in columns.items())} WHERE false",
+            *selects,
+        ]
+    )
+
+
+def _relations(shapes: Mapping[str, Shape], views: Mapping[str, str]) -> str:
+    def row(name: str) -> str:
+        kind = "base" if shapes[name].is_base else "both" if f"{name}#base" in shapes else "derived"
+        columns = ", ".join(f"{column.name}: {column.type}" for column in shapes[name].columns)
+        size = f"(SELECT count(*) FROM {in_file(table_in(STATE, name))})"
+        return f"SELECT {', '.join(map(text.string, (name, views[name], kind, columns)))}, {size}"
+
+    return _typed(
+        list(map(row, views)), name="VARCHAR", view="VARCHAR", kind="VARCHAR", columns="VARCHAR", rows="BIGINT"
+    )
+
+
+def _changes(relations: Mapping[str, Columns]) -> str:
+    """A relation that was built or dropped whole has one entry, with no fact."""
+    whole = (
+        "SELECT id, entry.relation, if(entry.gained = 0 AND entry.lost > 0, 'dropped', 'built'), NULL "
+        f"FROM (SELECT id, unnest(changes) AS entry FROM {in_file(COMMITS)}) WHERE NOT entry.itemised"
+    )
+    itemised = (
+        f"SELECT {COMMIT}, {text.string(name)}, {CHANGE}, {fact_text(name, columns, slots(columns))} "
+        f"FROM {in_file(table_in(FEED, name))}"
+        for name, columns in relations.items()
+    )
+    return _typed([whole, *itemised], commit="BIGINT", relation="VARCHAR", change="VARCHAR", fact="VARCHAR")
+
+
+def _ledger(ledgers: Mapping[str, Ledger]) -> str:
+    rows = [
+        f"SELECT {BATCH}, {fact_text(name, it.columns, slots(it.columns))}, {ROW} FROM {in_file(it.table)}"
+        for name, it in ledgers.items()
+    ]
+    entries = _typed(rows, batch="BIGINT", fact="VARCHAR", row_number="BIGINT")
+    return (
+        "SELECT commit, action, relation, fact, kind, source, row_number, confidence "
+        f"FROM ({entries}) JOIN {in_file(BATCHES)} ON id = batch"
+    )
