@@ -15,8 +15,13 @@ from lemmasql.syntax.walk import occurrences, positive_atoms, variables
 
 # How a value moves as the recursion improves it. A condition rises when it can only become true.
 FALLS, STEADY, RISES = -1, 0, 1
-FOLD_TRENDS = {"min": FALLS, "max": RISES}
+FOLD_TRENDS = {"min": FALLS, "max": RISES, "sum": RISES, "count": RISES}
 CONDITION_TRENDS = {"<": "-+", "<=": "-+", ">": "+-", ">=": "+-", "not": "-"}
+
+# Why a recursive total may turn out to have no one meaning on its data.
+NEGATIVE_TERM = "a negative term in a recursive total"
+CYCLE = "a total that depends on itself"
+TWO_VALUES = "two values for one row inside a recursive total"
 
 Trends = Mapping[tuple[str, int], int]
 
@@ -29,6 +34,11 @@ class Monotony(NamedTuple):
 
 
 def check_monotony(stratum: Stratum) -> Monotony:
+    """Recursive totals have checks of their own."""
+    return Monotony({}, []) if stratum.has_running_totals else follow_trends(stratum)
+
+
+def follow_trends(stratum: Stratum) -> Monotony:
     moving = {
         (relation.name, position): FOLD_TRENDS[function]
         for relation in stratum.relations
@@ -59,7 +69,7 @@ def check_monotony(stratum: Stratum) -> Monotony:
 
 
 def _value(term: Term) -> Term:
-    return term.args[0] if isinstance(term, Aggregate) else term
+    return term.args[0] if isinstance(term, Aggregate) and term.args else term
 
 
 def _moving_terms(rule: Rule, moving: Trends) -> list[Term]:

@@ -12,7 +12,8 @@ from lemmasql.errors import Diagnostic, Span
 from lemmasql.syntax.tree import Atom, Bind, Not, Rule
 from lemmasql.syntax.walk import atoms, positive_atoms, written
 
-RECURSIVE_AGGREGATES = {"min", "max"}
+TOTALS = {"sum", "count"}
+RECURSIVE_AGGREGATES = {"min", "max", *TOTALS}
 
 
 class Stratum(NamedTuple):
@@ -31,6 +32,11 @@ class Stratum(NamedTuple):
     @property
     def is_recursive(self) -> bool:
         return len(self.relations) > 1 or self.relations[0].name in self.relations[0].reads
+
+    @property
+    def has_running_totals(self) -> bool:
+        """Whether a `sum` or `count` is part of the recursion."""
+        return self.is_recursive and any(TOTALS.intersection(it.folds.values()) for it in self.relations)
 
     @property
     def reads(self) -> list[str]:
@@ -105,7 +111,7 @@ def _cycle(how: str, span: Span, start: str, path: list[str]) -> Diagnostic:
     remedy = f"define `{read}` without using `{name}`" if read != name else f"compute `{name}` from another relation"
     if how == "not":
         return Diagnostic("negation-cycle", f"`{name}` depends on its own negation", span, remedy, (f"cycle: {cycle}",))
-    remedy += "; only `min` and `max` in a head may recurse"
+    remedy += "; only `min`, `max`, `sum` and `count` may recurse, and only in a head"
     return Diagnostic("aggregate-cycle", f"`{name}` depends on its own {how}", span, remedy, (f"cycle: {cycle}",))
 
 

@@ -1,4 +1,4 @@
-"""In a cycle with `min` or `max`, plain relations end as the final values give them."""
+"""In a cycle with an aggregate, plain relations end as the final values give them."""
 
 from __future__ import annotations
 
@@ -29,7 +29,11 @@ def refuse_order_dependence(logic: Logic) -> None:
 def drop_superseded_rows(logic: Logic) -> Logic:
     """The cycle runs on drafts, which keep superseded rows. Each plain relation follows from the cycle's result."""
     for stratum in stratify(logic):
-        if _holders(stratum):
+        if stratum.has_running_totals:
+            from lemmasql.analysis.recursive_totals import lower_totals
+
+            logic = lower_totals(logic, stratum)
+        elif _holders(stratum):
             drafts = {relation.name: f"{relation.name}#draft" for relation in stratum.relations if not relation.folds}
             logic = logic.with_relations(
                 replace(

@@ -1,0 +1,160 @@
+"""Totals that feed totals over data with no cycle, as in the cost of an assembly."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from lemmasql.analysis.logic import Relation, relation_of
+from lemmasql.analysis.monotony import CYCLE, TWO_VALUES
+from lemmasql.analysis.recursive_totals.drafts import ONE, Drafts, dependent_variables, offering, running
+from lemmasql.analysis.strata import Stratum
+from lemmasql.analysis.terms import call
+from lemmasql.errors import Diagnostic, RuleError, Span
+from lemmasql.syntax import types
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Const, Literal, Not, Rule, Term, Test, Var
+from lemmasql.syntax.walk import (
+    fresh,
+    occurrences,
+    ordered_variables,
+    positive_atoms,
+    rename_relations,
+    variables,
+    written,
+)
+
+
+class RollUp:
+    """Which rows exist does not depend on their values, so the terms of each row are counted first. A row gets its
+    value when that many have arrived. Rows that never do wait on a cycle.
+    """
+
+    def __init__(self, stratum: Stratum, drafts: Mapping[str, str], result: Drafts) -> None:
+        self.stratum, self.drafts, self.result = stratum, drafts, result
+        self.moving = {(it.name, position): None for it in stratum.relations for position in it.folds}
+        known = 0
+        while known < len(self.moving):
+            known = len(self.moving)
+            for rule in stratum.rules:
+                dependent = dependent_variables(rule, self.moving)
+                self.moving |= {
+                    (rule.head.relation, n): None for n, arg in enumerate(rule.head.args) if arg in dependent
+                }
+
+    def lower(self) -> None:
+        for rule in self.stratum.rules:
+            self.refuse_decisions(rule)
+        for relation in (relation for relation in self.stratum.relations if relation.always_has_a_row):
+            message = f"`{written(relation.name)}` has no group, so its total depends on itself"
+            raise self.refusal(message, relation.rules[-1].head.span, "compute it from another relation")
+        for relation in self.stratum.relations:
+            self.relation(relation)
+        self.name_cycles()
+
+    def refuse_decisions(self, rule: Rule) -> None:
+        dependent, folds = dependent_variables(rule, self.moving), self.result.relations[rule.head.relation].folds
+        args = [(atom, n, arg) for atom in positive_atoms(rule.body) for n, arg in enumerate(atom.args)]
+        values = [arg for atom, n, arg in args if (atom.relation, n) in self.moving]
+        decisions: list[Term] = [
+            it for it in values if not isinstance(it, Var) or [arg for *_, arg in args].count(it) > 1
+        ]
+        decisions += [arg for n, arg in enumerate(rule.head.args) if folds and n not in folds and arg in dependent]
+        for literal in rule.body:
+            only_computes = isinstance(literal, Bind) and not literal.each and not isinstance(literal.term, Aggregate)
+            if not isinstance(literal, Atom) and not only_computes:
+                decisions += [var for var in occurrences(literal) if var in dependent]
+        if decisions:
+            message = f"`{written(rule.head.relation)}` lets a recursive total decide which rows exist"
+            remedy = (
+                "either only test totals from below (`T >= 50`) and feed none into another, "
+                "or only compute with them (`if(T > 9, T, 0)`) and test them in a later relation"
+            )
+            raise self.refusal(message, decisions[0].span, remedy)
+
+    def refusal(self, message: str, span: Span, remedy: str) -> RuleError:
+        note = f"the cycle runs through: {', '.join(dict.fromkeys(map(written, self.stratum.names)))}"
+        return RuleError(Diagnostic("aggregate-cycle", message, span, remedy, (note,)))
+
+    def keys(self, atom: Atom) -> tuple[Term, ...]:
+        return tuple(arg for n, arg in enumerate(atom.args) if (atom.relation, n) not in self.moving)
+
+    def shape(self, literal: Literal) -> Literal:
+        """An atom of the stratum without its values."""
+        if isinstance(literal, Atom) and literal.relation in self.drafts:
+            return Atom(f"{literal.relation}#shape", self.keys(literal))
+        return literal
+
+    def outline(self, rule: Rule) -> Rule:
+        dependent = dependent_variables(rule, self.moving)
+        body = (self.shape(it) for it in rule.body if isinstance(it, Atom) or not dependent & variables(it))
+        return Rule(Atom(f"{rule.head.relation}#shape", self.keys(rule.head)), tuple(body), rule.origin)
+
+    def relation(self, relation: Relation) -> None:
+        name, result, origin = self.drafts[relation.name], self.result, relation.rules[-1].origin
+        outlines = [self.outline(rule) for rule in relation.rules]
+        keys = self.keys(row := relation.atom())
+        result.add(relation_of(Rule(Atom(outlines[0].head.relation, keys), ())).with_rules(outlines))
+        if len(keys) == len(row.args):
+            result.add(
+                replace(relation, name=name, rules=(Rule(replace(row, relation=name), (self.shape(row),), origin),))
+            )
+            return
+        tally, arrived = Aggregate("count", (), type=types.INT), fresh("Terms", types.INT)
+        expected = relation_of(*(replace(it, head=Atom(f"{name}#expected", (*it.head.args, tally))) for it in outlines))
+        offers = [offering(rename_relations(rule, self.drafts), relation) for rule in relation.rules]
+        terms = result.terms(f"{name}#terms", offers, [set()] * len(offers))
+        values = list(enumerate(terms.args[: len(row.args)]))
+        head = [
+            running(relation.folds.get(n, "min"), arg) if (relation.name, n) in self.moving else arg
+            for n, arg in values
+        ]
+        partial = relation_of(Rule(Atom(f"{name}#partial", (*head, running("sum", ONE))), (terms,), origin))
+        # Keys may be null, which no join would match.
+        twins = [fresh("Key", key.type) if key.type.nullable else key for key in keys]
+        same = [Test(_same(key, twin)) for key, twin in zip(keys, twins, strict=True) if key != twin]
+        complete = (Atom(partial.name, (*row.args, arrived)), Atom(expected.name, (*twins, arrived)), *same)
+        result.add(_with_keys(expected, keys), partial)
+        result.add(replace(relation, name=name, rules=(Rule(replace(row, relation=name), complete, origin),)))
+        if not relation.folds:
+            done = Atom(name, tuple(arg if arg in keys else fresh("Other", arg.type) for arg in row.args))
+            differs = call("or", *(call("not", _same(*pair)) for pair in zip(row.args, done.args, strict=True)))
+            result.fault(
+                relation.rules[-1], TWO_VALUES, ordered_variables(row), (row, done, Test(differs)), relation.span
+            )
+
+    def name_cycles(self) -> None:
+        """Among the rows that never got a value, finds those that wait on themselves."""
+        owner, waits = self.stratum.names[0], []
+        first, second, third = (fresh(name, types.TEXT) for name in ("Total", "Needs", "Next"))
+        step, chain = f"{owner}#draft#waits", f"{owner}#draft#chain"
+        for rule in self.stratum.rules:
+            for atom in (it for it in positive_atoms(rule.body) if it.relation in self.drafts):
+                blanks = (
+                    fresh("_", arg.type) if (atom.relation, n) in self.moving else arg
+                    for n, arg in enumerate(atom.args)
+                )
+                unfinished = Not((Atom(self.drafts[atom.relation], tuple(blanks)),))
+                labels = Bind(first, self.label(rule.head)), Bind(second, self.label(atom))
+                body = (*self.outline(rule).body, unfinished, *labels)
+                waits.append(Rule(Atom(step, (first, second)), body, rule.origin))
+        edge, origin = Atom(step, (first, second)), waits[0].origin
+        longer = Rule(Atom(chain, (first, third)), (Atom(chain, edge.args), Atom(step, (second, third))), origin)
+        self.result.add(relation_of(*waits), relation_of(Rule(Atom(chain, edge.args), (edge,), origin), longer))
+        rule = next(rule for rule in self.stratum.rules if rule.origin == origin)
+        self.result.fault(rule, CYCLE, [first, second], (edge, Atom(chain, (second, first))), origin.span)
+
+    def label(self, atom: Atom) -> Term:
+        parts = [part for key in self.keys(atom) for part in (Const(", ", types.TEXT), key)][1:]
+        return call("concat", Const(f"{written(atom.relation)}(", types.TEXT), *parts, Const(")", types.TEXT))
+
+
+def _same(left: Term, right: Term) -> Term:
+    equal = call("=", left, right)
+    return (
+        call("or", equal, call("and", call("is_null", left), call("is_null", right))) if left.type.nullable else equal
+    )
+
+
+def _with_keys(relation: Relation, keys: Sequence[Term]) -> Relation:
+    columns = (column._replace(type=key.type) for column, key in zip(relation.columns, keys, strict=False))
+    return replace(relation, columns=(*columns, relation.columns[-1]))
