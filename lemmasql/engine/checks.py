@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection as Connection
 from lemmasql.analysis import functions
 from lemmasql.analysis.faults import NEGATIVE_FACTOR
 from lemmasql.analysis.logic import Check, Relation
+from lemmasql.analysis.monotony import CYCLE, NEGATIVE_TERM, TWO_VALUES
 from lemmasql.errors import ConstraintError, DataError, Diagnostic, EvaluationError, counted
 from lemmasql.sql.catalog import column_names
 from lemmasql.sql.relations import repeated_rows
@@ -19,6 +20,9 @@ REMEDIES = {
     functions.BY_ZERO: "test the divisor `!= 0` anywhere in the body",
     functions.OVERFLOW: "bound the values with a test, or compute with `float(...)`",
     functions.LOST_DIGITS: "say how to round, as in `round(X, 2)`, or compute with `float(...)`",
+    CYCLE: "break the cycle in the data; a roll-up has a value only where nothing is part of itself",
+    TWO_VALUES: "say how to combine them, with `sum`, `min` or `max` in the head",
+    NEGATIVE_TERM: "a total that can fall may cross its threshold both ways: test the term `>= 0`",
     NEGATIVE_FACTOR: "a negative factor turns a better value into a worse one: test it `>= 0`",
 }
 

@@ -12,7 +12,7 @@ from lemmasql.analysis.strata import Stratum
 from lemmasql.engine.database import count_of
 from lemmasql.engine.endless import Limit
 from lemmasql.sql import text
-from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.catalog import Catalog, column_types
 from lemmasql.sql.recursion import RANK, delta_variants
 from lemmasql.sql.relations import empty_query, rule_select
 from lemmasql.sql.select import union
@@ -23,6 +23,7 @@ KNOWN = '"#known"'
 MERGES = {
     "min": ("least({new}, {old})", "least({new}, {old}) IS DISTINCT FROM {old}", "{new}"),
     "max": ("greatest({new}, {old})", "greatest({new}, {old}) IS DISTINCT FROM {old}", "{new}"),
+    "sum": ("{new} + coalesce({old}, 0)", "{new} != 0", "{new}"),
     "bit_or": ("{new} & (~coalesce({old}, 0))", "({new} & (~{old})) != 0", "{old} | {new}"),
 }
 
@@ -135,7 +136,8 @@ class Loop:
             f"{relation.folds[n]}({name}) AS {name}" if n in relation.folds else name for n, name in enumerate(names)
         )
         values, grouping = self.merged(relation, 0), "GROUP BY ALL" if relation.keys else "HAVING count(*) > 0"
-        items = (f"{values.get(name, f'new.{name}')} AS {name}" for name in names)
+        columns = zip(names, column_types(relation.columns), strict=True)
+        items = (f"({values.get(name, f'new.{name}')})::{type} AS {name}" for name, type in columns)
         return (
             f"SELECT {', '.join(items)}, old.{STEP} AS {KNOWN}\n"
             f"FROM (SELECT {', '.join(best)} FROM {text.nested(candidates)} {grouping}) AS new\n"

@@ -77,8 +77,11 @@ class RecursiveCte:
         )
 
     def rows(self, relation: str, source: str = "", extra: Sequence[str] = ()) -> str:
-        """The query for one relation, from the CTE or a copy of it."""
-        items = ", ".join([*map(aliased, self.places[relation], self.catalog.columns(relation)), *extra])
+        """The query for one relation, from the CTE or a copy of it. DuckDB widens a sum."""
+        values = [
+            f"{slot}::{self.slots[slot][0]}" if self.slots[slot][1] == "sum" else slot for slot in self.places[relation]
+        ]
+        items = ", ".join([*map(aliased, values, self.catalog.columns(relation)), *extra])
         condition = f" WHERE {TAG} = {self.tags[relation]}" if self.is_tagged else ""
         return f"SELECT {items} FROM {source or self.name}{condition}"
 
