@@ -103,7 +103,7 @@ class Schema:
         columns: list[Column] = []
         for attribute in attributes:
             parts = self.layout(self.root(attribute), attribute.span, records)
-            columns += [Column(f"{attribute.name}.{name}".rstrip("."), type) for name, type, _ in parts]
+            columns += [Column(f"{attribute.name}.{part.name}".rstrip("."), part.type) for part in parts]
             if len(columns) > MOST_COLUMNS:
                 raise unsupported(f"a row of over {MOST_COLUMNS:,} values", attribute.span, "split it")
         return tuple(columns)
