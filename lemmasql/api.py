@@ -234,7 +234,7 @@ class Database:
                 yield session
             return
         with self._writing() as transaction, self._store.worded(doing):
-            transaction.propagate()
+            transaction.prepare_to_read()
             yield transaction.session
 
     def relation(self, name: str, *, known_at: Moment | None = None) -> Result:

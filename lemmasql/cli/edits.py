@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from itertools import count
 from pathlib import Path
 
@@ -10,11 +11,15 @@ import click
 
 from lemmasql.cli.options import JobOptions, job_options
 from lemmasql.cli.stores import FORMAT, StoreOptions, print_result, reading, report_commit, store_options, summarise
+from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.syntax.parse import parse, read_document
 
 
 def _text(facts: str) -> str:
-    return read_document(Path("/dev/stdin")).text if facts == "-" else facts
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig") if facts == "-" else facts
+    except UnicodeDecodeError:
+        raise RuleError(Diagnostic("encoding", "standard input is not UTF-8", help="save it as UTF-8")) from None
 
 
 @click.command()

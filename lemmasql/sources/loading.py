@@ -16,7 +16,7 @@ from lemmasql.sources.faults import is_not
 from lemmasql.sources.files import File, open_file
 from lemmasql.sources.options import check_options
 from lemmasql.sources.scan import Field, Request, Scan, Workspace, listed
-from lemmasql.sources.selects import NO_COLUMNS, Plan, portable_select
+from lemmasql.sources.selects import NO_COLUMNS, Plan, portable_select, select
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column, Declaration, Source, Value
 from lemmasql.syntax.types import Type
@@ -31,6 +31,7 @@ class Loaded(NamedTuple):
     columns: tuple[Column, ...]
     rows: int
     portable: str | None
+    parts: tuple[tuple[str, int], ...] = ()  # the label and the rows of each file, if they were counted
 
 
 def load(
@@ -39,6 +40,7 @@ def load(
     table: str,
     facts: Path | None = None,
     shared: bool = False,
+    counted: bool = False,
 ) -> Loaded:
     """Create `table` with the rows of every source, in order and with their repeats.
 
@@ -66,7 +68,14 @@ def load(
         plan, rows = convert(
             connection, [scan for _, scans in groups for _, scan in scans], declaration.columns, table, shared
         )
-    return Loaded(plan.columns, rows, _portable(plan, groups))
+        parts = _parts(connection, plan, rows) if counted else ()
+    return Loaded(plan.columns, rows, _portable(plan, groups), parts)
+
+
+def _parts(connection: duckdb.DuckDBPyConnection, plan: Plan, rows: int) -> tuple[tuple[str, int], ...]:
+    queries = (f"SELECT count(*) FROM ({select(plan, index)})" for index in range(len(plan.scans) - 1))
+    sizes = [connection.execute(query).fetchall()[0][0] for query in queries]
+    return tuple(zip((scan.label for scan in plan.scans), [*sizes, rows - sum(sizes)], strict=True))
 
 
 def load_frame(

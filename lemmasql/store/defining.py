@@ -16,7 +16,7 @@ from lemmasql.store.compiled import Compiled, compile_definition
 from lemmasql.store.definition import Columns, Definition
 from lemmasql.store.layout import Layout, Shape, encode_ledgers
 from lemmasql.store.ledger import Source
-from lemmasql.store.retyping import ledger_for
+from lemmasql.store.retyping import convert_tables, ledger_for
 from lemmasql.store.rulesets import RuleSet, merge
 from lemmasql.store.schema import COMMIT, DEFINITIONS, FEED, LAYOUT, RULES, STATE, slot_definitions, table_in
 from lemmasql.store.transaction import Transaction
@@ -88,10 +88,10 @@ class _Change:
         compiled = compile_definition(source := definition.encode())
         ledgers = {name: ledger_for(self.transaction, name, base) for name, base in compiled.bases.items()}
         layout = Layout.of(source, compiled.shapes, {**self.old.ledgers, **ledgers})
-        self.drop_tables(layout.shapes)
+        kept = dict(self.surviving(layout.shapes))
         self.transaction.session.layout, self.tables.catalog = layout, compiled.catalog
         for name, shape in layout.shapes.items():
-            self.prepare_table(name, shape)
+            self.prepare_table(name, kept.get(name), shape)
         for name in compiled.bases:
             self.update_base(name, files.get(name), changed is not None)
         self.transaction.propagate(self.stale, self.unbuilt)
@@ -118,31 +118,34 @@ class _Change:
         files = {name: inputs.file_contents(bases[name], reading, scratch) for name, reading in readings.items()}
         return definition, {name: files.get(name, {}) for name in bases if name not in kept}
 
-    def drop_tables(self, shapes: Mapping[str, Shape]) -> None:
-        """A table survives for as long as its types do, so that a change of rules has a difference to show."""
-        for name, shape in self.old.shapes.items():
-            if not _has_same_types(shape, shapes.get(name)):
+    def surviving(self, shapes: Mapping[str, Shape]) -> Iterator[tuple[str, Shape]]:
+        """Drops the other tables. One survives while its values fit, so that new rules have a difference to show."""
+        for name, old in self.old.shapes.items():
+            new = shapes.get(name)
+            if new and len(old.columns) == len(new.columns) and column_types(old.columns) == column_types(new.columns):
+                yield name, old
+            elif new and convert_tables(self.tables, name, old.columns, new.columns):
+                yield name, old._replace(is_ranked=False)
+            else:
                 if "#" not in name:
                     self.transaction.dropped(name, self.tables.size(name))
                     self.run(f"DROP TABLE IF EXISTS {table_in(FEED, name)}")
                 self.run(f"DROP TABLE IF EXISTS {table_in(STATE, name)}")
                 self.tables.sizes.pop(name, None)
 
-    def prepare_table(self, name: str, shape: Shape) -> None:
-        old, table = self.old.shapes.get(name), table_in(STATE, name)
-        empty = empty_query(self.tables.catalog.relations[name])
-        if not old or not _has_same_types(old, shape):
+    def prepare_table(self, name: str, old: Shape | None, shape: Shape) -> None:
+        table, empty = table_in(STATE, name), empty_query(Relation(name, (old or shape).columns))
+        if not old:
             self.unbuilt.add(name)
-            if shape.is_ranked:  # others of its stratum may have rows to compare with
-                create(name, empty, self.tables)
         elif self.distrust or old.fingerprint != shape.fingerprint:
             self.stale.add(name)
-            self.run(f"CREATE TABLE IF NOT EXISTS {table} AS {empty_query(Relation(name, old.columns))}")
+        if self.distrust or (not old and shape.is_ranked):  # others of its stratum may have rows to compare with
+            self.run(f"CREATE TABLE IF NOT EXISTS {table} AS {empty}")
             self.tables.sizes.pop(name, None)
-        if old and name not in self.unbuilt and (_names(old), old.is_ranked) != (_names(shape), shape.is_ranked):
-            rank = f", {RANK}" * (old.is_ranked and shape.is_ranked)
+        if old and (_names(old) != _names(shape) or (old.is_ranked and not shape.is_ranked)):
+            rank = f", {RANK}" * (shape.is_ranked and name not in self.stale)
             create(name, f"SELECT {_names(shape)}{rank} FROM {table} AS old({_names(shape)})", self.tables)
-        if "#" not in name and (name in self.unbuilt or self.distrust):
+        if "#" not in name and (not old or self.distrust):
             columns = f"{slot_definitions(shape.columns)}, {SIGN} TINYINT, {COMMIT} BIGINT"
             self.run(f"CREATE TABLE IF NOT EXISTS {table_in(FEED, name)} ({columns})")
 
@@ -182,10 +185,6 @@ class _Change:
 
 def _names(shape: Shape) -> str:
     return ", ".join(column_names(shape.columns))
-
-
-def _has_same_types(old: Shape, new: Shape | None) -> bool:
-    return bool(new and len(old.columns) == len(new.columns) and column_types(old.columns) == column_types(new.columns))
 
 
 def _rules(definition: Definition, compiled: Compiled) -> Iterator[Row]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from lemmasql.engine.checks import refuse_repeats
 from lemmasql.engine.database import count_of, worded
 from lemmasql.engine.maintenance.tables import SIGN, Scratch, temporary_name
 from lemmasql.errors import DataError, Diagnostic, counted
+from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.sql.relations import base_query
 from lemmasql.store.ledger import Kind, Ledger, Source
@@ -30,7 +32,7 @@ class Reading(NamedTuple):
 
     table: str
     loaded: sources.Loaded
-    label: str
+    folder: Path | None
 
 
 def read_input(declaration: Declaration, rules: RuleSet, scratch: Scratch) -> Reading | None:
@@ -41,8 +43,9 @@ def read_input(declaration: Declaration, rules: RuleSet, scratch: Scratch) -> Re
         return None
     table = f"{scratch.database}.{temporary_name()}"
     with worded(f"reading `{written(declaration.name)}`", declaration.span):
-        loaded = sources.load(scratch.connection, declaration, table, folder, shared=True)
-    return Reading(table, loaded, ", ".join(source.location for source in declaration.sources) or declaration.name)
+        return Reading(
+            table, sources.load(scratch.connection, declaration, table, folder, shared=True, counted=True), folder
+        )
 
 
 def file_contents(base: Relation, reading: Reading, scratch: Scratch) -> Contents:
@@ -66,7 +69,11 @@ def file_contents(base: Relation, reading: Reading, scratch: Scratch) -> Content
 
 
 def _parts(reading: Reading) -> Iterator[tuple[str, int, int]]:
-    yield reading.label, 0, reading.loaded.rows
+    """Each file's label, and its place among the rows. One in the folder of facts goes by its name alone."""
+    first, labels = 0, [label.removeprefix(f"{reading.folder}{os.sep}") for label, _ in reading.loaded.parts]
+    for label, (_, rows) in zip(text.unique(labels), reading.loaded.parts, strict=True):
+        yield label, first, first + rows
+        first += rows
 
 
 def rule_contents(base: Relation) -> Contents:

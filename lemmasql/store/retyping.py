@@ -1,13 +1,15 @@
-"""Moves a relation's history to a new ledger when its types change."""
+"""Carries a relation's rows and history over a change of its types."""
 
 from __future__ import annotations
 
 from lemmasql.analysis.conversions import common_type
 from lemmasql.analysis.logic import Relation
+from lemmasql.engine.maintenance.tables import SIGN, Tables
 from lemmasql.errors import Diagnostic, RuleError
-from lemmasql.sql.catalog import column_types
+from lemmasql.sql.catalog import column_names, column_types
+from lemmasql.store.definition import Columns
 from lemmasql.store.ledger import Ledger
-from lemmasql.store.schema import BATCH, ROW, slots
+from lemmasql.store.schema import BATCH, COMMIT, FEED, ROW, STATE, slots, table_in
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax.show import show_fact
 
@@ -20,7 +22,7 @@ def ledger_for(transaction: Transaction, name: str, base: Relation) -> Ledger:
     new = Ledger(name, old.number + 1 if old else 1, base.columns)
     transaction.connection.execute(new.creation)
     if old:
-        fits = _fits(old, new)
+        fits = _fits(old.columns, new.columns)
         misfits = f"SELECT {old.slots} {old.supports()} AND kind = 'caller' AND NOT ({fits}) ORDER BY ALL LIMIT 1"
         for row in transaction.connection.execute(misfits).fetchall():
             message = f"{show_fact(name, row[: len(old.columns)])} was added by hand, and does not fit the new `{name}`"
@@ -31,14 +33,27 @@ def ledger_for(transaction: Transaction, name: str, base: Relation) -> Ledger:
     return new
 
 
-def _fits(old: Ledger, new: Ledger) -> str:
-    pairs = list(zip(old.columns, new.columns, strict=False))
-    if len(old.columns) != len(new.columns) or not all(common_type(was.type, now.type) for was, now in pairs):
+def convert_tables(tables: Tables, name: str, old: Columns, new: Columns) -> bool:
+    """Gives a relation's table and feed other digits, if no value needs those that it loses."""
+    if [it.type.kind for it in old] != [it.type.kind for it in new]:
+        return False
+    own = [table_in(STATE, name), *[table_in(FEED, name)] * ("#" not in name)]
+    rows = [f"{table} AS old({', '.join(slots(old))})" for table in own]
+    if any(tables.connection.execute(f"FROM {it} WHERE NOT ({_fits(old, new)}) LIMIT 1").fetchall() for it in rows):
+        return False
+    for table, source, names in zip(own, rows, (column_names(old), slots(old)), strict=False):
+        casts = ", ".join(map("{}::{} AS {}".format, slots(old), column_types(new), names))
+        items = ", ".join([casts, *[f"{SIGN}, {COMMIT}"] * (table != own[0])])
+        tables.connection.execute(f"CREATE OR REPLACE TABLE {table} AS SELECT {items} FROM {source}")
+    tables.uncommitted[name] = None
+    return True
+
+
+def _fits(old: Columns, new: Columns) -> str:
+    if len(old) != len(new) or not all(common_type(was.type, now.type) for was, now in zip(old, new, strict=True)):
         return "false"
     tests = []
-    for slot, was, now, column in zip(
-        slots(pairs), column_types(old.columns), column_types(new.columns), new.columns, strict=False
-    ):
+    for slot, was, now, column in zip(slots(old), column_types(old), column_types(new), new, strict=False):
         tests.append(f"TRY_CAST(TRY_CAST({slot} AS {now}) AS {was}) IS NOT DISTINCT FROM {slot}")
         tests += [] if column.type.nullable else [f"{slot} IS NOT NULL"]
     return " AND ".join(tests) or "true"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from lemmasql.analysis.logic import Check
 from lemmasql.engine.checks import report
 from lemmasql.engine.database import worded
 from lemmasql.engine.maintenance.recompute import build, recompute
@@ -83,7 +84,11 @@ class Transaction:
     def propagate(self, stale: Iterable[str] = (), unbuilt: Iterable[str] = ()) -> None:
         """Brings every derived table up to date. `stale` ones came from other rules, and `unbuilt` ones are new."""
         tables, stale, unbuilt = self.tables, set(stale), set(unbuilt)
-        for maintainer in self.compiled.maintainers if tables.deltas or stale or unbuilt else ():
+        if not (tables.deltas or stale or unbuilt):
+            return
+        if tables.has_faults:  # rows with stray nulls cannot be followed
+            stale |= self.layout.shapes.keys()
+        for maintainer in self.compiled.maintainers:
             if stale or unbuilt or not tables.deltas.keys().isdisjoint(maintainer.reads):
                 self.session.stop_if_cancelled()
                 first = maintainer.stratum.relations[0]
@@ -98,6 +103,24 @@ class Transaction:
             if delta := tables.delta(name):
                 self._feed(name, delta)
         tables.deltas.clear()
+        tables.has_faults = any(tables.size(it.relation) for it in self._checks() if it.kind == "fault")
+
+    def _checks(self) -> list[Check]:
+        return [check for check in self.compiled.analysed.checks if check.relation in self.unchecked]
+
+    def _report(self, checks: Iterable[Check]) -> None:
+        for check in checks:
+            relation, table = (
+                self.compiled.analysed.relations[check.relation],
+                self.tables.catalog.tables[check.relation],
+            )
+            self.commit.warnings += filter(None, [report(self.connection, check, relation, table)])
+
+    def prepare_to_read(self) -> None:
+        """Constraints wait for the end, but a state with a fault has no rows to show."""
+        self.propagate()
+        if self.tables.has_faults:
+            self._report(check for check in self._checks() if check.kind == "fault")
 
     def _update(self, maintainer: Maintainer, stale: set[str], unbuilt: set[str]) -> None:
         stratum = maintainer.stratum
@@ -136,14 +159,9 @@ class Transaction:
             self.commit.changes[name] = Change(delta.gained, delta.lost)
 
     def finish(self) -> None:
-        """Does all but commit. Only the final state is checked, as no other is ever seen."""
+        """Does all but commit."""
         self.propagate()
-        logic = self.compiled.analysed
-        for check in (check for check in logic.checks if check.relation in self.unchecked):
-            table = self.tables.catalog.tables[check.relation]
-            self.commit.warnings += filter(
-                None, [report(self.connection, check, logic.relations[check.relation], table)]
-            )
+        self._report(self._checks())
         commit, now = self.commit, datetime.now(UTC).replace(tzinfo=None)
         if not self.deeds and not commit.changes:
             commit.id, commit.time = commit.id - 1, self.last_time

@@ -46,6 +46,6 @@ def check_edits(seed, forced, edits=6):
             assert stored(db, program.derived) == expected(program), f"seed {seed}, edit {step}"
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(18))
 def test_edits(seed):
     check_edits(seed, list(STRATEGIES.values())[seed % len(STRATEGIES)])

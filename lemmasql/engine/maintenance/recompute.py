@@ -89,8 +89,9 @@ def _queries(stratum: Stratum, tables: Tables, part: Slice | None = None) -> dic
     if part:
         inputs[SLICE] = _copied(part.values, tables, scratch)
     logic = _alone(stratum, tables.catalog.relations, part)
-    done = evaluate(logic, inputs, scratch, tables.options, stratum.is_recursive).catalog.tables
-    rank = f", {RANK}::BIGINT AS {RANK}" * stratum.is_recursive
+    ranked = stratum.is_recursive and not stratum.has_running_totals  # those are only ever recomputed
+    done = evaluate(logic, inputs, scratch, tables.options, ranked).catalog.tables
+    rank = f", {RANK if ranked else 0}::BIGINT AS {RANK}" * stratum.is_recursive
     return {name: (f"SELECT {tables.listed(name)}{rank} FROM {done[name]}", True) for name in stratum.names}
 
 

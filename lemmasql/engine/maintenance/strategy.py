@@ -23,7 +23,8 @@ ROUNDS_BEFORE_SLICING = 3
 # Rough costs of recomputing. Rounds stop once they have cost as much, so no change costs much more than twice that.
 START_SECONDS = 0.02
 SECONDS_PER_ROW_READ = 0.03e-6
-SECONDS_PER_ROW_DERIVED = 0.2e-6
+SECONDS_PER_ROW_DERIVED = 0.15e-6
+NON_LINEAR_FACTOR = 4
 
 
 class Maintainer:
@@ -53,7 +54,7 @@ class Maintainer:
         if not changed:
             return
         is_large = any(size > FEW_ROWS and size > LARGE_SHARE * tables.size(name) for name, size in changed.items())
-        if not tables.options.forced.get("incremental", not is_large):
+        if self.stratum.has_running_totals or not tables.options.forced.get("incremental", not is_large):
             recompute(self.stratum, tables)
         elif not self.stratum.is_recursive:
             self.plain.maintain(tables)
@@ -74,7 +75,9 @@ class Maintainer:
             counts = (f"SELECT count(*) {found.stored(name, tables)}" for name in self.stratum.names)
             if (sliced := sum(count_of(tables.connection, query) for query in counts)) < rows / 2:
                 rows, part = sliced, found
-        if not _finishes(rounds, started + reading + SECONDS_PER_ROW_DERIVED * rows):
+        is_linear = all(len(self.stratum.recursive_positions(rule)) < 2 for rule in self.stratum.rules)
+        deriving = SECONDS_PER_ROW_DERIVED * rows * (1 if is_linear else NON_LINEAR_FACTOR)
+        if not _finishes(rounds, started + reading + deriving):
             recompute(self.stratum, tables, part)
 
     def slice(self, tables: Tables) -> Slice | None:

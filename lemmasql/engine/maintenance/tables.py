@@ -45,7 +45,7 @@ class Delta(NamedTuple):
         wanted = self.gained * (sign >= 0) + self.lost * (sign <= 0)
         if not wanted:
             return None
-        return self.table if wanted == self.size else f"(FROM {self.table} WHERE {SIGN} = {sign})"
+        return self.table if wanted == self.size else f"(FROM {self.table} WHERE sign({SIGN}) = {sign})"
 
 
 class Scratch(NamedTuple):
@@ -86,6 +86,7 @@ class Tables:
         sizes: dict[str, int],
     ) -> None:
         self.connection, self.aside, self.catalog, self.options, self.sizes = connection, aside, catalog, options, sizes
+        self.has_faults = False  # a function that failed has left null in a column that takes none
         self.deltas: dict[str, list[Delta]] = defaultdict(list)
         self.uncommitted: dict[str, str | None] = {}  # with a copy that other connections can see, if there is one
 
@@ -105,7 +106,9 @@ class Tables:
         """The condition that two rows of the relation agree, in all columns unless `positions` are given."""
         columns, names = self.catalog.relations[name].columns, self.catalog.columns(name)
         chosen = range(len(columns)) if positions is None else positions
-        operators = {names[n]: "IS NOT DISTINCT FROM" if columns[n].type.nullable else "=" for n in chosen}
+        operators = {
+            names[n]: "IS NOT DISTINCT FROM" if columns[n].type.nullable or self.has_faults else "=" for n in chosen
+        }
         return " AND ".join(f"{left}.{it} {operator} {right}.{it}" for it, operator in operators.items()) or "true"
 
     def among(self, name: str, rows: str, positions: Iterable[int] | None = None) -> str:
@@ -168,7 +171,7 @@ class Tables:
 
     def net(self, name: str, selects: Sequence[str]) -> Delta:
         rows = self.temporary(netted(self.catalog.columns(name), selects))
-        gained = rows.size and count_of(self.connection, f"SELECT count(*) FROM {rows.table} WHERE {SIGN} = 1")
+        gained = rows.size and count_of(self.connection, f"SELECT count(*) FROM {rows.table} WHERE {SIGN} > 0")
         return Delta(rows.table, gained, rows.size - gained)
 
     def old_or_new(self, name: str) -> str:

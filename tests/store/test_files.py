@@ -1,0 +1,148 @@
+"""The file: who may open it, and what survives."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+
+import duckdb
+import durability
+import pytest
+
+import lemmasql
+
+
+@pytest.fixture
+def path(tmp_path):
+    durability.prepare(tmp_path / "store.duckdb")
+    return tmp_path / "store.duckdb"
+
+
+def test_killed_writers_lose_no_acknowledged_commit(path):
+    durability.kill_repeatedly(path, kills=3, seed=1)
+
+
+def test_eight_processes_take_turns(path):
+    durability.write_at_once(path, writers=8, commits=4)
+
+
+@pytest.mark.parametrize("room", [lambda size: 3000, lambda size: size], ids=["log", "file"])
+def test_a_full_disk_leaves_no_half_commit(path, room):
+    """A limit on the size of files stands in for the disk."""
+    lines, errors = durability.start(path, commits=12, room=room(path.stat().st_size)).communicate()
+    assert errors.startswith("error[disk-full]") or (not errors and lines.split()[-1] == "11")
+    durability.check(path, {0: int(("-1 " + lines).split()[-1])})
+
+
+def test_the_wait_for_a_lock_is_bounded(path):
+    attempt = [sys.executable, "-m", "lemmasql", "log", "--db", path, "--wait", "0.1"]
+    with lemmasql.connect(path) as db:
+        assert f"in use by process {os.getpid()}" in subprocess.run(attempt, capture_output=True, text=True).stderr
+        db.release()
+        assert subprocess.run(attempt, capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ('DROP SCHEMA "lemmasql#meta" CASCADE', "foreign-file"),
+        ('UPDATE "lemmasql#meta".stamp SET format = 99', "newer-store"),
+        (None, "damaged"),
+    ],
+)
+def test_other_files_are_refused_untouched(path, change, code):
+    if change:
+        with duckdb.connect(path) as plain:
+            plain.execute(f"PRAGMA disable_checkpoint_on_shutdown; {change}")
+    else:
+        path.write_text("a,b\n1,2\n")
+    before = {it: it.read_bytes() for it in path.parent.iterdir()}
+    with pytest.raises(lemmasql.StoreError, match=code):
+        lemmasql.connect(path)
+    assert {it: it.read_bytes() for it in path.parent.iterdir()} == before
+
+
+@pytest.mark.parametrize("name", ["lemmasql", "main", "it's a.store"])
+def test_plain_duckdb_reads_the_views_of_a_store_its_backup_and_its_compacted_self(tmp_path, name):
+    file = tmp_path / f"{name}.duckdb"
+    with lemmasql.connect(file) as db:
+        db.set_rules(".decl Edge(a: number, A: symbol) .input Edge .decl edge(x: number) edge(x) :- Edge(x, _).")
+        db.insert("Edge", [(1, "x")])
+        db.backup(tmp_path / "copy.duckdb")
+        db.compact()
+    for it in (file, tmp_path / "copy.duckdb"):
+        with duckdb.connect() as plain:
+            plain.execute("ATTACH '{}' AS kb (READ_ONLY)".format(str(it).replace("'", "''")))
+            assert "v1.4" in str(plain.sql("SELECT tags FROM duckdb_databases()").fetchall())
+            assert plain.sql("FROM kb.Edge, kb.edge_2").fetchall() == [(1, "x", 1)]
+            assert plain.sql("SELECT fact FROM kb.lemmasql.ledger").fetchall() == [("Edge(1, x)",)]
+    with duckdb.connect(file, read_only=True) as plain:
+        assert plain.sql("FROM edge_2").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("main", "part"),
+    [
+        ('include "lib/part.dl". param n: int = 1. q(X + $n) :- p(X).', 'input p(x: int) from "p.csv".'),
+        ('#include "lib/part.dl"\n.decl q(x: number) q(x + 1) :- p(x).', ".decl p(x: number) p(1)."),
+        ('.include "lib/part.dl"\n.decl q(x: number) q(x + 1) :- p(x).', ".decl p(x: number) p(1)."),
+    ],
+)
+def test_a_store_opens_whole_without_its_files(tmp_path, main, part):
+    (tmp_path / "rules/lib").mkdir(parents=True)
+    for name, text in {"main.dl": main, "lib/part.dl": part, "lib/p.csv": "x\n1\n"}.items():
+        (tmp_path / "rules" / name).write_text(text)
+    with lemmasql.connect(tmp_path / "s.duckdb") as db:
+        db.set_rules(tmp_path / "rules/main.dl")
+    shutil.rmtree(tmp_path / "rules")
+    subprocess.run([sys.executable, "-m", "lemmasql", "add", "p(5)", "--db", "s.duckdb"], cwd=tmp_path, check=True)
+    with lemmasql.connect(tmp_path / "s.duckdb", read_only=True) as db:
+        assert (db.query("q(X)").rows(), db.query("q(X)", known_at=1).rows()) == ([(2,), (6,)], [(2,)])
+
+
+@pytest.mark.parametrize("damage", ['DELETE FROM "lemmasql#state".run', 'DROP TABLE "lemmasql#state".pair'])
+def test_health_finds_what_rebuild_mends(path, damage):
+    with lemmasql.connect(path) as db:
+        db.add("left(1, 0). right(1, 0).")
+    with duckdb.connect(path) as plain:
+        plain.execute(damage)
+    with pytest.raises(lemmasql.StoreError, match="is not sound"):
+        lemmasql.restore(path, path.with_name("other.duckdb"))
+    with lemmasql.connect(path) as db:
+        assert not db.health().ok
+        db.rebuild()
+        assert db.health().ok
+
+
+def test_a_backup_never_overwrites_and_a_restore_needs_confirming(path):
+    copy = path.with_name("copy.duckdb")
+    with lemmasql.connect(path) as db:
+        db.backup(copy)
+        db.add("left(1, 0).")
+        with pytest.raises(lemmasql.StoreError, match="never overwrites"):
+            db.backup(copy)
+        with pytest.raises(lemmasql.StoreError, match="discards"):
+            lemmasql.restore(copy, path)
+        lemmasql.restore(copy, path, replace=True)
+        assert db.relation("left").rows() == []
+    path.write_bytes(path.read_bytes()[:5000])
+    lemmasql.restore(copy, path, replace=True)
+    durability.check(path, {})
+    assert sorted(it.name for it in path.parent.iterdir()) == ["copy.duckdb", "store.duckdb"]
+
+
+def test_threads_and_connections_share_a_file(path):
+    def write(db, writer):
+        for n in range(5):
+            db.add(f"left({writer}, {n}). right({writer}, {n}).")
+            totals.append(db.query("total($w, N)", {"w": writer}).rows() == [(n + 1,)])
+            db.release() if n == writer else None
+
+    totals = []
+    with lemmasql.connect(path, read_only=True), lemmasql.connect(path) as one, lemmasql.connect(path) as other:
+        threads = [threading.Thread(target=write, args=(db, n)) for n, db in enumerate([one, one, other, other])]
+        for step in (threading.Thread.start, threading.Thread.join):
+            list(map(step, threads))
+    assert totals == [True] * 20
+    durability.check(path, dict.fromkeys(range(4), 4))
