@@ -6,9 +6,11 @@ import os
 import re
 import shutil
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from tempfile import gettempdir
+from typing import TypeVar
 
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
@@ -16,6 +18,8 @@ from duckdb import DuckDBPyConnection as Connection
 from lemmasql.engine.options import Options
 from lemmasql.errors import NOWHERE, Diagnostic, EvaluationError, Span
 from lemmasql.sql.aggregates import SUM_OVERFLOW
+
+T = TypeVar("T")
 
 MEMORY_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])(i?)B?", re.IGNORECASE)
 SMALLEST_MEMORY = 50_000_000
@@ -55,6 +59,8 @@ def open_scratch(options: Options) -> Connection:
     """A database in memory. It spills to a folder of its own, which DuckDB makes only when it needs one."""
     spill = os.path.join(gettempdir(), f"lemmasql-{os.urandom(8).hex()}")
     connection = duckdb.connect(config={**settings(options), "temp_directory": spill})
+    # Narrowing keys for each aggregate takes longer than it saves, as ours are narrow already.
+    connection.execute("SET disabled_optimizers = 'compressed_materialization'")
     weakref.finalize(connection, shutil.rmtree, spill, ignore_errors=True)
     return connection
 
@@ -62,6 +68,21 @@ def open_scratch(options: Options) -> Connection:
 def count_of(connection: Connection, statement: str) -> int:
     """The one number that a statement gives, such as the rows it wrote."""
     return int(connection.execute(statement).fetchall()[0][0])
+
+
+def interruptibly(*calls: tuple[Connection, Callable[[], T]]) -> list[T]:
+    """Runs the calls side by side, each on its connection. DuckDB never looks for Ctrl-C in the middle of a recursive
+    CTE, so the calling thread only waits, and stops them if it is interrupted or one of them fails.
+    """
+    with ThreadPoolExecutor(len(calls)) as pool:
+        futures = [pool.submit(call) for _, call in calls]
+        try:
+            return [future.result() for future in futures]
+        finally:
+            while running := [connection for (connection, _), it in zip(calls, futures, strict=True) if not it.done()]:
+                for connection in running:
+                    connection.interrupt()
+                wait(futures, timeout=0.05)
 
 
 @contextmanager

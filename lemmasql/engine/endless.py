@@ -14,9 +14,10 @@ from lemmasql.errors import Diagnostic, EvaluationError
 from lemmasql.sql import text
 from lemmasql.sql.recursion import RecursiveCte
 from lemmasql.sql.relations import offered
-from lemmasql.syntax.tree import Aggregate, Bind, Call, Rule, Term, Var
-from lemmasql.syntax.walk import variables, walk, written
+from lemmasql.syntax.tree import Aggregate, Bind, Call, Const, Rule, Term, Test, Var
+from lemmasql.syntax.walk import positive_atoms, variables, walk, written
 
+STEPS = {"+": 1, "-": -1, "souffle.add": 1, "souffle.sub": -1}
 ROWS_PER_ROUND = 100
 ROUNDS_PER_BYTE = 10
 PASSED = "recursion limit passed: "
@@ -32,9 +33,32 @@ def inventing_rule(stratum: Stratum) -> Rule | None:
                 found.add(bind.var)
                 if invented & uses or _computes(bind.term):
                     invented.add(bind.var)
-        if invented & variables(rule.head):
+        if invented & variables(rule.head) and not _counts_to_a_bound(rule, found):
             return rule
     return None
+
+
+def _counts_to_a_bound(rule: Rule, found: set[Var]) -> bool:
+    """Whether a column of the head steps towards a bound, as in `n(X + 1) :- n(X), X < 1000000`."""
+    for literal in rule.body:
+        match literal:
+            case Bind(var, Call(function, (Var() as before, Const(int() as step)))) if function in STEPS and step:
+                own = (atom for atom in positive_atoms(rule.body) if atom.relation == rule.head.relation)
+                is_counter = any((var, before) in zip(rule.head.args, atom.args, strict=True) for atom in own)
+                if is_counter and (STEPS[function] * step > 0) in _bounds(rule, {var, before}, found):
+                    return True
+    return False
+
+
+def _bounds(rule: Rule, counter: set[Var], found: set[Var]) -> Iterator[bool]:
+    """For each fixed bound that the rule puts on the counter, whether it is an upper one."""
+    for literal in rule.body:
+        match literal:
+            case Test(Call("<" | "<=" | ">" | ">=" as function, (left, right))):
+                lower, upper = (left, right) if "<" in function else (right, left)
+                for side, bound in ((lower, upper), (upper, lower)):
+                    if side in counter and not variables(bound) & found:
+                        yield side is lower
 
 
 def _computes(term: Term) -> bool:

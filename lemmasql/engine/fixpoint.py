@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import NamedTuple
 
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.analysis.strata import Stratum
-from lemmasql.engine.database import OutOfMemory, count_of, is_full_disk
+from lemmasql.engine.database import OutOfMemory, count_of, interruptibly, is_full_disk
 from lemmasql.engine.endless import Limit
 from lemmasql.engine.plan import Step
 from lemmasql.sql.catalog import Catalog
@@ -20,6 +20,7 @@ from lemmasql.syntax import types
 from lemmasql.syntax.tree import Call, Const, Rule, Test
 
 MOST_PARTS = 512
+MOST_SIDE_BY_SIDE = 8  # each part builds its own copy of the hash tables
 SPLIT = 4
 
 
@@ -45,11 +46,11 @@ class Fixpoint:
         columns = self.cte.column_definitions() + f", {RANK} BIGINT" * self.ranked
         self.connection.execute(f"CREATE OR REPLACE TABLE {self.table} ({columns})")
         threads = count_of(self.connection, "SELECT current_setting('threads')") if self.step.parallel else 1
-        pending = deque(Part().split(max(threads, 2)) if self.step.parallel else [Part()])
+        pending = deque(Part().split(min(max(threads, 2), MOST_SIDE_BY_SIDE)) if self.step.parallel else [Part()])
         if threads > 1:
             pending = deque(smaller for part in self.side_by_side(list(pending)) for smaller in part.split(SPLIT))
         while pending:
-            if not self.fits(self.connection, part := pending.popleft()):
+            if self.side_by_side([part := pending.popleft()]):
                 if not self.step.parts or part.modulus >= MOST_PARTS:
                     self.connection.execute(f"DROP TABLE {self.table}")
                     raise OutOfMemory
@@ -58,13 +59,10 @@ class Fixpoint:
 
     def side_by_side(self, parts: list[Part]) -> list[Part]:
         """Gives the parts that did not fit."""
-        cursors = [self.connection.cursor() for _ in parts]
-        with ThreadPoolExecutor(len(parts)) as pool:
-            try:
-                fitted = list(pool.map(self.fits, cursors, parts))
-            finally:
-                for cursor in cursors:
-                    cursor.interrupt()
+        connections = [self.connection, *(self.connection.cursor() for _ in parts[1:])]
+        fitted = interruptibly(
+            *((it, partial(self.fits, it, part)) for it, part in zip(connections, parts, strict=True))
+        )
         return [part for part, fits in zip(parts, fitted, strict=True) if not fits]
 
     def fits(self, connection: Connection, part: Part) -> bool:

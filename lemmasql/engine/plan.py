@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.strata import Stratum, stratify
+from lemmasql.engine.endless import inventing_rule
 from lemmasql.rewrite.carried import Columns, carried_columns
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context, Note
 from lemmasql.rewrite.optimise import optimise
@@ -52,7 +53,9 @@ def _step(stratum: Stratum, weight: int, context: Context) -> Step:
     else:
         reason, loops = "it has many rules, and a round runs only those with news", False
     needs_history = context.ranked and any(relation.folds for relation in stratum.relations)
-    if needs_history or context.choose("loop", name, reason, loops or len(recursive_atoms) > MOST_CTE_RULES):
+    # A round of a loop is too slow to reach the recursion limit in seconds.
+    most_rules = MOST_CTE_RULES * (5 if inventing_rule(stratum) else 1)
+    if needs_history or context.choose("loop", name, reason, loops or len(recursive_atoms) > most_rules):
         return Step(stratum, "loop", weight)
     context.notes.append(Note("cte", written(name), "one recursive CTE keeps its hash tables from round to round"))
     parts = next(iter(carried_columns(stratum)), None)

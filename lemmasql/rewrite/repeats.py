@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
 from lemmasql.rewrite.draft import Draft
@@ -32,7 +34,8 @@ def drop_needless_distincts(logic: Logic, context: Context) -> Logic:
                 draft.keep_repeats(relation.name)
         elif len(relation.rules) == 1 and not reads_a_bag:
             is_sound = _keeps_solutions_apart(relation.rules[0], logic)
-            if is_sound and context.choose("no-distinct", relation.name, "its rule cannot give a row twice"):
+            chooser = replace(context, notes=[]) if relation.hidden else context
+            if is_sound and chooser.choose("no-distinct", relation.name, "its rule cannot give a row twice"):
                 draft.keep_repeats(relation.name)
     return draft.finish()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from operator import eq
 
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.strata import Stratum
@@ -101,7 +102,9 @@ def _order(
         pending = [other for other in pending if other is not atom]
         growing = sum(it.relation in stratum.names for it in order)
         cost += 8 ** len(live) * (1 + growing) * (1 + weights[atom.relation]) ** (0.1 / len(order))
-    return cost, order
+    # Other things equal, the last atom is one that hands a column to the same place in the head, as that can be packed.
+    hands_on = order[-1].relation == rule.head.relation and any(map(eq, order[-1].args, rule.head.args))
+    return cost * (0.9 if hands_on else 1), order
 
 
 def _split(draft: Draft, rule: Rule, order: list[Atom], inner: set[Var], dropped_per_step: int) -> Rule:

@@ -1,0 +1,105 @@
+"""Recursion without end, too little memory, a full disk and Ctrl-C."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+from select import select
+
+import pytest
+
+from lemmasql.engine import evaluate
+from lemmasql.engine.options import Options
+from lemmasql.errors import EvaluationError
+from lemmasql.job import Job
+from lemmasql.syntax.parse import parse
+
+
+def count(rules, name, **options):
+    job = Job(parse(rules), options=Options(**options))
+    return job.connection.execute(f"SELECT count(*) FROM {job.evaluate().query(name)}").fetchall()[0][0]
+
+
+@pytest.mark.parametrize("loop", [False, True])
+@pytest.mark.parametrize(
+    ("rules", "passed"),
+    [
+        ("n(0). grow: n(X + 1) :- n(X).", "rounds"),
+        ("n(0). grow: n(X + 1) :- n(X), X > -5.", "rounds"),
+        ("n(1, 0). w(1, 2, 1). w(2, 1, -2). grow: n(Y, min(D + W)) :- n(X, D), w(X, Y, W).", "rounds"),
+        ("n(1). grow: n(3 * X + K) :- n(X), K in 0..2.", "new rows"),
+        ("n(a). grow: n(concat(X, X)) :- n(X).", "bytes in one text"),
+    ],
+)
+def test_endless_recursion_is_stopped_and_named(rules, passed, loop):
+    with pytest.raises(EvaluationError, match=f"(?s)rule `grow` keeps making new values.*{passed}.*--recursion-limit"):
+        count(rules, "n", recursion_limit=40, forced={"loop": loop})
+
+
+def test_the_limit_can_be_raised():
+    rules = "n(0). n(X + 1) :- n(X), X != 300."
+    with pytest.raises(EvaluationError):
+        count(rules, "n", recursion_limit=200)
+    assert count(rules, "n", recursion_limit=400) == 301
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "n(0). n(X + 1) :- n(X), X < 300.",
+        "n(300). n(Y) :- n(X), Y = X - 1, 0 <= Y.",
+        "e(X, X + 1) :- X in 0..299. n(0). n(Y) :- n(X), e(X, Y).",
+    ],
+)
+def test_recursion_that_must_end_has_no_limit(rules):
+    assert count(rules, "n", recursion_limit=1) == 301
+
+
+def test_a_recursion_too_large_for_one_cte_runs_in_parts(monkeypatch):
+    monkeypatch.setattr(evaluate, "Loop", None)
+    rules = "e(X, X + 1) :- X in 1..29. p(O, 1) :- O in 1..100000. p(O, Y) :- p(O, X), e(X, Y)."
+    assert count(rules, "p", memory_limit="80MB", threads=1, forced={"pack": False, "parts": False}) == 3_000_000
+
+
+def test_a_recursion_that_has_no_parts_spills():
+    rules = "p(X, 0) :- X in 1..1000000. p(X + 1, N + 1) :- p(X, N), N < 2."
+    assert count(rules, "p", memory_limit="60MB", threads=1) == 3_000_000
+
+
+def test_a_full_disk_is_a_clear_error(tmp_path):
+    (tmp_path / "big.dl").write_text("p(X, md5(text(X))) :- X in 1..3000000. q(count()) :- p(_, _).")
+
+    def small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
+
+    line = [sys.executable, "-m", "lemmasql", "run", "big.dl", "--memory-limit", "60MB", "-j1"]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, preexec_fn=small_files)
+    assert done.returncode == 1
+    assert done.stderr.startswith("error[disk-full]: the disk filled up while computing `p`")
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "n(0). n(X + 1) :- n(X), X < 1000000000.",
+        "n(K, 0) :- K in 1..9000. n(K, X + 1) :- n(K, X), X < 1000000000.",
+    ],
+    ids=["whole", "in parts"],
+)
+def test_a_long_run_shows_progress_and_stops_on_ctrl_c(rules, tmp_path):
+    (tmp_path / "slow.dl").write_text(rules)
+    screen, terminal = os.openpty()
+    line = [sys.executable, "-m", "lemmasql", "run", "slow.dl", "-D", "out"]
+    with subprocess.Popen(line, cwd=tmp_path, stderr=terminal) as process:
+        try:
+            shown = b""
+            while b"computing `n`" not in shown and select([screen], [], [], 60)[0]:
+                shown += os.read(screen, 1000)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 130
+        finally:
+            process.kill()
+    assert b"computing `n`" in shown
+    assert b"Traceback" not in os.read(screen, 10_000)
+    assert not (tmp_path / "out").exists()
