@@ -54,9 +54,8 @@ def small_commits(path, args):
                 print(f"{made:8,}{median:11.1f}{size_of(path):13,}{ledger:13,}{feed:11,}", flush=True)
         if sorted(edges) != db.relation("edge").rows() or not db.health().ok:
             sys.exit("the store is wrong")
-    print(
-        f"last hundred / first hundred: {statistics.median(seconds[-WINDOW:]) / statistics.median(seconds[:WINDOW]):.2f}"
-    )
+    slowdown = statistics.median(seconds[-WINDOW:]) / statistics.median(seconds[:WINDOW])
+    print(f"last hundred / first hundred: {slowdown:.2f}")
 
 
 def main():

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from lemmasql.engine.maintenance.tables import equals
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.store.definition import Columns
@@ -48,9 +49,7 @@ class Ledger(NamedTuple):
     def same(self, left: str, right: str) -> str:
         """`right` has the relation's own column names."""
         triples = zip(slots(self.columns), column_names(self.columns), self.columns, strict=False)
-        tests = (
-            f"{left}.{a} {'IS NOT DISTINCT FROM' if it.type.nullable else '='} {right}.{b}" for a, b, it in triples
-        )
+        tests = (f"{left}.{a} {equals(it.type.nullable)} {right}.{b}" for a, b, it in triples)
         return " AND ".join(tests) or "true"
 
     def entries(self, among: str | None = None, condition: str = "true") -> str:

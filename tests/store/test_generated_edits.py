@@ -14,7 +14,7 @@ STRATEGIES = {
     "slices": {"incremental": True, "slice": True},
     "recomputed": {"incremental": False},
     "packed": {"incremental": True, "pack": True, "intern": True, "parts": True, "halve": True},
-    "loops": {"incremental": True, "loop": True},
+    "measured": {"incremental": True, "measure": True, "loop": True},
 }
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lemmasql.analysis.logic import Relation
+from lemmasql.engine.maintenance.derivations import derivations
 from lemmasql.engine.maintenance.tables import SIGN, Delta, Tables
-from lemmasql.engine.maintenance.triggers import Trigger, affected_keys, key_positions, matching, triggers
+from lemmasql.engine.maintenance.triggers import Trigger, affected_keys, key_positions, triggers
 from lemmasql.sql.relations import folded_query, rule_select
 from lemmasql.sql.select import union
 
@@ -36,7 +37,7 @@ class Plain:
         if not (keys := tables.temporary(f"SELECT DISTINCT * FROM ({union(selects)})")):
             return
         catalog = tables.catalog
-        bodies = [(rule, matching(rule, keys.table, self.keys, catalog)) for rule in self.relation.rules]
+        bodies = [(rule, derivations(rule, keys, self.keys, tables).select) for rule in self.relation.rules]
         if self.relation.folds:
             query = folded_query(self.relation, catalog, bodies)
         else:

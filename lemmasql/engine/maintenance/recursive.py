@@ -10,8 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from lemmasql.analysis.strata import Stratum
+from lemmasql.engine.maintenance.derivations import derivations
 from lemmasql.engine.maintenance.tables import SIGN, Rows, Tables
-from lemmasql.engine.maintenance.triggers import Trigger, affected_keys, head_items, key_positions, matching, triggers
+from lemmasql.engine.maintenance.triggers import Trigger, affected_keys, head_items, key_positions, triggers
 from lemmasql.sql.recursion import RANK
 from lemmasql.sql.select import Select, union
 from lemmasql.syntax.tree import Rule
@@ -34,8 +35,8 @@ class Recursive:
             if (delta := tables.delta(trigger.relation)) and (rows := delta.rows(effect * trigger.sign)):
                 yield trigger, rows
 
-    def rounds(self, tables: Tables) -> Iterator[None]:
-        """Yields before each round, where the caller may give up and recompute."""
+    def rounds(self, tables: Tables) -> Iterator[int]:
+        """Before each round, yields the rows that it starts from. The caller may then give up, and recompute."""
         work = _Work(self, tables)
         yield from work.over_delete()
         yield from work.derive()
@@ -46,14 +47,14 @@ class _Work:
         self.recursion, self.tables, self.catalog, self.keys = recursion, tables, tables.catalog, recursion.keys
         self.doomed: dict[str, list[Rows]] = defaultdict(list)
 
-    def over_delete(self) -> Iterator[None]:
+    def over_delete(self) -> Iterator[int]:
         hit: Queries = defaultdict(list)
         for trigger, change in self.recursion.fired(self.tables, -1):
             name = trigger.rule.head.relation
             hit[name].append(f"SELECT *, NULL::BIGINT AS {RANK} FROM ({self.affected(trigger, change)})")
         keys = self.lowest(hit)
         while keys:
-            yield
+            yield sum(rows.size for rows in keys.values())
             doomed = {name: rows for name in keys if (rows := self.unsupported(name, keys[name]))}
             keys = self.lowest(self.consequences(doomed))  # first, as a derivation may use two doomed rows
             for name, rows in doomed.items():
@@ -91,10 +92,9 @@ class _Work:
             return suspects
         relation, supported = self.recursion.relations[name], []
         for rule in relation.rules:
-            select = matching(rule, suspects.table, range(len(relation.columns)), self.catalog)
-            alias = select.aliases[len(rule.body)]
-            select.conditions += [f"{rank} < {alias}.{RANK}" for rank in self.premise_ranks(rule, select)]
-            supported.append(select.sql([f"{alias}.*"]))
+            select, given = derivations(rule, suspects, range(len(relation.columns)), self.tables)
+            select.conditions += [f"{rank} < {given}.{RANK}" for rank in self.premise_ranks(rule, select)]
+            supported.append(select.sql([f"{given}.{column} AS {column}" for column in self.catalog.columns(name)]))
         return self.tables.temporary(
             f"SELECT *, -1 AS {SIGN} FROM {suspects.table} AS suspect\n"
             f"ANTI JOIN ({union(supported)}) AS supported ON {self.tables.same(name, 'suspect', 'supported')}"
@@ -107,12 +107,12 @@ class _Work:
         rank = f"greatest({', '.join([*self.premise_ranks(rule, select), '0::BIGINT'])}) + 1 AS {RANK}"
         return select.sql([*head_items(rule, select, range(len(rule.head.args))), rank])
 
-    def derive(self) -> Iterator[None]:
+    def derive(self) -> Iterator[int]:
         offers = self.first_offers()
         while offers:
-            yield
             news = {name: self.admit(name, selects) for name, selects in offers.items()}
-            offers = self.offers_from(news)
+            if offers := self.offers_from(news):
+                yield sum(rows.size for rows in news.values())
 
     def offers_from(self, news: Mapping[str, Rows]) -> Queries:
         offers: Queries = defaultdict(list)
@@ -134,7 +134,7 @@ class _Work:
         keys = {name: self.tables.temporary(f"SELECT DISTINCT * FROM ({union(its)})") for name, its in again.items()}
         for name in filter(keys.get, keys):
             rules = self.recursion.relations[name].rules
-            direct += [(rule, matching(rule, keys[name].table, self.keys[name], self.catalog)) for rule in rules]
+            direct += [(rule, derivations(rule, keys[name], self.keys[name], self.tables).select) for rule in rules]
         # A superseded value may be the best again, and nothing need have been derived from it yet.
         folded = [name for name in self.doomed if self.recursion.relations[name].folds]
         offers = self.offers_from(

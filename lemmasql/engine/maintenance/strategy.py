@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 from time import perf_counter
 
 from lemmasql.analysis.strata import Stratum
 from lemmasql.engine.database import count_of
-from lemmasql.engine.endless import inventing_rule
+from lemmasql.engine.maintenance.derivations import TooCostly
 from lemmasql.engine.maintenance.plain import Plain
 from lemmasql.engine.maintenance.recompute import Slice, recompute
 from lemmasql.engine.maintenance.recursive import Recursive
@@ -18,17 +17,18 @@ from lemmasql.rewrite.carried import Columns, carried_columns
 from lemmasql.sql.select import union
 
 FEW_ROWS = 1000
-LARGE_SHARE = 0.05  # of a relation that the stratum reads
-ROUNDS_BEFORE_SLICING = 3
+LARGE_SHARE = 0.05  # of a relation that the stratum reads, or of its own rows in one round
+FREE_ROUNDS = 3  # most changes end within these, and need no estimate
+FORCED_ROUNDS = 100
 # Rough costs of recomputing. Rounds stop once they have cost as much, so no change costs much more than twice that.
 START_SECONDS = 0.02
 SECONDS_PER_ROW_READ = 0.03e-6
 SECONDS_PER_ROW_DERIVED = 0.15e-6
-NON_LINEAR_FACTOR = 4
+NON_LINEAR_FACTOR = 3
 
 
 class Maintainer:
-    """Serves all the changes to one stratum. Options can force `incremental` and `slice`."""
+    """Serves all the changes to one stratum. Options can force `incremental`, `slice` and `measure`."""
 
     def __init__(self, stratum: Stratum) -> None:
         self.stratum, self.reads = stratum, stratum.reads
@@ -56,29 +56,38 @@ class Maintainer:
         is_large = any(size > FEW_ROWS and size > LARGE_SHARE * tables.size(name) for name, size in changed.items())
         if self.stratum.has_running_totals or not tables.options.forced.get("incremental", not is_large):
             recompute(self.stratum, tables)
-        elif not self.stratum.is_recursive:
-            self.plain.maintain(tables)
-        elif tables.options.forced.get("slice") and (part := self.slice(tables)) is not None:
+        elif tables.options.forced.get("slice") and self.stratum.is_recursive and (part := self.slice(tables)):
             recompute(self.stratum, tables, part)
         else:
-            self.follow(tables)
+            try:
+                (self.follow if self.stratum.is_recursive else self.plain.maintain)(tables)
+            except TooCostly:
+                recompute(self.stratum, tables)
 
     def follow(self, tables: Tables) -> None:
-        started, rounds = perf_counter(), self.recursive.rounds(tables)
-        if tables.options.forced.get("incremental") and not inventing_rule(self.stratum):
-            _finishes(rounds, float("inf"))
-        if _finishes(rounds, started, at_least=ROUNDS_BEFORE_SLICING):
-            return
-        rows, part = sum(map(tables.size, self.stratum.names)), None
-        reading = START_SECONDS + SECONDS_PER_ROW_READ * sum(map(tables.size, self.reads))
-        if rows > FEW_ROWS and (found := self.slice(tables)) is not None:
-            counts = (f"SELECT count(*) {found.stored(name, tables)}" for name in self.stratum.names)
+        started, rows, part = perf_counter(), sum(map(tables.size, self.stratum.names)), None
+        is_forced = tables.options.forced.get("incremental")
+        free_rounds, deadline = FORCED_ROUNDS if is_forced else FREE_ROUNDS, float("inf")
+        for number, size in enumerate(self.recursive.rounds(tables)):
+            if number == free_rounds:
+                part, rows = self.smaller(tables, rows)
+                deadline = started + self.seconds_for(rows, tables)
+            if perf_counter() > deadline or (size > max(FEW_ROWS, LARGE_SHARE * rows) and not is_forced):
+                recompute(self.stratum, tables, part)
+                return
+
+    def smaller(self, tables: Tables, rows: int) -> tuple[Slice | None, int]:
+        """The slice to recompute, if it has far fewer rows than the whole."""
+        if rows > FEW_ROWS and (part := self.slice(tables)):
+            counts = (f"SELECT count(*) {part.stored(name, tables)}" for name in self.stratum.names)
             if (sliced := sum(count_of(tables.connection, query) for query in counts)) < rows / 2:
-                rows, part = sliced, found
+                return part, sliced
+        return None, rows
+
+    def seconds_for(self, rows: int, tables: Tables) -> float:
         is_linear = all(len(self.stratum.recursive_positions(rule)) < 2 for rule in self.stratum.rules)
-        deriving = SECONDS_PER_ROW_DERIVED * rows * (1 if is_linear else NON_LINEAR_FACTOR)
-        if not _finishes(rounds, started + reading + deriving):
-            recompute(self.stratum, tables, part)
+        reading = SECONDS_PER_ROW_READ * sum(map(tables.size, self.reads))
+        return START_SECONDS + reading + SECONDS_PER_ROW_DERIVED * rows * (1 if is_linear else NON_LINEAR_FACTOR)
 
     def slice(self, tables: Tables) -> Slice | None:
         """All that the change can reach. The rounds so far may have deleted the rows that show some of it."""
@@ -92,7 +101,3 @@ class Maintainer:
         for trigger, rows in self.recursive.fired(tables, 0):
             selects.append(affected_keys(trigger, rows, [columns[trigger.rule.head.relation]], tables))
         return Slice(columns, tables.temporary(f"SELECT DISTINCT * FROM ({union(selects)})"))
-
-
-def _finishes(rounds: Iterator[None], deadline: float, at_least: int = 0) -> bool:
-    return not any(done >= at_least and perf_counter() > deadline for done, _ in enumerate(rounds))

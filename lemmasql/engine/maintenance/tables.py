@@ -62,6 +62,11 @@ def temporary_name() -> str:
     return f'"#{next(_serial)}"'
 
 
+def equals(is_nullable: bool) -> str:
+    """Rows are the same if they have the same nulls, but DuckDB skips more of a table with `=`."""
+    return "IS NOT DISTINCT FROM" if is_nullable else "="
+
+
 def netted(columns: Sequence[str], selects: Sequence[str]) -> str:
     """Each select gives the columns and a sign. Rows whose signs cancel are left out."""
     listed = ", ".join(columns)
@@ -106,9 +111,7 @@ class Tables:
         """The condition that two rows of the relation agree, in all columns unless `positions` are given."""
         columns, names = self.catalog.relations[name].columns, self.catalog.columns(name)
         chosen = range(len(columns)) if positions is None else positions
-        operators = {
-            names[n]: "IS NOT DISTINCT FROM" if columns[n].type.nullable or self.has_faults else "=" for n in chosen
-        }
+        operators = {names[n]: equals(columns[n].type.nullable or self.has_faults) for n in chosen}
         return " AND ".join(f"{left}.{it} {operator} {right}.{it}" for it, operator in operators.items()) or "true"
 
     def among(self, name: str, rows: str, positions: Iterable[int] | None = None) -> str:

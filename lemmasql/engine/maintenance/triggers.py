@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.terms import call
-from lemmasql.engine.maintenance.tables import Tables
+from lemmasql.engine.maintenance.tables import Tables, equals
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.relations import offered
 from lemmasql.sql.select import Select
@@ -103,6 +103,5 @@ def matching(rule: Rule, rows: str, positions: Sequence[int], catalog: Catalog) 
     select = Select((*rule.body, atom), catalog, {len(rule.body): rows})
     alias, names = select.aliases[len(rule.body)], catalog.columns(atom.relation)
     for n in (n for n in positions if n not in direct):
-        operator = "IS NOT DISTINCT FROM" if head[n].type.nullable else "="
-        select.conditions.append(f"{alias}.{names[n]} {operator} ({select.term(head[n])})")
+        select.conditions.append(f"{alias}.{names[n]} {equals(head[n].type.nullable)} ({select.term(head[n])})")
     return select
