@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 
 from lemmasql import sources
@@ -16,7 +17,7 @@ from lemmasql.engine.plan import Plan, make_plan
 from lemmasql.engine.statistics import Input, Measured
 from lemmasql.errors import DataError, Diagnostic
 from lemmasql.rewrite.context import Context
-from lemmasql.rewrite.optimise import prepare_for_script
+from lemmasql.rewrite.optimise import over_time, prepare_for_script
 from lemmasql.rewrite.tidy import drop_idle_checks
 from lemmasql.sql import text
 from lemmasql.sql.script import write_script
@@ -24,7 +25,10 @@ from lemmasql.syntax.tree import Declaration, Program, Value
 
 
 class Job:
-    """Making one analyses the program. It reads just those inputs whose types depend on their data."""
+    """Making one analyses the program. It reads just those inputs whose types depend on their data.
+
+    `analysed` has the rules of one instant. `logic` gives whole timelines, or the outputs `as_of` an instant.
+    """
 
     def __init__(
         self,
@@ -33,12 +37,18 @@ class Job:
         settings: Mapping[str, Value] = {},
         options: Options = Options(),
         progress: Progress = lambda _: None,
+        as_of: datetime | None = None,
     ) -> None:
         self.facts, self.options, self.progress = facts, options, progress
         self.connection = open_scratch(options)
         self.loaded: dict[str, tuple[str, sources.Loaded]] = {}
         declarations = tuple(map(self.typed, program.declarations))
-        self.logic = analyse(program._replace(declarations=declarations), settings)
+        self.analysed = analyse(program._replace(declarations=declarations), settings)
+        self.logic = over_time(self.analysed)
+        if self.logic is not self.analysed:
+            from lemmasql.rewrite.readable import make_readable
+
+            self.logic = make_readable(self.logic, as_of)
 
     def typed(self, declaration: Declaration) -> Declaration:
         if not declaration.is_input or not declaration.needs_data:

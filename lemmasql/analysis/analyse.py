@@ -15,6 +15,7 @@ from lemmasql.analysis.names import resolve_names
 from lemmasql.analysis.strata import unstratified_cycles
 from lemmasql.analysis.superseded import drop_superseded_rows, refuse_order_dependence
 from lemmasql.analysis.totals import guard_totals
+from lemmasql.analysis.validity import timeline_cycles
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean, raise_any
 from lemmasql.syntax import types
 from lemmasql.syntax.show import show_value
@@ -31,7 +32,7 @@ def analyse(program: Program, settings: Mapping[str, Value] = {}) -> Logic:
     problems: list[Diagnostic] = []
     logic = resolve_names(with_used_libraries(program), parameter_values(program, settings), problems)
     logic = lower_rules(logic, problems)
-    problems += unstratified_cycles(logic)
+    problems += [*unstratified_cycles(logic), *timeline_cycles(logic)]
     logic = infer_types(logic, problems)
     raise_any(problems)
     if logic.dialect == "souffle":

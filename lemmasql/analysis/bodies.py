@@ -11,6 +11,7 @@ from lemmasql.analysis.scopes import bindings, bound_by, needs, preference
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Or, Rank, Term, Test, Var
 from lemmasql.syntax.walk import (
+    OURS,
     Node,
     bound_variables,
     fresh,
@@ -23,7 +24,6 @@ from lemmasql.syntax.walk import (
 )
 
 MOST_ALTERNATIVES = 1024
-OURS = "·"  # the name of a variable that stands for an expression
 
 
 def conjunctions(body: Body, uses: tuple[Term, ...], outer: Set[Var] = frozenset(), level: int = 0) -> list[Body]:

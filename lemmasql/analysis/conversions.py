@@ -6,12 +6,13 @@ from datetime import date, datetime, time
 from decimal import Decimal
 
 from lemmasql.syntax import types
+from lemmasql.syntax.intervals import OpenEnd
 from lemmasql.syntax.tree import Call, Const, Term, Value
 from lemmasql.syntax.types import MOST_DIGITS, Type
 
 INT_DIGITS = 19
 # Each kind widens to those after it.
-LADDERS = (("int", "decimal", "float"), ("date", "timestamp"), ("period", "interval"))
+LADDERS = (("int", "decimal", "float"), ("date", "timestamp", "bound"), ("period", "interval"))
 SIMPLE_TYPES = {bool: types.BOOL, str: types.TEXT, float: types.FLOAT, date: types.DATE, datetime: types.TIMESTAMP}
 
 
@@ -20,6 +21,8 @@ def type_of(value: Value) -> Type:
         return types.NULL
     if type(value) is int and -(2**63) <= value < 2**63:
         return types.INT
+    if isinstance(value, OpenEnd):
+        return types.BOUND
     if type(value) in SIMPLE_TYPES:
         return SIMPLE_TYPES[type(value)]
     whole, scale = _digits_of(value)
@@ -86,7 +89,7 @@ def convert_value(value: Value, target: Type) -> Value:
             return float(value)
         case int(), "decimal":
             return Decimal(value)
-        case date(), "timestamp" if not isinstance(value, datetime):
+        case date(), "timestamp" | "bound" if not isinstance(value, datetime):
             return datetime.combine(value, time())
     return value
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from lemmasql.analysis.bodies import OURS
 from lemmasql.analysis.conversions import convert
 from lemmasql.analysis.functions import BY_ZERO, OVERFLOW, signature_of
 from lemmasql.analysis.logic import Check, Logic, relation_of, unused_name
@@ -19,7 +18,7 @@ from lemmasql.analysis.terms import call
 from lemmasql.errors import Span
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Rule, Term, Test, Var
-from lemmasql.syntax.walk import fresh, ordered_variables, variables, walk, written
+from lemmasql.syntax.walk import OURS, fresh, ordered_variables, variables, walk, written
 
 NEGATIVE_FACTOR = "a negative factor (not supported under a recursive `min` or `max`)"
 

@@ -12,9 +12,11 @@ from lemmasql.analysis.patterns import PATTERNS
 from lemmasql.analysis.signatures import Signature
 from lemmasql.analysis.souffle_functions import SOUFFLE_FUNCTIONS
 from lemmasql.sql.text import type_name
+from lemmasql.syntax.intervals import DURING, LIMIT
 from lemmasql.syntax.tree import Call, Const, Term
 from lemmasql.syntax.types import (
     BOOL,
+    BOUND,
     DATE,
     FLOAT,
     INT,
@@ -35,6 +37,9 @@ UNDEFINED = "an undefined result"
 BAD_TIME = "a date or time out of range"
 BAD_PATTERN = "a malformed pattern"
 UNCONVERTIBLE = "a failed conversion"
+OPEN_END = "an open end where a time is needed"
+REVERSED = "an interval that ends before it starts"
+TWO_STARTS = "one key with two values from the same instant"
 LOST_DIGITS = "a loss of digits"
 
 AGGREGATE_ARITIES = {
@@ -155,6 +160,17 @@ define(
     r"make_timestamp(epoch_us(regexp_replace(regexp_replace({0}, '^(\d+-\d+-\d+)$', '\1 00:00'),"
     r" '([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)$', '\1 UTC')::TIMESTAMPTZ))",
     UNCONVERTIBLE,
+)
+
+# An open end stays open when it is moved. Any other function takes it through `timestamp`.
+define("+ -", [BOUND, INTERVAL], BOUND, "({0} @ {1})", BAD_TIME, "+?")
+define("+", [INTERVAL, BOUND], BOUND, "({0} + {1})", BAD_TIME, "?+")
+define("timestamp", [BOUND], TIMESTAMP, "CASE WHEN isfinite({0}) THEN {0} END", OPEN_END, "+")
+define("isinf isfinite", [BOUND], BOOL)
+define("#inside", [BOUND, BOUND, BOUND], BOOL, "({1} <= {0} AND {0} < {2})")
+define(DURING, [BOUND, BOUND], BOOL, "({0} < {1})")
+OVERLOADS[LIMIT].append(
+    Signature((BOUND, BOUND), BOOL, "CASE WHEN ({0} > {1}) IS NOT TRUE THEN true END", REVERSED, strict=False)
 )
 
 Family = Callable[[str, Sequence[Term]], Signature | None]
@@ -328,7 +344,7 @@ CONDITIONS = {name for name, overloads in OVERLOADS.items() if overloads[0].resu
 
 def find_signature(name: str, args: Sequence[Term]) -> Signature | None:
     """The first overload that takes the arguments, widened where need be."""
-    if name.startswith("#"):
+    if name.startswith("#") and name not in OVERLOADS:
         return internal_signature(name, args)
     from_family = FAMILIES[name](name, args) if name in FAMILIES else None
     for signature in [from_family] if from_family else OVERLOADS.get(name, ()):

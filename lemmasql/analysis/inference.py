@@ -6,7 +6,6 @@ from collections import defaultdict, deque
 from dataclasses import replace
 from typing import NamedTuple
 
-from lemmasql.analysis.bodies import OURS
 from lemmasql.analysis.conversions import common_type, convert, convert_value, fits, type_of, widens
 from lemmasql.analysis.logic import ALWAYS_VALUED, Logic, Relation
 from lemmasql.analysis.names import is_fact
@@ -17,7 +16,7 @@ from lemmasql.syntax import types
 from lemmasql.syntax.show import show_value
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Column, Const, Literal, Rank, Row, Rule, Term, Value
 from lemmasql.syntax.types import Type
-from lemmasql.syntax.walk import fresh, written
+from lemmasql.syntax.walk import OURS, fresh, written
 
 NOTHING = types.NULL.required  # the type of a column that no value has reached
 KEEPS_TYPE = {"min", "max", "sum", "arg_min", "arg_max"}
@@ -46,8 +45,8 @@ class _Inference:
         self.columns = {name: list(map(_initial, relation.columns)) for name, relation in logic.relations.items()}
         for name, relation in logic.relations.items():
             if relation.input and relation.input.loaded:
-                loaded = zip(relation.columns, relation.input.loaded, strict=True)
-                self.columns[name] = [column._replace(type=type) for column, type in loaded]
+                for position, type in enumerate(relation.input.loaded):
+                    self.columns[name][position] = relation.columns[position]._replace(type=type)
         self.problems = problems
         self.failed: set[str] = set()
 

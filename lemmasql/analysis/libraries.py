@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from lemmasql.analysis.functions import CONDITIONS
 from lemmasql.errors import Diagnostic, raise_any
 from lemmasql.syntax.tree import Program, Rule
-from lemmasql.syntax.walk import atoms
+from lemmasql.syntax.walk import atoms, written
 
 
 def with_used_libraries(program: Program) -> Program:
@@ -23,14 +23,16 @@ def with_used_libraries(program: Program) -> Program:
     declared = {declaration.name for declaration in program.declarations}
     defined = {*offered, *declared, *(rule.head.relation for rule in own), *CONDITIONS}
     bodies = (*(rule.body for rule in own if rule.body), *(constraint.body for constraint in program.constraints))
-    uses = {atom.relation: atom.span for atom in reversed(atoms(bodies))} | {it.name: it.span for it in program.outputs}
+    uses = {written(atom.relation): atom.span for atom in reversed(atoms(bodies))} | {
+        it.name: it.span for it in program.outputs
+    }
     if not program.outputs and not any(rule.body for rule in own):
         uses |= {name: its[0].head.span for name, its in offered.items() if _behind([name], offered) <= defined}
     problems = [_clash(rule, offered) for rule in own if rule.head.relation in offered.keys() - declared]
     for name in uses.keys() & offered.keys():
         for missing in sorted(_behind([name], offered) - defined):
             message = f"`{name}` of library `{offered[name][0].origin.library}` reads `{missing}`, which is not defined"
-            read = next(it for its in offered.values() for it in atoms(tuple(its)) if it.relation == missing)
+            read = next(it for its in offered.values() for it in atoms(tuple(its)) if written(it.relation) == missing)
             remedy = f"give `{read.span.text}` facts, rules or an `input` line"
             problems.append(Diagnostic("unknown-relation", message, uses[name], remedy))
     raise_any(problems)
@@ -45,7 +47,7 @@ def _behind(names: Iterable[str], offered: Mapping[str, list[Rule]]) -> set[str]
     while pending:
         if (name := pending.pop()) not in found:
             found.add(name)
-            pending += (atom.relation for rule in offered.get(name, ()) for atom in atoms(rule.body))
+            pending += (written(atom.relation) for rule in offered.get(name, ()) for atom in atoms(rule.body))
     return found
 
 

@@ -12,7 +12,7 @@ from lemmasql.syntax.tree import Aggregate, Atom, Column, Declaration, Origin, O
 from lemmasql.syntax.walk import atoms, written
 
 # These give the same value however often a solution repeats.
-IDEMPOTENT = {"min", "max", "bit_or", "count_distinct", "arg_min", "arg_max"}
+IDEMPOTENT = {"min", "max", "bit_or", "count_distinct", "arg_min", "arg_max", "#from", "#to", "#gaps", "#superseding"}
 # These have a value even when there is no solution.
 ALWAYS_VALUED = {"count", "count_distinct", "sum", "list"}
 
@@ -42,6 +42,14 @@ class Relation:
     def is_base(self) -> bool:
         return bool(self.input or self.facts)
 
+    @property
+    def superseding_key(self) -> list[int] | None:
+        """For the rows of an input with a `key`, the positions of that, unless it leaves no column to differ."""
+        if not (self.input and self.input.validity) or (key := self.input.validity.key) is None:
+            return None
+        columns = self.input.columns or ()
+        return None if len(set(key)) == len(columns) else [n for n, it in enumerate(columns) if it.name in key]
+
     @cached_property
     def reads(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(atom.relation for rule in self.rules for atom in atoms(rule.body)))
@@ -51,6 +59,22 @@ class Relation:
         """The aggregate of each column that has one. The other columns are the group."""
         heads = (enumerate(rule.head.args) for rule in self.rules)
         return {position: term.function for head in heads for position, term in head if isinstance(term, Aggregate)}
+
+    @cached_property
+    def is_timeline(self) -> bool:
+        """Whether its last two columns gather intervals, so that a group has a row for each stretch of time."""
+        return "#from" in self.folds.values()
+
+    @property
+    def best(self) -> tuple[int, str] | None:
+        """The column and function of a timeline's only aggregate, if that is `min` or `max`."""
+        own = [fold for fold in self.folds.items() if fold[1] not in ("#from", "#to")]
+        return own[0] if len(own) == 1 and own[0][1] in ("min", "max") else None
+
+    @property
+    def regroups(self) -> bool:
+        """Whether it is a timeline that a recursion must aggregate anew, from the terms that its rule reads."""
+        return self.is_timeline and len(self.folds) > 2 and not self.best
 
     @cached_property
     def is_ranked(self) -> bool:

@@ -7,13 +7,24 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
-from lemmasql.analysis.bodies import OURS, conjunctions, count_alternatives, name_terms
+from lemmasql.analysis.bodies import conjunctions, count_alternatives, name_terms
 from lemmasql.analysis.logic import IDEMPOTENT, Logic, Relation, relation_of, unused_name
 from lemmasql.analysis.names import as_head_aggregate, is_fact
 from lemmasql.analysis.scopes import bindings, bound_by, needs, separate_locals, warn_of_singletons
+from lemmasql.analysis.validity import is_dated, with_intervals
 from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Or, Origin, Rank, Rule, Term, Test, Var
-from lemmasql.syntax.walk import Node, bound_variables, fresh, is_subquery, map_children, occurrences, walk, written
+from lemmasql.syntax.walk import (
+    OURS,
+    Node,
+    bound_variables,
+    fresh,
+    is_subquery,
+    map_children,
+    occurrences,
+    walk,
+    written,
+)
 
 FEW_ALTERNATIVES = 16
 POOLS_VALUES = {"count", "sum", "avg", "min", "max"}
@@ -28,6 +39,7 @@ def lower_rules(logic: Logic, problems: list[Diagnostic]) -> Logic:
 
 def named_variables(body: Body) -> tuple[Var, ...]:
     """What a query or constraint shows of each solution, in reading order."""
+    body = separate_locals(Rule(Atom("", ()), body)).body
     bound = bound_by(body)
     shown = (var for var in occurrences(body) if var in bound and "#" not in var.name and var.name[0] != "_")
     return tuple(dict.fromkeys(shown))
@@ -76,7 +88,11 @@ class _Lowering:
             self.problems += mixed
             relation = replace(relation, faulty=True)
         base = relation.with_rules(facts)
-        if rules and (facts or base.input):
+        if is_dated(base):
+            base, copy = with_intervals(base)
+            self.relations[base.name] = base
+            rules.insert(0, copy)
+        elif rules and (facts or base.input):
             base = replace(base, name=f"{base.name}#base")
             self.relations[base.name] = base
             copy = Rule(replace(base.atom(), relation=relation.name), (base.atom(),), Origin(base.span))

@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from lemmasql.analysis.functions import AGGREGATE_ARITIES, CONDITIONS, FUNCTION_NAMES
 from lemmasql.analysis.logic import Check, Logic, Relation, column_name, relation_of
+from lemmasql.analysis.validity import timeline_of
 from lemmasql.errors import MOST_SHOWN, Diagnostic, Span, counted, did_you_mean
+from lemmasql.syntax.intervals import TIMELINE
 from lemmasql.syntax.tree import Aggregate, Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
 from lemmasql.syntax.walk import N, Node, atoms, depth, fresh, transform
 
@@ -34,6 +36,7 @@ class _Resolver:
     def __init__(self, program: Program, parameters: Mapping[str, Const], problems: list[Diagnostic]) -> None:
         self.program, self.parameters, self.problems = program, parameters, problems
         self.relations: dict[str, Relation] = {}
+        self.timelines: dict[str, Relation] = {}
 
     def report(self, code: str, message: str, span: Span, remedy: str) -> None:
         self.problems.append(Diagnostic(code, message, span, remedy))
@@ -59,6 +62,7 @@ class _Resolver:
             if len(self.problems) == before:
                 resolved[check.relation] = relation_of(rule)
                 checks.append(check)
+        resolved |= self.timelines
         outputs = self.program.outputs
         if not outputs and self.program.dialect == "lemmasql":
             derived = [name for name, its in rules.items() if not all(map(is_fact, its))]
@@ -75,6 +79,8 @@ class _Resolver:
                 self.report("declared-twice", f"`{name}` is declared twice", span, remedy)
                 continue
             self.refuse_repeated_columns([column.name for column in columns], span)
+            for key in (declaration.validity and declaration.validity.key) or ():
+                self.refuse_unknown_column(name, key, [column.name for column in columns], span)
             self.relations[name] = Relation(
                 name, columns, input=declaration if declaration.is_input else None, span=span
             )
@@ -82,6 +88,11 @@ class _Resolver:
     def refuse_repeated_columns(self, names: list[str], span: Span) -> None:
         for name in {name for position, name in enumerate(names) if name and name in names[:position]}:
             self.report("repeated-column", f"the column `{name}` is named twice", span, "name each column once")
+
+    def refuse_unknown_column(self, relation: str, name: str, names: list[str], span: Span) -> None:
+        if name not in names:
+            remedy = did_you_mean(name, names, f"its columns are: {', '.join(names)}")
+            self.report("unknown-column", f"`{relation}` has no column `{name}`", span, remedy)
 
     def name_columns(self, output: Output) -> None:
         relation = self.lookup(output.name, output.span)
@@ -134,6 +145,8 @@ class _Resolver:
             case Call(name) if name in self.relations and name not in FUNCTION_NAMES | AGGREGATE_ARITIES.keys():
                 remedy = "write it as a condition of the body, with a variable for each value that you need"
                 self.report("unknown-function", f"`{name}` is a relation, so it has no value", node.span, remedy)
+            case Atom(name) if name.endswith(TIMELINE):
+                return self.on_timeline(node)
             case Atom(name, args, ()) if name not in self.relations and name in CONDITIONS:
                 return Test(Call(name, args, span=node.span))
             case Atom() if relation := self.lookup(node.relation, node.span):
@@ -141,6 +154,15 @@ class _Resolver:
                     return self.by_position(node, relation)
                 self.fits(relation, len(node.args), node.span)
         return node
+
+    def on_timeline(self, atom: Atom) -> Atom:
+        plain = Atom(atom.relation.removesuffix(TIMELINE), atom.args[:-2], atom.columns[:-2], atom.span)
+        if not (relation := self.lookup(plain.relation, atom.span)):
+            return atom
+        self.timelines[atom.relation] = timeline_of(relation)
+        resolved = self.resolve_one(plain)
+        assert isinstance(resolved, Atom)
+        return Atom(atom.relation, (*resolved.args, *atom.args[-2:]), span=atom.span)
 
     def parameter(self, name: str, span: Span) -> Const:
         if name in self.parameters:
@@ -156,9 +178,7 @@ class _Resolver:
         if any(before and not after for before, after in zip(atom.columns, atom.columns[1:], strict=False)):
             self.report("arity", "an argument without a name follows a named one", atom.span, "name its column too")
         for name in given:
-            if name not in names:
-                remedy = did_you_mean(name, names, f"its columns are: {', '.join(names)}")
-                self.report("unknown-column", f"`{relation.name}` has no column `{name}`", atom.span, remedy)
+            self.refuse_unknown_column(relation.name, name, names, atom.span)
         terms = dict(zip(given, atom.args, strict=True))
         return Atom(atom.relation, tuple(terms.get(name) or fresh(span=atom.span) for name in names), span=atom.span)
 

@@ -39,6 +39,11 @@ class Stratum(NamedTuple):
         return self.is_recursive and any(TOTALS.intersection(it.folds.values()) for it in self.relations)
 
     @property
+    def supersedes(self) -> bool:
+        """Whether the recursion overwrites values as it goes. One over timelines only ever adds rows."""
+        return self.is_recursive and any(it.folds and not it.is_timeline for it in self.relations)
+
+    @property
     def reads(self) -> list[str]:
         """The relations of earlier strata that it reads."""
         own = set(self.names)

@@ -9,12 +9,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from lemmasql.analysis.bodies import OURS
 from lemmasql.analysis.conversions import common_type, convert, fits, type_of, whole_digits, widens
 from lemmasql.analysis.functions import AGGREGATE_ARITIES, COMPARISONS, FUNCTION_NAMES, OVERLOADS, find_signature
 from lemmasql.analysis.patterns import check_patterns
 from lemmasql.errors import NOWHERE, Diagnostic, RuleError, Span, counted, did_you_mean
 from lemmasql.syntax import types
+from lemmasql.syntax.intervals import LIMIT, not_a_time
 from lemmasql.syntax.show import show
 from lemmasql.syntax.tree import (
     Aggregate,
@@ -33,7 +33,7 @@ from lemmasql.syntax.tree import (
     Var,
 )
 from lemmasql.syntax.types import MOST_DIGITS, Type
-from lemmasql.syntax.walk import fresh, map_children, positive_atoms, written
+from lemmasql.syntax.walk import OURS, fresh, map_children, positive_atoms, written
 
 Scope = dict[Var, Type]
 Columns = Callable[[str], Sequence[Column]]
@@ -58,6 +58,9 @@ def call(function: str, *args: Term, span: Span = NOWHERE) -> Term:
         case "in", (value, Call("..", (first, last))):
             return call("and", call(">=", value, first, span=span), call("<=", value, last, span=span), span=span)
     if not (signature := find_signature(function, args)):
+        closed = [call("timestamp", arg, span=arg.span) if arg.type.kind == "bound" else arg for arg in args]
+        if find_signature(function, closed):
+            return call(function, *closed, span=span)
         raise _no_signature(function, args, span)
     check_patterns(function, args)
     nullable = any(arg.type.nullable for arg in args) if signature.strict else signature.result.nullable
@@ -77,6 +80,8 @@ def _quote(term: Term) -> str:
 
 
 def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
+    if function in (LIMIT, "#inside"):
+        return not_a_time(next(arg for arg in args if not widens(arg.type, types.BOUND)))
     if function in AGGREGATE_ARITIES:
         remedy = f"write it as a whole argument of the head, or as `N = {function} {{ ... }}` in the body"
         remedy += "; for two values, use `least` or `greatest`" if function in ("min", "max") else ""

@@ -6,13 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from lemmasql.analysis.bodies import OURS
 from lemmasql.analysis.logic import IDEMPOTENT, Check, Logic, Relation, relation_of, unused_name
 from lemmasql.analysis.strata import stratify
 from lemmasql.analysis.terms import call
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Column, Const, Origin, Rule, Test, Var
-from lemmasql.syntax.walk import bound_variables, fresh, positive_atoms, variables, walk, written
+from lemmasql.syntax.walk import OURS, bound_variables, fresh, positive_atoms, variables, walk, written
 
 
 def guard_totals(logic: Logic) -> Logic:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.analysis import functions
@@ -10,8 +12,10 @@ from lemmasql.analysis.logic import Check, Relation
 from lemmasql.analysis.monotony import CYCLE, NEGATIVE_TERM, TWO_VALUES
 from lemmasql.errors import ConstraintError, DataError, Diagnostic, EvaluationError, counted
 from lemmasql.sql.catalog import column_names
+from lemmasql.sql.instants import readable_items
 from lemmasql.sql.relations import repeated_rows
-from lemmasql.syntax.show import show_fact, show_value
+from lemmasql.syntax.intervals import is_temporal, show_interval
+from lemmasql.syntax.show import show_fact, show_row, show_value
 from lemmasql.syntax.tree import Row, Var
 from lemmasql.syntax.walk import written
 
@@ -20,6 +24,9 @@ REMEDIES = {
     functions.BY_ZERO: "test the divisor `!= 0` anywhere in the body",
     functions.OVERFLOW: "bound the values with a test, or compute with `float(...)`",
     functions.LOST_DIGITS: "say how to round, as in `round(X, 2)`, or compute with `float(...)`",
+    functions.OPEN_END: "test it with `isfinite(...)` anywhere in the body, or bound it, as in `least(To, $today)`",
+    functions.REVERSED: "test the start `<=` the end anywhere in the body",
+    functions.TWO_STARTS: "retract one of the two, or let one start later",
     CYCLE: "break the cycle in the data; a roll-up has a value only where nothing is part of itself",
     TWO_VALUES: "say how to combine them, with `sum`, `min` or `max` in the head",
     NEGATIVE_TERM: "a total that can fall may cross its threshold both ways: test the term `>= 0`",
@@ -29,7 +36,7 @@ REMEDIES = {
 
 def report(connection: Connection, check: Check, relation: Relation, table: str) -> Diagnostic | None:
     """`relation` is the check's own, as analysis gave it. A fatal check raises, and another gives its warning."""
-    columns = ", ".join(column_names(relation.columns))
+    columns = ", ".join(readable_items(relation.columns))
     query = f"SELECT {columns}, count(*) OVER () FROM {table} ORDER BY ALL LIMIT {MOST_EXAMPLES}"
     if not (found := connection.execute(query).fetchall()):
         return None
@@ -49,7 +56,10 @@ def report(connection: Connection, check: Check, relation: Relation, table: str)
             remedy = f"to count each, give `{name}` a column that tells them apart, such as an id"
             return Diagnostic("merged-rows", message, check.span, remedy, notes + more, "warning")
     label = f"`{check.origin.label}`" if check.origin.label else "this constraint"
-    message, notes = f"{label} is broken by {counted(total, 'solution')}", _solutions(names, rows) + more
+    message, notes = (
+        f"{label} is broken by {counted(total, 'solution')}",
+        _timed_solutions(names, rows, relation) + more,
+    )
     if check.kind == "never":
         remedy = "correct the facts, or change `never` to `warn`"
         raise ConstraintError(Diagnostic("constraint", message, check.span, remedy, notes))
@@ -59,6 +69,12 @@ def report(connection: Connection, check: Check, relation: Relation, table: str)
 def _solutions(names: list[str], rows: list[Row]) -> tuple[str, ...]:
     pairs = (zip(names, row, strict=True) for row in rows if names)
     return tuple("with " + ", ".join(f"{name} = {show_value(value)[:200]}" for name, value in row) for row in pairs)
+
+
+def _timed_solutions(names: list[str], rows: list[Any], relation: Relation) -> tuple[str, ...]:
+    if not is_temporal(relation.columns):
+        return _solutions(names, rows)
+    return tuple(" ".join([*_solutions(names[:-2], [row[:-2]]), "during", show_interval(*row[-2:])]) for row in rows)
 
 
 def refuse_repeats(connection: Connection, relation: Relation, table: str) -> None:
@@ -74,5 +90,5 @@ def refuse_repeats(connection: Connection, relation: Relation, table: str) -> No
             "if a repeat means one row, end the input line with `distinct`; "
             f"if each counts, number them: `input {name}(n: row, ...)`"
         )
-        note = f"more than once: {show_fact(name, row[: len(relation.columns)])}"
+        note = f"more than once: {show_row(name, relation.columns, row)}"
         raise DataError(Diagnostic("repeated-row", message, relation.span, remedy, (note,)))

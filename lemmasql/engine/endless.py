@@ -64,7 +64,9 @@ def _bounds(rule: Rule, counter: set[Var], found: set[Var]) -> Iterator[bool]:
 def _computes(term: Term) -> bool:
     """The optimiser's own functions only move values between representations."""
     return any(
-        isinstance(node, Aggregate) or (isinstance(node, Call) and node.function[0] != "#") for node in walk(term)
+        (isinstance(node, Aggregate) and node.function != "#gaps")
+        or (isinstance(node, Call) and node.function[0] != "#")
+        for node in walk(term)
     )
 
 

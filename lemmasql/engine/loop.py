@@ -35,7 +35,7 @@ class Loop:
 
     def __init__(self, connection: Connection, stratum: Stratum, catalog: Catalog, history: bool = False) -> None:
         self.connection, self.stratum, self.catalog = connection, stratum, catalog
-        self.logged = [relation.name for relation in stratum.relations if history and relation.folds]
+        self.logged = [relation.name for relation in stratum.relations if history and _overwrites(relation)]
         self.step = 0
         self.merging: dict[str, Future[int]] = {}
         self.sizes = dict.fromkeys(stratum.names, 0)
@@ -53,7 +53,7 @@ class Loop:
         return self.catalog.tables[name]
 
     def old(self, name: str) -> str:
-        if self.catalog.relations[name].folds or not self.deltas[name]:
+        if _overwrites(self.catalog.relations[name]) or not self.deltas[name]:
             return self.new(name)
         return f"(FROM {self.new(name)} WHERE {STEP} < {self.last_steps[name]})"
 
@@ -94,13 +94,15 @@ class Loop:
         if candidates:
             self.wait_for([name])
             self.step += 1
-            news = self.improvements(relation, candidates) if relation.folds else self.additions(relation, candidates)
+            news = (self.improvements if _overwrites(relation) else self.additions)(relation, candidates)
             self.deltas[name] = count_of(self.connection, f"CREATE OR REPLACE TABLE {self.delta(name)} AS {news}")
         if self.deltas[name]:
             self.last_steps[name] = self.step
         return self.deltas[name]
 
     def candidates(self, relation: Relation, first: bool) -> str:
+        if relation.regroups:
+            return self.regrouped(relation)
         selects = []
         for rule in relation.rules:
             variants = list(delta_variants(rule, self.stratum, self.delta, self.old, self.new))
@@ -112,12 +114,24 @@ class Loop:
                 selects.append(rule_select(rule, self.catalog))
         return union(selects)
 
+    def regrouped(self, relation: Relation) -> str:
+        from lemmasql.sql.timelines import regrouped_query
+
+        self.wait_for(relation.reads)
+        return regrouped_query(
+            relation, self.catalog, lambda it: self.delta(it) if self.deltas[it] else self.new(it), self.new
+        )
+
     def same_key(self, relation: Relation) -> str:
         names = self.catalog.columns(relation.name)
         operators = {n: "IS NOT DISTINCT FROM" if relation.columns[n].type.nullable else "=" for n in relation.keys}
         return " AND ".join(f"new.{names[n]} {operator} old.{names[n]}" for n, operator in operators.items()) or "true"
 
     def additions(self, relation: Relation, candidates: str) -> str:
+        if relation.is_timeline:
+            from lemmasql.sql.timelines import news_query
+
+            return news_query(relation, candidates, self.new(relation.name))
         if relation.repeats == "keep":  # it unpacks bits, and a delta has only the new ones
             return candidates
         known = f"ANTI JOIN {self.new(relation.name)} AS old ON {self.same_key(relation)}"
@@ -150,7 +164,7 @@ class Loop:
         insert = f"INSERT INTO {self.new(name)} SELECT {columns}, {step} FROM {self.delta(name)}"
         if name in self.logged:
             cursor.execute(insert.replace(self.new(name), self.history(name), 1))
-        if relation.folds:
+        if _overwrites(relation):
             changes = ", ".join(f"{column} = {value}" for column, value in self.merged(relation, 2).items())
             update = f"UPDATE {self.new(name)} AS old SET {changes} FROM {self.delta(name)} AS new"
             cursor.execute(f"{update} WHERE new.{KNOWN} IS NOT NULL AND {self.same_key(relation)}")
@@ -167,6 +181,10 @@ class Loop:
                 self.connection, f"SELECT count(*) FROM {self.delta(name)} WHERE {condition}"
             ):
                 raise limit.passed("bytes in one text")
+
+
+def _overwrites(relation: Relation) -> bool:
+    return bool(relation.folds) and not relation.is_timeline
 
 
 def _in_order_of_flow(stratum: Stratum) -> list[Relation]:

@@ -52,7 +52,7 @@ def _step(stratum: Stratum, weight: int, context: Context) -> Step:
         )
     else:
         reason, loops = "it has many rules, and a round runs only those with news", False
-    needs_history = context.ranked and any(relation.folds for relation in stratum.relations)
+    needs_history = context.ranked and stratum.supersedes
     # A round of a loop is too slow to reach the recursion limit in seconds.
     most_rules = MOST_CTE_RULES * (5 if inventing_rule(stratum) else 1)
     if needs_history or context.choose("loop", name, reason, loops or len(recursive_atoms) > most_rules):

@@ -28,7 +28,7 @@ def linearise_closures(logic: Logic, context: Context) -> Logic:
     """`p(X, Z) :- p(X, Y), p(Y, Z)` becomes `p(X, Z) :- p(X, Y), step(Y, Z)`, where `step` has p's other rules."""
     draft, weights = Draft(logic), context.weights(logic)
     for stratum in draft.strata():
-        for relation in stratum.relations if stratum.is_recursive else ():
+        for relation in stratum.relations if stratum.is_recursive and not stratum.relations[0].is_timeline else ():
             if composition := next(filter(None, (_composition(rule, relation) for rule in relation.rules)), None):
                 if context.choose(
                     "linearise", relation.name, "joining a closure with itself finds each path many times"

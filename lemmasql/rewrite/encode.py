@@ -92,7 +92,7 @@ def narrow_integers(logic: Logic, context: Context) -> Logic:
 
 def _keeps_no_history(stratum: Stratum, context: Context) -> bool:
     """Superseded values are kept only in the relation's own table, where no decoder would find them."""
-    return not (context.ranked and stratum.is_recursive and any(relation.folds for relation in stratum.relations))
+    return not (context.ranked and stratum.supersedes)
 
 
 def _is_heavy(stratum: Stratum, context: Context) -> bool:

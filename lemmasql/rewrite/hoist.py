@@ -44,7 +44,7 @@ def _hoisted(literal: Literal, bound: set[Var], rule: Rule, draft: Draft) -> lis
     match literal:
         case Not(body) if len(body) > 1 and (keys := _keys(body, bound)) is not None:
             return [Not((draft.define(owner, "found", keys, _hoist(body, set(), rule, draft), origin),), literal.span)]
-        case Bind(var, Aggregate(function, args, (body,)) as total) if function != "list":
+        case Bind(var, Aggregate(function, args, (body,)) as total, each=False) if function != "list":
             keys = _keys(body, bound)
             if keys is None or variables(args) - variables(body):
                 return [literal]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from lemmasql.analysis.logic import Logic
+from lemmasql.analysis.validity import speaks_of_time
 from lemmasql.rewrite.closure import linearise_closures
 from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.cyclic import join_triangles
@@ -56,6 +57,15 @@ CHOICES = (
 
 def optimise(logic: Logic, context: Context) -> Logic:
     return _apply(REPRESENTING if context.ranked else (*RESHAPING, *REPRESENTING), logic, context)
+
+
+def over_time(logic: Logic) -> Logic:
+    """The program for all instants at once. Long bodies are reshaped first, while their steps can still be merged."""
+    if not speaks_of_time(logic):
+        return logic
+    from lemmasql.rewrite.time import add_time
+
+    return add_time(_apply((linearise_closures, project_filters, split_bodies), logic, Context(forced={"turn": False})))
 
 
 def prepare_for_store(logic: Logic) -> Logic:

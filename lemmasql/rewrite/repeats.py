@@ -52,7 +52,11 @@ def _keeps_solutions_apart(rule: Rule, logic: Logic) -> bool:
     fixed = {arg for arg in rule.head.args if isinstance(arg, Var)}
     for atom in positive_atoms(rule.body):
         relation = logic.relations[atom.relation]
-        if relation.folds and variables(tuple(atom.args[position] for position in relation.keys)) <= fixed:
+        if (
+            relation.folds
+            and not relation.is_timeline
+            and variables(tuple(atom.args[position] for position in relation.keys)) <= fixed
+        ):
             fixed |= variables(atom)
     fixed |= {literal.var for literal in rule.body if isinstance(literal, Bind) and not literal.each}
     return fixed.issuperset(bound_variables(rule.body))

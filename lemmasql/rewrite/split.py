@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from operator import eq
 
-from lemmasql.analysis.logic import Logic
+from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum
 from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.draft import Draft
@@ -39,7 +39,7 @@ def project_filters(logic: Logic, context: Context) -> Logic:
         return Atom(projections[shape], tuple(live))
 
     def change(rule: Rule, _stratum: Stratum) -> list[Rule]:
-        if logic.relations[rule.head.relation].counts_solutions:
+        if _stays_whole(logic.relations[rule.head.relation]):
             return [rule]
         uses, body = Counter(occurrences(rule)), list(rule.body)
         for position, literal in enumerate(rule.body):
@@ -56,7 +56,7 @@ def split_bodies(logic: Logic, context: Context) -> Logic:
 
     def change(rule: Rule, stratum: Stratum) -> list[Rule]:
         joins = positive_atoms(rule.body)
-        if len(joins) < 3 or logic.relations[rule.head.relation].counts_solutions:
+        if len(joins) < 3 or _stays_whole(logic.relations[rule.head.relation]):
             return [rule]
         recursive = [atom for atom in joins if atom.relation in stratum.names]
         in_atoms = Counter(var for atom in joins for var in variables(atom))
@@ -76,6 +76,11 @@ def split_bodies(logic: Logic, context: Context) -> Logic:
         return [shortened]
 
     return draft.rewrite_rules(change)
+
+
+def _stays_whole(relation: Relation) -> bool:
+    """A timeline's rules were split before they got their intervals."""
+    return relation.counts_solutions or relation.is_timeline
 
 
 def _order(

@@ -14,16 +14,15 @@ from lemmasql.analysis.internal_functions import internal_call
 from lemmasql.analysis.logic import Check, Logic, Relation
 from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
-from lemmasql.analysis.validity import temporal_relations
+from lemmasql.analysis.validity import OPEN, interval_of, temporal_relations
 from lemmasql.rewrite.draft import Draft
 from lemmasql.syntax import types
-from lemmasql.syntax.intervals import ALWAYS, TIMELINE, VALID, limits
+from lemmasql.syntax.intervals import TIMELINE, VALID, limits
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Literal, Not, Origin, Rule, Term, Test, Var
 from lemmasql.syntax.types import BOUND
-from lemmasql.syntax.walk import OURS, atoms, fresh, rename_relations, variables, written
+from lemmasql.syntax.walk import OURS, atoms, fresh, offered, rename_relations, variables, written
 
 Ends = Sequence[Term]
-OPEN = tuple(Const(end, BOUND) for end in ALWAYS)
 
 
 def add_time(logic: Logic) -> Logic:
@@ -59,7 +58,7 @@ def _prepare(draft: Draft, relation: Relation, stratum: Stratum) -> None:
     spans = [[it for it in rule.body if limits(it) and not variables(it)] for rule in relation.rules]
     if stratum.is_recursive and len(relation.folds) > 1 and {"min", "max"} >= set(relation.folds.values()):
         terms = draft.name(relation.name, "terms")
-        rules = (Rule(Atom(terms, tuple(map(_offered, it.head.args))), it.body, it.origin) for it in relation.rules)
+        rules = (Rule(Atom(terms, tuple(map(offered, it.head.args))), it.body, it.origin) for it in relation.rules)
         draft.put(replace(relation, name=terms, rules=tuple(rules)))
         draft.put(relation.with_rules([Rule(_folding(relation, row), (replace(row, relation=terms),), origin)]))
     elif relation.always_has_a_row and all(spans) and not stratum.is_recursive:  # even its zero is limited
@@ -70,10 +69,6 @@ def _prepare(draft: Draft, relation: Relation, stratum: Stratum) -> None:
             )
         )
         draft.put(relation.with_rules(Rule(row, (whole, *span), origin) for span in spans))
-
-
-def _offered(term: Term) -> Term:
-    return term.args[0] if isinstance(term, Aggregate) else term
 
 
 def _folding(relation: Relation, row: Atom) -> Atom:
@@ -113,9 +108,8 @@ def _timed_body(body: Body, temporal: set[str], ends: tuple[Var, Var]) -> Body:
 
     for literal in body:
         match literal:
-            case Test() if given := limits(literal):
-                pairs = zip(given, OPEN, strict=True)
-                intervals.append([call("coalesce", end, other) if end.type.nullable else end for end, other in pairs])
+            case Test() if given := interval_of(literal):
+                intervals.append(given)
             case Atom() if literal.relation in temporal:
                 intervals.append(own := _new_ends())
                 timed.append(replace(literal, args=(*literal.args, *own)))
@@ -155,14 +149,11 @@ def _in_pieces(stratum: Stratum) -> Iterator[Relation]:
             yield relation.with_rules([Rule(_folding(relation, row), (row,), Origin(relation.span))])
 
 
-def _supersede(draft: Draft, base: Relation) -> Iterator[Check]:
+def _supersede(draft: Draft, base: Relation, key: Sequence[int]) -> Check:
     """Readers of an input with a `key` get its rows as later ones have ended them."""
-    assert base.input and base.input.validity
-    key, row, origin = base.input.validity.key or (), base.atom(), Origin(base.span)
+    row, origin = base.atom(), Origin(base.span)
     values, ends = row.args[:-2], row.args[-2:]
-    keys = [var for var, column in zip(values, base.input.columns or (), strict=True) if column.name in key]
-    if len(keys) == len(values):
-        return
+    keys = [values[position] for position in key]
     holds, owner = (row, Test(call("<", *ends))), written(base.name)
     head = (var if var in keys else Aggregate("#superseding", (var,), type=var.type) for var in values)
     readers = [it for it in draft.relations.values() if base.name in it.reads]
@@ -173,6 +164,6 @@ def _supersede(draft: Draft, base: Relation) -> Iterator[Check]:
     rivals = draft.define(owner, "rivals", [*keys, ends[0], Aggregate("count", (), type=types.INT)], (starts,), origin)
     several, cause = Test(call(">", rivals.args[-1], Const(1, types.INT))), fresh("Cause", types.TEXT)
     body = (rivals, several, Bind(cause, Const(TWO_STARTS, types.TEXT)))
-    yield Check(
+    return Check(
         "fault", draft.define(owner, "fault", [cause, *keys, ends[0]], body, origin).relation, origin, base.span
     )

@@ -46,6 +46,10 @@ def load(
 
     It is temporary, unless it has a source and is to be `shared` with other cursors.
     """
+    if declaration.validity:
+        from lemmasql.sources.intervals import load_temporal
+
+        return load_temporal(connection, declaration, table, shared, lambda it, raw: load(connection, it, raw, facts))
     sources = declaration.sources or (() if facts is None else (_source_in(facts, declaration),))
     if not sources:
         if declaration.columns is None:

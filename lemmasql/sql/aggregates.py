@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from lemmasql.errors import Span
 from lemmasql.sql import text
-from lemmasql.syntax.tree import Aggregate
+from lemmasql.syntax.tree import Aggregate, Term
 from lemmasql.syntax.types import Type
 
 SUM_OVERFLOW = "overflow in a sum at "
@@ -33,13 +34,33 @@ def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
     return f"{function}({value})"
 
 
+def offers(head: Sequence[Term], sql: Callable[[Term], str]) -> list[str]:
+    """A select list for what a solution gives to each column. A count gets a number, to be `pooled` with plain ones."""
+    items = []
+    for position, term in enumerate(head):
+        values = list(map(sql, term.args if isinstance(term, Aggregate) else [term]))
+        if isinstance(term, Aggregate) and term.function == "count":
+            values = [f"({values[0]} IS NOT NULL)::BIGINT" if values else "1"]
+        items += [
+            f"{text.bare(value)} AS {name}{position}" for value, name in zip(values, ("value", "by"), strict=False)
+        ]
+    return items
+
+
+def pooled(aggregate: Aggregate) -> Aggregate:
+    return replace(aggregate, function="sum", args=()) if aggregate.function == "count" else aggregate
+
+
 def _in_order(value: str, type: Type) -> str:
     return f"{value} ORDER BY {value}" if type.kind in ("float", "float32") else value
 
 
 def _sum(value: str, type: Type, span: Span) -> str:
+    return checked_sum(f"coalesce(sum({_in_order(value, type)}), 0)", type, span)
+
+
+def checked_sum(total: str, type: Type, span: Span) -> str:
     result = text.type_name(type)
-    total = f"coalesce(sum({_in_order(value, type)}), 0)"
     match type.kind:
         case "int32":
             return f"((({total} + 2147483648) & 4294967295) - 2147483648)::INTEGER"

@@ -9,7 +9,7 @@ from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.strata import Stratum
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_types
-from lemmasql.sql.relations import offered
+from lemmasql.sql.relations import folded_query, offered, rule_select
 from lemmasql.sql.select import Select, aliased, union
 from lemmasql.syntax.tree import Atom, Rule
 
@@ -49,7 +49,7 @@ class RecursiveCte:
         used: Counter[tuple[str, str]] = Counter()
         places = []
         for position, type in enumerate(column_types(relation.columns)):
-            kind = type, relation.folds.get(position, "")
+            kind = type, "" if relation.is_timeline else relation.folds.get(position, "")
             alike = [slot for slot, its in self.slots.items() if its == kind]
             own_name = f"c{len(self.slots) + 1}" if self.is_tagged else self.catalog.columns(relation.name)[position]
             places.append(alike[used[kind]] if used[kind] < len(alike) else own_name)
@@ -59,12 +59,18 @@ class RecursiveCte:
 
     def definition(self, each_round: Sequence[str] = ()) -> str:
         """`each_round` are FROM clauses that run in every round for their effect, and give no rows."""
-        anchors, steps = [], []
-        for rule in self.stratum.rules:
-            variants = delta_variants(rule, self.stratum, self.table, self._everything, self._everything)
-            steps += [self._row(rule, Select(rule.body, self.catalog, reads)) for _, reads in variants]
-            if not self.stratum.recursive_positions(rule):
-                anchors.append(self._row(rule, Select(rule.body, self.catalog)))
+        anchors, steps = list[str](), list[str]()
+        for relation in self.stratum.relations:
+            exits = [
+                (it, Select(it.body, self.catalog)) for it in relation.rules if not self.stratum.recursive_positions(it)
+            ]
+            variants = [(rule, reads) for rule in relation.rules for _, reads in self._variants(rule)]
+            if relation.is_timeline:
+                anchors += [self._rows_of(relation, folded_query(relation, self.catalog, exits))] if exits else []
+                steps.append(self._rows_of(relation, self._uncovered(relation, variants)))
+            else:
+                anchors += [self._row(*it) for it in exits]
+                steps += [self._row(rule, Select(rule.body, self.catalog, reads)) for rule, reads in variants]
         nulls = ", ".join(["0"] * self.is_tagged + [f"NULL::{type}" for type, _ in self.slots.values()])
         steps += [f"SELECT {nulls} {source}" for source in each_round]
         anchor = union(anchors) or f"SELECT {nulls} WHERE false"
@@ -100,12 +106,31 @@ class RecursiveCte:
         keys = [column for column in self._columns() if column not in payload]
         return f" USING KEY ({', '.join([*keys, *payload.values()])})" if payload else ""
 
+    def _variants(self, rule: Rule) -> Iterator[tuple[str, dict[int, str]]]:
+        return delta_variants(rule, self.stratum, self.table, self._everything, self._everything)
+
+    def _uncovered(self, relation: Relation, variants: Sequence[tuple[Rule, dict[int, str]]]) -> str:
+        from lemmasql.sql.timelines import news_query, regrouped_query
+
+        if relation.regroups:
+            candidates = regrouped_query(relation, self.catalog, self.table, self._everything)
+        else:
+            candidates = union([rule_select(rule, self.catalog, reads) for rule, reads in variants])
+        return news_query(relation, candidates, self._everything(relation.name))
+
+    def _rows_of(self, relation: Relation, query: str) -> str:
+        items = self._items(relation.name, self.catalog.columns(relation.name))
+        return f"{text.select(items)}\nFROM {text.nested(query)}" if self.is_tagged else query
+
     def _row(self, rule: Rule, select: Select) -> str:
         values = [select.term(offered(term)) for term in rule.head.args] or ["true"]
-        own = dict(zip(self.places[rule.head.relation], values, strict=True))
-        tag = [f"{self.tags[rule.head.relation]} /* {_label(rule)} */"] * self.is_tagged
-        return select.sql([*tag, *(own.get(slot, f"NULL::{type}") for slot, (type, _) in self.slots.items())])
+        return select.sql(self._items(rule.head.relation, values))
+
+    def _items(self, relation: str, values: Sequence[str]) -> list[str]:
+        own = dict(zip(self.places[relation], values, strict=True))
+        tag = [f"{self.tags[relation]} /* {_label(relation)} */"] * self.is_tagged
+        return [*tag, *(own.get(slot, f"NULL::{type}") for slot, (type, _) in self.slots.items())]
 
 
-def _label(rule: Rule) -> str:
-    return "".join(character for character in rule.head.relation if character not in "*/")
+def _label(relation: str) -> str:
+    return "".join(character for character in relation if character not in "*/")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.sql import text
-from lemmasql.sql.aggregates import fold
+from lemmasql.sql.aggregates import fold, offers, pooled
 from lemmasql.sql.catalog import Catalog, column_names, column_types
 from lemmasql.sql.select import Select, aliased, union
-from lemmasql.syntax.tree import Aggregate, Row, Rule, Term
+from lemmasql.syntax.tree import Aggregate, Row, Rule
+from lemmasql.syntax.walk import offered as offered
 
 MOST_VALUES = 500  # rows: DuckDB parses more of them far faster as JSON
 
@@ -50,10 +50,6 @@ def rule_select(rule: Rule, catalog: Catalog, reads: Mapping[int, str] = {}, dis
     return select.sql(select.items(map(offered, rule.head.args), catalog.columns(rule.head.relation)), distinct)
 
 
-def offered(term: Term) -> Term:
-    return term.args[0] if isinstance(term, Aggregate) else term
-
-
 def derived_query(relation: Relation, catalog: Catalog) -> str:
     rules, merges = relation.rules, relation.repeats == "merge"
     if not rules:
@@ -65,32 +61,21 @@ def derived_query(relation: Relation, catalog: Catalog) -> str:
 
 def folded_query(relation: Relation, catalog: Catalog, bodies: Sequence[tuple[Rule, Select]]) -> str:
     """Pools the solutions of the bodies, and aggregates each group."""
+    if relation.is_timeline:
+        from lemmasql.sql.timelines import timeline_query
+
+        return timeline_query(relation, bodies)
     names = catalog.columns(relation.name)
     folds = {n: term for rule in relation.rules for n, term in enumerate(rule.head.args) if isinstance(term, Aggregate)}
     if len(relation.rules) == len(bodies) == 1:
         ((rule, select),) = bodies
         query = select.sql(select.items(rule.head.args, names))
     else:
-        offers = [select.sql(_offers(rule, select)) for rule, select in bodies]
-        items = [_pooled(folds[n], n) if n in folds else f"value{n}" for n in range(len(names))]
-        query = f"{text.select(map(aliased, items, names))}\nFROM {text.nested(union(offers))}"
+        rows = [select.sql(offers(rule.head.args, select.term)) for rule, select in bodies]
+        items = [
+            fold(pooled(folds[n]), [f"value{n}", f"by{n}"]) if n in folds else f"value{n}" for n in range(len(names))
+        ]
+        query = f"{text.select(map(aliased, items, names))}\nFROM {text.nested(union(rows))}"
     if relation.keys:
         return f"{query}\nGROUP BY {', '.join(str(position + 1) for position in relation.keys)}"
     return query if relation.always_has_a_row else f"{query}\nHAVING count(*) > 0"
-
-
-def _offers(rule: Rule, select: Select) -> list[str]:
-    """A count is pooled as a sum, so that a plain value can add to it."""
-    items = []
-    for position, term in enumerate(rule.head.args):
-        values = [select.term(arg) for arg in (term.args if isinstance(term, Aggregate) else [term])]
-        if isinstance(term, Aggregate) and term.function == "count":
-            values = [f"({values[0]} IS NOT NULL)::BIGINT" if values else "1"]
-        items += [aliased(value, f"{name}{position}") for value, name in zip(values, ("value", "by"), strict=False)]
-    return items
-
-
-def _pooled(aggregate: Aggregate, position: int) -> str:
-    if aggregate.function == "count":
-        aggregate = replace(aggregate, function="sum")
-    return fold(aggregate, [f"value{position}", f"by{position}"])

@@ -9,9 +9,11 @@ from lemmasql.analysis.logic import Check, Logic, Relation
 from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_names, column_types
+from lemmasql.sql.instants import instant_macro
 from lemmasql.sql.recursion import RecursiveCte
 from lemmasql.sql.relations import base_query, derived_query, repeated_rows
 from lemmasql.sql.select import union
+from lemmasql.syntax.intervals import is_temporal
 from lemmasql.syntax.tree import Var
 from lemmasql.syntax.walk import atoms, written
 
@@ -25,7 +27,8 @@ def write_script(logic: Logic, sources: Mapping[str, str], tables: bool = False)
     behind = (script.strata_behind(name, script.is_base) for name in reversed(script.shown))
     too_deep = any(sum(len(stratum.relations) for stratum in strata) > MOST_INLINED for strata in behind)
     note = [f"-- A view over more than {MOST_INLINED} relations is too slow to plan, so these are tables."] * too_deep
-    return "\n\n".join([*note, *(script.tables() if tables or too_deep else script.views())]) + "\n"
+    statements = script.tables() if tables or too_deep else script.views()
+    return "\n\n".join([*note, *statements, *script.macros()]) + "\n"
 
 
 class _Script:
@@ -62,6 +65,11 @@ class _Script:
             for name, query in queries.items():
                 yield self.create("TEMP TABLE" if self.relations[name].hidden else "TABLE", name, query)
         yield from (self.stop_on(check) for check in self.checks if check.is_fatal)
+
+    def macros(self) -> Iterator[str]:
+        for name in (name for name in self.shown if is_temporal(self.relations[name].columns)):
+            macro = self.catalog.companion(name, "_at")
+            yield instant_macro(macro, self.catalog.tables[name], self.relations[name].columns)
 
     def create(self, kind: str, name: str, query: str) -> str:
         return f"{_heading(self.relations[name])}CREATE OR REPLACE {kind} {self.catalog.tables[name]} AS\n{query};"

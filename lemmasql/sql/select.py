@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from lemmasql.analysis.functions import COMPARISONS, signature_of
 from lemmasql.analysis.logic import ALWAYS_VALUED
@@ -134,7 +135,12 @@ class Select:
         """Where the variable has a value already, this tests it."""
         var, term = bind.var, bind.term
         known = self.values.get(var)
-        if isinstance(term, Aggregate):
+        if isinstance(term, Aggregate) and bind.each:
+            self.values[var] = alias = self._alias("gaps" if term.function == "#gaps" else "stretches")
+            self._add_source(f"{text.nested(self._stretches(term))} AS {alias}")
+            if term.function not in (*ALWAYS_VALUED, "#gaps"):
+                self.conditions.append(f"{alias}.value IS NOT NULL")
+        elif isinstance(term, Aggregate):
             self._lateral(var, text.nested(self._aggregate(term)))
             if term.function not in ALWAYS_VALUED:
                 self.conditions.append(f"{self.values[var]} IS NOT NULL")
@@ -168,16 +174,36 @@ class Select:
         if not others and set(aggregate.args) <= variables(tuple(positive_atoms(first))) - self.values.keys():
             inner = self._inner(first)
             return inner.sql([inner.term(aggregate)])
-        columns, rows = pad_solutions(aggregate.bodies, list(self.values)) if len(aggregate.bodies) > 1 else ([], [()])
-        names = [f"value{n}" for n in range(1, len(aggregate.args) + len(columns) + 1)]
+        names, selects = self._solutions(aggregate)
+        solutions = self._alias("solutions")
+        result = fold(aggregate, [f"{solutions}.{name}" for name in names[: len(aggregate.args)]])
+        return f"SELECT {result} FROM {text.nested(union(selects, distinct=True))} AS {solutions}"
+
+    def _stretches(self, aggregate: Aggregate) -> str:
+        """A row for each stretch of time in which the aggregate keeps one value, or the body has no solution."""
+        from lemmasql.sql import sweeps
+
+        count = len(aggregate.args) - 2
+        names, selects = self._solutions(aggregate, dict(enumerate(sweeps.ENDS, count)))
+        rows = union(selects)
+        if aggregate.function == "#gaps":
+            return sweeps.gaps(rows)
+        if len(selects) > 1:  # a solution that fits several bodies counts once
+            rows = sweeps.merged(rows, [name for name in names if name not in sweeps.ENDS])
+        own = sweeps.Fold(replace(aggregate, args=aggregate.args[:count]), names[:count])
+        return sweeps.folded(rows, [], {"value": own}, aggregate.function in ALWAYS_VALUED)
+
+    def _solutions(self, aggregate: Aggregate, ends: Mapping[int, str] = {}) -> tuple[list[str], list[str]]:
+        """Column names, and a select for each body: the arguments, then what tells the bodies' solutions apart."""
+        known = [*self.values, *variables(tuple(aggregate.args[position] for position in ends))]
+        columns, rows = pad_solutions(aggregate.bodies, known) if len(aggregate.bodies) > 1 else ([], [()])
+        names = [ends.get(n, f"value{n + 1}") for n in range(len(aggregate.args) + len(columns))]
         selects = []
         for body, row in zip(aggregate.bodies, rows, strict=True):
             inner = self._inner(body)
             values = [text.literal(term.value) if isinstance(term, Const) else inner.term(term) for term in row]
             selects.append(inner.sql(map(aliased, [*map(inner.term, aggregate.args), *values], names)))
-        solutions = self._alias("solutions")
-        result = fold(aggregate, [f"{solutions}.{name}" for name in names[: len(aggregate.args)]])
-        return f"SELECT {result} FROM {text.nested(union(selects, distinct=True))} AS {solutions}"
+        return names, selects
 
 
 def _sets_no_type(arg: Term, call: Call) -> bool:

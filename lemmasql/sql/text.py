@@ -33,6 +33,7 @@ SQL_TYPES = {
     "bool": "BOOLEAN",
     "date": "DATE",
     "timestamp": "TIMESTAMP",
+    "bound": "TIMESTAMP",
     "period": "INTERVAL",
     "interval": "INTERVAL",
     "int32": "INTEGER",
@@ -95,7 +96,7 @@ def literal(value: Value) -> str:
         case str():
             return string(value)
         case datetime():
-            return f"TIMESTAMP '{value.isoformat(' ')}'"
+            return f"TIMESTAMP '{value}'"
         case date():
             return f"DATE '{value}'"
         case float():

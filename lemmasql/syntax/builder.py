@@ -11,6 +11,7 @@ from lark import Token, Transformer, v_args
 from lemmasql.errors import Diagnostic, Document, RuleError, Span, did_you_mean
 from lemmasql.syntax import types
 from lemmasql.syntax.constants import constant_value, unquote
+from lemmasql.syntax.intervals import BEGINNING, DURING, END, LIMIT, TIMELINE, VALID, constant_interval, today_at
 from lemmasql.syntax.tree import (
     Aggregate,
     Atom,
@@ -30,10 +31,11 @@ from lemmasql.syntax.tree import (
     Source,
     Term,
     Test,
+    Validity,
     Var,
 )
 from lemmasql.syntax.types import Type
-from lemmasql.syntax.walk import fresh
+from lemmasql.syntax.walk import OURS, fresh
 
 DOCUMENT: ContextVar[Document] = ContextVar("document")
 TYPES = {name: Type(name) for name in ("int", "float", "decimal", "text", "bool", "date", "timestamp", "row")}
@@ -54,6 +56,11 @@ class Conjunction(NamedTuple):
 class Named(NamedTuple):
     column: str
     term: Term
+
+
+class Ends(NamedTuple):
+    terms: tuple[Term, Term]
+    span: Span
 
 
 # Whether a phrase is a condition or a value is known only from where it ends up.
@@ -107,6 +114,16 @@ def as_terms(phrase: Phrase | None) -> tuple[Term, ...]:
     return tuple(map(as_term, phrase.parts)) if isinstance(phrase, Conjunction) else (as_term(phrase),)
 
 
+def refuse_closed(closing: Token) -> None:
+    if closing == "]":
+        raise refuse("an interval leaves out its end", span_of(closing), "close it with `)`")
+
+
+def on_timeline(atom: Atom, ends: tuple[Term, Term], span: Span) -> Atom:
+    columns = atom.columns and (*atom.columns, *(column.name for column in VALID))
+    return Atom(atom.relation + TIMELINE, (*atom.args, *ends), columns, span)
+
+
 def text_of(token: Token) -> str:
     return unquote(token) if token.type == "STRING" else str(token)
 
@@ -119,9 +136,37 @@ class Builder(Transformer[Token, Any]):
     def goal(self, body: Phrase) -> Body:
         return as_body(body)
 
-    def rule(self, label: Token | None, head: Atom, body: Phrase | None, end: Token) -> Rule:
+    def rule(self, label: Token | None, head: Atom, ends: Ends | None, body: Phrase | None, end: Token) -> Rule:
         span = (span_of(label) if label else head.span).to(span_of(end))
-        return Rule(head, () if body is None else as_body(body), Origin(span, str(label or "")))
+        literals, origin = () if body is None else as_body(body), Origin(span, str(label or ""))
+        if not ends:
+            return Rule(head, literals, origin)
+        if not (valid := constant_interval(*ends)):
+            return Rule(head, (*literals, Test(Call(LIMIT, ends.terms, span=ends.span))), origin)
+        if not literals and all(isinstance(arg, Const) for arg in head.args):
+            return Rule(head, (), origin, valid)
+        return Rule(head, (*literals, Test(Call(DURING, tuple(map(Const, valid)), span=ends.span))), origin)
+
+    def interval(self, opening: Token, start: Phrase | Token, end: Phrase | Token, closing: Token) -> Ends:
+        refuse_closed(closing)
+        first, last = (
+            Const(open_end, span=span_of(it)) if isinstance(it, Token) else as_term(it)
+            for it, open_end in ((start, BEGINNING), (end, END))
+        )
+        return Ends((first, last), span_of(opening).to(span_of(closing)))
+
+    def clock(self, token: Token) -> Const:
+        return Const(today_at(token, span_of(token)), span=span_of(token))
+
+    def throughout(self, atom: Atom, ends: Ends) -> Atom:
+        constant_interval(*ends)
+        return on_timeline(atom, ends.terms, atom.span.to(ends.span))
+
+    def at(self, atom: Atom, moment: Phrase) -> Conjunction:
+        instant, span = as_term(moment), atom.span.to(moment.span)
+        start, end = fresh(OURS, span=atom.span), fresh(OURS, span=atom.span)
+        inside = Call("#inside", (instant, start, end), span=span)
+        return Conjunction((on_timeline(atom, (start, end), span), inside), span)
 
     def constraint(self, keyword: Token, label: Token | None, body: Phrase, end: Token) -> Constraint:
         origin = Origin(span_of(keyword).to(span_of(end)), str(label or ""))
@@ -140,9 +185,27 @@ class Builder(Transformer[Token, Any]):
         return Parameter(str(name), type, value, span_of(name))
 
     def input(
-        self, name: Token, columns: tuple[Column, ...] | None, sources: tuple[Source, ...], distinct: Token, _end: Token
+        self, name: Token, columns: tuple[Column, ...] | None, sources: tuple[Source, ...], *traits: Token | Validity
     ) -> Declaration:
-        return Declaration(str(name), columns, True, sources, bool(distinct), span_of(name))
+        times = [trait for trait in traits if isinstance(trait, Validity)]
+        durings, keys = (
+            [value for value in values if value is not None] for values in zip(Validity(), *times, strict=True)
+        )
+        if len(durings) > 1 or len(keys) > 1:
+            raise refuse(f"`{name}` has more than one `during` or `key`", span_of(name), "keep one")
+        validity = Validity(next(iter(durings), None), next(iter(keys), None)) if times else None
+        return Declaration(str(name), columns, True, sources, "distinct" in traits, span_of(name), validity=validity)
+
+    def temporal(self) -> Validity:
+        return Validity()
+
+    def during(self, _opening: Token, start: Token, end: Token, closing: Token) -> Validity:
+        refuse_closed(closing)
+        first, last = ("" if it.type == "ELLIPSIS" else text_of(it) for it in (start, end))
+        return Validity(during=(first, last))
+
+    def key(self, *columns: Token) -> Validity:
+        return Validity(key=tuple(text_of(column) for column in columns if column.type != "CLOSE"))
 
     def columns(self, *columns: Column) -> tuple[Column, ...]:
         return columns

@@ -110,7 +110,7 @@ def _with_includes(document: Document, folder: Path, seen: set[Path], level: int
 
 def _marked(statement: Statement, library: str) -> Statement:
     if isinstance(statement, Rule) and not statement.origin.library:
-        return Rule(statement.head, statement.body, statement.origin._replace(library=library))
+        return Rule(statement.head, statement.body, statement.origin._replace(library=library), statement.valid)
     return statement
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from typing import Any
 
 from lemmasql.syntax.constants import quote
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Not, Or, Rank, Rule, Test, Value, Var
+from lemmasql.syntax.intervals import DURING, LIMIT, TIMELINE, OpenEnd, show_interval, without_time
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Column, Const, Not, Or, Rank, Rule, Test, Value, Var
 from lemmasql.syntax.walk import Node, written
 
 INFIX = {"+", "-", "*", "/", "div", "mod", "=", "!=", "<", "<=", ">", ">=", "in", ".."}
@@ -24,6 +26,8 @@ def show_value(value: Value | list[Value]) -> str:
             return json.dumps(value)
         case list():
             return f"[{', '.join(map(show_value, value))}]"
+        case OpenEnd():
+            return "..."
         case Decimal():
             return format(value, "f")
     return str(value)
@@ -31,6 +35,13 @@ def show_value(value: Value | list[Value]) -> str:
 
 def show_fact(relation: str, row: Iterable[Value]) -> str:
     return show(Atom(relation, tuple(map(Const, row))))
+
+
+def show_row(relation: str, columns: Sequence[Column], row: Sequence[Any]) -> str:
+    """As `show_fact`, with the interval if the columns have one."""
+    width = len(without_time(columns))
+    fact = show_fact(relation, row[:width])
+    return f"{fact} {show_interval(*row[width : width + 2])}" if width < len(columns) else fact
 
 
 def show(node: Node) -> str:
@@ -49,6 +60,10 @@ def show(node: Node) -> str:
             return f"{_operand(operand)} = null"
         case Call("not", (Call("is_null", (operand,)),)):
             return f"{_operand(operand)} != null"
+        case Call(function) if function in (DURING, LIMIT):
+            return f"during [{show(node.args)})"
+        case Call("#inside", (moment, *_)):
+            return f"at {show(moment)}"
         case Call("[]"):
             return f"[{show(node.args)}]"
         case Call() | Aggregate(bodies=()):
@@ -59,6 +74,8 @@ def show(node: Node) -> str:
         case Rank():
             keys = ", ".join(show(key) + " desc" * down for key, down in zip(node.keys, node.descending, strict=True))
             return f"rank {{ {keys}{f' per {show(node.groups)}' if node.groups else ''} }}"
+        case Atom(relation, (*args, start, end)) if relation.endswith(TIMELINE):
+            return f"{show(Atom(relation.removesuffix(TIMELINE), tuple(args)))} [{show((start, end))})"
         case Atom():
             return f"{node.relation}({show(node.args)})" if node.args else node.relation
         case Not((Atom() as atom,)):

@@ -17,6 +17,7 @@ TERMINAL_WORDS = {
     "CLOSE_LIST": "`]`",
     "_IF": "`:-`",
     "COLON": "`:`",
+    "ELLIPSIS": "`...`",
     "FROM": "`from`",
     "NAME": "a lowercase name",
     "VARIABLE": "a variable",

@@ -135,19 +135,33 @@ class Origin(NamedTuple):
         return f"rule `{self.label}`" if self.label else f"the rule at {self.span.place}"
 
 
+class Interval(NamedTuple):
+    """Half-open, in UTC."""
+
+    start: datetime
+    end: datetime
+
+
 @dataclass(frozen=True)
 class Rule:
+    """Only a fact, as parsed, has a `valid` time."""
+
     head: Atom
     body: Body
     origin: Origin = field(default=Origin(), compare=False)
+    valid: Interval | None = None
 
 
 class Column(NamedTuple):
-    """A column of a relation. The reader fills a `numbered` one (`n: row`) with the number of each row."""
+    """A column of a relation. The reader fills a `numbered` one (`n: row`) with the number of each row.
+
+    Where a table holds a temporal relation, its last two columns are `valid`: the interval in which the row holds.
+    """
 
     name: str
     type: Type = UNKNOWN
     numbered: bool = False
+    valid: bool = False
 
 
 class Source(NamedTuple):
@@ -165,6 +179,16 @@ class Source(NamedTuple):
     span: Span = NOWHERE
 
 
+class Validity(NamedTuple):
+    """What makes an input temporal. `during` names the columns of its source that hold the ends, "" for an open one.
+
+    Of rows that agree in their `key` columns, each ends those that started before it.
+    """
+
+    during: tuple[str, str] | None = None
+    key: tuple[str, ...] | None = None
+
+
 class Declaration(NamedTuple):
     """A relation with declared columns, or (`columns` None) an input that takes them from its source.
 
@@ -180,6 +204,7 @@ class Declaration(NamedTuple):
     distinct: bool = False
     span: Span = NOWHERE
     loaded: tuple[Type, ...] = ()
+    validity: Validity | None = None
 
     @property
     def needs_data(self) -> bool:
@@ -187,6 +212,7 @@ class Declaration(NamedTuple):
         return self.columns is None or any(column.type.required == DECIMAL for column in self.columns)
 
     def as_loaded(self, columns: tuple[Column, ...]) -> Declaration:
+        columns = tuple(column for column in columns if not column.valid)
         return self._replace(columns=self.columns or columns, loaded=tuple(column.type for column in columns))
 
 

@@ -37,6 +37,7 @@ TEXT = Type("text")
 BOOL = Type("bool")
 DATE = Type("date")
 TIMESTAMP = Type("timestamp")
+BOUND = Type("bound")  # an end of an interval: a timestamp, or an infinity where it is open
 PERIOD = Type("period")  # whole days, months and years, which keep a date a date
 INTERVAL = Type("interval")
 NULL = Type("null", nullable=True)

@@ -13,6 +13,8 @@ from lemmasql.syntax.types import UNKNOWN, Type
 Node: TypeAlias = "Term | Literal | Rule | tuple[Node, ...]"
 N = TypeVar("N", bound=Node)
 
+OURS = "·"  # the name of a variable that stands for an expression
+
 
 def children(node: Node) -> tuple[Node, ...]:
     match node:
@@ -61,7 +63,7 @@ def map_children(node: N, change: Callable[[Any], Any]) -> N:
         case Rank():
             rebuilt = Rank(parts[: len(node.keys)], node.descending, parts[len(node.keys) :], node.type, node.span)
         case Rule():
-            rebuilt = Rule(parts[0], parts[1:], node.origin)
+            rebuilt = Rule(parts[0], parts[1:], node.origin, node.valid)
     return cast(N, rebuilt)
 
 
@@ -119,6 +121,11 @@ def bound_variables(body: Iterable[Literal]) -> list[Var]:
     """The variables that an analysed body gives values to."""
     binders = [item if isinstance(item, Atom) else item.var for item in body if isinstance(item, Atom | Bind)]
     return ordered_variables(tuple(binders))
+
+
+def offered(term: Term) -> Term:
+    """What one solution gives to a column of a head."""
+    return term.args[0] if isinstance(term, Aggregate) else term
 
 
 def substitute(node: N, replacements: Mapping[Var, Term]) -> N:
