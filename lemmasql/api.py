@@ -266,6 +266,10 @@ class Database:
 
     def changes(self, since: Moment, until: Moment | None = None, *, relation: str | None = None) -> Result:
         """What was gained and lost after `since`, as (change, relation, fact), or with one relation's own columns."""
+        self._store.refuse_in_session()
+        return self._changes(since, until, relation)
+
+    def _changes(self, since: Moment, until: Moment | None = None, relation: str | None = None) -> Result:
         with self._reading("reading the changes") as session:
             first, last = commit_at(session, since), None if until is None else commit_at(session, until)
             return Result(session.connection.sql(feed.changes_query(session, first, last, relation)))
@@ -281,7 +285,7 @@ class Database:
                 for text in texts if isinstance(texts, list | tuple) else filter(None, [texts]):
                     change(str(text))
             transaction.finish()
-            return self.changes(before) if goal is None else self.query(goal)
+            return self._changes(before) if goal is None else self.query(goal)
 
     def log(self, last: int | None = None) -> Result:
         """The commits or the `last` few, latest first, each with its time, summary, and the rows gained and lost."""

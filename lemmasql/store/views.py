@@ -105,7 +105,8 @@ def _relations(shapes: Mapping[str, Shape], views: Mapping[str, str]) -> str:
 def _changes(relations: Mapping[str, Columns]) -> str:
     """A relation that was built or dropped whole has one entry, with no fact."""
     whole = (
-        "SELECT id, entry.relation, if(entry.gained = 0 AND entry.lost > 0, 'dropped', 'built'), NULL "
+        "SELECT id, entry.relation, "
+        "CASE WHEN entry.gained = 0 AND entry.lost > 0 THEN 'dropped' ELSE 'built' END, NULL "
         f"FROM (SELECT id, unnest(changes) AS entry FROM {in_file(COMMITS)}) WHERE NOT entry.itemised"
     )
     itemised = (
