@@ -11,7 +11,7 @@ from lemmasql.analysis.strata import Stratum
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
 from lemmasql.rewrite.draft import Draft
 from lemmasql.syntax.tree import Atom, Rule, Var
-from lemmasql.syntax.walk import atoms, ordered_variables
+from lemmasql.syntax.walk import atoms, ordered_variables, variables
 
 
 class Product(NamedTuple):
@@ -38,7 +38,7 @@ def factor_rules(logic: Logic, context: Context) -> Logic:
                 continue
             reason = f"{len(group)} of its rules join the same atom, which is now joined once"
             if context.choose("factor", relation.name, reason, weights[relation.name] >= WORTHWHILE_ROWS):
-                _factor(draft, relation, group, private)
+                _factor(draft, relation, group, private, context)
     return draft.finish()
 
 
@@ -56,7 +56,7 @@ def _products(relation: Relation, stratum: Stratum, logic: Logic) -> Iterator[tu
                         yield (common.relation, *shape), Product(rule, common, other, needed)
 
 
-def _factor(draft: Draft, relation: Relation, group: list[Product], private: set[str]) -> None:
+def _factor(draft: Draft, relation: Relation, group: list[Product], private: set[str], context: Context) -> None:
     name, members = draft.name(relation.name, "union"), []
     for rule, _, other, needed in group:
         source = draft.relations[other.relation]
@@ -70,3 +70,22 @@ def _factor(draft: Draft, relation: Relation, group: list[Product], private: set
     joined = Rule(first.rule.head, (first.common, Atom(name, first.needed)), first.rule.origin)
     others = [rule for rule in relation.rules if not any(rule is product.rule for product in group)]
     draft.put(relation_of(*members), relation.with_rules([*others, joined]))
+    rarely_repeats = all(_rarely_repeats(member, relation, draft, context) for member in members)
+    if rarely_repeats and context.choose("no-distinct", relation.name, "the union that it joins has few repeats"):
+        draft.keep_repeats(name)
+
+
+def _rarely_repeats(member: Rule, owner: Relation, draft: Draft, context: Context) -> bool:
+    """Whether the rule reads the owner at most once, beside one base relation whose row the head all but fixes.
+
+    Such a rule gives about one row for each solution, and the owner, which merges its own, ends the recursion.
+    """
+    others = [literal for literal in member.body if not (isinstance(literal, Atom) and literal.relation == owner.name)]
+    match others:
+        case [Atom() as atom] if len(member.body) <= 2 and draft.relations[atom.relation].is_base:
+            shown = [position for position, arg in enumerate(atom.args) if arg in member.head.args]
+            is_whole = variables(member.body) <= variables((member.head, atom))
+            return is_whole and context.statistics.rows(atom.relation) < 2 * context.statistics.distinct(
+                atom.relation, shown
+            )
+    return False
