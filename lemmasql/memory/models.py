@@ -1,0 +1,343 @@
+"""The requests and replies that Python, the command line, MCP and HTTP share."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from lemmasql.memory.errors import bad_request, described
+
+LONGEST_TEXT = 1_000_000  # characters
+LONGEST_QUESTION = 10_000
+LONGEST_NAME = 500
+LAST_MS = 253_402_300_799_999  # the end of the year 9999
+SMALLEST_BUDGET = 5  # tokens, which "No matching memory." takes
+
+Kind = Literal["fact", "episode", "procedure", "state", "gotcha", "anti_memory", "tag", "topic", "entity_cue"]
+Mode = Literal["semantic", "episodic", "procedural", "gotcha", "state"]
+Tier = Literal["cue_seed", "activation", "active_reconstruction"]
+ReconstructionMode = Literal["off", "auto", "force"]
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+MODES: tuple[Mode, ...] = get_args(Mode)
+KIND_NAMES: dict[str, Kind] = {
+    **{kind: kind for kind in KINDS},
+    "semantic": "fact",
+    "episodic": "episode",
+    "procedural": "procedure",
+    "runbook": "procedure",
+    "workflow": "procedure",
+    "failure": "gotcha",
+    "anti-memory": "anti_memory",
+    "antimemory": "anti_memory",
+}
+
+
+def kind_named(name: object) -> Kind | None:
+    return KIND_NAMES.get(name.strip().lower()) if isinstance(name, str) else None
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def _unpadded(text: str) -> str:
+    if text != text.strip():
+        raise ValueError("must not start or end with a space")
+    return text
+
+
+Text = Annotated[str, Field(max_length=LONGEST_TEXT), AfterValidator(_filled)]
+Question = Annotated[str, Field(max_length=LONGEST_QUESTION), AfterValidator(_filled)]
+Name = Annotated[str, Field(max_length=LONGEST_NAME), AfterValidator(_filled), AfterValidator(_unpadded)]
+Millis = Annotated[int, Field(ge=0, le=LAST_MS)]
+Position = Annotated[int, Field(ge=1, lt=2**62)]
+Budget = Annotated[int, Field(ge=SMALLEST_BUDGET, le=10**7)]
+Steps = Annotated[int, Field(ge=1, le=64)]
+Modes = Annotated[list[Mode], Field(min_length=1)]
+AnyKind = Annotated[Kind, BeforeValidator(lambda name: kind_named(name) or name)]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @classmethod
+    def of(cls, **fields: Any) -> Self:
+        """As the constructor, but a bad field raises a `lemmasql.Error`."""
+        try:
+            return cls(**fields)
+        except ValidationError as error:
+            raise bad_request(described(error)) from None
+
+
+class Scope(Model):
+    tenant_id: Name = "local"
+    project_id: Name = "default"
+    environment_id: Name | None = None
+
+    @property
+    def key(self) -> str:
+        """The scope as rules see it: `local/default`, or `acme/ops/prod`. No two scopes have the same."""
+        parts = (it for it in (self.tenant_id, self.project_id, self.environment_id) if it is not None)
+        return "/".join(json.dumps(it, ensure_ascii=False) if re.search('[/"]', it) else it for it in parts)
+
+
+class QueryScope(Scope):
+    as_of_unix_ms: Millis | None = None
+    known_at_unix_ms: Millis | None = None
+
+
+# Writing
+
+
+class CitedSpan(Model):
+    tenant_id: str
+    project_id: str
+    trace_id: str
+    span_id: str
+    seq: int
+
+
+class Event(Scope):
+    """An entry of the ledger. Its scope, trace, span and `seq` identify it."""
+
+    id: str | None = None
+    source: Name
+    trace_id: Name
+    span_id: Name
+    seq: Position = 1
+    span_kind: Name
+    name: Name
+    status: Name = "ok"
+    text: Text
+    payload: Any = None
+    observed_at_unix_ms: Millis
+    ingested_at_unix_ms: Millis
+
+    @property
+    def span(self) -> CitedSpan:
+        return CitedSpan(**{name: getattr(self, name) for name in CitedSpan.model_fields})
+
+
+class RememberRequest(Scope):
+    kind: AnyKind = "fact"
+    text: Text
+    idempotency_key: Name | None = None
+    observed_at_unix_ms: Millis | None = None
+    project: bool = True
+
+
+class ManageRequest(Model):
+    limit: Annotated[int, Field(ge=1, le=10**9)] = 1000
+    retry: bool = False
+
+
+class ProjectReport(Model):
+    events_seen: int = 0
+    events_projected: int = 0
+    events_skipped: int = 0
+    memories_added: int = 0
+    memories_updated: int = 0
+    memories_invalidated: int = 0
+    memories_nooped: int = 0
+    edges_added: int = 0
+    stored_memories_touched: int = 0
+    source_token_estimate: int = 0
+    projected_memory_token_estimate: int = 0
+    distillation_outputs: int = 0
+    distillation_provider_calls: int = 0
+    distillation_provider_errors: int = 0
+    distillation_schema_errors: int = 0
+    distillation_repair_attempts: int = 0
+    distillation_repair_successes: int = 0
+    distillation_rejections: int = 0
+    distillation_replayed_batches: int = 0
+    distillation_input_tokens: int = 0
+    distillation_output_tokens: int = 0
+    distillation_elapsed_ms: int = 0
+    warnings: list[str] = Field(default_factory=list)
+
+    def add(self, other: ProjectReport) -> None:
+        for name, value in other:
+            setattr(self, name, getattr(self, name) + value)
+
+
+class RememberResponse(Model):
+    ingested: bool
+    event_id: str
+    project: ProjectReport | None = None
+
+
+class ImportCounts(Model):
+    rows_seen: int
+    rows_skipped: int = 0
+    events_inserted: int
+    events_duplicate: int
+
+
+class ImportReport(Model):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    counts: ImportCounts = Field(serialization_alias="import")
+    project: ProjectReport | None = None
+
+
+# Reading
+
+
+class QueryRequest(Model):
+    question: Question
+    scope: QueryScope = Field(default_factory=QueryScope)
+    max_tokens: Budget = 1200
+    modes: Modes | None = None
+    reconstruction_mode: ReconstructionMode = "off"
+    max_reconstruction_steps: Steps = 4
+    max_reconstruction_tokens: Annotated[int, Field(ge=1, le=10**7)] = 2000
+
+
+class Evidence(Model):
+    node_id: str
+    kind: Kind
+    text: str
+    score: float
+    token_estimate: int
+    cited_spans: list[CitedSpan]
+    observed_at_unix_ms: int
+    snippet: str | None = None
+
+
+class Contradiction(Model):
+    older_node_id: str
+    newer_node_id: str
+    summary: str
+
+
+class StaleAssumption(Model):
+    node_id: str
+    summary: str
+    invalidated_at_unix_ms: int | None = None
+
+
+class Routing(Model):
+    allowed_modes: list[Mode]
+    routed_modes: list[Mode]
+    reconstruction_modes: list[Mode] | None = None
+    reason: str
+    confidence: float
+
+
+class Reconstruction(Model):
+    mode: ReconstructionMode
+    reason: str
+    steps_used: int = 0
+    tokens_spent: int = 0
+    provider_calls: int = 0
+    provider_errors: int = 0
+    provider_schema_errors: int = 0
+    provider_input_tokens: int = 0
+    provider_output_tokens: int = 0
+    provider_elapsed_ms: int = 0
+    expanded_node_ids: list[str] = Field(default_factory=list)
+    accepted_node_ids: list[str] = Field(default_factory=list)
+    pruned_node_ids: list[str] = Field(default_factory=list)
+
+
+class Answer(Model):
+    answer: str
+    evidence: list[Evidence]
+    cited_spans: list[CitedSpan]
+    contradictions: list[Contradiction]
+    stale_assumptions: list[StaleAssumption]
+    suggested_next_queries: list[str]
+    unsupported_terms: list[str]
+    token_estimate: int
+    tier_used: Tier
+    search: Literal["lexical", "hybrid"]
+    routing: Routing
+    reconstruction: Reconstruction | None = None
+
+
+class Context(Model):
+    """Text for a prompt."""
+
+    text: str
+    token_estimate: int
+    search: Literal["lexical", "hybrid"]
+
+
+# Triples
+
+
+class RejectedLine(Model):
+    line: int
+    text: str
+    reason: str
+
+
+class Observation(Model):
+    episode: str | None = None
+    commit: int | None = None
+    added: int = 0
+    updated: int = 0
+    noop: int = 0
+    notes: list[str] = Field(default_factory=list)
+    rejected: list[RejectedLine] = Field(default_factory=list)
+
+
+class Retraction(Model):
+    commit: int | None = None
+    retracted: int = 0
+    not_found: list[str] = Field(default_factory=list)
+    rejected: list[RejectedLine] = Field(default_factory=list)
+
+
+class Aliases(Model):
+    """`applied` maps each local name to its canonical one. `conflicts` are flagged, and not applied."""
+
+    applied: dict[str, str]
+    conflicts: list[str]
+    candidates: list[tuple[str, str]]
+    rejected: list[RejectedLine] = Field(default_factory=list)
+
+
+# Upkeep
+
+
+class Stats(Model):
+    ledger_events: int = 0
+    pending_events: int = 0
+    set_aside_events: int = 0
+    nodes: int = 0
+    active_nodes: int = 0
+    total_node_tokens: int = 0
+    active_node_tokens: int = 0
+    active_fact_nodes: int = 0
+    active_episode_nodes: int = 0
+    active_procedure_nodes: int = 0
+    active_state_nodes: int = 0
+    active_gotcha_nodes: int = 0
+    active_anti_memory_nodes: int = 0
+    active_tag_nodes: int = 0
+    active_topic_nodes: int = 0
+    active_entity_cue_nodes: int = 0
+    edges: int = 0
+    triples: int = 0
+    audit_events: int = 0
+
+
+class GraphIntegrity(Model):
+    """Rows that point at an event or a memory which is not there."""
+
+    orphan_nodes: int = 0
+    orphan_edges: int = 0
+    orphan_terms: int = 0
+    orphan_vectors: int = 0
+
+    @property
+    def ok(self) -> bool:
+        return not any(count for _, count in self)
