@@ -17,12 +17,15 @@ from lemmasql.errors import Error
 
 # Modules are imported only for the command that runs, which keeps start-up short.
 COMMANDS = {
+    "init": "starting",
     "run": "batch",
     "check": "batch",
+    "test": "testing",
     "compile": "batch",
     "explain": "batch",
     "query": "query",
     **dict.fromkeys(("add", "retract", "what-if", "rules"), "edits"),
+    **dict.fromkeys(("why", "why-not", "graph"), "why"),
     **dict.fromkeys(("changes", "log", "sources", "overrides", "sql"), "inspection"),
     **dict.fromkeys(("health", "rebuild", "backup", "restore", "compact"), "upkeep"),
 }

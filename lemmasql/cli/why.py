@@ -1,0 +1,169 @@
+"""The commands that explain: `why`, `why-not` and `graph`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from lemmasql.cli.options import FILE, JobOptions, job_options
+from lemmasql.cli.stores import StoreOptions, moment, print_result, store_options
+from lemmasql.engine.database import worded
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from lemmasql.explain.evidence import Evidence
+    from lemmasql.explain.misses import WhyNot
+    from lemmasql.explain.proof import Proof
+
+    Opener = Callable[[], AbstractContextManager[Evidence]]
+
+PROOF_FORMATS, TABLE_FORMATS = ("tree", "json", "dot", "html"), ("csv", "tsv", "json", "jsonl")
+STYLES: dict[str, dict[str, Any]] = {
+    "note": {"dim": True},
+    "derived": {"bold": True},
+    "base": {"fg": "green"},
+    "blocker": {"fg": "red", "bold": True},
+    "gap": {"italic": True},
+    **{kind: {"fg": "cyan"} for kind in ("absence", "total", "alternative", "chain")},
+}
+
+
+def paint(text: str, kind: str) -> str:
+    return click.style(text, **STYLES[kind]) if text and kind in STYLES else text
+
+
+def evidence_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that say what to ask, which the command opens by calling `evidence`."""
+
+    @click.option("--rules", type=FILE, help="Answer from this rule file, in place of a store.")
+    @click.option("--known-at", type=moment, metavar="T|COMMIT", help="Answer as the store would have then.")
+    @store_options
+    @job_options
+    @wraps(command)
+    def gathered(
+        rules: Path | None, known_at: int | datetime | None, store: StoreOptions, options: JobOptions, **given: Any
+    ) -> None:
+        if not rules:
+            if options.facts or options.settings or options.includes or options.macros:
+                raise click.UsageError("-F, --set, -I and -M go with --rules: a store has its own")
+            command(evidence=lambda: _from_store(store, options, known_at), **given)
+        elif (
+            known_at is not None
+            or click.get_current_context().get_parameter_source("db") == ParameterSource.COMMANDLINE
+        ):
+            raise click.UsageError("--rules answers without a store: leave out --db and --known-at")
+        else:
+            command(evidence=lambda: _from_rules(rules, options), **given)
+
+    return gathered
+
+
+@contextmanager
+def _from_store(store: StoreOptions, options: JobOptions, known_at: int | datetime | None) -> Iterator[Evidence]:
+    with store.open(engine=options.engine) as db, db._evidence("explaining", None, known_at) as evidence:
+        yield evidence
+
+
+@contextmanager
+def _from_rules(rules: Path, options: JobOptions) -> Iterator[Evidence]:
+    from lemmasql.explain.unstored import Unstored
+
+    with options.job(rules) as job, worded("explaining"):
+        yield (evidence := Unstored(job, options.parse(rules)))
+    options.warn(*evidence.warnings)
+
+
+@click.command()
+@click.argument("fact")
+@click.option("--all", "alternatives", is_flag=True, help="Show the other ways in which each fact holds, too.")
+@click.option("--confidence", is_flag=True, help="Show the most confident proof, with the confidence of each step.")
+@click.option("--full", is_flag=True, help="Show every step of a long chain.")
+@click.option(
+    "--limit",
+    type=click.IntRange(0, 10**15),
+    default=50,
+    metavar="N",
+    help="Solutions of each total, and alternatives of each fact; 0 for all. [default: 50]",
+)
+@click.option("--table", is_flag=True, help="List the base facts of every row of FACT, which may be a relation's name.")
+@click.option("--format", type=click.Choice(list(dict.fromkeys(PROOF_FORMATS + TABLE_FORMATS))), help="[default: tree]")
+@evidence_options
+def why(
+    fact: str,
+    alternatives: bool,
+    confidence: bool,
+    full: bool,
+    limit: int,
+    table: bool,
+    format: str | None,
+    evidence: Opener,
+) -> None:
+    """Prove FACT by the rules, down to base facts and their sources."""
+    if format and format not in (allowed := TABLE_FORMATS if table else PROOF_FORMATS):
+        raise click.UsageError(f"{'with' if table else 'without'} --table, the formats are {', '.join(allowed)}")
+    if table and (alternatives or confidence):
+        raise click.UsageError("--table lists one proof of each row: leave out --all and --confidence")
+    if table:
+        _print_base_facts(fact, format, evidence)
+        return
+    from lemmasql.explain.formats.tree import proof_tree
+    from lemmasql.explain.why import why as prove
+
+    with evidence() as opened:
+        proof = prove(opened, fact, alternatives, confidence, limit)
+    click.echo(proof.dot() if format == "dot" else _formatted(proof, format) or proof_tree(proof, full, paint))
+
+
+def _print_base_facts(facts: str, format: str | None, evidence: Opener) -> None:
+    from lemmasql.explain.lineage import base_facts
+    from lemmasql.results import Result
+
+    with evidence() as opened:
+        query, columns = base_facts(opened, facts)
+        result = Result(opened.connection.sql(query), columns)
+    print_result(result, format)
+
+
+def _formatted(answer: Proof | WhyNot, format: str | None) -> bytes | None:
+    """JSON and the page are UTF-8, whatever the terminal's encoding."""
+    if format == "json":
+        return json.dumps(answer.data(), indent=2, ensure_ascii=False).encode()
+    return answer.html().encode() if format == "html" else None
+
+
+@click.command("why-not")
+@click.argument("fact")
+@click.option("--depth", type=click.IntRange(1, 30), default=3, help="Levels of missing facts to explain. [default: 3]")
+@click.option("--format", type=click.Choice(["tree", "json", "html"]), help="[default: tree]")
+@evidence_options
+def why_not(fact: str, depth: int, format: str | None, evidence: Opener) -> None:
+    """Show how near each rule comes to giving FACT, and what stops it."""
+    from lemmasql.explain.formats.tree import why_not_tree
+    from lemmasql.explain.why_not import why_not as inquire
+
+    with evidence() as opened:
+        answer = inquire(opened, fact, depth)
+    click.echo(_formatted(answer, format) or why_not_tree(answer, paint))
+
+
+@click.command()
+@click.argument("rules", type=FILE)
+@click.option("--format", type=click.Choice(["text", "dot", "mermaid"]), help="[default: text on a terminal, else dot]")
+@job_options
+def graph(rules: Path, format: str | None, options: JobOptions) -> None:
+    """Draw the relations of RULES, what each reads, and their strata."""
+    from lemmasql.explain.graph import dependencies
+
+    with options.job(rules) as job:
+        picture = dependencies(options.parse(rules), job.logic)
+    click.echo(getattr(picture, format or ("text" if sys.stdout.isatty() else "dot"))())

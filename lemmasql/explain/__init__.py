@@ -1,0 +1,1 @@
+"""Why a fact holds, why it does not, and pictures of both."""

@@ -1,0 +1,57 @@
+"""The other ways in which the facts of a proof hold."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from copy import copy
+
+from lemmasql.explain.assembly import Assembly
+from lemmasql.explain.cells import Goal
+from lemmasql.explain.proof import Proof
+from lemmasql.explain.search import Derivation
+
+MOST_EXAMINED = 200  # facts, nearest first: each alternative brings more, up to the whole of a recursion
+
+
+def add_alternatives(root: Proof, assembly: Assembly) -> None:
+    """They need no ranks, so they come from the rules exactly as written."""
+    search, relations = assembly.search, assembly.evidence.rules.written.relations
+    examined: set[str] = set()
+
+    def may_have_some(step: Proof) -> bool:
+        relation = relations[step.relation]
+        is_plain = bool(relation.rules) and len(relation.folds) < 2 and not search.sql.method(relation).is_total
+        return is_plain and not step.superseded and step.fact not in examined
+
+    while waiting := {step.fact: step for step in reversed(list(root.steps())) if may_have_some(step)}:
+        steps = list(reversed(waiting.values()))
+        for step in steps[MOST_EXAMINED - len(examined) :]:
+            step.more_alternatives = True
+        if not (steps := steps[: MOST_EXAMINED - len(examined)]):
+            return
+        examined.update(step.fact for step in steps)
+        cells = {id(built): goal.cells for goal, built in assembly.built.items()}
+        asked: dict[str, dict[Goal, Proof]] = defaultdict(dict)
+        for step in steps:
+            asked[step.relation][Goal(step.relation, None, cells[id(step)])] = step
+        found: dict[Goal, list[Derivation]] = {}
+        for name, goals in asked.items():
+            found |= search.derivations(relations[name], list(goals), "some", search.most and search.most + 1)
+        search.run(premise for derivations in found.values() for it in derivations for premise in it.premises)
+        assembly.build()
+        for goal, derivations in found.items():
+            step = asked[goal.relation][goal]
+            step.alternatives = _others(step, (assembly.by(goal, [it]) for it in derivations))
+            step.more_alternatives = any(it.solutions > len(derivations) for it in derivations)
+
+
+def _others(step: Proof, candidates: Iterable[Proof]) -> tuple[Proof, ...]:
+    def likeness(proof: Proof) -> object:
+        return proof.rule, *(part.fact if isinstance(part, Proof) else part.text for part in proof.parts)
+
+    others = {likeness(proof): copy(proof) for proof in candidates if likeness(proof) != likeness(step)}
+    for other in others.values():
+        other.alternatives = ()
+        other.circular = any(it.fact == step.fact for it in other.steps(alternatives=False) if it is not other)
+    return tuple(sorted(others.values(), key=lambda other: other.circular))

@@ -1,0 +1,80 @@
+"""A proof carries each value as text, which every type survives exactly, and which one query can mix."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from lemmasql.sql import text
+from lemmasql.syntax.tree import Column, Row
+from lemmasql.syntax.types import Type
+
+Cells = tuple[str | None, ...]
+GOAL_TYPE = "STRUCT(relation VARCHAR, rank BIGINT, cells VARCHAR[])"
+READERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("int", "int32", "uint32"), int),
+    **dict.fromkeys(("float", "float32"), float),
+    "decimal": Decimal,
+    "bool": "true".__eq__,
+    "date": date.fromisoformat,
+    "timestamp": datetime.fromisoformat,
+}
+
+
+class Goal(NamedTuple):
+    """A stored row. It has a rank if its relation recurses."""
+
+    relation: str
+    rank: int | None
+    cells: Cells
+
+
+def as_cells(values: Iterable[tuple[str, Type]]) -> str:
+    cells = (f"to_json({it}::VARCHAR[])::VARCHAR" if type.element else f"({it})::VARCHAR" for it, type in values)
+    return f"[{', '.join(cells)}]::VARCHAR[]"
+
+
+def row_cells(values: Sequence[str], columns: Sequence[Column]) -> str:
+    return as_cells(zip(values, (column.type for column in columns), strict=False))
+
+
+def as_goal(relation: str, rank: str | None, cells: str) -> str:
+    return f"{{relation: {text.string(relation)}, rank: {rank or 'NULL'}::BIGINT, cells: {cells}}}"
+
+
+def typed_cells(cells: str, columns: Sequence[Column]) -> list[str]:
+    """The casts forgive, as DuckDB may try them on goals of other relations before it filters those out."""
+    values = []
+    for number, column in enumerate(columns, 1):
+        cell = f"TRY(from_json({cells}[{number}], '[\"VARCHAR\"]'))" if column.type.element else f"{cells}[{number}]"
+        values.append(f"TRY_CAST({cell} AS {text.type_name(column.type)})")
+    return values
+
+
+def goal_table(goals: Iterable[Goal]) -> str:
+    """A subquery with the one column `goal`."""
+    listed = text.string(json.dumps([goal._asdict() for goal in goals]))
+    shape = """'[{"relation": "VARCHAR", "rank": "BIGINT", "cells": ["VARCHAR"]}]'"""
+    return f"(SELECT unnest(from_json({listed}, {shape})) AS goal)"
+
+
+def read_goal(fields: dict[str, Any]) -> Goal:
+    return Goal(fields["relation"], fields["rank"], tuple(fields["cells"]))
+
+
+def read_value(cell: str | None, type: Type) -> Any:
+    """What Python has no value for, such as a period or an infinite date, stays text."""
+    if cell is not None and type.element:
+        return [read_value(element, type.element) for element in json.loads(cell)]
+    if cell is not None and type.kind in READERS:
+        with suppress(ValueError):
+            return READERS[type.kind](cell)
+    return cell
+
+
+def read_row(cells: Cells, columns: Sequence[Column]) -> Row:
+    return tuple(read_value(cell, column.type) for cell, column in zip(cells, columns, strict=True))

@@ -1,0 +1,1 @@
+"""Explanations as trees for a terminal, data, DOT and HTML."""

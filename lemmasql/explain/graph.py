@@ -1,0 +1,102 @@
+"""Which relations read which, and the strata that they fall into."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from lemmasql.analysis.logic import Logic
+from lemmasql.analysis.names import as_head_aggregate
+from lemmasql.analysis.strata import components
+from lemmasql.explain.formats.dot import digraph, label
+from lemmasql.syntax.tree import Aggregate, Atom, Not, Program, Rank
+from lemmasql.syntax.walk import Node, children, walk, written
+
+Reading = Literal["", "not", "aggregate"]
+DOT_STYLES = {
+    "": "",
+    "not": ' [label="not", style=dashed, color="#b3261e"]',
+    "aggregate": ' [label="aggregate", style=bold]',
+}
+MERMAID_ARROWS = {"": "-->", "not": "-. not .->", "aggregate": "== aggregate ==>"}
+
+
+class Edge(NamedTuple):
+    read: str
+    how: Reading
+
+
+class Graph(NamedTuple):
+    """Stratum 0 has the relations with no rules. Each later one reads only itself and those before it."""
+
+    reads: dict[str, list[Edge]]
+    strata: list[list[str]]
+
+    def is_recursive(self, stratum: list[str]) -> bool:
+        return any(edge.read in stratum for name in stratum for edge in self.reads[name])
+
+    def title(self, number: int) -> str:
+        return f"stratum {number}" + ", recursive" * self.is_recursive(self.strata[number]) if number else "base facts"
+
+    def text(self) -> str:
+        lines = []
+        for number, stratum in enumerate(self.strata):
+            lines += [self.title(number)] * bool(stratum)
+            for name in stratum:
+                reads = ", ".join(f"{how} {read}".strip() for read, how in self.reads[name])
+                lines.append(f"  {name}" + f" <- {reads}" * bool(reads))
+        return "\n".join(lines)
+
+    def dot(self) -> str:
+        ids, statements = self._ids(), ["rankdir=LR;"]
+        for number, stratum in enumerate(self.strata):
+            nodes = " ".join(f"{ids[name]} [{label(name)}];" for name in stratum)
+            statements += [
+                f'subgraph cluster{number} {{ {label(self.title(number))}; color="#bbbbbb"; {nodes} }}'
+            ] * bool(stratum)
+        edges = (f"{ids[read]} -> {ids[name]}{DOT_STYLES[how]};" for name in ids for read, how in self.reads[name])
+        return digraph("rules", [*statements, *edges])
+
+    def mermaid(self) -> str:
+        ids, lines = self._ids(), []
+        for number, stratum in enumerate(self.strata):
+            nodes = (f'  {ids[name]}["{_entities(name)}"]' for name in stratum)
+            lines += [f'subgraph s{number} ["{self.title(number)}"]', *nodes, "end"] * bool(stratum)
+        lines += (f"{ids[read]} {MERMAID_ARROWS[how]} {ids[name]}" for name in ids for read, how in self.reads[name])
+        return "\n  ".join(["flowchart LR", *lines])
+
+    def _ids(self) -> dict[str, str]:
+        return {name: f"n{number}" for number, name in enumerate(self.reads)}
+
+
+def _entities(name: str) -> str:
+    return "".join(it if it.isalnum() or it in "_ ." else f"#{ord(it)};" for it in name)
+
+
+def dependencies(program: Program, logic: Logic) -> Graph:
+    """From the rules as written, so that it shows no relation of ours. A constraint counts as a relation."""
+    reads: dict[str, dict[Edge, None]] = {name: {} for name, it in logic.relations.items() if not it.hidden}
+    derived = set()
+    for rule in (rule for rule in program.rules if rule.body and written(rule.head.relation) in reads):
+        name = written(rule.head.relation)
+        is_total = any(isinstance(it := as_head_aggregate(arg), Aggregate) and not it.bodies for arg in rule.head.args)
+        is_ranked = any(isinstance(node, Rank) for node in walk(rule))
+        derived.add(name)
+        for read, how in _edges((*rule.body, *rule.head.args), "aggregate" if is_total or is_ranked else ""):
+            is_plumbing = written(read) == name and "#" in read + rule.head.relation
+            reads[name] |= {Edge(written(read), how): None} if written(read) in reads and not is_plumbing else {}
+    for severity, body, origin in program.constraints:
+        derived.add(name := f"{severity} {origin.label or origin.span.place}")
+        reads.setdefault(name, {}).update({edge: None for edge in _edges(body, "") if edge.read in reads})
+    ordered = components({name: [edge.read for edge in edges] for name, edges in reads.items()})
+    strata = [[name for name in reads if name not in derived], *(it for it in ordered if it[0] in derived)]
+    return Graph({name: list(edges) for name, edges in reads.items()}, strata)
+
+
+def _edges(node: Node, how: Reading) -> Iterator[Edge]:
+    if isinstance(node, Atom):
+        yield Edge(node.relation, how)
+    for child in children(node):
+        yield from _edges(
+            child, "not" if isinstance(node, Not) else "aggregate" if isinstance(node, Aggregate) else how
+        )

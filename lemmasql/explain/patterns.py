@@ -1,0 +1,120 @@
+"""The fact that a question is about. A variable or `_` in it stands for any value."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from lemmasql.analysis.conversions import convert_value, fits, type_of
+from lemmasql.analysis.logic import Logic, Relation
+from lemmasql.analysis.names import resolve_names
+from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
+from lemmasql.explain.cells import Goal, as_goal, read_goal, row_cells
+from lemmasql.explain.evidence import Evidence
+from lemmasql.sql import text
+from lemmasql.sql.recursion import RANK
+from lemmasql.syntax.parse import parse_goal
+from lemmasql.syntax.show import show_value
+from lemmasql.syntax.tree import Atom, Call, Const, Declaration, Program, Rule, Term, Value, Var
+from lemmasql.syntax.types import Type
+from lemmasql.syntax.walk import written
+
+NAME = re.compile(r"\s*([^\s(]+?)\s*(?:\(|\.?\s*$)")
+WHOLE_RANGES = {"int32": range(-(2**31), 2**31), "uint32": range(2**32)}
+
+
+class Pattern(NamedTuple):
+    """`given` has the values of some columns, by position."""
+
+    relation: Relation
+    given: Mapping[int, Value]
+
+    def __str__(self) -> str:
+        args = (show_value(self.given[n]) if n in self.given else "_" for n in range(len(self.relation.columns)))
+        name = written(self.relation.name)
+        return f"{name}({', '.join(args)})" if self.relation.columns else name
+
+    def sql(self, position: int) -> str:
+        return f"{_literal(self.given[position])}::{text.type_name(self.relation.columns[position].type)}"
+
+    def rows(self, evidence: Evidence) -> str:
+        """A query for the matching rows, in their columns and then as `#goal`."""
+        name, columns = self.relation.name, evidence.catalog.columns(self.relation.name)
+        goal = as_goal(name, RANK if name in evidence.rules.ranked else None, row_cells(columns, self.relation.columns))
+        tests = (f"{columns[n]} {'IS NULL' if it is None else f'= {self.sql(n)}'}" for n, it in self.given.items())
+        source = f"FROM {evidence.catalog.tables[name]} WHERE {' AND '.join(tests) or 'true'}"
+        return f'SELECT {", ".join(columns)}, {goal} AS "#goal" {source}'
+
+    def matches(self, evidence: Evidence, most: int) -> list[Goal]:
+        order = ", ".join(evidence.catalog.columns(self.relation.name))
+        query = f'SELECT "#goal" FROM ({self.rows(evidence)}) ORDER BY {order} LIMIT {most}'
+        return [read_goal(goal) for (goal,) in evidence.fetch(query)]
+
+
+def _literal(value: Value | list[Value]) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    return "NULL" if value is None else f"({text.string(text.plain(value))})"
+
+
+def read_pattern(fact: str, logic: Logic, whole: bool = False) -> Pattern:
+    """With `whole`, a bare name stands for all the rows of its relation."""
+    if not isinstance(fact, str):
+        raise RuleError(Diagnostic("bad-goal", "a fact must be a text", help='write it as in "path(1, 2)"'))
+    relations = {name: it for name, it in logic.relations.items() if not it.hidden}
+    atom = _parse(fact, relations)
+    if not (relation := relations.get(atom.relation)):
+        remedy = did_you_mean(
+            atom.relation, relations, f"the relations are: {', '.join(list(relations)[:30]) or 'none'}"
+        )
+        raise RuleError(Diagnostic("unknown-relation", f"there is no relation `{atom.relation}`", atom.span, remedy))
+    if whole and not atom.args:
+        return Pattern(relation, {})
+    problems: list[Diagnostic] = []
+    declared = Declaration(relation.name, relation.columns, span=relation.span)
+    resolved = resolve_names(Program((Rule(Atom("#", ()), (atom,)),), (declared,)), {}, problems)
+    raise_any(problems)
+    assert isinstance(atom := resolved.relations["#"].rules[0].body[0], Atom)  # type: ignore[assignment]
+    for arg in (arg for arg in atom.args if isinstance(arg, Var) and atom.args.count(arg) > 1):
+        raise RuleError(
+            Diagnostic("not-a-fact", f"`{arg.name}` is used twice", arg.span, "give its value, or use `query`")
+        )
+    terms = {position: arg for position, arg in enumerate(atom.args) if not isinstance(arg, Var)}
+    return Pattern(relation, {n: _value(term, relation.columns[n].type, relation, n) for n, term in terms.items()})
+
+
+def _parse(fact: str, relations: Mapping[str, Relation]) -> Atom:
+    """Soufflé allows names that our own dialect would not read as such."""
+    found = NAME.match(fact)
+    is_odd = found and found[1] in relations and not re.fullmatch(r"[a-z]\w*", found[1])
+    body, span = parse_goal(fact.replace(found[1], "x" * len(found[1]), 1) if found and is_odd else fact)
+    match body:
+        case (Atom() as atom,) if found and is_odd:
+            return replace(atom, relation=found[1], span=Span(Document(span.document.name, fact), *atom.span[1:]))
+        case (Atom() as atom,):
+            return atom
+    raise RuleError(Diagnostic("not-a-fact", "this is not one fact", span, "write one, as in `path(1, 2)`"))
+
+
+def _value(term: Term, type: Type, relation: Relation, position: int) -> Value:
+    match term:
+        case Call("[]", elements) if type.element:
+            return [_value(it, type.element, relation, position) for it in elements]  # type: ignore[return-value]
+        case Const(value) if _fits(value, type):
+            return convert_value(value, type)
+        case Const(value):
+            column = f"column `{relation.columns[position].name}` of `{relation.name}`"
+            remedy = "put text in quotes" if type.kind == "text" else "check the order of the values, and their digits"
+            raise RuleError(
+                Diagnostic("type", f"{column} is {type}, which {show_value(value)} is not", term.span, remedy)
+            )
+    span = term.span if term.span.text else NOWHERE
+    raise RuleError(Diagnostic("not-a-fact", "this is not a value", span, "give a plain value, or `_` for any"))
+
+
+def _fits(value: Value, type: Type) -> bool:
+    if type.kind in WHOLE_RANGES and value is not None:
+        return type_of(value).kind == "int" and value in WHOLE_RANGES[type.kind]
+    return fits(value, Type("float") if type.kind == "float32" else type)

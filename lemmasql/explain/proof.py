@@ -1,0 +1,173 @@
+"""A proof, in terms of the rules as they were written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple, TypeAlias
+
+from lemmasql.syntax.tree import Origin, Row, Value
+
+
+class WrittenRule(NamedTuple):
+    label: str
+    file: str
+    line: int
+    text: str
+
+    @staticmethod
+    def at(origin: Origin) -> WrittenRule:
+        return WrittenRule(origin.label, origin.span.document.name, origin.span.line, origin.span.text)
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Citation(NamedTuple):
+    """One source's word for a base fact. Its `kind` is `file`, `rules` or `caller`, and `row` is a line of the rules."""
+
+    kind: str
+    source: str
+    row: int | None = None
+    commit: int | None = None
+    time: datetime | None = None
+    confidence: float | None = None
+    valid_from: datetime | None = None
+    valid_to: datetime | None = None
+
+
+class Absence(NamedTuple):
+    """A negation that was checked, with the values in place."""
+
+    text: str
+
+
+class Condition(NamedTuple):
+    """A test or computation, with the values in place."""
+
+    text: str
+
+
+class Contribution(NamedTuple):
+    """One solution of an aggregate's body. `offers` has what it gives to each aggregate."""
+
+    offers: Row
+    rule: WrittenRule
+    parts: tuple[Part, ...]
+    bindings: Mapping[str, Value]
+
+
+class Total(NamedTuple):
+    """An aggregate over `solutions` solutions, of which `contributions` may list only the weightiest."""
+
+    text: str
+    solutions: int
+    contributions: tuple[Contribution, ...]
+
+
+@dataclass(eq=False, repr=False)
+class Proof:
+    """A base fact has `sources` and no `rule`. A fact that is used several times is one object.
+
+    A `superseded` fact is a value that a recursive aggregate held on the way, and later improved on.
+    """
+
+    fact: str
+    relation: str
+    row: Row
+    rule: WrittenRule | None = None
+    parts: tuple[Part, ...] = ()
+    bindings: Mapping[str, Value] = field(default_factory=dict)
+    sources: tuple[Citation, ...] = ()
+    superseded: bool = False
+    confidence: float | None = None
+    alternatives: tuple[Proof, ...] = ()
+    more_alternatives: bool = False  # some were left out, or never looked for
+    circular: bool = False  # of an alternative: the proofs of its premises use this very fact
+    as_of: datetime | None = None
+    height: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.height = max((premise.height + 1 for premise in self.premises), default=0)
+
+    @property
+    def premises(self) -> list[Proof]:
+        """The facts that the rule read, in the order of its body. Those that it aggregated are among them."""
+        return premises_in(self.parts)
+
+    @property
+    def absences(self) -> list[str]:
+        return [part.text for part in self.parts if isinstance(part, Absence)]
+
+    @property
+    def conditions(self) -> list[str]:
+        return [part.text for part in self.parts if isinstance(part, Condition)]
+
+    @property
+    def totals(self) -> list[Total]:
+        return [part for part in self.parts if isinstance(part, Total)]
+
+    def steps(self, alternatives: bool = True) -> Iterator[Proof]:
+        """This proof and all within it, each once, nearest first."""
+        queue, seen = [self], {self}
+        for step in queue:
+            yield step
+            for other in (*step.premises, *(step.alternatives if alternatives else ())):
+                if other not in seen:
+                    seen.add(other)
+                    queue.append(other)
+
+    def base_facts(self) -> list[Proof]:
+        return [step for step in self.steps(alternatives=False) if not step.rule]
+
+    def text(self, full: bool = False) -> str:
+        """The tree that `why` prints. Unless `full`, the middle of a very long chain is left out."""
+        from lemmasql.explain.formats.tree import proof_tree
+
+        return proof_tree(self, full)
+
+    def data(self) -> dict[str, Any]:
+        """What `json.dumps` takes. Steps refer to each other by number, so no depth is too great."""
+        from lemmasql.explain.formats.data import proof_data
+
+        return proof_data(self)
+
+    def dot(self) -> str:
+        from lemmasql.explain.formats.dot import proof_dot
+
+        return proof_dot(self)
+
+    def html(self) -> str:
+        """A page that needs no other file."""
+        from lemmasql.explain.formats.page import proof_page
+
+        return proof_page(self)
+
+    def _repr_html_(self) -> str:
+        from lemmasql.explain.formats.page import proof_fragment
+
+        return proof_fragment(self)
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        return f"<Proof of {self.fact}>"
+
+
+Part: TypeAlias = Proof | Absence | Condition | Total
+
+
+def premises_in(parts: Sequence[Part]) -> list[Proof]:
+    premises = []
+    for part in parts:
+        if isinstance(part, Proof):
+            premises.append(part)
+        elif isinstance(part, Total):
+            premises += dict.fromkeys(it for each in part.contributions for it in premises_in(each.parts))
+    return premises

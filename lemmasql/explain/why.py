@@ -1,0 +1,51 @@
+"""Why a fact holds."""
+
+from __future__ import annotations
+
+from lemmasql.errors import DataError, Diagnostic
+from lemmasql.explain.alternatives import add_alternatives
+from lemmasql.explain.assembly import Assembly
+from lemmasql.explain.cells import Goal, read_row
+from lemmasql.explain.confidence import keep_likeliest, rate, strongest
+from lemmasql.explain.evidence import Evidence
+from lemmasql.explain.patterns import Pattern, read_pattern
+from lemmasql.explain.proof import Proof
+from lemmasql.explain.search import Search
+from lemmasql.syntax.show import show_fact
+
+DEFAULT_LIMIT = 50
+MOST_NAMED = 5
+
+
+def why(
+    evidence: Evidence, fact: str, all: bool = False, confidence: bool = False, limit: int | None = DEFAULT_LIMIT
+) -> Proof:
+    """`limit` bounds the solutions listed for each total, and the alternatives for each fact."""
+    if limit is not None and (type(limit) is not int or not 0 <= limit < 2**62):
+        raise DataError(Diagnostic("bad-value", f"{limit!r} is no limit", help="give a whole number, or None for all"))
+    pattern = read_pattern(fact, evidence.rules.written)
+    evidence.load(pattern.relation.name)
+    goal = _only_match(pattern, evidence)
+    search = Search(evidence, limit).run([goal])
+    if confidence and any(strongest(sources) < 1 for sources in search.cited.values()):
+        search = Search(evidence, limit, "every").run([goal])
+        keep_likeliest(search)
+    assembly = Assembly(search).build()
+    proof = assembly.proof(goal)
+    if all:
+        add_alternatives(proof, assembly)
+    if confidence:
+        rate(proof.steps())
+    return proof
+
+
+def _only_match(pattern: Pattern, evidence: Evidence) -> Goal:
+    goals = pattern.matches(evidence, MOST_NAMED + 1)
+    if not goals:
+        raise DataError(Diagnostic("does-not-hold", f"{pattern} does not hold", help="`why-not` says what is missing"))
+    if len(goals) > 1:
+        facts = [show_fact(goal.relation, read_row(goal.cells, pattern.relation.columns)) for goal in goals]
+        notes = (*facts[:MOST_NAMED], *["..."] * (len(facts) > MOST_NAMED))
+        remedy = "ask about one of them, or list the base facts of each with `why --table`"
+        raise DataError(Diagnostic("several-facts", f"several facts match {pattern}", help=remedy, notes=notes))
+    return goals[0]

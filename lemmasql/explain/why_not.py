@@ -1,0 +1,168 @@
+"""Why a fact does not hold: the nearest miss of each rule, followed down through what is missing."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from lemmasql.analysis.logic import Relation
+from lemmasql.analysis.terms import call
+from lemmasql.errors import DataError, Diagnostic, Span
+from lemmasql.explain.attempts import Attempt, nearest
+from lemmasql.explain.cells import read_row
+from lemmasql.explain.evidence import Evidence
+from lemmasql.explain.misses import Finding, Miss, WhyNot
+from lemmasql.explain.patterns import Pattern, read_pattern
+from lemmasql.explain.proof import WrittenRule
+from lemmasql.explain.rules import holds_facts, is_copy
+from lemmasql.explain.wording import Values, atom_text, literal_text, named_values, span_of, with_values
+from lemmasql.syntax.show import show, show_fact, show_value
+from lemmasql.syntax.tree import Atom, Bind, Const, Literal, Not, Rank, Rule, Test, Value, Var
+from lemmasql.syntax.walk import fresh, positive_atoms, rename_relations, written
+
+DEFAULT_DEPTH = 3
+DEEPEST = 30
+MOST_EXPLAINED = 40  # facts
+MOST_NAMED = 3
+Placed = list[tuple[int, Finding]]  # each with where it stands in its rule
+
+
+def why_not(evidence: Evidence, fact: str, depth: int = DEFAULT_DEPTH) -> WhyNot:
+    """`depth` is how many levels of missing facts are explained, this one included."""
+    if type(depth) is not int or not 1 <= depth <= DEEPEST:
+        raise DataError(Diagnostic("bad-value", f"{depth!r} is no depth", help=f"give a number from 1 to {DEEPEST}"))
+    pattern = read_pattern(fact, evidence.rules.written)
+    evidence.load(pattern.relation.name)
+    if pattern.matches(evidence, 1):
+        return WhyNot(str(pattern), holds=True, as_of=evidence.as_of)
+    return _Inquiry(evidence).explain(pattern, depth)
+
+
+class _Inquiry:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.relations = evidence, evidence.rules.written.relations
+        self.finals = {name: name.removesuffix("#draft") for name in self.relations if name.endswith("#draft")}
+        self.explained: set[str] = set()
+        self.opened: list[str] = []
+
+    def explain(self, pattern: Pattern, depth: int) -> WhyNot:
+        relation = pattern.relation
+        self.explained.add(str(pattern))
+        is_input = not relation.rules or f"{relation.name}#base" in self.relations
+        removal = self.evidence.removal(relation, {position: pattern.sql(position) for position in pattern.given})
+        answer = WhyNot(str(pattern), False, is_input, removal, self.similar(pattern), as_of=self.evidence.as_of)
+        if not (relation.folds and answer.similar):
+            answer.misses = tuple(self.miss(*found, depth) for found in self.attempts(pattern))
+        return answer
+
+    def similar(self, pattern: Pattern) -> tuple[str, ...]:
+        """With only two values given, nearly any row would be one value away."""
+        relation, given = pattern
+        dropped = [set(relation.folds)] if relation.folds else [{n} for n in given if len(given) > 2]
+        wider = (Pattern(relation, {n: value for n, value in given.items() if n not in its}) for its in dropped)
+        goals = [goal for it in wider for goal in it.matches(self.evidence, MOST_NAMED)][:MOST_NAMED]
+        return tuple(show_fact(written(relation.name), read_row(goal.cells, relation.columns)) for goal in goals)
+
+    def attempts(self, pattern: Pattern) -> list[tuple[Rule, Attempt | None]]:
+        """For each rule as written, its nearest arm. There is no attempt where the head cannot give the fact."""
+        arms: dict[Span, list[tuple[Rule, Attempt | None]]] = defaultdict(list)
+        for rule in self.rules_of(pattern.relation):
+            arms[rule.origin.span].append(self.attempt(rule, pattern))
+
+        def distance(found: tuple[Rule, Attempt | None]) -> tuple[bool, tuple[int, int]]:
+            return found[1] is None, found[1].distance if found[1] else (0, 0)
+
+        return sorted((min(its, key=distance) for its in arms.values()), key=distance)
+
+    def rules_of(self, relation: Relation) -> Iterator[Rule]:
+        for rule in relation.rules:
+            if not is_copy(rule):
+                yield rename_relations(rule, self.finals)
+
+    def attempt(self, rule: Rule, pattern: Pattern) -> tuple[Rule, Attempt | None]:
+        values: dict[Var, Value] = {}
+        given, tests = {}, []
+        for position, value in pattern.given.items():
+            match term := rule.head.args[position]:
+                case _ if position in pattern.relation.folds:
+                    pass
+                case Const() if term.value != value:
+                    return rule, None
+                case Var() if values.setdefault(term, value) != value:
+                    return rule, None
+                case Var() if value is None:  # it would join with nothing
+                    tests.append(Test(call("is_null", term)))
+                case Var():
+                    given[term] = pattern.sql(position)
+        rule = replace(rule, body=(*rule.body, *tests))
+        return rule, nearest(self.evidence, rule.body, given)
+
+    def miss(self, rule: Rule, attempt: Attempt | None, depth: int) -> Miss:
+        if not attempt:
+            return Miss(WrittenRule.at(rule.origin), (Finding(rule.head.span.text or show(rule.head), "head"),))
+        [values] = attempt.values(self.evidence)
+        findings = sorted(self.findings(rule, attempt, values, depth), key=lambda pair: pair[0])
+        return Miss(WrittenRule.at(rule.origin), tuple(finding for _, finding in findings), named_values(values))
+
+    def findings(self, rule: Rule, attempt: Attempt, values: Values, depth: int) -> Placed:
+        placed: Placed = []
+        for literal in rule.body:
+            start, shown = span_of(literal).start, literal_text(literal, values)
+            has_failed = any(literal is other for other in attempt.failed)
+            if isinstance(literal, Atom) and not holds_facts(self.relations[literal.relation]):
+                placed += self.inside(literal, values, has_failed, depth)
+            elif has_failed:
+                placed.append((start, self.blocker(literal, shown, attempt, values, depth)))
+            elif shown:
+                is_unreached = any(literal is other for other in attempt.unreached)
+                placed.append((start, Finding(shown, "unreached" if is_unreached else "holds")))
+        return placed
+
+    def blocker(self, literal: Literal, shown: str | None, attempt: Attempt, values: Values, depth: int) -> Finding:
+        match literal:
+            case Atom():
+                pattern = self.pattern(literal, values)
+                is_new = depth > 1 and str(pattern) not in self.explained and len(self.explained) < MOST_EXPLAINED
+                return Finding(str(pattern), "missing", cause=self.explain(pattern, depth - 1) if is_new else None)
+            case Not(body):
+                atoms, found = positive_atoms(body), attempt.values(self.evidence, body, MOST_NAMED)
+                facts = (", ".join(atom_text(atom, each) for atom in atoms) for each in found)
+                return Finding(shown or "", "contradicted", tuple(filter(None, dict.fromkeys(facts))))
+            case Bind(var, term, False):
+                actual = fresh("Actual", term.type)
+                found = attempt.values(self.evidence, (Bind(actual, term),))
+                wanted = f"{with_values(term, term.span, values)} = {show_value(values[var]) if var in values else '_'}"
+                return Finding(wanted, "false", tuple(show_value(each[actual]) for each in found))
+        return Finding(shown or with_values(literal, Span(span_of(literal).document, 0, 0), values), "false")
+
+    def pattern(self, atom: Atom, values: Values) -> Pattern:
+        known = ((n, arg) for n, arg in enumerate(atom.args) if isinstance(arg, Const) or arg in values)
+        given = {
+            n: values[arg] if isinstance(arg, Var) else arg.value for n, arg in known if isinstance(arg, Var | Const)
+        }
+        return Pattern(self.relations[atom.relation], given)
+
+    def inside(self, atom: Atom, values: Values, has_failed: bool, depth: int) -> Placed:
+        """An atom on a relation of ours stands for the part of the body that defines it."""
+        pattern, placed = self.pattern(atom, values), []
+        self.opened.append(atom.relation)
+        for rule, attempt in self.attempts(pattern)[:1] if self.opened.count(atom.relation) == 1 else ():
+            if attempt:
+                [own] = attempt.values(self.evidence)
+                placed = self.findings(rule, attempt, own, depth)
+                placed += [] if attempt.failed else self.ranks(rule, pattern, own, has_failed)
+        self.opened.pop()
+        if has_failed and all(finding.outcome in ("holds", "unreached") for _, finding in placed):
+            placed.append((atom.span.start, Finding(atom_text(atom, values), "missing")))
+        return placed
+
+    def ranks(self, rule: Rule, pattern: Pattern, values: Values, has_failed: bool) -> Iterator[tuple[int, Finding]]:
+        for position, term in enumerate(rule.head.args):
+            if isinstance(term, Rank) and position in pattern.given:
+                shown = f"{with_values(term, term.span, values)} = {pattern.given[position]}"
+                row = {n: values[arg] for n, arg in enumerate(rule.head.args) if isinstance(arg, Var)}
+                actual = tuple(
+                    str(it.cells[position]) for it in Pattern(pattern.relation, row).matches(self.evidence, 1)
+                )
+                yield term.span.start, Finding(shown, "false", actual) if has_failed else Finding(shown, "holds")

@@ -1,0 +1,84 @@
+"""Parts of a rule as they were written, with the values of one solution in place of their variables."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from lemmasql.analysis.bodies import OURS
+from lemmasql.errors import Span
+from lemmasql.syntax.show import show, show_value
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Literal, Not, Term, Test, Value, Var
+from lemmasql.syntax.walk import Node, substitute, walk, written
+
+Values = Mapping[Var, Value]
+TEXT_OR_SPACE = re.compile(r'("(?:[^"\\]|\\.)*")|(?:\s|%[^\n]*\n|#[^\n]*\n|//[^\n]*\n)+')
+
+
+def one_line(source: str) -> str:
+    """Less its comments and line breaks."""
+    return TEXT_OR_SPACE.sub(lambda found: found[1] or " ", source).strip() if "\n" in source else source
+
+
+def is_written(var: Var) -> bool:
+    return var.span.text == written(var.name) != "_"
+
+
+def named_values(values: Values) -> dict[str, Value]:
+    return {written(var.name): value for var, value in values.items() if is_written(var)}
+
+
+def with_values(node: Node, span: Span, values: Values) -> str:
+    if not span.text:
+        return show(substitute(node, {var: Const(value) for var, value in values.items()}))
+    changes = {}
+    for part in walk(node):
+        if isinstance(part, Var) and part in values and is_written(part):
+            changes[part.span] = values[part]
+        elif isinstance(part, Const) and part.span.text.startswith("$"):
+            changes[part.span] = part.value
+    pieces, position = [], span.start
+    for place in sorted(changes, key=lambda place: place.start):
+        if place.document.name == span.document.name and position <= place.start and place.end <= span.end:
+            pieces += [span.document.text[position : place.start], show_value(changes[place])]
+            position = place.end
+    return one_line("".join([*pieces, span.document.text[position : span.end]]))
+
+
+def atom_text(atom: Atom, values: Values) -> str:
+    """Every column by position, with `_` where any value would do."""
+    args = (
+        show_value(values[arg]) if arg in values else show(arg) if isinstance(arg, Const) else "_" for arg in atom.args
+    )  # type: ignore[index]
+    return f"{written(atom.relation)}({', '.join(args)})" if atom.args else written(atom.relation)
+
+
+def literal_text(literal: Literal, values: Values) -> str | None:
+    """None for what analysis added, such as a conversion."""
+    match literal:
+        case Atom():
+            return atom_text(literal, values)
+        case Not((Atom() as atom,)) if "#" not in atom.relation:
+            return f"not {atom_text(atom, values)}"
+        case Not():
+            return with_values(literal, literal.span, values)
+        case Test(Call("=", args, span=span)) if span.text and any(arg.span == span for arg in args):
+            return None
+        case Test(term):
+            return with_values(term, term.span, values)
+        case Bind(var, term, each) if _is_worth_showing(var, term):
+            value, source = show_value(values[var]) if var in values else "_", with_values(term, term.span, values)
+            return f"{value} in {source}" if each else f"{source} = {value}"
+    return None
+
+
+def _is_worth_showing(var: Var, term: Term) -> bool:
+    if isinstance(term, Call) and term.function == "cast" and term.span == term.args[0].span:
+        return False
+    return isinstance(term, Aggregate) or (isinstance(term, Call) and (is_written(var) or written(var.name) == OURS))
+
+
+def span_of(literal: Literal) -> Span:
+    if isinstance(literal, Test | Bind):
+        return next((it.span for it in walk(literal.term) if isinstance(it, Term) and it.span.text), literal.term.span)
+    return literal.span
