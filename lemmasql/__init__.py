@@ -34,5 +34,9 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"lemmasql.{home}"), name)
 
 
+def load_ipython_extension(shell: Any) -> None:
+    import_module("lemmasql.notebook").register(shell)
+
+
 def __dir__() -> list[str]:
     return __all__

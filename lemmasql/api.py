@@ -27,6 +27,9 @@ from lemmasql.syntax.tree import Value
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+    from lemmasql.explain.evidence import Evidence
+    from lemmasql.explain.misses import WhyNot
+    from lemmasql.explain.proof import Proof
     from lemmasql.store.history import Moment
 
 Location = str | os.PathLike[str]
@@ -128,6 +131,7 @@ class Database:
         facts: Location | None = None,
         settings: Mapping[str, Value] = {},
         allow_empty: bool = False,
+        read_sources: bool = True,
         trusted: bool = True,
         includes: Sequence[Path] = (),
         macros: Sequence[str] = (),
@@ -141,7 +145,7 @@ class Database:
                 values = {"today": date.today()} | values
             folder = (former and former.facts) if facts is None else str(_located(facts))
             found = found._replace(facts=folder or None, settings=tuple(sorted(values.items())))
-            defining.set_rules(transaction, name, found, allow_empty)
+            defining.set_rules(transaction, name, found._replace(reads_sources=read_sources), allow_empty)
 
         return self._write(change)
 
@@ -311,6 +315,48 @@ class Database:
         """The facts that were retracted by hand, though a file or the rules still assert them."""
         with self._reading("reading the ledger") as session:
             return Result(session.connection.sql(inspection.overrides_query(session.layout)))
+
+    # Explaining
+
+    def why(
+        self,
+        fact: str,
+        *,
+        as_of: date | None = None,
+        known_at: Moment | None = None,
+        all: bool = False,
+        confidence: bool = False,
+        limit: int | None = 50,
+    ) -> Proof:
+        """A proof of the fact, which must hold. `limit` bounds each total's solutions and each fact's alternatives."""
+        from lemmasql.explain.why import why
+
+        with self._evidence("proving the fact", as_of, known_at) as evidence:
+            return why(evidence, fact, all, confidence, limit)
+
+    def why_not(
+        self, fact: str, *, as_of: date | None = None, known_at: Moment | None = None, depth: int = 3
+    ) -> WhyNot:
+        """The nearest miss of each rule that could give the fact, and what removed it if it once held."""
+        from lemmasql.explain.why_not import why_not
+
+        with self._evidence("looking for the nearest miss", as_of, known_at) as evidence:
+            return why_not(evidence, fact, depth)
+
+    def base_facts(self, relation: str, *, as_of: date | None = None, known_at: Moment | None = None) -> Result:
+        """Each row of a relation, or of a fact with `_` in it, with each base fact of its proof."""
+        from lemmasql.explain.lineage import base_facts
+
+        with self._evidence("tracing the base facts", as_of, known_at) as evidence:
+            query, columns = base_facts(evidence, relation)
+            return Result(evidence.connection.sql(query), columns)
+
+    @contextmanager
+    def _evidence(self, doing: str, as_of: date | None, known_at: Moment | None) -> Iterator[Evidence]:
+        from lemmasql.explain.stored import Stored
+
+        with self._reading(doing) as session:
+            yield Stored(session, as_of, known_at)
 
     # Upkeep
 

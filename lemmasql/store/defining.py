@@ -93,7 +93,8 @@ class _Change:
         for name, shape in layout.shapes.items():
             self.prepare_table(name, kept.get(name), shape)
         for name in compiled.bases:
-            self.update_base(name, files.get(name), changed is not None)
+            with self.transaction.timing(name):
+                self.update_base(name, files.get(name), changed is not None)
         self.transaction.propagate(self.stale, self.unbuilt)
         if layout.token != self.old.token or self.distrust:
             self.save(layout, changed)
@@ -108,14 +109,20 @@ class _Change:
         )
         kept = {name: columns for name, columns in self.old.definition.read.items() if name in declared.keys() - own}
         scratch = self.transaction.session.aside()
-        readings = {name: reading for name, its in own.items() if (reading := inputs.read_input(*its, scratch))}
+        readings, files = {}, {}
+        for name, its in own.items():
+            with self.transaction.timing(name):
+                if reading := inputs.read_input(*its, scratch):
+                    readings[name] = reading
         definition = Definition(sets, kept | {name: it.loaded.columns for name, it in readings.items()}, given)
         bases = compile_definition(definition.encode()).bases
         for name in kept:  # repeats were merged without a word while no total read them
             is_stricter = bases[name].repeats == "refuse" != self.old.compiled.bases[name].repeats
             if is_stricter and (reading := inputs.read_input(*declared[name], scratch)):
                 inputs.file_contents(bases[name], reading, scratch)
-        files = {name: inputs.file_contents(bases[name], reading, scratch) for name, reading in readings.items()}
+        for name, reading in readings.items():
+            with self.transaction.timing(name):
+                files[name] = inputs.file_contents(bases[name], reading, scratch)
         return definition, {name: files.get(name, {}) for name in bases if name not in kept}
 
     def surviving(self, shapes: Mapping[str, Shape]) -> Iterator[tuple[str, Shape]]:

@@ -39,7 +39,7 @@ def read_input(declaration: Declaration, rules: RuleSet, scratch: Scratch) -> Re
     """None for an input that only callers fill. So is a bare `.input` when there is no folder of facts."""
     folder = Path(rules.facts) if rules.facts else None
     is_bare = all(source.kind == "facts" and not source.options for source in declaration.sources)
-    if not folder and is_bare and declaration.columns is not None:
+    if declaration.columns is not None and (not rules.reads_sources or (is_bare and not folder)):
         return None
     table = f"{scratch.database}.{temporary_name()}"
     with worded(f"reading `{written(declaration.name)}`", declaration.span):

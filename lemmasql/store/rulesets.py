@@ -30,6 +30,7 @@ class RuleSet(NamedTuple):
     macros: tuple[str, ...] = ()
     facts: str | None = None
     settings: tuple[tuple[str, Value], ...] = ()
+    reads_sources: bool = True
 
     @property
     def text(self) -> str:

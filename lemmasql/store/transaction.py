@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from time import perf_counter
 from typing import NamedTuple
 
 from lemmasql.analysis.logic import Check
@@ -43,6 +45,7 @@ class Commit:
     is_new: bool = False
     changes: dict[str, Change] = field(default_factory=dict)
     warnings: list[Diagnostic] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict, compare=False, repr=False)  # by relation
 
 
 class Transaction:
@@ -78,6 +81,13 @@ class Transaction:
             self.deeds[f"{action} {written(ledger.relation)}"] = None
         return int(added)
 
+    @contextmanager
+    def timing(self, *relations: str) -> Iterator[None]:
+        started, names, seconds = perf_counter(), set(map(written, relations)), self.commit.seconds
+        yield
+        share = (perf_counter() - started) / len(names)
+        seconds |= {name: seconds.get(name, 0) + share for name in names}
+
     def warn(self, code: str, message: str, notes: Iterable[str] = ()) -> None:
         self.commit.warnings.append(Diagnostic(code, message, notes=tuple(notes), severity="warning"))
 
@@ -92,7 +102,7 @@ class Transaction:
             if stale or unbuilt or not tables.deltas.keys().isdisjoint(maintainer.reads):
                 self.session.stop_if_cancelled()
                 first = maintainer.stratum.relations[0]
-                with worded(f"computing `{written(first.name)}`", first.span):
+                with worded(f"computing `{written(first.name)}`", first.span), self.timing(*maintainer.stratum.names):
                     self._update(maintainer, stale, unbuilt)
         self.unchecked |= (
             unbuilt | stale | {name for name, its in tables.deltas.items() if any(it.gained for it in its)}

@@ -71,11 +71,11 @@ def recompute(stratum: Stratum, tables: Tables, part: Slice | None = None) -> No
         old = part.stored(name, tables) if part else f"FROM {table}"
         if not stratum.is_recursive:
             tables.replace(name, old, f"FROM ({query})")
-            continue
-        tables.record(name, tables.difference(name, old, f"FROM ({query})"))
-        if part:  # rows that stay take their new ranks too
+        elif part:  # rows that stay take their new ranks too
+            tables.record(name, tables.difference(name, old, f"FROM ({query})"))
             tables.connection.execute(f"DELETE {old}; INSERT INTO {table} {query}")
         else:
+            tables.record(name, tables.whole_difference(name, query))
             create(name, query, tables, is_shared)
 
 

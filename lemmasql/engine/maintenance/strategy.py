@@ -25,6 +25,7 @@ START_SECONDS = 0.02
 SECONDS_PER_ROW_READ = 0.03e-6
 SECONDS_PER_ROW_DERIVED = 0.15e-6
 NON_LINEAR_FACTOR = 3
+BATCH, BATCH_PATIENCE = 10, 0.5  # more changed rows than this are less likely to finish, so they give up sooner
 
 
 class Maintainer:
@@ -71,7 +72,8 @@ class Maintainer:
         for number, size in enumerate(self.recursive.rounds(tables)):
             if number == free_rounds:
                 part, rows = self.smaller(tables, rows)
-                deadline = started + self.seconds_for(rows, tables)
+                changed = sum(delta.size for name in self.reads if (delta := tables.delta(name)))
+                deadline = started + self.seconds_for(rows, tables) * (BATCH_PATIENCE if changed > BATCH else 1)
             if perf_counter() > deadline or (size > max(FEW_ROWS, LARGE_SHARE * rows) and not is_forced):
                 recompute(self.stratum, tables, part)
                 return

@@ -145,9 +145,24 @@ class Tables:
     def difference(self, name: str, old: str, new: str) -> Delta:
         """Each of `old` and `new` is a FROM clause that gives a set of rows."""
         listed = self.listed(name)
-        if self.sizes.get(name) == 0:
-            return Delta(*self.temporary(f"SELECT {listed}, 1 AS {SIGN} {new}"), 0)
         return self.net(name, [f"SELECT {listed}, -1 {old}", f"SELECT {listed}, 1 {new}"])
+
+    def whole_difference(self, name: str, new: str) -> Delta:
+        """From all the stored rows to those of the query. Often the sizes show that one join has found it all."""
+        table = self.catalog.tables[name]
+        if self.has_faults:
+            return self.difference(name, f"FROM {table}", f"FROM ({new})")
+        growth = count_of(self.connection, f"SELECT count(*) FROM ({new})") - self.size(name)
+        larger, smaller, sign = (f"({new})", table, 1) if growth > 0 else (table, f"({new})", -1)
+
+        def only_in(one: str, other: str, sign: int) -> str:
+            rows = f"FROM {one} AS one ANTI JOIN {other} AS other ON {self.same(name, 'one', 'other')}"
+            return f"SELECT {self.listed(name)}, {sign} AS {SIGN} {rows}"
+
+        rows = self.temporary(only_in(larger, smaller, sign))
+        if others := rows.size - abs(growth):
+            self.connection.execute(f"INSERT INTO {rows.table} {only_in(smaller, larger, -sign)}")
+        return Delta(rows.table, rows.size, others) if growth > 0 else Delta(rows.table, others, rows.size)
 
     def replace(self, name: str, old: str, new: str) -> None:
         """Puts the rows of `new` in place of the stored rows that `old` gives."""
