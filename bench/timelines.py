@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What time costs: a whole timeline against the same facts without intervals, and ending one fact against recomputing."""
+"""What time costs: a whole timeline against no intervals, and ending one fact against recomputing."""
 
 import tempfile
 import time

@@ -7,22 +7,24 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
 from lemmasql.errors import did_you_mean
 from lemmasql.results import Result
-from lemmasql.sql.catalog import column_names
+from lemmasql.sql.instants import readable_columns, readable_query
 from lemmasql.store import defining, facts, feed, files, goals, inspection, upkeep
+from lemmasql.store.dating import checked_valid
 from lemmasql.store.errors import refusal
 from lemmasql.store.history import commit_at, state_at
 from lemmasql.store.layout import columns_in
 from lemmasql.store.rulesets import MAIN, read_rules
 from lemmasql.store.store import Session, Store, join
 from lemmasql.store.transaction import Commit, Transaction
-from lemmasql.syntax.tree import Value
+from lemmasql.syntax.intervals import instant, now
+from lemmasql.syntax.tree import Column, Value
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from lemmasql.store.history import Moment
 
 Location = str | os.PathLike[str]
+Valid = tuple[date | None, date | None]  # None is an open end
 DEFAULT_WAIT = 30.0  # seconds
 
 
@@ -81,6 +84,16 @@ def _located(path: Location) -> Path:
         return Path(os.path.realpath(Path(path).expanduser()))
     except (TypeError, ValueError, RuntimeError):
         raise refusal("file", f"{path!r} is not a path", "give a str or a Path") from None
+
+
+def _instant(as_of: date | None) -> datetime | None:
+    return None if as_of is None else instant(as_of)
+
+
+def _limited(limit: int | None) -> str:
+    if limit is not None and (type(limit) is not int or not 0 <= limit < 2**62):
+        raise refusal("limit", f"{limit!r:.60} is no number of rows", "give a whole number from 0")
+    return "" if limit is None else f" LIMIT {limit}"
 
 
 class Database:
@@ -143,7 +156,7 @@ class Database:
             former, values = transaction.layout.definition.sets.get(name), goals.checked_settings(settings)
             if any("$today" in it for _, it in found.files):
                 values = {"today": date.today()} | values
-            folder = (former and former.facts) if facts is None else str(_located(facts))
+            folder = (former and trusted and self.trusted and former.facts) if facts is None else str(_located(facts))
             found = found._replace(facts=folder or None, settings=tuple(sorted(values.items())))
             defining.set_rules(transaction, name, found._replace(reads_sources=read_sources), allow_empty)
 
@@ -159,21 +172,39 @@ class Database:
         return self._write(change)
 
     def insert(
-        self, relation: str, rows: object, *, source: str | None = None, confidence: float | None = None
+        self,
+        relation: str,
+        rows: object,
+        *,
+        valid: Valid | None = None,
+        source: str | None = None,
+        confidence: float | None = None,
+        create: bool = False,
     ) -> Commit:
-        """`rows` are tuples, dictionaries, Arrow data, a pandas or Polars frame, or a DuckDB relation."""
-        return self._write(lambda transaction: facts.insert(transaction, relation, rows, source, confidence))
+        """`rows` are tuples, dictionaries, Arrow data, a pandas or Polars frame, or a DuckDB relation.
 
-    def delete(self, relation: str, rows: object, *, source: str | None = None) -> Commit:
-        """Retracts the facts whatever their sources or, with `source`, withdraws just its word for them."""
-        return self._write(lambda transaction: facts.delete(transaction, relation, rows, source))
+        In a temporal relation they hold during `valid`, else in their own `valid_from` and `valid_to`, else from this
+        commit on. With `create`, the rules need not know the relation yet.
+        """
+        return self._write(
+            lambda it: facts.insert(it, relation, rows, source, confidence, when=checked_valid(valid), create=create)
+        )
 
-    def add(self, text: str, *, source: str | None = None, confidence: float | None = None) -> Commit:
+    def delete(self, relation: str, rows: object, *, valid: Valid | None = None, source: str | None = None) -> Commit:
+        """Retracts the facts whatever their sources or, with `source`, withdraws just its word for them.
+
+        With `valid`, only for that interval: `(t, None)` ends them at `t`.
+        """
+        return self._write(lambda it: facts.delete(it, relation, rows, source, checked_valid(valid)))
+
+    def add(
+        self, text: str, *, source: str | None = None, confidence: float | None = None, create: bool = False
+    ) -> Commit:
         """As `insert`, for facts written as in a rule file."""
 
         def change(transaction: Transaction) -> None:
-            for relation, rows in facts.parse_facts(text).items():
-                facts.insert(transaction, relation, rows, source, confidence, spelt=True)
+            for (relation, when), rows in facts.parse_facts(text).items():
+                facts.insert(transaction, relation, rows, source, confidence, True, when, create)
 
         return self._write(change)
 
@@ -184,8 +215,8 @@ class Database:
             if text is None and source is not None:
                 facts.retract_source(transaction, source)
                 return
-            for relation, rows in facts.parse_facts(text or "").items():
-                facts.delete(transaction, relation, rows, source)
+            for (relation, when), rows in facts.parse_facts(text or "").items():
+                facts.delete(transaction, relation, rows, source, when)
 
         return self._write(change)
 
@@ -241,19 +272,40 @@ class Database:
             transaction.prepare_to_read()
             yield transaction.session
 
-    def relation(self, name: str, *, known_at: Moment | None = None) -> Result:
-        """Its rows in order: as they are, or as they were known at a commit or a time."""
+    def relation(self, name: str, *, as_of: date | None = None, known_at: Moment | None = None) -> Result:
+        """Its rows in order, with their intervals unless `as_of`: as they are, or as known at a commit or a time."""
         with self._reading(f"reading `{name}`") as session:
             state = state_at(session, known_at)
             columns = columns_in(state.relations, name)
-            query = f"SELECT {', '.join(column_names(columns))} FROM {state.tables([name])[name]} ORDER BY ALL"
-            return Result(session.connection.sql(query), [column.name for column in columns])
-
-    def query(self, goal: str, values: Mapping[str, Value] = {}, *, known_at: Moment | None = None) -> Result:
-        """The answers to a rule body in order, with a column for each variable. `values` fill in its `$name`s."""
-        with self._reading("answering the query") as session:
-            query, columns = goals.answer(session, state_at(session, known_at), goal, values)
+            query, columns = readable_query(state.tables([name])[name], columns, _instant(as_of))
             return Result(session.connection.sql(f"{query} ORDER BY ALL"), [column.name for column in columns])
+
+    def relations(self) -> dict[str, tuple[Column, ...]]:
+        """The columns of each relation, as `relation` gives them."""
+        with self._reading("reading the rules") as session:
+            return {name: readable_columns(columns) for name, columns in session.layout.visible.items()}
+
+    def query(
+        self,
+        goal: str,
+        values: Mapping[str, Value] = {},
+        *,
+        as_of: date | None = None,
+        known_at: Moment | None = None,
+        history: bool = False,
+        limit: int | None = None,
+    ) -> Result:
+        """The answers to a rule body in order, with a column for each variable. `values` fill in its `$name`s.
+
+        They are those of one instant, now by default, or with `history` those of all time, with their intervals.
+        """
+        if history and as_of is not None:
+            raise refusal("history", "a history covers all time, and `as_of` one instant", "ask for one of the two")
+        with self._reading("answering the query") as session:
+            moment = None if history else _instant(as_of) or now()
+            query, columns = goals.answer(session, state_at(session, known_at), goal, values, moment)
+            rows = session.connection.sql(f"{query} ORDER BY ALL{_limited(limit)}")
+            return Result(rows, [column.name for column in columns])
 
     def sql(self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> Result:
         """Runs one SQL query, which cannot write. Each relation is a view."""
@@ -268,18 +320,42 @@ class Database:
         with self._reading("reading the store") as session:
             yield inspection.sql_cursor(session)
 
-    def changes(self, since: Moment, until: Moment | None = None, *, relation: str | None = None) -> Result:
-        """What was gained and lost after `since`, as (change, relation, fact), or with one relation's own columns."""
-        self._store.refuse_in_session()
-        return self._changes(since, until, relation)
+    def changes(
+        self,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        *,
+        between: tuple[date, date] | None = None,
+        relation: str | None = None,
+        limit: int | None = None,
+    ) -> Result:
+        """What was gained and lost after `since`, as (change, relation, fact), or with one relation's own columns.
 
-    def _changes(self, since: Moment, until: Moment | None = None, relation: str | None = None) -> Result:
+        `between` compares two instants of valid time instead, as known now or at `until`.
+        """
+        self._store.refuse_in_session()
+        if since is not None and between is None:
+            return self._changes(since, until, relation, limit)
+        if since is not None or not (instants := checked_valid(between)):
+            raise refusal("changes", "changes are either since a commit or between two instants", "give one of the two")
+        with self._reading("comparing the instants") as session:
+            query = feed.passage_query(state_at(session, until), *instants, relation)
+            return Result(session.connection.sql(query + _limited(limit)))
+
+    def _changes(self, since: Moment, until: Moment | None, relation: str | None, limit: int | None) -> Result:
         with self._reading("reading the changes") as session:
             first, last = commit_at(session, since), None if until is None else commit_at(session, until)
-            return Result(session.connection.sql(feed.changes_query(session, first, last, relation)))
+            return Result(session.connection.sql(feed.changes_query(session, first, last, relation) + _limited(limit)))
 
     def what_if(
-        self, goal: str | None = None, *, add: str | Sequence[str] = (), retract: str | Sequence[str] = ()
+        self,
+        goal: str | None = None,
+        *,
+        add: str | Sequence[str] = (),
+        retract: str | Sequence[str] = (),
+        as_of: date | None = None,
+        history: bool = False,
+        limit: int | None = None,
     ) -> Result:
         """What the goal would answer, or with none what would change. The store stays as it is."""
         self._store.refuse_in_session()
@@ -289,7 +365,9 @@ class Database:
                 for text in texts if isinstance(texts, list | tuple) else filter(None, [texts]):
                     change(str(text))
             transaction.finish()
-            return self._changes(before) if goal is None else self.query(goal)
+            if goal is None:
+                return self._changes(before, None, None, limit)
+            return self.query(goal, as_of=as_of, history=history, limit=limit)
 
     def log(self, last: int | None = None) -> Result:
         """The commits or the `last` few, latest first, each with its time, summary, and the rows gained and lost."""
@@ -301,10 +379,10 @@ class Database:
         with self._reading("reading the rules") as session:
             return {name: rules.text for name, rules in session.layout.definition.sets.items()}
 
-    def outputs(self) -> list[inspection.Stored]:
+    def outputs(self, as_of: date | None = None) -> list[inspection.Stored]:
         """The relations that the rules name as outputs, each with a subquery for `cursor`."""
         with self._reading("reading the outputs") as session:
-            return inspection.outputs(session)
+            return inspection.outputs(session, _instant(as_of))
 
     def sources(self, relation: str) -> Result:
         """Each base fact with each source that supports it."""

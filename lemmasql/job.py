@@ -6,6 +6,7 @@ import glob
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
+from time import perf_counter
 
 from lemmasql import sources
 from lemmasql.analysis.analyse import analyse
@@ -42,6 +43,7 @@ class Job:
         self.facts, self.options, self.progress = facts, options, progress
         self.connection = open_scratch(options)
         self.loaded: dict[str, tuple[str, sources.Loaded]] = {}
+        self.seconds: dict[str, float] = {}  # spent reading each input
         declarations = tuple(map(self.typed, program.declarations))
         self.analysed = analyse(program._replace(declarations=declarations), settings)
         self.logic = over_time(self.analysed)
@@ -59,11 +61,13 @@ class Job:
         if declaration.name not in self.loaded:
             doing, table = f"reading `{declaration.name}`", text.name(f"#input{len(self.loaded)}")
             self.progress(doing)
+            started = perf_counter()
             with worded(doing, declaration.span):
                 self.loaded[declaration.name] = (
                     table,
                     sources.load(self.connection, declaration, table, self.facts, shared=True),
                 )
+            self.seconds[declaration.name] = perf_counter() - started
         return self.loaded[declaration.name]
 
     def inputs(self, logic: Logic) -> dict[str, Input]:

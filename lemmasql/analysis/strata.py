@@ -39,6 +39,11 @@ class Stratum(NamedTuple):
         return self.is_recursive and any(TOTALS.intersection(it.folds.values()) for it in self.relations)
 
     @property
+    def accumulates(self) -> bool:
+        """Whether it builds rows up from several others, which no single derivation accounts for."""
+        return self.has_running_totals or (self.is_recursive and any(it.regroups for it in self.relations))
+
+    @property
     def supersedes(self) -> bool:
         """Whether the recursion overwrites values as it goes. One over timelines only ever adds rows."""
         return self.is_recursive and any(it.folds and not it.is_timeline for it in self.relations)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 
 import click
 
-from lemmasql.cli.options import JobOptions, job_options
+from lemmasql.cli.options import AS_OF, HISTORY, JobOptions, job_options
 from lemmasql.cli.stores import FORMAT, StoreOptions, print_result, reading, report_commit, store_options, summarise
 from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.syntax.parse import parse, read_document
@@ -53,16 +54,24 @@ def retract(facts: str | None, source: str | None, format: str | None, store: St
 @click.argument("goal", required=False)
 @click.option("--add", "added", multiple=True, metavar="FACTS", help="Suppose these held.")
 @click.option("--retract", "retracted", multiple=True, metavar="FACTS", help="Suppose these did not.")
+@AS_OF
+@HISTORY
 @FORMAT
 @store_options
 def what_if(
-    goal: str | None, added: tuple[str, ...], retracted: tuple[str, ...], format: str | None, store: StoreOptions
+    goal: str | None,
+    added: tuple[str, ...],
+    retracted: tuple[str, ...],
+    as_of: datetime | None,
+    history: bool,
+    format: str | None,
+    store: StoreOptions,
 ) -> None:
     """Show what a change would do, or what GOAL would then answer. The store stays as it is."""
     if not added and not retracted:
         raise click.UsageError("give --add FACTS, --retract FACTS, or both")
     with store.open(writes=True) as db:
-        result = db.what_if(goal, add=added, retract=retracted)
+        result = db.what_if(goal, add=added, retract=retracted, as_of=as_of, history=history)
     print_result(result, format)
 
 

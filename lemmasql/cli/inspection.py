@@ -6,27 +6,32 @@ from datetime import datetime
 
 import click
 
+from lemmasql.cli.options import valid_time
 from lemmasql.cli.stores import FORMAT, StoreOptions, moment, print_result, store_options
 
 
 @click.command()
 @click.option("--since", type=moment, metavar="T|COMMIT", help="After this. [default: the commit before the last]")
 @click.option("--until", type=moment, metavar="T|COMMIT", help="Up to and with this.")
+@click.option("--between", type=valid_time, nargs=2, metavar="T1 T2", help="From one instant of valid time to another.")
 @click.option("--relation", metavar="NAME", help="Only this relation, in its own columns.")
 @FORMAT
 @store_options
 def changes(
     since: int | datetime | None,
     until: int | datetime | None,
+    between: tuple[datetime, datetime] | None,
     relation: str | None,
     format: str | None,
     store: StoreOptions,
 ) -> None:
     """Show the facts gained and lost."""
+    if between and since is not None:
+        raise click.UsageError("--since compares commits, and --between instants: give one of the two")
     with store.open() as db:
-        if since is None:
+        if since is None and not between:
             since = max((commit - 1 for commit, *_ in db.log(1)), default=0)
-        result = db.changes(since, until, relation=relation)
+        result = db.changes(since, until, between=between, relation=relation)
     print_result(result, format)
 
 

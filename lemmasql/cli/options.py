@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from datetime import date, datetime, time
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ from lemmasql.errors import Error
 from lemmasql.job import Job
 from lemmasql.sources import parse_value
 from lemmasql.syntax import types
+from lemmasql.syntax.intervals import instant, now
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.tree import Program, Value
 
@@ -51,12 +54,12 @@ class JobOptions:
         return {name: parse_value(value, declared.get(name, types.TEXT)) for name, value in self.settings}
 
     @contextmanager
-    def job(self, rules: Path, goal: str | None = None) -> Iterator[Job]:
+    def job(self, rules: Path, goal: str | None = None, as_of: datetime | None = None) -> Iterator[Job]:
         """Shows progress for as long as the block runs."""
         program = self.parse(rules)
         asked = program if goal is None else with_goal(program, goal)
         with progress_line() as progress:
-            job = Job(asked, self.facts, self.values(program), self.engine, progress)
+            job = Job(asked, self.facts, self.values(program), self.engine, progress, as_of)
             self.warn(*job.logic.warnings)
             yield job
 
@@ -82,6 +85,18 @@ def _memory(_context: click.Context, _option: click.Parameter, given: str | None
         raise click.BadParameter(error.diagnostics[0].help) from None
 
 
+def valid_time(given: str) -> datetime:
+    """`now`, a clock time today in the local zone, or a date or time, which is in UTC unless it has an offset."""
+    try:
+        if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2})?", given):
+            return instant(datetime.combine(date.today(), time(*map(int, given.split(":")))).astimezone())
+        return now() if given == "now" else instant(datetime.fromisoformat(given))
+    except (ValueError, Error):
+        raise click.BadParameter("give a time such as 2026-03-01, 2026-03-01T10:14+01:00 or now") from None
+
+
+AS_OF = click.option("--as-of", type=valid_time, metavar="T", help="What holds at this instant.")
+HISTORY = click.option("--history", is_flag=True, help="Answer for all time, with the interval of each row.")
 JOB_OPTIONS = [
     click.option(
         "-F", "--facts", "--fact-dir", type=FOLDER, help="Folder with a file for each input that has no `from`."

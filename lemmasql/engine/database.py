@@ -33,6 +33,8 @@ def settings(options: Options) -> dict[str, str | bool | int]:
     chosen: dict[str, str | bool | int] = {
         "autoinstall_known_extensions": False,
         "python_enable_replacements": False,
+        # The first can merge subplans that differ. The second narrows keys, and ours are narrow already.
+        "disabled_optimizers": "common_subplan,compressed_materialization",
     }
     if options.threads:
         chosen["threads"] = options.threads
@@ -59,8 +61,6 @@ def open_scratch(options: Options) -> Connection:
     """A database in memory. It spills to a folder of its own, which DuckDB makes only when it needs one."""
     spill = os.path.join(gettempdir(), f"lemmasql-{os.urandom(8).hex()}")
     connection = duckdb.connect(config={**settings(options), "temp_directory": spill})
-    # Narrowing keys for each aggregate takes longer than it saves, as ours are narrow already.
-    connection.execute("SET disabled_optimizers = 'compressed_materialization'")
     weakref.finalize(connection, shutil.rmtree, spill, ignore_errors=True)
     return connection
 

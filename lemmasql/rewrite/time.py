@@ -45,10 +45,7 @@ def add_time(logic: Logic) -> Logic:
     for stratum in draft.strata():
         if stratum.is_recursive and stratum.relations[0].is_timeline:
             draft.put(*_in_pieces(stratum))
-    keyed = [
-        it for it in logic.relations.values() if it.input and it.input.validity and it.input.validity.key is not None
-    ]
-    checks = [check for base in keyed for check in _supersede(draft, base)]
+    checks = [_supersede(draft, it, key) for it in logic.relations.values() if (key := it.superseding_key) is not None]
     return replace(draft.finish(), checks=(*checks, *logic.checks))
 
 

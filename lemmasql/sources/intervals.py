@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 from duckdb import DuckDBPyConnection as Connection
 
@@ -19,31 +20,35 @@ USUAL = tuple(column.name for column in VALID)
 END_TYPE = types.TIMESTAMP.or_null()
 REVERSED = "has an interval that ends before it starts"
 
+Load = Callable[[Declaration, str], Loaded]
 
-def load_temporal(
-    connection: Connection,
-    declaration: Declaration,
-    table: str,
-    shared: bool,
-    load: Callable[[Declaration, str], Loaded],
-) -> Loaded:
+
+def load_temporal(connection: Connection, declaration: Declaration, table: str, shared: bool, load: Load) -> Loaded:
     """Without `during`, the ends are in `valid_from` and `valid_to` if the source has those, as our outputs do."""
     raw = sql.name("#undated " + table.replace('"', ""))
-    loaded, ends = _with_ends(declaration._replace(validity=None), declaration, lambda it: load(it, raw))
+
+    def read(columns: tuple[Column, ...] | None) -> Loaded:
+        connection.execute(f"DROP TABLE IF EXISTS {raw}")
+        return load(declaration._replace(columns=columns, validity=None), raw)
+
+    during = declaration.validity and declaration.validity.during
+    loaded = _as_found(read, during) if declaration.columns is None else _as_declared(read, declaration.columns, during)
+    ends = [_position(name, loaded.columns, declaration, bool(during)) for name in during or USUAL]
+    is_own = (
+        [n not in ends for n in range(len(loaded.columns))]
+        if declaration.columns is None
+        else [True] * len(declaration.columns)
+    )
     names = [sql.name(name) for name in sql.unique(column.name for column in loaded.columns)]
-    count = len(declaration.columns) if declaration.columns is not None else len(names)
-    own = [n for n in range(count) if declaration.columns is not None or n not in ends]
-    columns = (*(loaded.columns[n] for n in own), *VALID)
     start, end = (
         sql.literal(open_end) if n is None else f"coalesce({names[n]}::TIMESTAMP, {sql.literal(open_end)})"
         for n, open_end in zip(ends, ALWAYS, strict=True)
     )
-    titles = [sql.name(name) for name in sql.unique(column.name for column in columns)]
-    select = sql.select(map("{} AS {}".format, [*(names[n] for n in own), start, end], titles))
-    source = f'(SELECT *, rowid + 1 AS "#row" FROM {raw})'
-    for *row, number in connection.execute(
-        f'{select}, "#row" FROM {source} WHERE {start} > {end} ORDER BY "#row" LIMIT 1'
-    ).fetchall():
+    columns = (*compress(loaded.columns, is_own), *VALID)
+    titles = map(sql.name, sql.unique(column.name for column in columns))
+    select = sql.select(map("{} AS {}".format, [*compress(names, is_own), start, end], titles))
+    first_reversed = f"{select}, rowid + 1 FROM {raw} WHERE {start} > {end} ORDER BY rowid LIMIT 1"
+    for *row, number in connection.execute(first_reversed).fetchall():
         message, note = (
             f"`{declaration.name}` {REVERSED}",
             f"row {number:,}: {show_row(declaration.name, columns, row)}",
@@ -55,27 +60,35 @@ def load_temporal(
     return loaded._replace(columns=columns, portable=portable)
 
 
-def _with_ends(
-    plain: Declaration, declaration: Declaration, load: Callable[[Declaration], Loaded]
-) -> tuple[Loaded, list[int | None]]:
-    """The rows as read, and the positions of the two ends in them."""
-    during = declaration.validity and declaration.validity.during
-    if plain.columns is None:
-        loaded = load(plain)
-        return loaded, [_position(name, loaded.columns, declaration, bool(during)) for name in during or USUAL]
-    failure = None
-    for ends in [during] if during else [USUAL, USUAL[:1], USUAL[1:], ()]:
-        extra = (Column(name, END_TYPE) for name in dict.fromkeys(ends) if name and _find(name, plain.columns) is None)
+def _as_found(read: Callable[[tuple[Column, ...] | None], Loaded], during: Sequence[str] | None) -> Loaded:
+    """An end that does not look like a time is read again as one: it is all empty, or has a cell to report."""
+    loaded = read(None)
+    ends = {_find(name, loaded.columns) for name in during or USUAL}
+    wanted = tuple(
+        it._replace(type=END_TYPE) if n in ends and not _is_time(it) else it for n, it in enumerate(loaded.columns)
+    )
+    return loaded if wanted == loaded.columns else read(wanted)
+
+
+def _as_declared(
+    read: Callable[[tuple[Column, ...]], Loaded], columns: tuple[Column, ...], during: Sequence[str] | None
+) -> Loaded:
+    def with_ends(ends: Sequence[str]) -> Loaded:
+        return read(
+            (*columns, *(Column(it, END_TYPE) for it in dict.fromkeys(ends) if it and _find(it, columns) is None))
+        )
+
+    for ends in () if during else (USUAL, USUAL[:1], USUAL[1:]):
         try:
-            loaded = load(plain._replace(columns=(*plain.columns, *extra)))
+            return with_ends(ends)
         except DataError as error:
             if error.diagnostics[0].code != "missing-column":
                 raise
-            failure = error
-        else:
-            return loaded, [_position(name, loaded.columns, declaration, bool(during)) for name in during or USUAL]
-    assert failure
-    raise failure
+    return with_ends(during or ())
+
+
+def _is_time(column: Column) -> bool:
+    return column.type.kind in ("date", "timestamp")
 
 
 def _find(name: str, columns: Sequence[Column]) -> int | None:
@@ -88,8 +101,7 @@ def _position(name: str, columns: Sequence[Column], declaration: Declaration, is
         message = f"the source of `{declaration.name}` has no column `{name}`"
         remedy = did_you_mean(name, names, f"its columns are: {', '.join(names)}")
         raise DataError(Diagnostic("missing-column", message, declaration.span, remedy))
-    if position is not None and (kind := columns[position].type.kind) not in ("date", "timestamp", "null"):
-        message = f"column `{name}` of `{declaration.name}` is {kind}, so it cannot end an interval"
-        remedy = "give dates or timestamps, and leave an open end empty; declaring the columns shows the cell at fault"
-        raise DataError(Diagnostic("type", message, declaration.span, remedy))
+    if position is not None and not _is_time(columns[position]):
+        message = f"column `{name}` of `{declaration.name}` is {columns[position].type}, so it cannot end an interval"
+        raise DataError(Diagnostic("type", message, declaration.span, "declare it `date?` or `timestamp?`"))
     return position

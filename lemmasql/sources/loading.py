@@ -49,7 +49,9 @@ def load(
     if declaration.validity:
         from lemmasql.sources.intervals import load_temporal
 
-        return load_temporal(connection, declaration, table, shared, lambda it, raw: load(connection, it, raw, facts))
+        return load_temporal(
+            connection, declaration, table, shared, lambda it, raw: load(connection, it, raw, facts, counted=counted)
+        )
     sources = declaration.sources or (() if facts is None else (_source_in(facts, declaration),))
     if not sources:
         if declaration.columns is None:

@@ -27,6 +27,15 @@ def readable_columns(columns: Sequence[Column]) -> tuple[Column, ...]:
     return tuple(it._replace(type=call.type) if (call := closed(Var(it.name, it.type))) else it for it in columns)
 
 
+def readable_query(
+    table: str, columns: Sequence[Column], as_of: datetime | None = None
+) -> tuple[str, tuple[Column, ...]]:
+    """The query and the columns with which a user sees a table: whole, or at one instant."""
+    if as_of:
+        table, columns = at_instant(table, columns, as_of), without_time(columns)
+    return f"SELECT {', '.join(readable_items(columns))} FROM {table}", readable_columns(columns)
+
+
 def holds_at(columns: Sequence[Column], moment: datetime) -> str:
     """The condition on a stored row."""
     if not is_temporal(columns):

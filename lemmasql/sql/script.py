@@ -18,6 +18,7 @@ from lemmasql.syntax.tree import Var
 from lemmasql.syntax.walk import atoms, written
 
 MOST_INLINED = 100  # relations in one view: planning more takes longer than storing them
+SETTING = "-- This optimizer can merge subqueries that differ.\nSET disabled_optimizers = 'common_subplan';"
 MOST_STACKED = 24  # views that DuckDB expands to plan one of them
 
 
@@ -28,7 +29,7 @@ def write_script(logic: Logic, sources: Mapping[str, str], tables: bool = False)
     too_deep = any(sum(len(stratum.relations) for stratum in strata) > MOST_INLINED for strata in behind)
     note = [f"-- A view over more than {MOST_INLINED} relations is too slow to plan, so these are tables."] * too_deep
     statements = script.tables() if tables or too_deep else script.views()
-    return "\n\n".join([*note, *statements, *script.macros()]) + "\n"
+    return "\n\n".join([SETTING, *note, *statements, *script.macros()]) + "\n"
 
 
 class _Script:

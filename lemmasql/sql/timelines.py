@@ -75,22 +75,14 @@ def news_query(relation: Relation, candidates: str, known: str) -> str:
     """
     names = slots(relation)
     rows = f"SELECT {', '.join(names)} FROM {text.nested(candidates)} AS candidates({', '.join(names)})"
-    covers = dict(enumerate(same_values(relation)))
+    covers = [f"old.{name} IS NOT DISTINCT FROM new.{name}" for name in names[:-2]]
     if best := relation.best:
         position, value = best[0], names[best[0]]
         fold = Fold(Aggregate(best[1], (), type=relation.columns[position].type), [value])
         rows = sweeps.folded(rows, [names[n] for n in relation.keys], {value: fold})
-        covers[position] = f"old.{value} {'<=' if best[1] == 'min' else '>='} new.{value}"
-        if relation.columns[position].type.nullable:
-            covers[position] = f"({covers[position]} OR new.{value} IS NULL)"
+        covers[position] = f"(old.{value} {'<=' if best[1] == 'min' else '>='} new.{value} OR new.{value} IS NULL)"
     old = f"{known} AS old({', '.join(names)})"
-    return named(sweeps.uncovered(rows, names[:-2], old, list(covers.values()), disjoint=not best), relation)
-
-
-def same_values(relation: Relation) -> list[str]:
-    """For each column but the interval, the condition that `new` and `old` agree in it."""
-    pairs = zip(slots(relation)[:-2], relation.columns, strict=False)
-    return [f"old.{name} {'IS NOT DISTINCT FROM' if it.type.nullable else '='} new.{name}" for name, it in pairs]
+    return named(sweeps.uncovered(rows, names[:-2], old, covers, disjoint=not best), relation)
 
 
 def regrouped_query(

@@ -16,28 +16,30 @@ from lemmasql.engine.maintenance.offers import separate_offers
 from lemmasql.engine.maintenance.recompute import as_input
 from lemmasql.engine.maintenance.strategy import Maintainer
 from lemmasql.errors import Document, Span
-from lemmasql.rewrite.optimise import prepare_for_store
+from lemmasql.rewrite.optimise import over_time, prepare_for_store
 from lemmasql.sql.catalog import Catalog
 from lemmasql.store.definition import Columns, Definition
 from lemmasql.store.layout import Shape
 from lemmasql.store.rulesets import merge
 from lemmasql.store.schema import STATE, table_in
 from lemmasql.syntax import types
-from lemmasql.syntax.tree import Column, Declaration, Output, Program, Rule, Var
+from lemmasql.syntax.intervals import is_temporal, without_time
+from lemmasql.syntax.tree import Column, Declaration, Output, Program, Rule, Validity, Var
 from lemmasql.syntax.walk import atoms
 
 
 class Compiled:
-    """`analysed` is the program as a batch run has it. In `logic`, each base relation is just its stored rows."""
+    """`analysed` has the rules of one instant, `timed` those of all, and `logic` those over stored base relations."""
 
     def __init__(self, definition: Definition) -> None:
         self.program = _with_stored_types(merge(definition.sets), definition)
         self.analysed = analyse(self.program, definition.settings)
-        relations = self.analysed.relations
+        self.timed = over_time(self.analysed)
+        relations = self.timed.relations
         # By the name that the ledger and the user know them by.
         self.bases = {name.removesuffix("#base"): it for name, it in relations.items() if not it.rules}
         visible = tuple(Output(name) for name, relation in relations.items() if not relation.hidden)
-        stored = self.analysed.with_relations(as_input(it.name, it.columns) for it in self.bases.values())
+        stored = self.timed.with_relations(as_input(it.name, it.columns) for it in self.bases.values())
         self.logic = replace(stored, outputs=(*visible, *stored.outputs))
 
     @cached_property
@@ -65,7 +67,9 @@ class Compiled:
         """The columns of a base relation, with no digits for a decimal that takes them from its data."""
         base: Relation = self.bases[name]
         declared = base.input.columns if base.input and base.input.columns else base.columns
-        is_fixed = [bool(base.input and column.type.precision) for column in declared]
+        is_fixed = [
+            bool(base.input and column.type.precision) for column in (*declared, *base.columns[len(declared) :])
+        ]
         return tuple(
             column if fixed else column._replace(type=column.type._replace(precision=0, scale=0))
             for column, fixed in zip(base.columns, is_fixed, strict=True)
@@ -100,7 +104,8 @@ def _typed(declaration: Declaration, read: Columns | None, given: Columns | None
     """A decimal that takes its digits from its data needs room for all of that data."""
     if not declaration.is_input or not declaration.needs_data:
         return declaration
-    columns = read or tuple(it._replace(type=_narrowest(it.type)) for it in declaration.columns or ())
+    columns, given = without_time(read or ()), without_time(given or ())
+    columns = columns or tuple(it._replace(type=_narrowest(it.type)) for it in declaration.columns or ())
     if declaration.columns is None:
         is_open = [it._replace(type=_digits_open(it.type)) for it in columns]
         declaration = declaration._replace(columns=tuple(is_open))
@@ -125,13 +130,14 @@ def _widened(column: Column, given: Column, declared: Column) -> Column:
 
 def _implied(name: str, given: Columns, rules: list[Rule], program: Program) -> Declaration:
     """A relation that holds facts added by hand, but has no `input` line. Its facts and rules may widen it further."""
+    given, validity = without_time(given), Validity() if is_temporal(given) else None
     readers = [atom for atom in atoms(tuple(rule.body for rule in program.rules)) if atom.relation == name]
     found = columns_of(rules, readers) if rules else ()
     names = [column.name for column in (found if len(found) == len(given) else given)]
     text = f"{name}({', '.join(f'{it}: {column.type}' for it, column in zip(names, given, strict=True))})"
     span = Span(Document(BY_HAND, text), 0, len(text))
     loaded = tuple(column.type for column in given)
-    return Declaration(name, tuple(map(Column, names)), distinct=True, span=span, loaded=loaded)
+    return Declaration(name, tuple(map(Column, names)), distinct=True, span=span, loaded=loaded, validity=validity)
 
 
 def _fingerprint(stratum: Stratum) -> str:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from numbers import Real
+from typing import NamedTuple
 
 from lemmasql import sources
 from lemmasql.analysis.conversions import common_type
@@ -17,6 +18,7 @@ from lemmasql.errors import NOWHERE, DataError, Diagnostic, RuleError, counted, 
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.store import defining
+from lemmasql.store.dating import When, end_facts, from_now, load_dated, not_temporal, when_of
 from lemmasql.store.definition import Columns
 from lemmasql.store.errors import refusal
 from lemmasql.store.inputs import known_sources, settle
@@ -26,21 +28,32 @@ from lemmasql.store.rulesets import parse_alone
 from lemmasql.store.schema import slots
 from lemmasql.store.supports import refuse_derived
 from lemmasql.store.transaction import Transaction
-from lemmasql.syntax.show import show_fact
-from lemmasql.syntax.tree import Column, Const, Row, Value
+from lemmasql.syntax.intervals import ALWAYS, IS_TYPED, VALID, is_temporal, without_time
+from lemmasql.syntax.show import show_row
+from lemmasql.syntax.tree import Column, Const, Program, Row, Value
 
 LONGEST_LABEL = 2000
 
 
-def parse_facts(facts: str) -> dict[str, list[Row | dict[str, Value]]]:
-    """The rows of each relation, as dictionaries where they name their columns. The last full stop is optional."""
+class _Given(NamedTuple):
+    data: object
+    spelt: bool
+    when: When | None
+    create: bool
+
+
+def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str, Value]]]:
+    """The rows of each relation, as dictionaries where they name their columns. The last full stop is optional.
+
+    Those with an interval come apart, with its ends as two more values.
+    """
     if not isinstance(facts, str):
         raise DataError(Diagnostic("bad-data", "facts must be a text", help='write them as in "edge(1, 2)."'))
     try:
-        program = parse_alone(facts, "<facts>")
+        program = _typed_in(facts)
     except RuleError as error:
         try:
-            program = parse_alone(facts + "\n.", "<facts>")
+            program = _typed_in(facts + "\n.")
         except RuleError:
             raise error from None
     others = [rule.origin.span for rule in program.rules if not is_fact(rule)]
@@ -50,46 +63,69 @@ def parse_facts(facts: str) -> dict[str, list[Row | dict[str, Value]]]:
         remedy = "give plain values, as in `edge(1, 2).`; rules go in with `rules add`"
         message = "this is not a fact" if others else "there are no facts here"
         raise RuleError(Diagnostic("not-a-fact", message, next(iter(others), NOWHERE), remedy))
-    rows: dict[str, dict[tuple[object, ...], Row | dict[str, Value]]] = defaultdict(dict)
-    for head in (rule.head for rule in program.rules):
+    rows: dict[tuple[str, When | None], dict[tuple[object, ...], Row | dict[str, Value]]] = defaultdict(dict)
+    for head, valid in ((rule.head, rule.valid) for rule in program.rules):
         values = tuple(arg.value for arg in head.args if isinstance(arg, Const))
         if head.columns and len(set(head.columns) - {""}) < len(values):
             raise RuleError(Diagnostic("arity", "name each column once, or none", head.span))
-        row = dict(zip(head.columns, values, strict=True)) if head.columns else values
-        rows[head.relation][head.columns, values, *map(type, values)] = row
+        values += tuple(None if end in ALWAYS else end for end in valid or ())
+        names = (*head.columns, *(column.name for column in VALID))
+        row = dict(zip(names, values, strict=False)) if head.columns else values
+        rows[head.relation, "own" if valid else None][head.columns, values, *map(type, values)] = row
     return {name: list(its.values()) for name, its in rows.items()}
 
 
+def _typed_in(facts: str) -> Program:
+    token = IS_TYPED.set(True)
+    try:
+        return parse_alone(facts, "<facts>")
+    finally:
+        IS_TYPED.reset(token)
+
+
 def insert(
-    transaction: Transaction, name: str, data: object, label: str | None, confidence: float | None, spelt: bool = False
+    transaction: Transaction,
+    name: str,
+    data: object,
+    label: str | None,
+    confidence: float | None,
+    spelt: bool = False,
+    when: When | None = None,
+    create: bool = False,
 ) -> None:
-    """`spelt` data gives numbered columns too, and its repeats mean nothing."""
+    """`spelt` data gives numbered columns too, and its repeats mean nothing.
+
+    With `create`, the relation may be new.
+    """
     source = _caller(label)
     if confidence is not None and (
         isinstance(confidence, bool) or not isinstance(confidence, Real) or not 0 <= confidence <= 1
     ):
         raise DataError(Diagnostic("bad-value", f"{confidence!r} is no confidence", help="give a number from 0 to 1"))
     confidence = None if confidence is None else float(confidence)
-    base, given = _admit(transaction, name, data, spelt)
+    data = list(data) if isinstance(data, Iterator) else data
+    if is_temporal(columns := transaction.layout.visible.get(name, ()) if isinstance(name, str) else ()):
+        when = (when if spelt else when_of(data, columns, when)) or from_now(transaction)
+    base, given = _admit(transaction, name, _Given(data, spelt, when, create))
     tables, ledger = transaction.tables, transaction.layout.ledgers[name]
     new = tables.temporary(f"SELECT *, 1 AS {SIGN} {tables.missing(base.name, given.table)}")
     rows = f"SELECT *, NULL FROM {given.table}"
     if new.size < given.size:  # a source need not say again what it has said
         same = f"{source.condition} AND confidence IS NOT DISTINCT FROM {text.literal(confidence)}"
         said = f"({ledger.supports(given.table)} AND {same})"
-        rows = f"SELECT *, NULL FROM {given.table} AS given ANTI JOIN {said} AS said ON {ledger.same('said', 'given')}"
+        rows = f"SELECT *, NULL FROM {given.table} AS given ANTI JOIN {said} AS said ON {ledger.same('said', 'given', with_time=True)}"
     if new:
         retracted = ledger.entries(new.table, "action = 'retract'")
+        if is_temporal(base.columns):
+            retracted += f" SEMI JOIN {new.table} AS given ON {ledger.overlapping('entry', 'given')}"
         query = f"SELECT {ledger.slots}, max(commit) {retracted} GROUP BY ALL ORDER BY ALL LIMIT {MOST_EXAMPLES}"
         for *row, commit in transaction.connection.execute(query).fetchall():
-            transaction.warn(
-                "once-retracted", f"{show_fact(name, row[: len(base.columns)])} was retracted in commit {commit}"
-            )
+            transaction.warn("once-retracted", f"{show_row(name, base.columns, row)} was retracted in commit {commit}")
     transaction.append(ledger, "add", source, rows, confidence)
     tables.insert(base.name, new)
 
 
-def delete(transaction: Transaction, name: str, data: object, label: str | None) -> None:
+def delete(transaction: Transaction, name: str, data: object, label: str | None, when: When | None = None) -> None:
     """With a label, only that source withdraws the facts."""
     layout, tables, source = transaction.layout, transaction.tables, _caller(label)
     columns = columns_in(layout.visible, name)
@@ -98,8 +134,16 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None)
         it._replace(type=it.type._replace(precision=0, scale=0), numbered=False)
         for it in (base or layout.shapes[name]).columns
     )
-    _, table = _load(transaction, name, data, tuple(lenient))
+    data = list(data) if isinstance(data, Iterator) else data
+    if is_temporal(columns):
+        when = when_of(data, columns, when) or ALWAYS
+    elif when:
+        raise not_temporal(name)
+    _, table = _load(transaction, name, data, tuple(lenient), when)
     given = tables.temporary(f"SELECT DISTINCT * FROM {table} AS given({', '.join(column_names(columns))})")
+    if when and (label is None or when != ALWAYS):
+        end_facts(transaction, name, given, source)
+        return
     if label is not None:
         if (done := _withdraw(transaction, name, label, given.table) if base else 0) < given.size:
             transaction.warn(
@@ -159,14 +203,18 @@ def _caller(label: str | None) -> Source:
     return Source("caller", label or "")
 
 
-def _load(transaction: Transaction, name: str, data: object, columns: Columns | None) -> tuple[sources.Loaded, str]:
+def _load(
+    transaction: Transaction, name: str, data: object, columns: Columns | None, when: When | None
+) -> tuple[sources.Loaded, str]:
+    if when:
+        return load_dated(transaction, name, data, columns, when)
     table = temporary_name()
     return sources.load_frame(transaction.connection, data, name, columns, table), table
 
 
-def _admit(transaction: Transaction, name: str, data: object, spelt: bool) -> tuple[Relation, Rows]:
+def _admit(transaction: Transaction, name: str, offer: _Given) -> tuple[Relation, Rows]:
     """The distinct rows in the relation's types, which widen first if they may and must."""
-    loaded, table, columns = _read(transaction, name, list(data) if isinstance(data, Iterator) else data, spelt)
+    loaded, table, columns = _read(transaction, name, offer)
     base = transaction.compiled.bases.get(name)
     if not base or [it.type for it in columns] != [it.type for it in base.columns]:
         defining.widen(transaction, name, columns)
@@ -178,16 +226,16 @@ def _admit(transaction: Transaction, name: str, data: object, spelt: bool) -> tu
         values[position] += f" + (SELECT coalesce(max({slots(base.columns)[position]}), 0) FROM {ledger.table})"
     rows = f"{table} AS given({', '.join(names)})"
     given = tables.temporary(f"SELECT DISTINCT {', '.join(map('{} AS {}'.format, values, names))} FROM {rows}")
-    if given.size < loaded.rows and base.repeats == "refuse" and not spelt:
+    if given.size < loaded.rows and base.repeats == "refuse" and not offer.spelt:
         refuse_repeats(transaction.connection, base, rows)
     return base, given
 
 
-def _read(transaction: Transaction, name: str, data: object, spelt: bool) -> tuple[sources.Loaded, str, Columns]:
+def _read(transaction: Transaction, name: str, offer: _Given) -> tuple[sources.Loaded, str, Columns]:
     """Also gives the columns that hold both these rows and the stored ones."""
-    compiled, layout = transaction.compiled, transaction.layout
-    if name not in layout.visible and not layout.definition.sets and _is_name(name):
-        loaded, table = _load(transaction, name, data, None)  # with no rules yet, there is no name to misspell
+    compiled, layout, (data, spelt, when, create) = transaction.compiled, transaction.layout, offer
+    if name not in layout.visible and (create or not layout.definition.sets) and _is_name(name):
+        loaded, table = _load(transaction, name, data, None, when)  # with no rules yet, there is no name to misspell
         return loaded, table, loaded.columns
     columns_in(layout.visible, name)
     if not (base := compiled.bases.get(name)):
@@ -196,6 +244,9 @@ def _read(transaction: Transaction, name: str, data: object, spelt: bool) -> tup
             f"declare it too: `input {name}(...).`",
         )
         raise RuleError(Diagnostic("derived-relation", message, compiled.analysed.relations[name].span, remedy))
+    if when and not is_temporal(base.columns) and compiled.is_declared(name):
+        raise not_temporal(name)
+    stored = (*without_time(base.columns), *VALID) if when else base.columns
     wanted = tuple(it._replace(numbered=it.numbered and not spelt) for it in compiled.open_columns(name))
     if any(it.numbered for it in wanted) and name in layout.definition.read:
         message, remedy = (
@@ -204,14 +255,14 @@ def _read(transaction: Transaction, name: str, data: object, spelt: bool) -> tup
         )
         raise DataError(Diagnostic("bad-data", message, base.span, remedy))
     try:
-        loaded, table = _load(transaction, name, data, wanted)
+        loaded, table = _load(transaction, name, data, wanted, when)
     except DataError as error:
         if compiled.is_declared(name):
             raise
-        loaded, table = _load(transaction, name, data, tuple(Column(it.name) for it in wanted))
-        if not all(common_type(old.type, new.type) for old, new in zip(base.columns, loaded.columns, strict=True)):
+        loaded, table = _load(transaction, name, data, tuple(Column(it.name) for it in without_time(wanted)), when)
+        if not all(common_type(old.type, new.type) for old, new in zip(stored, loaded.columns, strict=True)):
             raise error from None
-    pairs = zip(base.columns, loaded.columns, strict=True)
+    pairs = zip(stored, loaded.columns, strict=True)
     return loaded, table, tuple(old._replace(type=common_type(old.type, new.type) or old.type) for old, new in pairs)
 
 

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from lemmasql.engine.maintenance.tables import SIGN, netted
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
+from lemmasql.sql.instants import holds_at, readable_items
 from lemmasql.sql.select import union
+from lemmasql.store.dating import not_temporal
 from lemmasql.store.errors import refusal
 from lemmasql.store.history import Past, Present, State
 from lemmasql.store.layout import columns_in
 from lemmasql.store.schema import COMMIT, COMMITS, FEED, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.store.views import CHANGE, fact_text
+from lemmasql.syntax.intervals import is_temporal
 
 
 def changes_query(session: Session, since: int, until: int | None, only: str | None) -> str:
@@ -48,7 +53,7 @@ def changes_query(session: Session, since: int, until: int | None, only: str | N
             raise refusal("other-columns", f"`{only}` had other columns then", "ask for the changes of all relations")
         names = column_names(columns)
         rows = netted(names, [query for _, _, query in parts] or [_fed(only, len(columns), since, since)])
-        return f"SELECT {CHANGE} AS change, {', '.join(names)} FROM ({rows}) ORDER BY ALL"
+        return f"SELECT {CHANGE} AS change, {', '.join(readable_items(columns))} FROM ({rows}) ORDER BY ALL"
     texts = [
         f"SELECT {text.string(name)}, {fact_text(name, columns, slots(columns))}, {SIGN}\n"
         f"FROM ({query}) AS rows({', '.join(slots(columns))}, {SIGN})"
@@ -56,6 +61,23 @@ def changes_query(session: Session, since: int, until: int | None, only: str | N
     ]
     rows = netted(["relation", "fact"], [union(texts) or "SELECT '', '', 0"])
     return f"SELECT {CHANGE} AS change, relation, fact FROM ({rows}) ORDER BY relation, change, fact"
+
+
+def passage_query(state: State, first: datetime, last: datetime, only: str | None) -> str:
+    """What holds at `last` but not at `first`, and the reverse, each with the interval in which it does."""
+    chosen = state.relations if only is None else {only: columns_in(state.relations, only)}
+    temporal = {name: columns for name, columns in chosen.items() if is_temporal(columns)}
+    if only is not None and not temporal:
+        raise not_temporal(only)
+    selects = ["SELECT '' AS change, '' AS relation, '' AS fact WHERE false"] * (only is None)
+    for name, table in state.tables(temporal).items():
+        columns, names = temporal[name], column_names(temporal[name])
+        sign = f"({holds_at(columns, last)})::INTEGER - ({holds_at(columns, first)})::INTEGER AS {SIGN}"
+        values = f"PARTITION BY {', '.join(names[:-2])}" * bool(names[:-2])
+        rows = f"(FROM (SELECT *, {sign} FROM {table}) WHERE {SIGN} != 0 QUALIFY sum({SIGN}) OVER ({values}) != 0)"
+        items = [text.string(name), fact_text(name, columns, names)] if only is None else readable_items(columns)
+        selects.append(f"SELECT {CHANGE} AS change, {', '.join(items)} FROM {rows}")
+    return f"FROM ({union(selects)}) ORDER BY {'relation, change, fact' if only is None else 'ALL'}"
 
 
 def _fed(name: str, width: int, since: int, until: int | None) -> str:

@@ -18,14 +18,17 @@ from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import OPTIMISED_FROM, as_input, evaluate, has_long_body
 from lemmasql.engine.statistics import Input
 from lemmasql.errors import Diagnostic, RuleError
+from lemmasql.rewrite.optimise import over_time
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_names
+from lemmasql.sql.instants import at_instant, readable_query
 from lemmasql.sql.relations import base_query, derived_query
 from lemmasql.store.definition import Columns
 from lemmasql.store.history import State
 from lemmasql.store.store import Session
-from lemmasql.syntax.tree import Const, Declaration, Parameter, Program, Value
-from lemmasql.syntax.walk import atoms
+from lemmasql.syntax.intervals import TIMELINE, is_temporal, without_time
+from lemmasql.syntax.tree import Const, Declaration, Parameter, Program, Validity, Value
+from lemmasql.syntax.walk import atoms, written
 
 
 class Answer(NamedTuple):
@@ -33,23 +36,37 @@ class Answer(NamedTuple):
     columns: Columns
 
 
-def answer(session: Session, state: State, goal: str, values: Mapping[str, Value]) -> Answer:
-    """`values` are for the goal's own `$name`s. It may also use the parameters of the rules."""
+def answer(
+    session: Session, state: State, goal: str, values: Mapping[str, Value], as_of: datetime | None = None
+) -> Answer:
+    """At one instant, or with none over all time. `values` are for the goal's own `$name`s, beside the rules' own."""
+    query, columns = _answer(session, state, goal, values, as_of)
+    return Answer(*readable_query(f"({query})", columns))
+
+
+def _answer(session: Session, state: State, goal: str, values: Mapping[str, Value], as_of: datetime | None) -> Answer:
     if not isinstance(goal, str):
         raise RuleError(Diagnostic("bad-goal", "a goal must be a text", help='write a rule body, as in "path(1, Y)"'))
     program = _asked(goal)
-    names = {atom.relation for atom in atoms(program.rules)}
-    names = names if names - {ANSWER} <= state.relations.keys() else set(state.relations)  # to suggest a spelling
+    names = {written(atom.relation) for atom in atoms(program.rules)}
+    names = (
+        names if names - {written(ANSWER)} <= state.relations.keys() else set(state.relations)
+    )  # to suggest a spelling
     relations = tuple((name, columns) for name, columns in state.relations.items() if name in names)
     parameters, settings = _parameters(state, goal, values)
-    logic = _analysed(goal, relations, parameters, tuple(settings.items()), repr(settings))
-    tables = state.tables(name for name in logic.needed_for(logic.goals) if name in state.relations)
+    logic = _analysed(goal, relations, parameters, tuple(settings.items()), repr(settings), as_of is None)
+    read = {name: written(name) for name in logic.needed_for(logic.goals) if logic.relations[name].input}
+    stored = state.tables(set(read.values()))
+    tables = {
+        name: at_instant(stored[own], state.relations[own], as_of) if as_of and name == own else stored[own]
+        for name, own in read.items()
+    }
     columns = logic.relations[ANSWER].columns
     if not session.is_writing and _joins_whole_relations(logic):
-        inputs = {name: _input(session, table, state.relations[name]) for name, table in tables.items()}
+        inputs = {name: _input(session, table, logic.relations[name].columns) for name, table in tables.items()}
         if sum(it.rows for it in inputs.values()) >= OPTIMISED_FROM:
-            stored = logic.with_relations(as_input(name, state.relations[name]) for name in tables)
-            return Answer(f"FROM {evaluate(stored, inputs, session.aside(), session.options).query(ANSWER)}", columns)
+            whole = logic.with_relations(as_input(name, logic.relations[name].columns) for name in tables)
+            return Answer(f"FROM {evaluate(whole, inputs, session.aside(), session.options).query(ANSWER)}", columns)
     catalog = Catalog(logic.relations, tables=tables)
     for check in logic.checks:
         report(
@@ -70,9 +87,20 @@ def _analysed(
     parameters: tuple[Parameter, ...],
     settings: tuple[tuple[str, Value], ...],
     _spelling: str,  # 1.0 and 1.00 are equal, but of different types
+    over_all_time: bool,
 ) -> Logic:
-    declarations = tuple(Declaration(name, columns, distinct=True) for name, columns in relations)
-    return analyse(_asked(goal)._replace(declarations=declarations, parameters=parameters), dict(settings))
+    """Its inputs are stored relations. At one instant, only the timelines that the goal reads whole have intervals."""
+    temporal = {name: columns for name, columns in relations if is_temporal(columns)}
+    declarations = tuple(
+        Declaration(
+            name, without_time(its), distinct=True, validity=Validity() if over_all_time and name in temporal else None
+        )
+        for name, its in relations
+    )
+    logic = analyse(_asked(goal)._replace(declarations=declarations, parameters=parameters), dict(settings))
+    if over_all_time:
+        return over_time(logic).with_relations(as_input(*it) for it in temporal.items())
+    return logic.with_relations(as_input(name + TIMELINE, columns) for name, columns in temporal.items())
 
 
 def _parameters(state: State, goal: str, values: Mapping[str, Value]) -> tuple[tuple[Parameter, ...], dict[str, Value]]:

@@ -21,6 +21,7 @@ from lemmasql.store.ledger import Kind, Ledger, Source
 from lemmasql.store.rulesets import RuleSet
 from lemmasql.store.schema import BATCHES, ROW
 from lemmasql.store.transaction import Transaction
+from lemmasql.syntax.intervals import without_time
 from lemmasql.syntax.tree import Declaration
 from lemmasql.syntax.walk import written
 
@@ -125,4 +126,5 @@ def settle(transaction: Transaction, name: str, touched: list[str]) -> None:
     selects = " UNION ".join(f"SELECT {tables.listed(base)} FROM {rows}" for rows in touched)
     if touched and (facts := tables.temporary(selects)):
         standing = transaction.layout.ledgers[name].standing(facts.table)
-        tables.replace(base, tables.among(base, facts.table), f"FROM ({standing})")
+        values = range(len(without_time(transaction.compiled.bases[name].columns)))
+        tables.replace(base, tables.among(base, facts.table, values), f"FROM ({standing})")

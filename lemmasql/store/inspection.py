@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 import duckdb
@@ -10,6 +11,7 @@ import duckdb
 from lemmasql.engine.database import count_of
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
 from lemmasql.sql.catalog import column_names
+from lemmasql.sql.instants import readable_items, readable_query
 from lemmasql.sql.select import union
 from lemmasql.store.definition import Columns
 from lemmasql.store.errors import refusal
@@ -18,6 +20,7 @@ from lemmasql.store.layout import Layout, columns_in
 from lemmasql.store.schema import COMMITS, DATABASE, ROW, STATE, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.store.views import fact_text
+from lemmasql.syntax.intervals import is_temporal
 from lemmasql.syntax.tree import Output
 
 T = TypeVar("T")
@@ -62,12 +65,12 @@ class Stored(NamedTuple):
     options: Mapping[str, str]
 
 
-def outputs(session: Session) -> list[Stored]:
+def outputs(session: Session, as_of: datetime | None = None) -> list[Stored]:
     def stored(output: Output) -> Stored:
         columns, table = session.layout.shapes[output.name].columns, table_in(STATE, output.name)
-        size = count_of(session.connection, f"SELECT count(*) FROM {table}")
-        rows = f"(SELECT {', '.join(column_names(columns))} FROM {table})"
-        return Stored(output.options.get("name", output.name), rows, columns, size, output.options)
+        query, columns = readable_query(table, columns, as_of)
+        size = count_of(session.connection, f"SELECT count(*) FROM ({query})")
+        return Stored(output.options.get("name", output.name), f"({query})", columns, size, output.options)
 
     return list(map(stored, session.layout.compiled.analysed.outputs))
 
@@ -87,15 +90,20 @@ def sources_query(layout: Layout, name: str) -> str:
     ledger = layout.ledgers[name]
     values = ", ".join(map("{} AS {}".format, slots(ledger.columns), column_names(ledger.columns)))
     details = f"kind, source, {ROW} AS row_number, confidence, commit"
-    return f"FROM (SELECT {values}, {details} FROM (SELECT * {ledger.supports()})) ORDER BY ALL"
+    rows = f"SELECT {values}, {details} FROM (SELECT * {ledger.supports()})"
+    items = (
+        f"{', '.join(readable_items(ledger.columns))}, COLUMNS(* EXCLUDE ({', '.join(column_names(ledger.columns))}))"
+    )
+    return f"SELECT {items} FROM ({rows}) ORDER BY ALL"
 
 
 def overrides_query(layout: Layout) -> str:
     selects = ["SELECT '' AS fact, '' AS kind, '' AS source WHERE false"]
     for name, ledger in layout.ledgers.items():
         names = ", ".join(column_names(ledger.columns))
-        entries = ledger.entries(condition="action = 'retract'")
+        entries = ledger.entries(condition="action IN ('retract', 'end')")
         retracted = f"(FROM (SELECT {ledger.slots} {entries}) AS retracted({names}))"
         fact = fact_text(name, ledger.columns, slots(ledger.columns))
-        selects.append(f"SELECT {fact}, kind, source FROM ({ledger.claims(retracted)}) WHERE overridden")
+        is_cut = f"kind != 'caller' AND EXISTS ({ledger.cuts()})" if is_temporal(ledger.columns) else "overridden"
+        selects.append(f"SELECT {fact}, kind, source FROM ({ledger.claims(retracted)}) AS claim WHERE {is_cut}")
     return f"FROM ({union(selects)}) ORDER BY ALL"

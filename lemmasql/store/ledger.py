@@ -1,7 +1,8 @@
 """The ledger of a base relation: what each source added and withdrew, and so which facts stand.
 
 A source is a `file`, the `rules`, or a `caller`'s label. Retracting a fact by hand ends what callers have said of it,
-and overrides files and rules until a caller adds it again.
+and overrides files and rules until a caller adds it again. In a temporal relation, a retraction has an interval, which
+is cut from what the sources say of the same values; an `end` does that to one source alone.
 """
 
 from __future__ import annotations
@@ -9,12 +10,13 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from lemmasql.engine.maintenance.tables import equals
-from lemmasql.sql import text
+from lemmasql.sql import sweeps, text
 from lemmasql.sql.catalog import column_names
 from lemmasql.store.definition import Columns
 from lemmasql.store.schema import BATCH, BATCHES, LEDGER, ROW, slot_definitions, slots, table_in
+from lemmasql.syntax.intervals import is_temporal, without_time
 
-Action = Literal["add", "withdraw", "retract"]
+Action = Literal["add", "withdraw", "retract", "end"]
 Kind = Literal["file", "rules", "caller"]
 
 
@@ -46,11 +48,18 @@ class Ledger(NamedTuple):
     def creation(self) -> str:
         return f"CREATE TABLE {self.table} ({slot_definitions(self.columns)}, {BATCH} BIGINT, {ROW} BIGINT)"
 
-    def same(self, left: str, right: str) -> str:
-        """`right` has the relation's own column names."""
-        triples = zip(slots(self.columns), column_names(self.columns), self.columns, strict=False)
+    def same(self, left: str, right: str, with_time: bool = False) -> str:
+        """`right` has the relation's own column names. Intervals need not agree, unless `with_time`."""
+        columns = self.columns if with_time else without_time(self.columns)
+        triples = zip(slots(columns), column_names(self.columns), columns, strict=False)
         tests = (f"{left}.{a} {equals(it.type.nullable)} {right}.{b}" for a, b, it in triples)
         return " AND ".join(tests) or "true"
+
+    def overlapping(self, left: str, right: str) -> str:
+        """As `same`, for rows of a temporal relation that share an instant."""
+        (first, last), (start, end) = slots(self.columns)[-2:], column_names(self.columns)[-2:]
+        overlap = f"greatest({left}.{first}, {right}.{start}) < least({left}.{last}, {right}.{end})"
+        return f"{self.same(left, right)} AND {overlap}"
 
     def entries(self, among: str | None = None, condition: str = "true") -> str:
         """A FROM clause for the entries with their batches. `among` has the only facts of interest."""
@@ -62,20 +71,39 @@ class Ledger(NamedTuple):
         """A query for each fact that a source still asserts, and whether that is `overridden`."""
         entries = self.entries(among, condition)
         return f"""
-            SELECT {self.slots}, kind, source, commit, confidence, {ROW},
+            SELECT {self.slots}, kind, source, commit, confidence, {ROW}, id,
                 kind != 'caller' AND retracted > readded AS overridden
             FROM (
                 SELECT *,
                     coalesce(max(id) FILTER (action = 'retract') OVER fact, 0) AS retracted,
                     coalesce(max(id) FILTER (action = 'add' AND kind = 'caller') OVER fact, 0) AS readded,
-                    max(id) FILTER (action != 'retract') OVER (PARTITION BY {self.slots}, kind, source) AS latest
+                    max(id) FILTER (action IN ('add', 'withdraw'))
+                        OVER (PARTITION BY {self.slots}, kind, source) AS latest
                 {entries} WINDOW fact AS (PARTITION BY {self.slots})
             )
             WHERE id = latest AND action = 'add' AND (kind != 'caller' OR id > retracted)"""
 
     def supports(self, among: str | None = None, condition: str = "true") -> str:
         """A FROM clause for each standing fact with each of its sources."""
-        return f"FROM ({self.claims(among, condition)}) WHERE NOT overridden"
+        if not is_temporal(self.columns):
+            return f"FROM ({self.claims(among, condition)}) WHERE NOT overridden"
+        start, end = slots(self.columns)[-2:]
+        cuts = f"SELECT cut.{start} AS valid_from, cut.{end} AS valid_to {self.cuts(among, condition)}"
+        left = f"greatest({start}, valid_from) AS {start}, least({end}, valid_to) AS {end}"
+        claims = f"({self.claims(among, condition)}) AS claim, ({sweeps.gaps(cuts)}) AS uncut"
+        return f"FROM (SELECT claim.* REPLACE ({left}) FROM {claims}) WHERE {start} < {end}"
+
+    def cuts(self, among: str | None = None, condition: str = "true") -> str:
+        """A FROM clause for each `cut` that bears on the `claim` of an outer query."""
+        *values, start, end = slots(self.columns)
+        tests = [
+            *(f"cut.{value} IS NOT DISTINCT FROM claim.{value}" for value in values),
+            f"greatest(cut.{start}, claim.{start}) < least(cut.{end}, claim.{end})",
+            "(claim.kind != 'caller' OR cut.id > claim.id)",
+            "(cut.action = 'retract' OR cut.source = claim.source AND claim.kind != 'rules')",
+        ]
+        entries = self.entries(among, f"{condition} AND action IN ('retract', 'end')")
+        return f"FROM ({entries}) AS cut WHERE {' AND '.join(tests)}"
 
     def standing(self, among: str | None = None, condition: str = "true") -> str:
         """A query for the facts that stand. Most were only ever added, which spares them the work of `supports`."""

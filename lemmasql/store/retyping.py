@@ -6,12 +6,14 @@ from lemmasql.analysis.conversions import common_type
 from lemmasql.analysis.logic import Relation
 from lemmasql.engine.maintenance.tables import SIGN, Tables
 from lemmasql.errors import Diagnostic, RuleError
+from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.store.definition import Columns
 from lemmasql.store.ledger import Ledger
 from lemmasql.store.schema import BATCH, COMMIT, FEED, ROW, STATE, slots, table_in
 from lemmasql.store.transaction import Transaction
-from lemmasql.syntax.show import show_fact
+from lemmasql.syntax.intervals import ALWAYS, is_temporal, without_time
+from lemmasql.syntax.show import show_row
 
 
 def ledger_for(transaction: Transaction, name: str, base: Relation) -> Ledger:
@@ -22,15 +24,26 @@ def ledger_for(transaction: Transaction, name: str, base: Relation) -> Ledger:
     new = Ledger(name, old.number + 1 if old else 1, base.columns)
     transaction.connection.execute(new.creation)
     if old:
-        fits = _fits(old.columns, new.columns)
+        values, fits = _carried_over(old.columns, new.columns)
         misfits = f"SELECT {old.slots} {old.supports()} AND kind = 'caller' AND NOT ({fits}) ORDER BY ALL LIMIT 1"
         for row in transaction.connection.execute(misfits).fetchall():
-            message = f"{show_fact(name, row[: len(old.columns)])} was added by hand, and does not fit the new `{name}`"
+            message = f"{show_row(name, old.columns, row)} was added by hand, and does not fit the new `{name}`"
             raise RuleError(Diagnostic("type", message, base.span, "retract such facts first, or keep the columns"))
         if fits != "false":
-            rows = f"SELECT {old.slots}, {BATCH}, {ROW} FROM {old.table} WHERE {fits}"
+            rows = f"SELECT {values}, {BATCH}, {ROW} FROM {old.table} WHERE {fits}"
             transaction.connection.execute(f"INSERT INTO {new.table} {rows}")
     return new
+
+
+def _carried_over(old: Columns, new: Columns) -> tuple[str, str]:
+    """The values of an old entry in the new ledger, and whether it fits. A fact with no interval always holds."""
+    if is_temporal(old) == is_temporal(new):
+        return ", ".join(slots(old)), _fits(old, new)
+    values, always = slots(old)[: len(without_time(old))], list(map(text.literal, ALWAYS))
+    fits = _fits(without_time(old), without_time(new))
+    if is_temporal(new) or fits == "false":
+        return ", ".join([*values, *always]), fits
+    return ", ".join(values) or "true", " AND ".join([fits, *map("{} = {}".format, slots(old)[-2:], always)])
 
 
 def convert_tables(tables: Tables, name: str, old: Columns, new: Columns) -> bool:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
+from functools import cached_property
 from time import perf_counter
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from lemmasql.store.layout import Layout
 from lemmasql.store.ledger import Action, Ledger, Source
 from lemmasql.store.schema import BATCHES, COMMIT, COMMITS, FEED, slots, table_in
 from lemmasql.store.store import Session
+from lemmasql.syntax.intervals import now
 from lemmasql.syntax.walk import written
 
 FIRST_BUILD = 10_000  # rows: more than this into an empty relation are one entry in the feed
@@ -66,6 +68,11 @@ class Transaction:
     @property
     def compiled(self) -> Compiled:
         return self.session.layout.compiled
+
+    @cached_property
+    def time(self) -> datetime:
+        """The time of the commit, which is fixed as soon as a fact starts to hold from it."""
+        return max(now(), self.last_time + timedelta(microseconds=1)) if self.last_time else now()
 
     def append(self, ledger: Ledger, action: Action, source: Source, rows: str, confidence: float | None = None) -> int:
         """`rows` is a query for the facts, each with the number of its row in the source. Gives their count."""
@@ -116,12 +123,12 @@ class Transaction:
         tables.has_faults = any(tables.size(it.relation) for it in self._checks() if it.kind == "fault")
 
     def _checks(self) -> list[Check]:
-        return [check for check in self.compiled.analysed.checks if check.relation in self.unchecked]
+        return [check for check in self.compiled.timed.checks if check.relation in self.unchecked]
 
     def _report(self, checks: Iterable[Check]) -> None:
         for check in checks:
             relation, table = (
-                self.compiled.analysed.relations[check.relation],
+                self.compiled.timed.relations[check.relation],
                 self.tables.catalog.tables[check.relation],
             )
             self.commit.warnings += filter(None, [report(self.connection, check, relation, table)])
@@ -172,11 +179,11 @@ class Transaction:
         """Does all but commit."""
         self.propagate()
         self._report(self._checks())
-        commit, now = self.commit, datetime.now(UTC).replace(tzinfo=None)
+        commit = self.commit
         if not self.deeds and not commit.changes:
             commit.id, commit.time = commit.id - 1, self.last_time
             return
-        commit.time = max(now, self.last_time + timedelta(microseconds=1)) if self.last_time else now
+        commit.time = self.time
         commit.changes, commit.is_new = dict(sorted(commit.changes.items())), True
         deeds = list(self.deeds)
         summary = ", ".join(deeds[:MOST_DESCRIBED]) + ", ..." * (len(deeds) > MOST_DESCRIBED)

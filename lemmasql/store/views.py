@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from lemmasql.engine.maintenance.tables import SIGN
 from lemmasql.sql import text
-from lemmasql.sql.catalog import column_names
+from lemmasql.sql.instants import instant_macro, readable_columns, readable_items
 from lemmasql.sql.select import union
 from lemmasql.store.definition import Columns
 from lemmasql.store.layout import Shape
@@ -25,6 +25,7 @@ from lemmasql.store.schema import (
     slots,
     table_in,
 )
+from lemmasql.syntax.intervals import is_temporal
 from lemmasql.syntax.show import RESERVED
 from lemmasql.syntax.types import Type
 
@@ -33,10 +34,18 @@ CHANGE = f"CASE WHEN {SIGN} > 0 THEN 'gained' ELSE 'lost' END"
 
 def fact_text(relation: str, columns: Columns, values: Sequence[str]) -> str:
     """The SQL for a row as the rule language writes it."""
+    if is_temporal(columns):
+        fact, (start, end) = fact_text(relation, columns[:-2], values[:-2]), values[-2:]
+        interval = f"concat(' [', {_end_text(start)}, ', ', {_end_text(end)}, ')')"
+        return f"concat({fact}, CASE WHEN isfinite({start}) OR isfinite({end}) THEN {interval} END)"
     if not columns:
         return text.string(relation)
     shown = ", ', ', ".join(_value_text(value, it.type) for value, it in zip(values, columns, strict=True))
     return f"concat({text.string(relation + '(')}, {shown}, ')')"
+
+
+def _end_text(end: str) -> str:
+    return f"CASE WHEN isinf({end}) THEN '...' ELSE regexp_replace({end}::VARCHAR, '( 00:00)?:00$', '') END"
 
 
 def _value_text(value: str, type: Type) -> str:
@@ -45,6 +54,8 @@ def _value_text(value: str, type: Type) -> str:
         reserved = ", ".join(map(text.string, sorted(RESERVED)))
         is_word = f"regexp_full_match({value}, '[a-z]\\w*') AND {value} NOT IN ({reserved})"
         shown = f"CASE WHEN {is_word} THEN {value} ELSE to_json({value})::VARCHAR END"
+    elif type.kind == "bound":
+        shown = f"CASE WHEN isfinite({value}) THEN {shown} END"
     elif type.kind == "decimal" and type.scale:  # a value reads the same however many digits its column has
         shown = f"rtrim(rtrim({shown}, '0'), '.')"
     elif type.element:
@@ -58,14 +69,21 @@ def view_names(shapes: Mapping[str, Shape]) -> dict[str, str]:
 
 
 def removals(shapes: Mapping[str, Shape]) -> str:
-    return "".join(f"DROP VIEW IF EXISTS {DATABASE}.main.{text.name(view)};" for view in view_names(shapes).values())
+    names = view_names(shapes)
+    macros = (f"DROP MACRO TABLE IF EXISTS {macro};" for macro in _macros(shapes, names).values())
+    return "".join([*macros, *(f"DROP VIEW IF EXISTS {DATABASE}.main.{text.name(view)};" for view in names.values())])
+
+
+def _macros(shapes: Mapping[str, Shape], views: Mapping[str, str]) -> dict[str, str]:
+    temporal = (name for name in views if is_temporal(shapes[name].columns))
+    return {name: f"{DATABASE}.main.{text.name(views[name] + '_at')}" for name in temporal}
 
 
 def statements(shapes: Mapping[str, Shape], ledgers: Mapping[str, Ledger]) -> str:
     names = view_names(shapes)
     queries = {
         f"main.{text.name(view)}": (
-            f"SELECT {', '.join(column_names(shapes[name].columns))} FROM {in_file(table_in(STATE, name))}"
+            f"SELECT {', '.join(readable_items(shapes[name].columns))} FROM {in_file(table_in(STATE, name))}"
         )
         for name, view in names.items()
     }
@@ -77,7 +95,12 @@ def statements(shapes: Mapping[str, Shape], ledgers: Mapping[str, Ledger]) -> st
         "ledger": _ledger(ledgers),
     }
     queries |= {f"lemmasql.{name}": query for name, query in catalog.items()}
-    return "".join(f"CREATE OR REPLACE VIEW {DATABASE}.{view} AS {query};\n" for view, query in queries.items())
+    views = (f"CREATE OR REPLACE VIEW {DATABASE}.{view} AS {query};" for view, query in queries.items())
+    macros = (
+        instant_macro(it, text.name(names[name]), shapes[name].columns) for name, it in _macros(shapes, names).items()
+    )
+    # A macro names its view as a reader of the file sees it.
+    return "\n".join([*views, f"SET search_path = '{DATABASE}.main';", *macros, "RESET search_path;"])
 
 
 def _typed(selects: Sequence[str], **columns: str) -> str:
@@ -93,7 +116,7 @@ def _typed(selects: Sequence[str], **columns: str) -> str:
 def _relations(shapes: Mapping[str, Shape], views: Mapping[str, str]) -> str:
     def row(name: str) -> str:
         kind = "base" if shapes[name].is_base else "both" if f"{name}#base" in shapes else "derived"
-        columns = ", ".join(f"{column.name}: {column.type}" for column in shapes[name].columns)
+        columns = ", ".join(f"{column.name}: {column.type}" for column in readable_columns(shapes[name].columns))
         size = f"(SELECT count(*) FROM {in_file(table_in(STATE, name))})"
         return f"SELECT {', '.join(map(text.string, (name, views[name], kind, columns)))}, {size}"
 

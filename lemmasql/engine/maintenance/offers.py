@@ -16,7 +16,7 @@ from lemmasql.syntax.walk import rename_relations
 def separate_offers(logic: Logic) -> Logic:
     for stratum in stratify(logic):
         offers = {it.name: f"{it.name}#offers" for it in stratum.relations if it.folds}
-        if offers and stratum.is_recursive and not stratum.has_running_totals:
+        if stratum.supersedes and not stratum.has_running_totals:
             inside = (
                 replace(it, name=offers.get(it.name, it.name), rules=rename_relations(it.rules, offers))
                 for it in stratum.relations

@@ -21,8 +21,8 @@ Queries = dict[str, list[str]]  # by relation
 
 
 class Recursive:
-    def __init__(self, stratum: Stratum) -> None:
-        self.stratum = stratum
+    def __init__(self, stratum: Stratum, work: type[Work]) -> None:
+        self.stratum, self.work = stratum, work
         self.relations = {relation.name: relation for relation in stratum.relations}
         self.keys = {name: key_positions(relation) for name, relation in self.relations.items()}
         every = [trigger for relation in stratum.relations for trigger in triggers(relation)]
@@ -37,12 +37,12 @@ class Recursive:
 
     def rounds(self, tables: Tables) -> Iterator[int]:
         """Before each round, yields the rows that it starts from. The caller may then give up, and recompute."""
-        work = _Work(self, tables)
+        work = self.work(self, tables)
         yield from work.over_delete()
         yield from work.derive()
 
 
-class _Work:
+class Work:
     def __init__(self, recursion: Recursive, tables: Tables) -> None:
         self.recursion, self.tables, self.catalog, self.keys = recursion, tables, tables.catalog, recursion.keys
         self.doomed: dict[str, list[Rows]] = defaultdict(list)
@@ -58,8 +58,11 @@ class _Work:
             doomed = {name: rows for name in keys if (rows := self.unsupported(name, keys[name]))}
             keys = self.lowest(self.consequences(doomed))  # first, as a derivation may use two doomed rows
             for name, rows in doomed.items():
-                self.tables.delete(name, rows)
+                self.remove(name, rows)
                 self.doomed[name].append(rows)
+
+    def remove(self, name: str, rows: Rows) -> None:
+        self.tables.delete(name, rows)
 
     def affected(self, trigger: Trigger, rows: str) -> str:
         return affected_keys(trigger, rows, self.keys[trigger.rule.head.relation], self.tables)
@@ -84,11 +87,13 @@ class _Work:
             if rows := news.get(trigger.relation):
                 yield trigger, Select(trigger.rule.body, self.catalog, {trigger.place or 0: rows.table})
 
-    def unsupported(self, name: str, keys: Rows) -> Rows:
+    def suspects(self, name: str, keys: Rows) -> Rows:
         """Only a row that ranks above a lost premise can have rested on it."""
         above = f"stored.{RANK} > coalesce(wanted.{RANK}, stored.{RANK} - 1)"
-        suspects = self.tables.temporary(f"{self.tables.among(name, keys.table, self.keys[name])} AND {above}")
-        if not suspects:
+        return self.tables.temporary(f"{self.tables.among(name, keys.table, self.keys[name])} AND {above}")
+
+    def unsupported(self, name: str, keys: Rows) -> Rows:
+        if not (suspects := self.suspects(name, keys)):
             return suspects
         relation, supported = self.recursion.relations[name], []
         for rule in relation.rules:
@@ -136,7 +141,9 @@ class _Work:
             rules = self.recursion.relations[name].rules
             direct += [(rule, derivations(rule, keys[name], self.keys[name], self.tables).select) for rule in rules]
         # A superseded value may be the best again, and nothing need have been derived from it yet.
-        folded = [name for name in self.doomed if self.recursion.relations[name].folds]
+        folded = [
+            name for name in self.doomed if self.recursion.relations[name].folds and self.recursion.stratum.supersedes
+        ]
         offers = self.offers_from(
             {name: self.tables.temporary(self.tables.among(name, keys[name].table, self.keys[name])) for name in folded}
         )

@@ -10,7 +10,7 @@ from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.derivations import TooCostly
 from lemmasql.engine.maintenance.plain import Plain
 from lemmasql.engine.maintenance.recompute import Slice, recompute
-from lemmasql.engine.maintenance.recursive import Recursive
+from lemmasql.engine.maintenance.recursive import Recursive, Work
 from lemmasql.engine.maintenance.tables import Tables
 from lemmasql.engine.maintenance.triggers import affected_keys
 from lemmasql.rewrite.carried import Columns, carried_columns
@@ -40,7 +40,11 @@ class Maintainer:
 
     @cached_property
     def recursive(self) -> Recursive:
-        return Recursive(self.stratum)
+        if not self.stratum.relations[0].is_timeline:
+            return Recursive(self.stratum, Work)
+        from lemmasql.engine.maintenance.timelines import TimelineWork
+
+        return Recursive(self.stratum, TimelineWork)
 
     @cached_property
     def carried(self) -> Columns | None:
@@ -55,7 +59,7 @@ class Maintainer:
         if not changed:
             return
         is_large = any(size > FEW_ROWS and size > LARGE_SHARE * tables.size(name) for name, size in changed.items())
-        if self.stratum.has_running_totals or not tables.options.forced.get("incremental", not is_large):
+        if self.stratum.accumulates or not tables.options.forced.get("incremental", not is_large):
             recompute(self.stratum, tables)
         elif tables.options.forced.get("slice") and self.stratum.is_recursive and (part := self.slice(tables)):
             recompute(self.stratum, tables, part)
