@@ -39,7 +39,9 @@ def pack_carried_columns(logic: Logic, context: Context) -> Logic:
         # A CTE keeps only the last state of a word, which gives its bits no ranks.
         if not packed or (context.ranked and is_linear) or not (origins := _origins(stratum, layout, draft)):
             continue
-        pays = len(packed) == len(recursive) if is_linear else 3 * len(packed) >= len(recursive)
+        # Unpacking in every round repays only dense words, and each further column makes them sparser.
+        has_pairs = any(len(draft.relations[name].columns) <= 2 for name in layout)
+        pays = len(packed) == len(recursive) if is_linear else has_pairs and 3 * len(packed) >= len(recursive)
         reason = f"{len(packed)} of {len(recursive)} recursive rules only hand a column on, so it is held as bits"
         if context.choose("pack", stratum.names[0], reason, pays and _has_many(origins, draft, context)):
             _Packer(draft, stratum, layout, origins).run()
