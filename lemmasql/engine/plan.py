@@ -44,18 +44,10 @@ def _step(stratum: Stratum, weight: int, context: Context) -> Step:
     name = stratum.names[0]
     if not stratum.is_recursive:
         return Step(stratum, "base" if stratum.relations[0].is_base else "query", weight)
-    recursive_atoms = [count for rule in stratum.rules if (count := len(stratum.recursive_positions(rule)))]
-    if max(recursive_atoms) > 1:
-        reason, loops = (
-            "a rule joins two growing relations, so each round needs a plan of its own",
-            weight >= WORTHWHILE_ROWS,
-        )
-    else:
-        reason, loops = "it has many rules, and a round runs only those with news", False
-    needs_history = context.ranked and stratum.supersedes
-    # A round of a loop is too slow to reach the recursion limit in seconds.
-    most_rules = MOST_CTE_RULES * (5 if inventing_rule(stratum) else 1)
-    if needs_history or context.choose("loop", name, reason, loops or len(recursive_atoms) > most_rules):
+    reason = _reason_to_loop(stratum, weight)
+    if (context.ranked and stratum.supersedes) or context.choose(
+        "loop", name, reason or "it was asked for", bool(reason)
+    ):
         return Step(stratum, "loop", weight)
     context.notes.append(Note("cte", written(name), "one recursive CTE keeps its hash tables from round to round"))
     parts = next(iter(carried_columns(stratum)), None)
@@ -63,3 +55,15 @@ def _step(stratum: Stratum, weight: int, context: Context) -> Step:
     return Step(
         stratum, "cte", weight, parts, bool(parts) and context.choose("parts", name, reason, weight >= PARTS_PAY_FROM)
     )
+
+
+def _reason_to_loop(stratum: Stratum, weight: int) -> str:
+    """Otherwise a CTE wins, even for non-linear rules: a loop scans every finished relation again in each round."""
+    recursive_atoms = [count for rule in stratum.rules if (count := len(stratum.recursive_positions(rule)))]
+    has_bits = any("bit_or" in relation.folds.values() for relation in stratum.relations)
+    if max(recursive_atoms) > 1 and has_bits and weight >= WORTHWHILE_ROWS:
+        return "a round then unpacks only the bits that are new"
+    # A round of a loop is too slow to reach the recursion limit in seconds.
+    if len(recursive_atoms) > MOST_CTE_RULES * (5 if inventing_rule(stratum) else 1):
+        return "it has many rules, and a round runs only those with news"
+    return ""
