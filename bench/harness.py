@@ -30,7 +30,7 @@ class Run(NamedTuple):
 def arguments(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, metavar="NAME", help="workloads")
-    parser.add_argument("--seed", type=int, default=2, help="of the generated data")
+    parser.add_argument("--seed", type=int, default=3, help="of the generated data")
     parser.add_argument("--scale", type=float, default=1.0, help="of the generated data")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for both engines")
     parser.add_argument("--runs", type=int, default=3, help="of each command")

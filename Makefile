@@ -1,0 +1,40 @@
+# Needs only Python 3.11 or later, and make.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint bench bench-batch bench-store clean
+
+demo: $(VENV)/.installed
+	$(BIN)/lemmasql run rules/examples/investigation/investigation.dl
+	$(BIN)/lemmasql why "controls_kernel_object(attacker)" --rules rules/examples/investigation/investigation.dl
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: bench-batch bench-store
+
+bench-batch: $(VENV)/.installed
+	$(BIN)/python bench/batch.py $(ARGS)
+
+bench-store: $(VENV)/.installed
+	$(BIN)/python bench/maintenance.py $(ARGS)
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/.installed
