@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from lemmasql.cli.options import FILE, JobOptions, job_options
+from lemmasql.cli.options import AS_OF, FILE, JobOptions, job_options
 from lemmasql.cli.stores import StoreOptions, moment, print_result, store_options
 from lemmasql.engine.database import worded
 
@@ -47,39 +47,47 @@ def evidence_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--rules", type=FILE, help="Answer from this rule file, in place of a store.")
     @click.option("--known-at", type=moment, metavar="T|COMMIT", help="Answer as the store would have then.")
+    @AS_OF
     @store_options
     @job_options
     @wraps(command)
     def gathered(
-        rules: Path | None, known_at: int | datetime | None, store: StoreOptions, options: JobOptions, **given: Any
+        rules: Path | None,
+        as_of: datetime | None,
+        known_at: int | datetime | None,
+        store: StoreOptions,
+        options: JobOptions,
+        **given: Any,
     ) -> None:
         if not rules:
             if options.facts or options.settings or options.includes or options.macros:
                 raise click.UsageError("-F, --set, -I and -M go with --rules: a store has its own")
-            command(evidence=lambda: _from_store(store, options, known_at), **given)
+            command(evidence=lambda: _from_store(store, options, as_of, known_at), **given)
         elif (
             known_at is not None
             or click.get_current_context().get_parameter_source("db") == ParameterSource.COMMANDLINE
         ):
             raise click.UsageError("--rules answers without a store: leave out --db and --known-at")
         else:
-            command(evidence=lambda: _from_rules(rules, options), **given)
+            command(evidence=lambda: _from_rules(rules, options, as_of), **given)
 
     return gathered
 
 
 @contextmanager
-def _from_store(store: StoreOptions, options: JobOptions, known_at: int | datetime | None) -> Iterator[Evidence]:
-    with store.open(engine=options.engine) as db, db._evidence("explaining", None, known_at) as evidence:
+def _from_store(
+    store: StoreOptions, options: JobOptions, as_of: datetime | None, known_at: int | datetime | None
+) -> Iterator[Evidence]:
+    with store.open(engine=options.engine) as db, db._evidence("explaining", as_of, known_at) as evidence:
         yield evidence
 
 
 @contextmanager
-def _from_rules(rules: Path, options: JobOptions) -> Iterator[Evidence]:
+def _from_rules(rules: Path, options: JobOptions, as_of: datetime | None) -> Iterator[Evidence]:
     from lemmasql.explain.unstored import Unstored
 
     with options.job(rules) as job, worded("explaining"):
-        yield (evidence := Unstored(job, options.parse(rules)))
+        yield (evidence := Unstored(job, options.parse(rules), as_of))
     options.warn(*evidence.warnings)
 
 
@@ -165,5 +173,5 @@ def graph(rules: Path, format: str | None, options: JobOptions) -> None:
     from lemmasql.explain.graph import dependencies
 
     with options.job(rules) as job:
-        picture = dependencies(options.parse(rules), job.logic)
+        picture = dependencies(options.parse(rules), job.analysed)
     click.echo(getattr(picture, format or ("text" if sys.stdout.isatty() else "dot"))())

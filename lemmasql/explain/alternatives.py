@@ -10,6 +10,7 @@ from lemmasql.explain.assembly import Assembly
 from lemmasql.explain.cells import Goal
 from lemmasql.explain.proof import Proof
 from lemmasql.explain.search import Derivation
+from lemmasql.syntax.intervals import TIMELINE
 
 MOST_EXAMINED = 200  # facts, nearest first: each alternative brings more, up to the whole of a recursion
 
@@ -24,17 +25,18 @@ def add_alternatives(root: Proof, assembly: Assembly) -> None:
         is_plain = bool(relation.rules) and len(relation.folds) < 2 and not search.sql.method(relation).is_total
         return is_plain and not step.superseded and step.fact not in examined
 
-    while waiting := {step.fact: step for step in reversed(list(root.steps())) if may_have_some(step)}:
-        steps = list(reversed(waiting.values()))
+    while True:
+        cells = {built: goal.cells for goal, built in assembly.built.items() if _is_of_this_instant(goal, built)}
+        nearest_last = reversed([step for step in root.steps() if step in cells and may_have_some(step)])
+        steps = list({step.fact: step for step in nearest_last}.values())[::-1]
         for step in steps[MOST_EXAMINED - len(examined) :]:
             step.more_alternatives = True
         if not (steps := steps[: MOST_EXAMINED - len(examined)]):
             return
         examined.update(step.fact for step in steps)
-        cells = {id(built): goal.cells for goal, built in assembly.built.items()}
         asked: dict[str, dict[Goal, Proof]] = defaultdict(dict)
         for step in steps:
-            asked[step.relation][Goal(step.relation, None, cells[id(step)])] = step
+            asked[step.relation][Goal(step.relation, None, cells[step][: len(step.row)])] = step
         found: dict[Goal, list[Derivation]] = {}
         for name, goals in asked.items():
             found |= search.derivations(relations[name], list(goals), "some", search.most and search.most + 1)
@@ -44,6 +46,10 @@ def add_alternatives(root: Proof, assembly: Assembly) -> None:
             step = asked[goal.relation][goal]
             step.alternatives = _others(step, (assembly.by(goal, [it]) for it in derivations))
             step.more_alternatives = any(it.solutions > len(derivations) for it in derivations)
+
+
+def _is_of_this_instant(goal: Goal, built: object) -> bool:
+    return isinstance(built, Proof) and not goal.relation.endswith(TIMELINE)
 
 
 def _others(step: Proof, candidates: Iterable[Proof]) -> tuple[Proof, ...]:

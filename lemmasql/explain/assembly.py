@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.errors import Diagnostic, EvaluationError
 from lemmasql.explain.cells import Goal, goal_table, read_goal, read_row, read_value, typed_cells
 from lemmasql.explain.proof import Absence, Condition, Contribution, Part, Proof, Total, WrittenRule
-from lemmasql.explain.rules import PROVISIONAL, holds_facts, is_copy
+from lemmasql.explain.rules import PROVISIONAL, holds_facts, is_copy, own_columns
 from lemmasql.explain.search import Derivation, Search
-from lemmasql.explain.wording import literal_text, named_values, span_of, with_values
+from lemmasql.explain.wording import literal_text, named_values, place_in, with_values
+from lemmasql.syntax.intervals import BEGINNING, TIMELINE, show_end, show_interval
 from lemmasql.syntax.show import show_fact, show_value
-from lemmasql.syntax.tree import Aggregate, Bind, Const, Not, Origin, Rank, Row, Term, Value, Var
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Const, Interval, Not, Origin, Rank, Row, Term, Value, Var
 from lemmasql.syntax.walk import variables, written
+
+EPOCH, MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 
 
 class Piece(NamedTuple):
@@ -32,8 +37,8 @@ class Piece(NamedTuple):
 
 
 class Assembly:
-    def __init__(self, search: Search) -> None:
-        self.search, self.evidence = search, search.evidence
+    def __init__(self, search: Search, prove_at: Callable[[str, Row, datetime], Proof]) -> None:
+        self.search, self.evidence, self.prove_at = search, search.evidence, prove_at
         self.built: dict[Goal, Proof | Total | Piece] = {}
         self._rules: dict[int, WrittenRule] = {}
 
@@ -54,7 +59,8 @@ class Assembly:
         return self
 
     def proof(self, goal: Goal) -> Proof:
-        assert isinstance(proof := self.built[goal], Proof)
+        proof = self.built[goal]
+        assert isinstance(proof, Proof)
         return proof
 
     def by(self, goal: Goal, derivations: Sequence[Derivation]) -> Proof:
@@ -66,7 +72,9 @@ class Assembly:
         if len(distinct) > 1:
             return self._totalled(goal, distinct, len(distinct))
         piece = self._piece(derivations[0])
-        return self._fact(goal, self.rule(piece.origin), piece.in_order, piece.bindings)
+        proof = self._fact(goal, self.rule(piece.origin), piece.in_order)
+        proof.bindings = piece.bindings
+        return proof
 
     def rule(self, origin: Origin) -> WrittenRule:
         if id(origin) not in self._rules:
@@ -76,9 +84,7 @@ class Assembly:
     def _built(self, goal: Goal) -> Proof | Total | Piece:
         relation, derivations = self.search.sql.relation(goal.relation), self.search.derived.get(goal, [])
         if goal in self.search.cited:
-            proof = self._fact(goal)
-            proof.sources = tuple(self.search.cited[goal])
-            return proof
+            return self._given(goal)
         if self.search.sql.method(relation).is_total:
             solutions = derivations[0].solutions if derivations else 0
             if goal.relation in self.search.sql.subqueries or not holds_facts(relation):
@@ -91,46 +97,56 @@ class Assembly:
     def _row(self, goal: Goal) -> Row:
         return read_row(goal.cells, self.search.sql.relation(goal.relation).columns)
 
-    def _fact(
-        self, goal: Goal, rule: WrittenRule | None = None, parts: tuple[Part, ...] = (), bindings: dict[str, Value] = {}
-    ) -> Proof:
-        name, row = written(goal.relation), self._row(goal)
-        return Proof(show_fact(name, row), name, row, rule, parts, dict(bindings), as_of=self.evidence.as_of)
+    def _fact(self, goal: Goal, rule: WrittenRule | None = None, parts: tuple[Part, ...] = ()) -> Proof:
+        name, row = written(goal.relation), self._row(goal)[: len(own_columns(self.search.sql.relation(goal.relation)))]
+        return Proof(show_fact(name, row), name, row, rule, parts, as_of=self.evidence.as_of)
+
+    def _given(self, goal: Goal) -> Proof:
+        """A stretch of a derived timeline is proved at the instant that was read, or else at its start."""
+        proof = self._fact(goal)
+        proof.sources = tuple(self.search.cited[goal])
+        if not goal.relation.endswith(TIMELINE):
+            return proof
+        stretch = Interval(*cast("tuple[datetime, datetime]", self._row(goal)[-2:]))
+        moment = _first_instant(stretch, self.evidence.moment) if goal.rank is None else EPOCH + goal.rank * MICROSECOND
+        fact = f"{proof.fact} {show_interval(*stretch) if goal.rank is None else f'at {show_end(moment)}'}"
+        if self.evidence.rules.is_derived_timeline(goal.relation):
+            proof = self.prove_at(proof.relation, proof.row, moment)
+        return replace(proof, fact=fact, as_of=moment)
 
     def _piece(self, derivation: Derivation, goal: Goal | None = None) -> Piece:
         way, values = derivation.way, _values(derivation)
         rule, premises = way.rule, dict(zip(map(id, way.premises), derivation.premises, strict=True))
-        piece = Piece(rule.origin, [], named_values(values))
+        origin, parts, bindings = rule.origin, list[tuple[int, Part]](), named_values(values)
         for literal in rule.body:
-            start, built = (
-                span_of(literal).start,
-                self.built[premises[id(literal)]] if id(literal) in premises else None,
-            )
-            if isinstance(built, Piece):
-                for name in named_values({var: None for var in variables(literal)}):
-                    piece.bindings.pop(name, None)  # null, if it belongs to another arm
-                piece.bindings.update(built.bindings)
-                is_same_rule = built.origin.span == rule.origin.span
-                piece.parts.extend(built.parts if is_same_rule else ((start, part) for part in built.in_order))
-                piece = (
-                    piece._replace(origin=built.origin) if len(rule.body) == 1 and "#" in rule.head.relation else piece
-                )
-            elif isinstance(built, Total) and isinstance(literal, Bind):
-                piece.parts.append((start, built._replace(text=literal_text(literal, values) or built.text)))
-            elif built is not None:
-                piece.parts.append((start, built))
-            elif shown := literal_text(literal, values):
-                piece.parts.append((start, Absence(shown) if isinstance(literal, Not) else Condition(shown)))
+            start = place_in(rule, literal)
+            match self.built[premises[id(literal)]] if id(literal) in premises else None:
+                case Piece() as inner:
+                    for var in variables(literal):
+                        bindings.pop(written(var.name), None)  # null, if it belongs to another arm
+                    is_same_rule = inner.origin.span == rule.origin.span
+                    bindings |= inner.bindings if is_same_rule else named_values(values)
+                    parts += inner.parts if is_same_rule else ((start, part) for part in inner.in_order)
+                    if isinstance(literal, Atom) and literal.relation.endswith("#terms"):  # of several rules
+                        origin, bindings = inner.origin, inner.bindings
+                case Total() as total if isinstance(literal, Bind):
+                    parts.append((start, total._replace(text=literal_text(literal, values) or total.text)))
+                case Total() | Proof() as premise:
+                    parts.append((start, premise))
+                case None if shown := literal_text(literal, values):
+                    parts.append((start, Absence(shown) if isinstance(literal, Not) else Condition(shown)))
         for term, place in zip(rule.head.args, self._row(goal) if goal else (), strict=False):
             if isinstance(term, Rank):
-                piece.parts.append((term.span.start, Condition(f"{with_values(term, term.span, values)} = {place}")))
-        return piece
+                parts.append((term.span.start, Condition(f"{with_values(term, term.span, values)} = {place}")))
+        return Piece(origin, parts, bindings)
 
     def _totalled(self, goal: Goal, derivations: Sequence[Derivation], solutions: int) -> Proof:
         total = self._total(goal, derivations, solutions)
         relation = self._as_written(self.search.sql.relation(goal.relation))
         own = [self.rule(rule.origin) for rule in relation.rules if not is_copy(rule)]
-        return self._fact(goal, next((it.rule for it in total.contributions if it.rule in own), own[0]), (total,))
+        return self._fact(
+            goal, next((it.rule for it in total.contributions if it.rule), next(iter(own), None)), (total,)
+        )
 
     def _as_written(self, relation: Relation) -> Relation:
         is_stand_in = holds_facts(relation) and relation.name not in self.search.sql.subqueries
@@ -145,7 +161,8 @@ class Assembly:
         for derivation in (it for it in derivations if it.way.rule.body):  # a running total starts from a bare 0
             piece, values = self._piece(derivation), _values(derivation)
             offers = tuple(_offer(derivation.way.rule.head.args[n], values) for n in sorted(relation.folds))
-            contributions.append(Contribution(offers, self.rule(piece.origin), piece.in_order, piece.bindings))
+            rule = None if is_copy(derivation.way.rule) else self.rule(piece.origin)
+            contributions.append(Contribution(offers, rule, piece.in_order, piece.bindings))
         return Total(shown, solutions - len(derivations) + len(contributions), tuple(contributions))
 
     def _mark_superseded(self, goals: Iterable[Goal]) -> None:
@@ -166,6 +183,10 @@ class Assembly:
 
     def _unprovable(self, goal: Goal, cause: str) -> EvaluationError:
         return EvaluationError(Diagnostic("no-finite-proof", f"{self._fact(goal).fact} {cause}"))
+
+
+def _first_instant(stretch: Interval, moment: datetime) -> datetime:
+    return stretch.start if stretch.start != BEGINNING else min(moment, stretch.end - MICROSECOND)
 
 
 def _values(derivation: Derivation) -> dict[Var, Value]:

@@ -10,23 +10,25 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from lemmasql.sql import text
+from lemmasql.syntax.intervals import ALWAYS
 from lemmasql.syntax.tree import Column, Row
 from lemmasql.syntax.types import Type
 
 Cells = tuple[str | None, ...]
 GOAL_TYPE = "STRUCT(relation VARCHAR, rank BIGINT, cells VARCHAR[])"
+OPEN_ENDS: dict[str | None, datetime] = {str(end): end for end in ALWAYS}
 READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("int", "int32", "uint32"), int),
     **dict.fromkeys(("float", "float32"), float),
     "decimal": Decimal,
     "bool": "true".__eq__,
     "date": date.fromisoformat,
-    "timestamp": datetime.fromisoformat,
+    **dict.fromkeys(("timestamp", "bound"), datetime.fromisoformat),
 }
 
 
 class Goal(NamedTuple):
-    """A stored row. It has a rank if its relation recurses."""
+    """A stored row. It has a rank if its relation recurses. On a timeline, that is the microsecond that `at` read."""
 
     relation: str
     rank: int | None
@@ -67,9 +69,11 @@ def read_goal(fields: dict[str, Any]) -> Goal:
 
 
 def read_value(cell: str | None, type: Type) -> Any:
-    """What Python has no value for, such as a period or an infinite date, stays text."""
+    """What Python has no value for, such as a period or a date before the year 1, stays text."""
     if cell is not None and type.element:
         return [read_value(element, type.element) for element in json.loads(cell)]
+    if type.kind == "bound" and cell in OPEN_ENDS:
+        return OPEN_ENDS[cell]
     if cell is not None and type.kind in READERS:
         with suppress(ValueError):
             return READERS[type.kind](cell)

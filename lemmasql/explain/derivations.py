@@ -18,7 +18,8 @@ from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.recursion import RANK
 from lemmasql.sql.relations import offered
 from lemmasql.sql.select import Select, union
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Literal, Rank, Rule, Term, Var
+from lemmasql.syntax.intervals import TIMELINE
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Rank, Rule, Term, Test, Var
 from lemmasql.syntax.walk import bound_variables, ordered_variables, positive_atoms, variables
 
 LONGEST_WHOLE_BODY = 4  # atoms: a longer body is joined in stages, lest its solutions multiply
@@ -90,7 +91,9 @@ class Derivations:
         for rule, identity in zip(rules, identities, strict=True):
             keys = ((rule.head.args[position], position) for position in reversed(relation.keys))
             given = {var: n for var, n in keys if isinstance(var, Var) and (is_subquery or not var.type.nullable)}
-            is_whole = is_total or choice == "every" or len(positive_atoms(rule.body)) <= LONGEST_WHOLE_BODY
+            atoms = positive_atoms(rule.body)
+            is_whole = is_total or choice == "every" or len(atoms) <= LONGEST_WHOLE_BODY
+            is_whole |= any(atom.relation in self.rules.filled for atom in atoms)
             stages = [rule.body] if is_whole else one_atom_at_a_time(rule.body, given)
             aggregates = dict(self._aggregates(rule, {*given, *bound_variables(rule.body)}))
             for attains in list(relation.folds if not is_total else ()) or [None]:  # type: ignore[list-item]
@@ -167,7 +170,7 @@ class Derivations:
             if isinstance(literal, Atom):
                 name, alias = literal.relation, select.aliases[position]
                 values = [f"{alias}.{column}" for column in self.catalog.columns(name)]
-                rank = f"{alias}.{RANK}" if name in self.rules.ranked else None
+                rank = f"{alias}.{RANK}" if name in self.rules.ranked else _instant_read(literal, way.rule, select)
                 premises.append(as_goal(name, rank, row_cells(values, self.relation(name).columns)))
                 if name in self.rules.ranked.get(way.rule.head.relation, ()):
                     ranks.append(f"{alias}.{RANK}")
@@ -189,6 +192,14 @@ class Derivations:
         steps = (f"SELECT unnest(premises) AS goal FROM ({self.query(it, 'walk', 'founded', most)})" for it in methods)
         inside = f"FROM ({union(list(steps))}) WHERE goal.relation IN ({', '.join(map(text.string, names))})"
         return f"WITH RECURSIVE walk(goal) AS (FROM {goals} UNION ({inside})) FROM walk"
+
+
+def _instant_read(atom: Atom, rule: Rule, select: Select) -> str | None:
+    for literal in rule.body if atom.relation.endswith(TIMELINE) else ():
+        match literal:
+            case Test(Call("#inside", (moment, *ends))) if tuple(ends) == atom.args[-2:]:
+                return f"epoch_us({select.term(moment)})"
+    return None
 
 
 def _weight(rule: Rule, relation: Relation, select: Select) -> str:

@@ -1,33 +1,31 @@
-"""What explanations are read from: rules, their evaluated tables, and what is known of the base facts."""
+"""What explanations are read from: the rules of one instant, their tables, and what is known of the base facts."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import datetime
-from decimal import Decimal
-from functools import cached_property
+from datetime import date, datetime
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.analysis.logic import Logic, Relation
-from lemmasql.analysis.names import is_fact
 from lemmasql.engine.maintenance.offers import separate_offers
 from lemmasql.engine.maintenance.tables import temporary_name
-from lemmasql.explain.cells import Goal, goal_table, read_goal, read_row, typed_cells
-from lemmasql.explain.proof import Citation
-from lemmasql.explain.rules import ProofRules
+from lemmasql.explain.rules import ProofRules, rules_at
 from lemmasql.rewrite.optimise import prepare_for_store
 from lemmasql.rewrite.tidy import drop_idle_checks
-from lemmasql.sql.catalog import Catalog, column_names
-from lemmasql.syntax.tree import Const, Output, Program, Row, Rule
-from lemmasql.syntax.walk import written
+from lemmasql.sql import text
+from lemmasql.sql.catalog import Catalog
+from lemmasql.syntax.intervals import instant, now
+from lemmasql.syntax.tree import Output, Program
+
+Given = Mapping[int, str]  # the SQL for the values of some columns, by position
 
 
 class Removal(NamedTuple):
-    """How a fact that once held came to an end: by a `commit`, or at the end of its interval."""
+    """How a fact that once held came to an end: by a `commit`, at the end of its interval, or both."""
 
     commit: int | None = None
     time: datetime | None = None
@@ -36,28 +34,53 @@ class Removal(NamedTuple):
 
 
 class Evidence(ABC):
-    as_of: datetime | None = None
+    """Once it is loaded, `as_of` is the `moment` if time has a bearing on the relation."""
 
-    def __init__(self, connection: Connection, program: Program, rules: ProofRules) -> None:
-        self.connection, self.program, self.rules = connection, program, rules
+    def __init__(self, connection: Connection, program: Program, analysed: Logic, as_of: date | None) -> None:
+        self.connection, self.program = connection, program
+        self.moment = now() if as_of is None else instant(as_of)
+        self.rules = self.rules_of(analysed)
         self.catalog = Catalog({})
+        self.as_of: datetime | None = None
+
+    def rules_of(self, analysed: Logic) -> ProofRules:
+        return rules_at(analysed, self.moment)
 
     def load(self, name: str) -> None:
         """Makes ready all that an explanation of the relation may read."""
         needed = self.rules.needed_for(name)
         self.catalog = Catalog({it: self.rules.logic.relations[it] for it in needed}, tables=self.tables(needed))
+        self.as_of = self.moment if name in self.rules.temporal else None
+
+    @abstractmethod
+    def at(self, moment: datetime) -> Evidence:
+        """The same, at another instant."""
 
     @abstractmethod
     def tables(self, names: set[str]) -> Mapping[str, str]:
-        """The tables of the relations, with ranks as a store has them."""
+        """The tables of the relations at this instant, with ranks as a store has them."""
+
+    @abstractmethod
+    def timeline(self, name: str) -> str:
+        """The table of a temporal relation for all time."""
 
     @abstractmethod
     def claims(self, base: Relation, among: str) -> str:
-        """A query for the rows of `among` in their columns, each with every `Citation` that it has, less the interval."""
+        """A query for the rows of `among` in their columns, each with every `Citation` of it, less the interval."""
 
-    def removal(self, relation: Relation, given: Mapping[int, str]) -> Removal | None:
-        """`given` has the SQL for the values of some columns, by position."""
-        return None
+    def lost_in(self, relation: Relation, given: Given) -> Removal:
+        """The commit after which the fact no longer held at this instant."""
+        return Removal()
+
+    def removal(self, relation: Relation, given: Given) -> Removal | None:
+        removal = self.lost_in(relation, given)
+        if relation.name in self.rules.temporal:
+            names = [f"c{position}" for position in range(len(relation.columns) + 2)]
+            tests = [f"{names[-1]} <= {text.literal(self.moment)}", *same_values(names, given)]
+            rows = f"{self.timeline(relation.name)} AS rows({', '.join(names)})"
+            [(end,)] = self.fetch(f"SELECT max({names[-1]}) FROM {rows} WHERE {' AND '.join(tests)}")
+            removal = removal._replace(valid_to=end)
+        return removal if any(removal) else None
 
     def fetch(self, query: str) -> list[Any]:
         return self.connection.execute(query).fetchall()
@@ -67,46 +90,15 @@ class Evidence(ABC):
         table = temporary_name()
         return table, self.fetch(f"CREATE TEMP TABLE {table} AS {query}")[0][0]
 
-    def cited(self, base: Relation, goals: str) -> str:
-        """A query for each goal with each of its citations."""
-        names = column_names(base.columns)
-        values = typed_cells("goal.cells", base.columns) or ["true"]
-        wanted = f'(FROM (SELECT {", ".join(values)}, goal FROM {goals}) AS wanted({", ".join(names)}, "#goal"))'
-        fields = [f'"#{field}"' for field in Citation._fields[:-2]]
-        same = " AND ".join(f"wanted.{name} IS NOT DISTINCT FROM claim.{name}" for name in names)
-        claims = f"({self.claims(base, wanted)}) AS claim({', '.join([*names, *fields])})"
-        return f'SELECT "#goal", {", ".join(fields)} FROM {wanted} AS wanted JOIN {claims} ON {same}'
 
-    def cite(self, base: Relation, goals: Iterable[Goal]) -> dict[Goal, list[Citation]]:
-        citations: dict[Goal, list[Citation]] = {goal: [] for goal in goals}
-        for found, *fields in self.fetch(f"{self.cited(base, goal_table(citations))} ORDER BY ALL"):
-            goal, citation = read_goal(found), Citation(*fields)
-            if citation.kind == "rules" and (fact := self._written_fact(base, read_row(goal.cells, base.columns))):
-                citation = citation._replace(source=fact.origin.span.document.name, row=fact.origin.span.line)
-            citations[goal].append(citation)
-        return citations
-
-    def _written_fact(self, base: Relation, row: Row) -> Rule | None:
-        return self._written_facts.get((written(base.name), *map(_comparable, row)))
-
-    @cached_property
-    def _written_facts(self) -> dict[tuple[object, ...], Rule]:
-        return {
-            (written(it.head.relation), *(_comparable(arg.value) for arg in it.head.args if isinstance(arg, Const))): it
-            for it in reversed(self.program.rules)
-            if is_fact(it)
-        }
+def same_values(names: list[str], given: Given) -> list[str]:
+    return [f"{names[position]} IS NOT DISTINCT FROM {value}" for position, value in given.items()]
 
 
-def _comparable(value: object) -> object:
-    """A written value may have been widened to its column's type."""
-    if isinstance(value, float):
-        return Decimal(repr(value))
-    return value.date() if isinstance(value, datetime) and value.time() == datetime.min.time() else value
+def with_outputs(logic: Logic, names: Iterable[str]) -> Logic:
+    return drop_idle_checks(replace(logic, outputs=tuple(map(Output, sorted(names)))))
 
 
-def for_ranking(logic: Logic, names: set[str]) -> Logic:
+def for_ranking(rules: ProofRules, names: set[str]) -> Logic:
     """What to evaluate, with ranks, to have the tables that a store would."""
-    everything = tuple(Output(name) for name, relation in logic.relations.items() if not relation.hidden)
-    stored = separate_offers(prepare_for_store(replace(logic, outputs=(*everything, *logic.outputs))))
-    return drop_idle_checks(replace(stored, outputs=tuple(map(Output, sorted(names)))))
+    return with_outputs(separate_offers(prepare_for_store(rules.written)), names)

@@ -5,17 +5,23 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+from lemmasql.analysis.logic import Relation
 from lemmasql.explain.cells import typed_cells
+from lemmasql.explain.citations import cited
 from lemmasql.explain.derivations import Derivations
 from lemmasql.explain.evidence import Evidence
 from lemmasql.explain.patterns import read_pattern
+from lemmasql.explain.rules import own_columns
 from lemmasql.sql import text
 from lemmasql.sql.select import union
 from lemmasql.store.views import fact_text
 from lemmasql.syntax.walk import written
 
-DETAILS = ("base_relation", "base_fact", "source", "source_row", "commit", "confidence")
-NOTHING_CITED = "SELECT 0::UHUGEINT, '', '', '', 0::BIGINT, 0::BIGINT, 0::DOUBLE WHERE false"
+DETAILS = ("base_relation", "base_fact", "source", "source_row", "commit", "confidence", "valid_from", "valid_to")
+GOAL = '"#goal"'
+NOTHING_CITED = (
+    "SELECT 0::UHUGEINT, '', '', '', 0::BIGINT, 0::BIGINT, 0::DOUBLE, NULL::TIMESTAMP, NULL::TIMESTAMP WHERE false"
+)
 
 
 class Table(NamedTuple):
@@ -31,16 +37,21 @@ def base_facts(evidence: Evidence, facts: str) -> Table:
     roots, _ = evidence.temporary(pattern.rows(evidence))
     steps, citations = _descend(evidence, relation.name, f'SELECT "#goal" AS goal FROM {roots}')
     edges = union([f"SELECT {_id('goal')} AS whole, {_id('premise')} AS part FROM {it}" for it in steps])
-    root = _id('"#goal"')
+    root = _id(GOAL)
+    details = (
+        DETAILS
+        if evidence.as_of or not evidence.catalog.relations.keys().isdisjoint(evidence.rules.filled)
+        else DETAILS[:-2]
+    )
     own = [f"root.{name}" for name in evidence.catalog.columns(relation.name)[: len(relation.columns)]]
     query = f"""
         WITH RECURSIVE edge AS MATERIALIZED ({edges or "SELECT 0::UHUGEINT AS whole, whole AS part WHERE false"}),
         reach(root, node) AS (SELECT {root}, {root} FROM {roots} UNION SELECT root, part FROM reach JOIN edge ON whole = node),
         cited(node, {", ".join(DETAILS)}) AS ({union([NOTHING_CITED, *citations])})
-        SELECT DISTINCT {", ".join([*own, *(f"found.{name}" for name in DETAILS)])}
+        SELECT DISTINCT {", ".join([*own, *(f"found.{name}" for name in details)])}
         FROM {roots} AS root LEFT JOIN (FROM reach JOIN cited USING (node)) AS found ON found.root = {_id('root."#goal"')}
         ORDER BY ALL"""
-    return Table(query, text.unique([*(column.name for column in relation.columns), *DETAILS]))
+    return Table(query, text.unique([*(column.name for column in relation.columns), *details]))
 
 
 def _id(goal: str) -> str:
@@ -58,9 +69,7 @@ def _descend(evidence: Evidence, name: str, roots: str) -> tuple[list[str], list
         asked = union([query for it in names for query in pending.pop(it, ())])
         goals, _ = evidence.temporary(f"SELECT DISTINCT goal FROM ({asked})")
         if not (relation := sql.relation(name)).rules:
-            shown = fact_text(written(name), relation.columns, typed_cells('"#goal".cells', relation.columns))
-            details = f'{text.string(written(name))}, {shown}, if("#kind" = \'rules\', \'rules\', "#source"), "#row", "#commit", "#confidence"'
-            citations.append(f"""SELECT {_id('"#goal"')}, {details} FROM ({evidence.cited(relation, goals)})""")
+            citations.append(_citations(evidence, relation, goals))
             continue
         if stratum and stratum.is_recursive:
             goals, _ = evidence.temporary(sql.walk(names, goals, None))
@@ -72,3 +81,19 @@ def _descend(evidence: Evidence, name: str, roots: str) -> tuple[list[str], list
                     f"SELECT premise AS goal FROM {table} WHERE premise.relation = {text.string(read)}"
                 )
     return steps, citations
+
+
+def _citations(evidence: Evidence, relation: Relation, goals: str) -> str:
+    """A derived timeline stands as it is, since its reasons lie at other instants."""
+    name, columns = written(relation.name), own_columns(relation)
+    fact = fact_text(name, columns, typed_cells('"#goal".cells', columns))
+    details = (
+        """if("#kind" = 'rules', 'rules', "#source"), "#row", "#commit", "#confidence", "#valid_from", "#valid_to\""""
+    )
+    rows = f'SELECT goal AS "#goal" FROM {goals}'
+    if evidence.rules.is_derived_timeline(relation.name):
+        start, end = typed_cells('"#goal".cells', relation.columns)[-2:]
+        details = f"'timeline', NULL, NULL, NULL, nullif({start}, '-infinity'), nullif({end}, 'infinity')"
+    else:
+        rows = cited(evidence, relation, goals)
+    return f"SELECT {_id(GOAL)}, {text.string(name)}, {fact}, {details} FROM ({rows})"

@@ -13,13 +13,14 @@ from lemmasql.analysis.names import resolve_names
 from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
 from lemmasql.explain.cells import Goal, as_goal, read_goal, row_cells
 from lemmasql.explain.evidence import Evidence
+from lemmasql.explain.wording import row_text
 from lemmasql.sql import text
 from lemmasql.sql.recursion import RANK
 from lemmasql.syntax.parse import parse_goal
 from lemmasql.syntax.show import show_value
 from lemmasql.syntax.tree import Atom, Call, Const, Declaration, Program, Rule, Term, Value, Var
 from lemmasql.syntax.types import Type
-from lemmasql.syntax.walk import written
+from lemmasql.syntax.walk import atoms
 
 NAME = re.compile(r"\s*([^\s(]+?)\s*(?:\(|\.?\s*$)")
 WHOLE_RANGES = {"int32": range(-(2**31), 2**31), "uint32": range(2**32)}
@@ -32,9 +33,7 @@ class Pattern(NamedTuple):
     given: Mapping[int, Value]
 
     def __str__(self) -> str:
-        args = (show_value(self.given[n]) if n in self.given else "_" for n in range(len(self.relation.columns)))
-        name = written(self.relation.name)
-        return f"{name}({', '.join(args)})" if self.relation.columns else name
+        return row_text(self.relation.name, len(self.relation.columns), self.given)
 
     def sql(self, position: int) -> str:
         return f"{_literal(self.given[position])}::{text.type_name(self.relation.columns[position].type)}"
@@ -76,7 +75,7 @@ def read_pattern(fact: str, logic: Logic, whole: bool = False) -> Pattern:
     declared = Declaration(relation.name, relation.columns, span=relation.span)
     resolved = resolve_names(Program((Rule(Atom("#", ()), (atom,)),), (declared,)), {}, problems)
     raise_any(problems)
-    assert isinstance(atom := resolved.relations["#"].rules[0].body[0], Atom)  # type: ignore[assignment]
+    atom = atoms(resolved.relations["#"].rules[0].body)[0]
     for arg in (arg for arg in atom.args if isinstance(arg, Var) and atom.args.count(arg) > 1):
         raise RuleError(
             Diagnostic("not-a-fact", f"`{arg.name}` is used twice", arg.span, "give its value, or use `query`")

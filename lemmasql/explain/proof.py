@@ -57,7 +57,7 @@ class Contribution(NamedTuple):
     """One solution of an aggregate's body. `offers` has what it gives to each aggregate."""
 
     offers: Row
-    rule: WrittenRule
+    rule: WrittenRule | None  # None for a base fact of the aggregated relation itself
     parts: tuple[Part, ...]
     bindings: Mapping[str, Value]
 

@@ -6,17 +6,21 @@ Splitting a body or hoisting a subquery leaves a row ranked above the premises o
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import replace
+from datetime import datetime
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum, stratify
+from lemmasql.analysis.validity import speaks_of_time, temporal_relations
 from lemmasql.engine.maintenance.offers import separate_offers
 from lemmasql.rewrite.closure import linearise_closures
 from lemmasql.rewrite.context import Context
+from lemmasql.rewrite.instant import at_one_instant
 from lemmasql.rewrite.tidy import inline_aliases
 from lemmasql.sql.relations import offered
-from lemmasql.syntax.tree import Atom, Rule
+from lemmasql.syntax.intervals import TIMELINE, without_time
+from lemmasql.syntax.tree import Atom, Call, Column, Rule, Test
 from lemmasql.syntax.walk import written
 
 # Relations of ours whose rows are facts of the user's relation, and those in which such a fact may be superseded.
@@ -25,10 +29,13 @@ PROVISIONAL = re.compile(r"#(step|draft|offers)")
 
 
 class ProofRules:
-    """`ranked` has, for each relation with ranks, the relations whose ranks compare with its own."""
+    """`ranked` has, for each relation with ranks, the relations whose ranks compare with its own.
 
-    def __init__(self, logic: Logic) -> None:
-        self.written = logic
+    The rules are those of one instant. Each of the inputs that are `filled` takes its rows from a whole timeline.
+    """
+
+    def __init__(self, logic: Logic, temporal: Set[str] = frozenset(), filled: Mapping[str, str] = {}) -> None:
+        self.written, self.temporal, self.filled = logic, temporal, filled
         stored = separate_offers(_linearised(logic))
         recursive = [stratum for stratum in stratify(stored) if stratum.is_recursive]
         self.ranked = {name: frozenset(stratum.names) for stratum in recursive for name in stratum.names}
@@ -50,6 +57,27 @@ class ProofRules:
             for name in names
         )
 
+    def base_behind(self, relation: Relation) -> Relation:
+        """The base relation whose sources give the rows of this one, which has no rules."""
+        return self.written.relations[relation.name.replace(TIMELINE, "#base")]
+
+    def is_derived_timeline(self, name: str) -> bool:
+        """Whether each row holds for reasons that are found at other instants."""
+        rules = self.written.relations[written(name)].rules if name.endswith(TIMELINE) and name in self.filled else ()
+        return not all(map(is_copy, rules))
+
+
+def rules_at(analysed: Logic, moment: datetime) -> ProofRules:
+    if not speaks_of_time(analysed):
+        return ProofRules(analysed)
+    logic, filled = at_one_instant(analysed, moment)
+    return ProofRules(logic, temporal_relations(analysed), filled)
+
+
+def own_columns(relation: Relation) -> tuple[Column, ...]:
+    """Less the interval, if it has one."""
+    return relation.columns[:-2] if relation.name.endswith(TIMELINE) else without_time(relation.columns)
+
 
 def holds_facts(relation: Relation) -> bool:
     """Whether a proof shows its rows. Other relations only carry part of a rule's body."""
@@ -59,6 +87,8 @@ def holds_facts(relation: Relation) -> bool:
 def is_copy(rule: Rule) -> bool:
     """Whether the rule only hands a fact on between two of our relations for the same one of the user's."""
     match rule.body:
+        case (Atom(name, _), Test(Call("#inside"))) if name == f"{rule.head.relation}#base":
+            return True
         case (Atom(name, args),) if name != rule.head.relation and written(name) == written(rule.head.relation):
             are_facts = STAND_IN.fullmatch(name) and STAND_IN.fullmatch(rule.head.relation)
             return bool(are_facts) and args == tuple(map(offered, rule.head.args))

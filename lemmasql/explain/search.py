@@ -10,6 +10,7 @@ from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.strata import Stratum
 from lemmasql.errors import Diagnostic, EvaluationError
 from lemmasql.explain.cells import Cells, Goal, goal_table, read_goal, typed_cells
+from lemmasql.explain.citations import cite
 from lemmasql.explain.derivations import Choice, Derivations, Way
 from lemmasql.explain.evidence import Evidence
 from lemmasql.explain.proof import Citation
@@ -67,8 +68,10 @@ class Search:
             for name, batch in batches.items():
                 if (relation := self.sql.relation(name)).rules:
                     self.derived |= self.derivations(relation, batch, self.choice, self.most)
+                elif self.evidence.rules.is_derived_timeline(name):
+                    self.cited |= {goal: [] for goal in batch}
                 else:
-                    self.cited |= self.evidence.cite(relation, batch)
+                    self.cited |= cite(self.evidence, relation, batch)
             found = (self.derived.get(goal, ()) for batch in batches.values() for goal in batch)
             ask(premise for derivations in found for it in derivations for premise in it.premises)
         self.sql.catalog = self.evidence.catalog

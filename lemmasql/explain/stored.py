@@ -4,70 +4,96 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import date
-from functools import lru_cache
+from datetime import date, datetime
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
-from lemmasql.analysis.logic import Relation
+from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.engine.database import count_of
-from lemmasql.engine.maintenance.recompute import evaluate
+from lemmasql.engine.maintenance.recompute import as_input, evaluate
 from lemmasql.engine.maintenance.tables import SIGN, temporary_name
 from lemmasql.engine.statistics import Input
-from lemmasql.explain.evidence import Evidence, Removal, for_ranking
+from lemmasql.explain.evidence import Evidence, Given, Removal, for_ranking, same_values
 from lemmasql.explain.rules import ProofRules
+from lemmasql.sql import text
 from lemmasql.store.compiled import Compiled
 from lemmasql.store.history import Past, state_at
-from lemmasql.store.ledger import Ledger
 from lemmasql.store.schema import COMMIT, COMMITS, FEED, ROW, slots, table_in
 from lemmasql.store.store import Session
+from lemmasql.syntax.intervals import is_temporal, without_time
 
 if TYPE_CHECKING:
     from lemmasql.store.history import Moment
 
-
-@lru_cache(maxsize=16)
-def _rules_of(compiled: Compiled) -> ProofRules:
-    return ProofRules(compiled.logic)
+_TIMELESS: WeakKeyDictionary[Compiled, ProofRules] = WeakKeyDictionary()
 
 
 class Stored(Evidence):
     def __init__(self, session: Session, as_of: date | None, known_at: Moment | None) -> None:
-        state = state_at(session, known_at)
-        self.session, self.layout, self.compiled = session, state.layout, state.layout.compiled
-        self.is_past = isinstance(state, Past)
-        self.known = f"commit <= {state.commit}" if isinstance(state, Past) else "true"
-        super().__init__(session.connection, self.compiled.program, _rules_of(self.compiled))
+        self.session, self.known_at, self.state = session, known_at, state_at(session, known_at)
+        self.compiled = self.state.layout.compiled
+        self.known = f"commit <= {self.state.commit}" if isinstance(self.state, Past) else "true"
+        super().__init__(session.connection, self.compiled.program, self.compiled.analysed, as_of)
+
+    def rules_of(self, analysed: Logic) -> ProofRules:
+        if not (rules := _TIMELESS.get(self.compiled)):
+            bases = (
+                as_input(it.name, it.columns) for it in self.compiled.bases.values() if not is_temporal(it.columns)
+            )
+            rules = super().rules_of(replace(analysed.with_relations(bases), outputs=self.compiled.logic.outputs))
+        if not rules.temporal:
+            _TIMELESS[self.compiled] = rules
+        return rules
+
+    def at(self, moment: datetime) -> Evidence:
+        return Stored(self.session, moment, self.known_at)
 
     def tables(self, names: set[str]) -> Mapping[str, str]:
-        if not self.is_past and self.layout.is_current and not self.rules.has_threshold(names):
+        if self._has_ranks_for(names):
             return self.compiled.catalog.tables
-        logic, scratch, inputs = for_ranking(self.compiled.logic, names), self.session.aside(), {}
-        for name in logic.needed_for(names):
-            if logic.relations[name].input:
-                # Only Arrow carries rows out of this session's own snapshot.
-                facts = self.connection.sql(self._ledger(name).standing(condition=self.known)).to_arrow_table()
-                scratch.connection.register("#carried", facts)
-                table = f"{scratch.database}.{temporary_name()}"
-                inputs[name] = Input(table, count_of(scratch.connection, f'CREATE TABLE {table} AS FROM "#carried"'))
-        unchecked = replace(logic, checks=())
-        return evaluate(unchecked, inputs, scratch, self.session.options, ranked=True).catalog.tables
+        logic, scratch = replace(for_ranking(self.rules, names), checks=()), self.session.aside()
+        bases = [it for name in logic.needed_for(names) if (it := logic.relations[name]).is_base]
+        stored = {base.name: self.rules.filled.get(base.name, base.name) for base in bases}
+        tables, inputs = self.state.tables(stored.values()), {}
+        for name, source in stored.items():
+            # Only Arrow carries rows out of this session's own snapshot.
+            scratch.connection.register("#carried", self.connection.sql(f"FROM {tables[source]}").to_arrow_table())
+            table = f"{scratch.database}.{temporary_name()}"
+            inputs[name] = Input(table, count_of(scratch.connection, f'CREATE TABLE {table} AS FROM "#carried"'))
+        logic = logic.with_relations(as_input(base.name, base.columns) for base in bases)
+        return evaluate(logic, inputs, scratch, self.session.options, ranked=True).catalog.tables
 
-    def _ledger(self, base: str) -> Ledger:
-        return self.layout.ledgers[base.removesuffix("#base")]
-
-    def claims(self, base: Relation, among: str) -> str:
-        ledger = self._ledger(base.name)
+    def _has_ranks_for(self, names: set[str]) -> bool:
+        """Whether the stored tables are those of the rules that the proof is made on."""
+        rules, stored = self.rules, self.compiled.maintained.relations
+        if isinstance(self.state, Past) or not self.state.layout.is_current or not names <= stored.keys():
+            return False
+        if not names.isdisjoint([*rules.temporal, *rules.filled]) or rules.has_threshold(names):
+            return False
+        linear = (name for name in names if any("#step" in read for read in stored[name].reads))
         return (
-            f"SELECT {ledger.slots}, kind, source, {ROW}, commit, time, confidence\n"
-            f"FROM (SELECT * {ledger.supports(among, self.known)}) LEFT JOIN {COMMITS} ON id = commit"
+            all(stored[name].reads == rules.logic.relations[name].reads for name in linear) if rules.temporal else True
         )
 
-    def removal(self, relation: Relation, given: Mapping[int, str]) -> Removal | None:
-        now = self.session.layout.visible.get(relation.name)
-        if now is None or [it.type.kind for it in now] != [it.type.kind for it in relation.columns]:
-            return None
-        tests = [f"{slots(now)[position]} IS NOT DISTINCT FROM {value}" for position, value in given.items()]
-        lost = f"SELECT {COMMIT} AS commit FROM {table_in(FEED, relation.name)} WHERE {' AND '.join([f'{SIGN} < 0', *tests])}"
+    def timeline(self, name: str) -> str:
+        return self.state.tables([name])[name]
+
+    def claims(self, base: Relation, among: str) -> str:
+        ledger = self.state.layout.ledgers[base.name.removesuffix("#base")]
+        return (
+            f"SELECT {ledger.slots}, kind, source, {ROW}, commit, made.time, confidence\n"
+            f"FROM (SELECT * {ledger.supports(among, self.known)}) LEFT JOIN {COMMITS} AS made ON made.id = commit"
+        )
+
+    def lost_in(self, relation: Relation, given: Given) -> Removal:
+        columns = self.session.layout.visible.get(relation.name)
+        if columns is None or [it.type.kind for it in without_time(columns)] != [
+            it.type.kind for it in relation.columns
+        ]:
+            return Removal()
+        names, moment = slots(columns), text.literal(self.moment)
+        tests = [f"{SIGN} < 0", *same_values(names, given)]
+        tests += [f"{names[-2]} <= {moment} AND {moment} < {names[-1]}"] if is_temporal(columns) else []
+        lost = f"SELECT {COMMIT} AS commit FROM {table_in(FEED, relation.name)} WHERE {' AND '.join(tests)}"
         latest = f"SELECT max(commit) FROM ({lost}) WHERE {self.known}"
-        found = self.fetch(f"SELECT id, time, summary FROM {COMMITS} WHERE id = ({latest})")
-        return Removal(*found[0]) if found else None
+        return Removal(*next(iter(self.fetch(f"SELECT id, time, summary FROM {COMMITS} WHERE id = ({latest})")), ()))

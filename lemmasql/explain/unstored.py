@@ -5,15 +5,19 @@ from __future__ import annotations
 import glob
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import date, datetime
 
 from lemmasql import sources
-from lemmasql.analysis.logic import Relation
+from lemmasql.analysis.logic import Logic, Relation
+from lemmasql.engine.database import count_of
+from lemmasql.engine.evaluate import Evaluation
 from lemmasql.engine.maintenance.recompute import evaluate
 from lemmasql.engine.maintenance.tables import Scratch, temporary_name
+from lemmasql.engine.statistics import Input
 from lemmasql.errors import Diagnostic
-from lemmasql.explain.evidence import Evidence, for_ranking
-from lemmasql.explain.rules import ProofRules
+from lemmasql.explain.evidence import Evidence, for_ranking, with_outputs
 from lemmasql.job import Job
+from lemmasql.rewrite.optimise import over_time
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.sql.relations import base_query
@@ -24,18 +28,40 @@ NO_COMMIT = "NULL::BIGINT, NULL::TIMESTAMP, NULL::DOUBLE"
 
 
 class Unstored(Evidence):
-    def __init__(self, job: Job, program: Program) -> None:
-        super().__init__(job.connection, program, ProofRules(job.logic))
+    def __init__(self, job: Job, program: Program, as_of: date | None = None) -> None:
+        super().__init__(job.connection, program, job.analysed, as_of)
         self.job = job
         self.warnings: list[Diagnostic] = []
+        self._timelines: dict[str, str] = {}
+
+    def at(self, moment: datetime) -> Evidence:
+        other = Unstored(self.job, self.program, moment)
+        other._timelines = self._timelines
+        return other
 
     def tables(self, names: set[str]) -> Mapping[str, str]:
-        logic = for_ranking(self.job.logic, names)
-        done = evaluate(logic, self.job.inputs(logic), Scratch(self.connection, ""), self.job.options, ranked=True)
+        logic, filled = for_ranking(self.rules, names), self.rules.filled
+        read = logic.with_relations(replace(logic.relations[name], input=None) for name in filled)
+        tables = {name: self.timeline(filled[name]) for name in logic.needed_for(logic.goals) if name in filled}
+        inputs = {
+            name: Input(it, count_of(self.connection, f"SELECT count(*) FROM {it}")) for name, it in tables.items()
+        }
+        done = self._evaluated(logic, self.job.inputs(read) | inputs, ranked=True)
         self.warnings = done.warnings
         return done.catalog.tables
 
+    def timeline(self, name: str) -> str:
+        if name not in self._timelines:
+            logic = with_outputs(over_time(self.job.analysed), [name])
+            self._timelines[name] = self._evaluated(logic, self.job.inputs(logic)).query(name)
+        return self._timelines[name]
+
+    def _evaluated(self, logic: Logic, inputs: Mapping[str, Input], ranked: bool = False) -> Evaluation:
+        self.connection.execute(f"CREATE SCHEMA {(schema := temporary_name())}")
+        return evaluate(logic, inputs, Scratch(self.connection, schema), self.job.options, ranked)
+
     def claims(self, base: Relation, among: str) -> str:
+        base = self.job.analysed.relations[base.name]
         names = ", ".join(column_names(base.columns))
         selects = [f"SELECT *, 'rules', '', NULL::BIGINT FROM ({base_query(replace(base, repeats='merge'), None)})"]
         table, parts, first = *(self._files(base.input) if base.input else ("", ())), 0
@@ -47,7 +73,7 @@ class Unstored(Evidence):
         return f"SELECT *, {NO_COMMIT} FROM ({union(selects)})"
 
     def _files(self, declaration: Declaration) -> tuple[str, tuple[tuple[str, int], ...]]:
-        """The loaded rows, and how many each file gave. Several files are read again to count theirs."""
+        """The loaded rows, and how many each file gave. Unless one file is named, they are read again to count them."""
         table, loaded = self.job.load(declaration)
         match declaration.sources:
             case (source,) if source.kind == "file" and glob.escape(source.location) == source.location:

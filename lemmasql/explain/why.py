@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+from functools import cache
+
 from lemmasql.errors import DataError, Diagnostic
 from lemmasql.explain.alternatives import add_alternatives
 from lemmasql.explain.assembly import Assembly
@@ -11,7 +14,9 @@ from lemmasql.explain.evidence import Evidence
 from lemmasql.explain.patterns import Pattern, read_pattern
 from lemmasql.explain.proof import Proof
 from lemmasql.explain.search import Search
+from lemmasql.syntax.intervals import show_end
 from lemmasql.syntax.show import show_fact
+from lemmasql.syntax.tree import Row
 
 DEFAULT_LIMIT = 50
 MOST_NAMED = 5
@@ -25,24 +30,41 @@ def why(
         raise DataError(Diagnostic("bad-value", f"{limit!r} is no limit", help="give a whole number, or None for all"))
     pattern = read_pattern(fact, evidence.rules.written)
     evidence.load(pattern.relation.name)
-    goal = _only_match(pattern, evidence)
-    search = Search(evidence, limit).run([goal])
-    if confidence and any(strongest(sources) < 1 for sources in search.cited.values()):
-        search = Search(evidence, limit, "every").run([goal])
-        keep_likeliest(search)
-    assembly = Assembly(search).build()
-    proof = assembly.proof(goal)
-    if all:
-        add_alternatives(proof, assembly)
+    proof = _prove(evidence, pattern, all, confidence, limit)
     if confidence:
         rate(proof.steps())
     return proof
 
 
+def _prove(evidence: Evidence, pattern: Pattern, all: bool, confidence: bool, limit: int | None) -> Proof:
+    @cache
+    def evidence_at(name: str, moment: datetime) -> Evidence:
+        other = evidence.at(moment)
+        other.load(name)
+        return other
+
+    def prove_at(name: str, row: Row, moment: datetime) -> Proof:
+        other = evidence_at(name, moment)
+        return _prove(other, Pattern(other.rules.written.relations[name], dict(enumerate(row))), all, confidence, limit)
+
+    goal = _only_match(pattern, evidence)
+    search = Search(evidence, limit).run([goal])
+    if confidence and any(strongest(sources) < 1 or not sources for sources in search.cited.values()):
+        search = Search(evidence, limit, "every").run([goal])
+        keep_likeliest(search)
+    assembly = Assembly(search, prove_at).build()
+    if all:
+        add_alternatives(assembly.proof(goal), assembly)
+    return assembly.proof(goal)
+
+
 def _only_match(pattern: Pattern, evidence: Evidence) -> Goal:
     goals = pattern.matches(evidence, MOST_NAMED + 1)
     if not goals:
-        raise DataError(Diagnostic("does-not-hold", f"{pattern} does not hold", help="`why-not` says what is missing"))
+        when = f" at {show_end(evidence.as_of)}" if evidence.as_of else ""
+        raise DataError(
+            Diagnostic("does-not-hold", f"{pattern} does not hold{when}", help="`why-not` says what is missing")
+        )
     if len(goals) > 1:
         facts = [show_fact(goal.relation, read_row(goal.cells, pattern.relation.columns)) for goal in goals]
         notes = (*facts[:MOST_NAMED], *["..."] * (len(facts) > MOST_NAMED))

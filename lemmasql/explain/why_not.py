@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.terms import call
-from lemmasql.errors import DataError, Diagnostic, Span
+from lemmasql.errors import NOWHERE, DataError, Diagnostic, Span
 from lemmasql.explain.attempts import Attempt, nearest
 from lemmasql.explain.cells import read_row
 from lemmasql.explain.evidence import Evidence
@@ -16,7 +16,8 @@ from lemmasql.explain.misses import Finding, Miss, WhyNot
 from lemmasql.explain.patterns import Pattern, read_pattern
 from lemmasql.explain.proof import WrittenRule
 from lemmasql.explain.rules import holds_facts, is_copy
-from lemmasql.explain.wording import Values, atom_text, literal_text, named_values, span_of, with_values
+from lemmasql.explain.wording import Values, atom_text, known_values, literal_text, named_values, place_in, with_values
+from lemmasql.syntax.intervals import TIMELINE
 from lemmasql.syntax.show import show, show_fact, show_value
 from lemmasql.syntax.tree import Atom, Bind, Const, Literal, Not, Rank, Rule, Test, Value, Var
 from lemmasql.syntax.walk import fresh, positive_atoms, rename_relations, written
@@ -108,7 +109,7 @@ class _Inquiry:
     def findings(self, rule: Rule, attempt: Attempt, values: Values, depth: int) -> Placed:
         placed: Placed = []
         for literal in rule.body:
-            start, shown = span_of(literal).start, literal_text(literal, values)
+            start, shown = place_in(rule, literal), literal_text(literal, values)
             has_failed = any(literal is other for other in attempt.failed)
             if isinstance(literal, Atom) and not holds_facts(self.relations[literal.relation]):
                 placed += self.inside(literal, values, has_failed, depth)
@@ -124,6 +125,7 @@ class _Inquiry:
             case Atom():
                 pattern = self.pattern(literal, values)
                 is_new = depth > 1 and str(pattern) not in self.explained and len(self.explained) < MOST_EXPLAINED
+                is_new &= not literal.relation.endswith(TIMELINE)
                 return Finding(str(pattern), "missing", cause=self.explain(pattern, depth - 1) if is_new else None)
             case Not(body):
                 atoms, found = positive_atoms(body), attempt.values(self.evidence, body, MOST_NAMED)
@@ -134,14 +136,10 @@ class _Inquiry:
                 found = attempt.values(self.evidence, (Bind(actual, term),))
                 wanted = f"{with_values(term, term.span, values)} = {show_value(values[var]) if var in values else '_'}"
                 return Finding(wanted, "false", tuple(show_value(each[actual]) for each in found))
-        return Finding(shown or with_values(literal, Span(span_of(literal).document, 0, 0), values), "false")
+        return Finding(shown or with_values(literal, NOWHERE, values), "false")
 
     def pattern(self, atom: Atom, values: Values) -> Pattern:
-        known = ((n, arg) for n, arg in enumerate(atom.args) if isinstance(arg, Const) or arg in values)
-        given = {
-            n: values[arg] if isinstance(arg, Var) else arg.value for n, arg in known if isinstance(arg, Var | Const)
-        }
-        return Pattern(self.relations[atom.relation], given)
+        return Pattern(self.relations[atom.relation], known_values(atom, values))
 
     def inside(self, atom: Atom, values: Values, has_failed: bool, depth: int) -> Placed:
         """An atom on a relation of ours stands for the part of the body that defines it."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 
-from lemmasql.analysis.bodies import OURS
 from lemmasql.errors import Span
+from lemmasql.syntax.intervals import TIMELINE, show_end
 from lemmasql.syntax.show import show, show_value
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Literal, Not, Term, Test, Value, Var
-from lemmasql.syntax.walk import Node, substitute, walk, written
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Literal, Not, Rule, Term, Test, Value, Var
+from lemmasql.syntax.walk import OURS, Node, substitute, walk, written
 
 Values = Mapping[Var, Value]
 TEXT_OR_SPACE = re.compile(r'("(?:[^"\\]|\\.)*")|(?:\s|%[^\n]*\n|#[^\n]*\n|//[^\n]*\n)+')
@@ -47,10 +48,20 @@ def with_values(node: Node, span: Span, values: Values) -> str:
 
 def atom_text(atom: Atom, values: Values) -> str:
     """Every column by position, with `_` where any value would do."""
-    args = (
-        show_value(values[arg]) if arg in values else show(arg) if isinstance(arg, Const) else "_" for arg in atom.args
-    )  # type: ignore[index]
-    return f"{written(atom.relation)}({', '.join(args)})" if atom.args else written(atom.relation)
+    return row_text(atom.relation, len(atom.args), known_values(atom, values))
+
+
+def known_values(atom: Atom, values: Values) -> dict[int, Value]:
+    constants = {position: arg.value for position, arg in enumerate(atom.args) if isinstance(arg, Const)}
+    return constants | {n: values[arg] for n, arg in enumerate(atom.args) if isinstance(arg, Var) and arg in values}
+
+
+def row_text(relation: str, width: int, known: Mapping[int, Value]) -> str:
+    args, interval = [show_value(known[n]) if n in known else "_" for n in range(width)], ""
+    if relation.endswith(TIMELINE):
+        *args, start, end = args
+        interval = f" [{start}, {end})".replace(" 00:00:00", "") * (start != "_" or end != "_")
+    return written(relation) + f"({', '.join(args)})" * bool(args) + interval
 
 
 def literal_text(literal: Literal, values: Values) -> str | None:
@@ -62,6 +73,9 @@ def literal_text(literal: Literal, values: Values) -> str | None:
             return f"not {atom_text(atom, values)}"
         case Not():
             return with_values(literal, literal.span, values)
+        case Test(Call("#inside", terms)):
+            moment, start, end = (_end(term, values) for term in terms)
+            return f"{moment} in [{start}, {end})"
         case Test(Call("=", args, span=span)) if span.text and any(arg.span == span for arg in args):
             return None
         case Test(term):
@@ -72,13 +86,32 @@ def literal_text(literal: Literal, values: Values) -> str | None:
     return None
 
 
+def _end(term: Term, values: Values) -> str:
+    if isinstance(term, Call):
+        return (
+            _end(term.args[0], values)
+            if term.function in ("cast", "coalesce")
+            else with_values(term, term.span, values)
+        )
+    if isinstance(term, Var) and term not in values:
+        return "_"
+    value = values[term] if isinstance(term, Var) else getattr(term, "value", None)
+    return show_end(value) if isinstance(value, datetime | None) else show_value(value)
+
+
 def _is_worth_showing(var: Var, term: Term) -> bool:
     if isinstance(term, Call) and term.function == "cast" and term.span == term.args[0].span:
         return False
     return isinstance(term, Aggregate) or (isinstance(term, Call) and (is_written(var) or written(var.name) == OURS))
 
 
-def span_of(literal: Literal) -> Span:
+def place_in(rule: Rule, literal: Literal) -> int:
+    """Where to show the literal among the others. What the head computes comes last."""
+    span, head = _span_of(literal), rule.head.span
+    return rule.origin.span.end if not span.text or head.start <= span.start < head.end else span.start
+
+
+def _span_of(literal: Literal) -> Span:
     if isinstance(literal, Test | Bind):
         return next((it.span for it in walk(literal.term) if isinstance(it, Term) and it.span.text), literal.term.span)
     return literal.span

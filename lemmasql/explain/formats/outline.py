@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, time
 from typing import NamedTuple, TypeAlias
 
 from lemmasql.errors import counted
 from lemmasql.explain.evidence import Removal
 from lemmasql.explain.misses import Finding, Miss, WhyNot
 from lemmasql.explain.proof import Absence, Citation, Condition, Contribution, Part, Proof, Total, WrittenRule
+from lemmasql.syntax.intervals import show_end, show_interval
 from lemmasql.syntax.show import show_value
 
 TALLEST_NESTED = 12  # levels: a taller proof is listed step by step instead
@@ -64,12 +64,14 @@ class ProofOutline:
         self.full = full
         self.shown: set[Proof] = set()
         self.coming: set[Proof] = set()  # in a chain, and not yet shown
+        self.rules: dict[int, WrittenRule | None] = {}  # of the latest line at each depth
 
     def lines(self, root: Proof) -> Iterator[Line]:
         stack: list[tuple[int, Item]] = [(0, root)]
         while stack:
             depth, item = stack.pop()
             line, children = self.expand(item, depth)
+            self.rules[depth] = line.rule
             yield line
             stack += ((depth + 1, child) for child in reversed(children))
 
@@ -94,9 +96,9 @@ class ProofOutline:
                 )
                 return Line(depth, "total", text, f"over {counted(solutions, 'solution')}"), [*contributions, *rest]
             case Contribution(offers, rule, parts):
-                note = rule_name(rule) if not _is_given(parts, rule) else ""
+                note = rule_name(rule) if rule and rule != self.rules[depth - 2] else ""
                 return Line(
-                    depth, "contribution", ", ".join(map(show_value, offers)), note, rule=rule if note else None
+                    depth, "contribution", f"gives {', '.join(map(show_value, offers))}", note, rule=rule
                 ), parts
             case Absence(text):
                 return Line(depth, "absence", text, "checked absent"), ()
@@ -130,11 +132,6 @@ class ProofOutline:
         return [*links[:ENDS], gap, *links[-ENDS:]]
 
 
-def _is_given(parts: Sequence[Part], rule: WrittenRule) -> bool:
-    """Whether the solution is just a fact of the aggregated relation itself, which no written rule hands on."""
-    return ":-" not in rule.text and bool(parts)
-
-
 def rule_name(rule: WrittenRule) -> str:
     return f"by {rule.label}, {rule.place}" if rule.label else f"by {rule.place}"
 
@@ -157,16 +154,8 @@ def citation_text(citation: Citation) -> str:
     parts += [f"commit {citation.commit}"] * (citation.commit is not None)
     parts += [f"confidence {citation.confidence:.4g}"] if citation.confidence is not None else []
     if citation.valid_from or citation.valid_to:
-        parts.append(f"valid [{instant_text(citation.valid_from)}, {instant_text(citation.valid_to)})")
+        parts.append(f"valid {show_interval(citation.valid_from, citation.valid_to)}")
     return ", ".join(parts)
-
-
-def instant_text(instant: datetime | None) -> str:
-    if instant is None:
-        return "..."
-    if instant.time() == time():
-        return str(instant.date())
-    return instant.isoformat(" ", "auto" if instant.second or instant.microsecond else "minutes")
 
 
 def why_not_lines(answer: WhyNot) -> Iterator[Line]:
@@ -182,10 +171,10 @@ def _absence_notes(answer: WhyNot) -> list[str]:
 
 
 def _removal_text(removal: Removal) -> str:
-    if removal.valid_to:
-        return f"it held until {instant_text(removal.valid_to)}"
-    made = removal.time and instant_text(removal.time.replace(microsecond=0))
-    return f"it was lost in commit {removal.commit} ({removal.summary}) at {made}"
+    causes = [f"held until {show_end(removal.valid_to)}"] if removal.valid_to else []
+    if removal.time:
+        causes.append(f"was lost in commit {removal.commit} ({removal.summary}) at {removal.time:%Y-%m-%d %H:%M:%S}")
+    return f"it {', and '.join(causes)}"
 
 
 def _reasons(answer: WhyNot, depth: int) -> Iterator[Line]:

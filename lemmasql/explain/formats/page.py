@@ -10,11 +10,12 @@ from html import escape
 from importlib.resources import files
 
 from lemmasql.errors import counted
-from lemmasql.explain.formats.outline import Line, ProofOutline, instant_text, rules_in, why_not_lines
+from lemmasql.explain.formats.outline import Line, ProofOutline, rules_in, why_not_lines
 from lemmasql.explain.formats.timeline import timeline
 from lemmasql.explain.formats.tree import printable
 from lemmasql.explain.misses import WhyNot
 from lemmasql.explain.proof import Proof
+from lemmasql.syntax.intervals import show_end
 
 MOST_OPEN = 120  # lines, when the page is first shown
 BUTTONS = '<p><button data-open="true">Expand all</button> <button data-open="false">Collapse all</button></p>'
@@ -43,7 +44,7 @@ def why_not_fragment(answer: WhyNot) -> str:
 
 
 def _as_of(instant: datetime | None) -> str:
-    return f", as of {instant_text(instant)} UTC" if instant else ""
+    return f", as of {show_end(instant.replace(microsecond=0))} UTC" if instant else ""
 
 
 def _asset(name: str) -> str:

@@ -8,9 +8,9 @@ from html import escape
 from typing import NamedTuple
 
 from lemmasql.errors import counted
-from lemmasql.explain.formats.outline import instant_text
 from lemmasql.explain.formats.tree import printable
 from lemmasql.explain.proof import Proof
+from lemmasql.syntax.intervals import show_end, show_interval
 
 MOST_BARS = 60
 MARGIN = 8  # per cent at each side, into which open ends run
@@ -26,7 +26,7 @@ class Bar(NamedTuple):
 def timeline(base: Sequence[Proof], as_of: datetime | None) -> str:
     claims = [(step.fact, source) for step in base for source in step.sources]
     valid = [
-        Bar(fact, it.valid_from, it.valid_to, f"[{instant_text(it.valid_from)}, {instant_text(it.valid_to)})")
+        Bar(fact, it.valid_from, it.valid_to, show_interval(it.valid_from, it.valid_to))
         for fact, it in claims
         if it.valid_from or it.valid_to
     ]
@@ -53,8 +53,8 @@ def _chart(title: str, every: Sequence[Bar], marker: datetime | None) -> str:
         rows.append(
             f'<tr><td><code>{escape(printable(fact))}</code></td><td class="track">{bar}{mark}</td><td class="note">{note}</td></tr>'
         )
-    ends = "".join(f"<span>{instant_text(it.replace(microsecond=0))}</span>" for it in dict.fromkeys((first, last)))
+    ends = "".join(f"<span>{show_end(it.replace(microsecond=0))}</span>" for it in dict.fromkeys((first, last)))
     earlier = f"; {counted(len(bars) - MOST_BARS, 'earlier one')} not drawn" * (len(bars) > MOST_BARS)
-    caption = f"{title}, in UTC{earlier}" + f". The line is at {instant_text(marker)}" * bool(marker)
+    caption = f"{title}, in UTC{earlier}" + f". The line is at {show_end(marker)}" * bool(marker)
     axis = f'<tr><td></td><td class="note"><div class="axis">{ends}</div></td><td></td></tr>'
     return f'<table class="timeline"><caption class="note">{caption}.</caption>{"".join(rows)}{axis}</table>'

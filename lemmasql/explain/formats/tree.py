@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from lemmasql.explain.formats.outline import Line, ProofOutline, instant_text, rules_in, why_not_lines
+from lemmasql.explain.formats.outline import Line, ProofOutline, rules_in, why_not_lines
 from lemmasql.explain.misses import WhyNot
 from lemmasql.explain.proof import Proof
 from lemmasql.explain.wording import one_line
+from lemmasql.syntax.intervals import show_end
 
 Paint = Callable[[str, str], str]  # takes a text and its kind
 
@@ -38,7 +39,7 @@ def _drawn(lines: Sequence[Line], subject: Proof | WhyNot, paint: Paint) -> str:
     rules = rules_in(lines)
     width = max((len(rule.place) for rule in rules), default=0)
     legend = [f"{paint(printable(it.place.ljust(width)), 'note')}  {printable(one_line(it.text))}" for it in rules]
-    heading = [paint(f"as of {instant_text(subject.as_of)} UTC", "note")] if subject.as_of else []
+    heading = [paint(f"as of {show_end(subject.as_of.replace(microsecond=0))} UTC", "note")] if subject.as_of else []
     return "\n".join([*heading, *reversed(rows), *[""] * bool(legend), *legend])
 
 

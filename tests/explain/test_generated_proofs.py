@@ -1,0 +1,168 @@
+"""On generated programs, a fact has a proof exactly when clingo derives it, and every step of the proof is sound."""
+
+from contextlib import contextmanager
+from copy import copy
+from random import Random
+
+import pytest
+from checker import Checker, rule_of
+from generate import fact, generate, random_row
+from helpers import seeds
+from oracle import expected
+
+import lemmasql
+from lemmasql.analysis.goals import ANSWER, with_goal
+from lemmasql.engine.options import Options
+from lemmasql.explain.unstored import Unstored
+from lemmasql.explain.why import why
+from lemmasql.job import Job
+from lemmasql.rewrite.optimise import CHOICES
+from lemmasql.syntax.parse import parse
+from lemmasql.syntax.show import show_fact
+
+MODES = [
+    {},
+    dict.fromkeys(CHOICES, True),
+    dict.fromkeys(CHOICES, False),
+    dict.fromkeys(CHOICES, True) | {"loop": False},
+]
+
+
+def checker_of(program):
+    improving = [name for name in program.derived if name.startswith("best")]
+    return Checker([rule.text for rule in program.rules], program.facts, expected(program), improving)
+
+
+def some_facts(checker, program, rng, most=2):
+    for name in program.derived:
+        rows = sorted(checker.model[name], key=repr)
+        yield from ((name, row) for row in rng.sample(rows, min(most, len(rows))))
+
+
+@contextmanager
+def store_of(program, forced={}):  # noqa: B006
+    with lemmasql.connect(threads=1, forced=forced) as db:
+        with db.transaction():
+            db.set_rules(program.rules_text())
+            db.add(program.facts_text())
+        yield db
+
+
+@pytest.mark.parametrize("seed", seeds(24))
+def test_proofs_from_a_rule_file_under_every_optimisation(seed):
+    program, rng = generate(seed), Random(seed)
+    checker, parsed = checker_of(program), parse(program.text())
+    for name, row in list(some_facts(checker, program, rng, 1))[-2:]:
+        job = Job(parsed, options=Options(threads=1, forced=MODES[seed % len(MODES)]))
+        proof = why(Unstored(job, parsed), fact(name, row), limit=None)
+        assert (proof.relation, proof.row) == (name, row)
+        checker.check(proof)
+
+
+@pytest.mark.parametrize("seed", seeds("100:112"))
+def test_proofs_after_edits_and_as_known_before_them(seed):
+    program, rng = generate(seed), Random(seed)
+    first = checker_of(program)
+    with store_of(program, MODES[seed % len(MODES)] | {"incremental": True}) as db:
+        for _ in range(2):
+            facts = {name: set(rows) for name, rows in program.facts.items()}
+            with db.transaction():
+                for name, types in program.inputs.items():
+                    gone, new = rng.choice(sorted(facts[name], key=repr)), random_row(rng, types)
+                    facts[name] = facts[name] - {gone} | {new}
+                    db.delete(name, [gone])
+                    db.insert(name, [new])
+            program = program._replace(facts=facts)
+        checker = checker_of(program)
+        for name, row in some_facts(checker, program, rng):
+            checker.check(db.why(fact(name, row), limit=None))
+        for name, row in list(some_facts(first, program, rng, 1))[-1:]:
+            first.check(db.why(fact(name, row), known_at=1, limit=None))
+        for name in program.derived:
+            for row in sorted(first.model[name] - checker.model[name], key=repr)[:1]:
+                with pytest.raises(lemmasql.DataError, match="does not hold"):
+                    db.why(fact(name, row))
+                assert db.why_not(fact(name, row), depth=1).removal.commit in (2, 3)
+
+
+@pytest.mark.parametrize("seed", seeds("200:206"))
+def test_alternatives_are_sound_and_the_table_agrees_with_the_proofs(seed):
+    program, rng = generate(seed), Random(seed)
+    checker = checker_of(program)
+    with store_of(program) as db:
+        for name, row in list(some_facts(checker, program, rng, 1))[-2:]:
+            checker.check(db.why(fact(name, row), all=True, limit=None))
+            table = db.base_facts(name).rows()
+            assert {each[: len(row)] for each in table} == checker.model[name]
+            cited = {each[len(row) + 1] for each in table if each[: len(row)] == row} - {None}
+            listed = {
+                (it.relation, tuple(arg.value for arg in it.args)) for it in (rule_of(f"{it}.").head for it in cited)
+            }
+            assert listed == {(it.relation, it.row) for it in db.why(fact(name, row), limit=None).base_facts()}
+
+
+@pytest.mark.parametrize("seed", seeds("300:310"))
+def test_every_rule_is_blocked_by_something_that_really_fails(seed):
+    program, rng = generate(seed), Random(seed)
+    model = checker_of(program).model
+    with store_of(program) as db:
+        for name, types in program.derived.items():
+            row = random_row(rng, types)
+            answer = db.why_not(fact(name, row), depth=2)
+            assert answer.holds == (row in model[name])
+            written = [rule for rule in program.rules if rule.head == name]
+            assert answer.holds or len(answer.misses) == len(written) or answer.similar
+            assert all(miss.blockers for miss in answer.misses), answer
+            for finding in (it for miss in answer.misses for it in miss.findings):
+                if finding.text.partition("(")[0] in model and finding.outcome in ("holds", "missing"):
+                    assert matches(finding.text, model) == (finding.outcome == "holds"), answer
+
+
+def matches(text, model):
+    atom = rule_of(f"x :- {text}.").body[0]
+    given = {position: arg.value for position, arg in enumerate(atom.args) if hasattr(arg, "value")}
+    return any(all(row[position] == value for position, value in given.items()) for row in model[atom.relation])
+
+
+@pytest.mark.parametrize("seed", seeds("400:416"))
+def test_demand_gives_the_answers_of_full_evaluation(seed):
+    program, rng = generate(seed), Random(seed)
+    model = expected(program)
+    for name, types in [(name, types) for name, types in program.derived.items() if len(types) > 1][-2:]:
+        row, position = rng.choice([*sorted(model[name], key=repr), random_row(rng, types)]), rng.randrange(len(types))
+        args = [fact("", [row[n]])[1:-1] if n == position else f"V{n}" for n in range(len(types))]
+        asked = with_goal(parse(program.text()), f"{name}({', '.join(args)})")
+        job = Job(asked, options=Options(threads=1, forced={"demand": True, "push": bool(seed % 2)}))
+        answers = job.connection.execute(f"FROM {job.evaluate().query(ANSWER)}").fetchall()
+        wanted = [it[:position] + it[position + 1 :] for it in model[name] if it[position] == row[position]]
+        assert (set(answers), len(answers)) == (set(wanted), len(wanted))
+
+
+RULES = ["p(X) :- e(X, _), not q(X).", "n(count()) :- p(_)."]
+BASE = {"e": {(1, 2), (2, 3), (3, 3)}, "q": {(2,)}}
+
+
+def tampered_proofs(proof):
+    [total] = proof.totals
+    step = total.contributions[0].parts[0]
+    other = total.contributions[1].parts[0]
+    changes = [
+        (proof, "parts", (total._replace(contributions=total.contributions[:1]),)),
+        (step, "parts", ()),
+        (step, "parts", other.parts),
+        (step, "rule", None),
+        (step.premises[0], "row", (1, 9)),
+    ]
+    for original, field, value in changes:
+        setattr(changed := copy(original), field, value)
+        yield changed
+
+
+def test_the_checker_refuses_a_proof_that_was_tampered_with():
+    checker = Checker(RULES, BASE, {"p": {(1,), (3,)}, "n": {(2,)}})
+    with lemmasql.connect() as db:
+        db.set_rules(" ".join([*RULES, *(f"{show_fact(name, row)}." for name, rows in BASE.items() for row in rows)]))
+        checker.check(proof := db.why("n(2)"))
+    for wrong in tampered_proofs(proof):
+        with pytest.raises(AssertionError):
+            checker.check(wrong)
