@@ -26,6 +26,7 @@ COMMANDS = {
     "query": "query",
     **dict.fromkeys(("add", "retract", "what-if", "rules"), "edits"),
     **dict.fromkeys(("why", "why-not", "graph"), "why"),
+    "shell": "shell",
     **dict.fromkeys(("changes", "log", "sources", "overrides", "sql"), "inspection"),
     **dict.fromkeys(("health", "rebuild", "backup", "restore", "compact"), "upkeep"),
 }
