@@ -1,10 +1,15 @@
 """The examples and libraries that ship."""
 
+from collections import Counter
 from decimal import Decimal
 from pathlib import Path
+from random import Random
 
 import pytest
-from helpers import command, refusal, run, run_script
+from helpers import command, refusal, run, run_script, seeds
+
+import lemmasql
+from lemmasql.stories import play, read_stories
 
 EXAMPLES = Path(__file__).parent.parent / "rules" / "examples"
 GRAPH = "use graph. edge(1, 2). edge(2, 3). edge(1, 3). edge(5, 6). edge(6, 7). edge(7, 6). edge(7, 8).\n"
@@ -20,6 +25,12 @@ def single(*values):
     return {(value,) for value in values}
 
 
+@pytest.mark.parametrize("folder", sorted(path.parent for path in EXAMPLES.glob("*/*.dl")), ids=lambda it: it.name)
+def test_each_example_has_stories_that_pass(folder):
+    for story in read_stories(folder / f"{folder.name}.story"):
+        play(story)
+
+
 def test_investigation():
     rows = results("investigation")
     assert rows["exposed"] == single("object_b", "credentials", "page_table")
@@ -30,7 +41,7 @@ def test_investigation():
 
 def test_payments():
     rows = results("payments")
-    assert rows["tainted"] == single("borealis", "cobalt", "dune")
+    assert rows["tainted"] == rows["blocked"] == single("borealis", "cobalt", "dune")
     assert rows["exposure"] == {("acme", 2, 240), ("shell-7", 1, Decimal("9.99")), ("fjord", 1, Decimal("500.25"))}
     assert rows["top"] == {("fjord", 1), ("acme", 2)}
     assert ("acme", 3, Decimal("270.50")) in results("payments", settings={"threshold": 30})["exposure"]
@@ -54,8 +65,48 @@ def test_packages_reads_headerless_files_that_repeat_rows(tmp_path):
 def test_materials():
     rows = results("materials")
     assert {("bicycle", "bolt", 8), ("bicycle", "spoke", 64), ("trailer", "bolt", 4)} < rows["takes"]
-    assert rows["cost"] == {("bicycle", Decimal("86.59")), ("trailer", Decimal("108.77"))}
+    assert {("bicycle", Decimal("86.59")), ("trailer", Decimal("108.77")), ("frame", Decimal("33.75"))} < rows["cost"]
     assert {("bicycle", 14), ("frame", 8)} < rows["ready_in"]
+
+
+def under_edits(name, relation, candidates, rng):
+    """Gives a store of the example's rules, and the rows of `relation`, after each of some random commits."""
+    with lemmasql.connect() as db:
+        db.set_rules(EXAMPLES / name / f"{name}.dl")
+        rows = set(db.relation(relation))
+        for _ in range(6):
+            flipped = set(rng.sample(candidates, 4))
+            with db.transaction():
+                db.delete(relation, sorted(flipped & rows))
+                db.insert(relation, sorted(flipped - rows))
+            rows ^= flipped
+            yield db, rows
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_blocked_companies_follow_edits(seed):
+    rng, firms = Random(seed), ["borealis", "cobalt", "dune", "ember", "fjord"]
+    stakes = [(owner, firm, rng.choice([20, 25, 30])) for owner in firms for firm in firms if owner != firm]
+    for db, owns in under_edits("payments", "owns", [*stakes, ("borealis", "cobalt", 80)], rng):
+        blocked = {"borealis"}
+        for _ in firms:
+            held = sum((Counter({firm: share}) for owner, firm, share in owns if owner in blocked), Counter())
+            blocked |= {firm for firm, total in held.items() if total >= 50}
+        assert (set(db.relation("blocked")), dict(db.relation("held").rows())) == (single(*blocked), held)
+
+
+def cost_of(item, made_of, prices):
+    parts = (number * cost_of(part, made_of, prices) for whole, part, number in made_of if whole == item)
+    return prices.get(item, 0) + sum(parts)
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_costs_follow_edits(seed):
+    rng, items = Random(seed), ["bicycle", "trailer", "frame", "wheel", "bolt", "rim", "spoke", "tube"]
+    uses = [(whole, part, rng.randint(5, 9)) for n, whole in enumerate(items[:4]) for part in items[n + 1 :]]
+    for db, made_of in under_edits("materials", "made_of", uses, rng):
+        prices = dict(db.query("bought(Part, Price, _)").rows())
+        assert dict(db.relation("cost").rows()) == {item: cost_of(item, made_of, prices) for item in items}
 
 
 @pytest.mark.parametrize(
