@@ -48,6 +48,11 @@ class Result:
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         return iter(self.rows())
 
+    def _repr_html_(self) -> str:
+        from lemmasql.display import MOST_SHOWN, html_table
+
+        return html_table(self.columns, self.rows(MOST_SHOWN), len(self))
+
     def __repr__(self) -> str:
         return f"<Result ({', '.join(self.columns)}): {counted(len(self), 'row')}>"
 

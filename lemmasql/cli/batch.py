@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from lemmasql.cli.options import FILE, FOLDER, JobOptions, job_options
+from lemmasql.cli.options import AS_OF, FILE, FOLDER, JobOptions, job_options
 from lemmasql.cli.outputs import Rows, deliver_as_souffle, print_relations, write_relations
 from lemmasql.cli.stores import WAIT, StoreOptions
 from lemmasql.engine.evaluate import Evaluation
 from lemmasql.errors import counted
+
+if TYPE_CHECKING:
+    from lemmasql.cli.report import Report
 
 FORMATS = ["csv", "tsv", "parquet", "jsonl", "json", "xlsx"]
 
@@ -35,6 +42,9 @@ def outputs_of(evaluation: Evaluation) -> list[Rows]:
 @click.option("--format", type=click.Choice(FORMATS), help="Format of the files, or of the one output without -D.")
 @click.option("--db", type=FILE, help="Keep everything in this store, and apply only what has changed.")
 @click.option("--allow-empty", is_flag=True, help="With --db, accept that a source which had rows now has none.")
+@AS_OF
+@click.option("--watch", is_flag=True, help="Run again whenever the rules or their data are saved.")
+@click.option("--report", type=FILE, help="Write the rows, changes and time of each relation here, as JSON.")
 @WAIT
 @job_options
 def run(
@@ -43,20 +53,49 @@ def run(
     format: str | None,
     db: Path | None,
     allow_empty: bool,
+    as_of: datetime | None,
+    watch: bool,
+    report: Path | None,
     wait: float,
     options: JobOptions,
 ) -> None:
     """Evaluate RULES, and show or write their outputs."""
-    if db:
-        from lemmasql.cli.stored_run import run_in_store
 
-        run_in_store(rules, out, format, StoreOptions(db, wait), allow_empty, options)
-        return
-    with options.job(rules) as job:
+    def once(notes: Report | None = None) -> None:
+        if db:
+            from lemmasql.cli.stored_run import run_in_store
+
+            run_in_store(rules, out, format, as_of, StoreOptions(db, wait), allow_empty, options, notes)
+        else:
+            run_alone(rules, out, format, as_of, options, notes)
+
+    action: Callable[[], None] = once
+    if report:
+        from lemmasql.cli.report import reported
+
+        action = partial(reported, once, report, rules)
+    if watch:
+        from lemmasql.cli.watching import keep_running
+
+        action = partial(keep_running, action, rules, out, options)
+    action()
+
+
+def run_alone(
+    rules: Path,
+    out: Path | None,
+    format: str | None,
+    as_of: datetime | None,
+    options: JobOptions,
+    report: Report | None,
+) -> None:
+    with options.job(rules, as_of=as_of) as job:
         is_souffle = job.logic.dialect == "souffle"
         if format in ("parquet", "xlsx") and not out and not is_souffle:
             raise click.UsageError(f"--format {format} writes files: add -D DIR")
         evaluation = job.evaluate(streamed=bool(out or format) or is_souffle)
+        if report:
+            report.add_job(job, evaluation)
         job.progress("writing the outputs")
         if is_souffle:
             deliver_as_souffle(job.connection, outputs_of(evaluation), out or Path(), format)

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from pathlib import Path
 
 import click
 
 from lemmasql.cli.options import JobOptions
 from lemmasql.cli.outputs import Rows, deliver_as_souffle, print_relations, write_relations
+from lemmasql.cli.report import Report
 from lemmasql.cli.stores import StoreOptions, reading, summarise
 from lemmasql.cli.terminal import progress_line
 
 
 def run_in_store(
-    rules: Path, out: Path | None, format: str | None, store: StoreOptions, allow_empty: bool, options: JobOptions
+    rules: Path,
+    out: Path | None,
+    format: str | None,
+    as_of: datetime | None,
+    store: StoreOptions,
+    allow_empty: bool,
+    options: JobOptions,
+    report: Report | None,
 ) -> None:
     program = options.parse(rules)
     is_souffle = program.dialect == "souffle"
@@ -25,7 +34,9 @@ def run_in_store(
             commit = db.set_rules(rules, allow_empty=allow_empty, **reading(options, program))
         options.warn(*commit.warnings)
         summarise(commit)
-        outputs = [Rows(*output) for output in db.outputs()]
+        if report:
+            report.add_commit(db, commit)
+        outputs = [Rows(*output) for output in db.outputs(as_of)]
         with db.cursor() as cursor:
             if is_souffle:
                 deliver_as_souffle(cursor, outputs, out or Path(), format)

@@ -1,0 +1,186 @@
+"""The `init` command: a first rule file, which declares the data as it is."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import duckdb
+
+from lemmasql import sources
+from lemmasql.cli.options import FILE
+from lemmasql.cli.terminal import progress_line
+from lemmasql.display import declared
+from lemmasql.engine.database import count_of, open_scratch, worded
+from lemmasql.engine.options import Options
+from lemmasql.errors import DataError, Diagnostic, Error, counted
+from lemmasql.sources.loading import SUFFIXES
+from lemmasql.sources.names import column_name
+from lemmasql.sql import text as sql
+from lemmasql.syntax.constants import quote
+from lemmasql.syntax.parse import parse
+from lemmasql.syntax.tree import Column
+
+STATEMENT_WORDS = {"input", "output", "include", "use", "param", "never", "warn"}
+WIDEST_LINE = 120
+
+
+class Found(NamedTuple):
+    """`source` is what follows `from`."""
+
+    name: str
+    source: str
+    options: Mapping[str, str] = {}
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True)
+@click.option("-o", "--out", type=FILE, default="rules.dl", help="The file to write, or `-`. [default: rules.dl]")
+@click.option("--with", "given", multiple=True, metavar="OPTION=VALUE", help="How to read it: --with dates=day-first.")
+def init(data: Sequence[str], out: Path, given: Sequence[str]) -> None:
+    """Write a rule file that declares DATA: files, folders, quoted patterns, workbooks and DuckDB files."""
+    if not all(re.match(r"[a-z]+=", option) for option in given):
+        raise click.BadParameter("write OPTION=VALUE, as in dates=day-first", param_hint="--with")
+    options = dict(option.split("=", 1) for option in given)
+    if str(out) != "-" and os.path.lexists(out):
+        remedy = "name another with -o, or print the declarations with `-o -`"
+        raise DataError(Diagnostic("file", f"{out} exists already", help=remedy))
+    if not out.parent.is_dir():
+        raise DataError(Diagnostic("file", f"there is no folder {out.parent}", help="make it first"))
+    inputs: dict[str, tuple[str, tuple[Column, ...]]] = {}
+    with progress_line() as progress:
+        for found in (it for location in dict.fromkeys(data) for it in _find(location, out.parent, options)):
+            name = _free_name(found.name, inputs)
+            progress(f"reading `{name}`")
+            inputs[name] = _declare(found._replace(name=name), out.parent)
+    text = _rule_file(inputs)
+    if str(out) == "-":
+        click.echo(text, nl=False)
+        return
+    try:
+        with out.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise DataError(Diagnostic("file", f"cannot write {out}: {error.strerror}", help="check the path")) from None
+    click.echo(f"wrote {out}, with {counted(len(inputs), 'input')}; try `lemmasql run {out}`", err=True)
+
+
+def _find(location: str, folder: Path, options: Mapping[str, str]) -> list[Found]:
+    path = Path(location).expanduser()
+    if os.path.isdir(path):
+        return [it for file in _data_files(path) for it in _find(str(file), folder, options)]
+    is_near = not path.is_absolute() or path.is_relative_to(folder.absolute())
+    quoted = quote(Path(os.path.relpath(path, folder.resolve()) if is_near else path).as_posix())
+    stem = Path(path.name.removesuffix(".gz")).stem
+    if not os.path.isfile(path):  # a pattern, or a slip that the reader will name
+        return [Found(re.sub(r"[*?]|\[.*?\]", "", stem).strip("-_ .") or path.parent.name, quoted, options)]
+    if path.suffix.lower() in (".duckdb", ".ddb", ".db"):
+        return [Found(name, f"table {quote(table)} in {quoted}", options) for name, table in _tables(path)]
+    sheets = _sheets(path) if path.suffix.lower() == ".xlsx" and "sheet" not in options else []
+    if len(sheets) > 1:
+        return [Found(sheet, quoted, {**options, "sheet": sheet}) for sheet in sheets]
+    return [Found(stem, quoted, options)]
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """Without hidden files, and the lock files of open workbooks."""
+    files = (it for it in folder.glob("*") if it.is_file() and not it.name.startswith((".", "~$")))
+    if found := sorted(it for it in files if it.name.lower().removesuffix(".gz").rpartition(".")[2] in SUFFIXES):
+        return found
+    remedy = f"their names end in .{', .'.join(SUFFIXES)}"
+    raise DataError(Diagnostic("missing-file", f"{folder} has no data files", help=remedy))
+
+
+def _tables(database: Path) -> list[tuple[str, str]]:
+    query = "SELECT table_schema, table_name FROM information_schema.tables WHERE table_catalog = 'found' ORDER BY ALL"
+    try:
+        with open_scratch(Options()) as connection:
+            connection.execute(f"ATTACH {sql.string(str(database.absolute()))} AS found (TYPE duckdb, READ_ONLY)")
+            tables = connection.execute(query).fetchall()
+    except duckdb.Error:
+        remedy = "check that it is one, and that no other program is writing to it"
+        raise DataError(
+            Diagnostic("unreadable-data", f"cannot open {database} as a DuckDB file", help=remedy)
+        ) from None
+    if not tables:
+        raise DataError(Diagnostic("missing-table", f"{database} has no tables", help="check the path"))
+    return [(it[1], ".".join(part if part.isidentifier() else sql.name(part) for part in it)) for it in tables]
+
+
+def _sheets(workbook: Path) -> list[str]:
+    """Those that are visible and not empty. The reader says what is wrong with a workbook that cannot be opened."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    try:
+        with CalamineWorkbook.from_path(workbook) as book:
+            wanted = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+            names = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == wanted]
+            return [
+                name for name in names if len(names) < 2 or book.get_sheet_by_name(name, load_merged_cells=False).height
+            ]
+    except (CalamineError, OSError):
+        return []
+
+
+def _free_name(wanted: str, taken: Mapping[str, object]) -> str:
+    name = re.sub(r"^column_", "data_", column_name(wanted or "data"))
+    name = f"data_{name}" if name in STATEMENT_WORDS else name
+    return next(it for n in count(1) if (it := name + f"_{n}" * (n > 1)) not in taken)
+
+
+def _declare(found: Found, folder: Path) -> tuple[str, tuple[Column, ...]]:
+    options = ", ".join(f"{name}: {quote(value)}" for name, value in found.options.items())
+    source = f"from {found.source}" + f" with ({options})" * bool(options)
+    columns, rows, repeats = _survey(f"input {found.name} {source}.", folder)
+    comment = f"% {counted(rows, 'row')}"
+    if repeats:
+        comment += f", {repeats:,} repeated: to count or sum them, add a column `n: row` or end with `distinct`"
+    line = _declaration(found.name, columns, source)
+    try:
+        _survey(line, folder)
+    except Error:  # a list has no declaration, and two headings may be too alike to tell apart by name
+        line = f"% with the columns {', '.join(it.name for it in columns)}\ninput {found.name} {source}."
+    return f"{comment}\n{line}", columns
+
+
+def _survey(line: str, folder: Path) -> tuple[tuple[Column, ...], int, int]:
+    """The columns, rows and repeated rows that a declaration reads."""
+    [declaration] = parse(line).declarations
+    declaration = declaration._replace(sources=tuple(it._replace(folder=folder) for it in declaration.sources))
+    try:
+        with open_scratch(Options()) as connection, worded(f"reading `{declaration.name}`"):
+            loaded = sources.load(connection, declaration, "surveyed")
+            different = count_of(connection, "SELECT count(*) FROM (SELECT DISTINCT * FROM surveyed)")
+    except Error as error:
+        raise type(error)(*map(_for_the_command_line, error.diagnostics)) from None
+    return loaded.columns, loaded.rows, loaded.rows - different
+
+
+def _for_the_command_line(problem: Diagnostic) -> Diagnostic:
+    """There is no rule file yet to point into, or to put an option in."""
+    remedy = re.sub(r"with \((\w+): ([^()]*)\)", r"--with \1=\2", problem.help)
+    return Diagnostic(problem.code, problem.message, help=remedy, notes=problem.notes)
+
+
+def _declaration(name: str, columns: Sequence[Column], source: str) -> str:
+    typed = list(map(declared, columns))
+    line = f"input {name}({', '.join(typed)}) {source}."
+    return line if len(line) <= WIDEST_LINE else f"input {name}(\n    " + ",\n    ".join(typed) + f"\n) {source}."
+
+
+def _rule_file(inputs: Mapping[str, tuple[str, tuple[Column, ...]]]) -> str:
+    parts = [text for text, _ in inputs.values()]
+    return "\n\n".join([*parts, f"output {', '.join(inputs)}.", *_first_rule(inputs)]) + "\n"
+
+
+def _first_rule(inputs: Mapping[str, tuple[str, tuple[Column, ...]]]) -> Iterator[str]:
+    name, (_, columns) = next(iter(inputs.items()))
+    for column in sorted(columns, key=lambda it: it.type.kind != "text")[:1]:
+        head = _free_name(f"{column.name}_seen", inputs)
+        lines = [f"{head}(Value) :- {name}({column.name}: Value).", f"output {head}."]
+        yield "\n% ".join(["% A rule names the columns that it needs. To try this one, uncomment it:", *lines])

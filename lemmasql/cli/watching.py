@@ -1,0 +1,118 @@
+"""`run --watch`: runs again whenever a file that the run reads is saved."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from time import sleep
+
+import click
+import watchfiles
+
+from lemmasql.cli.options import JobOptions
+from lemmasql.cli.terminal import print_diagnostics
+from lemmasql.errors import Document, Error, Span, counted
+from lemmasql.sources.loading import SUFFIXES
+from lemmasql.syntax.parse import DISK, FILES, Files
+from lemmasql.syntax.tree import Program
+
+Stamps = dict[str, tuple[int, int, int]]  # the time, size and inode of each file
+LOOK_EVERY = 1000  # milliseconds: new folders and network drives send no events
+SETTLED_AFTER = 0.1  # seconds
+
+
+def keep_running(run: Callable[[], None], rules: Path, out: Path | None, options: JobOptions) -> None:
+    """Files are stamped before a run reads them, so that a save in the middle of it is not missed."""
+    while True:
+        reading = _Reading(rules, options)
+        try:
+            run()
+        except Error as error:
+            print_diagnostics(error)
+        except click.UsageError as error:  # an edit to the rules may cause one, or cure it
+            click.echo(f"Error: {error.message}", err=True)
+        reading.accept(out)
+        click.echo(f"watching {counted(len(reading.stamps), 'file')}; Ctrl-C stops", err=True)
+        changed = ", ".join(sorted({os.path.basename(path) for path in reading.next_change()}))
+        click.secho(f"\n{datetime.now():%H:%M:%S} changed: {changed}", bold=True, err=True)
+
+
+class _Reading(Files):
+    """The files that the rules name, whether or not they exist. Rules that do not parse name only each other."""
+
+    def __init__(self, rules: Path, options: JobOptions) -> None:
+        self.patterns: set[str] = set()
+        self.stamps: Stamps = {}
+        self.program = Program()
+        token = FILES.set(self)
+        with suppress(Error):
+            self.program = options.parse(rules)
+        FILES.reset(token)
+        for pattern in _source_patterns(self.program, options.facts):
+            self.note(pattern)
+
+    def exists(self, path: Path) -> bool:
+        self.note(_literal(path))
+        return DISK.exists(path)
+
+    def read(self, path: Path, named_at: Span) -> Document:
+        self.note(_literal(path))
+        return DISK.read(path, named_at)
+
+    def note(self, pattern: str) -> None:
+        self.patterns.add(pattern)
+        self.stamps = _stamps([pattern]) | self.stamps
+
+    def accept(self, out: Path | None) -> None:
+        """What the run wrote itself is no change, even where it is also a source."""
+        heads = [rule.head.relation for rule in self.program.rules]
+        names = [output.name for output in self.program.outputs] or heads
+        if out:
+            written = _stamps(f"{_literal(out / name)}.{suffix}" for name in names for suffix in SUFFIXES)
+            self.stamps |= {path: stamp for path, stamp in _stamps(self.patterns).items() if path in written}
+
+    def next_change(self) -> set[str]:
+        """Waits until something differs and has stopped changing. Editors save by renaming, so it watches folders."""
+        folders = {os.path.dirname(path) for path in self.stamps} or {os.curdir}
+        while (now := _stamps(self.patterns)) == self.stamps:
+            with suppress(OSError, RuntimeError):  # a folder has gone, or the system has no watches left
+                next(watchfiles.watch(*folders, recursive=False, rust_timeout=LOOK_EVERY, yield_on_timeout=True))
+            sleep(SETTLED_AFTER)
+        before = self.stamps
+        while now != before:
+            sleep(SETTLED_AFTER)
+            before, now = now, _stamps(self.patterns)
+        return {path for path, _ in now.items() ^ self.stamps.items()}
+
+
+def _source_patterns(program: Program, facts: Path | None) -> Iterator[str]:
+    for declaration in program.declarations:
+        if facts and declaration.is_input and not declaration.sources:
+            named = _literal(facts / declaration.name)
+            yield from (f"{named}.{suffix}{zipped}" for suffix in SUFFIXES for zipped in ("", ".gz"))
+        for source in declaration.sources:
+            folder = (facts or Path()) if source.kind == "facts" else source.folder
+            if source.database:
+                database = _literal(folder / os.path.expanduser(source.database))
+                yield from (database, f"{database}.wal")
+            elif source.kind in ("file", "facts"):
+                location = os.path.expanduser(source.location)
+                yield from (_literal(folder / location), os.path.join(_literal(folder), location))
+
+
+def _literal(path: Path) -> str:
+    return glob.escape(str(path.absolute()))
+
+
+def _stamps(patterns: Iterable[str]) -> Stamps:
+    stamps = {}
+    for pattern in patterns:
+        with suppress(OSError, ValueError):
+            for path in glob.glob(pattern, recursive=True):
+                found = os.stat(path)
+                stamps[os.path.realpath(path)] = found.st_mtime_ns, found.st_size, found.st_ino
+    return stamps
