@@ -24,6 +24,8 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
         file = copied(request, file)
         with file.path.open("r+b") as copy:
             copy.write(b" " * len(BYTE_ORDER_MARK))
+    if not file.head.strip() and request.label.lower().removesuffix(".gz").endswith(".json"):
+        raise request.fault("unreadable-data", f"{request.label} is empty", "even with no rows, it needs `[]`")
     is_array = file.head.removeprefix(BYTE_ORDER_MARK).lstrip().startswith(b"[")
     objects = f"read_json_objects({file.arguments}, format='{'array' if is_array else 'unstructured'}')"
 

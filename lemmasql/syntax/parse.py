@@ -74,8 +74,7 @@ def read_document(path: Path, named_at: Span = NOWHERE) -> Document:
 
 def _read_from_disk(path: Path, named_at: Span) -> Document:
     try:
-        data = path.read_bytes()
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = _decoded(path.read_bytes())
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         message = f"line {line} of {path} is not UTF-8"
@@ -84,6 +83,18 @@ def _read_from_disk(path: Path, named_at: Span) -> Document:
         message = f"cannot read {path}: {getattr(error, 'strerror', error)}"
         raise RuleError(Diagnostic("file", message, named_at, "check the path")) from None
     return Document(str(path), re.sub(r"\r\n?", "\n", text))
+
+
+def _decoded(data: bytes) -> str:
+    """Only a file with no UTF-8 in it can be Windows-1252, so that a stray byte never garbles the rest."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16")
+    if not data.isascii() and data.decode("utf-8", "ignore").isascii():
+        from charset_normalizer import from_bytes
+
+        if from_bytes(b"\n".join(line for line in data.splitlines() if not line.isascii()), cp_isolation=["cp1252"]):
+            return data.decode("cp1252")
+    return data.decode("utf-8-sig")
 
 
 def _with_includes(document: Document, folder: Path, seen: set[Path], level: int = 0) -> Iterator[Statement]:

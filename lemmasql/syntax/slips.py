@@ -36,7 +36,9 @@ HABITS = {
     r"\bis\b": "write `=`",
     r"(?i:\band\b)|&&?": "write `,` between conditions",
     r"(?i:\bor\b)|\|\|?": "write `;` between alternatives, and `concat(A, B)` to join texts",
-    r"'[^'\n]*'": "put the text in double quotes",
+    r"['‘‚«»][^'’‘»«\n]*['’‘»«]": "put the text in double quotes",  # noqa: RUF001
+    r"[–—−]": "a word processor has changed this: write `-`",  # noqa: RUF001
+    r"\0": "the file may be UTF-16 with no byte-order mark: save it as UTF-8",
     r"\?-": "ask with `lemmasql query`, or name results with `output`",
     r"\b[A-Z]\w*\(": "the name of a relation or function starts with a lowercase letter",
     r"\b(input|output|include|use|param)(?=\s*[(.:])\s*.": "this word is reserved: give the relation another name",
@@ -81,5 +83,5 @@ def _habit(document: Document, position: int) -> Diagnostic | None:
         for found in re.compile(pattern).finditer(document.text, *window):
             if found.start() <= position < found.end():
                 span = Span(document, *found.span(found.lastindex or 0))
-                return Diagnostic("syntax", f"unexpected `{span.text}`", span, remedy)
+                return Diagnostic("syntax", f"unexpected `{span.text.replace(chr(0), 'NUL')}`", span, remedy)
     return None
