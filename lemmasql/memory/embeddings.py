@@ -1,0 +1,142 @@
+"""Sentence embeddings, computed on this machine from an ONNX model."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from lemmasql.errors import Diagnostic
+from lemmasql.memory.errors import ProviderError
+from lemmasql.memory.rows import among
+from lemmasql.memory.words import clip, code
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Cursor
+
+LONGEST_INPUT = 256  # the model's tokens
+TEXTS_AT_ONCE = 16
+SIGNATURE = "abcdef"  # the columns that hold the signs of a vector's first 384 numbers
+MODEL_FILES = ("onnx/model.onnx", "model.onnx")
+
+
+class Embedder(Protocol):
+    """`name` tells its vectors from another model's."""
+
+    @property
+    def name(self) -> str: ...
+
+    def embed(self, texts: Sequence[str]) -> Any:
+        """A numpy array, with a row for each text."""
+
+
+class OnnxEmbedder:
+    """A model from a folder, or from the Hugging Face hub by its name. It is loaded when first used."""
+
+    def __init__(self, model: str | os.PathLike[str], threads: int | None = None) -> None:
+        self.folder = Path(model).resolve() if os.path.isdir(model) else None
+        self.name, self.threads = str(self.folder or model), threads
+
+    def _file(self, *choices: str) -> str | None:
+        if self.folder:
+            return next((str(self.folder / it) for it in choices if (self.folder / it).is_file()), None)
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub.errors import RemoteEntryNotFoundError
+
+        for choice in choices:
+            if isinstance(cached := try_to_load_from_cache(self.name, choice), str):
+                return cached
+            try:
+                return None if cached else hf_hub_download(self.name, choice)
+            except RemoteEntryNotFoundError:
+                continue
+        return None
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any, bool]:
+        try:
+            import onnxruntime
+            from tokenizers import Tokenizer
+
+            weights, vocabulary = self._file(*MODEL_FILES), self._file("tokenizer.json")
+            if not weights or not vocabulary:
+                raise FileNotFoundError("it has no `tokenizer.json`, or no `onnx/model.onnx`")
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = self.threads or 0
+            session, tokenizer = onnxruntime.InferenceSession(weights, options), Tokenizer.from_file(vocabulary)
+            pooling = self._file("1_Pooling/config.json") if self._file("modules.json") else None
+            takes_first = bool(pooling and json.loads(Path(pooling).read_bytes()).get("pooling_mode_cls_token"))
+        except ImportError as error:
+            problem = Diagnostic(
+                "missing-library", f"{error.name} is not installed", help="pip install 'lemmasql[memory]'"
+            )
+            raise ProviderError(problem) from None
+        except Exception as error:  # these libraries share no narrower class
+            message = f"the embedding model `{self.name}` cannot be loaded: {clip(str(error), 200)}"
+            remedy = "give a folder or the name of an ONNX model, such as Xenova/all-MiniLM-L6-v2"
+            raise ProviderError(Diagnostic("embedder", message, help=remedy)) from None
+        tokenizer.enable_truncation(LONGEST_INPUT)
+        tokenizer.enable_padding()
+        return session, tokenizer, takes_first
+
+    def embed(self, texts: Sequence[str]) -> Any:
+        session, tokenizer, takes_first = self._loaded
+        import numpy
+
+        order, found = numpy.argsort([len(text) for text in texts]), []  # like lengths need little padding
+        for start in range(0, len(texts), TEXTS_AT_ONCE):
+            encoded = tokenizer.encode_batch([texts[n] for n in order[start : start + TEXTS_AT_ONCE]])
+            ids, mask = numpy.array([it.ids for it in encoded]), numpy.array([it.attention_mask for it in encoded])
+            given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids * 0}
+            states = session.run(None, {it.name: given[it.name] for it in session.get_inputs()})[0]
+            found.append(states[:, 0] if takes_first else (states * mask[..., None]).sum(axis=1))
+        return numpy.concatenate(found)[numpy.argsort(order)]
+
+
+def space_of(embedder: Embedder, scope: str) -> int:
+    return code(embedder.name, scope)
+
+
+def signature(vector: Any) -> list[int]:
+    import numpy
+
+    signs = numpy.packbits(numpy.resize(vector > 0, 64 * len(SIGNATURE)))
+    return [int(it) for it in signs.view("<i8")]
+
+
+def packed(vector: Any) -> str:
+    """A byte for each number. Only its direction matters."""
+    return base64.b64encode((vector * (127 / (abs(vector).max() or 1))).round().astype("int8").tobytes()).decode()
+
+
+def vector_rows(embedder: Embedder, nodes: Sequence[tuple[int, str, str]]) -> list[tuple[Any, ...]]:
+    """The rows of `memory_vector` for nodes, each given by its number, scope and text."""
+    vectors = embedder.embed([text for *_, text in nodes]) if nodes else ()
+    return [
+        (number, space_of(embedder, scope), *signature(vector), packed(vector))
+        for (number, scope, _), vector in zip(nodes, vectors, strict=True)
+    ]
+
+
+def unembedded(cursor: Cursor, embedder: Embedder, limit: int) -> list[tuple[int, str, str]]:
+    scopes = cursor.execute("SELECT DISTINCT scope FROM memory_node").fetchall()
+    query = f"""
+        SELECT number, scope, text FROM memory_node
+        ANTI JOIN (FROM memory_vector WHERE {among("space", [space_of(embedder, it) for (it,) in scopes])}) ON node = number
+        WHERE length > 0 ORDER BY number LIMIT {limit}
+    """
+    return cursor.execute(query).fetchall()
+
+
+def cosines(vector: Any, others: Sequence[str]) -> list[float]:
+    import numpy
+
+    if not others:
+        return []
+    matrix = numpy.frombuffer(b"".join(map(base64.b64decode, others)), "int8").reshape(len(others), -1).astype(float)
+    lengths = numpy.linalg.norm(matrix, axis=1) * numpy.linalg.norm(vector)
+    return [float(it) for it in (matrix * vector).sum(axis=1) / numpy.maximum(lengths, 1e-9)]

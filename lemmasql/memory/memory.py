@@ -1,0 +1,230 @@
+"""The memory's interface."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lemmasql.errors import Diagnostic, EvaluationError
+from lemmasql.memory import answers, embeddings, ledger, triples, upkeep
+from lemmasql.memory.commands import Command
+from lemmasql.memory.context import context
+from lemmasql.memory.errors import ConflictError, bad_request
+from lemmasql.memory.installing import blank, is_installed
+from lemmasql.memory.models import (
+    Aliases,
+    Answer,
+    Context,
+    Event,
+    GraphIntegrity,
+    ImportCounts,
+    ImportReport,
+    ManageRequest,
+    Observation,
+    ProjectReport,
+    QueryRequest,
+    QueryScope,
+    RememberRequest,
+    RememberResponse,
+    Retraction,
+    Scope,
+    Stats,
+)
+from lemmasql.memory.projection import TRIPLES
+from lemmasql.memory.providers import Distiller
+from lemmasql.memory.ranking import Meaning
+from lemmasql.memory.reconstruction import Reconstructor
+from lemmasql.memory.rows import now
+from lemmasql.memory.search import viewing
+from lemmasql.memory.writer import Writer
+
+if TYPE_CHECKING:
+    from lemmasql.api import Database
+    from lemmasql.results import Result
+
+BACKLOG = 100  # pending events that a `remember` distils along with its own
+
+
+class Memory:
+    """An agent's memory, kept in a store. Threads may share it. Call it outside `db.transaction()`.
+
+    `embedder` is a model's name on the hub, a folder, or an `Embedder`. Without one, search is by words alone.
+    `cancelled` is asked between steps and while a provider runs.
+    """
+
+    def __init__(
+        self,
+        db: Database,
+        *,
+        distiller: Command | None = None,
+        reconstructor: Command | None = None,
+        max_repairs: int = 1,
+        embedder: str | os.PathLike[str] | embeddings.Embedder | None = None,
+        cancelled: Callable[[], bool] = lambda: False,
+    ) -> None:
+        def poll() -> None:
+            if cancelled():
+                raise EvaluationError(Diagnostic("cancelled", "the work was cancelled"))
+
+        self.db, self._has_rules = db, False
+        self._embedder = embeddings.OnnxEmbedder(embedder) if isinstance(embedder, str | os.PathLike) else embedder
+        self._reconstructor = Reconstructor(reconstructor, poll) if reconstructor else None
+        provider = Distiller(distiller, max_repairs, poll) if distiller else None
+        self._writer = Writer(db, provider, self._embedder, poll)
+
+    def init(self) -> None:
+        """Adds the memory's rules to the store, as its first write would."""
+        self._writer.install()
+
+    @property
+    def _readable(self) -> Database:
+        self._has_rules = self._has_rules or is_installed(self.db)
+        return self.db if self._has_rules else blank()
+
+    # Events
+
+    def remember(self, request: RememberRequest | str, **fields: Any) -> RememberResponse:
+        """Takes a request, or its text and other fields."""
+        given = request if isinstance(request, RememberRequest) else RememberRequest.of(text=request, **fields)
+        [reply] = self.remember_all([given])
+        if isinstance(reply, ConflictError):
+            raise reply
+        return reply
+
+    def remember_all(self, requests: Sequence[RememberRequest]) -> list[RememberResponse | ConflictError]:
+        """Records them in one commit. Each reply tells only of its own event. If it raises, nothing was recorded."""
+        entries = [ledger.entry_of(ledger.direct_event(it)) for it in requests]
+        watched = {entry.id for entry, it in zip(entries, requests, strict=True) if it.project}
+        earlier, reports = self._writer.append(entries, watched, BACKLOG + len(entries) if watched else 0)
+        replies: list[RememberResponse | ConflictError] = []
+        for request, entry, text in zip(requests, entries, earlier, strict=True):
+            if text not in (None, entry.text):
+                replies.append(ledger.conflict(request.idempotency_key, text or ""))
+                continue
+            report = (reports.get(entry.id) if text is None else ProjectReport()) if request.project else None
+            replies.append(RememberResponse(ingested=text is None, event_id=entry.id, project=report))
+        return replies
+
+    def ingest(self, events: Iterable[Event], *, project: bool = True) -> ImportReport:
+        """Records the events in one commit, in the order in which they were ingested and observed."""
+        entries = sorted(map(ledger.entry_of, events), key=lambda it: (it.ingested, it.observed))
+        if any(entry.source == TRIPLES for entry in entries):
+            raise bad_request(f"the source `{TRIPLES}` is reserved", "give triples to `observe`")
+        new = self._writer.append(entries, set(), 0)[0].count(None)
+        counts = ImportCounts(rows_seen=len(entries), events_inserted=new, events_duplicate=len(entries) - new)
+        return ImportReport(counts=counts, project=self.manage(10**9) if project else None)
+
+    def import_jsonl(self, path: str | os.PathLike[str], *, project: bool = True, **scope: str | None) -> ImportReport:
+        """Spans, one to a line. A part of the scope that is given here overrides theirs."""
+        from lemmasql.memory.imports import span_events
+
+        return self.ingest(span_events(path, scope), project=project)
+
+    def import_beater_js(
+        self, journal: str | os.PathLike[str], *, project: bool = True, **scope: str | None
+    ) -> ImportReport:
+        from lemmasql.memory.imports import journal_events
+
+        events, skipped = journal_events(journal, scope)
+        report = self.ingest(events, project=project)
+        report.counts.rows_seen += skipped
+        report.counts.rows_skipped = skipped
+        return report
+
+    def manage(self, limit: int = 1000, retry: bool = False) -> ProjectReport:
+        """Distils up to `limit` pending events or, with `retry`, those that were set aside."""
+        request = ManageRequest.of(limit=limit, retry=retry)
+        if self._readable is not self.db:
+            return ProjectReport()
+        report = self._writer.distil(request.limit, set(), request.retry)[""]
+        self._writer.embed_missing(request.limit)
+        return report
+
+    # Reading
+
+    def query(self, request: QueryRequest | str, **fields: Any) -> Answer:
+        """Takes a request, or its question and other fields."""
+        given = request if isinstance(request, QueryRequest) else QueryRequest.of(question=request, **fields)
+        meaning = self._meaning(given)
+        with viewing(self._readable, given.scope) as view:
+            return answers.answer(view, given, meaning, self._reconstructor)
+
+    def context(self, question: str, budget_tokens: int = 1000, scope: Scope | None = None) -> Context:
+        request = QueryRequest.of(question=question, max_tokens=budget_tokens, scope=dict(scope or QueryScope()))
+        return context(self._readable, request, self._meaning(request))
+
+    def _meaning(self, request: QueryRequest) -> Meaning | None:
+        if not self._embedder:
+            return None
+        space = embeddings.space_of(self._embedder, request.scope.key)
+        return Meaning(space, self._embedder.embed([request.question])[0])
+
+    # Triples
+
+    def observe(
+        self, lines: str, scope: Scope | None = None, at: int | None = None, exclusive: Sequence[str] = ()
+    ) -> Observation:
+        """The triples hold from `at`, or from now. A subject has one object at a time for `exclusive` relations."""
+        scope, (parsed, rejected) = scope or Scope(), triples.parse_lines(lines)
+        try:
+            declared = set(map(triples.checked_relation, [exclusive] if isinstance(exclusive, str) else exclusive))
+        except ValueError as error:
+            raise bad_request(str(error)) from None
+        reply = self._writer.observe(scope, lines, parsed, at, declared) if parsed or declared else Observation()
+        reply.rejected = rejected
+        return reply
+
+    def retract(self, lines: str, scope: Scope | None = None) -> Retraction:
+        """The triples were wrong. What only they supported goes, and what they superseded holds again."""
+        parsed, rejected = triples.parse_lines(lines)
+        reply = self._writer.retract(scope or Scope(), lines, parsed)
+        reply.rejected = rejected
+        return reply
+
+    def aliases(self, lines: str = "", scope: Scope | None = None) -> Aliases:
+        """Observes any `local --alias_of--> canonical` lines, and reports on all the scope's aliases."""
+        if others := [
+            it for it in triples.parse_lines(lines)[0] if it.triple.relation != triples.ALIAS or it.condition
+        ]:
+            raise bad_request(f"`{others[0]}` is not an alias", "write `local --alias_of--> canonical`")
+        rejected = self.observe(lines, scope).rejected
+        return triples.aliases_in(self._readable, scope or Scope()).model_copy(update={"rejected": rejected})
+
+    def what_if(
+        self, goal: str | None = None, *, add: str = "", retract: str = "", scope: Scope | None = None
+    ) -> Result:
+        """As `Database.what_if`, for triples."""
+        scope, (added, bad), (dropped, worse) = scope or Scope(), triples.parse_lines(add), triples.parse_lines(retract)
+        if rejected := bad + worse:
+            raise bad_request(f"`{rejected[0].text}` is not a triple", rejected[0].reason)
+        self.init()
+        with self.db.cursor() as cursor:
+            turn, before = (
+                triples.last_turn(cursor, scope),
+                triples.held(cursor, scope, [it.triple for it in dropped], now()),
+            )
+        gained = triples.rows_of(triples.episode(scope, "observe", add or "none", {}), added, turn)
+        lost = triples.rows_held(scope, triples.withdrawn(dropped, before)[0])
+        return self.db.what_if(
+            goal, add=triples.as_datalog([it[:2] for it in gained]), retract=triples.as_datalog(lost)
+        )
+
+    # Upkeep
+
+    def stats(self, scope: Scope | None = None, tenants: Collection[str] | None = None) -> Stats:
+        """Of the whole store, one scope, or some tenants."""
+        with self._readable.cursor() as cursor:
+            return upkeep.stats(cursor, scope, tenants)
+
+    def integrity(self) -> GraphIntegrity:
+        with self._readable.cursor() as cursor:
+            return upkeep.counted(upkeep.orphans(cursor))
+
+    def repair(self) -> GraphIntegrity:
+        """Removes the orphans, and counts them."""
+        return self._writer.repair() if self._readable is self.db else GraphIntegrity()
+
+    def rebuild(self, batch_size: int = 1000) -> ProjectReport:
+        """Projects the ledger again, and corrects whatever differs in one commit. No provider is called."""
+        return self._writer.rebuild(ManageRequest.of(limit=batch_size).limit)

@@ -1,0 +1,58 @@
+"""Whether memory supports what a question takes for granted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lemmasql.memory.questions import MONTHS, Question
+from lemmasql.memory.ranking import Ranking, coverage
+from lemmasql.memory.words import terms, terms_of_word
+
+LEAST_COVERAGE = 0.3  # of the question, by the best memory, if some of its words are in none
+CLOSE_COSINE = 0.4
+SAME_COSINE = 0.7  # so close that an unknown name may be another spelling
+MOST_NAMED = 4
+ASKING = frozenset(
+    terms("current currently latest happen happened know remember tell say said need use kind type way thing still get")
+)
+
+
+class Premise(NamedTuple):
+    """`unknown` are the question's words that no memory has, and `caveat` is what the answer says of that."""
+
+    is_supported: bool
+    unknown: list[str]
+    caveat: str = ""
+
+
+def judge(question: Question, ranking: Ranking) -> Premise:
+    question = question._replace(
+        words={word: its for word, its in question.words.items() if its[0] not in ASKING or its[0] in ranking.rarity}
+    )
+    unknown = [
+        word
+        for word, its in question.words.items()
+        if its[0] not in ranking.rarity
+        and not (len(its) > 2 and all(it in ranking.rarity for it in its[1:]))
+        and not (question.period and (word.lower() in MONTHS or word[0].isdigit()))
+    ]
+    strangers = [name for name in question.names if name in unknown]
+    best = ranking.open[:10]
+    cosine = max((it.cosine for it in best), default=0.0)
+    covered = max((coverage(question, it.node.text, ranking.rarity) for it in best), default=0.0)
+    if strangers and strangers == question.names and cosine < SAME_COSINE:
+        return Premise(False, unknown)
+    if not best or (unknown and not question.names and covered < LEAST_COVERAGE and cosine < CLOSE_COSINE):
+        return Premise(False, unknown)
+    if doubted := strangers or (unknown if cosine < SAME_COSINE else []):
+        return Premise(True, unknown, f"No memory mentions {listed(doubted, 'or')}.")
+    named = {terms_of_word(name)[0] for name in question.names}
+    if len(named) > 1 and not any(named <= set(terms(it.node.text)) for it in ranking.open):
+        return Premise(True, unknown, f"No one memory mentions {listed(question.names, 'and')} together.")
+    return Premise(True, unknown)
+
+
+def listed(words: Sequence[str], joiner: str) -> str:
+    *first, last = (f'"{word[:40]}"' for word in words[:MOST_NAMED])
+    return f"{', '.join(first)} {joiner} {last}" if first else last

@@ -1,0 +1,139 @@
+"""The rows of the relations in rules/memory. Times are Unix milliseconds here, and timestamps in the store."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lemmasql.memory.models import LAST_MS, Kind
+from lemmasql.memory.words import code
+from lemmasql.sql import text as sql
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Cursor
+
+    from lemmasql.api import Database
+
+EPOCH = datetime(1970, 1, 1)
+NEVER = LAST_MS + 1
+NODES_PER_EVENT = 10_000  # a node's number is its event's times this, plus its position
+TIMES = frozenset({"observed", "ingested", "since", "known"})
+_serial = count(1)
+
+
+class Entry(NamedTuple):
+    """A row of `memory_event`."""
+
+    id: str
+    number: int
+    scope: str
+    tenant: str
+    project: str
+    environment: str | None
+    source: str
+    trace: str
+    span: str
+    seq: int
+    span_kind: str
+    name: str
+    status: str
+    text: str
+    payload: str
+    observed: int
+    ingested: int
+    commit: int
+
+
+class Distilled(NamedTuple):
+    event: int
+    turn: int
+    distiller: str
+    reply: str | None = None
+    refusal: str | None = None
+
+
+class Node(NamedTuple):
+    """`op` is what made it: `add`, `update` or `invalidate`; `source` for an event's episode; or `triple`.
+
+    `length` counts its distinct terms, and is 0 if it is not in the index. `thread` stands for its trace.
+    """
+
+    id: str
+    number: int
+    scope: str
+    event: str
+    kind: Kind
+    text: str
+    op: str
+    cues: str
+    since: int
+    known: int
+    key: int
+    length: int
+    thread: int
+    seq: int
+
+
+class Link(NamedTuple):
+    source: str
+    kind: str
+    target: str
+    weight: float
+    since: int
+    known: int
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def moment(millis: int) -> datetime:
+    return EPOCH + timedelta(milliseconds=millis)
+
+
+def instant(millis: int) -> str:
+    """As SQL."""
+    return sql.literal(moment(millis))
+
+
+@lru_cache(maxsize=100_000)
+def term_code(scope: str, term: str) -> int:
+    """Each scope has its own codes, so that one scope's words never weigh on another's search."""
+    return code(scope, term)
+
+
+def columns(row: type[Any], table: str) -> str:
+    """The select list that gives such rows."""
+    return ", ".join(
+        f"epoch_ms({table}.{it}) AS {it}" if it in TIMES else f"{table}.{sql.name(it)}" for it in row._fields
+    )
+
+
+def stored(rows: Sequence[Any]) -> list[tuple[Any, ...]]:
+    timed = [name in TIMES for name in rows[0]._fields] if rows else []
+    return [tuple(moment(it) if is_time else it for it, is_time in zip(row, timed, strict=True)) for row in rows]
+
+
+def insert(db: Database, relation: str, rows: Sequence[Any]) -> None:
+    if rows:
+        db.insert(relation, stored(rows))
+
+
+def among(column: str, values: Sequence[int] | Sequence[str]) -> str:
+    return f"{column} IN ({', '.join(map(sql.literal, values))})" if values else "false"
+
+
+@contextmanager
+def lent(cursor: Cursor, table: Any) -> Iterator[str]:
+    """The name under which the cursor reads Arrow data, or a dictionary of columns."""
+    import pyarrow
+
+    name = f"lent_{next(_serial)}"
+    cursor.register(name, pyarrow.table(table))
+    yield name
+    cursor.unregister(name)

@@ -1,0 +1,228 @@
+"""Reads one scope as it stood at one time. Every query of the memory goes through here, so none can leave its scope."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from math import log
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lemmasql.memory import embeddings
+from lemmasql.memory.models import LAST_MS, CitedSpan, QueryScope
+from lemmasql.memory.projection import TRIPLES
+from lemmasql.memory.rows import NEVER, NODES_PER_EVENT, Link, Node, among, columns, instant, lent, now, term_code
+from lemmasql.sql import text as sql
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Cursor
+
+    from lemmasql.api import Database
+
+K1, B = 1.2, 0.75
+MOST_CLOSED = 16
+MOST_TWINS = 8
+
+
+class Found(NamedTuple):
+    """A node, with when and by what it ends, as far as is known."""
+
+    node: Node
+    until: int
+    by: str | None
+    how: str | None
+
+
+class Source(NamedTuple):
+    span: CitedSpan
+    text: str
+
+
+class Matches(NamedTuple):
+    """The BM25 score of the best nodes by their numbers, and how rare each term is that any memory has."""
+
+    scores: dict[int, float]
+    rarity: dict[str, float]
+
+
+class Snapshot(NamedTuple):
+    """The triples of a scope as of the commit of an earlier time."""
+
+    commit: int
+    observed: Any
+    ends: Any
+
+
+@contextmanager
+def viewing(db: Database, scope: QueryScope) -> Iterator[View]:
+    snapshot = _snapshot(db, scope)
+    with db.cursor() as cursor, ExitStack() as stack:
+        observed, ends = "observed", "triple_end"
+        if snapshot:
+            observed, ends = (stack.enter_context(lent(cursor, it)) for it in (snapshot.observed, snapshot.ends))
+        yield View(cursor, scope, observed, ends)
+
+
+def known_commit(db: Database, scope: QueryScope) -> int | None:
+    """The commit that has the scope's triples as they were known at its `known_at`. None if they are as now."""
+    if scope.known_at_unix_ms is None:
+        return None
+    query = f"""
+        SELECT coalesce(max(commit) FILTER (ingested <= {instant(scope.known_at_unix_ms)}), min(commit) - 1), max(commit)
+        FROM memory_event WHERE source = {sql.string(TRIPLES)} AND scope = {sql.string(scope.key)}
+    """
+    [(then, latest)] = db.sql(query).rows()
+    return None if then == latest else int(then)
+
+
+def _snapshot(db: Database, scope: QueryScope) -> Snapshot | None:
+    if (commit := known_commit(db, scope)) is None:
+        return None
+    observed, ends = (
+        db.query(goal, {"scope": scope.key}, known_at=commit).arrow()
+        for goal in ("observed(id: Id, scope: $scope)", "triple_end(Id, Scope, By, Until), Scope = $scope")
+    )
+    return Snapshot(commit, observed, ends)
+
+
+class View:
+    def __init__(self, cursor: Cursor, scope: QueryScope, observed: str, triple_ends: str) -> None:
+        self.cursor, self.scope = cursor, scope.key
+        self.as_of = now() if scope.as_of_unix_ms is None else scope.as_of_unix_ms
+        self._known = instant(LAST_MS if scope.known_at_unix_ms is None else scope.known_at_unix_ms)
+        self._seen = f"scope = {sql.string(self.scope)} AND known <= {self._known} AND since <= {instant(self.as_of)}"
+        self._observed, self._triple_ends = observed, triple_ends
+        self._size: tuple[int, float] | None = None
+
+    def _ends(self, time: int) -> str:
+        """Each end that is known, up to a time."""
+        return f"""(
+            SELECT old, newer, how, until FROM memory_end WHERE known <= {self._known} AND until <= {instant(time)}
+            UNION ALL SELECT old, newer, 'supersedes', until FROM {self._triple_ends} AS ends(old, scope, newer, until)
+            WHERE until <= {instant(time)}
+        )"""
+
+    def _rows(self, query: str) -> list[Any]:
+        return self.cursor.execute(query).fetchall()
+
+    def size(self) -> tuple[int, float]:
+        """The number of nodes in the index, and their mean length."""
+        if self._size is None:
+            query = f"SELECT count(*), coalesce(avg(length), 1) FROM memory_node WHERE {self._seen} AND length > 0"
+            self._size = self._rows(query)[0]
+        return self._size
+
+    def match(self, weights: Mapping[str, float], most: int, kinds: Sequence[str] = ()) -> Matches:
+        """The best open nodes, and a few of the best closed ones."""
+        nodes, mean = self.size()
+        if not weights or not nodes:
+            return Matches({}, {})
+        codes = {term_code(self.scope, term): term for term in weights}
+        weight = " ".join(f"WHEN {code} THEN {float(weights[term])!r}" for code, term in codes.items())
+        query = f"""
+            WITH hits AS MATERIALIZED (
+                SELECT number, term, count, length, {among("kind", kinds) if kinds else "true"} AS is_wanted,
+                    id IN (SELECT old FROM {self._ends(self.as_of)}) AS is_closed
+                FROM memory_term JOIN memory_node ON number = node WHERE {among("term", list(codes))} AND {self._seen}
+            ), spread AS MATERIALIZED (
+                SELECT term, count(*) AS holders,
+                    CASE term {weight} END * ln(1 + ({nodes} - holders + 0.5) / (holders + 0.5)) AS weight
+                FROM hits GROUP BY term
+            ), scored AS (
+                SELECT number, is_closed, sum(round(
+                    1e6 * weight * count * {K1 + 1} / (count + {K1} * ({1 - B} + {B / mean!r} * length))
+                )::BIGINT)::BIGINT AS score  -- whole numbers, so that the order of adding cannot matter
+                FROM hits JOIN spread USING (term) WHERE is_wanted GROUP BY ALL
+            )
+            SELECT true, term, holders FROM spread
+            UNION ALL (SELECT false, number, score FROM scored WHERE NOT is_closed ORDER BY 3 DESC, 2 DESC LIMIT {most})
+            UNION ALL (SELECT false, number, score FROM scored WHERE is_closed ORDER BY 3 DESC, 2 DESC LIMIT {MOST_CLOSED})
+        """
+        rows = self._rows(query)
+        return Matches(
+            {number: score / 1e6 for is_term, number, score in rows if not is_term},
+            {codes[term]: log(1 + (nodes - n + 0.5) / (n + 0.5)) for is_term, term, n in rows if is_term},
+        )
+
+    def nearest(self, space: int, vector: Any, most: int) -> list[int]:
+        """The nodes whose vectors agree with it in the most signs."""
+        pairs = zip(embeddings.SIGNATURE, embeddings.signature(vector), strict=True)
+        distance = " + ".join(f"bit_count(xor({column}, '{bits}'::BIGINT))::INT" for column, bits in pairs)
+        query = f"""
+            SELECT node FROM memory_vector WHERE space = {space} AND node IN (SELECT number FROM memory_node WHERE {self._seen})
+            ORDER BY {distance}, node DESC LIMIT {most}
+        """
+        return [number for (number,) in self._rows(query)]
+
+    def vectors(self, space: int, numbers: Sequence[int]) -> dict[int, str]:
+        with lent(self.cursor, {"node": numbers}) as given:
+            query = f"SELECT node, vector FROM memory_vector SEMI JOIN {given} USING (node) WHERE space = {space}"
+            return dict(self._rows(query)) if numbers else {}
+
+    def _found(self, nodes: str) -> list[Found]:
+        query = f"""
+            WITH chosen AS MATERIALIZED (FROM {nodes} AND {self._seen}), ended AS (
+                SELECT old, min((until, how, newer)) AS first FROM {self._ends(LAST_MS)} WHERE old IN (SELECT id FROM chosen)
+                GROUP BY old
+            )
+            SELECT {columns(Node, "chosen")}, coalesce(epoch_ms(first[1]), {NEVER}), first[3], first[2]
+            FROM chosen LEFT JOIN ended ON old = id
+            WHERE op != 'triple' OR id IN (SELECT id FROM {self._observed}) ORDER BY number
+        """
+        return [Found(Node(*node), until, by, how) for *node, until, by, how in self._rows(query)]
+
+    def numbered(self, numbers: Sequence[int]) -> list[Found]:
+        if not numbers:
+            return []
+        with lent(self.cursor, {"number": numbers}) as given:
+            return self._found(f"memory_node SEMI JOIN {given} USING (number) WHERE true")
+
+    def named(self, ids: Sequence[str]) -> list[Found]:
+        return self._found(f"memory_node WHERE {among('id', ids)}") if ids else []
+
+    def around(self, nodes: Sequence[Node], reach: int, but: Sequence[int]) -> list[Found]:
+        """The nodes within `reach` steps of these in their traces."""
+        places = {(node.thread, node.seq + step) for node in nodes for step in range(-reach, reach + 1) if step}
+        if not places:
+            return []
+        threads, steps = zip(*places, strict=True)
+        with lent(self.cursor, {"thread": threads, "seq": steps}) as given:
+            query = f"""
+                SELECT unnest(max(number, {MOST_TWINS})) FROM memory_node SEMI JOIN {given} USING (thread, seq)
+                WHERE length > 0 AND {self._seen} GROUP BY thread, seq
+            """
+            return self.numbered(sorted({number for (number,) in self._rows(query)}.difference(but)))
+
+    def links(self, ids: Sequence[str]) -> list[Link]:
+        """Those that touch these nodes, with the ends of triples as `supersedes`."""
+        if not ids:
+            return []
+        query = f"""
+            SELECT {columns(Link, "link")} FROM (
+                FROM memory_link WHERE known <= {self._known}
+                UNION ALL SELECT newer, 'supersedes', old, 1, until, until FROM {self._triple_ends} AS ends(old, _, newer, until)
+            ) AS link
+            WHERE ({among("source", ids)} OR {among("target", ids)}) AND since <= {instant(self.as_of)}
+            ORDER BY since DESC, source, kind, target
+        """
+        return list(map(Link._make, self._rows(query)))
+
+    def twins(self, nodes: Sequence[Node]) -> list[tuple[int, str, int]]:
+        """The key, id and number of the last few memories that have the same words as one of these."""
+        query = f"""
+            SELECT key, unnest(max_by(id, number, {MOST_TWINS})), unnest(max(number, {MOST_TWINS})) FROM memory_node
+            WHERE {among("key", [node.key for node in nodes if node.key and node.kind != "episode"])} AND {self._seen}
+            GROUP BY key ORDER BY ALL
+        """
+        return self._rows(query)
+
+    def sources(self, numbers: Sequence[int]) -> dict[int, Source]:
+        """The event behind each of these nodes."""
+        query = f"""
+            SELECT number, tenant, project, trace, span, seq, text FROM memory_event
+            WHERE {among("number", sorted({it // NODES_PER_EVENT for it in numbers}))} AND scope = {sql.string(self.scope)}
+        """
+        found = {
+            number: Source(CitedSpan(**dict(zip(CitedSpan.model_fields, span, strict=True))), text)
+            for number, *span, text in (self._rows(query) if numbers else ())
+        }
+        return {it: found[it // NODES_PER_EVENT] for it in numbers if it // NODES_PER_EVENT in found}

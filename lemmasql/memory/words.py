@@ -1,0 +1,128 @@
+"""Texts as terms, names and tokens."""
+
+from __future__ import annotations
+
+import re
+import threading
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from hashlib import blake2b
+
+import Stemmer
+
+MOST_CUES = 8
+STOP_WORDS = frozenset(
+    """
+    a about after again all also am an and any are as at be because been before being between both but by can could d
+    did didn do does doesn doing don during each else ever for from had has have having he her here hers herself him
+    himself his how i if in into is isn it its itself just ll m many me might more most much must my myself no nor not
+    now of on once only or other our ours ourselves own re s same shall she should so some such t than that the their
+    theirs them themselves then there these they this those through to too until ve very was wasn we were what when
+    where whether which while who whom whose why will with would you your yours yourself
+    """.split()  # noqa: SIM905
+)
+UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
+LETTER = rf"(?:[^\W_{UNSPACED}]|[\u064b-\u065f\u0900-\u0963\u0966-\u0dff])"  # some scripts write vowels as marks
+WORD = re.compile(rf"([{UNSPACED}]+)|{LETTER}+(?:[-_./]{LETTER}+)*")
+JOINER = re.compile(r"[-_./]")
+ACCENT = re.compile("[\u0300-\u036f]")
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f\n])")
+
+_stemmer, _stemming = Stemmer.Stemmer("english"), threading.Lock()
+
+
+def tokens(text: str) -> int:
+    """An estimate: four characters, other than spaces, to a token."""
+    return -(-sum(map(len, text.split())) // 4)
+
+
+def clip(text: str, most: int) -> str:
+    """On one line, and within `most` bytes."""
+    line = " ".join(text.split())
+    data = line.encode()
+    return line if len(data) <= most else data[:most].decode(errors="ignore") + "..."
+
+
+def digest(*parts: object) -> str:
+    return blake2b(repr(parts).encode(), digest_size=10).hexdigest()
+
+
+def code(*parts: object) -> int:
+    """A digest that fits an `int` column."""
+    return int(digest(*parts)[:15], 16)
+
+
+def words(text: str) -> Iterator[str]:
+    """In their own case, without accents. A script that has no spaces gives each pair of characters."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    for found in WORD.finditer(text):
+        if run := found[1]:
+            yield from (run[n : n + 2] for n in range(max(1, len(run) - 1)))
+        else:
+            yield found[0]
+
+
+@lru_cache(maxsize=100_000)
+def terms_of_word(word: str) -> tuple[str, ...]:
+    """A compound gives itself, and then its parts. A stop word gives nothing."""
+    folded = word.casefold()
+    if len(parts := JOINER.split(folded)) > 1:
+        return (folded, *(term for part in parts if not part.isdigit() for term in terms_of_word(part)))
+    if folded in STOP_WORDS:
+        return ()
+    with _stemming:
+        return (_stemmer.stemWord(folded),)
+
+
+def terms(text: str) -> list[str]:
+    """
+    >>> terms("The caches of ledger-db use port 8080")
+    ['cach', 'ledger-db', 'ledger', 'db', 'use', 'port', '8080']
+    """
+    return [term for word in words(text) for term in terms_of_word(word)]
+
+
+def overlap(one: frozenset[str], other: frozenset[str]) -> float:
+    shared = len(one & other)
+    return shared and shared / (len(one) + len(other) - shared)
+
+
+def names(text: str) -> list[str]:
+    """The words that look like names: those with a capital inside a sentence, and identifiers such as `db_2`."""
+    found = (
+        word
+        for sentence in SENTENCE_END.split(text)
+        for position, word in enumerate(words(sentence))
+        if (not word.islower() and word.lower() != word and (position or not word.istitle())) or _is_identifier(word)
+    )
+    return list(dict.fromkeys(word for word in found if terms_of_word(word)))
+
+
+def _is_identifier(word: str) -> bool:
+    return word[0].isalpha() and re.search(r"[\d_./]", word) is not None
+
+
+def cues(text: str) -> list[str]:
+    """What a text is about: its first word, which is often its subject, then its names, then its longest words."""
+    content = [word for word in words(text) if terms_of_word(word)]
+    ordered = [*content[:1], *names(text), *sorted(content, key=len, reverse=True)]
+    return list(dict.fromkeys(word.casefold() for word in ordered))[:MOST_CUES]
+
+
+def phrases(*listed: str) -> re.Pattern[str]:
+    """Finds any of them as whole words, in any case."""
+    return re.compile(r"(?<![\w-])(?:" + "|".join(listed).replace(" ", r"\s+") + r")(?![\w-])", re.IGNORECASE)
+
+
+def excerpt(text: str, wanted: frozenset[str], most: int) -> str:
+    """The part of the text, within `most` bytes, that starts at the sentence with the most of the wanted terms."""
+    step = max(1, most // 16)
+    pieces = [
+        " ".join(its[start : start + step])
+        for its in map(str.split, SENTENCE_END.split(text))
+        for start in range(0, len(its), step)
+    ]
+    best = max(range(len(pieces)), key=lambda n: len(wanted.intersection(terms(pieces[n]))), default=0)
+    return "..." * bool(best) + clip(" ".join(pieces[best : best + most]), most)

@@ -1,0 +1,257 @@
+"""Every change to a memory: read, decide, and then commit if nothing that was read has changed."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from lemmasql.errors import Error
+from lemmasql.memory import embeddings, ledger, managing, triples, upkeep
+from lemmasql.memory.installing import install
+from lemmasql.memory.ledger import Position
+from lemmasql.memory.models import GraphIntegrity, Observation, ProjectReport, Retraction, Scope
+from lemmasql.memory.projection import Batch
+from lemmasql.memory.providers import Distiller
+from lemmasql.memory.rows import Distilled, Entry, insert, now
+from lemmasql.memory.triples import Line
+
+if TYPE_CHECKING:
+    from lemmasql.api import Database
+    from lemmasql.store.transaction import Commit
+
+P, T = ParamSpec("P"), TypeVar("T")
+Reports = dict[str, ProjectReport]  # by the id of each watched event, and under "" for the rest
+
+
+class Overtaken(Exception):
+    """Another writer committed between the reading and the transaction."""
+
+
+def retried(attempt: Callable[P, T]) -> Callable[P, T]:
+    @wraps(attempt)
+    def until_done(*args: P.args, **keywords: P.kwargs) -> T:
+        while True:
+            with suppress(Overtaken):
+                return attempt(*args, **keywords)
+
+    return until_done
+
+
+class Writer:
+    """The locks only spare this object's threads from overtaking each other. Appending never waits for a provider."""
+
+    def __init__(
+        self, db: Database, provider: Distiller | None, embedder: embeddings.Embedder | None, poll: Callable[[], None]
+    ) -> None:
+        self.db, self.provider, self.embedder, self.poll = db, provider, embedder, poll
+        self._appending = threading.RLock()
+        self._distilling = threading.RLock() if provider else self._appending
+        self._is_installed = False
+
+    def install(self) -> None:
+        with self._appending:
+            if not self._is_installed:
+                install(self.db)
+                self._is_installed = True
+
+    @contextmanager
+    def _committing(self, read: Position, appends: bool, distils: bool) -> Iterator[Commit]:
+        self.poll()
+        with self.db.transaction() as commit:
+            if commit.id != read.commit + 1:
+                appended = appends and self.db.query("memory_event(number: N), N > $last", {"last": read.last_event})
+                if appended or (
+                    distils and self.db.query("memory_distilled(turn: N), N > $last", {"last": read.last_turn})
+                ):
+                    raise Overtaken
+            yield commit
+
+    # Events
+
+    def append(self, entries: Sequence[Entry], watched: set[str], limit: int) -> tuple[list[str | None], Reports]:
+        """Then distils up to `limit` events. Gives, for each entry that the ledger had already, the text there."""
+        self.install()
+        with self._appending:
+            earlier, reports, is_done = self._append(entries, watched, 0 if self.provider else limit)
+        if limit and not is_done:
+            with suppress(Error):  # the events are safe, and stay pending
+                reports |= self.distil(limit, watched, retry=False)
+        return earlier, reports
+
+    @retried
+    def _append(
+        self, entries: Sequence[Entry], watched: set[str], limit: int
+    ) -> tuple[list[str | None], Reports, bool]:
+        with self.db.cursor() as cursor:
+            read = ledger.position(cursor)
+            texts, earlier, new = ledger.recorded_texts(cursor, [it.id for it in entries]), [], list[Entry]()
+            for entry in entries:
+                earlier.append(texts.get(entry.id))
+                if entry.id not in texts:
+                    texts[entry.id] = entry.text
+                    new.append(entry._replace(number=read.last_event + len(new) + 1))
+            backlog = ledger.pending(cursor, limit) if limit and read.events != read.distilled else []
+            due = [*backlog, *new][:limit]
+            batch = managing.by_heuristic(cursor, due, read.last_turn, watched)
+        write = self._prepared(batch)
+        with self._committing(read, appends=True, distils=bool(due)) as commit:
+            insert(self.db, "memory_event", [it._replace(commit=commit.id) for it in new])
+            write()
+        return earlier, batch.reports, bool(limit) and len(batch.distilled) == len(due)
+
+    def _prepared(self, batch: Batch) -> Callable[[], None]:
+        """Does the slow work now, and gives what is left for the transaction."""
+        indexed = [(node.number, node.scope, node.text) for node in batch.nodes if node.length]
+        vectors = embeddings.vector_rows(self.embedder, indexed) if self.embedder else []
+        discredited = managing.discredited(self.db, batch)
+
+        def write() -> None:
+            batch.write(self.db)
+            if vectors:
+                self.db.insert("memory_vector", vectors)
+            for event, facts in batch.facts.items():
+                self.db.add(facts, source=event)
+            for event, facts in discredited.items():
+                self.db.retract(facts, source=event)
+
+        return write
+
+    def distil(self, limit: int, watched: Collection[str], retry: bool) -> Reports:
+        self.install()
+        reports: Reports = defaultdict(ProjectReport, {"": ProjectReport()})
+        with self.db.cursor() as cursor:
+            retried_before = ledger.position(cursor).last_turn if retry else None
+        while limit > 0:
+            with self._distilling:
+                batch = self._distil_batch(limit, watched, retried_before)
+            if not batch.distilled:
+                break
+            limit -= len(batch.distilled)
+            for event, report in batch.reports.items():
+                reports[event].add(report)
+        return dict(reports)
+
+    @retried
+    def _distil_batch(self, limit: int, watched: Collection[str], retried_before: int | None) -> Batch:
+        limit = min(limit, managing.PROVIDER_EVENTS if self.provider else managing.BATCH_EVENTS)
+        with self.db.cursor() as cursor:
+            read = ledger.position(cursor)
+            refused = [] if retried_before is None else upkeep.set_aside(cursor, limit, retried_before)
+            due = (
+                ledger.pending(cursor, limit)
+                if retried_before is None
+                else ledger.entries(cursor, [it.event for it in refused])
+            )
+            batch = None if self.provider else managing.by_heuristic(cursor, due, read.last_turn, watched)
+        if batch is None:
+            assert self.provider
+            batch = managing.by_provider(self.db, self.provider, due, read.last_turn, watched)
+        if batch.distilled:
+            write, done = self._prepared(batch), {it.event for it in batch.distilled}
+            with self._committing(read, appends=False, distils=True):
+                if refused:
+                    self.db.delete("memory_distilled", [it for it in refused if it.event in done])
+                write()
+        return batch
+
+    def embed_missing(self, limit: int) -> None:
+        """For memories that were stored without this model."""
+        while self.embedder and limit > 0:
+            self.poll()
+            with self.db.cursor() as cursor:
+                nodes = embeddings.unembedded(cursor, self.embedder, min(limit, managing.BATCH_EVENTS))
+            if not nodes:
+                return
+            self.db.insert("memory_vector", embeddings.vector_rows(self.embedder, nodes))
+            limit -= len(nodes)
+
+    # Triples
+
+    @contextmanager
+    def _episode(self, read: Position, entry: Entry) -> Iterator[Commit]:
+        """No other event bears on its nodes, so it takes no turn among them."""
+        entry, batch = entry._replace(number=read.last_event + 1), Batch()
+        batch.add_triples(entry)
+        batch.distilled.append(Distilled(entry.number, 0, managing.BUILT_IN))
+        write = self._prepared(batch)
+        with self._committing(read, appends=True, distils=False) as commit:
+            insert(self.db, "memory_event", [entry._replace(commit=commit.id)])
+            write()
+            yield commit
+
+    @retried
+    def observe(
+        self, scope: Scope, text: str, lines: Sequence[Line], at: int | None, exclusive: set[str]
+    ) -> Observation:
+        self.install()
+        with self._appending:
+            payload = {"observed": list(map(str, lines)), "exclusive": sorted(exclusive)}
+            entry = triples.episode(
+                scope, "observe", text.strip() or f"exclusive: {', '.join(sorted(exclusive))}", payload, at
+            )
+            with self.db.cursor() as cursor:
+                read, turn = ledger.position(cursor), triples.last_turn(cursor, scope)
+                before = triples.held(cursor, scope, [it.triple for it in lines], entry.observed)
+                declared = triples.exclusive_relations(cursor, scope)
+            groups = defaultdict[tuple[str, float | None], list[Any]](list)
+            for relation, row, confidence in triples.rows_of(entry, lines, turn):
+                groups[relation, confidence].append(row)
+            for name in sorted(exclusive - declared):
+                groups["exclusive_in", None].append((scope.key, name))
+            with self._episode(read, entry) as commit:
+                for (relation, confidence), rows in groups.items():
+                    self.db.insert(relation, rows, source=entry.id, confidence=confidence)
+        reply = triples.assess(lines, before, declared | exclusive, entry.observed)
+        reply.episode, reply.commit = entry.id, commit.id
+        return reply
+
+    @retried
+    def retract(self, scope: Scope, text: str, lines: Sequence[Line]) -> Retraction:
+        self.install()
+        with self._appending:
+            with self.db.cursor() as cursor:
+                read, before = ledger.position(cursor), triples.held(cursor, scope, [it.triple for it in lines], now())
+            gone, missing = triples.withdrawn(lines, before)
+            reply = Retraction(retracted=len({it.triple for it in gone}), not_found=list(map(str, missing)))
+            if gone:
+                rows = triples.rows_held(scope, gone)
+                with self._episode(
+                    read, triples.episode(scope, "retract", text, {"retracted": [it.id for it in gone]})
+                ) as commit:
+                    for relation in {relation for relation, _ in rows}:
+                        self.db.delete(relation, [row for name, row in rows if name == relation])
+                reply.commit = commit.id
+        return reply
+
+    # Upkeep
+
+    def repair(self) -> GraphIntegrity:
+        with self._distilling, self._appending:
+            with self.db.cursor() as cursor:
+                found = upkeep.orphans(cursor)
+            with self.db.transaction():
+                for name, rows in found.items():
+                    if len(rows):
+                        self.db.delete(upkeep.ORPHANS[name][0], rows)
+        return upkeep.counted(found)
+
+    @retried
+    def rebuild(self, batch_size: int) -> ProjectReport:
+        self.install()
+        with self._distilling, self._appending:
+            with self.db.cursor() as cursor:
+                read = ledger.position(cursor)
+            differences, report = upkeep.replayed(
+                self.db, self.provider.fingerprint if self.provider else None, batch_size
+            )
+            with self._committing(read, appends=True, distils=True):
+                for relation, (lost, gained) in differences.items():
+                    for change, rows in ((self.db.delete, lost), (self.db.insert, gained)):
+                        if len(rows):
+                            change(relation, rows)
+        self.embed_missing(10**9)
+        return report
