@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import click
 import duckdb
+from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql import sources
 from lemmasql.cli.options import FILE
@@ -136,29 +137,39 @@ def _free_name(wanted: str, taken: Mapping[str, object]) -> str:
 def _declare(found: Found, folder: Path) -> tuple[str, tuple[Column, ...]]:
     options = ", ".join(f"{name}: {quote(value)}" for name, value in found.options.items())
     source = f"from {found.source}" + f" with ({options})" * bool(options)
-    columns, rows, repeats = _survey(f"input {found.name} {source}.", folder)
-    comment = f"% {counted(rows, 'row')}"
-    if repeats:
-        comment += f", {repeats:,} repeated: to count or sum them, add a column `n: row` or end with `distinct`"
-    line = _declaration(found.name, columns, source)
-    try:
-        _survey(line, folder)
-    except Error:  # a list has no declaration, and two headings may be too alike to tell apart by name
-        line = f"% with the columns {', '.join(it.name for it in columns)}\ninput {found.name} {source}."
-    return f"{comment}\n{line}", columns
+    bare = f"input {found.name} {source}."
+    with open_scratch(Options()) as connection, worded(f"reading `{found.name}`"):
+        loaded = _load(connection, bare, folder, "inferred")
+        notes, line = list(_remarks(connection, loaded, "inferred")), _declaration(found.name, loaded.columns, source)
+        connection.execute("DROP TABLE inferred")
+        try:
+            _load(connection, line, folder, "declared")
+        except Error:  # a list has no declaration, and two headings may be too alike to tell apart by name
+            notes, line = [*notes, f"Its columns are {', '.join(it.name for it in loaded.columns)}."], bare
+    return "".join(f"% {note}\n" for note in notes) + line, loaded.columns
 
 
-def _survey(line: str, folder: Path) -> tuple[tuple[Column, ...], int, int]:
-    """The columns, rows and repeated rows that a declaration reads."""
+def _load(connection: Connection, line: str, folder: Path, table: str) -> sources.Loaded:
     [declaration] = parse(line).declarations
-    declaration = declaration._replace(sources=tuple(it._replace(folder=folder) for it in declaration.sources))
+    located = tuple(source._replace(folder=folder) for source in declaration.sources)
     try:
-        with open_scratch(Options()) as connection, worded(f"reading `{declaration.name}`"):
-            loaded = sources.load(connection, declaration, "surveyed")
-            different = count_of(connection, "SELECT count(*) FROM (SELECT DISTINCT * FROM surveyed)")
+        return sources.load(connection, declaration._replace(sources=located), table)
     except Error as error:
         raise type(error)(*map(_for_the_command_line, error.diagnostics)) from None
-    return loaded.columns, loaded.rows, loaded.rows - different
+
+
+def _remarks(connection: Connection, loaded: sources.Loaded, table: str) -> Iterator[str]:
+    """What its author would want to know before writing a rule."""
+    yield counted(loaded.rows, "row")
+    if repeats := loaded.rows - count_of(connection, f"SELECT count(*) FROM (SELECT DISTINCT * FROM {table})"):
+        yield f"{repeats:,} repeated: to count or sum the rows, add a column `n: row` or end with `distinct`."
+    for position, column in enumerate(loaded.columns, 1):
+        if column.type.kind == "text":
+            cells = f"(SELECT #{position} AS cell FROM {table} WHERE #{position} IS NOT NULL)"
+            is_odd = "NOT regexp_full_match(cell, '[-+0-9 .,/:]*')"
+            query = f"SELECT min(cell) FILTER ({is_odd}) FROM {cells} HAVING count(*) FILTER ({is_odd}) * 2 < count(*)"
+            for odd in (cell for (cell,) in connection.execute(query).fetchall() if cell):
+                yield f"`{column.name}` looks numeric, but is text because of values like {quote(odd[:40])}."
 
 
 def _for_the_command_line(problem: Diagnostic) -> Diagnostic:

@@ -21,6 +21,7 @@ from random import Random
 from time import monotonic
 
 from lemmasql import sources
+from lemmasql.engine.database import worded
 from lemmasql.engine.options import Options
 from lemmasql.errors import Error
 from lemmasql.job import Job
@@ -143,15 +144,22 @@ TARGETS = {"rules": rules, "souffle": souffle, "readers": readers}
 
 def attempt():
     job = Job(parse(Path("mutant.dl")), Path(), options=OPTIONS)
-    timer = threading.Timer(PATIENCE, job.connection.interrupt)
-    timer.start()
+    done = threading.Event()
+
+    def lose_patience():
+        done.wait(PATIENCE)
+        while not done.wait(0.01):  # DuckDB forgets an interrupt that comes between two statements
+            job.connection.interrupt()
+
+    (guard := threading.Thread(target=lose_patience)).start()
     try:
         evaluation = job.evaluate()
-        for output in job.logic.outputs:
-            job.connection.execute(f"FROM {evaluation.query(output.name)} LIMIT 100").fetchall()
+        with worded("showing the results"):
+            for output in job.logic.outputs:
+                job.connection.execute(f"FROM {evaluation.query(output.name)} LIMIT 100").fetchall()
     finally:
-        timer.cancel()
-        timer.join()
+        done.set()
+        guard.join()
         job.connection.close()
 
 

@@ -43,7 +43,7 @@ def test_every_kind_of_source(cli, save):
         "a_b": {(7,)},
         "tags": {((8,),)},
     }
-    assert "% 2 rows, 1 repeated" in Path("out/all.dl").read_text()
+    assert "% 2 rows\n% 1 repeated" in Path("out/all.dl").read_text()
 
 
 @pytest.mark.parametrize("header", ["a,A", "a b,a_b", "ab,a b", "not,2nd", "名前,Größe", '"x\n). evil(1",%'])
@@ -58,6 +58,12 @@ def test_an_ambiguous_file_names_the_option_as_it_is_typed(cli, save):
     assert '--with dates="day-first"' in cli("init", "d.csv").stderr
     assert not Path("rules.dl").exists()
     assert 'with (dates: "day-first").' in cli("init", "d.csv", "--with", "dates=day-first", "-o", "-").stdout
+
+
+def test_a_stray_word_among_numbers_is_pointed_out(cli, save):
+    save("d.csv", "amount,zip,name\n1.5,01067,a\n2,2,b\nabout 3,3,4\n")
+    notes = [line for line in cli("init", "d.csv", "-o", "-").stdout.splitlines() if "numeric" in line]
+    assert notes == ['% `amount` looks numeric, but is text because of values like "about 3".']
 
 
 def test_nothing_is_overwritten(cli, save):
