@@ -7,7 +7,7 @@ import re
 import shutil
 import weakref
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from tempfile import gettempdir
 from typing import TypeVar
@@ -22,6 +22,7 @@ from lemmasql.sql.aggregates import SUM_OVERFLOW
 T = TypeVar("T")
 
 MEMORY_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])(i?)B?", re.IGNORECASE)
+LOOK_EVERY = 1.0  # seconds
 SMALLEST_MEMORY = 50_000_000
 
 
@@ -77,7 +78,12 @@ def interruptibly(*calls: tuple[Connection, Callable[[], T]]) -> list[T]:
     with ThreadPoolExecutor(len(calls)) as pool:
         futures = [pool.submit(call) for _, call in calls]
         try:
-            return [future.result() for future in futures]
+            while (state := wait(futures, LOOK_EVERY, FIRST_EXCEPTION)).not_done and not any(
+                it.exception() for it in state.done
+            ):
+                if futures[0].done():  # whoever cancels the work knows only the first connection
+                    calls[0][0].execute("SELECT sleep_ms(50)").fetchall()
+            return [future.result() for future in (futures if not state.not_done else state.done)]
         finally:
             while running := [connection for (connection, _), it in zip(calls, futures, strict=True) if not it.done()]:
                 for connection in running:

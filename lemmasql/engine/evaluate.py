@@ -21,6 +21,7 @@ from lemmasql.engine.statistics import Input
 from lemmasql.errors import Diagnostic, counted
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_names
+from lemmasql.sql.factored import Factored, factor, repetition
 from lemmasql.sql.recursion import RANK
 from lemmasql.sql.relations import base_query, derived_query
 from lemmasql.sql.select import Select, union
@@ -28,6 +29,7 @@ from lemmasql.syntax.walk import atoms, written
 
 Progress = Callable[[str], None]
 STREAM_FROM = 400_000  # rows: fewer do not share out evenly among the cores that write them
+FACTOR_FROM = 8  # uses of the average word
 
 
 class Evaluation:
@@ -54,6 +56,7 @@ class Evaluation:
         self.seconds: dict[str, float] = {}  # by the first relation of each stratum
         self.views: set[str] = set()
         self.warnings: list[Diagnostic] = []
+        self.repetitive: set[str] = set()  # views of a packed relation that has few different words
         self.ranked: set[str] = set()
         self.histories: dict[str, str] = {}
         self.recursive = {name for step in plan.steps if step.stratum.is_recursive for name in step.stratum.names}
@@ -86,6 +89,10 @@ class Evaluation:
     def query(self, name: str) -> str:
         """A subquery with just the relation's columns."""
         return f"(SELECT {', '.join(self.catalog.columns(name))} FROM {self.catalog.tables[name]})"
+
+    def factored(self, name: str) -> Factored | None:
+        """Another way to read an output, which is quicker to write as text."""
+        return factor(name, self.repetitive, self.catalog) if name in self.repetitive else None
 
     def step(self, step: Step, doing: str, progress: Progress) -> dict[str, int]:
         relation = step.stratum.relations[0]
@@ -131,9 +138,17 @@ class Evaluation:
             query = self.ranked_query(relation)
             self.ranked.add(relation.name)
         read = max((self.sizes[name] for name in relation.reads), default=0)
-        if read >= STREAM_FROM and self.streams(relation):
-            return self.view(relation, query, read)
-        return self.table(relation, query)
+        if not self.streams(relation):
+            return self.table(relation, query)
+        source = self.catalog.relations[relation.reads[0]]
+        if "bit_or" in source.folds.values() and 64 * read >= STREAM_FROM:
+            ((rows, different),) = self.connection.execute(repetition(source.name, self.catalog)).fetchall()
+            if rows >= max(STREAM_FROM, FACTOR_FROM * different):
+                self.repetitive.add(relation.name)
+                return self.view(relation, query, rows)
+        if source.name in self.repetitive and len(relation.rules) == 1:
+            self.repetitive.add(relation.name)
+        return self.view(relation, query, read) if read >= STREAM_FROM else self.table(relation, query)
 
     def base(self, relation: Relation) -> int:
         source = self.inputs.get(relation.name)

@@ -59,13 +59,14 @@ def optimise(logic: Logic, context: Context) -> Logic:
     return _apply(REPRESENTING if context.ranked else (*RESHAPING, *REPRESENTING), logic, context)
 
 
-def over_time(logic: Logic) -> Logic:
+def over_time(logic: Logic, maintained: bool = False) -> Logic:
     """The program for all instants at once. Long bodies are reshaped first, while their steps can still be merged."""
     if not speaks_of_time(logic):
         return logic
     from lemmasql.rewrite.time import add_time
 
-    return add_time(_apply((linearise_closures, project_filters, split_bodies), logic, Context(forced={"turn": False})))
+    passes = (linearise_closures, hoist_subqueries, project_filters, split_bodies)
+    return add_time(_apply(passes, logic, Context(forced={"turn": False, **({"hoist": True} if maintained else {})})))
 
 
 def prepare_for_store(logic: Logic) -> Logic:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.errors import DataError, Diagnostic, did_you_mean
 from lemmasql.sql import text as sql
+from lemmasql.sql.factored import Factored
 from lemmasql.syntax.tree import Column
 
 COPY_OPTIONS = {
@@ -21,6 +23,10 @@ COPY_OPTIONS = {
 }
 
 
+SEPARATORS = {"csv": ",", "tsv": "\t", "souffle": "\t"}
+NEEDS_QUOTES = r'[",#\t\r\n]|^$'
+
+
 class Export(NamedTuple):
     """`query` has one SQL column for each of `columns`, in order. `options` are those of Soufflé's `.output`."""
 
@@ -29,12 +35,15 @@ class Export(NamedTuple):
     path: Path
     format: str
     options: Mapping[str, str] = {}
+    factored: Factored | None = None  # the same rows
 
 
 def write_file(connection: Connection, export: Export, path: Path) -> None:
     names = [sql.name(name) for name in sql.unique(column.name for column in export.columns)]
     rows = f"(\n{export.query}\n) AS result" + (f"({', '.join(names)})" if names else "")
-    if export.format == "souffle":
+    if export.factored and (lines := _factored_lines(connection, export, export.factored)):
+        query, options = lines
+    elif export.format == "souffle":
         query, options = _souffle(export, rows, names)
     elif export.format in (*COPY_OPTIONS, "xlsx"):
         items = [_item(export.format, name, column) for name, column in zip(names, export.columns, strict=True)]
@@ -51,6 +60,33 @@ def write_file(connection: Connection, export: Export, path: Path) -> None:
         write_workbook(connection.execute(query), export.path, path)
     else:
         connection.execute(f"COPY ({query}) TO {sql.string(str(path))} ({options}, USE_TMP_FILE false)")
+
+
+def _factored_lines(connection: Connection, export: Export, factored: Factored) -> tuple[str, str] | None:
+    """Many lines at a time: the values of a word are joined once, and the other cells put in at each line break."""
+    kinds = {column.type.kind for column in export.columns}
+    is_plain = kinds <= {"int", "int32", "uint32", "text"} and not any(it.type.nullable for it in export.columns)
+    names = [column.name for column in export.columns]
+    if export.format not in SEPARATORS or export.options.keys() - {"IO", "filename", "name"} or not is_plain:
+        return None
+    others = [f"c{n}" for n in range(len(names)) if n != factored.position]
+    texts = [
+        f"SELECT {cell} FROM ({factored.others})"
+        for cell in others
+        if export.columns[int(cell[1:])].type.kind == "text"
+    ]
+    texts += [f"SELECT value FROM ({factored.members})"] * (export.columns[factored.position].type.kind == "text")
+    quoted = f"FROM ({' UNION ALL '.join(texts)}) AS cells(cell) WHERE regexp_matches(cell, {sql.string(NEEDS_QUOTES)}) LIMIT 1"
+    if re.search(NEEDS_QUOTES, "".join(names)) or (texts and connection.execute(quoted).fetchall()):
+        return None
+    separator = sql.string(SEPARATORS[export.format])
+    before = [f"{cell}, {separator}" for cell in others[: factored.position]]
+    after = [f"{separator}, {cell}" for cell in others[factored.position :]]
+    lines = f"replace(lines, chr(10), concat({', '.join([*after, 'chr(10)', *before])}))"
+    words = f"SELECT word, bits, string_agg(value::VARCHAR, chr(10)) AS lines FROM ({factored.members}) GROUP BY ALL"
+    header = sql.name(SEPARATORS[export.format].join(names))
+    query = f"SELECT concat({', '.join([*before, lines, *after])}) AS {header} FROM ({factored.others}) JOIN ({words}) USING (word, bits)"
+    return query, f"FORMAT csv, QUOTE '', ESCAPE '', COMPRESSION none, HEADER {export.format != 'souffle'}"
 
 
 def _item(format: str, name: str, column: Column) -> str:

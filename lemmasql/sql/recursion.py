@@ -74,7 +74,8 @@ class RecursiveCte:
         nulls = ", ".join(["0"] * self.is_tagged + [f"NULL::{type}" for type, _ in self.slots.values()])
         steps += [f"SELECT {nulls} {source}" for source in each_round]
         anchor = union(anchors) or f"SELECT {nulls} WHERE false"
-        body = f"{text.nested(anchor) if len(anchors) > 1 else anchor}\nUNION\n{text.nested(union(steps))}"
+        keyword = "UNION ALL" if self.stratum.relations[0].is_timeline else "UNION"  # uncovered time is news already
+        body = f"{text.nested(anchor) if len(anchors) > 1 else anchor}\n{keyword}\n{text.nested(union(steps))}"
         return f"{self.name}({', '.join(self._columns())}){self._key()} AS {text.nested(body)}"
 
     def column_definitions(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from lemmasql.analysis.functions import COMPARISONS, signature_of
 from lemmasql.analysis.logic import ALWAYS_VALUED
@@ -19,17 +20,30 @@ LONGEST_REPEATED = 300  # characters of SQL: a longer value is named, lest a cha
 WHOLE_ARGUMENT = re.compile(r"(?:(?<=\w\()|(?<=, ))\{(\d+)\}(?=[,)])")
 
 
+class Wanted(NamedTuple):
+    """A table that has, in the given columns, the only values of some variables that matter."""
+
+    table: str
+    columns: Mapping[Var, str]
+
+
 class Select:
     """The FROM and WHERE of a body, and the SQL for any term over its variables.
 
     `reads` gives the table that the atom at a position of the body reads, where that is not the catalog's: a delta,
     an old state, a set of candidates. `aliases` then has each atom's name in the query, for its other columns.
+    DuckDB would sweep the timelines of all values in a subquery, unless it is told which are `wanted`.
     """
 
     def __init__(
-        self, body: Body, catalog: Catalog, reads: Mapping[int, str] = {}, outer: Select | None = None
+        self,
+        body: Body,
+        catalog: Catalog,
+        reads: Mapping[int, str] = {},
+        outer: Select | None = None,
+        wanted: Wanted | None = None,
     ) -> None:
-        self.catalog = catalog
+        self.catalog, self.wanted = catalog, outer.wanted if outer else wanted
         self.values: dict[Var, str] = dict(outer.values) if outer else {}
         self.taken: set[str] = outer.taken if outer else set()
         self.aliases: dict[int, str] = {}
@@ -127,9 +141,21 @@ class Select:
                 joined_on.append(f"{alias}.{column} = {self.term(arg)}")
             else:
                 self.conditions.append(f"{alias}.{column} = {self._plain(arg)}")
-        table = table or self.catalog.tables[atom.relation]
+        table = table or self._narrowed(atom)
         self._add_source(table if table == alias else f"{table} AS {alias}", joined_on)
         return alias
+
+    def _narrowed(self, atom: Atom) -> str:
+        table, given = self.catalog.tables[atom.relation], self.wanted.columns if self.wanted else {}
+        pairs = zip(self.catalog.columns(atom.relation), atom.args, strict=False)
+        same = [
+            f"own.{name} = wanted.{given[arg]}"
+            for name, arg in pairs
+            if isinstance(arg, Var) and arg in given and arg in self._correlated
+        ]
+        if not self.wanted or not same:
+            return table
+        return f"(FROM {table} AS own SEMI JOIN {self.wanted.table} AS wanted ON {' AND '.join(same)})"
 
     def _bind(self, bind: Bind) -> None:
         """Where the variable has a value already, this tests it."""

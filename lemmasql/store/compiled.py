@@ -34,7 +34,7 @@ class Compiled:
     def __init__(self, definition: Definition) -> None:
         self.program = _with_stored_types(merge(definition.sets), definition)
         self.analysed = analyse(self.program, definition.settings)
-        self.timed = over_time(self.analysed)
+        self.timed = over_time(self.analysed, maintained=True)
         relations = self.timed.relations
         # By the name that the ledger and the user know them by.
         self.bases = {name.removesuffix("#base"): it for name, it in relations.items() if not it.rules}

@@ -113,7 +113,7 @@ def insert(
     if new.size < given.size:  # a source need not say again what it has said
         same = f"{source.condition} AND confidence IS NOT DISTINCT FROM {text.literal(confidence)}"
         said = f"({ledger.supports(given.table)} AND {same})"
-        rows = f"SELECT *, NULL FROM {given.table} AS given ANTI JOIN {said} AS said ON {ledger.same('said', 'given', with_time=True)}"
+        rows += f" AS given ANTI JOIN {said} AS said ON {ledger.same('said', 'given', with_time=True)}"
     if new:
         retracted = ledger.entries(new.table, "action = 'retract'")
         if is_temporal(base.columns):

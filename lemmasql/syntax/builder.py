@@ -128,6 +128,12 @@ def text_of(token: Token) -> str:
     return unquote(token) if token.type == "STRING" else str(token)
 
 
+def column_name(token: Token) -> str:
+    if not (name := text_of(token)) or "\0" in name:
+        raise refuse("a column needs a name", span_of(token), "write one between the quotes")
+    return name
+
+
 @v_args(inline=True)
 class Builder(Transformer[Token, Any]):
     def program(self, *statements: Statement) -> tuple[Statement, ...]:
@@ -211,7 +217,8 @@ class Builder(Transformer[Token, Any]):
         return columns
 
     def column(self, name: Token, type: Type) -> Column:
-        return Column(text_of(name), types.INT, numbered=True) if type.kind == "row" else Column(text_of(name), type)
+        column = Column(column_name(name), type)
+        return column._replace(type=types.INT, numbered=True) if type.kind == "row" else column
 
     def type(self, name: Token, precision: Token | None, scale: Token | None, nullable: Token | None) -> Type:
         if name not in TYPES:
@@ -247,7 +254,7 @@ class Builder(Transformer[Token, Any]):
         return [part for part in parts if isinstance(part, Output)]
 
     def shown(self, name: Token, *columns: Token | None) -> Output:
-        names = tuple(text_of(column) for column in columns if column)
+        names = tuple(column_name(column) for column in columns if column)
         return Output(str(name), names or None, span=span_of(name))
 
     def disjunction(self, *arms: Phrase) -> Or:
@@ -333,4 +340,4 @@ class Builder(Transformer[Token, Any]):
         return Atom(name.value, tuple(arg.term for arg in named), tuple(arg.column for arg in named), span)
 
     def named(self, column: Token, value: Phrase) -> Named:
-        return Named(text_of(column), as_term(value))
+        return Named(column_name(column), as_term(value))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.tables import Rows, Tables, equals
-from lemmasql.engine.maintenance.triggers import matching
+from lemmasql.engine.maintenance.triggers import matching, wanted_by
 from lemmasql.sql.relations import offered
 from lemmasql.sql.select import Select
 from lemmasql.syntax.tree import Atom, Rule, Var
@@ -49,7 +49,8 @@ def derivations(rule: Rule, rows: Rows, positions: Sequence[int], tables: Tables
         return Derivations(select, select.aliases[len(rule.body)])
     place, atom, pairs = _cheapest(starts, rows, tables)
     joined = f"FROM {catalog.tables[atom.relation]} AS premise JOIN {rows.table} AS {GIVEN} ON {_joined(pairs)}"
-    select = Select(rule.body, catalog, {place: tables.temporary(f"SELECT premise.*, {GIVEN} {joined}").table})
+    reads = {place: tables.temporary(f"SELECT premise.*, {GIVEN} {joined}").table}
+    select = Select(rule.body, catalog, reads, wanted=wanted_by(rule, rows.table, columns))
     given = f"{select.aliases[place]}.{GIVEN}"
     for column, term in head.items():
         select.conditions.append(f"{given}.{column} {equals(term.type.nullable)} ({select.term(term)})")

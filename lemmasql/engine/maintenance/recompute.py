@@ -60,7 +60,9 @@ def build(stratum: Stratum, tables: Tables) -> None:
 
 def create(name: str, query: str, tables: Tables, is_shared: bool = False) -> None:
     """`is_shared` says that other connections can run the query too."""
-    statement = f"CREATE OR REPLACE TABLE {tables.catalog.tables[name]} AS {query}"
+    # A sweep scatters rows, and DuckDB finds a few of them quickly only in a table that is in order.
+    rows = f"FROM ({query}) ORDER BY 1" if tables.catalog.relations[name].is_timeline else query
+    statement = f"CREATE OR REPLACE TABLE {tables.catalog.tables[name]} AS {rows}"
     [(tables.sizes[name],)] = tables.connection.execute(statement).fetchall()
     tables.uncommitted[name] = f"({query})" if is_shared else None
 

@@ -10,7 +10,7 @@ from lemmasql.analysis.terms import call
 from lemmasql.engine.maintenance.tables import Tables, equals
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.relations import offered
-from lemmasql.sql.select import Select
+from lemmasql.sql.select import Select, Wanted
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Literal, Not, Rank, Rule, Term, Test, Var
 from lemmasql.syntax.walk import bound_variables, fresh, positive_atoms, variables
 
@@ -92,6 +92,12 @@ def affected_keys(trigger: Trigger, rows: str, positions: Sequence[int], tables:
     return select.sql(head_items(trigger.rule, select, positions))
 
 
+def wanted_by(rule: Rule, rows: str, columns: Mapping[Var, str]) -> Wanted | None:
+    """Only a subquery over time needs telling."""
+    sweeps = any(isinstance(it, Bind) and it.each and isinstance(it.term, Aggregate) for it in rule.body)
+    return Wanted(rows, columns) if sweeps else None
+
+
 def matching(rule: Rule, rows: str, positions: Sequence[int], catalog: Catalog) -> Select:
     """The solutions of the rule whose head matches one of `rows` at the positions. `rows` comes last in `aliases`."""
     head = {n: offered(rule.head.args[n]) for n in positions}
@@ -100,8 +106,10 @@ def matching(rule: Rule, rows: str, positions: Sequence[int], catalog: Catalog) 
         n: term for n in positions if isinstance(term := head[n], Var) and term in joined and not term.type.nullable
     }
     atom = Atom(rule.head.relation, tuple(direct.get(n) or fresh() for n in range(len(rule.head.args))))
-    select = Select((*rule.body, atom), catalog, {len(rule.body): rows})
-    alias, names = select.aliases[len(rule.body)], catalog.columns(atom.relation)
+    names = catalog.columns(atom.relation)
+    wanted = wanted_by(rule, rows, {var: names[n] for n, var in direct.items()})
+    select = Select((*rule.body, atom), catalog, {len(rule.body): rows}, wanted=wanted)
+    alias = select.aliases[len(rule.body)]
     for n in (n for n in positions if n not in direct):
         select.conditions.append(f"{alias}.{names[n]} {equals(head[n].type.nullable)} ({select.term(head[n])})")
     return select
