@@ -1,0 +1,146 @@
+"""Commands that offer a store to other programs. Their libraries are extras, and are imported only to run."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import click
+
+# DuckDB's allocator reads this as it loads. Otherwise it keeps for good all of `cap_memory` that one call has used.
+os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "retain:false")
+
+from lemmasql.cli.memory_options import MemorySettings, memory_options
+from lemmasql.cli.options import FILE, FOLDER
+from lemmasql.cli.stores import StoreOptions, store_options
+from lemmasql.engine.database import memory_bytes
+from lemmasql.server.ceiling import cap_memory
+from lemmasql.server.errors import Refusal
+
+if TYPE_CHECKING:
+    from lemmasql.server.http.access import Tokens
+    from lemmasql.server.service import Limits, Service
+
+
+def _number(name: str, default: int | None, help: str, least: int = 1) -> Callable[[Callable[..., Any]], Any]:
+    kind = click.IntRange(least, 10**12)
+    return click.option(name, type=kind, default=default, metavar="N", help=f"{help} [default: {default or 'all'}]")
+
+
+TIMEOUT = _number("--db-task-timeout-ms", 30_000, "Cancel a call that takes longer.")
+MEMORY = click.option("--memory-limit", default="2GB", metavar="SIZE", help="Spill to disk past this. [default: 2GB]")
+
+
+@contextmanager
+def _extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise Refusal("missing-library", f"{error.name} is not installed", f"pip install 'lemmasql[{name}]'") from None
+
+
+def _service(store: StoreOptions, limits: Limits, settings: MemorySettings) -> Service:
+    from lemmasql.server.service import Service
+
+    for provider in filter(None, (settings.distiller, settings.reconstructor)):
+        if provider.timeout_ms >= limits.timeout * 1000:
+            raise click.UsageError("a provider's timeout must be below --db-task-timeout-ms")
+    cap_memory(memory_bytes(limits.memory))
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    if not os.path.exists(store.db):
+        click.echo(f"starting a new store, {store.db}", err=True)
+    return Service(store.db, store.wait, limits, settings.open)
+
+
+@click.command()
+@click.option("--guide", is_flag=True, help="Print the guide that agents are given, and exit.")
+@TIMEOUT
+@MEMORY
+@_number("--idle-ms", 100, "Let go of the file after this long without a call.", least=0)
+@store_options
+@memory_options
+def mcp(
+    guide: bool, db_task_timeout_ms: int, memory_limit: str, idle_ms: int, store: StoreOptions, settings: MemorySettings
+) -> None:
+    """Offer the store to an agent, by the Model Context Protocol on standard input and output."""
+    with _extra("mcp"):
+        from lemmasql.server.mcp import app
+        from lemmasql.server.service import Limits
+
+    if guide:
+        click.echo(app.guide(), nl=False)
+        return
+    with _service(store, Limits(db_task_timeout_ms / 1000, idle_ms / 1000, memory_limit), settings) as service:
+        app.serve(service)
+
+
+def _address(_context: click.Context, _option: click.Parameter, given: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//{given}")
+        if parts.hostname and parts.port is not None:
+            return parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise click.BadParameter("write HOST:PORT, as in 127.0.0.1:8765 or [::1]:8765")
+
+
+def _tokens(given: str | None, variable: str, file: Path | None, allow_none: bool) -> Tokens:
+    from lemmasql.server.http.access import Actor, Tokens, read_tokens
+
+    own = (os.environ.get(variable, "") if given is None else given).strip()
+    tokens = Tokens([*([(own, Actor("admin"))] if own else []), *(read_tokens(file) if file else [])])
+    if not tokens and (file or not allow_none):
+        raise click.UsageError(f"there is no token: set ${variable}, give --tokens FILE, or add --allow-no-auth")
+    return tokens
+
+
+@click.command()
+@click.option("--bind", default="127.0.0.1:8765", callback=_address, metavar="HOST:PORT", show_default=True)
+@click.option("--bearer-token", metavar="TOKEN", help="Reaches everything. Other users can see a command line.")
+@click.option(
+    "--bearer-token-env", default="LEMMASQL_TOKEN", metavar="NAME", show_default=True, help="Or take it here."
+)
+@click.option("--tokens", type=FILE, help="A TOML file of actors, each with its token and perhaps its tenants.")
+@click.option("--allow-no-auth", is_flag=True, help="Start even with no token.")
+@click.option("--backup-dir", type=FOLDER, help="[default: the store's name and .backups]")
+@_number("--max-body-bytes", 1_048_576, "In a request.")
+@_number("--max-rows", 100_000, "In a reply.")
+@_number("--max-project-limit", 10_000, "Events that one `manage` distils.")
+@_number("--max-query-tokens", 8000, "In an answer from memory.")
+@_number("--max-audit-limit", 500, "Audit events in a reply.")
+@_number("--max-requests-per-minute", 600, "For each actor; 0 for no limit.", least=0)
+@_number("--max-concurrent-db-tasks", 32, "Calls running or waiting.")
+@TIMEOUT
+@_number("--upkeep-timeout-ms", 600_000, "The same for health, maintenance and backup.")
+@MEMORY
+@_number("--idle-ms", 1000, "Let go of the file after this long without a call.", least=0)
+@_number("--audit-keep-days", None, "Prune older audit events.")
+@_number("--audit-keep-events", None, "Prune all but this many.")
+@store_options
+@memory_options
+def serve(bind: tuple[str, int], store: StoreOptions, settings: MemorySettings, **flags: Any) -> None:
+    """Serve the engine and its memory over HTTP."""
+    with _extra("serve"):
+        from lemmasql.server.http import app
+        from lemmasql.server.http.site import Settings
+        from lemmasql.server.service import Limits
+
+    flags["tokens"] = _tokens(*(flags[it] for it in ("bearer_token", "bearer_token_env", "tokens", "allow_no_auth")))
+    flags["backup_dir"] = Path(flags["backup_dir"] or f"{store.db}.backups").absolute()
+    os.environ.pop(flags["bearer_token_env"], None)  # or provider commands would inherit it
+    limits = Limits(
+        timeout=flags["db_task_timeout_ms"] / 1000,
+        idle=flags["idle_ms"] / 1000,
+        memory=flags["memory_limit"],
+        tasks=flags["max_concurrent_db_tasks"],
+        rows=flags["max_rows"],
+    )
+    with app.listen(*bind) as listener, _service(store, limits, settings) as service:
+        host = f"[{bind[0]}]" if ":" in bind[0] else bind[0]
+        click.echo(f"serving {store.db} on http://{host}:{listener.getsockname()[1]}", err=True)
+        app.serve(service, Settings(*(flags[name] for name in Settings._fields)), listener)

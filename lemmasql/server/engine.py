@@ -1,0 +1,196 @@
+"""Answers the engine's requests on an untrusted connection, which reads no file and runs no SQL."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import date, datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+from lemmasql.api import Database
+from lemmasql.errors import RuleError
+from lemmasql.memory import RULE_SETS, is_internal
+from lemmasql.results import Result
+from lemmasql.server import models
+from lemmasql.server.errors import Refusal
+from lemmasql.server.models import Cell, Committed, Edit, Explanation
+from lemmasql.store.rulesets import parse_alone
+from lemmasql.store.transaction import Commit
+from lemmasql.syntax.tree import Column, Program
+
+Relations = dict[str, tuple[Column, ...]]
+
+# JSON has no form of its own for these.
+FROM_TEXT: dict[str, Callable[[str], object]] = {
+    "date": date.fromisoformat,
+    "timestamp": lambda text: models.in_utc(datetime.fromisoformat(text)),
+    "decimal": Decimal,
+}
+
+
+class Page(NamedTuple):
+    """`result` may have one row more than is to be shown."""
+
+    result: Result
+    size: int
+
+    @property
+    def is_truncated(self) -> bool:
+        return len(self.result) > self.size
+
+    def table(self) -> models.Table:
+        rows = self.result.rows(self.size)
+        return models.Table.model_construct(columns=self.result.columns, rows=rows, truncated=self.is_truncated)
+
+
+class Engine:
+    def __init__(self, db: Database, most_rows: int) -> None:
+        self.db, self.most_rows = db, most_rows
+
+    # Writing
+
+    def edit_all(self, edits: list[Edit]) -> list[Committed]:
+        """One commit. The edits were sent at the same time, so any order of them is right."""
+        with self.db.transaction() as commit:
+            self.apply(_merged(edits))
+        return [committed(commit, len(edits))] * len(edits)
+
+    def apply(self, edits: Iterable[Edit]) -> None:
+        """Within the caller's transaction. Nothing is read between the edits, so consequences are derived once."""
+        relations = self.db.relations()
+        for edit in edits:
+            self._take_away(edit, relations)
+            self._add(edit, relations)
+
+    def _take_away(self, edit: Edit, relations: Relations) -> None:
+        _refuse_internal(edit.retract, edit.delete)
+        if edit.retract or (edit.retract_source and not edit.delete):
+            self.db.retract(edit.retract, source=edit.retract_source)
+        for name, rows in edit.delete.items():
+            typed = _typed(rows, relations.get(name, ()))
+            self.db.delete(name, typed, valid=_validity(edit), source=edit.retract_source)
+
+    def _add(self, edit: Edit, relations: Relations) -> None:
+        _refuse_internal(edit.add, edit.insert)
+        how = edit.model_dump(include={"source", "confidence", "create"})
+        if edit.add:
+            self.db.add(edit.add, **how)
+        for name, rows in edit.insert.items():
+            self.db.insert(name, _typed(rows, relations.get(name, ())), valid=_validity(edit), **how)
+
+    def set_rules(self, rules: models.RuleSet) -> Committed:
+        return committed(self.db.set_rules(rules.rules, _own(rules.name)))
+
+    def remove_rules(self, name: str) -> Committed:
+        return committed(self.db.remove_rules(_own(name)))
+
+    def what_if(self, request: models.WhatIf) -> Page:
+        add, retract = request.add or (), request.retract or ()
+        return self.page(request, lambda limit: self.db.what_if(request.goal, add=add, retract=retract, limit=limit))
+
+    # Reading
+
+    def catalog(self) -> models.Catalog:
+        """Leaves out the memory's own workings."""
+        rules = {name: text for name, text in self.db.rules().items() if name not in RULE_SETS}
+        shown = {name: columns for name, columns in sorted(self.db.relations().items()) if not is_internal(name)}
+        relations = {name: {it.name: str(it.type) for it in columns} for name, columns in shown.items()}
+        return models.Catalog(rules=rules, relations=relations)
+
+    def query(self, request: models.Query) -> Page:
+        when = request.model_dump(include={"as_of", "known_at", "history"})
+        return self.page(request, lambda limit: self.db.query(request.goal, request.values, limit=limit, **when))
+
+    def changes(self, request: models.Changes) -> Page:
+        asked = request.model_dump(exclude={"limit"})
+        return self.page(request, lambda limit: self.db.changes(limit=limit, **asked))
+
+    def why(self, request: models.Why) -> Explanation:
+        proof = self.db.why(**request.model_dump())
+        return Explanation(text=proof.text(), data=proof.data())
+
+    def why_not(self, request: models.WhyNot) -> Explanation:
+        answer = self.db.why_not(**request.model_dump())
+        return Explanation(text=answer.text(), data=answer.data())
+
+    def page(self, request: models.Paged, fetch: Callable[[int], Result]) -> Page:
+        """Nobody gets part of an answer without having asked for a part."""
+        size = request.limit or self.most_rows
+        if size <= self.most_rows:
+            page = Page(fetch(size + 1), size)
+            if request.limit or not page.is_truncated:
+                return page
+        raise Refusal("limit", f"a reply has at most {self.most_rows:,} rows", "ask for less, or give a lower `limit`")
+
+
+def committed(commit: Commit, requests: int = 1) -> Committed:
+    return Committed(
+        commit=commit.id,
+        time=commit.time,
+        changed=commit.is_new,
+        changes={name: models.Change(gained=it.gained, lost=it.lost) for name, it in commit.changes.items()},
+        warnings=list(map(str, commit.warnings)),
+        requests=requests,
+    )
+
+
+def _merged(edits: Iterable[Edit]) -> list[Edit]:
+    """Additions that differ only in their facts become one, which takes no more statements than any of them."""
+    alike: dict[object, list[Edit]] = defaultdict(list)
+    for edit in edits:
+        alike[id(edit) if edit.takes_away else edit.model_dump_json(exclude={"add", "insert"})].append(edit)
+    return [_joined(group) if group[1:] else group[0] for group in alike.values()]
+
+
+def _joined(edits: list[Edit]) -> Edit:
+    rows: dict[str, models.Rows] = defaultdict(list)
+    for relation, its in (item for edit in edits for item in edit.insert.items()):
+        rows[relation] += its
+    text = "\n".join(_whole(edit.add)[0] for edit in edits if edit.add)
+    return edits[0].model_copy(update={"add": text, "insert": rows})
+
+
+def _whole(facts: str) -> tuple[str, Program]:
+    """The text with its last full stop. It parses alone, so it cannot run on into another's."""
+    with suppress(RuleError):
+        return facts, parse_alone(facts, "<facts>")
+    return f"{facts}\n.", parse_alone(f"{facts}\n.", "<facts>")
+
+
+def _refuse_internal(facts: str | None, relations: Iterable[str]) -> None:
+    names = list(relations)
+    with suppress(RuleError):  # the store words it
+        names += [rule.head.relation for rule in _whole(facts)[1].rules] if facts else []
+    if taken := next(filter(is_internal, names), None):
+        raise Refusal("reserved", f"`{taken}` belongs to the memory", "give your relation another name")
+
+
+def _own(name: str) -> str:
+    if name in RULE_SETS:
+        raise Refusal("reserved", f"the rule set `{name}` belongs to the memory", "give yours another name")
+    return name
+
+
+def _validity(edit: Edit) -> tuple[datetime | None, datetime | None] | None:
+    return (edit.valid_from, edit.valid_to) if edit.valid_from or edit.valid_to else None
+
+
+def _typed(rows: models.Rows, columns: Iterable[Column]) -> list[object]:
+    kinds = {column.name: column.type.kind for column in columns if not column.numbered}
+    by_position = dict(enumerate(kinds.values()))
+    return [
+        {name: _read(cell, kinds.get(name)) for name, cell in row.items()}
+        if isinstance(row, dict)
+        else tuple(_read(cell, by_position.get(position)) for position, cell in enumerate(row))
+        for row in rows
+    ]
+
+
+def _read(cell: Cell, kind: str | None) -> object:
+    """A text that cannot be read stays as it is, for the store to name its row and column."""
+    if isinstance(cell, str) and kind in FROM_TEXT:
+        with suppress(ValueError, ArithmeticError):
+            return FROM_TEXT[kind](cell)
+    return cell

@@ -1,0 +1,130 @@
+"""What happens around every request: its id, its token, its limits, and the record of it.
+
+A body is read only once its sender is known, and a reply is sent only once its audit row is on the disk.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+import os
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lemmasql.server.errors import Refusal
+from lemmasql.server.http.access import RateLimit
+from lemmasql.server.http.failures import as_error, reply_to
+from lemmasql.server.http.models import Outcome
+from lemmasql.server.http.site import Call, Site
+
+REQUEST_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
+FOR_TENANTS = {"/v1/remember", "/v1/query", "/v1/stats"}  # all else is closed to a token that is bound to some
+UNMETERED = {"/v1/metrics", "/v1/metrics/prometheus"}  # a scrape must get through when nothing else does
+OUTCOMES: dict[int, Outcome] = {200: "success", 401: "denied", 403: "denied", 429: "rate_limited"}
+UNKNOWN = "unknown"
+
+
+class Gate:
+    """`actions` names what each method and path does."""
+
+    def __init__(self, app: ASGIApp, site: Site, actions: Mapping[tuple[str, str], str]) -> None:
+        self.app, self.site, self.actions = app, site, actions
+        self.routes = {path for _, path in actions}
+        self.rate = RateLimit(site.settings.max_requests_per_minute)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        request, started = Request(scope, receive), time.monotonic()
+        given, path = request.headers.get("x-request-id", ""), scope["path"]
+        id = given if REQUEST_ID.fullmatch(given) else os.urandom(12).hex()
+        call = scope["call"] = Call(self.site, id, path if path in self.routes else UNKNOWN)
+        head, *body = await self._reply(call, request)
+        await self._record(call, request, head["status"], time.monotonic() - started)
+        await send({**head, "headers": [*head["headers"], (b"x-request-id", id.encode())]})
+        for part in body:
+            await send(part)
+
+    async def _reply(self, call: Call, request: Request) -> list[Message]:
+        messages: list[Message] = []
+
+        async def keep(message: Message) -> None:
+            messages.append(message)
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": body}
+
+        try:
+            if request.scope["path"].startswith("/v1/"):
+                await self._admit(call, request)
+            body = await self._body(request) if request.scope["path"].startswith("/v1/") else b""
+            await self.app(request.scope, replay, keep)
+        except Exception as raised:
+            error = as_error(raised, call.id)
+            code = call.detail["error"] = error.diagnostics[0].code
+            messages.clear()
+            reply = reply_to(error, self.rate.seconds_left(call.actor) if code == "rate-limit" else 1)
+            await reply(request.scope, replay, keep)
+        return messages
+
+    async def _admit(self, call: Call, request: Request) -> None:
+        if tokens := self.site.settings.tokens:
+            call.actor = tokens.actor(request.headers.get("authorization", ""))
+        else:
+            _refuse_web_pages(request)
+        if call.route not in UNMETERED:
+            self.rate.spend(call.actor)
+            await self.site.audit.catch_up()
+        if call.route not in FOR_TENANTS:
+            call.actor.require_everything()
+
+    async def _body(self, request: Request) -> bytes:
+        most, body = self.site.settings.max_body_bytes, bytearray()
+        large = Refusal("large-body", f"the body has more than {most:,} bytes", "send it in several requests")
+        if int(request.headers.get("content-length", 0)) > most:
+            raise large
+        try:
+            async with asyncio.timeout(self.site.service.workers.timeout):
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > most:
+                        raise large
+        except (TimeoutError, ClientDisconnect):
+            raise Refusal("slow-body", "the body did not arrive whole", "send it again") from None
+        if body and "json" not in request.headers.get("content-type", "").lower():
+            raise Refusal("bad-request", "the body is not marked as JSON", "send `Content-Type: application/json`")
+        return bytes(body)
+
+    async def _record(self, call: Call, request: Request, status: int, seconds: float) -> None:
+        outcome = OUTCOMES.get(status, "failure")
+        self.site.metrics.served(call.route, outcome, status, seconds)
+        if request.scope["path"].startswith("/v1/") and not (call.route in UNMETERED and status == 200):
+            action = self.actions.get((request.method, call.route), UNKNOWN)
+            detail = {"request_id": call.id, "client": request.client and request.client.host, **call.detail}
+            await self.site.audit.record(call.actor.name, action, outcome, call.route, status, detail)
+
+
+def _refuse_web_pages(request: Request) -> None:
+    """With no token, any page in a browser could reach a server on loopback, directly or under the page's own name."""
+    is_local = _is_loopback(request.scope["server"][0])
+    if "origin" in request.headers or (is_local and not _names_loopback(request.headers.get("host", "localhost"))):
+        remedy = "call it as localhost, from outside a browser, or start it with a token"
+        raise Refusal("forbidden", "a server with no token answers no web page", remedy)
+
+
+def _names_loopback(authority: str) -> bool:
+    with suppress(ValueError):
+        host = urlsplit(f"//{authority}").hostname or ""
+        return host == "localhost" or _is_loopback(host)
+    return False
+
+
+def _is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback

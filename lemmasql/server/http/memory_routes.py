@@ -1,0 +1,66 @@
+"""Remembering and recalling."""
+
+from __future__ import annotations
+
+import time
+from typing import TypeVar
+
+from lemmasql.memory import models
+from lemmasql.server.http.site import Call, Current, at_most, guarded_router
+
+M = TypeVar("M", bound=models.Model)
+
+router = guarded_router("/v1", "memory")
+
+
+def _enter(call: Call, scope: models.Scope) -> None:
+    call.detail |= scope.model_dump(include=set(models.Scope.model_fields), exclude_none=True)
+    call.actor.require_tenant(scope.tenant_id)
+
+
+@router.post("/remember")
+async def remember(request: models.RememberRequest, call: Current) -> models.RememberResponse:
+    """Appends an event, and distils it unless told not to. Requests that arrive together share a commit."""
+    _enter(call, request)
+    reply = await call.service.remember(request)
+    call.detail["event_id"] = reply.event_id
+    call.site.metrics.projected(reply.project)
+    return reply
+
+
+@router.post("/manage")
+async def manage(call: Current, request: models.ManageRequest | None = None) -> models.ProjectReport:
+    """Distils pending events into memories."""
+    most = call.site.settings.max_project_limit
+    asked = _within(request or models.ManageRequest(), limit=most)
+    report = await call.service.workers.write(lambda: call.service.memory.manage(asked.limit, asked.retry), "memory")
+    call.site.metrics.projected(report)
+    return report
+
+
+@router.post("/query")
+async def query(request: models.QueryRequest, call: Current) -> models.Answer:
+    """A small, cited answer from one scope."""
+    _enter(call, request.scope)
+    most, started = call.site.settings.max_query_tokens, time.monotonic()
+    asked = _within(request, max_tokens=most, max_reconstruction_tokens=most)
+    answer = await call.service.workers.read(lambda: call.service.memory.query(asked))
+    call.site.metrics.answered(answer, time.monotonic() - started)
+    return answer
+
+
+@router.get("/stats")
+async def stats(call: Current) -> models.Stats:
+    """Counts over the token's tenants, or over all."""
+    tenants = None if call.actor.tenants is None else sorted(call.actor.tenants)
+    found = await call.service.workers.read(lambda: call.service.memory.stats(tenants=tenants))
+    found.audit_events = 0 if tenants else await call.site.audit.count()
+    return found
+
+
+def _within(request: M, **limits: int) -> M:
+    """A default gives way to the server's limit. A value that was asked for is refused past it."""
+    for name, most in limits.items():
+        value = getattr(request, name)
+        setattr(request, name, at_most(name, value, most) if name in request.model_fields_set else min(value, most))
+    return request

@@ -1,0 +1,130 @@
+"""Offers the tools on standard input and output."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any, Literal, NamedTuple
+
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from pydantic import ValidationError
+
+from lemmasql.errors import Error, did_you_mean
+from lemmasql.memory.errors import bad_request, described
+from lemmasql.memory.models import Model
+from lemmasql.server.errors import Refusal
+from lemmasql.server.mcp import arguments, wording
+from lemmasql.server.mcp.tools import Tools
+from lemmasql.server.service import Service
+
+LONGEST_START = 60  # seconds
+
+log = logging.getLogger(__name__)
+
+
+class Tool(NamedTuple):
+    """`Tools` has a method of its name. One that `supposes` takes the writer's turn, and keeps nothing."""
+
+    arguments: type[Model]
+    effect: Literal["reads", "supposes", "adds", "removes"]
+
+
+TOOLS = {
+    "observe": Tool(arguments.Observe, "adds"),
+    "retract": Tool(arguments.Retract, "removes"),
+    "query": Tool(arguments.Query, "reads"),
+    "why": Tool(arguments.Why, "reads"),
+    "why_not": Tool(arguments.WhyNot, "reads"),
+    "what_if": Tool(arguments.WhatIf, "supposes"),
+    "install_rules": Tool(arguments.InstallRules, "removes"),
+    "uninstall": Tool(arguments.Uninstall, "removes"),
+    "batches": Tool(arguments.Batches, "reads"),
+    "dump": Tool(arguments.Dump, "reads"),
+    "canonicalize": Tool(arguments.Canonicalize, "adds"),
+    "remember": Tool(arguments.Remember, "adds"),
+    "context": Tool(arguments.Context, "reads"),
+    "changes": Tool(arguments.Changes, "reads"),
+}
+
+# The engine's remedies name the command line's ways. These name the tools'.
+HINTS = {
+    "unknown-relation": "`dump` lists the relations. To use a new one, observe its facts first, or declare it in the "
+    "rules: `input name(column: text).`",
+    "not-a-fact": 'Rules go in with `install_rules`. A capital starts a variable, so quote such a name: "Ada".',
+    "does-not-hold": "Call `why_not` with the same fact.",
+    "derived-relation": "Observe or retract the facts that it follows from. `why` lists them.",
+    "unknown-rules": "`batches` lists the ids.",
+    "syntax": "Facts look like `owns(ada, car).`, rules like `rich(P) :- owns(P, _), not broke(P).`, goals like "
+    "`owns(P, car)`, and triples like `Ada --owns--> car`.",
+}
+
+
+def guide() -> str:
+    return files(__package__).joinpath("guide.md").read_text("utf-8")
+
+
+def serve(service: Service) -> None:
+    """Returns when standard input ends."""
+    tools = Tools(service)
+
+    async def list_tools(_: object, __: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[_described(name, tool) for name, tool in TOOLS.items()])
+
+    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            text, failed = await _call(service, tools, call.name, call.arguments or {}), False
+        except Exception as error:
+            text, failed = _lesson(error), True
+        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+
+    def prepare() -> None:
+        """Rules may read `current` before there is any triple. A store that is in use keeps its names until one comes."""
+        if not service.db.relations():
+            service.memory.init()
+
+    async def run() -> None:
+        await service.workers.write(prepare, timeout=LONGEST_START)
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+    server = Server(
+        "lemmasql", version=version("lemmasql"), instructions=guide(), on_list_tools=list_tools, on_call_tool=call_tool
+    )
+    asyncio.run(run())
+
+
+def _described(name: str, tool: Tool) -> types.Tool:
+    schema = tool.arguments.model_json_schema()
+    hints = types.ToolAnnotations(
+        read_only_hint=tool.effect in ("reads", "supposes"),
+        destructive_hint=tool.effect == "removes",
+        open_world_hint=False,
+    )
+    return types.Tool(name=name, description=schema.pop("description"), input_schema=schema, annotations=hints)
+
+
+async def _call(service: Service, tools: Tools, name: str, given: dict[str, Any]) -> str:
+    if not (tool := TOOLS.get(name)):
+        raise bad_request(f"there is no tool `{name}`", did_you_mean(name, TOOLS, f"use one of: {', '.join(TOOLS)}"))
+    try:
+        call = tool.arguments.model_validate(given)
+    except ValidationError as error:
+        fields = ", ".join(tool.arguments.model_fields) or "no arguments"
+        raise bad_request(described(error), f"`{name}` takes {fields}") from None
+
+    def work() -> str:
+        return wording.reply(getattr(tools, name)(call))
+
+    return await (service.workers.read(work) if tool.effect == "reads" else service.workers.write(work))
+
+
+def _lesson(error: Exception) -> str:
+    if not isinstance(error, Error):
+        log.error("a tool failed", exc_info=error)
+        return str(Refusal("internal", "the server failed", "this is a fault in lemmasql; its log has the cause"))
+    hints = dict.fromkeys(HINTS[it.code] for it in error.diagnostics if it.code in HINTS)
+    return wording.reply([str(error), *hints])

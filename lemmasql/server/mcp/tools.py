@@ -1,0 +1,154 @@
+"""What each tool does. These run in a worker's thread, and give the lines of their reply."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from datetime import UTC
+from itertools import count
+
+from lemmasql.errors import Error, did_you_mean
+from lemmasql.memory.errors import bad_request
+from lemmasql.memory.models import Model, RejectedLine
+from lemmasql.server import models
+from lemmasql.server.engine import committed
+from lemmasql.server.mcp import arguments, wording
+from lemmasql.server.models import Committed, Edit
+from lemmasql.server.service import Service
+from lemmasql.store.layout import columns_in
+from lemmasql.syntax.intervals import without_time
+
+MOST_CHANGES = 50  # after a write
+# Texts and comments are matched only to be stepped over.
+ARROW = re.compile(r'"(?:[^"\\\n]|\\.)*"|(?:^|(?<=\.))[ \t]*[%#][^\n]*|(-->)', re.MULTILINE)
+
+
+def are_triples(text: str | None) -> bool:
+    return any(found[1] for found in ARROW.finditer(text or ""))
+
+
+class Tools:
+    def __init__(self, service: Service) -> None:
+        self.engine, self.memory, self.db = service.engine, service.memory, service.engine.db
+
+    # Writing
+
+    def observe(self, call: arguments.Observe) -> list[str]:
+        return self._observe_triples(call) if are_triples(call.facts) else self._observe_facts(call)
+
+    def _observe_facts(self, call: arguments.Observe) -> list[str]:
+        _refuse(call, "facts", "exclusive", "ts")
+        known = self.engine.catalog().relations
+        with self.db.transaction() as commit:
+            source = call.source or f"observation_{commit.id}"
+            edit = Edit(add=call.facts, source=source, confidence=call.confidence, create=True)
+            self.engine.apply([edit])
+        done = committed(commit)
+        # A misspelt name makes a relation that no rule reads.
+        new = [f"new relation `{it}` {did_you_mean(it, known)}".strip() for it in done.changes if it not in known]
+        return self._report(done, f"source={source}", *new)
+
+    def _observe_triples(self, call: arguments.Observe) -> list[str]:
+        _refuse(call, "triples", "source", "confidence")
+        at = call.ts and round(call.ts.replace(tzinfo=UTC).timestamp() * 1000)
+        done = self.memory.observe(call.facts, at=at, exclusive=call.exclusive)
+        _require_some(done.added + done.updated + done.noop, done.rejected)
+        counts = f"episode={done.episode} added={done.added} updated={done.updated} noop={done.noop}"
+        return [counts, *done.notes, *wording.rejected(done.rejected), *self._consequences(done.commit)]
+
+    def retract(self, call: arguments.Retract) -> list[str]:
+        if call.facts and are_triples(call.facts):
+            _refuse(call, "triples", "source")
+            done = self.memory.retract(call.facts)
+            _require_some(done.retracted + len(done.not_found), done.rejected)
+            notes = [*(f"not found: {it}" for it in done.not_found), *wording.rejected(done.rejected)]
+            return [f"retracted={done.retracted}", *notes, *self._consequences(done.commit)]
+        if not call.facts and not call.source:
+            raise bad_request("there is nothing to retract", "give `facts`, `source`, or both")
+        [edited] = self.engine.edit_all([Edit(retract=call.facts, retract_source=call.source)])
+        return self._report(edited)
+
+    def remember(self, call: arguments.Remember) -> list[str]:
+        done = self.memory.remember(call.text)
+        return [f"kept as {done.event_id}", *(done.project.warnings if done.project else ())]
+
+    def canonicalize(self, call: arguments.Canonicalize) -> Iterable[str]:
+        return wording.aliases(self.memory.aliases(call.facts))
+
+    def install_rules(self, call: arguments.InstallRules) -> list[str]:
+        """Rules that are there already keep their id, as a second copy would count twice in totals."""
+        sets = self.engine.catalog().rules
+        same = next((name for name, text in sets.items() if text.split() == call.rules.split()), None)
+        name = call.id or same or next(it for n in count() if (it := f"b{n}") not in sets)
+        return self._report(self.engine.set_rules(models.RuleSet(name=name, rules=call.rules)), f"id={name}")
+
+    def uninstall(self, call: arguments.Uninstall) -> list[str]:
+        return self._report(self.engine.remove_rules(call.id))
+
+    def what_if(self, call: arguments.WhatIf) -> list[str]:
+        kinds = {are_triples(text) for text in (call.facts, call.retract) if text}
+        if len(kinds) != 1:
+            raise bad_request("give `facts`, `retract` or both", "write both as facts, or both as triples")
+        size = models.Paged(limit=call.limit if call.goal else self.engine.most_rows)
+        suppose = self.memory.what_if if kinds.pop() else self.db.what_if
+        add, retract = call.facts or "", call.retract or ""
+        page = self.engine.page(size, lambda limit: suppose(call.goal, add=add, retract=retract, limit=limit))
+        return wording.solutions(page) if call.goal else wording.changes(page, call.limit)
+
+    def _report(self, done: Committed, *notes: str) -> list[str]:
+        return [*notes, *done.warnings, *self._consequences(done.commit if done.changed else None)]
+
+    def _consequences(self, commit: int | None) -> list[str]:
+        if commit is None:
+            return ["nothing changed"]
+        try:
+            return [f"commit={commit}", *self._changes(commit - 1, commit, MOST_CHANGES)]
+        except Error:  # the write stands, so this must not look like its failure
+            return [f"commit={commit}", f"saved; `changes` with since={commit - 1} lists what followed"]
+
+    # Reading
+
+    def query(self, call: arguments.Query) -> list[str]:
+        return wording.solutions(self.engine.query(call))
+
+    def why(self, call: arguments.Why) -> list[str]:
+        return [self.engine.why(call).text]
+
+    def why_not(self, call: arguments.WhyNot) -> list[str]:
+        return [self.engine.why_not(call).text]
+
+    def batches(self, _: arguments.Batches) -> list[str]:
+        sets = self.engine.catalog().rules
+        return [f"% id={name}\n{text.strip()}" for name, text in sets.items()] or ["there are no rules yet"]
+
+    def dump(self, call: arguments.Dump) -> list[str]:
+        if not (name := call.pred):
+            relations = self.engine.catalog().relations
+            return [wording.relation(*it) for it in relations.items()] or ["there are no relations yet"]
+        columns = columns_in(self.db.relations(), name)
+        variables = ", ".join(f"X{n}" for n, _ in enumerate(without_time(columns)))
+        goal, is_temporal = f"{name}({variables})" if variables else name, any(it.valid for it in columns)
+        page = self.engine.query(models.Query(goal=goal, history=is_temporal, limit=call.limit))
+        return wording.facts(name, columns, page)
+
+    def context(self, call: arguments.Context) -> list[str]:
+        return [self.memory.context(call.query, call.budget_tokens).text]
+
+    def changes(self, call: arguments.Changes) -> list[str]:
+        latest = max((commit for commit, *_ in self.db.log(1)), default=0)
+        return [f"commit={latest}", *self._changes(call.since, latest, call.limit)]
+
+    def _changes(self, since: models.Moment, until: int, most: int) -> list[str]:
+        page = self.engine.changes(models.Changes(since=since, until=until, limit=self.engine.most_rows))
+        return wording.changes(page, most)
+
+
+def _refuse(call: Model, form: str, *names: str) -> None:
+    for name in names:
+        if getattr(call, name) not in (None, []):
+            raise bad_request(f"`{name}` does not apply to {form}", "leave it out")
+
+
+def _require_some(accepted: int, rejected: list[RejectedLine]) -> None:
+    if rejected and not accepted:
+        raise bad_request("\n".join(wording.rejected(rejected)), "write a triple a line: `Ada --owns--> car`")

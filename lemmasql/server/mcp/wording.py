@@ -1,0 +1,57 @@
+"""Replies as short lines of text, in the notation that the tools take."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from lemmasql.memory import is_internal
+from lemmasql.memory.models import Aliases, RejectedLine
+from lemmasql.server.engine import Page
+from lemmasql.syntax.show import show_row, show_value
+from lemmasql.syntax.tree import Column
+
+LONGEST_REPLY = 60_000  # characters
+SIGNS = {"gained": "+", "lost": "-"}
+
+
+def reply(lines: Iterable[str]) -> str:
+    text = "\n".join(lines)
+    return text if len(text) <= LONGEST_REPLY else f"{text[:LONGEST_REPLY]}\n... cut short: ask for less"
+
+
+def solutions(page: Page) -> list[str]:
+    if not page.result.columns:
+        return ["true" if page.result else "false; `why_not` shows what is missing"]
+    names, rows = page.result.columns, page.result.rows(page.size)
+    lines = [", ".join(map("{}={}".format, names, map(show_value, row))) for row in rows]
+    return _ended(lines, page.is_truncated) or ["no solutions; `why_not` shows what is missing"]
+
+
+def facts(relation: str, columns: Sequence[Column], page: Page) -> list[str]:
+    lines = [f"{show_row(relation, columns, row)}." for row in page.result.rows(page.size)]
+    return _ended(lines, page.is_truncated) or [f"`{relation}` has no facts"]
+
+
+def changes(page: Page, most: int) -> list[str]:
+    shown = (f"{SIGNS[change]} {fact}" for change, name, fact, *_ in page.result if not is_internal(name))
+    lines = list(shown)
+    return _ended(lines[:most], page.is_truncated or len(lines) > most) or ["no fact changed"]
+
+
+def _ended(lines: list[str], has_more: bool) -> list[str]:
+    return [*lines, f"... more than these {len(lines):,}: ask more narrowly, or give a `limit`"] if has_more else lines
+
+
+def relation(name: str, columns: dict[str, str]) -> str:
+    return f"{name}({', '.join(f'{column}: {type}' for column, type in columns.items())})"
+
+
+def rejected(lines: Sequence[RejectedLine]) -> list[str]:
+    return [f"dropped line {it.line}, `{it.text}`: {it.reason}" for it in lines]
+
+
+def aliases(found: Aliases) -> Iterator[str]:
+    yield from rejected(found.rejected)
+    yield from (f"conflict, not applied: {it}" for it in found.conflicts)
+    yield from [f"{local} --alias_of--> {name}" for local, name in found.applied.items()] or ["no alias applies"]
+    yield from (f"perhaps one thing: {first} and {second}" for first, second in found.candidates)

@@ -1,0 +1,143 @@
+"""The engine's requests and replies. The memory's are in `lemmasql.memory.models`."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, Strict, StrictBool, StrictInt, WithJsonSchema, model_validator
+
+from lemmasql.memory.models import Model, Name, Text
+
+
+def in_utc(time: datetime) -> datetime:
+    """A time with no zone is in UTC already."""
+    try:
+        return time if time.utcoffset() is None else time.astimezone(UTC).replace(tzinfo=None)
+    except OverflowError:
+        raise ValueError("is outside the years 1 to 9999") from None
+
+
+Time = Annotated[datetime, AfterValidator(in_utc)]
+CommitId = Annotated[StrictInt, Field(ge=0, lt=2**62)]
+Moment = Annotated[CommitId | Time, Field(description="A commit's number, or a time.")]
+Exact = Annotated[Decimal, Strict(), WithJsonSchema({"type": "number"})]
+Cell = StrictBool | StrictInt | Exact | str | None
+Rows = Annotated[list[list[Cell] | dict[str, Cell]], Field(min_length=1)]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Confidence = Annotated[float, Field(ge=0, le=1)]
+Facts = Annotated[Text, Field(description="Facts as in a rule file.", examples=["edge(1, 2). edge(2, 3)."])]
+Goal = Annotated[Text, Field(description="A rule body.", examples=["path(1, Y), not edge(1, Y)"])]
+Fact = Annotated[Text, Field(description="One fact.", examples=["path(1, 3)"])]
+
+
+class Edit(Model):
+    """All or nothing. What is taken away goes first."""
+
+    add: Facts | None = None
+    insert: dict[Name, Rows] = Field({}, description="Rows by relation, as lists or by column name.")
+    source: Name | None = Field(None, description="Who says what is added.")
+    confidence: Confidence | None = None
+    create: bool = Field(False, description="Make relations that do not exist from the facts.")
+    retract: Facts | None = None
+    delete: dict[Name, Rows] = Field({}, description="As `insert`.")
+    retract_source: Name | None = Field(None, description="Withdraw only its word; with no facts, all that it said.")
+    valid_from: Time | None = Field(None, description="For rows. Facts carry their own intervals.")
+    valid_to: Time | None = None
+
+    @property
+    def takes_away(self) -> bool:
+        return bool(self.retract or self.delete or self.retract_source)
+
+    @model_validator(mode="after")
+    def _means_something(self) -> Self:
+        adds = self.add or self.insert
+        if not (adds or self.takes_away):
+            raise ValueError("give `add`, `insert`, `retract`, `delete` or `retract_source`")
+        if self.source and not adds:
+            raise ValueError("`source` labels what is added; `retract_source` withdraws one source's word")
+        if (self.valid_from or self.valid_to) and (self.add or self.retract or not (self.insert or self.delete)):
+            raise ValueError(
+                "`valid_from` and `valid_to` are for rows; write a fact's as in `open(a) [2026-03-01, ...)`"
+            )
+        return self
+
+
+class RuleSet(Model):
+    name: Name = "main"
+    rules: Annotated[Text, Field(examples=["input edge(x: int, y: int). path(X, Y) :- edge(X, Y)."])]
+
+
+class Change(Model):
+    gained: int
+    lost: int
+
+
+class Committed(Model):
+    """If nothing changed, `commit` is the latest one."""
+
+    commit: int
+    time: datetime | None
+    changed: bool
+    changes: dict[str, Change]
+    warnings: list[str]
+    requests: int = Field(1, description="How many share this commit, and so its changes and warnings.")
+
+
+class Catalog(Model):
+    rules: dict[str, str] = Field(description="The text of each rule set.")
+    relations: dict[str, dict[str, str]] = Field(description="The columns of each relation, with their types.")
+
+
+class Paged(Model):
+    limit: Count | None = Field(None, description="Without it, too many rows are an error rather than cut short.")
+
+
+class Instant(Model):
+    as_of: Time | None = Field(None, description="The instant at which facts are to hold. Now, by default.")
+    known_at: Moment | None = None
+
+
+class Query(Paged, Instant):
+    goal: Goal
+    values: dict[Name, Cell] = Field({}, description="For the goal's `$name`s.")
+    history: bool = Field(False, description="The answers of all time, with their intervals.")
+
+
+class WhatIf(Paged):
+    add: Facts | None = None
+    retract: Facts | None = None
+    goal: Goal | None = Field(None, description="Without it, the reply is what would change.")
+
+
+class Changes(Paged):
+    since: Moment | None = None
+    between: tuple[Time, Time] | None = Field(None, description="Two instants of valid time, in place of `since`.")
+    until: Moment | None = None
+    relation: Name | None = Field(None, description="Only this one, with its own columns.")
+
+
+class Why(Instant):
+    fact: Fact
+    all: bool = Field(False, description="Also the other ways in which each fact follows.")
+    confidence: bool = False
+
+
+class WhyNot(Instant):
+    fact: Fact
+
+
+class Table(Model):
+    """Decimals, times and floats that are not finite are text."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+    truncated: bool
+
+
+class Explanation(Model):
+    text: str = Field(description="The tree that the command line prints.")
+    data: dict[str, Any]

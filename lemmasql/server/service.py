@@ -1,0 +1,54 @@
+"""An open store with all that HTTP and MCP share."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from lemmasql.api import Database, connect
+from lemmasql.memory import Memory
+from lemmasql.memory.models import RememberRequest, RememberResponse
+from lemmasql.server.engine import Engine
+from lemmasql.server.models import Committed, Edit
+from lemmasql.server.tenure import ONE_TRY, Tenure, patiently
+from lemmasql.server.workers import Workers
+
+OpenMemory = Callable[[Database, Callable[[], bool]], Memory]  # the second says when a call is to stop
+
+
+class Limits(NamedTuple):
+    timeout: float  # seconds for each call
+    idle: float  # seconds before the file is let go
+    memory: str
+    tasks: int = 32
+    rows: int = 100_000
+
+
+class Service(ExitStack):
+    """`db` is trusted, and is for the memory and for upkeep. Whatever a caller wrote goes to `engine`."""
+
+    def __init__(self, path: Path, wait: float, limits: Limits, open_memory: OpenMemory) -> None:
+        def open(trusted: bool) -> Database:
+            return connect(path, wait=ONE_TRY, trusted=trusted, memory_limit=limits.memory)
+
+        super().__init__()
+        self.path = path
+        with ExitStack() as opened:
+            self.db = opened.enter_context(patiently(lambda: open(True), time.monotonic() + wait))
+            self.engine = Engine(opened.enter_context(open(False)), limits.rows)
+            self.memory = open_memory(self.db, lambda: self.workers.tenure.is_overdue())
+            self.workers: Workers = Workers(Tenure(self.db, limits.idle), limits.tasks, limits.timeout)
+            opened.callback(self.workers.close)
+            self.push(opened.pop_all())
+
+    async def edit(self, edit: Edit) -> Committed:
+        return await self.workers.together(self.engine.edit_all, edit)
+
+    async def remember(self, request: RememberRequest) -> RememberResponse:
+        outcome = await self.workers.together(self.memory.remember_all, request, "memory")
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome

@@ -1,0 +1,92 @@
+"""Holds the store's file while there is work, cancels what is overdue, and lets go when idle."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from lemmasql.api import Database
+from lemmasql.store.errors import StoreError
+
+T = TypeVar("T")
+
+TICK = 0.02  # seconds between looks at the clock
+ONE_TRY = 0.2  # seconds that a try for the file waits, during which nothing else can start
+
+
+def patiently(open: Callable[[], T], until: float) -> T:
+    """Tries again while another process has the file."""
+    while True:
+        try:
+            return open()
+        except StoreError as error:
+            if error.code != "locked" or time.monotonic() >= until:
+                raise
+
+
+class Tenure:
+    """Its methods can block, so an event loop calls none of them."""
+
+    def __init__(self, db: Database, idle: float) -> None:
+        self.db, self.idle = db, idle
+        self.is_held, self.is_locked_out, self._is_closed = True, False, False
+        self._last_used = time.monotonic()
+        self._running: dict[threading.Thread, Callable[[], bool]] = {}
+        self._changed = threading.Condition()
+        self._watcher = threading.Thread(target=self._watch, name="tenure", daemon=True)
+        self._watcher.start()
+
+    @contextmanager
+    def held(self, is_overdue: Callable[[], bool], renews: bool = True) -> Iterator[None]:
+        """The block is interrupted once it is overdue. Unless it `renews` the tenure, it counts as idle time."""
+        thread = threading.current_thread()
+        while not self._enter(thread, is_overdue):
+            time.sleep(TICK)
+        try:
+            yield
+        finally:
+            with self._changed:
+                del self._running[thread]
+                if renews:
+                    self._last_used = time.monotonic()
+
+    def is_overdue(self) -> bool:
+        """Whether this thread's block is, for work that no interrupt reaches."""
+        return self._running.get(threading.current_thread(), bool)()
+
+    def _enter(self, thread: threading.Thread, is_overdue: Callable[[], bool]) -> bool:
+        with self._changed:
+            if is_overdue():
+                raise TimeoutError
+            if not self.is_held:
+                try:
+                    self.db.rules()
+                except StoreError as error:
+                    self.is_locked_out = error.code == "locked"
+                    if self.is_locked_out:
+                        return False
+                    raise
+                self.is_held, self.is_locked_out = True, False
+            self._running[thread] = is_overdue
+            self._changed.notify()
+            return True
+
+    def _watch(self) -> None:
+        """No block ends while this looks, so an interrupt cannot land on a thread's next one."""
+        with self._changed:
+            while not self._is_closed:
+                for thread in [thread for thread, is_overdue in self._running.items() if is_overdue()]:
+                    self.db.interrupt(thread)
+                if self.is_held and not self._running and time.monotonic() >= self._last_used + self.idle:
+                    self.db.release()
+                    self.is_held = False
+                self._changed.wait(TICK if self.is_held else None)
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+        self._watcher.join()

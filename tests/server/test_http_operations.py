@@ -1,0 +1,135 @@
+"""Saturation, timeouts, upkeep, idleness and the two ways to stop."""
+
+import signal
+import sqlite3
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import duckdb
+import httpx
+import pytest
+from serving import ENDLESS, serving
+
+import lemmasql
+
+RULES = "input number(n: int). total(sum(N)) :- number(N)."
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    flags = ("--db-task-timeout-ms", 2500, "--max-concurrent-db-tasks", 2, "--idle-ms", 200)
+    with serving(tmp_path_factory.mktemp("operations") / "kb.duckdb", *flags) as server:
+        server.rules(RULES)
+        yield server
+
+
+def test_slow_work_is_cancelled_while_reads_and_probes_go_on(server):
+    with ThreadPoolExecutor() as pool:
+        write = pool.submit(server.rules, f"slow(X, Y) :- {ENDLESS}.", "slow", 504)
+        server.until("db_tasks", 1)
+        assert server.rows("total(T)") == [[0]]
+        read = pool.submit(server.post, "engine/query", 504, goal=ENDLESS)
+        server.until("db_tasks", 2)
+        refused = server.client.post("/v1/engine/query", json={"goal": "total(T)"})
+        assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+        assert server.client.get("/readyz").json()["database"] == "busy"
+        assert server.client.get("/livez").json() == {"status": "ok"}
+        assert write.result()["error"]["code"] == read.result()["error"]["code"] == "service_timeout"
+    server.until("db_tasks", 0)
+    assert list(server.call("GET", "engine/rules")["rules"]) == ["main"]
+    assert server.call("GET", "metrics")["db_timeout_requests"] == 2
+
+
+def test_an_idle_server_lets_others_have_the_file(server):
+    server.post("engine/facts", add="number(5).")
+    while server.call("GET", "metrics")["store_held"]:
+        assert server.client.get("/readyz").is_success
+        time.sleep(0.05)
+    with lemmasql.connect(server.db) as db:
+        db.add("number(6).")
+    with duckdb.connect(server.db, read_only=True) as analyst, ThreadPoolExecutor() as pool:
+        assert analyst.execute("FROM total").fetchall() == [(11,)]
+        probe = pool.submit(server.client.get, "/readyz")
+        assert "another process" in server.post("engine/facts", 503, add="number(7).")["error"]["message"]
+        assert probe.result().json()["database"] == "busy"
+    assert server.rows("total(T)") == [[11]]
+
+
+def test_memory_routes_and_upkeep(tmp_path):
+    with serving(tmp_path / "kb.duckdb") as server:
+        note = {"text": "Billing listens on port 7443", "kind": "state", "idempotency_key": "k", "project": False}
+        assert server.post("remember", **note)["ingested"]
+        assert not server.post("remember", **note)["ingested"]
+        server.post("remember", 409, **note | {"text": "Something else"})
+        server.post("remember", 400, text=" ")
+        assert server.call("POST", "manage")["events_projected"] == 1
+        server.post("manage", 400, limit=10_001)
+        server.post("query", 400, question="port", max_tokens=8001)
+        answer = server.post("query", question="Which port does billing listen on?")
+        assert "7443" in answer["answer"]
+        [tier] = server.call("GET", "metrics")["tiers"]
+        assert (tier["tier"], tier["requests"]) == (answer["tier_used"], 1)
+
+        copy = server.post("backup", name="monday")
+        server.post("backup", 409, name="monday")
+        server.post("backup", 400, name="../elsewhere")
+        with (
+            lemmasql.connect(copy["path"], read_only=True) as db,
+            closing(sqlite3.connect(copy["audit_path"])) as trail,
+        ):
+            assert len(db.relation("memory_event")) == 1
+            assert trail.execute("SELECT count(*) FROM audit WHERE action = 'remember'").fetchall() == [(4,)]
+
+        with lemmasql.connect(server.db) as db:
+            db.insert("memory_term", [(12345, 1, 1)])
+        health = server.call("GET", "health")
+        assert (health["integrity_ok"], health["graph_integrity_ok"]) == (True, False)
+        report = server.post("maintenance", repair_orphans=True, vacuum=True)
+        assert [report[f"graph_{it}"]["orphan_terms"] for it in ("integrity_before", "integrity_after")] == [1, 0]
+        assert "7443" in server.post("query", question="billing port")["answer"]
+
+
+def test_a_timeout_stops_a_provider_and_keeps_the_event(tmp_path):
+    provider = (
+        "--distiller",
+        "provider-command",
+        "--distiller-command",
+        sys.executable,
+        "--distiller-timeout-ms",
+        2400,
+    )
+    slow = ("--distiller-arg", "-c", "--distiller-arg", "import time; time.sleep(60)", "--db-task-timeout-ms", 2500)
+    with serving(tmp_path / "kb.duckdb", *provider, *slow) as server:
+        for n in range(3):
+            server.post("remember", text=f"note {n}", project=False)
+        server.post("manage", 504)
+        server.until("db_tasks", 0)
+        assert server.call("GET", "stats")["ledger_events"] == 3
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_every_acknowledged_write_outlasts_the_server(tmp_path, how):
+    acknowledged = []
+
+    def write(first):
+        with suppress(httpx.TransportError):
+            for n in range(first, 100_000, 8):
+                server.post("engine/facts", insert={"number": [[n]]})
+                acknowledged.append(n)
+
+    with serving(tmp_path / "kb.duckdb") as server, ThreadPoolExecutor(8) as pool:
+        server.rules(RULES)
+        writers = [pool.submit(write, n) for n in range(8)]
+        while len(acknowledged) < 60 and not any(it.done() for it in writers):
+            time.sleep(0.01)
+        server.process.send_signal(how)
+        status = server.process.wait(30)
+    assert [it.result() for it in writers] == [None] * 8
+    with lemmasql.connect(server.db) as db, closing(sqlite3.connect(f"{server.db}.audit")) as trail:
+        stored = {n for (n,) in db.relation("number")}
+        [(recorded,)] = trail.execute("SELECT count(*) FROM audit WHERE action = 'edit_facts' AND status_code = 200")
+        assert len(stored) >= recorded >= len(acknowledged) and stored >= set(acknowledged) and db.health().ok
+    if how == signal.SIGTERM:  # whatever it began, it answered
+        assert (status, stored) == (0, set(acknowledged))

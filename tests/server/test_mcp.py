@@ -1,0 +1,134 @@
+"""The tools, through the SDK's own client and the real command."""
+
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib.resources import files
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
+from serving import ENDLESS
+
+RULE = "controls_kernel_object(A) :- controls(A, X), points_to(X, Y), kernel_object(Y)."
+GOAL = "controls_kernel_object(attacker)"
+
+
+@contextmanager
+def agent(db, *flags, mode="auto"):
+    command = StdioServerParameters(command=sys.executable, args=["-m", "lemmasql", "mcp", "--db", str(db), *flags])
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(command, mode=mode)) as client:
+
+        def call(tool, fails=False, **arguments):
+            result = portal.call(client.call_tool, tool, arguments)
+            [block] = result.content
+            assert result.is_error == fails, block.text
+            return block.text
+
+        call.client, call.tools = client, portal.call(client.list_tools).tools
+        yield call
+
+
+@pytest.fixture(scope="module")
+def call(tmp_path_factory):
+    with agent(tmp_path_factory.mktemp("mcp") / "kb.duckdb", "--db-task-timeout-ms", "4000") as call:
+        yield call
+
+
+def test_an_investigation_outlasts_its_server_and_is_shared(tmp_path):
+    with agent(tmp_path / "kb.duckdb") as call:
+        call("observe", facts="controls(attacker, object_a).", source="fuzzer log")
+        call("observe", facts="points_to(object_a, object_b).", source="debugger")
+        call("observe", facts="kernel_object(object_b)", source="slab dump")
+        assert f"+ {GOAL}" in call("install_rules", rules=RULE)
+        proof = call("why", fact=GOAL)
+        assert all(source in proof for source in ("fuzzer log", "debugger", "slab dump"))
+        assert f"- {GOAL}" in call("retract", facts="points_to(object_a, object_b).")
+        assert call("query", goal=GOAL).startswith("false")
+        assert "points_to(object_a, object_b)" in call("why_not", fact=GOAL)
+        assert call("what_if", facts="points_to(object_a, object_b).", goal=GOAL) == "true"
+        call("observe", facts="points_to(object_a, object_b).", source="debugger")
+        call("observe", facts="points_to(object_a, object_b).", source="source review")
+        assert GOAL not in call("retract", source="debugger")
+
+    with agent(tmp_path / "kb.duckdb", mode="legacy") as first, agent(tmp_path / "kb.duckdb") as second:
+        assert first("query", goal="controls_kernel_object(A)") == "A=attacker"
+        proof = second("why", fact=GOAL)
+        assert "source review" in proof and "debugger" not in proof
+        since = int(re.match(r"commit=(\d+)", first("changes"))[1])
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda n: (first, second)[n % 2]("observe", facts=f"probe({n})."), range(8)))
+        second("retract", facts="kernel_object(object_b).")
+        assert first("query", goal="N = count { probe(_) }") == "N=8"
+        assert f"- {GOAL}" in first("changes", since=since)
+
+
+def test_the_guide_works_as_written(call):
+    guide = files("lemmasql.server.mcp").joinpath("guide.md").read_text()
+    assert call.client.instructions == guide
+    assert all(tool.description for tool in call.tools)
+    examples = re.findall(r"`([^`]*\(.*?)`", guide)
+    call("observe", facts=examples[0])
+    assert "+ reach(attacker, 2)" in call("install_rules", rules="\n".join(examples[1:5]), id="guide")
+    assert call("query", goal=examples[5]) == "O=object_b"
+    assert "% id=guide" in call("batches")
+    assert "guarded(object: text)" in call("dump")
+    assert call("dump", pred="reach") == "reach(attacker, 2)."
+    assert "- reach(attacker, 2)" in call("uninstall", id="guide")
+
+
+def test_triples_aliases_and_context(call):
+    call("install_rules", rules='at_acme(P) :- current_canon(P, works_at, "Acme").')
+    assert "added=1" in call("observe", facts="Ada --works_at--> Initech", ts="2020-01-01")
+    reply = call("observe", facts="Ada --works_at--> Acme\nnot a triple", ts="2022-01-01")
+    assert "updated=1" in reply and "dropped line 2" in reply and '+ at_acme("Ada")' in reply
+    assert "observed(" not in reply and "triple_" not in reply
+    assert call("query", goal='current("Ada", works_at, F)', as_of="2021-01-01") == 'F="Initech"'
+    assert "Ada --alias_of--> Ada Lovelace" in call("canonicalize", facts="Ada --alias_of--> Ada Lovelace")
+    assert call("what_if", facts="Bob --works_at--> Acme", goal="at_acme(P)") == 'P="Ada Lovelace"\nP="Bob"'
+    call("remember", text="Ada prefers tea to coffee")
+    context = call("context", query="Where does Ada work, and what does she prefer?")
+    assert "Acme" in context and "tea" in context
+    assert 'current("Ada", works_at, "Acme") [2022-01-01' in call("dump", pred="current")
+    assert "retracted=1" in call("retract", facts="Ada --works_at--> Acme")
+    assert call("query", goal="at_acme(P)").startswith("no solutions")
+
+
+def test_a_fact_may_mention_an_arrow_and_a_new_name_is_pointed_out(call):
+    assert '+ note("a --> b")' in call("observe", facts='note("a --> b"). % c --d--> e')
+    assert "new relation `notes` did you mean `note`?" in call("observe", facts="notes(a).")
+    assert call("query", goal="X in 1..5", limit=2).startswith("X=1\nX=2\n... more")
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "lesson"),
+    [
+        ("obsrve", {}, "did you mean `observe`?"),
+        ("observe", {"fact": "a(1)."}, "`observe` takes facts, source"),
+        ("observe", {"facts": "owns(Ada, car)."}, 'quote such a name: "Ada"'),
+        ("observe", {"facts": "Ada owns a car"}, "`Ada --owns--> car`"),
+        ("observe", {"facts": "Ada ---> car"}, "write a triple a line"),
+        ("observe", {"facts": "a(1).", "ts": "2020-01-01"}, "`ts` does not apply"),
+        ("query", {"goal": "nowhere(X)"}, "`dump` lists the relations"),
+        ("why", {"fact": "current(a, b, c)"}, "Call `why_not`"),
+        ("install_rules", {"rules": 'input a from "a.csv".'}, "read no file"),
+        ("install_rules", {"rules": 'input a from sql "SELECT 1".'}, "read no file or SQL"),
+        ("install_rules", {"rules": f"slow(X, Y) :- {ENDLESS}."}, "was cancelled"),
+        ("uninstall", {"id": "triples"}, "belongs to the memory"),
+        ("retract", {}, "give `facts`"),
+    ],
+)
+def test_errors_teach_and_change_nothing(call, tool, arguments, lesson):
+    before = call("changes", limit=1)
+    assert lesson in call(tool, fails=True, **arguments)
+    assert call("changes", limit=1) == before
+
+
+def test_rules_have_a_memory_limit(tmp_path):
+    with agent(tmp_path / "kb.duckdb", "--memory-limit", "100MB") as call:
+        greedy = 'long(list(T)) :- X in 1..2000000, T = concat(repeat("x", 200), text(X)).'
+        assert "memory ran out" in call("install_rules", fails=True, rules=greedy)
+        if sys.platform == "linux":
+            assert "memory ran out" in call("query", fails=True, goal='N = length(repeat("x", 3000000000))')
+        assert "+ small(1)" in call("observe", facts="small(1).")
