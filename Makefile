@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 
 demo: $(VENV)/.installed
 	$(BIN)/lemmasql run rules/examples/investigation/investigation.dl
-	$(BIN)/lemmasql why "controls_kernel_object(attacker)" --rules rules/examples/investigation/investigation.dl
+	$(BIN)/lemmasql why "corruptible(object_b)" --rules rules/examples/investigation/investigation.dl
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto

@@ -15,6 +15,7 @@ from lemmasql.cli.terminal import format_table
 from lemmasql.engine.database import count_of, worded
 from lemmasql.errors import counted
 from lemmasql.sql import text
+from lemmasql.sql.factored import Factored
 from lemmasql.syntax.tree import Column
 
 MOST_SHOWN = 50  # rows of each relation, on a terminal
@@ -29,10 +30,11 @@ class Rows(NamedTuple):
     columns: tuple[Column, ...]
     size: int
     options: Mapping[str, str] = {}
+    factored: Factored | None = None
 
     def export(self, path: Path, format: str) -> sources.Export:
         query = f"FROM {self.table}" + " ORDER BY ALL" * (self.size < MOST_SORTED)
-        return sources.Export(query, self.columns, path, format, self.options)
+        return sources.Export(query, self.columns, path, format, self.options, self.factored)
 
 
 def print_rows(connection: Connection, rows: Rows, format: str | None, titled: bool = False) -> None:

@@ -70,14 +70,11 @@ def _factored_lines(connection: Connection, export: Export, factored: Factored) 
     if export.format not in SEPARATORS or export.options.keys() - {"IO", "filename", "name"} or not is_plain:
         return None
     others = [f"c{n}" for n in range(len(names)) if n != factored.position]
-    texts = [
-        f"SELECT {cell} FROM ({factored.others})"
-        for cell in others
-        if export.columns[int(cell[1:])].type.kind == "text"
-    ]
-    texts += [f"SELECT value FROM ({factored.members})"] * (export.columns[factored.position].type.kind == "text")
-    quoted = f"FROM ({' UNION ALL '.join(texts)}) AS cells(cell) WHERE regexp_matches(cell, {sql.string(NEEDS_QUOTES)}) LIMIT 1"
-    if re.search(NEEDS_QUOTES, "".join(names)) or (texts and connection.execute(quoted).fetchall()):
+    cells = [f"c{n} FROM ({factored.others})" for n in range(len(names))]
+    cells[factored.position] = f"value FROM ({factored.members})"
+    texts = [f"SELECT {cell}" for cell, column in zip(cells, export.columns, strict=True) if column.type.kind == "text"]
+    quoted = f"FROM ({' UNION ALL '.join(texts)}) AS cells(cell) WHERE regexp_matches(cell, {sql.string(NEEDS_QUOTES)})"
+    if re.search(NEEDS_QUOTES, "".join(names)) or (texts and connection.execute(f"{quoted} LIMIT 1").fetchall()):
         return None
     separator = sql.string(SEPARATORS[export.format])
     before = [f"{cell}, {separator}" for cell in others[: factored.position]]
@@ -85,7 +82,8 @@ def _factored_lines(connection: Connection, export: Export, factored: Factored) 
     lines = f"replace(lines, chr(10), concat({', '.join([*after, 'chr(10)', *before])}))"
     words = f"SELECT word, bits, string_agg(value::VARCHAR, chr(10)) AS lines FROM ({factored.members}) GROUP BY ALL"
     header = sql.name(SEPARATORS[export.format].join(names))
-    query = f"SELECT concat({', '.join([*before, lines, *after])}) AS {header} FROM ({factored.others}) JOIN ({words}) USING (word, bits)"
+    joined = f"({factored.others}) JOIN ({words}) USING (word, bits)"
+    query = f"SELECT concat({', '.join([*before, lines, *after])}) AS {header} FROM {joined}"
     return query, f"FORMAT csv, QUOTE '', ESCAPE '', COMPRESSION none, HEADER {export.format != 'souffle'}"
 
 
