@@ -77,7 +77,7 @@ def run(
     if watch:
         from lemmasql.cli.watching import keep_running
 
-        action = partial(keep_running, action, rules, out, options)
+        action = partial(keep_running, action, rules, out, report, options)
     action()
 
 

@@ -44,7 +44,10 @@ class Found(NamedTuple):
 @click.option("-o", "--out", type=FILE, default="rules.dl", help="The file to write, or `-`. [default: rules.dl]")
 @click.option("--with", "given", multiple=True, metavar="OPTION=VALUE", help="How to read it: --with dates=day-first.")
 def init(data: Sequence[str], out: Path, given: Sequence[str]) -> None:
-    """Write a rule file that declares DATA: files, folders, quoted patterns, workbooks and DuckDB files."""
+    """Write a first rule file, which declares DATA.
+
+    DATA may be files, folders, quoted patterns, workbooks and DuckDB files.
+    """
     if not all(re.match(r"[a-z]+=", option) for option in given):
         raise click.BadParameter("write OPTION=VALUE, as in dates=day-first", param_hint="--with")
     options = dict(option.split("=", 1) for option in given)

@@ -15,7 +15,7 @@ from lemmasql.errors import Diagnostic, Error, RuleError
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("-k", "--match", default="", metavar="TEXT", help="Play only the stories whose titles contain this.")
 def test(paths: Sequence[Path], match: str) -> None:
-    """Play the .story files at or under PATHS, or under the current folder."""
+    """Test rules with the .story files under PATHS, or here."""
     files = [file for path in paths or [Path()] for file in _story_files(path)]
     passes = [passed for file in dict.fromkeys(files) for passed in _play_file(file, match)]
     if not passes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import glob
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -25,7 +26,9 @@ LOOK_EVERY = 1000  # milliseconds: new folders and network drives send no events
 SETTLED_AFTER = 0.1  # seconds
 
 
-def keep_running(run: Callable[[], None], rules: Path, out: Path | None, options: JobOptions) -> None:
+def keep_running(
+    run: Callable[[], None], rules: Path, out: Path | None, report: Path | None, options: JobOptions
+) -> None:
     """Files are stamped before a run reads them, so that a save in the middle of it is not missed."""
     while True:
         reading = _Reading(rules, options)
@@ -35,7 +38,8 @@ def keep_running(run: Callable[[], None], rules: Path, out: Path | None, options
             print_diagnostics(error)
         except click.UsageError as error:  # an edit to the rules may cause one, or cure it
             click.echo(f"Error: {error.message}", err=True)
-        reading.accept(out)
+        gc.collect()  # frees the run's tables, which would otherwise stay in memory through the next
+        reading.accept(out, report)
         click.echo(f"watching {counted(len(reading.stamps), 'file')}; Ctrl-C stops", err=True)
         changed = ", ".join(sorted({os.path.basename(path) for path in reading.next_change()}))
         click.secho(f"\n{datetime.now():%H:%M:%S} changed: {changed}", bold=True, err=True)
@@ -67,13 +71,13 @@ class _Reading(Files):
         self.patterns.add(pattern)
         self.stamps = _stamps([pattern]) | self.stamps
 
-    def accept(self, out: Path | None) -> None:
+    def accept(self, out: Path | None, report: Path | None) -> None:
         """What the run wrote itself is no change, even where it is also a source."""
         heads = [rule.head.relation for rule in self.program.rules]
         names = [output.name for output in self.program.outputs] or heads
-        if out:
-            written = _stamps(f"{_literal(out / name)}.{suffix}" for name in names for suffix in SUFFIXES)
-            self.stamps |= {path: stamp for path, stamp in _stamps(self.patterns).items() if path in written}
+        outputs = [out / f"{name}.{suffix}" for name in names for suffix in SUFFIXES] if out else []
+        written = _stamps(_literal(path) for path in [*outputs, report] if path)
+        self.stamps |= {path: stamp for path, stamp in _stamps(self.patterns).items() if path in written}
 
     def next_change(self) -> set[str]:
         """Waits until something differs and has stopped changing. Editors save by renaming, so it watches folders."""

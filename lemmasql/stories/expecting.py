@@ -12,15 +12,13 @@ from typing import Any
 from lemmasql.api import Database
 from lemmasql.errors import MOST_SHOWN, NOWHERE, Diagnostic, Error, RuleError, Span, counted
 from lemmasql.results import Result
-from lemmasql.stories.reading import Step
+from lemmasql.stories.reading import TEXT, Step, without_comments
 from lemmasql.syntax.intervals import ALWAYS
 from lemmasql.syntax.parse import parse_goal
 from lemmasql.syntax.show import show_value
 from lemmasql.syntax.tree import Atom, Call, Const, Term
 
 Values = tuple[Any, ...]
-# Texts are matched only to be stepped over.
-NO_VALUE = re.compile(r'("(?:[^"\\]|\\.)*"|[“„][^“”"]*[”“"])|(\.\.\.|…)|[%#].*')
 
 
 class Mismatch(Error):
@@ -45,7 +43,7 @@ def placed(span: Span, name: str) -> Iterator[None]:
 
 def expect(db: Database, step: Step) -> None:
     goal, *lines = _lines(step.rest) or [step.rest]
-    name = NO_VALUE.sub(lambda found: found[1] or found[2] or "", goal.text).strip()
+    name = without_comments(goal.text)
     with placed(goal, "<query>"):
         result = db.relation(name) if lines and name.isidentifier() else db.query(goal.text)
     if lines:
@@ -64,7 +62,7 @@ def _lines(span: Span) -> list[Span]:
 
 def _row(line: Span, columns: Sequence[str]) -> Values:
     """An open end is null, as in SQL."""
-    text = NO_VALUE.sub(lambda found: found[1] or ("null" if found[2] else ""), line.text)
+    text = re.sub(rf"({TEXT})|\.\.\.|…", lambda found: found[1] or "null", without_comments(line.text))
     remedy = f'give a value for each of ({", ".join(columns)}), with commas between, as in `acme, "Bolt Ltd", 12.50`'
     try:
         match parse_goal(f"row({text})")[0]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from itertools import takewhile
@@ -11,8 +12,9 @@ from lemmasql.api import Database, connect
 from lemmasql.errors import DataError, Diagnostic, Error, EvaluationError, RuleError
 from lemmasql.sources import parse_value
 from lemmasql.stories.expecting import Mismatch, expect, placed
-from lemmasql.stories.reading import SETUP, Step, Story
+from lemmasql.stories.reading import SETUP, TEXT, Step, Story
 from lemmasql.syntax import types
+from lemmasql.syntax.constants import unquote
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.tree import Value
 
@@ -34,7 +36,7 @@ class _Player:
     def __init__(self, db: Database, story: Story, setup: Sequence[Step]) -> None:
         self.db, self.rules, self.setup = db, story.rules, setup
         self.given = [step for step in setup if step.verb == "given"]
-        self.folder = next((step.words.strip('"') for step in setup if step.verb == "facts"), None)
+        self.folder = next((_unquoted(step.words) for step in setup if step.verb == "facts"), None)
         self.settings: dict[str, Value] = {}
         with placed(self.rules, "<rules>"):
             self.program = parse(self.rules.text)
@@ -59,7 +61,7 @@ class _Player:
         name, _, text = (part.strip() for part in step.words.removeprefix("$").partition("="))
         parameter = declared_parameters(self.program).get(name)
         with placed(step.rest, "<value>"):
-            return name, parse_value(text.strip('"'), parameter.type if parameter else types.TEXT)
+            return name, parse_value(_unquoted(text), parameter.type if parameter else types.TEXT)
 
     def take(self, step: Step) -> None:
         with placed(step.rest, "<facts>"):
@@ -92,5 +94,9 @@ def _outcome(following: Step | None) -> Iterator[None]:
         raise Mismatch(Diagnostic("expectation", "the change was not refused", following.span.to(following.rest)))
 
 
+def _unquoted(text: str) -> str:
+    return unquote(text) if re.fullmatch(TEXT, text) else text
+
+
 def _mentions(error: Error, reason: str) -> bool:
-    return any(reason.strip('"') in it.message for it in error.diagnostics)
+    return any(_unquoted(reason) in it.message for it in error.diagnostics)

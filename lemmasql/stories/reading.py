@@ -13,6 +13,8 @@ from lemmasql.syntax.parse import read_document
 SETUP = ("given", "facts")
 CHANGES = (*SETUP, "set", "add", "retract")
 VERBS = (*CHANGES, "expect", "refused")
+ONE_LINE = ("story", "facts", "set", "refused")
+TEXT = r'"(?:[^"\\\n]|\\.)*"|[“„”][^“”"\n]*[”“"]'
 FIRST_STORY = re.compile(r"(?m)^story\b(?!\s*(\(|:-))")
 STEP = re.compile(r"(?m)^([^\s%#]\S*)[ \t]*(.*(?:\n(?:[^\S\n].*|[%#].*|$))*)")
 
@@ -24,9 +26,11 @@ class Step(NamedTuple):
 
     @property
     def words(self) -> str:
-        """The rest, for a step that takes free text."""
-        lines = (line.strip() for line in self.rest.text.split("\n"))
-        return " ".join(line for line in lines if line and line[0] not in "%#")
+        return without_comments(self.rest.text)
+
+
+def without_comments(text: str) -> str:
+    return re.sub(rf"({TEXT})|[%#].*", r"\1", text).strip()
 
 
 class Story(NamedTuple):
@@ -48,7 +52,7 @@ def read_stories(path: Path) -> list[Story]:
         groups[-1].append(step)
     raise_any([problem for heading, *steps in groups for problem in _problems(heading, steps)])
     rules = Span(document, 0, first.start())
-    return [Story(heading.words, path, rules, steps) for heading, *steps in groups]
+    return [Story(heading.rest.text.partition("\n")[0].strip(), path, rules, steps) for heading, *steps in groups]
 
 
 def _steps(document: Document, start: int) -> Iterator[Step]:
@@ -63,9 +67,10 @@ def _problems(heading: Step, steps: list[Step]) -> Iterator[Diagnostic]:
     def problem(step: Step, message: str, remedy: str) -> Diagnostic:
         return Diagnostic("story", message, step.span, remedy)
 
-    if heading.words != heading.rest.text.partition("\n")[0].strip():
-        yield problem(heading, "the title of a story is one line", "start each step at the left margin")
-    elif not any(step.verb == "refused" or step.verb not in CHANGES for step in steps):
+    for step in (heading, *steps):
+        if step.verb in ONE_LINE and without_comments(step.rest.text.partition("\n")[2]):
+            yield problem(step, f"`{step.verb}` takes one line", "start each step at the left margin")
+    if all(step.verb in CHANGES for step in steps):
         yield problem(heading, "this story checks nothing", "add an `expect` step")
     has_begun = False
     for before, step in zip([heading, *steps], steps, strict=False):

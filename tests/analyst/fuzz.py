@@ -157,6 +157,8 @@ def attempt():
         with worded("showing the results"):
             for output in job.logic.outputs:
                 job.connection.execute(f"FROM {evaluation.query(output.name)} LIMIT 100").fetchall()
+        if all(loaded.portable for _, loaded in job.loaded.values()):
+            job.script()
     finally:
         done.set()
         guard.join()

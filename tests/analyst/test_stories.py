@@ -72,6 +72,7 @@ def test_the_difference_is_shown_and_later_stories_still_run(play):
         ("expect reach(2)\nrefused loop", "needs a change", "5:1"),
         ("expect reach(2)\ngiven edge(5, 6).", "too late", "5:1"),
         ("expect reach(2)\nset strat = 2", "did you mean", "5:5"),
+        ("set start = 2\n  expect reach(9)\nexpect not reach(2)", "takes one line", "4:1"),
         ("set start = two\nexpect reach(2)", "two", "4:5"),
     ],
 )
@@ -105,6 +106,12 @@ def test_values_compare_by_meaning(play, fact, same, other):
     done = play(f"expect p\n  {same}\nstory B\nexpect p\n  {other}", rules)
     assert done.stdout.startswith("ok"), done.stdout
     assert "1 row missing (-), 1 unexpected (+)" in done.stdout
+
+
+def test_parameters_are_read_as_their_types(play):
+    steps = 'set who = "50% \\"off\\"" % a remark\nset today = 2026-03-01\nexpect p\n  "50% \\"off\\"", 2026-03-01'
+    done = play(steps, "param who: text. p($who, $today).")
+    assert done.exit_code == 0, done.stdout
 
 
 def test_intervals(play):
