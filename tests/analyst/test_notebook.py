@@ -62,6 +62,14 @@ def test_an_input_with_no_variable_is_pointed_out(shell, capsys):
     assert "no Python variable `edge`" in capsys.readouterr().err
 
 
+def test_a_proof_displays_as_html(shell):
+    value(shell, '%%lemmasql\np("<script>"). q(X) :- p(X).')
+    proof = value(shell, "db = %lemmasql\ndb.why('q(\"<script>\")')")
+    html = shell.display_formatter.format(proof)[0]["text/html"]
+    assert "&lt;script&gt;" in html
+    assert "<script>" not in html
+
+
 def test_html_keeps_values_as_text():
     with lemmasql.connect() as db:
         query = """SELECT '<script>' AS "<b>", ['<i>'], {'k': '<u>'}, NULL, 1.50 AS n FROM range(60)"""
