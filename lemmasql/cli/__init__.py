@@ -29,6 +29,7 @@ COMMANDS = {
     "shell": "shell",
     **dict.fromkeys(("changes", "log", "sources", "overrides", "sql"), "inspection"),
     **dict.fromkeys(("health", "rebuild", "backup", "restore", "compact"), "upkeep"),
+    "memory": "memory",
     **dict.fromkeys(("serve", "mcp"), "servers"),
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import json
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 LONGEST_INPUT = 256  # the model's tokens
 TEXTS_AT_ONCE = 16
 SIGNATURE = "abcdef"  # the columns that hold the signs of a vector's first 384 numbers
-MODEL_FILES = ("onnx/model.onnx", "model.onnx")
 
 
 class Embedder(Protocol):
@@ -35,41 +33,31 @@ class Embedder(Protocol):
 
 
 class OnnxEmbedder:
-    """A model from a folder, or from the Hugging Face hub by its name. It is loaded when first used."""
+    """A model from a folder, or from the Hugging Face hub by its name. Its outputs are mean-pooled."""
 
     def __init__(self, model: str | os.PathLike[str], threads: int | None = None) -> None:
         self.folder = Path(model).resolve() if os.path.isdir(model) else None
         self.name, self.threads = str(self.folder or model), threads
 
-    def _file(self, *choices: str) -> str | None:
+    def _file(self, name: str) -> str:
+        """The hub is asked only for what this machine lacks."""
         if self.folder:
-            return next((str(self.folder / it) for it in choices if (self.folder / it).is_file()), None)
+            return str(self.folder / name)
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
-        from huggingface_hub.errors import RemoteEntryNotFoundError
 
-        for choice in choices:
-            if isinstance(cached := try_to_load_from_cache(self.name, choice), str):
-                return cached
-            try:
-                return None if cached else hf_hub_download(self.name, choice)
-            except RemoteEntryNotFoundError:
-                continue
-        return None
+        cached = try_to_load_from_cache(self.name, name)
+        return cached if isinstance(cached, str) else hf_hub_download(self.name, name)
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any, bool]:
+    def _loaded(self) -> tuple[Any, Any]:
         try:
             import onnxruntime
-            from tokenizers import Tokenizer
+            from tokenizers import Padding, Tokenizer, Truncation
 
-            weights, vocabulary = self._file(*MODEL_FILES), self._file("tokenizer.json")
-            if not weights or not vocabulary:
-                raise FileNotFoundError("it has no `tokenizer.json`, or no `onnx/model.onnx`")
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = self.threads or 0
-            session, tokenizer = onnxruntime.InferenceSession(weights, options), Tokenizer.from_file(vocabulary)
-            pooling = self._file("1_Pooling/config.json") if self._file("modules.json") else None
-            takes_first = bool(pooling and json.loads(Path(pooling).read_bytes()).get("pooling_mode_cls_token"))
+            session = onnxruntime.InferenceSession(self._file("onnx/model.onnx"), options)
+            tokenizer = Tokenizer.from_file(self._file("tokenizer.json"))
         except ImportError as error:
             problem = Diagnostic(
                 "missing-library", f"{error.name} is not installed", help="pip install 'lemmasql[memory]'"
@@ -77,14 +65,13 @@ class OnnxEmbedder:
             raise ProviderError(problem) from None
         except Exception as error:  # these libraries share no narrower class
             message = f"the embedding model `{self.name}` cannot be loaded: {clip(str(error), 200)}"
-            remedy = "give a folder or the name of an ONNX model, such as Xenova/all-MiniLM-L6-v2"
+            remedy = "name one that has `onnx/model.onnx` and `tokenizer.json`, such as Xenova/all-MiniLM-L6-v2"
             raise ProviderError(Diagnostic("embedder", message, help=remedy)) from None
-        tokenizer.enable_truncation(LONGEST_INPUT)
-        tokenizer.enable_padding()
-        return session, tokenizer, takes_first
+        tokenizer.padding, tokenizer.truncation = Padding(), Truncation(max_length=LONGEST_INPUT)
+        return session, tokenizer.compile()
 
     def embed(self, texts: Sequence[str]) -> Any:
-        session, tokenizer, takes_first = self._loaded
+        session, tokenizer = self._loaded
         import numpy
 
         order, found = numpy.argsort([len(text) for text in texts]), []  # like lengths need little padding
@@ -93,7 +80,7 @@ class OnnxEmbedder:
             ids, mask = numpy.array([it.ids for it in encoded]), numpy.array([it.attention_mask for it in encoded])
             given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids * 0}
             states = session.run(None, {it.name: given[it.name] for it in session.get_inputs()})[0]
-            found.append(states[:, 0] if takes_first else (states * mask[..., None]).sum(axis=1))
+            found.append((states * mask[..., None]).sum(axis=1))
         return numpy.concatenate(found)[numpy.argsort(order)]
 
 

@@ -1,0 +1,140 @@
+"""Evidence recall on LoCoMo: the share of a question's gold turns that a query returns, averaged over questions.
+
+Get data/locomo10.json from github.com/snap-research/locomo. Its licence is non-commercial, so it is not shipped.
+Only what was said is indexed: speaker, text and photo caption. No generative model runs. The questions are those of
+categories 1 to 4, as category 5 has no true answer. The weights were tuned on the first five conversations.
+"""
+
+import argparse
+import json
+import re
+import shelve
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from math import log
+from pathlib import Path
+from statistics import mean
+
+import numpy
+from platformdirs import user_cache_path
+
+import lemmasql
+from lemmasql.memory import Event, Memory
+from lemmasql.memory.embeddings import OnnxEmbedder
+from lemmasql.memory.words import terms, tokens
+
+CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
+PARTS = {"tune": slice(0, 5), "test": slice(5, 10), "all": slice(0, 10)}
+NEIGHBOUR_SHARE = 0.5
+
+
+class Cached:
+    """An embedder that keeps its vectors between runs."""
+
+    def __init__(self, model: str, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.model, self.name = OnnxEmbedder(model, threads=1), model
+        self.kept = shelve.open(str(folder / re.sub(r"\W", "_", model)))  # noqa: SIM115
+
+    def embed(self, texts):
+        if new := sorted({text for text in texts if text not in self.kept}):
+            self.kept.update(zip(new, self.model.embed(new), strict=True))
+            self.kept.sync()
+        return numpy.array([self.kept[text] for text in texts])
+
+
+def events_of(conversation: dict) -> list[Event]:
+    events = []
+    for session in (key for key in conversation if re.fullmatch(r"session_\d+", key)):
+        held = datetime.strptime(conversation[f"{session}_date_time"], "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC)
+        for seq, turn in enumerate(conversation[session], 1):
+            photo = f" [shares {turn['blip_caption']}]" if turn.get("blip_caption") else ""
+            time = int(held.timestamp() + seq) * 1000
+            event = Event(
+                source="locomo",
+                trace_id=session,
+                span_id=turn["dia_id"],
+                seq=seq,
+                span_kind="agent.turn",
+                name="episode",
+                text=f"{turn['speaker']}: {turn['text']}{photo}",
+                observed_at_unix_ms=time,
+                ingested_at_unix_ms=time,
+            )
+            events.append(event)
+    return events
+
+
+def questions_of(sample: dict, events: list[Event]) -> list[tuple[str, int, set[str]]]:
+    """Those that cite a turn which exists, each with its category and gold turns."""
+    turns = {event.span_id for event in events}
+    cited = (
+        {f"D{int(a)}:{int(b)}" for a, b in re.findall(r"D:?(\d+):(\d+)", " ".join(it["evidence"]))}
+        for it in sample["qa"]
+    )
+    return [
+        (it["question"], it["category"], gold & turns)
+        for it, gold in zip(sample["qa"], cited, strict=True)
+        if it["category"] in CATEGORIES and gold & turns
+    ]
+
+
+class Baseline:
+    """BM25, where a turn also gets half the score of the turns before and after it."""
+
+    def __init__(self, events: list[Event]) -> None:
+        self.events, self.counts = events, [Counter(terms(event.text)) for event in events]
+        self.holders = Counter(term for its in self.counts for term in its)
+        lengths = numpy.array([its.total() for its in self.counts])
+        self.damping = 1.2 * (0.25 + 0.75 * lengths / lengths.mean())
+        self.follows = numpy.array([event.seq > 1 for event in events])[1:]
+
+    def ranked(self, question: str) -> list[Event]:
+        own = numpy.zeros(len(self.events))
+        for term in set(terms(question)):
+            count, holders = numpy.array([its[term] for its in self.counts]), self.holders[term]
+            own += log(1 + (len(own) - holders + 0.5) / (holders + 0.5)) * count * 2.2 / (count + self.damping)
+        scores = own.copy()
+        scores[1:] += NEIGHBOUR_SHARE * own[:-1] * self.follows
+        scores[:-1] += NEIGHBOUR_SHARE * own[1:] * self.follows
+        return [self.events[n] for n in numpy.argsort(-scores, kind="stable")]
+
+
+def within(events: list[Event], budget: int) -> list[str]:
+    spent = numpy.cumsum([tokens(event.text) for event in events])
+    return [event.span_id for event in events[: numpy.searchsorted(spent, budget, side="right")]]
+
+
+def recalls(ranked: list[str], gold: set[str]) -> list[float]:
+    return [len(gold.intersection(ranked[:most])) / len(gold) for most in (10, 25, None)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("path", type=Path, help="of locomo10.json")
+    parser.add_argument("--part", choices=PARTS, default="test", help="the first five conversations, the last, or all")
+    parser.add_argument("--embedder", default="Xenova/all-MiniLM-L6-v2", help="'' to search by words alone")
+    parser.add_argument("--cache", type=Path, default=user_cache_path("lemmasql-bench"), help="keeps the embeddings")
+    args = parser.parse_args()
+    embedder = Cached(args.embedder, args.cache) if args.embedder else None
+    scores = defaultdict(list)
+    for sample in json.loads(args.path.read_bytes())[PARTS[args.part]]:
+        events = events_of(sample["conversation"])
+        baseline, sixth = Baseline(events), sum(tokens(event.text) for event in events) // 6
+        with lemmasql.connect(threads=1) as db:
+            memory = Memory(db, embedder=embedder)
+            memory.ingest(events)
+            for question, category, gold in questions_of(sample, events):
+                found = recalls(
+                    [it.cited_spans[0].span_id for it in memory.query(question, max_tokens=sixth).evidence], gold
+                )
+                scores["BM25 with neighbours"].append(recalls(within(baseline.ranked(question), sixth), gold))
+                scores["lemmasql"].append(found)
+                scores[f"lemmasql, {CATEGORIES[category]}"].append(found)
+    print("| Search | Questions | At 10 | At 25 | In a sixth of the tokens |\n|---|---|---|---|---|")
+    for name, rows in sorted(scores.items()):
+        print(f"| {name} | {len(rows)} | " + " | ".join(f"{mean(it):.1%}" for it in zip(*rows, strict=True)) + " |")
+
+
+if __name__ == "__main__":
+    main()
