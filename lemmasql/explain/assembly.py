@@ -15,7 +15,7 @@ from lemmasql.explain.cells import Goal, goal_table, read_goal, read_row, read_v
 from lemmasql.explain.proof import Absence, Condition, Contribution, Part, Proof, Total, WrittenRule
 from lemmasql.explain.rules import PROVISIONAL, holds_facts, is_copy, own_columns
 from lemmasql.explain.search import Derivation, Search
-from lemmasql.explain.wording import literal_text, named_values, place_in, with_values
+from lemmasql.explain.wording import literal_text, named_values, one_line, place_in
 from lemmasql.syntax.intervals import BEGINNING, TIMELINE, show_end, show_interval
 from lemmasql.syntax.show import show_fact, show_value
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Const, Interval, Not, Origin, Rank, Row, Term, Value, Var
@@ -130,14 +130,14 @@ class Assembly:
                     if isinstance(literal, Atom) and literal.relation.endswith("#terms"):  # of several rules
                         origin, bindings = inner.origin, inner.bindings
                 case Total() as total if isinstance(literal, Bind):
-                    parts.append((start, total._replace(text=literal_text(literal, values) or total.text)))
+                    parts.append((start, total._replace(text=literal_text(literal, rule, values) or total.text)))
                 case Total() | Proof() as premise:
                     parts.append((start, premise))
-                case None if shown := literal_text(literal, values):
+                case None if shown := literal_text(literal, rule, values):
                     parts.append((start, Absence(shown) if isinstance(literal, Not) else Condition(shown)))
         for term, place in zip(rule.head.args, self._row(goal) if goal else (), strict=False):
             if isinstance(term, Rank):
-                parts.append((term.span.start, Condition(f"{with_values(term, term.span, values)} = {place}")))
+                parts.append((term.span.start, Condition(f"{one_line(term.span.text)} = {place}")))
         return Piece(origin, parts, bindings)
 
     def _totalled(self, goal: Goal, derivations: Sequence[Derivation], solutions: int) -> Proof:
@@ -196,7 +196,7 @@ def _values(derivation: Derivation) -> dict[Var, Value]:
 
 
 def _fold_text(fold: Aggregate) -> str:
-    return with_values(fold, fold.span, {}) if fold.span.text.startswith(fold.function) else fold.function
+    return one_line(fold.span.text) if fold.span.text.startswith(fold.function) else fold.function
 
 
 def _offer(term: Term, values: dict[Var, Value]) -> Value:

@@ -150,7 +150,9 @@ class Derivations:
             if is_matched and position not in way.given.values() and not isinstance(term, Rank):
                 select.conditions.append(f"{select.term(offered(term))} IS NOT DISTINCT FROM {PRIOR}.c{position}")
         reported = [(select.term(var), var.type) for var in way.reported]
-        sorter = ", ".join(f"{value}, 'ASC NULLS LAST'" for value in [it for it, _ in reported] or ["0"])
+        sorter = ", ".join(
+            f"{value}, 'ASC NULLS LAST'" for value in [*(it for it, _ in reported), "''"]
+        )  # text makes it a BLOB
         identity = (
             (text.literal(it.value) if isinstance(it, Const) else select.term(it), it.type) for it in way.identity
         )
@@ -179,8 +181,8 @@ class Derivations:
             elif isinstance(literal, Bind) and (total := way.aggregates.get(literal.var)):
                 values = [*map(select.term, total.rules[0].head.args[:-1]), select.term(literal.var)]
                 premises.append(as_goal(total.name, None, row_cells(values, total.columns)))
-        listed = f"[{', '.join(premises)}]"
-        changed = f"list_concat({PRIOR}.premises, {listed}) AS premises, greatest({', '.join([f'{PRIOR}.height', *ranks])}) AS height"
+        height = f"greatest({', '.join([f'{PRIOR}.height', *ranks])}) AS height"
+        changed = f"list_concat({PRIOR}.premises, [{', '.join(premises)}]) AS premises, {height}"
         return select.sql([f"{PRIOR}.* REPLACE ({changed})", *stage.new_items])
 
     def walk(self, names: Sequence[str], goals: str, most: int | None) -> str:

@@ -72,14 +72,24 @@ class Evidence(ABC):
         """The commit after which the fact no longer held at this instant."""
         return Removal()
 
+    def next_start(self, relation: Relation, given: Given) -> datetime | None:
+        """When the fact will hold, if it is temporal."""
+        return self._nearest_end(relation, given, "min({start}) FILTER ({start} > {moment})")
+
+    def _nearest_end(self, relation: Relation, given: Given, aggregate: str) -> datetime | None:
+        if relation.name not in self.rules.temporal:
+            return None
+        names = [f"c{position}" for position in range(len(relation.columns) + 2)]
+        found = aggregate.format(start=names[-2], end=names[-1], moment=text.literal(self.moment))
+        rows = f"{self.timeline(relation.name)} AS rows({', '.join(names)})"
+        end: datetime | None = self.fetch(
+            f"SELECT {found} FROM {rows} WHERE {' AND '.join(same_values(names, given)) or 'true'}"
+        )[0][0]
+        return end
+
     def removal(self, relation: Relation, given: Given) -> Removal | None:
-        removal = self.lost_in(relation, given)
-        if relation.name in self.rules.temporal:
-            names = [f"c{position}" for position in range(len(relation.columns) + 2)]
-            tests = [f"{names[-1]} <= {text.literal(self.moment)}", *same_values(names, given)]
-            rows = f"{self.timeline(relation.name)} AS rows({', '.join(names)})"
-            [(end,)] = self.fetch(f"SELECT max({names[-1]}) FROM {rows} WHERE {' AND '.join(tests)}")
-            removal = removal._replace(valid_to=end)
+        end = self._nearest_end(relation, given, "max({end}) FILTER ({end} <= {moment})")
+        removal = self.lost_in(relation, given)._replace(valid_to=end)
         return removal if any(removal) else None
 
     def fetch(self, query: str) -> list[Any]:

@@ -46,10 +46,13 @@ def base_facts(evidence: Evidence, facts: str) -> Table:
     own = [f"root.{name}" for name in evidence.catalog.columns(relation.name)[: len(relation.columns)]]
     query = f"""
         WITH RECURSIVE edge AS MATERIALIZED ({edges or "SELECT 0::UHUGEINT AS whole, whole AS part WHERE false"}),
-        reach(root, node) AS (SELECT {root}, {root} FROM {roots} UNION SELECT root, part FROM reach JOIN edge ON whole = node),
+        reach(root, node) AS (
+            SELECT {root}, {root} FROM {roots} UNION SELECT root, part FROM reach JOIN edge ON whole = node
+        ),
         cited(node, {", ".join(DETAILS)}) AS ({union([NOTHING_CITED, *citations])})
         SELECT DISTINCT {", ".join([*own, *(f"found.{name}" for name in details)])}
-        FROM {roots} AS root LEFT JOIN (FROM reach JOIN cited USING (node)) AS found ON found.root = {_id('root."#goal"')}
+        FROM {roots} AS root
+        LEFT JOIN (FROM reach JOIN cited USING (node)) AS found ON found.root = {_id('root."#goal"')}
         ORDER BY ALL"""
     return Table(query, text.unique([*(column.name for column in relation.columns), *details]))
 

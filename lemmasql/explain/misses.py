@@ -48,6 +48,7 @@ class WhyNot:
     similar: tuple[str, ...] = ()
     misses: tuple[Miss, ...] = ()
     as_of: datetime | None = None
+    holds_from: datetime | None = None  # if it holds at a later instant
 
     def text(self) -> str:
         from lemmasql.explain.formats.tree import why_not_tree

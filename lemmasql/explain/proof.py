@@ -29,7 +29,7 @@ class WrittenRule(NamedTuple):
 
 
 class Citation(NamedTuple):
-    """One source's word for a base fact. Its `kind` is `file`, `rules` or `caller`, and `row` is a line of the rules."""
+    """One source's word for a base fact. Its `kind` is `file`, `caller` or `rules`, whose `row` is a line."""
 
     kind: str
     source: str

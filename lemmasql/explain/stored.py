@@ -33,6 +33,7 @@ class Stored(Evidence):
         self.session, self.known_at, self.state = session, known_at, state_at(session, known_at)
         self.compiled = self.state.layout.compiled
         self.known = f"commit <= {self.state.commit}" if isinstance(self.state, Past) else "true"
+        self._timelines: dict[str, str] = {}
         super().__init__(session.connection, self.compiled.program, self.compiled.analysed, as_of)
 
     def rules_of(self, analysed: Logic) -> ProofRules:
@@ -76,7 +77,9 @@ class Stored(Evidence):
         )
 
     def timeline(self, name: str) -> str:
-        return self.state.tables([name])[name]
+        if name not in self._timelines:
+            self._timelines |= self.state.tables([name])
+        return self._timelines[name]
 
     def claims(self, base: Relation, among: str) -> str:
         ledger = self.state.layout.ledgers[base.name.removesuffix("#base")]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.terms import call
-from lemmasql.errors import NOWHERE, DataError, Diagnostic, Span
+from lemmasql.errors import DataError, Diagnostic, Span
 from lemmasql.explain.attempts import Attempt, nearest
 from lemmasql.explain.cells import read_row
 from lemmasql.explain.evidence import Evidence
@@ -16,7 +16,17 @@ from lemmasql.explain.misses import Finding, Miss, WhyNot
 from lemmasql.explain.patterns import Pattern, read_pattern
 from lemmasql.explain.proof import WrittenRule
 from lemmasql.explain.rules import holds_facts, is_copy
-from lemmasql.explain.wording import Values, atom_text, known_values, literal_text, named_values, place_in, with_values
+from lemmasql.explain.wording import (
+    Values,
+    atom_text,
+    known_values,
+    literal_text,
+    named_values,
+    one_line,
+    place_in,
+    shown_with,
+    with_values,
+)
 from lemmasql.syntax.intervals import TIMELINE
 from lemmasql.syntax.show import show, show_fact, show_value
 from lemmasql.syntax.tree import Atom, Bind, Const, Literal, Not, Rank, Rule, Test, Value, Var
@@ -51,8 +61,12 @@ class _Inquiry:
         relation = pattern.relation
         self.explained.add(str(pattern))
         is_input = not relation.rules or f"{relation.name}#base" in self.relations
-        removal = self.evidence.removal(relation, {position: pattern.sql(position) for position in pattern.given})
-        answer = WhyNot(str(pattern), False, is_input, removal, self.similar(pattern), as_of=self.evidence.as_of)
+        given = {position: pattern.sql(position) for position in pattern.given}
+        answer = WhyNot(str(pattern), is_input=is_input, similar=self.similar(pattern), as_of=self.evidence.as_of)
+        answer.removal, answer.holds_from = (
+            self.evidence.removal(relation, given),
+            self.evidence.next_start(relation, given),
+        )
         if not (relation.folds and answer.similar):
             answer.misses = tuple(self.miss(*found, depth) for found in self.attempts(pattern))
         return answer
@@ -109,18 +123,19 @@ class _Inquiry:
     def findings(self, rule: Rule, attempt: Attempt, values: Values, depth: int) -> Placed:
         placed: Placed = []
         for literal in rule.body:
-            start, shown = place_in(rule, literal), literal_text(literal, values)
+            start, shown = place_in(rule, literal), literal_text(literal, rule, values)
             has_failed = any(literal is other for other in attempt.failed)
             if isinstance(literal, Atom) and not holds_facts(self.relations[literal.relation]):
                 placed += self.inside(literal, values, has_failed, depth)
             elif has_failed:
-                placed.append((start, self.blocker(literal, shown, attempt, values, depth)))
+                placed.append((start, self.blocker(literal, rule, attempt, values, depth)))
             elif shown:
                 is_unreached = any(literal is other for other in attempt.unreached)
                 placed.append((start, Finding(shown, "unreached" if is_unreached else "holds")))
         return placed
 
-    def blocker(self, literal: Literal, shown: str | None, attempt: Attempt, values: Values, depth: int) -> Finding:
+    def blocker(self, literal: Literal, rule: Rule, attempt: Attempt, values: Values, depth: int) -> Finding:
+        shown = literal_text(literal, rule, values) or shown_with(literal, values)
         match literal:
             case Atom():
                 pattern = self.pattern(literal, values)
@@ -130,13 +145,13 @@ class _Inquiry:
             case Not(body):
                 atoms, found = positive_atoms(body), attempt.values(self.evidence, body, MOST_NAMED)
                 facts = (", ".join(atom_text(atom, each) for atom in atoms) for each in found)
-                return Finding(shown or "", "contradicted", tuple(filter(None, dict.fromkeys(facts))))
+                return Finding(shown, "contradicted", tuple(filter(None, dict.fromkeys(facts))))
             case Bind(var, term, False):
                 actual = fresh("Actual", term.type)
                 found = attempt.values(self.evidence, (Bind(actual, term),))
-                wanted = f"{with_values(term, term.span, values)} = {show_value(values[var]) if var in values else '_'}"
+                wanted = f"{with_values(term, rule, values)} = {show_value(values[var]) if var in values else '_'}"
                 return Finding(wanted, "false", tuple(show_value(each[actual]) for each in found))
-        return Finding(shown or with_values(literal, NOWHERE, values), "false")
+        return Finding(shown, "false")
 
     def pattern(self, atom: Atom, values: Values) -> Pattern:
         return Pattern(self.relations[atom.relation], known_values(atom, values))
@@ -158,7 +173,7 @@ class _Inquiry:
     def ranks(self, rule: Rule, pattern: Pattern, values: Values, has_failed: bool) -> Iterator[tuple[int, Finding]]:
         for position, term in enumerate(rule.head.args):
             if isinstance(term, Rank) and position in pattern.given:
-                shown = f"{with_values(term, term.span, values)} = {pattern.given[position]}"
+                shown = f"{one_line(term.span.text)} = {pattern.given[position]}"
                 row = {n: values[arg] for n, arg in enumerate(rule.head.args) if isinstance(arg, Var)}
                 actual = tuple(
                     str(it.cells[position]) for it in Pattern(pattern.relation, row).matches(self.evidence, 1)

@@ -29,11 +29,16 @@ def named_values(values: Values) -> dict[str, Value]:
     return {written(var.name): value for var, value in values.items() if is_written(var)}
 
 
-def with_values(node: Node, span: Span, values: Values) -> str:
-    if not span.text:
-        return show(substitute(node, {var: Const(value) for var, value in values.items()}))
+def shown_with(node: Node, values: Values) -> str:
+    return show(substitute(node, {var: Const(value) for var, value in values.items()}))
+
+
+def with_values(node: Term | Not, rule: Rule, values: Values) -> str:
+    """Analysis may have moved parts of the node elsewhere in its rule."""
+    if not (span := node.span).text:
+        return shown_with(node, values)
     changes = {}
-    for part in walk(node):
+    for part in walk(rule):
         if isinstance(part, Var) and part in values and is_written(part):
             changes[part.span] = values[part]
         elif isinstance(part, Const) and part.span.text.startswith("$"):
@@ -64,7 +69,7 @@ def row_text(relation: str, width: int, known: Mapping[int, Value]) -> str:
     return written(relation) + f"({', '.join(args)})" * bool(args) + interval
 
 
-def literal_text(literal: Literal, values: Values) -> str | None:
+def literal_text(literal: Literal, rule: Rule, values: Values) -> str | None:
     """None for what analysis added, such as a conversion."""
     match literal:
         case Atom():
@@ -72,26 +77,26 @@ def literal_text(literal: Literal, values: Values) -> str | None:
         case Not((Atom() as atom,)) if "#" not in atom.relation:
             return f"not {atom_text(atom, values)}"
         case Not():
-            return with_values(literal, literal.span, values)
+            return with_values(literal, rule, values)
         case Test(Call("#inside", terms)):
-            moment, start, end = (_end(term, values) for term in terms)
+            moment, start, end = (_end(term, rule, values) for term in terms)
             return f"{moment} in [{start}, {end})"
         case Test(Call("=", args, span=span)) if span.text and any(arg.span == span for arg in args):
             return None
         case Test(term):
-            return with_values(term, term.span, values)
+            return with_values(term, rule, values)
         case Bind(var, term, each) if _is_worth_showing(var, term):
-            value, source = show_value(values[var]) if var in values else "_", with_values(term, term.span, values)
+            value, source = show_value(values[var]) if var in values else "_", with_values(term, rule, values)
             return f"{value} in {source}" if each else f"{source} = {value}"
     return None
 
 
-def _end(term: Term, values: Values) -> str:
+def _end(term: Term, rule: Rule, values: Values) -> str:
     if isinstance(term, Call):
         return (
-            _end(term.args[0], values)
+            _end(term.args[0], rule, values)
             if term.function in ("cast", "coalesce")
-            else with_values(term, term.span, values)
+            else with_values(term, rule, values)
         )
     if isinstance(term, Var) and term not in values:
         return "_"

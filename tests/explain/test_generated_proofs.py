@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from copy import copy
+from datetime import date
 from random import Random
 
 import pytest
@@ -166,3 +167,25 @@ def test_the_checker_refuses_a_proof_that_was_tampered_with():
     for wrong in tampered_proofs(proof):
         with pytest.raises(AssertionError):
             checker.check(wrong)
+
+
+@pytest.mark.parametrize("seed", seeds("500:506"))
+def test_proofs_at_an_instant_follow_from_the_facts_of_that_instant(seed):
+    program, rng, days = generate(seed), Random(seed), [date(2026, 1, day) for day in range(1, 5)]
+    spans = {
+        (name, row): sorted(rng.sample(days, 2))
+        for name, rows in program.facts.items()
+        for row in sorted(rows, key=repr)
+    }
+    dated = "".join(f"{fact(*it)} [{start}, {end}).\n" for it, (start, end) in spans.items())
+    held = {
+        name: {row for row in rows if spans[name, row][0] <= days[1] < spans[name, row][1]}
+        for name, rows in program.facts.items()
+    }
+    checker = checker_of(program._replace(facts=held))
+    with lemmasql.connect(threads=1) as db:
+        db.set_rules(program.declarations(" temporal") + "\n".join(rule.text for rule in program.rules) + dated)
+        for name, row in list(some_facts(checker, program, rng, 1))[-2:]:
+            checker.check(proof := db.why(fact(name, row), as_of=days[1], limit=None))
+            for step in proof.base_facts():
+                assert [it.date() for it in step.sources[0][-2:]] == spans[step.relation, step.row]

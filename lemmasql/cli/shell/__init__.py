@@ -10,7 +10,6 @@ from click.core import ParameterSource
 
 from lemmasql.cli.options import FILE, JobOptions, job_options
 from lemmasql.cli.stores import StoreOptions, reading, store_options
-from lemmasql.syntax.parse import read_document
 
 
 @click.command()
@@ -33,5 +32,5 @@ def shell(rules: Path | None, store: StoreOptions, options: JobOptions) -> None:
             from lemmasql.cli.shell.prompt import converse
 
             converse(session, "memory" if in_memory else str(store.db))
-        elif not session.run_script(read_document(Path("/dev/stdin")).text):
+        elif not session.run_script(sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")):
             click.get_current_context().exit(1)

@@ -92,7 +92,7 @@ class Shell:
 
     def tell(self, clause: str) -> None:
         try:
-            commit = self.db.add(clause, source=self.source)
+            commit = self.db.add(clause, source=self.source, create=True)
         except RuleError as error:
             if error.diagnostics[0].code in BELONGS_IN_RULES:
                 return self.define(one_line(clause))

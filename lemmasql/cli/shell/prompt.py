@@ -31,8 +31,8 @@ class Names(Completer):
 
     def refresh(self, shell: Shell) -> None:
         with suppress(Error):  # another process may have the store just now
-            listed = shell.db.sql("SELECT name, columns FROM lemmasql.relations").rows()
-            self.relations = {name: str(columns) for name, columns in listed}
+            listed = shell.db.relations().items()
+            self.relations = {name: ", ".join(f"{it.name}: {it.type}" for it in columns) for name, columns in listed}
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         word = document.get_word_before_cursor(pattern=re.compile(r"\w+"))

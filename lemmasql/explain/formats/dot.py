@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from lemmasql.errors import counted
 from lemmasql.explain.formats.outline import citation_text, rule_name
 from lemmasql.explain.formats.tree import printable
 from lemmasql.explain.proof import Absence, Part, Proof, Total
+from lemmasql.syntax.show import show_value
 
 PREAMBLE = (
     'node [shape=box, style=rounded, fontname="Helvetica", fontsize=11];',
@@ -41,9 +43,10 @@ def _parts(parts: Sequence[Part], whole: str, names: Mapping[Proof, str]) -> Ite
     for number, part in enumerate(parts):
         name = names[part] if isinstance(part, Proof) else f"{whole}_{number}"
         if isinstance(part, Total):
-            yield f"{name} [{label(part.text, f'{len(part.contributions):,} of {part.solutions:,} solutions')}, shape=ellipse];"
+            listed = f"{len(part.contributions):,} of {counted(part.solutions, 'solution')}"
+            yield f"{name} [{label(part.text, listed)}, shape=ellipse];"
             for position, contribution in enumerate(part.contributions):
-                yield f"{name}_{position} [{label(', '.join(map(str, contribution.offers)))}, shape=plain];"
+                yield f"{name}_{position} [{label(', '.join(map(show_value, contribution.offers)))}, shape=plain];"
                 yield f"{name}_{position} -> {name};"
                 yield from _parts(contribution.parts, f"{name}_{position}", names)
         elif not isinstance(part, Proof):

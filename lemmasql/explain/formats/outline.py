@@ -165,9 +165,9 @@ def why_not_lines(answer: WhyNot) -> Iterator[Line]:
 
 
 def _absence_notes(answer: WhyNot) -> list[str]:
-    if answer.removal:
-        return [_removal_text(answer.removal)]
-    return ["no source gives it"] * answer.is_input
+    notes = [_removal_text(answer.removal)] if answer.removal else []
+    notes += [f"it holds {'again' if notes else 'only'} from {show_end(answer.holds_from)}"] * bool(answer.holds_from)
+    return notes or ["no source gives it"] * answer.is_input
 
 
 def _removal_text(removal: Removal) -> str:

@@ -62,13 +62,14 @@ def _fragment(lines: Sequence[Line]) -> str:
 def _page(question: str, fact: str, summary: str, body: str) -> str:
     script = _asset("page.js")
     digest = b64encode(sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     return f"""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="color-scheme" content="light dark">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
 <title>{question} {_text(fact)}</title>
 <style>{_asset("page.css")}</style>
 </head>

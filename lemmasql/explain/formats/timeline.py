@@ -49,10 +49,9 @@ def _chart(title: str, every: Sequence[Bar], marker: datetime | None) -> str:
     rows = []
     for fact, start, end, note in bars[-MOST_BARS:]:
         left, right = place(start) if start else 0, 100 - place(end) if end else 0
-        bar = f'<span class="bar{" early" * (not start)}{" late" * (not end)}" style="left:{left:.2f}%;right:{right:.2f}%"></span>'
-        rows.append(
-            f'<tr><td><code>{escape(printable(fact))}</code></td><td class="track">{bar}{mark}</td><td class="note">{note}</td></tr>'
-        )
+        kind = "bar" + " early" * (not start) + " late" * (not end)
+        track = f'<td class="track"><span class="{kind}" style="left:{left:.2f}%;right:{right:.2f}%"></span>{mark}</td>'
+        rows.append(f'<tr><td><code>{escape(printable(fact))}</code></td>{track}<td class="note">{note}</td></tr>')
     ends = "".join(f"<span>{show_end(it.replace(microsecond=0))}</span>" for it in dict.fromkeys((first, last)))
     earlier = f"; {counted(len(bars) - MOST_BARS, 'earlier one')} not drawn" * (len(bars) > MOST_BARS)
     caption = f"{title}, in UTC{earlier}" + f". The line is at {show_end(marker)}" * bool(marker)

@@ -1,0 +1,103 @@
+"""The nearest miss of each rule."""
+
+import json
+from datetime import date, datetime
+
+import pytest
+
+import lemmasql
+
+
+def blockers(answer):
+    return [[(it.text, it.outcome, *it.instead) for it in miss.blockers] for miss in answer.misses]
+
+
+@pytest.mark.parametrize(
+    ("rules", "fact", "expected"),
+    [
+        ("a(1). b(2). c(2). p :- a(X), b(X), c(X).", "p", [[("a(2)", "missing")]]),
+        (
+            "u(1). ban(1, spam). p(X) :- u(X), not ban(X, _).",
+            "p(1)",
+            [[("not ban(1, _)", "contradicted", "ban(1, spam)")]],
+        ),
+        ("v(a, 30). p(X) :- v(X, N), N > 50.", "p(a)", [[("30 > 50", "false")]]),
+        ("v(a, 3). p(X, N + 1) :- v(X, N).", "p(a, 9)", [[("3 + 1 = 9", "false", "4")]]),
+        (
+            "u(1). e(1, 2). p(X, N) :- u(X), N = count { e(X, _) }.",
+            "p(1, 5)",
+            [[("count { e(1, _) } = 5", "false", "1")]],
+        ),
+        (
+            "u(1). p(X, on) :- u(X). p(X, X2) :- u(X), X2 = off.",
+            "p(2, off)",
+            [[("u(2)", "missing")], [("p(X, on)", "head")]],
+        ),
+        ("u(1). u(2). p(X, X) :- u(X).", "p(1, 2)", [[("p(X, X)", "head")]]),
+        ("a(1). b(2). c(2). p(X) :- (a(X), b(X), c(X) ; c(X), b(X), X > 2).", "p(2)", [[("a(2)", "missing")]]),
+        ("n(1, 4). n(2, null). p(X, Y) :- n(X, Y).", "p(1, null)", [[("4 = null", "false")]]),
+        ("s(a, 1). s(b, 2). top(X) :- s(X, N), rank { N desc } = 1.", "top(a)", [[("rank { N desc } = 1", "false")]]),
+        ("a(1, 1). b(1, 1). n(X, count()) :- (a(X, Y) ; b(X, Y)).", "n(2, _)", [[("a(2, _)", "missing")]]),
+        ("a(1). b(2). p(X, Y) :- a(X), b(Y).", "p(5, 6)", [[("a(5)", "missing"), ("b(6)", "missing")]]),
+    ],
+)
+def test_what_blocks_a_rule(given, rules, fact, expected):
+    assert blockers(given(rules).why_not(fact)) == expected
+
+
+def test_what_is_missing_is_explained_in_turn(given):
+    db = given("input a(x: int). b(X) :- a(X). c(X) :- b(X). d(X) :- c(X). d(X) :- d(X).")
+    answer = db.why_not("d(1)", depth=4)
+    chain = [answer]
+    while chain[-1].misses:
+        chain.append(chain[-1].misses[0].blockers[0].cause)
+    assert [(it.fact, it.is_input) for it in chain] == [
+        ("d(1)", False),
+        ("c(1)", False),
+        ("b(1)", False),
+        ("a(1)", True),
+    ]
+    assert answer.misses[1].blockers[0].cause is None
+    assert db.why_not("d(1)", depth=1).misses[0].blockers[0].cause is None
+    assert json.loads(json.dumps(answer.data()))["misses"][0]["findings"][0]["cause"]["fact"] == "c(1)"
+
+
+def test_facts_that_hold_instead(given):
+    db = given("paid(1, ann, 20). paid(2, ann, 20). total(P, sum(A)) :- paid(_, P, A).")
+    assert db.why_not("total(ann, 20)").similar == ("total(ann, 40)",)
+    assert db.why_not("paid(1, ann, 30)").similar == ("paid(1, ann, 20)",)
+    assert db.why_not("total(ann, 40)").holds
+
+
+def test_the_commit_that_removed_a_fact(given):
+    db = given("a. b. c :- a. c :- b.")
+    db.retract("a")
+    last = db.retract("b")
+    answer = db.why_not("c")
+    assert answer.removal[:3] == (last.id, last.time, "retract b")
+    assert [miss.blockers[0].cause.removal.commit for miss in answer.misses] == [last.id - 1, last.id]
+    assert db.why_not("b", known_at=last.id - 1).holds
+    db.add("a")
+    db.retract("a")
+    assert db.why_not("c", known_at=last.id).removal.commit == last.id
+
+
+def test_a_change_of_rules_can_remove_a_fact(given):
+    db = given("bill(1). bill(2). late(2). due(B) :- bill(B).")
+    commit = db.set_rules("bill(1). bill(2). late(2). due(B) :- bill(B), late(B).")
+    assert db.why_not("due(1)").removal.commit == commit.id
+
+
+def test_the_end_of_an_interval(given):
+    db = given("viable(a) [2026-03-01, 2026-03-05). try(X) :- viable(X).")
+    answer = db.why_not("try(a)", as_of=date(2026, 4, 1))
+    assert answer.removal == (None, None, "", datetime(2026, 3, 5))
+    assert "viable(a)  (missing; it held until 2026-03-05)" in answer.text()
+    assert db.why_not("try(a)", as_of=date(2026, 1, 1)).removal is None
+    assert "viable(a)  (missing; it holds only from 2026-03-01)" in db.why_not("try(a)", as_of=date(2026, 1, 1)).text()
+
+
+@pytest.mark.parametrize("depth", [0, 1000, "2"])
+def test_a_depth_out_of_range(given, depth):
+    with pytest.raises(lemmasql.DataError, match="is no depth"):
+        given("a.").why_not("a", depth=depth)
