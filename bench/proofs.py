@@ -46,11 +46,10 @@ def why_on_store(name: str, args: argparse.Namespace, folder: Path) -> None:
             asked = some_facts(db, relation, args.seed)
             times = [seconds_of(db.why, fact)[0] for fact in asked]
             whole = timed([*LEMMASQL, "why", asked[times.index(median(times))], "--db", store]).seconds
-            print(
-                f"  why {relation}: median {median(times) * 1000:.0f} ms (1/{build / median(times):.0f} of the store's run,"
-                f" 1/{batch / median(times):.0f} of the other), slowest {max(times) * 1000:.0f} ms;"
-                f" as a command {whole * 1000:.0f} ms"
-            )
+            middle, slowest = median(times), max(times)
+            shares = f"1/{build / middle:.0f} of the store's run, 1/{batch / middle:.0f} of the other"
+            print(f"  why {relation}: median {middle * 1000:.0f} ms ({shares}), slowest {slowest * 1000:.0f} ms")
+            print(f"    as a command, with start-up: {whole * 1000:.0f} ms")
 
 
 def deep_proofs(args: argparse.Namespace) -> None:

@@ -18,7 +18,10 @@ class WrittenRule(NamedTuple):
 
     @staticmethod
     def at(origin: Origin) -> WrittenRule:
-        return WrittenRule(origin.label, origin.span.document.name, origin.span.line, origin.span.text)
+        """What a Soufflé declaration implies, as `eqrel` does, has that line as its text."""
+        span = origin.span
+        text = span.text if span.text.endswith(".") else span.document.text.split("\n")[span.line - 1].strip()
+        return WrittenRule(origin.label, span.document.name, span.line, text)
 
     @property
     def place(self) -> str:

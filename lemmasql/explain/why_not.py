@@ -143,7 +143,8 @@ class _Inquiry:
                 is_new &= not literal.relation.endswith(TIMELINE)
                 return Finding(str(pattern), "missing", cause=self.explain(pattern, depth - 1) if is_new else None)
             case Not(body):
-                atoms, found = positive_atoms(body), attempt.values(self.evidence, body, MOST_NAMED)
+                atoms = [atom for atom in positive_atoms(body) if holds_facts(self.relations[atom.relation])]
+                found = attempt.values(self.evidence, body, MOST_NAMED)
                 facts = (", ".join(atom_text(atom, each) for atom in atoms) for each in found)
                 return Finding(shown, "contradicted", tuple(filter(None, dict.fromkeys(facts))))
             case Bind(var, term, False):

@@ -76,6 +76,8 @@ def literal_text(literal: Literal, rule: Rule, values: Values) -> str | None:
             return atom_text(literal, values)
         case Not((Atom() as atom,)) if "#" not in atom.relation:
             return f"not {atom_text(atom, values)}"
+        case Not((Atom() as atom,)) if atom.relation.endswith("#dominated"):
+            return f"nothing subsumes {atom_text(atom, values)}"
         case Not():
             return with_values(literal, rule, values)
         case Test(Call("#inside", terms)):
@@ -105,7 +107,7 @@ def _end(term: Term, rule: Rule, values: Values) -> str:
 
 
 def _is_worth_showing(var: Var, term: Term) -> bool:
-    if isinstance(term, Call) and term.function == "cast" and term.span == term.args[0].span:
+    if isinstance(term, Call) and any(arg.span == term.span for arg in term.args):
         return False
     return isinstance(term, Aggregate) or (isinstance(term, Call) and (is_written(var) or written(var.name) == OURS))
 
@@ -113,7 +115,8 @@ def _is_worth_showing(var: Var, term: Term) -> bool:
 def place_in(rule: Rule, literal: Literal) -> int:
     """Where to show the literal among the others. What the head computes comes last."""
     span, head = _span_of(literal), rule.head.span
-    return rule.origin.span.end if not span.text or head.start <= span.start < head.end else span.start
+    is_in_head = head != rule.origin.span and head.start <= span.start < head.end
+    return rule.origin.span.end if is_in_head or not span.text else span.start
 
 
 def _span_of(literal: Literal) -> Span:

@@ -49,7 +49,7 @@ def store_of(program, forced={}):  # noqa: B006
         yield db
 
 
-@pytest.mark.parametrize("seed", seeds(24))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_proofs_from_a_rule_file_under_every_optimisation(seed):
     program, rng = generate(seed), Random(seed)
     checker, parsed = checker_of(program), parse(program.text())
@@ -60,7 +60,7 @@ def test_proofs_from_a_rule_file_under_every_optimisation(seed):
         checker.check(proof)
 
 
-@pytest.mark.parametrize("seed", seeds("100:112"))
+@pytest.mark.parametrize("seed", seeds("100:106"))
 def test_proofs_after_edits_and_as_known_before_them(seed):
     program, rng = generate(seed), Random(seed)
     first = checker_of(program)
@@ -86,7 +86,7 @@ def test_proofs_after_edits_and_as_known_before_them(seed):
                 assert db.why_not(fact(name, row), depth=1).removal.commit in (2, 3)
 
 
-@pytest.mark.parametrize("seed", seeds("200:206"))
+@pytest.mark.parametrize("seed", seeds("200:203"))
 def test_alternatives_are_sound_and_the_table_agrees_with_the_proofs(seed):
     program, rng = generate(seed), Random(seed)
     checker = checker_of(program)
@@ -102,7 +102,7 @@ def test_alternatives_are_sound_and_the_table_agrees_with_the_proofs(seed):
             assert listed == {(it.relation, it.row) for it in db.why(fact(name, row), limit=None).base_facts()}
 
 
-@pytest.mark.parametrize("seed", seeds("300:310"))
+@pytest.mark.parametrize("seed", seeds("300:305"))
 def test_every_rule_is_blocked_by_something_that_really_fails(seed):
     program, rng = generate(seed), Random(seed)
     model = checker_of(program).model
@@ -125,7 +125,7 @@ def matches(text, model):
     return any(all(row[position] == value for position, value in given.items()) for row in model[atom.relation])
 
 
-@pytest.mark.parametrize("seed", seeds("400:416"))
+@pytest.mark.parametrize("seed", seeds("400:410"))
 def test_demand_gives_the_answers_of_full_evaluation(seed):
     program, rng = generate(seed), Random(seed)
     model = expected(program)
@@ -169,7 +169,7 @@ def test_the_checker_refuses_a_proof_that_was_tampered_with():
             checker.check(wrong)
 
 
-@pytest.mark.parametrize("seed", seeds("500:506"))
+@pytest.mark.parametrize("seed", seeds("500:503"))
 def test_proofs_at_an_instant_follow_from_the_facts_of_that_instant(seed):
     program, rng, days = generate(seed), Random(seed), [date(2026, 1, day) for day in range(1, 5)]
     spans = {

@@ -113,7 +113,8 @@ def test_values_stay_text_in_every_page(browser, hostile):
 def test_the_timeline_is_to_scale(browser, given):
     db = given("a [2026-01-01, 2026-01-11). b [2026-01-06, 2026-01-21). c :- a, b.")
     browser.open(db.why("c", as_of=date(2026, 1, 8)).html())
-    boxes = "[...document.querySelector('.timeline').querySelectorAll('.bar, .marker')].map(it => it.getBoundingClientRect())"
+    shapes = "document.querySelector('.timeline').querySelectorAll('.bar, .marker')"
+    boxes = f"[...{shapes}].map(it => it.getBoundingClientRect())"
     (start, end), (marker, _), (later, last), _ = browser.value(f"{boxes}.map(it => [it.left, it.right])")
     day = (last - start) / 20
     assert [(x - start) / day for x in (end, later, marker)] == pytest.approx([10, 5, 7], abs=0.1)

@@ -111,7 +111,9 @@ class ProofOutline:
         self.coming.discard(proof)
         self.shown.add(proof)
         more = [Remark("gap", "further alternatives are not listed")] * proof.more_alternatives
-        line = Line(depth, "derived" if proof.rule else "base", proof.fact, _step_note(proof), proof, proof.rule)
+        line = Line(
+            depth, "derived" if proof.rule else "base", proof.fact, _step_note(proof, not depth), proof, proof.rule
+        )
         return line, [*proof.parts, *map(Alternative, proof.alternatives), *more]
 
     def chain(self, top: Proof) -> list[Proof]:
@@ -136,13 +138,13 @@ def rule_name(rule: WrittenRule) -> str:
     return f"by {rule.label}, {rule.place}" if rule.label else f"by {rule.place}"
 
 
-def _step_note(proof: Proof) -> str:
+def _step_note(proof: Proof, is_root: bool = False) -> str:
     notes = [rule_name(proof.rule)] if proof.rule else list(map(citation_text, proof.sources[:MOST_SOURCES]))
     notes += [counted(len(proof.sources) - MOST_SOURCES, "more source")] * (len(proof.sources) > MOST_SOURCES)
     notes += ["later improved on"] * proof.superseded
-    return "; ".join(
-        notes + ([f"confidence {proof.confidence:.4g}"] if proof.confidence is not None and proof.rule else [])
-    )
+    if proof.rule and proof.confidence is not None and (is_root or proof.confidence < 1):
+        notes.append(f"confidence {proof.confidence:.4g}")
+    return "; ".join(notes)
 
 
 def citation_text(citation: Citation) -> str:
