@@ -11,8 +11,16 @@ from lemmasql.syntax.tree import Call, Const, Term, Value
 from lemmasql.syntax.types import MOST_DIGITS, Type
 
 INT_DIGITS = 19
+LARGEST_FLOAT32 = 3.4e38
 # Each kind widens to those after it.
-LADDERS = (("int", "decimal", "float"), ("date", "timestamp", "bound"), ("period", "interval"))
+LADDERS = (
+    ("int32", "int", "decimal", "float"),
+    ("uint32", "int", "decimal", "float"),
+    ("float32", "float"),
+    ("date", "timestamp", "bound"),
+    ("period", "interval"),
+)
+NARROW_RANGES = {"int32": range(-(2**31), 2**31), "uint32": range(2**32)}
 SIMPLE_TYPES = {bool: types.BOOL, str: types.TEXT, float: types.FLOAT, date: types.DATE, datetime: types.TIMESTAMP}
 
 
@@ -36,7 +44,7 @@ def _digits_of(value: Value) -> tuple[int, int]:
 
 
 def whole_digits(type: Type) -> int:
-    return INT_DIGITS if type.kind == "int" else type.precision - type.scale
+    return INT_DIGITS if type.kind in ("int", *NARROW_RANGES) else type.precision - type.scale
 
 
 def widens(narrow: Type, wide: Type) -> bool:
@@ -74,6 +82,10 @@ def may_lose_digits(source: Type, target: Type) -> bool:
 
 def fits(value: Value, target: Type) -> bool:
     """Whether the constant can take the type with nothing lost."""
+    if type(value) is int and target.kind in NARROW_RANGES:  # a goal on a Soufflé program has our own constants
+        return value in NARROW_RANGES[target.kind]
+    if target.kind == "float32" and isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        return abs(value) < LARGEST_FLOAT32
     if value is None or not widens(type_of(value), target):
         return value is None
     if target.kind != "decimal":
@@ -85,7 +97,7 @@ def fits(value: Value, target: Type) -> bool:
 
 def convert_value(value: Value, target: Type) -> Value:
     match value, target.kind:
-        case int() | Decimal(), "float":
+        case int() | Decimal(), "float" | "float32":
             return float(value)
         case int(), "decimal":
             return Decimal(value)

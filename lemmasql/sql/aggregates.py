@@ -27,6 +27,8 @@ def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
         case "arg_min" | "arg_max":
             present = f"{value} IS NOT NULL AND {values[1]} IS NOT NULL"
             return f"{function}({value}, ({values[1]}, {value})) FILTER ({present})"
+        case "avg" if aggregate.args[0].type.kind in ("int", "decimal"):
+            return mean(f"sum({value})", f"count({value})")
         case "avg":
             return f"avg({_in_order(value, aggregate.args[0].type)})::{result}"
         case "sum":
@@ -49,6 +51,11 @@ def offers(head: Sequence[Term], sql: Callable[[Term], str]) -> list[str]:
 
 def pooled(aggregate: Aggregate) -> Aggregate:
     return replace(aggregate, function="sum", args=()) if aggregate.function == "count" else aggregate
+
+
+def mean(total: str, count: str) -> str:
+    """The last digit of DuckDB's own `avg` depends on its plan."""
+    return f"({total})::DOUBLE / nullif({count}, 0)::DOUBLE"
 
 
 def _in_order(value: str, type: Type) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lemmasql.sql import text
-from lemmasql.sql.aggregates import checked_sum, fold
+from lemmasql.sql.aggregates import checked_sum, fold, mean
 from lemmasql.syntax.intervals import BEGINNING, END
 from lemmasql.syntax.tree import Aggregate
 
@@ -17,6 +17,7 @@ ENDS = ("valid_from", "valid_to")
 FIRST, LAST = text.literal(BEGINNING), text.literal(END)
 EARLIER = "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
 SO_FAR = "ROWS UNBOUNDED PRECEDING"
+WHOLE = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
 EXACT = {"int", "decimal", "null"}
 
 
@@ -38,8 +39,7 @@ def over(keys: Sequence[str], order: str, frame: str = "") -> str:
 
 def merged(rows: str, keys: Sequence[str]) -> str:
     """Maximal intervals. One starts at each row that the earlier rows do not reach."""
-    whole = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
-    frames = {"reach": EARLIER, "latest": whole}
+    frames = {"reach": EARLIER, "latest": WHOLE}
     reaches = (f"max(valid_to) {over(keys, 'valid_from', frame)} AS {name}" for name, frame in frames.items())
     end = f"coalesce(lead(reach) {over(keys, 'valid_from')}, latest) AS valid_to"
     starts = layer([*keys, "valid_from", *reaches], rows)
@@ -99,8 +99,7 @@ def _running(rows: str, keys: Sequence[str], folds: Mapping[str, Fold], always: 
         total = running(" - ".join(f"coalesce(sum(CASE WHEN sign = {n} THEN {term} END), 0)" for n in (1, -1)))
         if aggregate.function == "sum":
             return checked_sum(total, aggregate.type, aggregate.span)
-        unit = 10 ** aggregate.args[0].type.scale  # so that only the division rounds
-        return f"({total} * {unit})::DOUBLE / nullif({running(f'sum({counted})::BIGINT')} * {unit}, 0)::DOUBLE"
+        return mean(total, running(f"sum({counted})::BIGINT"))
 
     holds = "true" if always else f"{running('sum(sign)::BIGINT')} > 0"
     items = [*keys, "instant", f"{holds} AS holds", *(f"{value(*it)} AS {name}" for name, it in folds.items())]
@@ -112,28 +111,57 @@ def _gathered(rows: str, keys: Sequence[str], folds: Mapping[str, Fold], always:
     """Aggregates the rows that hold at each end point of their group."""
     holds = "true" if always else "count(valid_from) > 0"
     values = (f"{fold(it.aggregate, it.values or ['valid_from'])} AS {name}" for name, it in folds.items())
+    is_extreme = all(it.aggregate.function in ("min", "max") for it in folds.values())
+    pairs = _in_blocks(keys, folds) if is_extreme else _at_each_point(keys, "held.*, instant")
     points = f"SELECT {', '.join([*keys, 'instant'])} FROM points" + f" UNION ALL SELECT {FIRST}" * always
-    pairs = f"{_pairs(keys, 'offers.*, instant')}\nUNION ALL BY NAME\n({points})"
-    grouping = f"GROUP BY {', '.join([*keys, 'instant'])}"
-    return _with_points(rows, keys) + layer([*keys, "instant", f"{holds} AS holds", *values], pairs, grouping)
+    items, grouping = [*keys, "instant", f"{holds} AS holds", *values], f"GROUP BY {', '.join([*keys, 'instant'])}"
+    return _with_spans(rows, keys) + layer(items, f"{pairs}\nUNION ALL BY NAME\n({points})", grouping)
 
 
 def split(rows: str, keys: Sequence[str]) -> str:
     """Each row cut at the end points of its group, so that rows that hold together start together."""
-    items = "offers.* REPLACE (instant AS valid_from, next_instant AS valid_to)"
-    return _with_points(rows, keys) + _pairs(keys, items)
+    items = "held.* REPLACE (instant AS valid_from, next_instant AS valid_to)"
+    return _with_spans(rows, keys) + _at_each_point(keys, items)
 
 
-def _with_points(rows: str, keys: Sequence[str]) -> str:
+def _with_spans(rows: str, keys: Sequence[str]) -> str:
+    """Numbers the end points of each group, and gives each row the places of its own."""
     instants = f"SELECT DISTINCT {', '.join([*keys, 'unnest([valid_from, valid_to]) AS instant'])} FROM offers"
-    points = layer(["*", f"lead(instant) {over(keys, 'instant')} AS next_instant"], instants)
-    return f"WITH offers AS MATERIALIZED {text.nested(rows)},\npoints AS MATERIALIZED {text.nested(points)}\n"
+    order = over(keys, "instant")
+    places = [f"row_number() {order} AS place", f"count(*) {over(keys, 'instant', WHOLE)} AS places"]
+    points = layer(["*", f"lead(instant) {order} AS next_instant", *places], instants)
+    joins = (
+        f"JOIN points AS {name} ON {_same(keys, 'offers', name, f'{name}.instant = {end}')}"
+        for name, end in zip(("opening", "closing"), ENDS, strict=True)
+    )
+    spans = "\n".join(["SELECT offers.*, opening.place AS low, closing.place AS high FROM offers", *joins])
+    ctes = {"offers AS MATERIALIZED": rows, "points AS MATERIALIZED": points, "spans AS": spans}
+    return "WITH " + ",\n".join(f"{head} {text.nested(query)}" for head, query in ctes.items()) + "\n"
 
 
-def _pairs(keys: Sequence[str], items: str) -> str:
-    same = (f"offers.{key} IS NOT DISTINCT FROM points.{key}" for key in keys)
-    condition = " AND ".join([*same, "valid_from <= instant", "instant < valid_to"])
-    return f"SELECT {items} FROM offers JOIN points ON {condition}"
+def _same(keys: Sequence[str], left: str, right: str, *more: str) -> str:
+    return " AND ".join([*(f"{left}.{key} IS NOT DISTINCT FROM {right}.{key}" for key in keys), *more])
+
+
+def _at_each_point(keys: Sequence[str], items: str) -> str:
+    held = "(SELECT *, unnest(range(low, high)) AS place FROM spans) AS held"
+    return f"SELECT {items} FROM {held}\nJOIN points ON {_same(keys, 'held', 'points', 'held.place = points.place')}"
+
+
+def _in_blocks(keys: Sequence[str], folds: Mapping[str, Fold]) -> str:
+    """A segment tree. A row covers at most two aligned blocks of each size, and a point lies in one."""
+    levels = "SELECT *, unnest(range(1 + ceil(log2({}))::BIGINT)) AS level FROM {}"
+    ends = layer(
+        ["*", "(low + (1 << level) - 1) >> level AS lower", "high >> level AS upper"],
+        levels.format("high - low", "spans"),
+    )
+    own = "unnest([CASE WHEN lower % 2 = 1 THEN lower END, CASE WHEN upper % 2 = 1 THEN upper - 1 END]) AS block"
+    best = (f"{it.aggregate.function}({it.values[0]}) AS {it.values[0]}" for it in folds.values())
+    items = [*keys, "level", "block", "min(valid_from) AS valid_from", *best]
+    blocks = layer(items, layer(["*", own], ends, "WHERE lower < upper"), "WHERE block IS NOT NULL", "GROUP BY ALL")
+    inside = _same(keys, "held", "points", "held.level = points.level", "held.block = points.place >> points.level")
+    points = f"({levels.format('places', 'points')}) AS points"
+    return f"SELECT held.*, instant FROM {text.nested(blocks)} AS held\nJOIN {points} ON {inside}"
 
 
 def uncovered(rows: str, keys: Sequence[str], known: str, covers: Sequence[str], disjoint: bool = True) -> str:

@@ -8,6 +8,7 @@ import duckdb
 import pytest
 from helpers import command, refusal, run, run_script
 
+from lemmasql.analysis.goals import ANSWER, with_goal
 from lemmasql.job import Job
 from lemmasql.syntax.parse import parse
 
@@ -230,3 +231,18 @@ def test_a_repeated_row_makes_a_total_ambiguous(tmp_path):
         run_script(f"input sale(amount: int). {total}", facts=tmp_path)
     assert run(f"input sale(amount: int) distinct. {total}", facts=tmp_path) == {"q": {(5,)}}
     assert run(f"input sale(n: row, amount: int). {total}", facts=tmp_path) == {"q": {(10,)}}
+
+
+@pytest.mark.parametrize(
+    ("goal", "rows"),
+    [
+        ("p(1, U, _)", {(7,)}),
+        ("p(N, 7, 0.1), N < 2", {(1,)}),
+        ("p(N, U, F), X = N + U * 4000000000, F > 1", {(2, 8, 1.5, 32000000002)}),
+        ("p(N, _, _), (N > 1.5 ; N = 5000000000)", {(2,)}),
+    ],
+)
+def test_a_goal_brings_its_own_numbers_to_a_souffle_program(goal, rows):
+    program = parse(".decl p(n: number, u: unsigned, f: float)\np(1, 7, 0.1).\np(2, 8, 1.5).")
+    job = Job(with_goal(program, goal))
+    assert set(job.connection.execute(f"FROM {job.evaluate().query(ANSWER)}").fetchall()) == rows

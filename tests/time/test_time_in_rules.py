@@ -109,7 +109,8 @@ OWNERSHIP = "b(K) :- r(K, 0, _). held(V, sum(D)) :- b(K), r(K, V, D), D > 0. b(V
     [
         "".join(f"p{n}(K, {it}) :- r(K, V, D), F = D / 3. " for n, it in enumerate(FOLDS.split())),
         f"p({FOLDS.replace(' ', ', ')}) :- r(_, V, D), F = D / 3.",
-        "p(K, L, A, M) :- r(K, _, _), L = list { V : r(_, V, _), V != K }, A = avg { D : r(_, K, D) }, M = arg_max { V, D : r(K, V, D) }.",
+        "p(K, L, A) :- r(K, _, _), L = list { V : r(_, V, _), V != K }, A = avg { D : r(_, K, D) }."
+        "q(K, M) :- r(_, K, _), M = arg_max { V, D : r(K, V, D) }.",
         "p(K, A, B) :- r(K, V, D), A = rank { D desc per K }, B = rank { V, D }.",
         "p(0, 0, 0). p(V, min(A + 1), max(B - 1)) :- p(K, A, B), r(K, V, _), A - B < 7.",
         OWNERSHIP,
