@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from lemmasql.analysis.conversions import convert_value, fits, type_of
+from lemmasql.analysis.conversions import convert_value, fits
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.names import resolve_names
 from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
@@ -23,7 +23,6 @@ from lemmasql.syntax.types import Type
 from lemmasql.syntax.walk import atoms
 
 NAME = re.compile(r"\s*([^\s(]+?)\s*(?:\(|\.?\s*$)")
-WHOLE_RANGES = {"int32": range(-(2**31), 2**31), "uint32": range(2**32)}
 
 
 class Pattern(NamedTuple):
@@ -101,7 +100,7 @@ def _value(term: Term, type: Type, relation: Relation, position: int) -> Value:
     match term:
         case Call("[]", elements) if type.element:
             return [_value(it, type.element, relation, position) for it in elements]  # type: ignore[return-value]
-        case Const(value) if _fits(value, type):
+        case Const(value) if fits(value, type):
             return convert_value(value, type)
         case Const(value):
             column = f"column `{relation.columns[position].name}` of `{relation.name}`"
@@ -111,9 +110,3 @@ def _value(term: Term, type: Type, relation: Relation, position: int) -> Value:
             )
     span = term.span if term.span.text else NOWHERE
     raise RuleError(Diagnostic("not-a-fact", "this is not a value", span, "give a plain value, or `_` for any"))
-
-
-def _fits(value: Value, type: Type) -> bool:
-    if type.kind in WHOLE_RANGES and value is not None:
-        return type_of(value).kind == "int" and value in WHOLE_RANGES[type.kind]
-    return fits(value, Type("float") if type.kind == "float32" else type)

@@ -29,6 +29,14 @@ MODES = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def shortcuts_for_large_proofs(request, monkeypatch):
+    """Odd seeds take them at once."""
+    if hasattr(request.node, "callspec") and request.node.callspec.params["seed"] % 2:
+        monkeypatch.setattr("lemmasql.explain.search.SLICE_FROM", 0)
+        monkeypatch.setattr("lemmasql.explain.search.WALK_AFTER", 2)
+
+
 def checker_of(program):
     improving = [name for name in program.derived if name.startswith("best")]
     return Checker([rule.text for rule in program.rules], program.facts, expected(program), improving)

@@ -101,13 +101,12 @@ class Shell:
         return self.retry_waiting()
 
     def define(self, clause: str) -> None:
-        for together in [[*self.waiting, clause], [clause]] if self.waiting else [[clause]]:
-            if not (lacking := self.install(together)):
-                self.waiting = [it for it in self.waiting if it not in together]
-                return self.retry_waiting()
-        self.waiting.append(clause)
-        hint = lacking.diagnostics[0].help
-        return click.echo(f"waiting: {lacking.diagnostics[0].message} yet" + f"; {hint}" * hint.endswith("?"), err=True)
+        if self.waiting and not self.install([*self.waiting, clause]):
+            self.waiting = []
+        elif lacking := self.install([clause]):
+            self.waiting.append(clause)
+            problem = lacking.diagnostics[0]
+            click.echo(f"waiting: {problem.message} yet" + f"; {problem.help}" * problem.help.endswith("?"), err=True)
 
     def install(self, clauses: list[str]) -> RuleError | None:
         """Gives the error if all that is wrong is a relation that may yet come."""
