@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable
-from datetime import datetime, time
-from decimal import Decimal
+from datetime import datetime
 
+from lemmasql.analysis.conversions import convert_value
 from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.names import is_fact
 from lemmasql.explain.cells import Goal, goal_table, read_goal, read_row, typed_cells
@@ -15,7 +16,7 @@ from lemmasql.explain.rules import own_columns
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.syntax.intervals import TIMELINE
-from lemmasql.syntax.tree import Const, Interval, Program, Rule
+from lemmasql.syntax.tree import Const, Interval, Program, Rule, Value
 from lemmasql.syntax.walk import written
 
 FIELDS = [f'"#{field}"' for field in Citation._fields]
@@ -46,23 +47,23 @@ def cited(evidence: Evidence, relation: Relation, goals: str) -> str:
 
 def cite(evidence: Evidence, relation: Relation, goals: Iterable[Goal]) -> dict[Goal, list[Citation]]:
     citations: dict[Goal, list[Citation]] = {goal: [] for goal in goals}
-    facts, width = None, len(own_columns(relation))
+    facts = None
     for found, *fields in evidence.fetch(f"{cited(evidence, relation, goal_table(citations))} ORDER BY ALL"):
         goal, citation = read_goal(found), Citation(*fields)
         if citation.kind == "rules":
-            facts = facts or _written_facts(evidence.program, written(relation.name))
-            row = tuple(map(_comparable, read_row(goal.cells, relation.columns)[:width]))
+            facts = facts or _written_facts(evidence.program, relation)
+            row = _as_stored(read_row(goal.cells, relation.columns), relation)
             for fact in [it for it in facts.get(row, ()) if _covers(it.valid, citation)][:1]:
                 citation = citation._replace(source=fact.origin.span.document.name, row=fact.origin.span.line)
         citations[goal].append(citation)
     return citations
 
 
-def _written_facts(program: Program, name: str) -> dict[tuple[object, ...], list[Rule]]:
+def _written_facts(program: Program, relation: Relation) -> dict[tuple[object, ...], list[Rule]]:
     facts: dict[tuple[object, ...], list[Rule]] = {}
     for rule in program.rules:
-        if written(rule.head.relation) == name and is_fact(rule):
-            row = tuple(_comparable(arg.value) for arg in rule.head.args if isinstance(arg, Const))
+        if written(rule.head.relation) == written(relation.name) and is_fact(rule):
+            row = _as_stored((arg.value for arg in rule.head.args if isinstance(arg, Const)), relation)
             facts.setdefault(row, []).append(rule)
     return facts
 
@@ -71,8 +72,7 @@ def _covers(valid: Interval | None, citation: Citation) -> bool:
     return not valid or valid.start <= (citation.valid_from or datetime.min) < valid.end
 
 
-def _comparable(value: object) -> object:
-    """A written value may have been widened to its column's type."""
-    if isinstance(value, float):
-        return Decimal(repr(value))
-    return value.date() if isinstance(value, datetime) and value.time() == time() else value
+def _as_stored(values: Iterable[Value], relation: Relation) -> tuple[object, ...]:
+    """A written value may have been widened to its column's type, or rounded to 32 bits."""
+    pairs = ((convert_value(value, it.type), it.type) for value, it in zip(values, own_columns(relation), strict=False))
+    return tuple(struct.pack("f", value) if type.kind == "float32" else value for value, type in pairs)

@@ -10,17 +10,18 @@ from typing import NamedTuple
 from lemmasql.analysis.conversions import convert_value, fits
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.names import resolve_names
-from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
+from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, did_you_mean, raise_any
 from lemmasql.explain.cells import Goal, as_goal, read_goal, row_cells
 from lemmasql.explain.evidence import Evidence
 from lemmasql.explain.wording import row_text
 from lemmasql.sql import text
 from lemmasql.sql.recursion import RANK
+from lemmasql.syntax.intervals import TIMELINE
 from lemmasql.syntax.parse import parse_goal
 from lemmasql.syntax.show import show_value
 from lemmasql.syntax.tree import Atom, Call, Const, Declaration, Program, Rule, Term, Value, Var
 from lemmasql.syntax.types import Type
-from lemmasql.syntax.walk import atoms
+from lemmasql.syntax.walk import atoms, transform
 
 NAME = re.compile(r"\s*([^\s(]+?)\s*(?:\(|\.?\s*$)")
 
@@ -89,8 +90,14 @@ def _parse(fact: str, relations: Mapping[str, Relation]) -> Atom:
     is_odd = found and found[1] in relations and not re.fullmatch(r"[a-z]\w*", found[1])
     body, span = parse_goal(fact.replace(found[1], "x" * len(found[1]), 1) if found and is_odd else fact)
     match body:
+        case (Atom() as atom, *_) if atom.relation.endswith(TIMELINE):
+            message, remedy = "a fact is explained at one instant", "leave out the time, and give it with --as-of"
+            raise RuleError(Diagnostic("not-a-fact", message, span, remedy))
         case (Atom() as atom,) if found and is_odd:
-            return replace(atom, relation=found[1], span=Span(Document(span.document.name, fact), *atom.span[1:]))
+            typed = Document(span.document.name, fact)
+            return transform(
+                replace(atom, relation=found[1]), lambda it: replace(it, span=it.span._replace(document=typed))
+            )
         case (Atom() as atom,):
             return atom
     raise RuleError(Diagnostic("not-a-fact", "this is not one fact", span, "write one, as in `path(1, 2)`"))

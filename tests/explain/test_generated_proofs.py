@@ -197,3 +197,17 @@ def test_proofs_at_an_instant_follow_from_the_facts_of_that_instant(seed):
             checker.check(proof := db.why(fact(name, row), as_of=days[1], limit=None))
             for step in proof.base_facts():
                 assert [it.date() for it in step.sources[0][-2:]] == spans[step.relation, step.row]
+
+
+@pytest.mark.parametrize("seed", seeds("600:603"))
+def test_the_likeliest_proof_is_sound_and_no_alternative_beats_it(seed):
+    program, rng = generate(seed), Random(seed)
+    checker = checker_of(program)
+    with lemmasql.connect(threads=1) as db, db.transaction():
+        db.set_rules(program.rules_text())
+        for name, rows in program.facts.items():
+            for part, confidence in enumerate([0.5, 0.9]):
+                db.insert(name, sorted(rows, key=repr)[part::2], confidence=confidence)
+        for name, row in list(some_facts(checker, program, rng, 1))[-2:]:
+            checker.check(proof := db.why(fact(name, row), all=True, confidence=True, limit=None))
+            assert all(other.confidence <= proof.confidence + 1e-12 for other in proof.alternatives)

@@ -274,6 +274,16 @@ def test_the_table_of_base_facts(given):
     assert len(db.base_facts("v(1, _)")) == 1 and len(db.base_facts("v(3, _)")) == 0
 
 
+def test_names_and_numbers_that_only_souffle_has(given):
+    db = given(
+        ".decl Edge(x: unsigned, y: float)\nEdge(1, 0.1).\n.comp C { .decl p()\np() :- Edge(_, _). }\n.init c = C"
+    )
+    [edge] = db.why("c.p").premises
+    assert (edge.fact, edge.sources[0].row, db.why("Edge(1, 0.1)").fact) == ("Edge(1, 0.1)", 2, "Edge(1, 0.1)")
+    with pytest.raises(lemmasql.RuleError, match=r"1 \| Edge\(-1, _\)"):
+        db.why("Edge(-1, _)")
+
+
 @pytest.mark.parametrize("program", SOUFFLE, ids=lambda path: path.stem)
 def test_souffle_programs_have_proofs_in_their_own_words(db, program):
     db.set_rules(program)
@@ -305,6 +315,7 @@ def test_souffle_programs_have_proofs_in_their_own_words(db, program):
         ("path(_, _)", "several facts match"),
         ("path(3, 1)", "path(3, 1) does not hold"),
         ("path(1, ", "error[syntax]"),
+        ("path(1, 2) at 2026-01-01", "give it with --as-of"),
         ("", "error[syntax]"),
         (7, "a fact must be a text"),
     ],
