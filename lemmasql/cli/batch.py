@@ -31,6 +31,7 @@ def outputs_of(evaluation: Evaluation) -> list[Rows]:
             logic.relations[name].columns,
             evaluation.sizes[name],
             options,
+            evaluation.factored(name),
         )
         for name, _, options, _ in logic.outputs
     ]
