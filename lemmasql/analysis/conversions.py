@@ -85,7 +85,7 @@ def fits(value: Value, target: Type) -> bool:
     if type(value) is int and target.kind in NARROW_RANGES:  # a goal on a Soufflé program has our own constants
         return value in NARROW_RANGES[target.kind]
     if target.kind == "float32" and isinstance(value, int | float | Decimal) and not isinstance(value, bool):
-        return abs(value) < LARGEST_FLOAT32
+        return -LARGEST_FLOAT32 < value < LARGEST_FLOAT32
     if value is None or not widens(type_of(value), target):
         return value is None
     if target.kind != "decimal":

@@ -351,9 +351,17 @@ def find_signature(name: str, args: Sequence[Term]) -> Signature | None:
         parameters = signature.parameters
         if signature.variadic:
             parameters += parameters[-1:] * (len(args) - len(parameters))
-        if len(parameters) == len(args) and all(map(widens, (arg.type for arg in args), parameters)):
+        if len(parameters) == len(args) and all(map(_takes if from_family else _widens, args, parameters)):
             return _on_constants(signature._replace(parameters=parameters), name, args)
     return None
+
+
+def _widens(arg: Term, parameter: Type) -> bool:
+    return widens(arg.type, parameter)
+
+
+def _takes(arg: Term, parameter: Type) -> bool:
+    return _widens(arg, parameter) or (isinstance(arg, Const) and fits(arg.value, parameter))
 
 
 def _on_constants(signature: Signature, name: str, args: Sequence[Term]) -> Signature:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from datetime import date, datetime, time
+from datetime import datetime
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from lemmasql.errors import Error
 from lemmasql.job import Job
 from lemmasql.sources import parse_value
 from lemmasql.syntax import types
-from lemmasql.syntax.intervals import instant, now
+from lemmasql.syntax.intervals import instant, now, today_at
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.tree import Program, Value
 
@@ -89,7 +89,7 @@ def valid_time(given: str) -> datetime:
     """`now`, a clock time today in the local zone, or a date or time, which is in UTC unless it has an offset."""
     try:
         if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2})?", given):
-            return instant(datetime.combine(date.today(), time(*map(int, given.split(":")))).astimezone())
+            return today_at(given)
         return now() if given == "now" else instant(datetime.fromisoformat(given))
     except (ValueError, Error):
         raise click.BadParameter("give a time such as 2026-03-01, 2026-03-01T10:14+01:00 or now") from None

@@ -9,7 +9,7 @@ from lemmasql.analysis.internal_functions import closed
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.terms import call
 from lemmasql.syntax import types
-from lemmasql.syntax.intervals import TIMELINE, is_temporal, without_time
+from lemmasql.syntax.intervals import TIMELINE, distinctly_named, is_temporal, without_time
 from lemmasql.syntax.tree import Atom, Bind, Const, Literal, Origin, Rule, Test
 from lemmasql.syntax.walk import fresh, rename_relations
 
@@ -27,7 +27,7 @@ def make_readable(logic: Logic, as_of: datetime | None = None) -> Logic:
 
 
 def _readable(relation: Relation, as_of: datetime | None) -> Relation:
-    row, columns = relation.atom(), relation.columns
+    row, columns = relation.atom(), distinctly_named(relation.columns)
     body: list[Literal] = [replace(row, relation=relation.name + TIMELINE)]
     if as_of and is_temporal(columns):
         body.append(Test(call("#inside", Const(as_of, types.BOUND), *row.args[-2:])))

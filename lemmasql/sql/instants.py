@@ -9,7 +9,7 @@ from lemmasql.analysis.functions import OVERLOADS, signature_of
 from lemmasql.analysis.internal_functions import closed
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
-from lemmasql.syntax.intervals import is_temporal, without_time
+from lemmasql.syntax.intervals import distinctly_named, is_temporal, without_time
 from lemmasql.syntax.tree import Column, Var
 from lemmasql.syntax.types import TEXT
 
@@ -24,6 +24,7 @@ def readable_items(columns: Sequence[Column]) -> list[str]:
 
 
 def readable_columns(columns: Sequence[Column]) -> tuple[Column, ...]:
+    columns = distinctly_named(columns)
     return tuple(it._replace(type=call.type) if (call := closed(Var(it.name, it.type))) else it for it in columns)
 
 

@@ -43,7 +43,8 @@ class Select:
         outer: Select | None = None,
         wanted: Wanted | None = None,
     ) -> None:
-        self.catalog, self.wanted = catalog, outer.wanted if outer else wanted
+        self.catalog = catalog
+        self.wanted: Wanted | None = outer.wanted if outer else wanted
         self.values: dict[Var, str] = dict(outer.values) if outer else {}
         self.taken: set[str] = outer.taken if outer else set()
         self.aliases: dict[int, str] = {}

@@ -34,15 +34,16 @@ def checked_valid(valid: object) -> Interval | None:
 
 def when_of(data: object, columns: Columns, given: When | None) -> When | None:
     """For a temporal relation. None if neither the rows nor the call say when."""
-    if given == "own" or not _has_ends(data, len(columns)):
+    if given == "own" or not _has_ends(data, columns):
         return given
     if given:
         raise DataError(Diagnostic("bad-data", "these rows have intervals of their own", help="leave out `valid`"))
     return "own"
 
 
-def _has_ends(data: object, width: int) -> bool:
-    ends = {column.name for column in VALID}
+def _has_ends(data: object, columns: Columns) -> bool:
+    ends = {column.name for column in VALID} - {column.name for column in without_time(columns)}
+    width = sum(not column.numbered for column in columns)
     if isinstance(data, list | tuple | set | frozenset):
         rows = (row for row in data if isinstance(row, Sized) and not isinstance(row, str))
         return any(not ends.isdisjoint(row) if isinstance(row, Mapping) else len(row) == width for row in rows)

@@ -187,7 +187,9 @@ class _Change:
             self.transaction.deeds = {deed: None} | self.transaction.deeds
         rows = ", ".join(f"({', '.join(map(text.literal, row))})" for row in _rules(layout.definition, layout.compiled))
         self.run(f"DELETE FROM {RULES};" + f"INSERT INTO {RULES} VALUES {rows};" * bool(rows))
-        self.run(views.removals(self.old.shapes) + views.statements(layout.shapes, layout.ledgers))
+        relations = layout.compiled.analysed.relations
+        derived = {name for name, it in relations.items() if len(it.rules) > (f"{name}#base" in relations)}
+        self.run(views.removals(self.old.shapes) + views.statements(layout.shapes, layout.ledgers, derived))
 
 
 def _names(shape: Shape) -> str:

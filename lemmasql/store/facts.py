@@ -130,16 +130,16 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None,
     layout, tables, source = transaction.layout, transaction.tables, _caller(label)
     columns = columns_in(layout.visible, name)
     base = transaction.compiled.bases.get(name)
-    lenient = (
+    lenient = tuple(
         it._replace(type=it.type._replace(precision=0, scale=0), numbered=False)
         for it in (base or layout.shapes[name]).columns
     )
     data = list(data) if isinstance(data, Iterator) else data
     if is_temporal(columns):
-        when = when_of(data, columns, when) or ALWAYS
+        when = when_of(data, lenient, when) or ALWAYS
     elif when:
         raise not_temporal(name)
-    _, table = _load(transaction, name, data, tuple(lenient), when)
+    _, table = _load(transaction, name, data, lenient, when)
     given = tables.temporary(f"SELECT DISTINCT * FROM {table} AS given({', '.join(column_names(columns))})")
     if when and (label is None or when != ALWAYS):
         end_facts(transaction, name, given, source)

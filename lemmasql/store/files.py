@@ -44,7 +44,7 @@ def connect(path: Path | None, read_only: bool, wait: float, options: Options) -
 
 
 def _initialise(connection: Connection) -> None:
-    connection.execute(f"BEGIN; {schema.CREATE} {views.statements({}, {})} COMMIT")
+    connection.execute(f"BEGIN; {schema.CREATE} {views.statements({}, {}, set())} COMMIT")
 
 
 def create(path: Path) -> None:

@@ -24,6 +24,7 @@ from lemmasql.store.ledger import Action, Ledger, Source
 from lemmasql.store.schema import BATCHES, COMMIT, COMMITS, FEED, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.syntax.intervals import now
+from lemmasql.syntax.tree import Row
 from lemmasql.syntax.walk import written
 
 FIRST_BUILD = 10_000  # rows: more than this into an empty relation are one entry in the feed
@@ -187,7 +188,8 @@ class Transaction:
         commit.changes, commit.is_new = dict(sorted(commit.changes.items())), True
         deeds = list(self.deeds)
         summary = ", ".join(deeds[:MOST_DESCRIBED]) + ", ..." * (len(deeds) > MOST_DESCRIBED)
-        values = ", ".join(map(text.literal, (commit.id, commit.time, summary, self.last_batch)))
+        entry: Row = commit.id, commit.time, summary, self.last_batch
+        values = ", ".join(map(text.literal, entry))
         changes = ", ".join(
             f"row({text.string(name)}, {', '.join(map(text.literal, it))})" for name, it in commit.changes.items()
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from lemmasql.engine.maintenance.tables import SIGN
 from lemmasql.sql import text
@@ -79,7 +79,8 @@ def _macros(shapes: Mapping[str, Shape], views: Mapping[str, str]) -> dict[str, 
     return {name: f"{DATABASE}.main.{text.name(views[name] + '_at')}" for name in temporal}
 
 
-def statements(shapes: Mapping[str, Shape], ledgers: Mapping[str, Ledger]) -> str:
+def statements(shapes: Mapping[str, Shape], ledgers: Mapping[str, Ledger], derived: Set[str]) -> str:
+    """`derived` are the relations that the user's rules add to."""
     names = view_names(shapes)
     queries = {
         f"main.{text.name(view)}": (
@@ -88,7 +89,7 @@ def statements(shapes: Mapping[str, Shape], ledgers: Mapping[str, Ledger]) -> st
         for name, view in names.items()
     }
     catalog = {
-        "relations": _relations(shapes, names),
+        "relations": _relations(shapes, names, derived),
         "rules": f"FROM {in_file(RULES)}",
         "commits": f"SELECT id AS commit, time, summary, changes FROM {in_file(COMMITS)}",
         "changes": _changes({name: shapes[name].columns for name in names}),
@@ -113,9 +114,9 @@ def _typed(selects: Sequence[str], **columns: str) -> str:
     )
 
 
-def _relations(shapes: Mapping[str, Shape], views: Mapping[str, str]) -> str:
+def _relations(shapes: Mapping[str, Shape], views: Mapping[str, str], derived: Set[str]) -> str:
     def row(name: str) -> str:
-        kind = "base" if shapes[name].is_base else "both" if f"{name}#base" in shapes else "derived"
+        kind = "base" if name not in derived else "both" if f"{name}#base" in shapes else "derived"
         columns = ", ".join(f"{column.name}: {column.type}" for column in readable_columns(shapes[name].columns))
         size = f"(SELECT count(*) FROM {in_file(table_in(STATE, name))})"
         return f"SELECT {', '.join(map(text.string, (name, views[name], kind, columns)))}, {size}"

@@ -11,7 +11,7 @@ from lark import Token, Transformer, v_args
 from lemmasql.errors import Diagnostic, Document, RuleError, Span, did_you_mean
 from lemmasql.syntax import types
 from lemmasql.syntax.constants import constant_value, unquote
-from lemmasql.syntax.intervals import BEGINNING, DURING, END, LIMIT, TIMELINE, VALID, constant_interval, today_at
+from lemmasql.syntax.intervals import BEGINNING, DURING, END, LIMIT, TIMELINE, VALID, constant_interval, typed_clock
 from lemmasql.syntax.tree import (
     Aggregate,
     Atom,
@@ -162,7 +162,7 @@ class Builder(Transformer[Token, Any]):
         return Ends((first, last), span_of(opening).to(span_of(closing)))
 
     def clock(self, token: Token) -> Const:
-        return Const(today_at(token, span_of(token)), span=span_of(token))
+        return Const(typed_clock(token, span_of(token)), span=span_of(token))
 
     def throughout(self, atom: Atom, ends: Ends) -> Atom:
         constant_interval(*ends)

@@ -41,6 +41,12 @@ def without_time(columns: Sequence[Column]) -> tuple[Column, ...]:
     return tuple(column for column in columns if not column.valid)
 
 
+def distinctly_named(columns: Sequence[Column]) -> tuple[Column, ...]:
+    """A column of the user's own keeps the name of an end, as it does in SQL."""
+    taken = {column.name for column in without_time(columns)}
+    return tuple(it._replace(name=f"{it.name}_2") if it.valid and it.name in taken else it for it in columns)
+
+
 def limits(literal: Literal) -> tuple[Term, ...]:
     """The two ends, if the literal is the interval of a head."""
     match literal:
@@ -70,8 +76,12 @@ def instant(value: object) -> datetime:
 
 
 def interval(start: object, end: object, span: Span = NOWHERE) -> Interval:
-    """None is an open end."""
-    found = Interval(BEGINNING if start is None else instant(start), END if end is None else instant(end))
+    """None is an open end, and so are the first and last `datetime`, which is how DuckDB hands Python one."""
+    ends = (
+        open_end if it is None or instant(it) == open_end else instant(it)
+        for it, open_end in zip((start, end), ALWAYS, strict=True)
+    )
+    found = Interval(*ends)
     if found.start > found.end:
         message = f"the interval {show_interval(*found)} ends before it starts"
         raise RuleError(Diagnostic("interval", message, span, "give the earlier time first"))
@@ -91,13 +101,19 @@ def not_a_time(term: Term) -> RuleError:
     return RuleError(Diagnostic("type", f"`{term.span.text[:60]}` is not a time", term.span, remedy))
 
 
-def today_at(clock: str, span: Span) -> datetime:
+def today_at(clock: str) -> datetime:
+    """In the local zone. Raises `ValueError` if there is no such time."""
+    return instant(
+        datetime.combine(date.today(), time.fromisoformat(clock.zfill(8 if clock.count(":") > 1 else 5))).astimezone()
+    )
+
+
+def typed_clock(clock: str, span: Span) -> datetime:
     if not IS_TYPED.get():
         remedy = f"in a file, give the day too: {date.today()} {clock.zfill(5)}"
         raise RuleError(Diagnostic("date", f"{clock} does not say which day", span, remedy))
     try:
-        hour, minute, *second = map(int, clock.split(":"))
-        return instant(datetime.combine(date.today(), time(hour, minute, sum(second))).astimezone())
+        return today_at(clock)
     except ValueError as error:
         raise RuleError(Diagnostic("date", f"there is no such time: {error}", span, "write it as in 14:05")) from None
 

@@ -239,3 +239,16 @@ def test_the_commands(tmp_path, monkeypatch):
     assert said("query", "try(X)", "--history", "--known-at", "1", "--format", "csv") == history
     assert said("query", "try(X)", "--history", "--rules", "rules.dl", "--format", "csv") == history
     assert said("query", "try(X)", "--rules", "rules.dl", "--format", "csv") == "X\n"
+
+
+def test_numbered_rows_and_a_column_named_like_an_end():
+    db = store("input pay(n: row, valid_to: int) temporal. total(sum(A)) :- pay(_, A).")
+    db.insert("pay", [(5,), (5,)], valid=(datetime.min, datetime.max))
+    db.insert("pay", [(7, year(2020), None)])
+    db.delete("pay", [(1, 5, year(2021), None)])
+    assert years(db, "total") == {(10, None, 2020), (17, 2020, 2021), (12, 2021, None)}
+    assert db.relation("pay").columns == ["n", "valid_to", "valid_from", "valid_to_2"]
+    assert db.sql("SELECT name, kind FROM lemmasql.relations ORDER BY 1").rows() == [
+        ("pay", "base"),
+        ("total", "derived"),
+    ]

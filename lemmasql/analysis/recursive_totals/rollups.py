@@ -12,7 +12,7 @@ from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
 from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.syntax import types
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Const, Literal, Not, Rule, Term, Test, Var
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Literal, Not, Rule, Term, Test, Var
 from lemmasql.syntax.walk import (
     fresh,
     occurrences,
@@ -112,7 +112,7 @@ class RollUp:
         # Keys may be null, which no join would match.
         twins = [fresh("Key", key.type) if key.type.nullable else key for key in keys]
         same = [Test(_same(key, twin)) for key, twin in zip(keys, twins, strict=True) if key != twin]
-        complete = (Atom(partial.name, (*row.args, arrived)), Atom(expected.name, (*twins, arrived)), *same)
+        complete: Body = (Atom(partial.name, (*row.args, arrived)), Atom(expected.name, (*twins, arrived)), *same)
         result.add(_with_keys(expected, keys), partial)
         result.add(replace(relation, name=name, rules=(Rule(replace(row, relation=name), complete, origin),)))
         if not relation.folds:
