@@ -1,7 +1,7 @@
 """Many clients on one `lemmasql serve`: their writes a second beside one client's, its memory, and what a kill loses.
 
-The lone client only writes. Each of the many reads and writes in turn. All traffic goes to a server of our own on
-loopback, with its rate limit off and its other defaults.
+Each client writes and reads in turn. A lone client that only writes is measured too. All traffic goes to a server of
+our own on loopback, with its rate limit off and its other defaults.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -104,6 +105,9 @@ class Load:
                 if reads:
                     self.send(connection, "read", *self.workload.read(rng))
 
+    def alone(self, reads, seconds):
+        self.client(len(self.replies), time.monotonic() + seconds, reads)
+
     def send(self, connection, kind, path, body):
         started = time.monotonic()
         connection.request("POST", path, json.dumps(body).encode(), HEADERS)
@@ -131,11 +135,11 @@ def measure(name, path, args):
     with serving(path) as (server, port), ThreadPoolExecutor(args.clients) as pool:
         load = Load(workload, port)
         while len(load.replies) < 6:  # the first calls import and compile
-            load.client(0, time.monotonic() + 0.2, True)
-        alone = load.rate(args.seconds / 4, lambda seconds: load.client(0, time.monotonic() + seconds, False))
+            load.alone(True, 0.2)
+        alone, writing = (load.rate(args.seconds / 6, partial(load.alone, reads)) for reads in (True, False))
         load.replies.clear()
         until = time.monotonic() + args.seconds + 10  # the kill comes first
-        clients = [pool.submit(load.client, n + 1, until, True) for n in range(args.clients)]
+        clients = [pool.submit(load.client, f"client {n}", until, True) for n in range(args.clients)]
         together = load.rate(args.seconds, watch_memory)
         dropped = sum(it.done() for it in clients)
         server.kill()
@@ -146,7 +150,10 @@ def measure(name, path, args):
         lost, is_sound = set(load.acknowledged) - workload.stored(db), db.health().ok
 
     statuses = Counter(status for _, status, _ in load.replies)
-    print(f"{name}: {alone:.1f} writes/s alone, {together:.1f} from {args.clients} clients: {together / alone:.1f}x")
+    print(f"{name}: {together:.1f} writes/s from {args.clients} clients")
+    print(
+        f"  one client: {alone:.1f} ({together / alone:.1f}x); never reading: {writing:.1f} ({together / writing:.1f}x)"
+    )
     for kind in ("write", "read"):
         cuts = statistics.quantiles([seconds * 1000 for its, _, seconds in load.replies if its == kind], n=100)
         print(f"  {kind}s: median {cuts[49]:.0f} ms, 99th percentile {cuts[98]:.0f} ms")
@@ -158,7 +165,7 @@ def measure(name, path, args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    parser.add_argument("--seconds", type=float, default=60, help="of the many clients; the lone one has a quarter")
+    parser.add_argument("--seconds", type=float, default=60, help="of the many clients; each lone one has a sixth")
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME")
     args = parser.parse_args()

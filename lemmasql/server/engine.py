@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -128,7 +128,7 @@ class Engine:
 def committed(commit: Commit, requests: int = 1) -> Committed:
     return Committed(
         commit=commit.id,
-        time=commit.time,
+        time=commit.time and commit.time.replace(tzinfo=UTC),
         changed=commit.is_new,
         changes={name: models.Change(gained=it.gained, lost=it.lost) for name, it in commit.changes.items()},
         warnings=list(map(str, commit.warnings)),

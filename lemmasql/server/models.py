@@ -36,14 +36,16 @@ class Edit(Model):
     """All or nothing. What is taken away goes first."""
 
     add: Facts | None = None
-    insert: dict[Name, Rows] = Field({}, description="Rows by relation, as lists or by column name.")
-    source: Name | None = Field(None, description="Who says what is added.")
+    insert: dict[Name, Rows] = Field(default={}, description="Rows by relation, as lists or by column name.")
+    source: Name | None = Field(default=None, description="Who says what is added.")
     confidence: Confidence | None = None
-    create: bool = Field(False, description="Make relations that do not exist from the facts.")
+    create: bool = Field(default=False, description="Make relations that do not exist from the facts.")
     retract: Facts | None = None
-    delete: dict[Name, Rows] = Field({}, description="As `insert`.")
-    retract_source: Name | None = Field(None, description="Withdraw only its word; with no facts, all that it said.")
-    valid_from: Time | None = Field(None, description="For rows. Facts carry their own intervals.")
+    delete: dict[Name, Rows] = Field(default={}, description="As `insert`.")
+    retract_source: Name | None = Field(
+        default=None, description="Withdraw only its word; with no facts, all that it said."
+    )
+    valid_from: Time | None = Field(default=None, description="For rows. Facts carry their own intervals.")
     valid_to: Time | None = None
 
     @property
@@ -82,7 +84,7 @@ class Committed(Model):
     changed: bool
     changes: dict[str, Change]
     warnings: list[str]
-    requests: int = Field(1, description="How many share this commit, and so its changes and warnings.")
+    requests: int = Field(default=1, description="How many share this commit, and so its changes and warnings.")
 
 
 class Catalog(Model):
@@ -91,36 +93,40 @@ class Catalog(Model):
 
 
 class Paged(Model):
-    limit: Count | None = Field(None, description="Without it, too many rows are an error rather than cut short.")
+    limit: Count | None = Field(
+        default=None, description="Without it, too many rows are an error rather than cut short."
+    )
 
 
 class Instant(Model):
-    as_of: Time | None = Field(None, description="The instant at which facts are to hold. Now, by default.")
+    as_of: Time | None = Field(default=None, description="The instant at which facts are to hold. Now, by default.")
     known_at: Moment | None = None
 
 
 class Query(Paged, Instant):
     goal: Goal
-    values: dict[Name, Cell] = Field({}, description="For the goal's `$name`s.")
-    history: bool = Field(False, description="The answers of all time, with their intervals.")
+    values: dict[Name, Cell] = Field(default={}, description="For the goal's `$name`s.")
+    history: bool = Field(default=False, description="The answers of all time, with their intervals.")
 
 
 class WhatIf(Paged):
     add: Facts | None = None
     retract: Facts | None = None
-    goal: Goal | None = Field(None, description="Without it, the reply is what would change.")
+    goal: Goal | None = Field(default=None, description="Without it, the reply is what would change.")
 
 
 class Changes(Paged):
     since: Moment | None = None
-    between: tuple[Time, Time] | None = Field(None, description="Two instants of valid time, in place of `since`.")
+    between: tuple[Time, Time] | None = Field(
+        default=None, description="Two instants of valid time, in place of `since`."
+    )
     until: Moment | None = None
-    relation: Name | None = Field(None, description="Only this one, with its own columns.")
+    relation: Name | None = Field(default=None, description="Only this one, with its own columns.")
 
 
 class Why(Instant):
     fact: Fact
-    all: bool = Field(False, description="Also the other ways in which each fact follows.")
+    all: bool = Field(default=False, description="Also the other ways in which each fact follows.")
     confidence: bool = False
 
 

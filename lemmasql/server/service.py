@@ -14,7 +14,7 @@ from lemmasql.memory.models import RememberRequest, RememberResponse
 from lemmasql.server.engine import Engine
 from lemmasql.server.models import Committed, Edit
 from lemmasql.server.tenure import ONE_TRY, Tenure, patiently
-from lemmasql.server.workers import Workers
+from lemmasql.server.workers import LaneName, Workers
 
 OpenMemory = Callable[[Database, Callable[[], bool]], Memory]  # the second says when a call is to stop
 
@@ -48,7 +48,9 @@ class Service(ExitStack):
         return await self.workers.together(self.engine.edit_all, edit)
 
     async def remember(self, request: RememberRequest) -> RememberResponse:
-        outcome = await self.workers.together(self.memory.remember_all, request, "memory")
+        """An event that is only to be recorded waits for no provider."""
+        lane: LaneName = "memory" if request.project else "engine"
+        outcome = await self.workers.together(self.memory.remember_all, request, lane)
         if isinstance(outcome, Exception):
             raise outcome
         return outcome

@@ -1,7 +1,9 @@
 """Tokens, tenants, limits, and the record of requests."""
 
 import os
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 from serving import command, serving
@@ -46,6 +48,9 @@ def test_a_bound_token_reaches_only_its_tenants(server):
     assert "7443" in answer["answer"] and "471" not in str(answer)
     assert server.call("GET", "stats", token="for-acme")["ledger_events"] == 1
     assert server.call("GET", "stats", token="for-ops")["ledger_events"] == 3
+    server.rules('never clash: memory_event(text: Theirs), memory_event(text: "clash"), Theirs != "clash".')
+    assert "vault" in server.post("remember", 409, tenant_id="acme", text="clash")["error"]["message"]
+    assert "vault" not in str(server.post("remember", 409, "for-acme", tenant_id="acme", text="clash"))
 
 
 def test_body_limit(server):
@@ -68,6 +73,17 @@ def test_request_ids_and_the_audit_trail(server):
     by_age = server.post("maintenance", prune_audit_before_unix_ms=events[1]["occurred_at_unix_ms"] + 1)
     assert by_age["audit_prune"]["pruned_by_age"] >= events[1]["id"]
     assert server.post("maintenance", retain_latest_audit_events=1)["audit_prune"]["remaining"] == 1
+
+
+def test_nothing_is_done_that_cannot_be_recorded(server):
+    with closing(sqlite3.connect(f"{server.db}.audit", isolation_level=None)) as trail:
+        trail.execute("CREATE TRIGGER full BEFORE INSERT ON audit BEGIN SELECT raise(FAIL, 'no room'); END")
+        server.rows("X = 1")
+        server.post("engine/facts", 503, add="unrecorded(1).", create=True)
+        assert server.client.get("/readyz").json()["database"] == "unavailable"
+        trail.execute("DROP TRIGGER full")
+    assert [it["status_code"] for it in server.call("GET", "audit", params={"limit": 2})["events"]] == [503, 200]
+    assert "unrecorded" not in server.call("GET", "engine/rules")["relations"]
 
 
 def test_unknown_routes_and_methods(server):

@@ -8,7 +8,7 @@ from typing import Any
 from starlette.responses import Response
 
 from lemmasql.errors import MOST_SHOWN, NOWHERE, ConstraintError, Diagnostic, Error
-from lemmasql.memory.errors import ConflictError
+from lemmasql.memory.errors import ConflictError, RequestError
 from lemmasql.server.errors import Refusal
 from lemmasql.server.http.models import Failure, Fault, Problem
 
@@ -35,12 +35,16 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 log = logging.getLogger(__name__)
 
 
-def as_error(raised: Exception, request_id: str) -> Error:
-    """What we did not foresee goes to the log, and not to the caller."""
-    if isinstance(raised, Error):
+def fit_to_show(raised: Exception, request_id: str, sees_all: bool) -> Error:
+    """What we did not foresee goes to the log instead. So does, for a tenant, what may quote another's rows."""
+    if isinstance(raised, Refusal | RequestError) or (sees_all and isinstance(raised, Error)):
         return raised
+    remedy = f"the server's log has the cause, under {request_id}"
+    if isinstance(raised, Error):
+        log.warning("request %s was refused\n%s", request_id, raised)
+        return type(raised)(Diagnostic(raised.diagnostics[0].code, "the store refused the request", help=remedy))
     log.error("request %s failed", request_id, exc_info=raised)
-    return Refusal("internal", "the server failed", f"its log has the cause, under {request_id}")
+    return Refusal("internal", "the server failed", remedy)
 
 
 def status_of(error: Error) -> int:

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lemmasql.server.errors import Refusal
 from lemmasql.server.http.access import RateLimit
-from lemmasql.server.http.failures import as_error, reply_to
+from lemmasql.server.http.failures import fit_to_show, reply_to
 from lemmasql.server.http.models import Outcome
 from lemmasql.server.http.site import Call, Site
 
@@ -67,7 +67,7 @@ class Gate:
             body = await self._body(request) if request.scope["path"].startswith("/v1/") else b""
             await self.app(request.scope, replay, keep)
         except Exception as raised:
-            error = as_error(raised, call.id)
+            error = fit_to_show(raised, call.id, sees_all=call.actor.tenants is None)
             code = call.detail["error"] = error.diagnostics[0].code
             messages.clear()
             reply = reply_to(error, self.rate.seconds_left(call.actor) if code == "rate-limit" else 1)

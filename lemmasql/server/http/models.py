@@ -102,7 +102,7 @@ class AuditPrune(Model):
 
 
 class Maintenance(Model):
-    vacuum: bool = Field(False, description="Give unused space back. Other calls wait meanwhile.")
+    vacuum: bool = Field(default=False, description="Give unused space back. Other calls wait meanwhile.")
     repair_orphans: bool = False
     prune_audit_before_unix_ms: Millis | None = None
     retain_latest_audit_events: Annotated[int, Field(ge=0, lt=2**62)] | None = None
@@ -120,7 +120,7 @@ class MaintenanceReport(Model):
 
 class Backup(Model):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")] | None = Field(
-        None, description="Of the file in the server's backup folder, less `.duckdb`. The time, by default."
+        default=None, description="Of the file in the server's backup folder, less `.duckdb`. The time, by default."
     )
 
 

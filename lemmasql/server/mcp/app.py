@@ -82,7 +82,7 @@ def serve(service: Service) -> None:
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
     def prepare() -> None:
-        """Rules may read `current` before there is any triple. A store that is in use keeps its names until one comes."""
+        """Rules may read `current` before any triple comes. A store with relations is left alone until then."""
         if not service.db.relations():
             service.memory.init()
 

@@ -18,17 +18,21 @@ class Observe(Model):
     """Records facts or triples, and lists the conclusions gained and lost. A new relation needs no declaration."""
 
     facts: Statements
-    source: Name | None = Field(None, description="Where facts come from, for `why` to cite: a file, a test, a URL.")
-    confidence: Confidence | None = Field(None, description="Of facts. A triple has its own: `--owns[0.8]-->`.")
-    ts: Time | None = Field(None, description="When triples became true. Now, by default.")
-    exclusive: list[Name] = Field([], description="Relations of triples in which a new value supersedes the old.")
+    source: Name | None = Field(
+        default=None, description="Where facts come from, for `why` to cite: a file, a test, a URL."
+    )
+    confidence: Confidence | None = Field(default=None, description="Of facts. A triple has its own: `--owns[0.8]-->`.")
+    ts: Time | None = Field(default=None, description="When triples became true. Now, by default.")
+    exclusive: list[Name] = Field(
+        default=[], description="Relations of triples in which a new value supersedes the old."
+    )
 
 
 class Retract(Model):
     """Withdraws facts or triples that were wrong, and lists the conclusions that go with them."""
 
     facts: Statements | None = None
-    source: Name | None = Field(None, description="Withdraw only its word; with no `facts`, all that it said.")
+    source: Name | None = Field(default=None, description="Withdraw only its word; with no `facts`, all that it said.")
 
 
 class Remember(Model):
@@ -64,7 +68,7 @@ class InstallRules(Model):
     """Adds a batch of rules, which apply to past and future facts. They can read no file and run no SQL."""
 
     rules: Annotated[Text, Field(examples=["exposed(H) :- runs(H, S), not patched(S)."])]
-    id: Name | None = Field(None, description="A name for the batch. It replaces any batch of that name.")
+    id: Name | None = Field(default=None, description="A name for the batch. It replaces any batch of that name.")
 
 
 class Uninstall(Model):
@@ -80,14 +84,14 @@ class Batches(Model):
 class Dump(Model):
     """Lists the relations with their columns, or the facts of one."""
 
-    pred: Name | None = Field(None, description="A relation.")
+    pred: Name | None = Field(default=None, description="A relation.")
     limit: Count = ROWS
 
 
 class Canonicalize(Model):
     """Records that names in triples are one thing. Shows the aliases, their conflicts, and names that look alike."""
 
-    facts: str = Field("", description="Lines of `local --alias_of--> canonical`. `retract` takes one back.")
+    facts: str = Field(default="", description="Lines of `local --alias_of--> canonical`. `retract` takes one back.")
 
 
 class Context(Model):

@@ -50,7 +50,7 @@ class Tools:
 
     def _observe_triples(self, call: arguments.Observe) -> list[str]:
         _refuse(call, "triples", "source", "confidence")
-        at = call.ts and round(call.ts.replace(tzinfo=UTC).timestamp() * 1000)
+        at = round(call.ts.replace(tzinfo=UTC).timestamp() * 1000) if call.ts else None
         done = self.memory.observe(call.facts, at=at, exclusive=call.exclusive)
         _require_some(done.added + done.updated + done.noop, done.rejected)
         counts = f"episode={done.episode} added={done.added} updated={done.updated} noop={done.noop}"
