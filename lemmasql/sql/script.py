@@ -13,7 +13,7 @@ from lemmasql.sql.instants import instant_macro
 from lemmasql.sql.recursion import RecursiveCte
 from lemmasql.sql.relations import base_query, derived_query, repeated_rows
 from lemmasql.sql.select import union
-from lemmasql.syntax.intervals import is_temporal
+from lemmasql.syntax.intervals import TIMELINE, is_temporal
 from lemmasql.syntax.tree import Var
 from lemmasql.syntax.walk import atoms, written
 
@@ -38,7 +38,7 @@ class _Script:
         self.catalog = Catalog(logic.relations)
         self.strata = stratify(logic)
         self.home = {name: number for number, stratum in enumerate(self.strata) for name in stratum.names}
-        self.shown = [name for name in self.home if not self.relations[name].hidden]
+        self.shown = [name for name in self.home if self.is_shown(name)]
         self.expansions: dict[str, int] = {}
         self.faults: dict[str, list[Check]] = defaultdict(list)
         for check in logic.checks:
@@ -68,7 +68,7 @@ class _Script:
         yield from (self.stop_on(check) for check in self.checks if check.is_fatal)
 
     def macros(self) -> Iterator[str]:
-        for name in (name for name in self.shown if is_temporal(self.relations[name].columns)):
+        for name in (name for name in self.shown if "#" not in name and is_temporal(self.relations[name].columns)):
             macro = self.catalog.companion(name, "_at")
             yield instant_macro(macro, self.catalog.tables[name], self.relations[name].columns)
 
@@ -79,7 +79,8 @@ class _Script:
         return self.is_shown(name) and self.relations[name].is_base
 
     def is_shown(self, name: str) -> bool:
-        return not self.relations[name].hidden
+        """A timeline with its infinities has a view too, as later relations read that one."""
+        return not self.relations[name].hidden or name.endswith(TIMELINE)
 
     def strata_behind(self, name: str, has_view: Callable[[str], bool]) -> list[Stratum]:
         """The strata that a view must hold, with those of their faults, if it reads the other relations' views."""
