@@ -21,8 +21,8 @@ from lemmasql.memory.premises import Premise, judge, listed
 from lemmasql.memory.questions import MODE_OF, Question, read_question, route
 from lemmasql.memory.ranking import Meaning, Ranking, Scored, best_first, coverage, rank
 from lemmasql.memory.reconstruction import Reconstructor, reason_for, reconstruct
-from lemmasql.memory.rows import NODES_PER_EVENT, moment
-from lemmasql.memory.search import Found, View
+from lemmasql.memory.rows import episode_of, moment
+from lemmasql.memory.search import Found, Twins, View
 from lemmasql.memory.words import clip, excerpt, names, terms, tokens
 
 NO_MATCH = "No matching memory."
@@ -102,7 +102,7 @@ def _routed(ranked: list[Scored], routing: Routing, is_explicit: bool) -> list[S
 def _as_episodes(view: View, ranked: list[Scored], routing: Routing) -> list[Scored]:
     """Puts its episode in the place of each memory whose own mode is not allowed."""
     episodes = {
-        it.node.number: it.node.number // NODES_PER_EVENT * NODES_PER_EVENT
+        it.node.number: episode_of(it.node.number)
         for it in ranked
         if MODE_OF[it.node.kind] not in routing.allowed_modes
     }
@@ -115,11 +115,16 @@ def _as_episodes(view: View, ranked: list[Scored], routing: Routing) -> list[Sco
 
 
 def _without_repeats(ranked: Sequence[Scored]) -> list[Scored]:
-    """An episode gives way to a memory drawn from it, which then quotes it."""
-    distilled = {it.node.event for it in ranked if it.node.op != "source"}
+    """An episode gives way to the memories drawn from it, which then quote it, unless it fits the question far better."""
+    drawn = {it.node.event: it.own for it in reversed(ranked) if it.node.op != "source"}
+    whole = {
+        it.node.event: it for it in ranked if it.node.op == "source" and it.own >= 1.5 * drawn.get(it.node.event, 0)
+    }
     first: dict[str, Scored] = {}
     for it in ranked:
-        if it.node.op != "source" or it.node.event not in distilled:
+        episode = whole.get(it.node.event)
+        is_inside = episode and it.node.text.removesuffix("...") in " ".join(episode.node.text.split())
+        if it is episode or not (it.node.op == "source" or is_inside):
             first.setdefault(it.node.text, it)
     return list(first.values())
 
@@ -144,9 +149,7 @@ class _Composer:
 
     def compose(self, ranked: list[Scored], ranking: Ranking, premise: Premise) -> None:
         ranked = ranked[: self.budget.left]
-        twins = defaultdict[int, list[tuple[str, int]]](list)
-        for key, *twin in self.view.twins([it.node for it in ranked]):
-            twins[key].append(tuple(twin))  # type: ignore[arg-type]
+        twins = self.view.twins([it.node for it in ranked])
         self._open(ranked, premise)
         revisions = self._revisions(ranked[:MOST_IN_ANSWER], twins)
         self._warn_of_stale(ranking, ranked, {it.older.node.id for its in revisions.values() for it in its})
@@ -208,7 +211,7 @@ class _Composer:
             )
         )
 
-    def _revisions(self, best: Sequence[Scored], twins: dict[int, list[tuple[str, int]]]) -> dict[str, list[Revision]]:
+    def _revisions(self, best: Sequence[Scored], twins: Twins) -> dict[str, list[Revision]]:
         """What each of the best superseded, in these words or when they were said before."""
         owners = {twin: it for it in best for twin in (it.node.id, *(twin for twin, _ in twins.get(it.node.key, ())))}
         links = [it for it in self.view.links(list(owners)) if it.kind == "supersedes" and it.source in owners]
@@ -251,18 +254,10 @@ class _Composer:
                     Contradiction(older_node_id=older.node.id, newer_node_id=newer.node.id, summary=revised)
                 )
 
-    def _cite(self, twins: dict[int, list[tuple[str, int]]]) -> None:
-        numbers = [[it.node.number, *(n for _, n in reversed(twins.get(it.node.key, [])))] for it in self._taken]
+    def _cite(self, twins: Twins) -> None:
+        numbers = [[it.node.number, *(n for _, n in twins.get(it.node.key, ()))] for it in self._taken]
         sources = self.view.sources([number for its in numbers for number in its])
-        wholes = self.view.numbered(
-            [
-                it.node.number // NODES_PER_EVENT * NODES_PER_EVENT
-                for it in self._taken
-                if it.node.op not in ("source", "triple") and it.node.number in sources
-                if sources[it.node.number].text.split() != it.node.text.split()
-            ]
-        )
-        quotable = {it.node.event for it in wholes if it.until > self.view.as_of}  # the rest say something stale too
+        quotable = self.view.quotable([it.node for it in self._taken], sources)
         for evidence, scored, its in zip(self.evidence, self._taken, numbers, strict=True):
             spans: list[CitedSpan] = [sources[number].span for number in dict.fromkeys(its) if number in sources]
             evidence.cited_spans = spans
@@ -274,9 +269,14 @@ class _Composer:
 
     def _suggest(self, premise: Premise) -> None:
         asked = {word.casefold() for word in self.question.words}
-        others = (name for it in self.evidence[:3] for name in names(it.text) if name.casefold() not in asked)
+        others = (
+            name
+            for it in self.evidence[:3]
+            for name in names(it.text.replace("_", " ") if "-->" in it.text else it.text)
+            if name.casefold() not in asked
+        )
         known = [word for word in self.question.words if word not in premise.unknown]
         ideas = [f"What is known about {name[:60]}?" for name in dict.fromkeys(others)]
         if known and (self.stale or not self.evidence):
-            ideas.insert(0, f"What is the {'history' if self.stale else 'state'} of {clip(' '.join(known[:3]), 60)}?")
+            ideas.insert(0, f"What {'changed' if self.stale else 'is known'} about {clip(' '.join(known[:3]), 60)}?")
         self.follow_ups = [idea for idea in ideas[:3] if self.budget.take(idea)]

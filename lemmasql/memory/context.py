@@ -45,7 +45,8 @@ def context(db: Database, request: QueryRequest, meaning: Meaning | None) -> Con
         ranking = rank(view, question, meaning, (), 0)
         premise = judge(question, ranking)
         ranked = ranking.open if premise.is_supported else []
-        sources = view.sources([it.node.number for it in ranked[: 4 * MOST_SOURCES]])
+        sources = view.sources([it.node.number for it in ranked[:MOST_SOURCES]])
+        quotable = view.quotable([it.node for it in ranked[:MOST_SOURCES]], sources)
     lines = {it.node.id: parse_lines(it.node.text)[0][0] for it in ranked if it.node.op == "triple"}
     facts, aliases = _facts(db, request, view.as_of, [line.triple for line in lines.values()])
     page = _Page(request.max_tokens)
@@ -70,12 +71,11 @@ def context(db: Database, request: QueryRequest, meaning: Meaning | None) -> Con
     for it in superseded[:MOST_SUPERSEDED]:
         if coverage(question, it.node.text, ranking.rarity) >= 0.3 and all(it.node.text != o.node.text for o in ranked):
             page.add("No longer true:", f"- [until {moment(it.found.until):%Y-%m-%d}] {_brief(it, question, 160)}")
-    cited = {it.node.event: it for it in reversed(ranked) if it.node.number in sources}
-    for it in list(reversed(cited.values()))[:MOST_SOURCES]:
+    for it in [it for it in ranked if it.node.number in sources]:
         source = sources[it.node.number].text
         if it.node.op == "triple":  # the rest of that submission may since have been retracted
             page.add("Sources:", f"- {it.node.event} [{moment(it.node.since):%Y-%m-%d}]: {it.node.text}")
-        elif it.node.op != "source" and source.split() != it.node.text.split():
+        elif it.node.event in quotable:
             page.add("Sources:", f"- {it.node.event}: {excerpt(source, frozenset(terms(it.node.text)), 300)}")
     return Context(text=page.text, token_estimate=tokens(page.text), search="hybrid" if meaning else "lexical")
 

@@ -110,10 +110,10 @@ def vector_rows(embedder: Embedder, nodes: Sequence[tuple[int, str, str]]) -> li
 
 
 def unembedded(cursor: Cursor, embedder: Embedder, limit: int) -> list[tuple[int, str, str]]:
-    scopes = cursor.execute("SELECT DISTINCT scope FROM memory_node").fetchall()
+    spaces = [space_of(embedder, it) for (it,) in cursor.execute("SELECT DISTINCT scope FROM memory_node").fetchall()]
     query = f"""
         SELECT number, scope, text FROM memory_node
-        ANTI JOIN (FROM memory_vector WHERE {among("space", [space_of(embedder, it) for (it,) in scopes])}) ON node = number
+        ANTI JOIN (FROM memory_vector WHERE {among("space", spaces)}) ON node = number
         WHERE length > 0 ORDER BY number LIMIT {limit}
     """
     return cursor.execute(query).fetchall()

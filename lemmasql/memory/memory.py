@@ -192,7 +192,13 @@ class Memory:
         return triples.aliases_in(self._readable, scope or Scope()).model_copy(update={"rejected": rejected})
 
     def what_if(
-        self, goal: str | None = None, *, add: str = "", retract: str = "", scope: Scope | None = None
+        self,
+        goal: str | None = None,
+        *,
+        add: str = "",
+        retract: str = "",
+        scope: Scope | None = None,
+        limit: int | None = None,
     ) -> Result:
         """As `Database.what_if`, for triples."""
         scope, (added, bad), (dropped, worse) = scope or Scope(), triples.parse_lines(add), triples.parse_lines(retract)
@@ -207,7 +213,7 @@ class Memory:
         gained = triples.rows_of(triples.episode(scope, "observe", add or "none", {}), added, turn)
         lost = triples.rows_held(scope, triples.withdrawn(dropped, before)[0])
         return self.db.what_if(
-            goal, add=triples.as_datalog([it[:2] for it in gained]), retract=triples.as_datalog(lost)
+            goal, add=triples.as_datalog([it[:2] for it in gained]), retract=triples.as_datalog(lost), limit=limit
         )
 
     # Upkeep

@@ -6,6 +6,7 @@ import json
 from bisect import bisect_right, insort
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from lemmasql.memory.distilling import LEAST_OVERLAP, Draft, fit
 from lemmasql.memory.models import Kind, ProjectReport
 from lemmasql.memory.neighbours import MOST_FETCHED, MOST_NEIGHBOURS, Claim, Probe, Stored
 from lemmasql.memory.rows import NEVER, NODES_PER_EVENT, Distilled, Entry, Link, Node, insert, term_code
-from lemmasql.memory.words import clip, code, cues, digest, overlap, terms, tokens, words
+from lemmasql.memory.words import clip, code, cues, digest, terms, tokens, words
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Cursor
@@ -32,7 +33,7 @@ def node_id(event: str, position: int) -> str:
 
 def key_of(scope: str, draft: Draft) -> int:
     """Equal for texts that differ only in case, spacing and a final stop."""
-    return code(scope, draft.kind, "".join(draft.text.casefold().split()).rstrip(".!"), *words(draft.text.casefold()))
+    return code(scope, draft.kind, "".join(draft.text.casefold().split()).rstrip(".!"), words(draft.text.casefold()))
 
 
 class Batch:
@@ -50,7 +51,7 @@ class Batch:
         self._postings: list[tuple[int, int, int]] = []
         self._terms: dict[str, list[str]] = {}
         self._ends: dict[str, int] = {}
-        self._by_term: dict[tuple[str, str], list[Node]] = defaultdict(list)
+        self._by_term: dict[tuple[str, str], list[int]] = defaultdict(list)  # positions in `nodes`
         self._by_key: dict[int, list[Node]] = defaultdict(list)
         self._revisions: list[Node] = []
         self._last_revision = -1
@@ -102,10 +103,13 @@ class Batch:
 
     def neighbours(self, probe: Probe) -> list[Node]:
         """The memories valid at the probe's time that overlap it most."""
-        own = {node.id: node for term in probe.terms for node in self._by_term.get((probe.scope, term), ())}
+        shared = Counter(chain.from_iterable(self._by_term.get((probe.scope, term), ()) for term in probe.terms))
+        fewest, size = probe.least * len(probe.terms), len(probe.terms)
+        pairs = [(self.nodes[position], count) for position, count in shared.items() if count >= fewest]
+        pairs += [(it, len(probe.terms.intersection(self.terms(it.text)))) for it, _ in self._open.get(probe, ())]
         scored = (
-            (overlap(probe.terms, frozenset(self.terms(node.text))), *_when(node), node)
-            for node in (*own.values(), *(it.node for it in self._open.get(probe, ())))
+            (count / (size + node.length - count), *_when(node), node)
+            for node, count in pairs
             if node.since <= probe.at < self.end_of(node.id) and probe.kind in (None, node.kind)
         )
         return [it[-1] for it in sorted(scored, reverse=True)[:MOST_NEIGHBOURS] if it[0] >= probe.least]
@@ -190,7 +194,7 @@ class Batch:
     def _remember(self, node: Node, twins: list[Node]) -> None:
         insort(twins, node, key=_when)
         for term in set(self.terms(node.text)):
-            self._by_term[node.scope, term].append(node)
+            self._by_term[node.scope, term].append(len(self.nodes) - 1)
         if node.op in LEAST_OVERLAP:
             self._revisions.append(node)
             self._last_revision = max(self._last_revision, node.since)
@@ -224,7 +228,7 @@ class Batch:
             kind,
             text,
             op,
-            " ".join(cues(searched)),
+            searched and " ".join(cues(searched)),
             entry.observed,
             entry.ingested,
             key,
@@ -239,5 +243,4 @@ class Batch:
         insert(db, "memory_distilled", self.distilled)
         insert(db, "memory_node", self.nodes)
         insert(db, "memory_link", self.links)
-        if self._postings:
-            db.insert("memory_term", self._postings)
+        insert(db, "memory_term", self._postings, ("node", "term", "count"))

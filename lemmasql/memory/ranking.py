@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,24 +11,30 @@ from lemmasql.memory import embeddings
 from lemmasql.memory.questions import DAY_MS, Question
 from lemmasql.memory.rows import Node
 from lemmasql.memory.search import Found, View
-from lemmasql.memory.words import names, terms, terms_of_word
+from lemmasql.memory.words import names, phrases, terms, terms_of_word
 
 CANDIDATES = 200  # from each of words and meaning
 SEEDS = 40  # whose neighbours in their traces are candidates too
 SPREADING = 3  # the best, which pass some of their score to what shares a name or a link with them
+ENDS_ASKING = re.compile(r"\?\s*(?:\[[^]]*\])?$")  # a note in brackets may follow
+ASKS_WHEN = phrases("when")
+TELLS_WHEN = phrases(
+    "yesterday", "today", "tonight", "tomorrow", "ago", "last", "next", "recently", "weekend", r"\d{4}"
+)
 
 
 class Weights(NamedTuple):
     """Tuned on the first five conversations of LoCoMo."""
 
-    meaning: float = 1.0
-    least_cosine: float = 0.2
-    previous: float = 0.4
-    next: float = 0.25
+    meaning: float = 0.7
+    least_cosine: float = 0.28
+    beside: float = 0.35  # the share of the score of the step before, and of the step after
+    asked: float = 0.4  # a further share, if the step before is a question
     second: float = 0.15
-    trace: float = 0.3
+    trace: float = 0.4
     subject: float = 0.5
-    period: float = 0.8
+    period: float = 2.0
+    dated: float = 0.5  # for a text that tells a time, if the question asks for one
     activation: float = 0.25
     floor: float = 0.15
 
@@ -54,7 +61,6 @@ class Ranking(NamedTuple):
     open: list[Scored]
     closed: list[Scored]
     rarity: dict[str, float]
-    is_activated: bool
 
 
 class Meaning(NamedTuple):
@@ -80,7 +86,7 @@ def rank(view: View, question: Question, meaning: Meaning | None, kinds: Sequenc
     top = max(ranked[0].score if ranked else 0.0, 1e-9)
     strength = _strength(question, ranked[0], matches.rarity) if ranked else 0.0
     kept = [it._replace(score=strength * it.score / top) for it in ranked if it.score >= WEIGHTS.floor * top]
-    return Ranking(kept, closed, matches.rarity, bool(spread) or any(not it.own for it in kept))
+    return Ranking(kept, closed, matches.rarity)
 
 
 def best_first(scored: Iterable[Scored]) -> list[Scored]:
@@ -118,19 +124,24 @@ def _own_scores(lexical: dict[int, float], cosines: dict[int, float]) -> dict[in
 
 def _in_context(scored: Sequence[Scored], question: Question) -> list[Scored]:
     """A step of a trace gains from the steps beside it: an answer seldom repeats the words of its question."""
-    at, in_trace = defaultdict[tuple[int, int], float](float), defaultdict[int, float](float)
+    at, asking = defaultdict[tuple[int, int], float](float), defaultdict[tuple[int, int], float](float)
+    in_trace = defaultdict[int, float](float)
     for it in scored:
-        at[it.node.thread, it.node.seq] = max(it.own, at[it.node.thread, it.node.seq])
-        in_trace[it.node.thread] = max(it.own, in_trace[it.node.thread])
-    steps = {-1: WEIGHTS.previous, 1: WEIGHTS.next, -2: WEIGHTS.second, 2: WEIGHTS.second}
+        place = (it.node.thread, it.node.seq)
+        at[place], in_trace[place[0]] = max(it.own, at[place]), max(it.own, in_trace[place[0]])
+        asking[place] = max(it.own * bool(ENDS_ASKING.search(it.node.text[-300:])), asking[place])
+    steps = {-1: WEIGHTS.beside, 1: WEIGHTS.beside, -2: WEIGHTS.second, 2: WEIGHTS.second}
+    asks_when = ASKS_WHEN.match(question.text)
     asked = {word.casefold() for word in question.names or question.words}
 
     def score(it: Scored) -> float:
         node = it.node
         total = it.own + sum(weight * at.get((node.thread, node.seq + step), 0.0) for step, weight in steps.items())
+        total += WEIGHTS.asked * asking.get((node.thread, node.seq - 1), 0.0)
         total += WEIGHTS.trace * in_trace[node.thread] * bool(total)
         is_subject = node.cues.partition(" ")[0] in asked
         is_then = question.period and question.period[0] - DAY_MS <= node.since < question.period[1] + 7 * DAY_MS
+        total *= 1 + WEIGHTS.dated * bool(asks_when and TELLS_WHEN.search(node.text))
         return total * (1 + WEIGHTS.subject * is_subject) * (1 + WEIGHTS.period * bool(is_then))
 
     return [it._replace(score=total) for it in scored if (total := score(it))]

@@ -23,6 +23,8 @@ EPOCH = datetime(1970, 1, 1)
 NEVER = LAST_MS + 1
 NODES_PER_EVENT = 10_000  # a node's number is its event's times this, plus its position
 TIMES = frozenset({"observed", "ingested", "since", "known"})
+OPTIONAL = frozenset({"environment", "reply", "refusal"})
+FEW_ROWS = 30  # go in quicker as they are than as Arrow
 _serial = count(1)
 
 
@@ -107,6 +109,11 @@ def term_code(scope: str, term: str) -> int:
     return code(scope, term)
 
 
+def episode_of(number: int) -> int:
+    """The number of the episode that a node was drawn from."""
+    return number - number % NODES_PER_EVENT
+
+
 def columns(row: type[Any], table: str) -> str:
     """The select list that gives such rows."""
     return ", ".join(
@@ -114,14 +121,22 @@ def columns(row: type[Any], table: str) -> str:
     )
 
 
-def stored(rows: Sequence[Any]) -> list[tuple[Any, ...]]:
-    timed = [name in TIMES for name in rows[0]._fields] if rows else []
-    return [tuple(moment(it) if is_time else it for it, is_time in zip(row, timed, strict=True)) for row in rows]
+def insert(db: Database, relation: str, rows: Sequence[Any], fields: Sequence[str] = ()) -> None:
+    """The rows are named tuples, or plain ones with these `fields`."""
+    if not rows:
+        return
+    named = fields or rows[0]._fields
+    if len(rows) <= FEW_ROWS:
+        db.insert(
+            relation, [tuple(moment(v) if n in TIMES else v for n, v in zip(named, row, strict=True)) for row in rows]
+        )
+        return
+    import pyarrow
 
-
-def insert(db: Database, relation: str, rows: Sequence[Any]) -> None:
-    if rows:
-        db.insert(relation, stored(rows))
+    types = {"timestamp": pyarrow.timestamp("ms"), "optional": pyarrow.string()}
+    kinds = ("timestamp" if name in TIMES else "optional" if name in OPTIONAL else "" for name in named)
+    arrays = map(pyarrow.array, zip(*rows, strict=True), map(types.get, kinds))
+    db.insert(relation, pyarrow.table(list(arrays), names=list(named)))
 
 
 def among(column: str, values: Sequence[int] | Sequence[str]) -> str:

@@ -10,7 +10,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lemmasql.memory import embeddings
 from lemmasql.memory.models import LAST_MS, CitedSpan, QueryScope
 from lemmasql.memory.projection import TRIPLES
-from lemmasql.memory.rows import NEVER, NODES_PER_EVENT, Link, Node, among, columns, instant, lent, now, term_code
+from lemmasql.memory.rows import (
+    NEVER,
+    NODES_PER_EVENT,
+    Link,
+    Node,
+    among,
+    columns,
+    episode_of,
+    instant,
+    lent,
+    now,
+    term_code,
+)
 from lemmasql.sql import text as sql
 
 if TYPE_CHECKING:
@@ -18,9 +30,11 @@ if TYPE_CHECKING:
 
     from lemmasql.api import Database
 
-K1, B = 1.2, 0.75
+K1, B = 1.2, 0.3  # a short memory is not much likelier to be the one wanted
 MOST_CLOSED = 16
 MOST_TWINS = 8
+
+Twins = dict[int, list[tuple[str, int]]]  # the id and number of each, by their key
 
 
 class Found(NamedTuple):
@@ -47,7 +61,6 @@ class Matches(NamedTuple):
 class Snapshot(NamedTuple):
     """The triples of a scope as of the commit of an earlier time."""
 
-    commit: int
     observed: Any
     ends: Any
 
@@ -66,8 +79,9 @@ def known_commit(db: Database, scope: QueryScope) -> int | None:
     """The commit that has the scope's triples as they were known at its `known_at`. None if they are as now."""
     if scope.known_at_unix_ms is None:
         return None
+    known = f"ingested <= {instant(scope.known_at_unix_ms)}"
     query = f"""
-        SELECT coalesce(max(commit) FILTER (ingested <= {instant(scope.known_at_unix_ms)}), min(commit) - 1), max(commit)
+        SELECT coalesce(max(commit) FILTER ({known}), min(commit) - 1), max(commit)
         FROM memory_event WHERE source = {sql.string(TRIPLES)} AND scope = {sql.string(scope.key)}
     """
     [(then, latest)] = db.sql(query).rows()
@@ -81,7 +95,7 @@ def _snapshot(db: Database, scope: QueryScope) -> Snapshot | None:
         db.query(goal, {"scope": scope.key}, known_at=commit).arrow()
         for goal in ("observed(id: Id, scope: $scope)", "triple_end(Id, Scope, By, Until), Scope = $scope")
     )
-    return Snapshot(commit, observed, ends)
+    return Snapshot(observed, ends)
 
 
 class View:
@@ -118,6 +132,7 @@ class View:
             return Matches({}, {})
         codes = {term_code(self.scope, term): term for term in weights}
         weight = " ".join(f"WHEN {code} THEN {float(weights[term])!r}" for code, term in codes.items())
+        best, order = "SELECT false, number, score FROM scored", "ORDER BY score DESC, number DESC"
         query = f"""
             WITH hits AS MATERIALIZED (
                 SELECT number, term, count, length, {among("kind", kinds) if kinds else "true"} AS is_wanted,
@@ -134,8 +149,8 @@ class View:
                 FROM hits JOIN spread USING (term) WHERE is_wanted GROUP BY ALL
             )
             SELECT true, term, holders FROM spread
-            UNION ALL (SELECT false, number, score FROM scored WHERE NOT is_closed ORDER BY 3 DESC, 2 DESC LIMIT {most})
-            UNION ALL (SELECT false, number, score FROM scored WHERE is_closed ORDER BY 3 DESC, 2 DESC LIMIT {MOST_CLOSED})
+            UNION ALL ({best} WHERE NOT is_closed {order} LIMIT {most})
+            UNION ALL ({best} WHERE is_closed {order} LIMIT {MOST_CLOSED})
         """
         rows = self._rows(query)
         return Matches(
@@ -148,7 +163,8 @@ class View:
         pairs = zip(embeddings.SIGNATURE, embeddings.signature(vector), strict=True)
         distance = " + ".join(f"bit_count(xor({column}, '{bits}'::BIGINT))::INT" for column, bits in pairs)
         query = f"""
-            SELECT node FROM memory_vector WHERE space = {space} AND node IN (SELECT number FROM memory_node WHERE {self._seen})
+            SELECT node FROM memory_vector WHERE space = {space}
+                AND node IN (SELECT number FROM memory_node WHERE {self._seen})
             ORDER BY {distance}, node DESC LIMIT {most}
         """
         return [number for (number,) in self._rows(query)]
@@ -161,8 +177,8 @@ class View:
     def _found(self, nodes: str) -> list[Found]:
         query = f"""
             WITH chosen AS MATERIALIZED (FROM {nodes} AND {self._seen}), ended AS (
-                SELECT old, min((until, how, newer)) AS first FROM {self._ends(LAST_MS)} WHERE old IN (SELECT id FROM chosen)
-                GROUP BY old
+                SELECT old, min((until, how, newer)) AS first FROM {self._ends(LAST_MS)}
+                WHERE old IN (SELECT id FROM chosen) GROUP BY old
             )
             SELECT {columns(Node, "chosen")}, coalesce(epoch_ms(first[1]), {NEVER}), first[3], first[2]
             FROM chosen LEFT JOIN ended ON old = id
@@ -199,27 +215,39 @@ class View:
         query = f"""
             SELECT {columns(Link, "link")} FROM (
                 FROM memory_link WHERE known <= {self._known}
-                UNION ALL SELECT newer, 'supersedes', old, 1, until, until FROM {self._triple_ends} AS ends(old, _, newer, until)
+                UNION ALL SELECT newer, 'supersedes', old, 1, until, until
+                FROM {self._triple_ends} AS ends(old, _, newer, until)
             ) AS link
             WHERE ({among("source", ids)} OR {among("target", ids)}) AND since <= {instant(self.as_of)}
             ORDER BY since DESC, source, kind, target
         """
         return list(map(Link._make, self._rows(query)))
 
-    def twins(self, nodes: Sequence[Node]) -> list[tuple[int, str, int]]:
-        """The key, id and number of the last few memories that have the same words as one of these."""
+    def twins(self, nodes: Sequence[Node]) -> Twins:
+        """The last few memories that have the same words as each of these, latest first."""
+        keys = [node.key for node in nodes if node.key and node.kind != "episode"]
         query = f"""
-            SELECT key, unnest(max_by(id, number, {MOST_TWINS})), unnest(max(number, {MOST_TWINS})) FROM memory_node
-            WHERE {among("key", [node.key for node in nodes if node.key and node.kind != "episode"])} AND {self._seen}
-            GROUP BY key ORDER BY ALL
+            SELECT key, max_by((id, number), number, {MOST_TWINS}) FROM memory_node
+            WHERE {among("key", keys)} AND {self._seen} GROUP BY key
         """
-        return self._rows(query)
+        return dict(self._rows(query)) if keys else {}
+
+    def quotable(self, nodes: Sequence[Node], sources: Mapping[int, Source]) -> set[str]:
+        """The events that say more than these nodes do, and nothing that has been superseded."""
+        episodes = {
+            episode_of(it.number)
+            for it in nodes
+            if it.op not in ("source", "triple") and it.number in sources
+            if sources[it.number].text.split() != it.text.split()
+        }
+        return {it.node.event for it in self.numbered(sorted(episodes)) if it.until > self.as_of}
 
     def sources(self, numbers: Sequence[int]) -> dict[int, Source]:
         """The event behind each of these nodes."""
         query = f"""
             SELECT number, tenant, project, trace, span, seq, text FROM memory_event
-            WHERE {among("number", sorted({it // NODES_PER_EVENT for it in numbers}))} AND scope = {sql.string(self.scope)}
+            WHERE {among("number", sorted({it // NODES_PER_EVENT for it in numbers}))}
+                AND scope = {sql.string(self.scope)}
         """
         found = {
             number: Source(CitedSpan(**dict(zip(CitedSpan.model_fields, span, strict=True))), text)

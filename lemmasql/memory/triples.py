@@ -157,11 +157,12 @@ def held(cursor: Cursor, scope: Scope, triples: Sequence[Triple], at: int) -> li
         cursor, {"subject": [it.subject for it in triples], "relation": [it.relation for it in triples]}
     ) as given:
         query = f"""
-            SELECT id, seen.subject, seen.relation, seen.object, epoch_ms(since), turn, coalesce(epoch_ms(until) > {at}, true),
-                condition.subject, condition.relation, condition.object
-            FROM (FROM observed SEMI JOIN {given} USING (subject, relation) WHERE scope = {sql.string(scope.key)}) AS seen
-            LEFT JOIN triple_end AS ends(id, _, newer, until) USING (id) LEFT JOIN observed_if AS condition USING (id)
-            ORDER BY turn
+            SELECT id, seen.subject, seen.relation, seen.object, epoch_ms(since), turn,
+                coalesce(epoch_ms(until) > {at}, true), condition.subject, condition.relation, condition.object
+            FROM observed AS seen SEMI JOIN {given} USING (subject, relation)
+            LEFT JOIN triple_end AS ends(id, _, newer, until) USING (id)
+            LEFT JOIN observed_if AS condition USING (id)
+            WHERE scope = {sql.string(scope.key)} ORDER BY turn
         """
         return [
             Held(id, Triple(*row[:3]), *row[3:5], Triple(*row[6:]) if row[6] else None, row[5])

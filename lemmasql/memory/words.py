@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import threading
 import unicodedata
-from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import blake2b
 
@@ -25,6 +24,7 @@ STOP_WORDS = frozenset(
 UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 LETTER = rf"(?:[^\W_{UNSPACED}]|[\u064b-\u065f\u0900-\u0963\u0966-\u0dff])"  # some scripts write vowels as marks
 WORD = re.compile(rf"([{UNSPACED}]+)|{LETTER}+(?:[-_./]{LETTER}+)*")
+ASCII_WORD = re.compile(r"[a-zA-Z0-9]+(?:[-_./][a-zA-Z0-9]+)*")  # the same, several times as fast
 JOINER = re.compile(r"[-_./]")
 ACCENT = re.compile("[\u0300-\u036f]")
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f\n])")
@@ -53,15 +53,14 @@ def code(*parts: object) -> int:
     return int(digest(*parts)[:15], 16)
 
 
-def words(text: str) -> Iterator[str]:
+def words(text: str) -> list[str]:
     """In their own case, without accents. A script that has no spaces gives each pair of characters."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    for found in WORD.finditer(text):
-        if run := found[1]:
-            yield from (run[n : n + 2] for n in range(max(1, len(run) - 1)))
-        else:
-            yield found[0]
+    if text.isascii():
+        return ASCII_WORD.findall(text)
+    found: list[str] = []
+    for word in WORD.finditer(unicodedata.normalize("NFC", ACCENT.sub("", unicodedata.normalize("NFKD", text)))):
+        found += [run[n : n + 2] for n in range(max(1, len(run) - 1))] if (run := word[1]) else [word[0]]
+    return found
 
 
 @lru_cache(maxsize=100_000)
@@ -91,24 +90,21 @@ def overlap(one: frozenset[str], other: frozenset[str]) -> float:
 
 def names(text: str) -> list[str]:
     """The words that look like names: those with a capital inside a sentence, and identifiers such as `db_2`."""
-    found = (
-        word
-        for sentence in SENTENCE_END.split(text)
-        for position, word in enumerate(words(sentence))
-        if (not word.islower() and word.lower() != word and (position or not word.istitle())) or _is_identifier(word)
-    )
-    return list(dict.fromkeys(word for word in found if terms_of_word(word)))
+    sentences = map(words, SENTENCE_END.split(text))
+    return list(dict.fromkeys(word for its in sentences for n, word in enumerate(its) if _is_name(word, n == 0)))
 
 
-def _is_identifier(word: str) -> bool:
-    return word[0].isalpha() and re.search(r"[\d_./]", word) is not None
+@lru_cache(maxsize=100_000)
+def _is_name(word: str, is_first: bool) -> bool:
+    has_capital = word.lower() != word and not (is_first and word.istitle())
+    return bool(terms_of_word(word) and (has_capital or (word[0].isalpha() and re.search(r"[\d_./]", word))))
 
 
 def cues(text: str) -> list[str]:
     """What a text is about: its first word, which is often its subject, then its names, then its longest words."""
     content = [word for word in words(text) if terms_of_word(word)]
     ordered = [*content[:1], *names(text), *sorted(content, key=len, reverse=True)]
-    return list(dict.fromkeys(word.casefold() for word in ordered))[:MOST_CUES]
+    return list(dict.fromkeys(map(str.casefold, ordered)))[:MOST_CUES]
 
 
 def phrases(*listed: str) -> re.Pattern[str]:

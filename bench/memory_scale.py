@@ -1,0 +1,104 @@
+"""How a query and a `remember` slow down as one scope grows. The target is at most 3x from 1,000 to 100,000 memories.
+
+The memories are made-up notes on services, with words drawn as unevenly as a language's. One in twenty revises another.
+"""
+
+import argparse
+import random
+import tempfile
+import time
+from itertools import accumulate
+from pathlib import Path
+from statistics import median
+
+import lemmasql
+from lemmasql.memory import Event, Memory
+
+KINDS = ("fact", "state", "gotcha", "procedure")
+VERBS = ("listens on", "depends on", "logs to", "retries with", "is owned by", "reads from", "times out on")
+WORDS = [
+    a + b + c
+    for a in ("ka", "lo", "mi", "nu", "po", "ra", "si", "tu", "vo", "ze")
+    for b in "bdfgklmnprstvz"
+    for c in ("ad", "ek", "im", "op", "ul", "ax", "on", "ir", "um", "et")
+]
+ODDS = list(accumulate(1 / (rank + 10) for rank in range(len(WORDS))))
+
+
+def note(number: int, revises: bool = False) -> tuple[str, str]:
+    """Its kind and text. A revision keeps all but the last words."""
+    rng = random.Random(number)
+    start, rest = f"svc{number // 5} {'now ' * revises}{rng.choice(VERBS)}", rng.choices(WORDS, cum_weights=ODDS, k=8)
+    return rng.choice(KINDS), " ".join(
+        [start, *rest[: -2 if revises else None], f"port {rng.randrange(9000) + revises}"]
+    )
+
+
+def event(number: int) -> Event:
+    kind, text = note(random.Random(-number).randrange(number), revises=True) if number % 20 == 19 else note(number)
+    return Event(
+        source="bench",
+        trace_id=f"run-{number // 20}",
+        span_id=str(number),
+        seq=number % 20 + 1,
+        span_kind="memory.write",
+        name=kind,
+        text=text,
+        observed_at_unix_ms=1000 * number,
+        ingested_at_unix_ms=1000 * number,
+    )
+
+
+def filled(path: Path, size: int, embedder: str | None) -> None:
+    events = list(map(event, range(size)))
+    with lemmasql.connect(path) as db:
+        memory, started = Memory(db, embedder=embedder), time.perf_counter()
+        memory.ingest(events, project=False)
+        imported = time.perf_counter()
+        memory.manage(size)
+        print(
+            f"{size:,} events: {imported - started:.1f} s to import, {time.perf_counter() - imported:.1f} s to manage"
+        )
+
+
+def timings(path: Path, size: int, runs: int, embedder: str | None) -> dict[str, float]:
+    """The median milliseconds of each operation."""
+    rng, times = random.Random(), {"query": [], "remember": [], "remember a revision": []}
+    with lemmasql.connect(path) as db:
+        memory = Memory(db, embedder=embedder)
+        for _ in range(runs):
+            number = rng.randrange(size)
+            question = "Which port does " + " ".join(note(number)[1].split()[:5]) + "?"
+            (kind, text), (its_kind, revision) = note(size + rng.randrange(10**9)), note(number, revises=True)
+            calls = (
+                (memory.query, question, {}),
+                (memory.remember, text, {"kind": kind}),
+                (memory.remember, revision, {"kind": its_kind}),
+            )
+            for spent, (call, given, fields) in zip(times.values(), calls, strict=True):
+                started = time.perf_counter()
+                call(given, **fields)
+                spent.append(1000 * (time.perf_counter() - started))
+    return {name: median(its) for name, its in times.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--sizes", type=int, nargs=2, default=(1000, 100_000), metavar=("SMALL", "LARGE"))
+    parser.add_argument("--runs", type=int, default=21, help="of each operation")
+    parser.add_argument("--embedder", help="a model's folder or name; without one, search is by words alone")
+    parser.add_argument("--data", type=Path, help="a folder that keeps the stores, for the next run")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = [Path(args.data or scratch, f"memory-{size}.duckdb") for size in args.sizes]
+        for path, size in zip(paths, args.sizes, strict=True):
+            if not path.exists():
+                filled(path, size, args.embedder)
+        small, large = (timings(*it, args.runs, args.embedder) for it in zip(paths, args.sizes, strict=True))
+    print(f"| Operation | {args.sizes[0]:,} | {args.sizes[1]:,} | Ratio |\n|---|---|---|---|")
+    for name in small:
+        print(f"| {name} | {small[name]:.0f} ms | {large[name]:.0f} ms | {large[name] / small[name]:.1f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+"""Provider commands: small scripts, and the chat provider against a server on loopback."""
+
+import json
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+import lemmasql
+from lemmasql.memory import Command, Memory
+from lemmasql.memory.commands import Usage
+from lemmasql.memory.errors import ProviderError, RequestError
+
+# The event's text is the reply to make, with TARGET for the first neighbour. After a `|` comes the repaired one.
+ECHO = """
+import json, sys
+request = json.load(sys.stdin)
+event = request["event"]
+text = event["text"].split("|")[-(request["request"] == "repair")]
+reply = json.loads(text.replace("TARGET", next((it["id"] for it in request["neighbors"]), "")))
+span = {name: event[name] for name in ("tenant_id", "project_id", "trace_id", "span_id", "seq")}
+facts = reply.pop("facts", "")
+print(json.dumps({"memories": [{"cited_spans": [span]} | reply], "facts": facts}))
+"""
+
+
+def script(source, **fields):
+    return Command([sys.executable, "-SI", "-c", source], **fields)
+
+
+def said(op, text, **fields):
+    return json.dumps({"op": op, "text": text, **fields})
+
+
+def test_bad_replies_are_repaired_or_set_aside_and_replayed(memory):
+    memory = Memory(memory.db, distiller=script(ECHO))
+    foreign = [{"tenant_id": "x", "project_id": "x", "trace_id": "x", "span_id": "x", "seq": 1}]
+    for text in (
+        said("add", "Billing listens on 80"),
+        said("add", "Mail is up", cited_spans=foreign),
+        said("add", "Mail is up", mood="good") + "|" + said("add", "Mail is up"),
+        said("update", "Billing listens on 90", target_node_id="node_unknown"),
+        "not JSON, so the script fails",
+        said("update", "Billing listens on 443", target_node_id="TARGET"),
+    ):
+        memory.remember(text, project=False)
+    report = memory.manage()
+    assert (report.events_projected, report.distillation_rejections, report.distillation_provider_errors) == (3, 3, 1)
+    assert (report.distillation_repair_attempts, report.distillation_repair_successes) == (3, 1)
+    assert all(
+        any(cause in it for it in report.warnings) for cause in ("only the event's span", "neighbours", "status 1")
+    )
+    before = memory.query("What does Billing listen on?")
+    assert before.evidence[0].text == "Billing listens on 443" and "on 80" in before.contradictions[0].summary
+    assert memory.manage().events_seen == 0 and memory.stats().set_aside_events == 3
+    with pytest.raises(RequestError, match="no stored reply for 3"):
+        Memory(memory.db, distiller=script("pass")).rebuild()
+    commits, replayed = len(memory.db.log()), memory.rebuild()
+    assert (replayed.distillation_replayed_batches, replayed.distillation_provider_calls) == (3, 0)
+    assert len(memory.db.log()) == commits
+    assert memory.manage(retry=True).events_skipped == 3 == Memory(memory.db).manage(retry=True).events_projected
+
+
+def test_facts_cite_their_event_and_go_with_their_memory(memory):
+    memory = Memory(memory.db, distiller=script(ECHO), max_repairs=0)
+    memory.db.set_rules("input port(service: text, number: int). low(S) :- port(S, N), N < 100.")
+    event = memory.remember(said("add", "Billing listens on 80", facts="port(billing, 80)")).event_id
+    assert event in str(memory.db.why("low(billing)"))
+    for facts, cause in (
+        ("port(a, b)", "`facts`"),
+        ("exclusive(likes)", "belongs to the memory"),
+        ("a :- b", "not a fact"),
+    ):
+        assert cause in memory.remember(said("add", "Other", facts=facts)).project.warnings[0]
+    memory.remember(said("update", "Billing listens on 443", target_node_id="TARGET", facts=["port(billing, 443)."]))
+    assert memory.db.relation("port").rows() == [("billing", 443)]
+
+
+def test_others_write_while_a_provider_runs(memory):
+    def cancelled():
+        if not writes:
+            writes.append(threading.Thread(target=Memory(memory.db).observe, args=("a --b--> c",)))
+            writes[0].start()
+            writes[0].join()
+        return False
+
+    writes = []
+    memory.remember(said("add", "Mail is up"), project=False)
+    assert Memory(memory.db, distiller=script(ECHO), cancelled=cancelled).manage().memories_added == 1
+    memory.remember("More", project=False)
+    with pytest.raises(lemmasql.Error, match="cancelled"):
+        Memory(memory.db, distiller=script("import time; time.sleep(60)"), cancelled=lambda: True).manage()
+    assert (memory.stats().triples, memory.stats().pending_events) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (script("import time; time.sleep(60)", timeout_ms=100), "no reply within 100 ms"),
+        (script("while True: print('x' * 100_000)"), "wrote more than"),
+        (script("import os; os.write(1, bytes([255]))"), "UTF-8"),
+        (Command(["/no/such/program"]), "cannot start"),
+    ],
+)
+def test_a_command_that_misbehaves(command, cause):
+    with pytest.raises(ProviderError, match=cause):
+        command.call("x" * 300_000, Usage(), lambda: None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "counts"),
+    [
+        ("{'decision': 'accept', 'node_id': first}", (1, 0, 0, 0)),
+        ("{'decision': 'prune', 'node_id': first}", (0, 1, 0, 0)),
+        ("{'decision': 'accept', 'node_id': 'other'}", (0, 0, 1, 0)),
+        ("1 / 0", (0, 0, 0, 1)),
+    ],
+)
+def test_a_reconstructor_decides_and_cannot_fail_the_query(memory, reply, counts):
+    memory.remember("invoicing runs on postgres")
+    memory.remember("postgres pages noor")
+    source = f"import json, sys; first = json.load(sys.stdin)['candidates'][0]['node_id']; print(json.dumps({reply}))"
+    answer = Memory(memory.db, reconstructor=script(source)).query("invoicing", reconstruction_mode="force")
+    walk = answer.reconstruction
+    assert (
+        len(walk.accepted_node_ids),
+        len(walk.pruned_node_ids),
+        walk.provider_schema_errors,
+        walk.provider_errors,
+    ) == counts
+    assert len(answer.evidence) == 1 + counts[0]
+
+
+def test_the_chat_provider(memory, monkeypatch):
+    pytest.importorskip("openai")
+    seen, replies = [], ["Sure!", '```json\n{"memories": [{"op": "add", "text": "Billing listens on 7443"}]}\n```']
+
+    class Endpoint(BaseHTTPRequestHandler):
+        def do_POST(self):
+            seen.append(
+                (
+                    self.path,
+                    self.headers["Authorization"],
+                    json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
+                )
+            )
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [{"message": {"content": replies.pop(0)}}]}).encode())
+
+    monkeypatch.setenv("CHAT_KEY", "secret")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Endpoint) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        options = f"--base-url http://127.0.0.1:{server.server_port}/v1 --model small --api-key-env CHAT_KEY".split()
+        command = Command([sys.executable, "-m", "lemmasql", "memory", "openai-provider", *options], 60_000)
+        reply = Memory(memory.db, distiller=command).remember("so, billing moved over to 7443 today")
+        server.shutdown()
+    assert reply.project.distillation_repair_successes == 1
+    assert [(*it[:2], it[2]["model"]) for it in seen] == [("/v1/chat/completions", "Bearer secret", "small")] * 2
+    assert json.loads(seen[1][2]["messages"][1]["content"])["raw_output"].strip() == "Sure!"
+    [evidence] = memory.query("billing 7443").evidence
+    assert (evidence.text, evidence.snippet) == ("Billing listens on 7443", "so, billing moved over to 7443 today")

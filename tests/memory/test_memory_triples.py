@@ -1,0 +1,109 @@
+"""Triples, against a plain replay in Python."""
+
+import random
+import time
+from datetime import date
+
+import pytest
+
+from lemmasql.memory import QueryScope, Scope
+from lemmasql.memory.rows import moment, now
+from lemmasql.memory.triples import parse_lines
+
+
+def rows(memory, goal, **times):
+    return memory.db.query(goal, **times).rows()
+
+
+def test_a_conclusion_stands_while_one_support_does(memory):
+    first = memory.observe("attacker --controls--> a\na --points_to[0.5]--> b\nb --is--> kernel")
+    memory.db.set_rules("owns(W) :- current(W, controls, X), current(X, points_to, Y), current(Y, is, kernel).")
+    assert first.added == 3 and first.episode in str(memory.db.why("owns(attacker)"))
+    assert memory.what_if("owns(W)", retract="a --points_to--> b").rows() == []
+    memory.observe("attacker --controls--> c\nc --points_to--> b")
+    assert memory.retract("a --points_to--> b\nx --y--> z").not_found == ["x --y--> z"]
+    assert rows(memory, "owns(W)") == [("attacker",)]
+    memory.retract("c --points_to--> b")
+    assert rows(memory, "owns(W)") == [] and "c --points_to" not in memory.context("what does c point to").text
+    assert memory.rebuild().events_seen == 4 and memory.integrity().ok
+
+
+def test_exclusive_values_follow_valid_time(memory):
+    rng = random.Random(0)
+    seen = [(rng.choice([100, 200, 300, 400, now() + 10**7]), rng.choice("ab"), rng.choice("xyz")) for _ in range(10)]
+    for at, who, what in seen:
+        memory.observe(f"{who} --state--> {what}\n{who} --likes--> {what}", at=at, exclusive=["state"])
+    for instant in (50, 100, 250, 400, now()):
+        held = sorted((it for it in seen if it[0] <= instant), key=lambda it: it[0])
+        assert dict(rows(memory, "current(S, state, O)", as_of=moment(instant))) == {s: o for _, s, o in held}
+        assert len(rows(memory, "current(S, state, O)", as_of=moment(instant))) == len({s for _, s, _ in held})
+        assert set(rows(memory, "current(S, likes, O)", as_of=moment(instant))) == {it[1:] for it in held}
+
+
+def test_replies_tell_what_each_line_did(memory):
+    reply = memory.observe("Ada --works_at--> Acme\nAda --likes--> tea\nAda --likes--> tea\nAda --likes--> jam", at=100)
+    assert (reply.added, reply.noop) == (3, 1) and "second value" in reply.notes[0]
+    assert memory.observe("Ada --works_at--> Bolt", at=300).updated == 1
+    assert "is history" in memory.observe("Ada --works_at--> Cord", at=200).notes[-1]
+    text = memory.context("Where does Ada work?").text
+    assert "works_at--> Bolt" in text.partition("No longer true")[0] and "jam; tea (2 in all)" in text
+    assert "Acme" not in text.partition("No longer true")[0]
+
+
+def test_what_was_known_survives_a_retraction(memory):
+    memory.observe("Ada --works_at--> Acme", at=100)
+    memory.observe("Ada --works_at--> Bolt", at=200)
+    then = QueryScope(known_at_unix_ms=now())
+    time.sleep(0.002)
+    memory.retract("Ada --works_at--> Bolt")
+    assert [it.text for it in memory.query("Ada", scope=then).evidence] == ["Ada --works_at--> Bolt"]
+    assert [it.text for it in memory.query("Ada").evidence] == ["Ada --works_at--> Acme"]
+    assert "- Ada --works_at--> Bolt" in memory.context("Ada", scope=then).text
+    assert not memory.query("Ada", scope={"known_at_unix_ms": 5}).evidence
+
+
+def test_aliases_in_conflict_are_not_applied(memory):
+    memory.observe("Bob --works_at--> Acme\nBob Ray --works_at--> Bolt", at=100)
+    assert memory.aliases().candidates == [("Bob", "Bob Ray")]
+    assert memory.aliases("Bob --alias_of--> Bob Ray").applied == {"Bob": "Bob Ray"}
+    assert rows(memory, "current_canon(S, works_at, O)") == [("Bob Ray", "Bolt")]
+    reply = memory.aliases("Bob --alias_of--> Bob Lee")
+    assert (reply.applied, reply.conflicts) == ({}, ["Bob"]) and len(rows(memory, "current(S, works_at, O)")) == 2
+    memory.retract("Bob --alias_of--> Bob Lee")
+    assert rows(memory, 'same_as("Bob Ray", Other)') == [("Bob",)]
+
+
+def test_conditions_numbers_and_dates(memory):
+    memory.observe("site --closed--> yes if road --is--> icy\nroad --is--> icy if air --is--> cold\nair --is--> mild")
+    memory.observe("launch --on--> 2026-03-01\naudit --on--> 2025-12-31\npool --size--> 12\npool --code--> 007")
+    memory.db.set_rules("use memory. first(A) :- happened_before(A, _).")
+    assert rows(memory, "current(site, closed, X)") == [] and rows(memory, "first(A)") == [("audit",)]
+    assert memory.what_if("current(site, closed, X)", add="air --is--> cold").rows() == [("yes",)]
+    assert rows(memory, "current_number(S, R, N)") == [("pool", "size", 12)]
+    assert rows(memory, "current_day(launch, on, D)") == [(date(2026, 3, 1),)]
+
+
+def test_scopes_keep_their_own_triples_and_proofs(memory):
+    other = Scope(tenant_id="other")
+    foreign = memory.observe("db --is--> up\ndb --is--> down\nnet --is--> up", other, exclusive=["is"])
+    memory.observe("db --is--> up\ndb --is--> slow\napp --is--> up if net --is--> up")
+    assert rows(memory, "current(S, is, O)") == [("db", "slow"), ("db", "up")]
+    assert foreign.episode not in str(memory.db.why("current(db, is, up)"))
+    assert memory.retract("net --is--> up").retracted == 0 and "down" not in memory.context("db").text
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("Ada likes tea", "subject --relation--> object"),
+        ("she --likes--> tea", "pronoun"),
+        ("Ada --Works At--> Acme", "lowercase"),
+        ("Ada --likes[1.5]--> tea", "confidence"),
+        ("Ada --born--> 2026-02-30", "not a date"),
+        ("Ada --a--> b --c--> d", "one to a line"),
+        (f"Ada --said--> {'word ' * 13}", "at most"),
+    ],
+)
+def test_a_bad_line_is_rejected_with_its_reason(line, reason):
+    kept, [rejected] = parse_lines(f"\ufeffuser --likes--> 茶\r\n\r\n{line}\r\n")
+    assert [str(it) for it in kept] == ["user --likes--> 茶"] and rejected.line == 3 and reason in rejected.reason
