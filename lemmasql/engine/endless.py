@@ -20,6 +20,7 @@ from lemmasql.syntax.walk import positive_atoms, variables, walk, written
 STEPS = {"+": 1, "-": -1, "souffle.add": 1, "souffle.sub": -1}
 ROWS_PER_ROUND = 100
 ROUNDS_PER_BYTE = 10
+ROUNDS_PER_SWEEP = 200  # a round over timelines sorts, so far fewer fit in the same wait
 PASSED = "recursion limit passed: "
 
 
@@ -79,7 +80,8 @@ class Limit(NamedTuple):
 
     @property
     def rounds(self) -> int:
-        return self.setting + self.input_rows
+        is_over_time = any(isinstance(term, Aggregate) and term.function == "#from" for term in self.rule.head.args)
+        return self.setting // (ROUNDS_PER_SWEEP if is_over_time else 1) + self.input_rows
 
     @property
     def rows(self) -> int:

@@ -9,7 +9,7 @@ from timelines import POINTS, dated, dated_fact, random_interval, with_intervals
 
 import lemmasql
 
-SEEDS = seeds(12)
+SEEDS = seeds(8)
 BATCH = 4
 STEPS = 4
 

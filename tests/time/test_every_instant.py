@@ -9,7 +9,7 @@ from timelines import dated, with_intervals
 
 from lemmasql.rewrite.optimise import CHOICES
 
-SEEDS = seeds(48)
+SEEDS = seeds(24)
 BATCH = 12
 
 

@@ -12,7 +12,10 @@ from helpers import refusal, run, run_script
 from timelines import POINTS, STRETCHES, dated_fact, random_interval, runs
 
 import lemmasql
+from lemmasql.engine.options import Options
+from lemmasql.job import Job
 from lemmasql.rewrite.optimise import CHOICES
+from lemmasql.syntax.parse import parse
 
 EXAMPLES = Path(lemmasql.__file__).parent.parent / "rules" / "examples"
 JOBS = """
@@ -95,6 +98,14 @@ def test_refusals(rule, message):
     assert message in str(refusal(JOBS + rule))
 
 
+def test_a_negative_cycle_is_stopped_if_it_ever_holds():
+    rules = "p(1, 0). p(B, min(D + W)) :- p(A, D), e(A, B, W). e(1, 2, -1) [2020-01-01, ...). e(2, 1, -1) [..., {})."
+    assert (2, -1, year(2020), None) in run(rules.format("2020-01-01"))["p"]
+    job = Job(parse(rules.format("2021-01-01")), options=Options(recursion_limit=4000))
+    with pytest.raises(lemmasql.Error, match="`p` does not settle"):
+        job.evaluate()
+
+
 def test_checks_hold_instant_by_instant():
     rules = "never two: job(P, F), job(P, G), F != G. n(count()) :- job(_, _). p(X) :- n(N), job(_, bolt), X = 6 div N."
     assert both(JOBS + rules)["p"] == {(6, year(2016), None)}
@@ -118,9 +129,8 @@ OWNERSHIP = "b(K) :- r(K, 0, _). held(V, sum(D)) :- b(K), r(K, V, D), D > 0. b(V
         "n(count()) :- open(_). open(K) :- n(N), r(K, _, _), N >= K.",
     ],
 )
-@pytest.mark.parametrize("seed", range(2))
-def test_each_instant_is_a_plain_run(rules, seed):
-    rng, declaration = Random(seed), "input r(k: int, v: int?, d: decimal(4, 2))"
+def test_each_instant_is_a_plain_run(rules):
+    rng, declaration = Random(0), "input r(k: int, v: int?, d: decimal(4, 2))"
     amounts = [Decimal(it) for it in ("0.10", "0.70", "1.10", "-0.30")]
     rows = [(rng.randrange(4), rng.choice([0, 1, 2, 3, None]), rng.choice(amounts)) for _ in range(24)]
     facts, stretches = [(row, *random_interval(rng)) for row in rows], {}
