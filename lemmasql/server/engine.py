@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lemmasql.api import Database
 from lemmasql.errors import RuleError
@@ -40,9 +40,14 @@ class Page(NamedTuple):
     def is_truncated(self) -> bool:
         return len(self.result) > self.size
 
+    def rows(self) -> list[tuple[Any, ...]]:
+        try:
+            return self.result.rows(self.size)
+        except OverflowError:
+            raise Refusal("bad-value", "a date is outside the years 1 to 9999", "ask for `text(...)` of it") from None
+
     def table(self) -> models.Table:
-        rows = self.result.rows(self.size)
-        return models.Table.model_construct(columns=self.result.columns, rows=rows, truncated=self.is_truncated)
+        return models.Table.model_construct(columns=self.result.columns, rows=self.rows(), truncated=self.is_truncated)
 
 
 class Engine:

@@ -65,4 +65,4 @@ def serving(db, *flags, token=TOKEN):
         process.kill()
         process.wait()
         print(log.read_text())
-    assert "Traceback" not in log.read_text()
+    assert not re.search("Traceback|Warning", log.read_text())

@@ -62,6 +62,7 @@ def test_values_keep_every_digit_as_json_and_as_arrow(server):
     assert table.to_pylist() == [{"A": Decimal("12345678901234567890.12"), "D": date(2026, 3, 1)}]
     server.post("engine/facts", delete={"paid": rows})
     assert server.rows("paid(who: W)") == []
+    assert "9999" in server.post("engine/query", 400, goal="D = 9999-12-31 + days(5)")["error"]["message"]
 
 
 def test_valid_time(server):

@@ -6,6 +6,7 @@ import asyncio
 import logging
 import signal
 import socket
+import warnings
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
@@ -46,6 +47,8 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(service: Service, settings: Settings, listener: socket.socket) -> None:
     """Returns after SIGINT or SIGTERM, once the requests in progress have their replies."""
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else a reply's body waits for an acknowledgement
+    # FastAPI silences this as it makes a route, but our models are built later, when first used.
+    warnings.filterwarnings("ignore", "The 'alias' attribute")
     with closing(Audit(trail_of(service.path.resolve()))) as audit:
         app = application(Site(service, settings, audit, Metrics(service.workers)))
         longest = 2 * service.workers.timeout + settings.upkeep_timeout_ms / 1000

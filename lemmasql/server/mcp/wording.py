@@ -22,13 +22,13 @@ def reply(lines: Iterable[str]) -> str:
 def solutions(page: Page) -> list[str]:
     if not page.result.columns:
         return ["true" if page.result else "false; `why_not` shows what is missing"]
-    names, rows = page.result.columns, page.result.rows(page.size)
+    names, rows = page.result.columns, page.rows()
     lines = [", ".join(map("{}={}".format, names, map(show_value, row))) for row in rows]
     return _ended(lines, page.is_truncated) or ["no solutions; `why_not` shows what is missing"]
 
 
 def facts(relation: str, columns: Sequence[Column], page: Page) -> list[str]:
-    lines = [f"{show_row(relation, columns, row)}." for row in page.result.rows(page.size)]
+    lines = [f"{show_row(relation, columns, row)}." for row in page.rows()]
     return _ended(lines, page.is_truncated) or [f"`{relation}` has no facts"]
 
 
