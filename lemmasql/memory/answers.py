@@ -115,7 +115,7 @@ def _as_episodes(view: View, ranked: list[Scored], routing: Routing) -> list[Sco
 
 
 def _without_repeats(ranked: Sequence[Scored]) -> list[Scored]:
-    """An episode gives way to the memories drawn from it, which then quote it, unless it fits the question far better."""
+    """An episode gives way to the memories drawn from it, unless it fits the question far better."""
     drawn = {it.node.event: it.own for it in reversed(ranked) if it.node.op != "source"}
     whole = {
         it.node.event: it for it in ranked if it.node.op == "source" and it.own >= 1.5 * drawn.get(it.node.event, 0)

@@ -94,7 +94,7 @@ def by_provider(
 def _check_facts(db: Database, text: str) -> None:
     """Tries them out, so that a bad fact earns a repair and cannot fail the commit."""
     try:
-        if own := sorted(filter(is_own, parse_facts(text))):
+        if own := sorted(name for name, _ in parse_facts(text) if is_own(name)):
             raise Refusal(f"`facts`: `{own[0]}` belongs to the memory itself")
         db.what_if(add=text)
     except Error as error:

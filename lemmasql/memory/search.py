@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 K1, B = 1.2, 0.3  # a short memory is not much likelier to be the one wanted
 MOST_CLOSED = 16
+MOST_SCORED = 5000  # the best, open or closed; of equals, the latest
 MOST_TWINS = 8
 
 Twins = dict[int, list[tuple[str, int]]]  # the id and number of each, by their key
@@ -131,22 +132,26 @@ class View:
         if not weights or not nodes:
             return Matches({}, {})
         codes = {term_code(self.scope, term): term for term in weights}
-        weight = " ".join(f"WHEN {code} THEN {float(weights[term])!r}" for code, term in codes.items())
+        weight = " ".join(f"WHEN {code} THEN {sql.literal(float(weights[term]))}" for code, term in codes.items())
+        slope = sql.literal(K1 * B / mean)
         best, order = "SELECT false, number, score FROM scored", "ORDER BY score DESC, number DESC"
         query = f"""
             WITH hits AS MATERIALIZED (
-                SELECT number, term, count, length, {among("kind", kinds) if kinds else "true"} AS is_wanted,
-                    id IN (SELECT old FROM {self._ends(self.as_of)}) AS is_closed
-                FROM memory_term JOIN memory_node ON number = node WHERE {among("term", list(codes))} AND {self._seen}
+                SELECT number, term, count, length, {among("kind", kinds) if kinds else "true"} AS is_wanted
+                FROM memory_term JOIN memory_node ON number = node
+                WHERE {among("term", list(codes))} AND {self._seen} AND length > 0
             ), spread AS MATERIALIZED (
                 SELECT term, count(*) AS holders,
                     CASE term {weight} END * ln(1 + ({nodes} - holders + 0.5) / (holders + 0.5)) AS weight
                 FROM hits GROUP BY term
-            ), scored AS (
-                SELECT number, is_closed, sum(round(
-                    1e6 * weight * count * {K1 + 1} / (count + {K1} * ({1 - B} + {B / mean!r} * length))
-                )::BIGINT)::BIGINT AS score  -- whole numbers, so that the order of adding cannot matter
-                FROM hits JOIN spread USING (term) WHERE is_wanted GROUP BY ALL
+            ), leading_nodes AS (
+                SELECT number, sum(floor(  -- whole numbers, so that the order of adding cannot matter
+                    weight * count * {1e6 * (K1 + 1)}::DOUBLE / (count + {K1 * (1 - B)}::DOUBLE + {slope} * length)
+                )) AS score
+                FROM hits JOIN spread USING (term) WHERE is_wanted GROUP BY number {order} LIMIT {MOST_SCORED}
+            ), scored AS MATERIALIZED (
+                SELECT number, score::BIGINT AS score, id IN (SELECT old FROM {self._ends(self.as_of)}) AS is_closed
+                FROM leading_nodes JOIN memory_node USING (number) WHERE length > 0
             )
             SELECT true, term, holders FROM spread
             UNION ALL ({best} WHERE NOT is_closed {order} LIMIT {most})
@@ -174,9 +179,9 @@ class View:
             query = f"SELECT node, vector FROM memory_vector SEMI JOIN {given} USING (node) WHERE space = {space}"
             return dict(self._rows(query)) if numbers else {}
 
-    def _found(self, nodes: str) -> list[Found]:
+    def _found(self, condition: str) -> list[Found]:
         query = f"""
-            WITH chosen AS MATERIALIZED (FROM {nodes} AND {self._seen}), ended AS (
+            WITH chosen AS MATERIALIZED (FROM memory_node WHERE {condition} AND {self._seen}), ended AS (
                 SELECT old, min((until, how, newer)) AS first FROM {self._ends(LAST_MS)}
                 WHERE old IN (SELECT id FROM chosen) GROUP BY old
             )
@@ -189,11 +194,11 @@ class View:
     def numbered(self, numbers: Sequence[int]) -> list[Found]:
         if not numbers:
             return []
-        with lent(self.cursor, {"number": numbers}) as given:
-            return self._found(f"memory_node SEMI JOIN {given} USING (number) WHERE true")
+        with lent(self.cursor, {"number": numbers}) as given:  # twice as fast as a long IN list
+            return self._found(f"number IN (FROM {given})")
 
     def named(self, ids: Sequence[str]) -> list[Found]:
-        return self._found(f"memory_node WHERE {among('id', ids)}") if ids else []
+        return self._found(among("id", ids)) if ids else []
 
     def around(self, nodes: Sequence[Node], reach: int, but: Sequence[int]) -> list[Found]:
         """The nodes within `reach` steps of these in their traces."""

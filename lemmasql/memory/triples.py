@@ -165,7 +165,7 @@ def held(cursor: Cursor, scope: Scope, triples: Sequence[Triple], at: int) -> li
             WHERE scope = {sql.string(scope.key)} ORDER BY turn
         """
         return [
-            Held(id, Triple(*row[:3]), *row[3:5], Triple(*row[6:]) if row[6] else None, row[5])
+            Held(id, Triple(*row[:3]), row[3], row[4], Triple(*row[6:]) if row[6] else None, row[5])
             for id, *row in cursor.execute(query).fetchall()
         ]
 

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from lemmasql.api import Database
     from lemmasql.store.transaction import Commit
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 Reports = dict[str, ProjectReport]  # by the id of each watched event, and under "" for the rest
 
 
