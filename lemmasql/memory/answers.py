@@ -152,7 +152,8 @@ class _Composer:
         twins = self.view.twins([it.node for it in ranked])
         self._open(ranked, premise)
         revisions = self._revisions(ranked[:MOST_IN_ANSWER], twins)
-        self._warn_of_stale(ranking, ranked, {it.older.node.id for its in revisions.values() for it in its})
+        if not premise.is_about_strangers:
+            self._warn_of_stale(ranking, ranked, {it.older.node.id for its in revisions.values() for it in its})
         for it in self._taken:
             self._warn_of(revisions[it.node.id])
         for it in ranked[1:] if self._taken else ():

@@ -13,7 +13,7 @@ from lemmasql.memory.questions import Question, read_question
 from lemmasql.memory.ranking import Meaning, Scored, coverage, rank
 from lemmasql.memory.rows import moment
 from lemmasql.memory.search import known_commit, viewing
-from lemmasql.memory.triples import ALIAS, Triple, parse_lines
+from lemmasql.memory.triples import ALIAS, Triple, parse_line
 from lemmasql.memory.words import clip, excerpt, terms, tokens
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def context(db: Database, request: QueryRequest, meaning: Meaning | None) -> Con
         ranked = ranking.open if premise.is_supported else []
         sources = view.sources([it.node.number for it in ranked[:MOST_SOURCES]])
         quotable = view.quotable([it.node for it in ranked[:MOST_SOURCES]], sources)
-    lines = {it.node.id: parse_lines(it.node.text)[0][0] for it in ranked if it.node.op == "triple"}
+    lines = {it.node.id: parse_line(it.node.text) for it in ranked if it.node.op == "triple"}
     facts, aliases = _facts(db, request, view.as_of, [line.triple for line in lines.values()])
     page = _Page(request.max_tokens)
     if not ranked:
@@ -68,7 +68,7 @@ def context(db: Database, request: QueryRequest, meaning: Meaning | None) -> Con
         page.add("Facts:", f"- {fact}")
     page.reserve(0)
     superseded = [it for it in ranking.closed if it.found.how == "supersedes" and it.node.op != "source"]
-    for it in superseded[:MOST_SUPERSEDED]:
+    for it in [] if premise.is_about_strangers else superseded[:MOST_SUPERSEDED]:
         if coverage(question, it.node.text, ranking.rarity) >= 0.3 and all(it.node.text != o.node.text for o in ranked):
             page.add("No longer true:", f"- [until {moment(it.found.until):%Y-%m-%d}] {_brief(it, question, 160)}")
     for it in [it for it in ranked if it.node.number in sources]:

@@ -24,6 +24,7 @@ class Premise(NamedTuple):
     is_supported: bool
     unknown: list[str]
     caveat: str = ""
+    is_about_strangers: bool = False
 
 
 def judge(question: Question, ranking: Ranking) -> Premise:
@@ -42,7 +43,7 @@ def judge(question: Question, ranking: Ranking) -> Premise:
     cosine = max((it.cosine for it in best), default=0.0)
     covered = max((coverage(question, it.node.text, ranking.rarity) for it in best), default=0.0)
     if strangers and strangers == question.names and cosine < SAME_COSINE:
-        return Premise(False, unknown)
+        return Premise(False, unknown, is_about_strangers=True)
     if not best or (unknown and not question.names and covered < LEAST_COVERAGE and cosine < CLOSE_COSINE):
         return Premise(False, unknown)
     if doubted := strangers or (unknown if cosine < SAME_COSINE else []):

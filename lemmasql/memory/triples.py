@@ -74,7 +74,7 @@ def parse_lines(text: str) -> tuple[list[Line], list[RejectedLine]]:
     for number, written in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
         line = unicodedata.normalize("NFC", written).strip().removeprefix("- ").removeprefix("* ")
         try:
-            lines += [_line(line)] if line and not line.startswith(("# ", "% ", "```")) else []
+            lines += [parse_line(line)] if line and not line.startswith(("# ", "% ", "```")) else []
         except ValueError as error:
             shown = clip(written.encode(errors="replace").decode(), 200)
             rejected.append(RejectedLine(line=number, text=shown, reason=str(error)))
@@ -83,7 +83,8 @@ def parse_lines(text: str) -> tuple[list[Line], list[RejectedLine]]:
     return lines, rejected
 
 
-def _line(text: str) -> Line:
+def parse_line(text: str) -> Line:
+    """Raises a ValueError with the reason. It reads back whatever `str` makes of a line."""
     match ARROW.split(text):
         case [subject, relation, confidence, object]:
             return Line(_triple(subject, relation, object), _confidence(confidence), None)
@@ -110,7 +111,8 @@ def _triple(subject: str, relation: str, object: str) -> Triple:
 
 def _entity(written: str) -> str:
     name = " ".join(written.split())
-    name = name[1:-1].strip() if len(name) > 1 and name[0] == name[-1] == '"' else name
+    while len(name) > 1 and name[0] == name[-1] == '"':
+        name = name[1:-1].strip()
     if not name or "-->" in name or not name.isprintable():
         raise ValueError(FORM)
     if name.lower() in PRONOUNS and not (name.isupper() and len(name) > 1):
