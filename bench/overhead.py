@@ -13,7 +13,8 @@ BY_HAND = """
 SET preserve_insertion_order = false;
 CREATE TABLE package AS SELECT DISTINCT * FROM read_csv('{facts}/package.facts', {options},
     columns = {{name: 'VARCHAR', section: 'VARCHAR', kilobytes: 'BIGINT'}});
-CREATE TABLE depends AS FROM read_csv('{facts}/depends.facts', {options}, columns = {{name: 'VARCHAR', "on": 'VARCHAR'}});
+CREATE TABLE depends AS FROM read_csv('{facts}/depends.facts', {options},
+    columns = {{name: 'VARCHAR', "on": 'VARCHAR'}});
 CREATE TABLE names AS SELECT name, (row_number() OVER ())::INTEGER AS id
     FROM (SELECT name FROM package UNION SELECT name FROM depends UNION SELECT "on" FROM depends);
 CREATE TABLE edge AS SELECT a.id AS a, b.id AS b FROM depends JOIN names a USING (name) JOIN names b ON b.name = "on";

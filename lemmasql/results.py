@@ -24,7 +24,11 @@ class Result:
     def rows(self, limit: int | None = None) -> list[tuple[Any, ...]]:
         """A goal or relation with no columns has one empty row if it holds."""
         table = self._table.slice(0, limit)
-        columns = [column.to_pylist() for column in table.columns[: len(self.columns)]]
+        try:
+            columns = [column.to_pylist() for column in table.columns[: len(self.columns)]]
+        except OverflowError:
+            message = "a date is outside the years 1 to 9999"
+            raise DataError(Diagnostic("bad-value", message, help="ask for `text(...)` of it")) from None
         for position in (n for n in range(len(columns)) if self._is_huge[n]):  # Arrow has them as decimals
             columns[position] = [value if value is None else int(value) for value in columns[position]]
         return list(zip(*columns, strict=True)) if columns else [()] * table.num_rows

@@ -15,7 +15,7 @@ from unicodedata import combining, east_asian_width
 import click
 
 from lemmasql.errors import Diagnostic, Error
-from lemmasql.syntax.show import show_value
+from lemmasql.syntax.show import printable, show_value
 from lemmasql.syntax.tree import Row, Value
 
 QUIET_SECONDS = 1.0
@@ -57,7 +57,7 @@ def progress_line() -> Iterator[Callable[[str], None]]:
 
 def format_table(names: Sequence[str], rows: Sequence[Row]) -> str:
     """Numbers line up on the right. On a terminal, long cells are cut to fit."""
-    lines = [list(map(_printable, names)), *([_cell(value) for value in row] for row in rows)]
+    lines = [list(map(printable, names)), *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     room = shutil.get_terminal_size().columns - 2 * len(names) if sys.stdout.isatty() else sum(widths)
     while sum(widths) > room and max(widths) > NARROWEST_COLUMN:
@@ -70,12 +70,8 @@ def format_table(names: Sequence[str], rows: Sequence[Row]) -> str:
 def _cell(value: Value) -> str:
     """Text is shown bare, unless it could be taken for something else."""
     if isinstance(value, str) and value and value == value.strip() and value != "null":
-        return _printable(value)
-    return _printable('"null"' if value == "null" else show_value(value))
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+        return printable(value)
+    return printable('"null"' if value == "null" else show_value(value))
 
 
 def _width(text: str) -> int:

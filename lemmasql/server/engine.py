@@ -41,10 +41,7 @@ class Page(NamedTuple):
         return len(self.result) > self.size
 
     def rows(self) -> list[tuple[Any, ...]]:
-        try:
-            return self.result.rows(self.size)
-        except OverflowError:
-            raise Refusal("bad-value", "a date is outside the years 1 to 9999", "ask for `text(...)` of it") from None
+        return self.result.rows(self.size)
 
     def table(self) -> models.Table:
         return models.Table.model_construct(columns=self.result.columns, rows=self.rows(), truncated=self.is_truncated)

@@ -33,6 +33,11 @@ def show_value(value: Value | list[Value]) -> str:
     return str(value)
 
 
+def printable(text: str) -> str:
+    """Users' text cannot steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def show_fact(relation: str, row: Iterable[Value]) -> str:
     return show(Atom(relation, tuple(map(Const, row))))
 

@@ -29,6 +29,7 @@ VALUES = {
     "bool": [True, False],
     "date": [date.min, date(2024, 2, 29), date.max],
     "timestamp": [datetime.min, datetime(2024, 2, 29, 1, 2, 3, 4), datetime.max],
+    "bound": ["-infinity", datetime(2024, 2, 29, 1, 2, 3), datetime(2025, 1, 1), "infinity"],
     "period": ["0 days", "-14 months"],
     "interval": ["0 days", "-14 months 3 seconds"],
     "list": ["[]", "[a, b]"],

@@ -16,9 +16,10 @@ from lemmasql.cli.stores import moment, print_result, reading, report_commit
 from lemmasql.cli.terminal import print_diagnostics
 from lemmasql.cli.why import paint
 from lemmasql.errors import DataError, Diagnostic, Error, RuleError
-from lemmasql.explain.formats.tree import printable, proof_tree, why_not_tree
+from lemmasql.explain.formats.tree import proof_tree, why_not_tree
 from lemmasql.explain.wording import one_line
 from lemmasql.syntax.parse import read_document
+from lemmasql.syntax.show import printable
 
 OWN_RULES = "shell"  # the rule set that holds what is typed
 BELONGS_IN_RULES = {"not-a-fact", "unknown-relation", "derived-relation", "untrusted"}  # the last, for an `include`

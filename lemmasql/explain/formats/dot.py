@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lemmasql.errors import counted
 from lemmasql.explain.formats.outline import citation_text, rule_name
-from lemmasql.explain.formats.tree import printable
 from lemmasql.explain.proof import Absence, Part, Proof, Total
-from lemmasql.syntax.show import show_value
+from lemmasql.syntax.show import printable, show_value
 
 PREAMBLE = (
     'node [shape=box, style=rounded, fontname="Helvetica", fontsize=11];',

@@ -12,10 +12,10 @@ from importlib.resources import files
 from lemmasql.errors import counted
 from lemmasql.explain.formats.outline import Line, ProofOutline, rules_in, why_not_lines
 from lemmasql.explain.formats.timeline import timeline
-from lemmasql.explain.formats.tree import printable
 from lemmasql.explain.misses import WhyNot
 from lemmasql.explain.proof import Proof
 from lemmasql.syntax.intervals import show_end
+from lemmasql.syntax.show import printable
 
 MOST_OPEN = 120  # lines, when the page is first shown
 BUTTONS = '<p><button data-open="true">Expand all</button> <button data-open="false">Collapse all</button></p>'

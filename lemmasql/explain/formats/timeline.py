@@ -8,9 +8,9 @@ from html import escape
 from typing import NamedTuple
 
 from lemmasql.errors import counted
-from lemmasql.explain.formats.tree import printable
 from lemmasql.explain.proof import Proof
 from lemmasql.syntax.intervals import show_end, show_interval
+from lemmasql.syntax.show import printable
 
 MOST_BARS = 60
 MARGIN = 8  # per cent at each side, into which open ends run

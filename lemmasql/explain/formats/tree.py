@@ -9,6 +9,7 @@ from lemmasql.explain.misses import WhyNot
 from lemmasql.explain.proof import Proof
 from lemmasql.explain.wording import one_line
 from lemmasql.syntax.intervals import show_end
+from lemmasql.syntax.show import printable
 
 Paint = Callable[[str, str], str]  # takes a text and its kind
 
@@ -41,8 +42,3 @@ def _drawn(lines: Sequence[Line], subject: Proof | WhyNot, paint: Paint) -> str:
     legend = [f"{paint(printable(it.place.ljust(width)), 'note')}  {printable(one_line(it.text))}" for it in rules]
     heading = [paint(f"as of {show_end(subject.as_of.replace(microsecond=0))} UTC", "note")] if subject.as_of else []
     return "\n".join([*heading, *reversed(rows), *[""] * bool(legend), *legend])
-
-
-def printable(text: str) -> str:
-    """A label or a file's name cannot steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
