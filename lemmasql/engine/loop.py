@@ -16,6 +16,7 @@ from lemmasql.sql.catalog import Catalog, column_types
 from lemmasql.sql.recursion import RANK, delta_variants
 from lemmasql.sql.relations import empty_query, rule_select
 from lemmasql.sql.select import union
+from lemmasql.syntax.tree import Rule
 
 STEP = RANK
 KNOWN = '"#known"'
@@ -37,6 +38,7 @@ class Loop:
         self.connection, self.stratum, self.catalog = connection, stratum, catalog
         self.logged = [relation.name for relation in stratum.relations if history and _overwrites(relation)]
         self.step = 0
+        self.templates: dict[int, list[str]] = {}
         self.merging: dict[str, Future[int]] = {}
         self.sizes = dict.fromkeys(stratum.names, 0)
         self.deltas = dict.fromkeys(stratum.names, 0)
@@ -109,7 +111,7 @@ class Loop:
             read = [name for name, _ in variants]
             if any(map(self.deltas.get, read)) and all(map(self.last_steps.get, read)):
                 self.wait_for(read if len(read) > 1 else [])
-                selects += [rule_select(rule, self.catalog, reads) for name, reads in variants if self.deltas[name]]
+                selects += [self.select(rule, reads) for name, reads in variants if self.deltas[name]]
             if first and not variants:
                 selects.append(rule_select(rule, self.catalog))
         return union(selects)
@@ -121,6 +123,12 @@ class Loop:
         return regrouped_query(
             relation, self.catalog, lambda it: self.delta(it) if self.deltas[it] else self.new(it), self.new
         )
+
+    def select(self, rule: Rule, reads: dict[int, str]) -> str:
+        """Written once, as only the tables that it reads change from round to round. No query holds a NUL."""
+        if id(rule) not in self.templates:
+            self.templates[id(rule)] = rule_select(rule, self.catalog, {n: f"\0{n}\0" for n in reads}).split("\0")
+        return "".join(reads[int(part)] if n % 2 else part for n, part in enumerate(self.templates[id(rule)]))
 
     def same_key(self, relation: Relation) -> str:
         names = self.catalog.columns(relation.name)
