@@ -79,7 +79,8 @@ def test_signature(connection, name, parameters):
     assert {type for _, type, _ in rows} == {text.type_name(term.type).replace(" ", "")}
     assert any(value is not None for value, _, _ in rows) or name in ("bool", "strptime", "make_date")
     for value, _, from_null in rows if signature.strict else ():
-        assert value is None if from_null else value is not None or signature.fault
+        unknown = (None, "false") if name == "#inside" else (None,)  # a conjunction, and only ever a condition
+        assert value in unknown if from_null else value is not None or signature.fault
         assert value != "-0.0"
 
 
