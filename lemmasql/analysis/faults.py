@@ -141,8 +141,8 @@ def _failed_here(term: Call) -> Term:
 def fails(term: Term) -> Term:
     """The condition under which a function in the term fails where its value is needed."""
     assert isinstance(term, Call)
-    calls = [node for node in walk(term) if isinstance(node, Call)]
-    if all(signature_of(each).strict for each in calls) and not term.type.nullable:
+    signatures = [signature_of(node) for node in walk(term) if isinstance(node, Call)]
+    if all(each.strict and not each.generates for each in signatures) and not term.type.nullable:
         return _is_null(term)
     inner = [fails(arg) for arg in term.args if can_fail(arg)]
     match term.function, term.args:

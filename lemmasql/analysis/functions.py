@@ -41,6 +41,8 @@ OPEN_END = "an open end where a time is needed"
 REVERSED = "an interval that ends before it starts"
 TWO_STARTS = "one key with two values from the same instant"
 LOST_DIGITS = "a loss of digits"
+LONGEST_MADE = 100_000  # texts are made outside the memory limit, thousands at a time
+LONG_TEXT = f"a text of more than {LONGEST_MADE:,} characters"
 
 AGGREGATE_ARITIES = {
     **dict.fromkeys(("count_distinct", "sum", "avg", "min", "max", "list"), (1,)),
@@ -66,6 +68,11 @@ def finite(sql: str) -> str:
     return f"list_filter([{sql} + 0], lambda result: isfinite(result))[1]"
 
 
+def short(count: str, length: str) -> str:
+    """The count, unless it makes a text of too great a length."""
+    return f"(CASE WHEN {length} <= {LONGEST_MADE} THEN greatest({count}, 0) END)"
+
+
 for operator, trend in {"+": "++", "-": "+-", "*": "**"}.items():
     define(operator, [INT, INT], INT, "({0} @ {1})", OVERFLOW, trend)
     define(operator, [FLOAT, FLOAT], FLOAT, "({0} @ {1} + 0)" if operator == "*" else "({0} @ {1})", trend=trend)
@@ -86,8 +93,13 @@ define("mod", [INT, INT], INT, "({0} % nullif({1}, 0))", BY_ZERO)
 define("mod", [FLOAT, FLOAT], FLOAT, "({0} % nullif({1}, 0) + 0)", BY_ZERO)
 define("negate", [INT], INT, "(-{0})", OVERFLOW, "-")
 define("negate", [FLOAT], FLOAT, "(0 - {0})", trend="-")
-define("..", [INT, INT], list_of(INT), "generate_series({0}, {1})")
-define("..", [DATE, DATE], list_of(DATE), "generate_series({0}, {1}, INTERVAL 1 DAY)::DATE[]")
+OVERLOADS[".."] = [
+    Signature((type, type), list_of(type), sql, generates=True)
+    for type, sql in {
+        INT: "generate_series({0}, {1})",
+        DATE: '(SELECT day::DATE FROM generate_series({0}, {1}, INTERVAL 1 DAY) AS "#days"(day))',
+    }.items()
+]
 
 define("abs", [INT], INT, fault=OVERFLOW)
 define("abs atan cbrt degrees", [FLOAT], FLOAT)
@@ -114,9 +126,11 @@ define("strpos levenshtein", [TEXT, TEXT], INT)
 define("jaro_winkler_similarity", [TEXT, TEXT], FLOAT)
 define("left right substring substr", [TEXT, INT], TEXT, fault=OVERFLOW)
 define("substring substr", [TEXT, INT, INT], TEXT, fault=OVERFLOW)
-define("repeat", [TEXT, INT], TEXT, fault=OVERFLOW)
+define("repeat", [TEXT, INT], TEXT, f"@({{0}}, {short('{1}', 'length({0})::DOUBLE * {1}')})", LONG_TEXT)
 define("replace", [TEXT, TEXT, TEXT], TEXT)
-define("lpad rpad", [TEXT, INT, TEXT], TEXT, "@({0}, {1}::INTEGER, {2})", OVERFLOW)
+define(
+    "lpad rpad", [TEXT, INT, TEXT], TEXT, f"@({{0}}, {short('{1}', '{1}')}::INTEGER, {{2}})", f"{LONG_TEXT}, or no fill"
+)
 define("split_part", [TEXT, TEXT, INT], TEXT)
 define("string_split", [TEXT, TEXT], list_of(TEXT), "CASE WHEN {1} IS NOT NULL THEN @({0}, {1}) END")
 define("regexp_matches regexp_full_match", [TEXT, TEXT], BOOL, fault=BAD_PATTERN)

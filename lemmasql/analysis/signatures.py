@@ -14,6 +14,8 @@ class Signature(NamedTuple):
     the cause in `fault`; its SQL then raises or gives NULL, and the compiler does the rest. `trend` has a sign for
     each argument: `+` if the result never falls as it grows, `-` if it never rises, `*` if that depends on the sign
     of the other argument, and `?` otherwise. Recursion through `min` and `max` relies on it.
+
+    The SQL of one that `generates` is a table of the list's elements, since a list is built outside the memory limit.
     """
 
     parameters: tuple[Type, ...]
@@ -22,6 +24,7 @@ class Signature(NamedTuple):
     fault: str = ""
     trend: str = ""
     strict: bool = True
+    generates: bool = False
 
     @property
     def variadic(self) -> bool:

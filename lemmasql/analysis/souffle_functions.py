@@ -71,24 +71,27 @@ def _comparison(operator: str, unless_nan: str) -> list[Signature]:
 
 
 def _integer_range(type: Type, step: str) -> str:
-    values = f"CASE WHEN {step} = 0 THEN range({{0}}::BIGINT, {{0}}::BIGINT + ({{0}} <> {{1}})::BIGINT)"
-    return f"(({values} ELSE range({{0}}::BIGINT, {{1}}::BIGINT, {step}) END)::{type_name(type)}[])"
+    """A step of 0 gives the first value alone."""
+    end = f"CASE WHEN {step} = 0 THEN {{0}}::BIGINT + ({{0}} <> {{1}})::BIGINT ELSE {{1}} END"
+    numbers = f"range({{0}}::BIGINT, {end}, coalesce(nullif({step}, 0), 1))"
+    return f'(SELECT "#value"::{type_name(type)} FROM {numbers} AS "#range"("#value"))'
 
 
 def _float_range(step: str) -> str:
     """Each value is the last plus the step, rounding and all."""
-    most = f"CASE WHEN {step} = 0 THEN 1 ELSE (({{1}} - {{0}})::DOUBLE / {step} * 1.5)::BIGINT + 2 END"
-    nth = f"list_reduce(list_resize([{{0}}], _n + 1, {step}), lambda _a, _b: _a + _b)"
-    before_end = f"CASE WHEN {step} > 0 THEN _x < {{1}} WHEN {step} < 0 THEN _x > {{1}} ELSE _x <> {{1}} END"
-    return f"list_filter(list_transform(range({most}), lambda _n: {nth}), lambda _x: {before_end})"
+    value = '"#value"'
+    goes_on = f"CASE sign({step}) WHEN 1 THEN {value} < {{1}} WHEN -1 THEN {value} > {{1}} ELSE {value} <> {{1}} END"
+    rest = f'FROM "#range" WHERE {goes_on}'
+    return f'(WITH RECURSIVE "#range"({value}) AS (SELECT {{0}} UNION SELECT {value} + {step} {rest}) {rest})'
 
 
 def _ranges() -> list[Signature]:
-    def sql(type: Type, step: str) -> str:
-        return _float_range(f"{step}::FLOAT") if type == FLOAT32 else _integer_range(type, f"{step}::BIGINT")
+    def signature(type: Type, arity: int, step: str) -> Signature:
+        sql = _float_range(f"{step}::FLOAT") if type == FLOAT32 else _integer_range(type, f"{step}::BIGINT")
+        return Signature((type,) * arity, list_of(type), sql, generates=True)
 
     steps = {2: "(CASE WHEN {0} <= {1} THEN 1 ELSE -1 END)", 3: "{2}"}
-    return [Signature((type,) * n, list_of(type), sql(type, step)) for type in NUMBERS for n, step in steps.items()]
+    return [signature(type, arity, step) for type in NUMBERS for arity, step in steps.items()]
 
 
 def _parse_integer(type: Type) -> Signature:

@@ -10,7 +10,7 @@ FOR_EACH_CORE = 64 * 10**6  # the stacks of its threads
 
 
 def cap_memory(duckdb_limit: int) -> None:
-    """DuckDB's limit leaves out texts that are being computed, and one `repeat` can make gigabytes of those without a
+    """DuckDB's limit leaves out texts that are being computed, and one `replace` can make gigabytes of those without a
     pause for an interrupt. Under this limit the allocation fails, and with it the call, instead of the process.
     """
     if sys.platform == "linux":

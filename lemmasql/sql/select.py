@@ -102,6 +102,8 @@ class Select:
                 return f"({self.term(value)} IS NOT NULL)"
             case Call("in", (value, Call("[]", values))) if values and not any(it.type.nullable for it in values):
                 return f"({self.term(value, in_try)} IN ({', '.join(text.bare(self._plain(it)) for it in values)}))"
+            case Call("in", (value, values)) if _generates(values):
+                return f"({self.term(value)} IN (FROM {self.term(values)}))"
         signature = signature_of(call)
         tries = bool(signature.fault) and not in_try
         # Only a strict function may pass a failure up to the TRY around it.
@@ -188,9 +190,7 @@ class Select:
         self.values[var] = f"{alias}.value"
 
     def _elements(self, values: Term) -> str:
-        if isinstance(values, Call) and values.function == ".." and values.args[0].type.kind == "int":
-            return self.term(values)  # as a table function, it needs no memory
-        return f"unnest(list_distinct({self.term(values)}))"
+        return self.term(values) if _generates(values) else f"unnest(list_distinct({self.term(values)}))"
 
     def _inner(self, body: Body) -> Select:
         return Select(body, self.catalog, outer=self)
@@ -231,6 +231,10 @@ class Select:
             values = [text.literal(term.value) if isinstance(term, Const) else inner.term(term) for term in row]
             selects.append(inner.sql(map(aliased, [*map(inner.term, aggregate.args), *values], names)))
         return names, selects
+
+
+def _generates(term: Term) -> bool:
+    return isinstance(term, Call) and signature_of(term).generates
 
 
 def _sets_no_type(arg: Term, call: Call) -> bool:

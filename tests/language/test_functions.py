@@ -75,10 +75,14 @@ def test_signature(connection, name, parameters):
     if name == "..":
         tables[1] = tables[1].replace("9999", "0001")
     sql = select.term(term)
+    if signature.generates:
+        sql = f"nullif(ARRAY(FROM {sql}), [])"
     rows = connection.execute(f"SELECT ({sql})::VARCHAR, typeof({sql}), {has_null} FROM {', '.join(tables)}").fetchall()
     assert {type for _, type, _ in rows} == {text.type_name(term.type).replace(" ", "")}
     assert any(value is not None for value, _, _ in rows) or name in ("bool", "strptime", "make_date")
     for value, _, from_null in rows if signature.strict else ():
+        if signature.generates and not from_null:
+            continue
         unknown = (None, "false") if name == "#inside" else (None,)  # a conjunction, and only ever a condition
         assert value in unknown if from_null else value is not None or signature.fault
         assert value != "-0.0"

@@ -246,3 +246,17 @@ def test_a_goal_brings_its_own_numbers_to_a_souffle_program(goal, rows):
     program = parse(".decl p(n: number, u: unsigned, f: float)\np(1, 7, 0.1).\np(2, 8, 1.5).")
     job = Job(with_goal(program, goal))
     assert set(job.connection.execute(f"FROM {job.evaluate().query(ANSWER)}").fetchall()) == rows
+
+
+@pytest.mark.parametrize("made", ['repeat("ab", N)', 'lpad("a", N, "0")', 'rpad("a", N, "0")'])
+def test_a_text_too_long_to_make_is_a_fault(made):
+    rules = f"n(%d). size(length({made})) :- n(N)."
+    assert run(rules % 50_000) == {"size": {(100_000 if "repeat" in made else 50_000,)}}
+    assert "more than 100,000 characters" in str(refusal(rules % 3_000_000_000))
+
+
+def test_a_range_is_checked_for_faults_in_its_ends_alone():
+    rules = "n(%d). size(count()) :- n(N), X in 1..N * 4, X < 3."
+    assert run(rules % 5) == {"size": {(2,)}}
+    assert "overflow" in str(refusal(rules % 2**62))
+    assert Job(parse(rules % 5)).script().count("generate_series") == 1

@@ -130,5 +130,6 @@ def test_rules_have_a_memory_limit(tmp_path):
         greedy = 'long(list(T)) :- X in 1..2000000, T = concat(repeat("x", 200), text(X)).'
         assert "memory ran out" in call("install_rules", fails=True, rules=greedy)
         if sys.platform == "linux":
-            assert "memory ran out" in call("query", fails=True, goal='N = length(repeat("x", 3000000000))')
+            huge = 'N = length(replace(repeat("x", 100000), "x", repeat("y", 30000)))'
+            assert "memory ran out" in call("query", fails=True, goal=huge)
         assert "+ small(1)" in call("observe", facts="small(1).")

@@ -91,11 +91,12 @@ def by_duckdb(name, signature, rows):
     """The results as Soufflé prints them, by row number, and the numbers of the rows that fault."""
     args = [f"t.c{index}" for index in range(len(signature.parameters))]
     value = signature.sql.format(*args, all=", ".join(args))
+    value = f"ARRAY(FROM {value})" if signature.generates else value
     casts = [f"unnest(${index + 1})::{type_name(type)} AS c{index}" for index, type in enumerate(signature.parameters)]
     with duckdb.connect() as connection:
         columns = [list(map(str, column)) for column in zip(*rows, strict=True)]
         connection.execute(f"CREATE TABLE t AS SELECT {', '.join(casts)}", columns)
-        result = connection.sql(f"SELECT {f'TRY({value})' if signature.fault else value} FROM t")
+        result = connection.sql(f"SELECT {f'TRY({value})' if signature.fault else value} FROM t ORDER BY t.rowid")
         assert str(result.types[0]) == type_name(signature.result)
         values = [value for (value,) in result.fetchall()]
     results = set()
