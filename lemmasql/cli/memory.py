@@ -207,34 +207,39 @@ def import_beater_js(
 @subcommand()
 @click.argument("triples")
 @click.option("--exclusive", multiple=True, metavar="RELATION", help="A subject has one object at a time for it.")
+@click.option("--source", metavar="LABEL", help="Who says so, for proofs to cite.")
 @OBSERVED
 @scope_options
 def observe(
     triples: str,
     exclusive: tuple[str, ...],
+    source: str | None,
     observed_at_unix_ms: int | None,
     scope: dict[str, Any],
     store: StoreOptions,
     settings: MemorySettings,
 ) -> None:
     """Record TRIPLES, each a line such as `Ada --maintains--> parser`. `-` reads them from standard input."""
-    from lemmasql.memory import Scope
-
+    lines = _text(triples)
     with _opened(store, settings, create=True) as it:
-        reply = it.observe(_text(triples), Scope.of(**scope), observed_at_unix_ms, exclusive)
+        reply = it.observe(lines, scope, observed_at_unix_ms, exclusive, source)
     _print(reply)
     sys.exit(1 if reply.rejected else 0)
 
 
 @subcommand()
-@click.argument("triples")
+@click.argument("triples", default="")
+@click.option("--source", metavar="LABEL", help="Withdraw only its word; with no TRIPLES, all that it said.")
 @scope_options
-def retract(triples: str, scope: dict[str, Any], store: StoreOptions, settings: MemorySettings) -> None:
+def retract(
+    triples: str, source: str | None, scope: dict[str, Any], store: StoreOptions, settings: MemorySettings
+) -> None:
     """Withdraw TRIPLES as wrong, with all that only they supported."""
-    from lemmasql.memory import Scope
-
+    if not triples and not source:
+        raise click.UsageError("give TRIPLES, --source, or both")
+    lines = _text(triples)
     with _opened(store, settings, writes=True) as it:
-        reply = it.retract(_text(triples), Scope.of(**scope))
+        reply = it.retract(lines, scope, source)
     _print(reply)
     sys.exit(1 if reply.rejected else 0)
 
@@ -249,20 +254,16 @@ def context(
     question: str, max_tokens: int, scope: dict[str, Any], store: StoreOptions, settings: MemorySettings, **times: Any
 ) -> None:
     """Print the facts that bear on QUESTION and their sources, for a prompt."""
-    from lemmasql.memory import QueryScope
-
     with _opened(store, settings) as it:
-        click.echo(it.context(question, max_tokens, QueryScope.of(**scope, **times)).text)
+        click.echo(it.context(question, max_tokens, scope | times).text)
 
 
 @subcommand()
 @scope_options
 def stats(scope: dict[str, Any], store: StoreOptions, settings: MemorySettings) -> None:
     """Count the events and memories of the store, or of one scope."""
-    from lemmasql.memory import Scope
-
     with _opened(store, settings) as it:
-        _print(it.stats(Scope.of(**scope) if scope else None))
+        _print(it.stats(scope or None))
 
 
 @subcommand()

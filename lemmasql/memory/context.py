@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from lemmasql.memory.answers import NO_MATCH, Budget
+from lemmasql.memory.lines import ALIAS, Triple, parse_line
 from lemmasql.memory.models import Context, QueryRequest
 from lemmasql.memory.premises import judge, listed
 from lemmasql.memory.questions import Question, read_question
 from lemmasql.memory.ranking import Meaning, Scored, coverage, rank
 from lemmasql.memory.rows import moment
 from lemmasql.memory.search import known_commit, viewing
-from lemmasql.memory.triples import ALIAS, Triple, parse_line
 from lemmasql.memory.words import clip, excerpt, terms, tokens
 
 if TYPE_CHECKING:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from lemmasql.memory.models import Kind, kind_named
@@ -27,6 +28,14 @@ OPS = {
     "update": phrases("updated?", "changed", "now", "new"),
 }
 FILLERS = frozenset(terms("longer deprecated invalidated stale true replace instead use update changed new"))
+AFTER_SUBJECT = phrases("now", "no longer", "changed")
+ROLE = phrases("(?:is|are) (?:now )?the (.+)")
+# "A new bike" says nothing of a car, and "not deprecated" or "goes stale" nothing of what was never called so.
+CONFINED = re.compile(
+    r"(?<=\w)\s+new\s+(\w+)"
+    r"|(?:\bnot|n['\u2019]t|\bnever|\bgo(?:es)?)\s+(?:been\s+)?(deprecated|invalidated|stale|changed|updated)\b",
+    re.IGNORECASE,
+)
 
 
 class Draft(NamedTuple):
@@ -49,18 +58,56 @@ def distil(entry: Entry) -> Draft:
     return Draft("update" if OPS["update"].search(text) else "add", kind, text)
 
 
-def fit(op: str, newer: Sequence[str], older: Sequence[str]) -> float:
-    """How well the newer terms revise the older: their overlap, or 0 if they are about something else.
+def fit(op: str, newer: str, older: str) -> float:
+    """How well the newer text revises the older: the overlap of their terms, or 0 if it is about something else.
 
-    >>> fit("update", terms("Billing now listens on 9090"), terms("Billing listens on 8080"))
+    >>> fit("update", "Billing now listens on 9090", "Billing listens on 8080")
     0.5
-    >>> fit("update", terms("Search now listens on port 9090"), terms("Billing listens on port 8080"))
+    >>> fit("update", "Search now listens on port 9090", "Billing listens on port 8080")
     0.0
     """
-    share = overlap(frozenset(newer), frozenset(older))
-    new, old = ([term for term in its if term not in FILLERS] for its in (newer, older))
-    if share < LEAST_OVERLAP[op] or not new or not old:
+    new, old = _read(newer), _read(older)
+    share, shared = overlap(new.terms, old.terms), set(new.content) & set(old.content)
+    if share < LEAST_OVERLAP[op] or not shared or not new.confined_to <= old.terms:
         return 0.0
-    shares_subject = new[0] in old or old[0] in new
-    is_enough = op == "update" or len(set(new) & set(old)) >= min(2, len(set(new)), len(set(old)))
-    return share if shares_subject and is_enough else 0.0
+    is_enough = op == "update" or len(shared) >= min(2, len(set(new.content)), len(set(old.content)))
+    return share if is_enough and _has_same_subject(new, old) else 0.0
+
+
+class _Statement(NamedTuple):
+    terms: frozenset[str]
+    content: list[str]  # its terms in order, without the markers
+    subject: int  # how many of those are its subject, where a marker shows that
+    role: list[str]  # the Y of "X is the Y"
+    confined_to: frozenset[str]  # it revises only memories that have these terms
+
+
+@lru_cache(maxsize=20_000)
+def _read(text: str) -> _Statement:
+    before, *after = AFTER_SUBJECT.split(text, 1)
+    role, rest = ROLE.search(text), CONFINED.sub("", text)
+    confining = [] if any(it.search(rest) for it in OPS.values()) else CONFINED.findall(text)
+    return _Statement(
+        frozenset(terms(text)),
+        _content(text),
+        len(_content(before)) if after and _content(after[0]) else 0,
+        _content(role[1]) if role else [],
+        frozenset(term for groups in confining for term in terms(" ".join(groups))),
+    )
+
+
+def _content(text: str) -> list[str]:
+    return [term for term in terms(text) if term not in FILLERS]
+
+
+def _has_same_subject(new: _Statement, old: _Statement) -> bool:
+    if new.role and new.role == old.role:
+        return True
+    if new.content[0] not in old.terms and old.content[0] not in new.terms:
+        return False
+    # "Ticket 456 is now closed" and "Ticket 123 is closed" part within the subject, and then meet again.
+    for place, (ours, theirs) in enumerate(zip(new.content[: new.subject], old.content, strict=False), 1):
+        if ours != theirs:
+            is_swapped = ours not in old.terms and theirs not in new.terms
+            return not (is_swapped and set(new.content[place:]) & set(old.content[place:]))
+    return True

@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
+from lemmasql.api import Database, connect
 from lemmasql.memory.errors import bad_request
 
-if TYPE_CHECKING:
-    from lemmasql.api import Database
-
 RULE_SETS = {"memory": "memories.dl", "triples": "triples.dl"}
-SCOPED = frozenset({"observed", "observed_if", "current_in", "alias_in", "alias_conflict_in", "exclusive_in"})
+BY_SCOPE = "_by_scope"  # ends the name of a user's relation whose first column is a scope
+INTERNAL = frozenset(
+    {f"memory_{it}" for it in ("event", "distilled", "node", "link", "term", "vector", "end", "current")}
+    | {f"{it}_in" for it in ("current", "alias", "alias_conflict", "exclusive")}
+    | {"observed", "observed_if", "triple_rival", "triple_end"}
+)
 
 
 @cache
@@ -26,7 +28,7 @@ def install(db: Database) -> None:
     """Adds the rule sets, or brings them up to date."""
     present = db.rules()
     for name, text in rule_texts().items():
-        if name in present and _inputs(text)[0] not in _inputs(present[name]):
+        if name in present and _first_input(text) != _first_input(present[name]):
             raise bad_request(f"the store has a rule set `{name}` of its own", "give that set another name")
     if stale := {name: text for name, text in rule_texts().items() if present.get(name) != text}:
         with db.transaction():
@@ -36,28 +38,23 @@ def install(db: Database) -> None:
                 db.insert("exclusive", [("works_at",)], source="memory")
 
 
-def is_own(relation: str) -> bool:
-    """Whether the memory's rules declare it as an input."""
-    return any(relation in _inputs(text) for text in rule_texts().values())
-
-
-def _inputs(rules: str) -> list[str]:
-    return re.findall(r"^input (\w+)", rules, re.MULTILINE)
+def _first_input(rules: str) -> str | None:
+    """Tells our rule sets from others."""
+    found = re.search(r"^input (\w+)", rules, re.MULTILINE)
+    return found[1] if found else None
 
 
 def is_installed(db: Database) -> bool:
-    return all(map(db.relations().__contains__, (_inputs(text)[0] for text in rule_texts().values())))
+    return set(map(_first_input, rule_texts().values())) <= db.relations().keys()
 
 
 @cache
 def blank() -> Database:
     """Stands in for a store that has no memory yet, so that reading never changes a store."""
-    from lemmasql.api import connect
-
     install(db := connect(threads=1))
     return db
 
 
 def is_internal(relation: str) -> bool:
-    """Whether it is bookkeeping, which a list of conclusions is better without."""
-    return relation.startswith(("memory_", "triple_")) or relation in SCOPED
+    """Whether it has the rows of every scope. Any other relation belongs to the default scope."""
+    return relation in INTERNAL or relation.endswith(BY_SCOPE)

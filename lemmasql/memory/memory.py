@@ -12,9 +12,11 @@ from lemmasql.memory.commands import Command
 from lemmasql.memory.context import context
 from lemmasql.memory.errors import ConflictError, bad_request
 from lemmasql.memory.installing import blank, is_installed
+from lemmasql.memory.lines import ALIAS, checked_relation, parse_lines
 from lemmasql.memory.models import (
     Aliases,
     Answer,
+    AnyScope,
     Context,
     Event,
     GraphIntegrity,
@@ -24,11 +26,11 @@ from lemmasql.memory.models import (
     Observation,
     ProjectReport,
     QueryRequest,
-    QueryScope,
     RememberRequest,
     RememberResponse,
     Retraction,
     Scope,
+    Sourced,
     Stats,
 )
 from lemmasql.memory.projection import TRIPLES
@@ -40,8 +42,7 @@ from lemmasql.memory.search import viewing
 from lemmasql.memory.writer import Writer
 
 if TYPE_CHECKING:
-    from lemmasql.api import Database
-    from lemmasql.results import Result
+    from lemmasql import Database, Result
 
 BACKLOG = 100  # pending events that a `remember` distils along with its own
 
@@ -143,6 +144,10 @@ class Memory:
 
     # Reading
 
+    def has_event(self, id: str, scope: AnyScope = None) -> bool:
+        values = {"id": id, "scope": Scope.given(scope).key}
+        return bool(self._readable.query("memory_event(id: $id, scope: $scope)", values))
+
     def query(self, request: QueryRequest | str, **fields: Any) -> Answer:
         """Takes a request, or its question and other fields."""
         given = request if isinstance(request, QueryRequest) else QueryRequest.of(question=request, **fields)
@@ -150,8 +155,8 @@ class Memory:
         with viewing(self._readable, given.scope) as view:
             return answers.answer(view, given, meaning, self._reconstructor)
 
-    def context(self, question: str, budget_tokens: int = 1000, scope: Scope | None = None) -> Context:
-        request = QueryRequest.of(question=question, max_tokens=budget_tokens, scope=dict(scope or QueryScope()))
+    def context(self, question: str, budget_tokens: int = 1000, scope: AnyScope = None) -> Context:
+        request = QueryRequest.of(question=question, max_tokens=budget_tokens, scope=scope)
         return context(self._readable, request, self._meaning(request))
 
     def _meaning(self, request: QueryRequest) -> Meaning | None:
@@ -163,33 +168,43 @@ class Memory:
     # Triples
 
     def observe(
-        self, lines: str, scope: Scope | None = None, at: int | None = None, exclusive: Sequence[str] = ()
+        self,
+        lines: str,
+        scope: AnyScope = None,
+        at: int | None = None,
+        exclusive: Sequence[str] = (),
+        source: str | None = None,
     ) -> Observation:
         """The triples hold from `at`, or from now. A subject has one object at a time for `exclusive` relations."""
-        scope, (parsed, rejected) = scope or Scope(), triples.parse_lines(lines)
+        scope, (parsed, rejected), source = Scope.given(scope), parse_lines(lines), Sourced.of(source=source).source
         try:
-            declared = set(map(triples.checked_relation, [exclusive] if isinstance(exclusive, str) else exclusive))
+            declared = set(map(checked_relation, [exclusive] if isinstance(exclusive, str) else exclusive))
         except ValueError as error:
             raise bad_request(str(error)) from None
-        reply = self._writer.observe(scope, lines, parsed, at, declared) if parsed or declared else Observation()
+        reply = (
+            self._writer.observe(scope, lines, parsed, at, declared, source) if parsed or declared else Observation()
+        )
         reply.rejected = rejected
         return reply
 
-    def retract(self, lines: str, scope: Scope | None = None) -> Retraction:
-        """The triples were wrong. What only they supported goes, and what they superseded holds again."""
-        parsed, rejected = triples.parse_lines(lines)
-        reply = self._writer.retract(scope or Scope(), lines, parsed)
+    def retract(self, lines: str = "", scope: AnyScope = None, source: str | None = None) -> Retraction:
+        """The triples were wrong. What only they supported goes, and what they superseded holds again.
+
+        With a `source`, only its word is withdrawn: for these lines or, with none, for all that it said.
+        """
+        scope, (parsed, rejected), source = Scope.given(scope), parse_lines(lines), Sourced.of(source=source).source
+        reply = Retraction(not_found=list(map(str, parsed)))
+        if self._readable is self.db:
+            reply = self._writer.retract(scope, lines, parsed, source)
         reply.rejected = rejected
         return reply
 
-    def aliases(self, lines: str = "", scope: Scope | None = None) -> Aliases:
+    def aliases(self, lines: str = "", scope: AnyScope = None) -> Aliases:
         """Observes any `local --alias_of--> canonical` lines, and reports on all the scope's aliases."""
-        if others := [
-            it for it in triples.parse_lines(lines)[0] if it.triple.relation != triples.ALIAS or it.condition
-        ]:
+        if others := [it for it in parse_lines(lines)[0] if it.triple.relation != ALIAS or it.condition]:
             raise bad_request(f"`{others[0]}` is not an alias", "write `local --alias_of--> canonical`")
         rejected = self.observe(lines, scope).rejected
-        return triples.aliases_in(self._readable, scope or Scope()).model_copy(update={"rejected": rejected})
+        return triples.aliases_in(self._readable, Scope.given(scope)).model_copy(update={"rejected": rejected})
 
     def what_if(
         self,
@@ -197,20 +212,18 @@ class Memory:
         *,
         add: str = "",
         retract: str = "",
-        scope: Scope | None = None,
+        scope: AnyScope = None,
         limit: int | None = None,
     ) -> Result:
         """As `Database.what_if`, for triples."""
-        scope, (added, bad), (dropped, worse) = scope or Scope(), triples.parse_lines(add), triples.parse_lines(retract)
+        scope, (added, bad), (dropped, worse) = Scope.given(scope), parse_lines(add), parse_lines(retract)
         if rejected := bad + worse:
             raise bad_request(f"`{rejected[0].text}` is not a triple", rejected[0].reason)
         self.init()
         with self.db.cursor() as cursor:
-            turn, before = (
-                triples.last_turn(cursor, scope),
-                triples.held(cursor, scope, [it.triple for it in dropped], now()),
-            )
-        gained = triples.rows_of(triples.episode(scope, "observe", add or "none", {}), added, turn)
+            turn = triples.last_turn(cursor, scope)
+            before = triples.held(cursor, scope, [it.triple for it in dropped], now())
+        gained = triples.rows_of(triples.episode(scope, "observe", add.strip() or "none", {}), added, turn)
         lost = triples.rows_held(scope, triples.withdrawn(dropped, before)[0])
         return self.db.what_if(
             goal, add=triples.as_datalog([it[:2] for it in gained]), retract=triples.as_datalog(lost), limit=limit
@@ -218,10 +231,10 @@ class Memory:
 
     # Upkeep
 
-    def stats(self, scope: Scope | None = None, tenants: Collection[str] | None = None) -> Stats:
+    def stats(self, scope: AnyScope = None, tenants: Collection[str] | None = None) -> Stats:
         """Of the whole store, one scope, or some tenants."""
         with self._readable.cursor() as cursor:
-            return upkeep.stats(cursor, scope, tenants)
+            return upkeep.stats(cursor, None if scope is None else Scope.given(scope), tenants)
 
     def integrity(self) -> GraphIntegrity:
         with self._readable.cursor() as cursor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -80,11 +81,25 @@ class Scope(Model):
     project_id: Name = "default"
     environment_id: Name | None = None
 
+    @classmethod
+    def given(cls, scope: AnyScope) -> Self:
+        if not isinstance(fields := _fields(scope), Mapping):
+            raise bad_request(f"{scope!r:.60} is no scope", 'give its fields, as in {"tenant_id": "acme"}')
+        return cls.of(**fields)
+
     @property
     def key(self) -> str:
         """The scope as rules see it: `local/default`, or `acme/ops/prod`. No two scopes have the same."""
         parts = (it for it in (self.tenant_id, self.project_id, self.environment_id) if it is not None)
         return "/".join(json.dumps(it, ensure_ascii=False) if re.search('[/"]', it) else it for it in parts)
+
+
+AnyScope = Scope | Mapping[str, Any] | None  # a scope, its fields, or the default
+DEFAULT_SCOPE = "local/default"
+
+
+def _fields(scope: object) -> object:
+    return {} if scope is None else scope.model_dump(exclude_none=True) if isinstance(scope, Scope) else scope
 
 
 class QueryScope(Scope):
@@ -192,7 +207,7 @@ class ImportReport(Model):
 
 class QueryRequest(Model):
     question: Question
-    scope: QueryScope = Field(default_factory=QueryScope)
+    scope: Annotated[QueryScope, BeforeValidator(_fields)] = Field(default_factory=QueryScope)
     max_tokens: Budget = 1200
     modes: Modes | None = None
     reconstruction_mode: ReconstructionMode = "off"
@@ -271,6 +286,10 @@ class Context(Model):
 
 
 # Triples
+
+
+class Sourced(Model):
+    source: Name | None
 
 
 class RejectedLine(Model):

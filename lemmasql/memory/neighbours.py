@@ -103,7 +103,7 @@ def _table(names: str, rows: Sequence[tuple[object, ...]]) -> dict[str, list[obj
 
 
 def same_words(cursor: Cursor, keys: Sequence[int], since: int) -> list[Stored]:
-    """The memories with these keys that had not ended before `since`."""
+    """The memories with these keys that had not ended before `since`, and for each key the last that had."""
     if not keys:
         return []
     with lent(cursor, {"key": keys}) as given:
@@ -112,7 +112,9 @@ def same_words(cursor: Cursor, keys: Sequence[int], since: int) -> list[Stored]:
             return []
         query = f"""
             SELECT {NODE} FROM (FROM memory_node SEMI JOIN {given} USING (key)) AS node
-            LEFT JOIN {ENDS} AS ends ON ends.old = node.id WHERE coalesce(ends.until, {NEVER}) >= {since}
+            LEFT JOIN {ENDS} AS ends ON ends.old = node.id
+            QUALIFY coalesce(ends.until, {NEVER}) >= {since}
+                OR row_number() OVER (PARTITION BY key, ends.until < {since} ORDER BY since DESC, number DESC) = 1
         """
         return [Stored(Node(*node), until) for *node, until in cursor.execute(query).fetchall()]
 

@@ -6,6 +6,7 @@ import json
 from bisect import bisect_right, insort
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -31,6 +32,7 @@ def node_id(event: str, position: int) -> str:
     return f"node_{digest(event, position)}"
 
 
+@lru_cache(maxsize=16)
 def key_of(scope: str, draft: Draft) -> int:
     """Equal for texts that differ only in case, spacing and a final stop."""
     return code(scope, draft.kind, "".join(draft.text.casefold().split()).rstrip(".!"), words(draft.text.casefold()))
@@ -43,6 +45,7 @@ class Batch:
         """Each of the `watched` events gets a report of its own, and the others share one."""
         self.nodes: list[Node] = []
         self.links: list[Link] = []
+        self.revised: list[Node] = []
         self.distilled: list[Distilled] = []
         self.facts: dict[str, str] = {}  # the Datalog that a provider drew from each event
         self.report = ProjectReport()  # that of the event in hand
@@ -51,6 +54,7 @@ class Batch:
         self._postings: list[tuple[int, int, int]] = []
         self._terms: dict[str, list[str]] = {}
         self._ends: dict[str, int] = {}
+        self._seen: dict[str, Node] = {}
         self._by_term: dict[tuple[str, str], list[int]] = defaultdict(list)  # positions in `nodes`
         self._by_key: dict[int, list[Node]] = defaultdict(list)
         self._revisions: list[Node] = []
@@ -79,14 +83,14 @@ class Batch:
         self._note_ends(twins)
         for node, _ in twins:
             insort(self._by_key[node.key], node, key=_when)
-        later = neighbours.revisions_after(cursor, [self.probe(*it) for it in drafts])
+        later = neighbours.revisions_after(cursor, [self.probe(*it)._replace(least=0.0) for it in drafts])
         self._later |= later
         for revision, closed in neighbours.claims(cursor, [it.node.id for its in later.values() for it in its]).items():
             self._claims[revision] += closed
 
     def _note_ends(self, found: Iterable[Stored]) -> None:
         for node, until in found:
-            self._ends[node.id] = min(until, self.end_of(node.id))
+            self._ends[node.id], self._seen[node.id] = min(until, self.end_of(node.id)), node
 
     def end_of(self, node: str) -> int:
         return self._ends.get(node, NEVER)
@@ -95,6 +99,15 @@ class Batch:
         if text not in self._terms:
             self._terms[text] = terms(text)
         return self._terms[text]
+
+    def said_before(self, entry: Entry, draft: Draft) -> Node | None:
+        """The last memory with the same words, whether or not it still holds."""
+        twins = self._twins(entry, draft)
+        place = bisect_right(twins, entry.observed, key=attrgetter("since"))
+        return twins[place - 1] if place else None
+
+    def _twins(self, entry: Entry, draft: Draft) -> list[Node]:
+        return self._by_key[key_of(entry.scope, draft)] if draft.text and draft.kind != "episode" else []
 
     def can_see(self, probe: Probe) -> bool:
         """False if the batch has closed so many of the fetched neighbours that others would take their place."""
@@ -143,9 +156,9 @@ class Batch:
 
     def _apply(self, entry: Entry, position: int, draft: Draft, finds_targets: bool) -> None:
         report, probe, key = self.report, self.probe(entry, draft), key_of(entry.scope, draft)
-        twins = self._by_key[key] if draft.text and draft.kind != "episode" else []
+        twins, earlier = self._twins(entry, draft), self.said_before(entry, draft)
         place = bisect_right(twins, entry.observed, key=attrgetter("since"))
-        restated = twins[place - 1] if place and self.end_of(twins[place - 1].id) > entry.observed else None
+        restated = earlier if earlier and self.end_of(earlier.id) > entry.observed else None
         op = "add" if restated and not draft.target else draft.op
         targets = {draft.target: 1.0} if draft.target else self._targets(op, draft, probe) if finds_targets else {}
         if draft.text:
@@ -173,18 +186,18 @@ class Batch:
         """All that tie for best, so that the order in which they arrived cannot matter."""
         if op == "add":
             return {}
-        fits = {it.id: fit(op, self.terms(draft.text), self.terms(it.text)) for it in self.neighbours(probe)}
+        fits = {it.id: fit(op, draft.text, it.text) for it in self.neighbours(probe)}
         best = max(fits.values(), default=0.0)
         return {target: weight for target, weight in fits.items() if weight == best > 0}
 
     def _subject_to_later(self, node: Node, probe: Probe) -> None:
         """Closes a late arrival by the first revision that would have chosen it."""
         own = self._revisions if node.since < self._last_revision else []
-        for revision in sorted((*own, *(it.node for it in self._later.get(probe, ()))), key=_when):
+        for revision in sorted((*own, *(it.node for it in self._later.get(probe._replace(least=0.0), ()))), key=_when):
             is_later = node.since < revision.since < self.end_of(node.id)
             if not is_later or (revision.scope, revision.kind) != (node.scope, node.kind):
                 continue
-            weight = fit(revision.op, self.terms(revision.text), self.terms(node.text))
+            weight = fit(revision.op, revision.text, node.text)
             standing = (
                 it for it in self._claims[revision.id] if min(it.until, self.end_of(it.target)) >= revision.since
             )
@@ -204,7 +217,9 @@ class Batch:
         if op == "invalidate":
             self._link(newer, "contradicts", older, weight, known)
         self._claims[newer.id].append(Claim(older, weight, NEVER))
-        self.warn(f"{older} is superseded by {newer.id}: {clip(newer.text, 120)}")
+        if old := self._seen.get(older):  # a replay reads no neighbours
+            self.revised.append(old)
+            self.warn(f'"{clip(old.text, 120)}" is superseded by "{clip(newer.text, 120)}"')
 
     def _link(self, source: Node, kind: str, target: str, weight: float, known: int) -> None:
         self.links.append(Link(source.id, kind, target, weight, source.since, known))
@@ -237,6 +252,7 @@ class Batch:
             entry.seq,
         )
         self.nodes.append(node)
+        self._seen[node.id] = node
         return node
 
     def write(self, db: Database) -> None:

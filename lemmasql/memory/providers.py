@@ -85,10 +85,10 @@ class Distiller(NamedTuple):
         self,
         entry: Entry,
         neighbours: Sequence[tuple[Node, int]],
-        check_facts: Callable[[str], None],
+        admit_facts: Callable[[str], str],
         report: ProjectReport,
-    ) -> Reply:
-        """Raises a Refusal once the repairs are spent, and a ProviderError if the command fails."""
+    ) -> tuple[Reply, str]:
+        """Also gives its facts as admitted. Raises a Refusal once the repairs are spent, or a ProviderError."""
         event, usage = event_of(entry), Usage()
         request = {
             "request": "distill",
@@ -101,14 +101,13 @@ class Distiller(NamedTuple):
                 raw = self.command.call(request, usage, self.poll)
                 try:
                     reply = _accepted(raw, event, {node.id: node for node, _ in neighbours})
-                    if reply.datalog:
-                        check_facts(reply.datalog)
+                    facts = reply.datalog and admit_facts(reply.datalog)
                 except Refusal as refusal:
                     report.distillation_schema_errors += 1
                     request |= {"request": "repair", "raw_output": raw, "error": str(refusal)}
                 else:
                     report.distillation_repair_successes += bool(attempt)
-                    return reply
+                    return reply, facts
             raise Refusal(request["error"])
         finally:
             report.distillation_provider_calls += usage.calls

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from lemmasql.api import Database, connect
 from lemmasql.memory import ledger, managing
 from lemmasql.memory.errors import bad_request
 from lemmasql.memory.installing import install
@@ -15,8 +16,6 @@ from lemmasql.sql import text as sql
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Cursor
-
-    from lemmasql.api import Database
 
 PROJECTION = ("memory_node", "memory_link", "memory_term")
 SOUND = "(FROM memory_node WHERE event IN (SELECT id FROM memory_event))"
@@ -81,8 +80,6 @@ def set_aside(cursor: Cursor, limit: int, after: int) -> list[Distilled]:
 
 def replayed(db: Database, fingerprint: str | None, size: int) -> tuple[dict[str, tuple[Any, Any]], ProjectReport]:
     """Projects the ledger again in a store of its own. Gives the rows that each relation should lose and gain."""
-    from lemmasql.api import connect
-
     report = ProjectReport()
     with db.cursor() as cursor, connect() as scratch:
         query = "FROM memory_distilled WHERE refusal IS NULL ORDER BY turn, event"

@@ -7,21 +7,20 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from lemmasql.errors import Error
-from lemmasql.memory import embeddings, ledger, managing, triples, upkeep
+from lemmasql.memory import embeddings, facts, ledger, managing, triples, upkeep
 from lemmasql.memory.installing import install
 from lemmasql.memory.ledger import Position
+from lemmasql.memory.lines import Line
 from lemmasql.memory.models import GraphIntegrity, Observation, ProjectReport, Retraction, Scope
 from lemmasql.memory.projection import Batch
 from lemmasql.memory.providers import Distiller
 from lemmasql.memory.rows import Distilled, Entry, insert, now
-from lemmasql.memory.triples import Line
 
 if TYPE_CHECKING:
-    from lemmasql.api import Database
-    from lemmasql.store.transaction import Commit
+    from lemmasql import Commit, Database
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -108,16 +107,14 @@ class Writer:
         """Does the slow work now, and gives what is left for the transaction."""
         indexed = [(node.number, node.scope, node.text) for node in batch.nodes if node.length]
         vectors = embeddings.vector_rows(self.embedder, indexed) if self.embedder else []
-        discredited = managing.discredited(self.db, batch)
+        has_facts = facts.are_at_stake(self.db, batch)
 
         def write() -> None:
             batch.write(self.db)
             if vectors:
                 self.db.insert("memory_vector", vectors)
-            for event, facts in batch.facts.items():
-                self.db.add(facts, source=event)
-            for event, facts in discredited.items():
-                self.db.retract(facts, source=event)
+            if has_facts:
+                facts.write(self.db, batch)
 
         return write
 
@@ -186,43 +183,46 @@ class Writer:
 
     @retried
     def observe(
-        self, scope: Scope, text: str, lines: Sequence[Line], at: int | None, exclusive: set[str]
+        self, scope: Scope, text: str, lines: Sequence[Line], at: int | None, exclusive: set[str], source: str | None
     ) -> Observation:
         self.install()
+        payload = {"observed": list(map(str, lines)), "exclusive": sorted(exclusive), "source": source}
+        text = text.strip() or f"exclusive: {', '.join(sorted(exclusive))}"
         with self._appending:
-            payload = {"observed": list(map(str, lines)), "exclusive": sorted(exclusive)}
-            entry = triples.episode(
-                scope, "observe", text.strip() or f"exclusive: {', '.join(sorted(exclusive))}", payload, at
-            )
+            entry = triples.episode(scope, "observe", text, payload, at)
             with self.db.cursor() as cursor:
                 read, turn = ledger.position(cursor), triples.last_turn(cursor, scope)
                 before = triples.held(cursor, scope, [it.triple for it in lines], entry.observed)
                 declared = triples.exclusive_relations(cursor, scope)
-            groups = defaultdict[tuple[str, float | None], list[Any]](list)
+            groups = defaultdict[tuple[str, float | None], list[triples.Row]](list)
             for relation, row, confidence in triples.rows_of(entry, lines, turn):
                 groups[relation, confidence].append(row)
-            for name in sorted(exclusive - declared):
-                groups["exclusive_in", None].append((scope.key, name))
+            for relation, row in (triples.declaring_exclusive(scope, it) for it in sorted(exclusive - declared)):
+                groups[relation, None].append(row)
+            label = f"{source} ({entry.id})" if source else entry.id
             with self._episode(read, entry) as commit:
                 for (relation, confidence), rows in groups.items():
-                    self.db.insert(relation, rows, source=entry.id, confidence=confidence)
+                    self.db.insert(relation, rows, source=label, confidence=confidence)
         reply = triples.assess(lines, before, declared | exclusive, entry.observed)
         reply.episode, reply.commit = entry.id, commit.id
         return reply
 
     @retried
-    def retract(self, scope: Scope, text: str, lines: Sequence[Line]) -> Retraction:
+    def retract(self, scope: Scope, text: str, lines: Sequence[Line], source: str | None) -> Retraction:
         self.install()
         with self._appending:
             with self.db.cursor() as cursor:
-                read, before = ledger.position(cursor), triples.held(cursor, scope, [it.triple for it in lines], now())
-            gone, missing = triples.withdrawn(lines, before)
+                read = ledger.position(cursor)
+                if source:
+                    before = triples.said_by(cursor, scope, source)
+                else:
+                    before = triples.held(cursor, scope, [it.triple for it in lines], now())
+            gone, missing = triples.withdrawn(lines, before) if text.strip() else (before, [])
             reply = Retraction(retracted=len({it.triple for it in gone}), not_found=list(map(str, missing)))
             if gone:
-                rows = triples.rows_held(scope, gone)
-                with self._episode(
-                    read, triples.episode(scope, "retract", text, {"retracted": [it.id for it in gone]})
-                ) as commit:
+                rows, payload = triples.rows_held(scope, gone), {"retracted": [it.id for it in gone]}
+                entry = triples.episode(scope, "retract", text.strip() or f"source: {source}", payload)
+                with self._episode(read, entry) as commit:
                     for relation in {relation for relation, _ in rows}:
                         self.db.delete(relation, [row for name, row in rows if name == relation])
                 reply.commit = commit.id

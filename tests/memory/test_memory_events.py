@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import lemmasql
-from lemmasql.memory import Event, Memory, QueryScope, Scope, evaluation, suites
-from lemmasql.memory.distilling import distil
+from lemmasql.memory import Event, Memory, QueryScope, Scope, evaluation, is_internal, suites
+from lemmasql.memory.distilling import distil, fit
 from lemmasql.memory.errors import ConflictError, ProviderError, RequestError
 from lemmasql.memory.ledger import entry_of
 from lemmasql.memory.models import RememberRequest
@@ -81,6 +81,47 @@ def test_markers_are_whole_words(text, op, kind):
     assert distil(entry_of(event(0, text, name="tool")))[:2] == (op, kind)
 
 
+@pytest.mark.parametrize(
+    ("older", "newer", "is_revised"),
+    [
+        ("Ticket 123 is assigned to Bob", "Ticket 456 is now assigned to Bob", False),
+        ("Ticket 123 is assigned to Bob", "Ticket 123 is now assigned to Eve", True),
+        ("Server A has 16 GB", "Server B now has 32 GB", False),
+        ("Checkout port is 8080", "The checkout API port is now 9090", True),
+        ("Billing uses 8080 for HTTP", "Billing uses 9090 for HTTP now", True),
+        ("Alice bought a car", "Alice bought a new bike", False),
+        ("Alice visited Paris", "Alice visited New York", False),
+        ("The billing port is 8080", "Billing has a new port: 9090", True),
+        ("Redis stores sessions", "Redis is not deprecated", False),
+        ("Redis is deprecated", "Redis isn't deprecated", True),
+        ("Cache entries are stored in Redis", "Cache entries go stale after 5 minutes", False),
+        ("Alice is the manager of payments", "Bob is now the manager of payments", True),
+        ("Alice lives in Paris", "Bob now lives in Paris", False),
+    ],
+)
+def test_a_revision_is_about_the_same_thing(older, newer, is_revised):
+    assert bool(fit(distil(entry_of(event(0, newer))).op, newer, older)) == is_revised
+
+
+@pytest.mark.parametrize("batch", [1, 100])
+def test_what_is_said_again_ends_what_had_superseded_it(memory, batch):
+    texts = ["Maria works at Bolt", "Maria no longer works at Bolt", "Maria works at Bolt"]
+    memory.ingest([event(n, text, 100 * n) for n, text in enumerate(texts)], project=False)
+    warnings = [it for _ in texts for it in memory.manage(batch).warnings]
+    answer = memory.query("Where does Maria work?", scope=SCOPES[0])
+    assert [it.text for it in answer.evidence] == texts[:1]
+    assert warnings[-1] == answer.contradictions[0].summary == f'"{texts[1]}" is superseded by "{texts[2]}"'
+
+
+def test_every_relation_is_known_to_be_internal_or_of_the_default_scope(memory):
+    memory.init()
+    assert {it for it in memory.db.relations() if not is_internal(it)} == {
+        *("current", "current_canon", "current_day", "current_number"),
+        *("alias", "alias_conflict", "same_as", "exclusive"),
+    }
+    assert not is_internal("memory_leak")
+
+
 def test_a_key_fixes_one_text_in_one_scope(memory):
     first = memory.remember("Billing is up", idempotency_key="k")
     again = memory.remember("Billing is up", idempotency_key="k")
@@ -121,7 +162,7 @@ def test_bad_requests_and_reads_leave_the_store_alone(memory):
 
 def test_a_revision_withdraws_what_rules_concluded(memory):
     memory.remember("Billing listens on port 80")
-    memory.db.set_rules('use memory. plain(T) :- remembered(_, fact, T), ends_with(T, "port 80").')
+    memory.db.set_rules('use memory. plain(T) :- remembered(fact, T), ends_with(T, "port 80").')
     assert len(memory.db.query("plain(T)")) == 1
     assert "superseded" in memory.remember("Billing now listens on port 443").project.warnings[0]
     assert len(memory.db.query("plain(T)")) == 0 and memory.db.health().ok

@@ -77,6 +77,30 @@ def test_facts_cite_their_event_and_go_with_their_memory(memory):
     assert memory.db.relation("port").rows() == [("billing", 443)]
 
 
+def test_facts_go_when_a_later_telling_of_their_memory_is_superseded(memory):
+    memory = Memory(memory.db, distiller=script(ECHO))
+    memory.db.set_rules("input port(service: text, number: int).")
+    memory.remember(said("add", "Billing listens on 80", facts="port(billing, 80)"), observed_at_unix_ms=100)
+    memory.remember(said("add", "Billing listens on 80"), observed_at_unix_ms=200)
+    assert len(memory.db.relation("port")) == 1
+    memory.remember(said("update", "Billing listens on 443", target_node_id="TARGET"))
+    assert len(memory.db.relation("port")) == 0
+    memory.remember(said("add", "Billing listens on 80", facts="port(billing, 80)"), observed_at_unix_ms=50)
+    assert len(memory.db.relation("port")) == 0
+
+
+def test_facts_keep_to_their_scope(memory):
+    memory = Memory(memory.db, distiller=script(ECHO), max_repairs=0)
+    memory.db.set_rules("input port(service: text, number: int).")
+    reply = memory.remember(said("add", "Billing listens on 80", facts="port(billing, 80)"), tenant_id="acme")
+    assert "needs an input `port_by_scope" in reply.project.warnings[0] and not memory.db.relation("port")
+    memory.db.set_rules("input port_by_scope(scope: text, service: text, number: int).", "scoped")
+    memory.manage(retry=True)
+    forged = said("add", "Mail is up", facts='port_by_scope("acme/default", mail, 25)')
+    assert "belongs to the memory" in memory.remember(forged).project.warnings[0]
+    assert memory.db.relation("port_by_scope").rows() == [("acme/default", "billing", 80)]
+
+
 def test_others_write_while_a_provider_runs(memory):
     def cancelled():
         if not writes:

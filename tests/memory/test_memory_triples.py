@@ -7,8 +7,8 @@ from datetime import date
 import pytest
 
 from lemmasql.memory import QueryScope, Scope
+from lemmasql.memory.lines import parse_lines
 from lemmasql.memory.rows import moment, now
-from lemmasql.memory.triples import parse_lines
 
 
 def rows(memory, goal, **times):
@@ -90,6 +90,28 @@ def test_scopes_keep_their_own_triples_and_proofs(memory):
     assert rows(memory, "current(S, is, O)") == [("db", "slow"), ("db", "up")]
     assert foreign.episode not in str(memory.db.why("current(db, is, up)"))
     assert memory.retract("net --is--> up").retracted == 0 and "down" not in memory.context("db").text
+
+
+def test_what_is_exclusive_in_one_scope_is_not_in_another(memory):
+    other, lines = (
+        {"project_id": "other"},
+        "Ada --likes--> tea\nAda --likes--> jam\nAda --works_at--> A\nAda --works_at--> B",
+    )
+    assert memory.observe(lines, other).updated == 1
+    assert memory.observe(lines, exclusive=["likes"]).updated == 2
+    memory.db.retract("exclusive(works_at).")
+    assert rows(memory, 'current_in("local/other", _, _, O)') == [("B",), ("jam",), ("tea",)]
+    assert rows(memory, "current(_, _, O)") == [("A",), ("B",), ("jam",)]
+
+
+def test_a_source_withdraws_only_its_own_word(memory):
+    memory.observe("db --is--> up\nnet --is--> up\napp --is--> up", source="probe")
+    memory.observe("db --is--> up", source="pager")
+    memory.observe("db --is--> up", {"tenant_id": "other"}, source="probe")
+    assert "from probe" in str(memory.db.why("current(net, is, up)"))
+    assert memory.retract("net --is--> up", source="pager").not_found == ["net --is--> up"]
+    assert memory.retract(source="probe").retracted == 3
+    assert rows(memory, "current_in(Scope, S, is, up)") == [("local/default", "db"), ("other/default", "db")]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,9 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from serving import ENDLESS
 
+import lemmasql
+from lemmasql.memory import Memory
+
 RULE = "controls_kernel_object(A) :- controls(A, X), points_to(X, Y), kernel_object(Y)."
 GOAL = "controls_kernel_object(attacker)"
 
@@ -23,7 +26,7 @@ def agent(db, *flags, mode="auto"):
         def call(tool, fails=False, **arguments):
             result = portal.call(client.call_tool, tool, arguments)
             [block] = result.content
-            assert result.is_error == fails, block.text
+            assert fails in (result.is_error, None), block.text
             return block.text
 
         call.client, call.tools = client, portal.call(client.list_tools).tools
@@ -83,7 +86,11 @@ def test_triples_aliases_and_context(call):
     assert "added=1" in call("observe", facts="Ada --works_at--> Initech", ts="2020-01-01")
     reply = call("observe", facts="Ada --works_at--> Acme\nnot a triple", ts="2022-01-01")
     assert "updated=1" in reply and "dropped line 2" in reply and '+ at_acme("Ada")' in reply
-    assert "observed(" not in reply and "triple_" not in reply
+    assert "observed(" not in reply and "triple_" not in reply and "current_canon" not in reply
+    assert (
+        '- current("Ada", works_at, "Initech") [2022-01-01, ...)' in reply
+        and '+ current("Ada", works_at, "In' not in reply
+    )
     assert call("query", goal='current("Ada", works_at, F)', as_of="2021-01-01") == 'F="Initech"'
     assert "Ada --alias_of--> Ada Lovelace" in call("canonicalize", facts="Ada --alias_of--> Ada Lovelace")
     assert call("what_if", facts="Bob --works_at--> Acme", goal="at_acme(P)") == 'P="Ada Lovelace"\nP="Bob"'
@@ -93,6 +100,45 @@ def test_triples_aliases_and_context(call):
     assert 'current("Ada", works_at, "Acme") [2022-01-01' in call("dump", pred="current")
     assert "retracted=1" in call("retract", facts="Ada --works_at--> Acme")
     assert call("query", goal="at_acme(P)").startswith("no solutions")
+
+
+def test_a_source_is_cited_for_triples_and_facts_alike(call):
+    call("observe", facts="parser --leaks--> buffer", source="valgrind")
+    assert "+ memory_leak(lexer)" in call("observe", facts="memory_leak(lexer).", source="valgrind")
+    assert "from valgrind" in call("why", fact="parser --leaks--> buffer")
+    reply = call("retract", source="valgrind")
+    assert "- memory_leak(lexer)" in reply and "- current(parser, leaks, buffer)" in reply
+
+
+def test_another_scope_changes_no_reply(tmp_path):
+    """Two stores differ only in what another tenant holds, and are asked the same."""
+    replies = []
+    for secret in ("", "SECRET"):
+        with lemmasql.connect(tmp_path / f"kb{secret}.duckdb") as db:
+            memory, acme = Memory(db), {"tenant_id": "acme"}
+            memory.remember(f"The ceo plans a sale {secret}", **acme)
+            lines = f"ceo --plans--> sale\nceo --alias_of--> {secret}" if secret else "x --y--> z"
+            event = memory.observe(lines, acme, source=f"board{secret}").episode
+            relations = db.relations()
+        calls = [
+            *(("dump", {"pred": it}) for it in relations),
+            *(("query", {"goal": f"N = count {{ {it}({its[0].name}: _) }}"}) for it, its in relations.items()),
+            *((tool, {"fact": "current(ceo, plans, sale)"}) for tool in ("why", "why_not")),
+            ("why", {"fact": "current_in(S, ceo, plans, sale)"}),
+            ("what_if", {"facts": "a --b--> c", "goal": "observed(object: O)"}),
+            ("what_if", {"facts": 'exclusive_in("acme/default", plans).'}),
+            ("install_rules", {"rules": "told(T) :- memory_event(text: T)."}),
+            ("install_rules", {"rules": "warn told: memory_node(text: T)."}),
+            ("install_rules", {"rules": "use memory. told(T) :- (remembered(_, T) ; mentions(_, T) ; maps_to(_, T))."}),
+            ("why_not", {"fact": "told(sale)"}),
+            *(("retract", {"source": it}) for it in ("boardSECRE", f"board{secret} ({event})")),
+            *((tool, {}) for tool in ("changes", "canonicalize", "dump")),
+            ("context", {"query": "What does the ceo plan?"}),
+        ]
+        with agent(tmp_path / f"kb{secret}.duckdb") as call:
+            texts = [call(tool, fails=None, **arguments) for tool, arguments in calls]
+        replies.append([re.sub(r"\d{4}-\d\d-\d\d[ \d:.]*|`board.*`", "", it) for it in texts])
+    assert replies[0] == replies[1]
 
 
 def test_a_fact_may_mention_an_arrow_and_a_new_name_is_pointed_out(call):

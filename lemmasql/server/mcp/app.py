@@ -55,8 +55,10 @@ HINTS = {
     "unknown-relation": "`dump` lists the relations. To use a new one, observe its facts first, or declare it in the "
     "rules: `input name(column: text).`",
     "not-a-fact": 'Rules go in with `install_rules`. A capital starts a variable, so quote such a name: "Ada".',
+    "derived-fact": "`why` lists what it rests on. Retract a triple as it was observed: `Ada --owns--> car`.",
     "does-not-hold": "Call `why_not` with the same fact.",
-    "derived-relation": "Observe or retract the facts that it follows from. `why` lists them.",
+    "derived-relation": "Observe or retract the facts that it follows from. `current` follows from triples, such as "
+    "`Ada --owns--> car`. If you meant a relation of your own, give it another name.",
     "unknown-rules": "`batches` lists the ids.",
     "syntax": "Facts look like `owns(ada, car).`, rules like `rich(P) :- owns(P, _), not broke(P).`, goals like "
     "`owns(P, car)`, and triples like `Ada --owns--> car`.",

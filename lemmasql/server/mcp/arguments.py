@@ -19,7 +19,7 @@ class Observe(Model):
 
     facts: Statements
     source: Name | None = Field(
-        default=None, description="Where facts come from, for `why` to cite: a file, a test, a URL."
+        default=None, description="Where they come from, for `why` to cite: a file, a test, a URL."
     )
     confidence: Confidence | None = Field(default=None, description="Of facts. A triple has its own: `--owns[0.8]-->`.")
     ts: Time | None = Field(default=None, description="When triples became true. Now, by default.")

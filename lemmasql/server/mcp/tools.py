@@ -9,18 +9,22 @@ from itertools import count
 
 from lemmasql.errors import Error, did_you_mean
 from lemmasql.memory.errors import bad_request
+from lemmasql.memory.lines import parse_lines
 from lemmasql.memory.models import Model, RejectedLine
 from lemmasql.server import models
 from lemmasql.server.engine import committed
-from lemmasql.server.mcp import arguments, wording
+from lemmasql.server.errors import code_of
+from lemmasql.server.mcp import arguments, fence, wording
 from lemmasql.server.models import Committed, Edit
 from lemmasql.server.service import Service
 from lemmasql.store.layout import columns_in
 from lemmasql.syntax.intervals import without_time
+from lemmasql.syntax.show import show_fact
 
 MOST_CHANGES = 50  # after a write
 # Texts and comments are matched only to be stepped over.
 ARROW = re.compile(r'"(?:[^"\\\n]|\\.)*"|(?:^|(?<=\.))[ \t]*[%#][^\n]*|(-->)', re.MULTILINE)
+EVENT = re.compile(r"event_[0-9a-f]{20}")
 
 
 def are_triples(text: str | None) -> bool:
@@ -38,6 +42,7 @@ class Tools:
 
     def _observe_facts(self, call: arguments.Observe) -> list[str]:
         _refuse(call, "facts", "exclusive", "ts")
+        fence.check_facts(call.facts)
         known = self.engine.catalog().relations
         with self.db.transaction() as commit:
             source = call.source or f"observation_{commit.id}"
@@ -49,24 +54,46 @@ class Tools:
         return self._report(done, f"source={source}", *new)
 
     def _observe_triples(self, call: arguments.Observe) -> list[str]:
-        _refuse(call, "triples", "source", "confidence")
+        _refuse(call, "triples", "confidence")
         at = round(call.ts.replace(tzinfo=UTC).timestamp() * 1000) if call.ts else None
-        done = self.memory.observe(call.facts, at=at, exclusive=call.exclusive)
+        if at and at < 0:
+            raise bad_request("`ts` is before 1970", "give such a date as an object: `Ada --born_on--> 1815-12-10`")
+        done = self.memory.observe(call.facts, at=at, exclusive=call.exclusive, source=call.source)
         _require_some(done.added + done.updated + done.noop, done.rejected)
         counts = f"episode={done.episode} added={done.added} updated={done.updated} noop={done.noop}"
         return [counts, *done.notes, *wording.rejected(done.rejected), *self._consequences(done.commit)]
 
     def retract(self, call: arguments.Retract) -> list[str]:
         if call.facts and are_triples(call.facts):
-            _refuse(call, "triples", "source")
-            done = self.memory.retract(call.facts)
+            done = self.memory.retract(call.facts, source=call.source)
             _require_some(done.retracted + len(done.not_found), done.rejected)
             notes = [*(f"not found: {it}" for it in done.not_found), *wording.rejected(done.rejected)]
             return [f"retracted={done.retracted}", *notes, *self._consequences(done.commit)]
-        if not call.facts and not call.source:
-            raise bad_request("there is nothing to retract", "give `facts`, `source`, or both")
-        [edited] = self.engine.edit_all([Edit(retract=call.facts, retract_source=call.source)])
+        if call.facts:
+            return self._retract_facts(call.facts, call.source)
+        if call.source:
+            return self._retract_source(call.source)
+        raise bad_request("there is nothing to retract", "give `facts`, `source`, or both")
+
+    def _retract_facts(self, facts: str | None, source: str | None) -> list[str]:
+        fence.check_facts(facts)
+        [edited] = self.engine.edit_all([Edit(retract=facts, retract_source=source)])
         return self._report(edited)
+
+    def _retract_source(self, source: str) -> list[str]:
+        """Its triples go through the memory's ledger, and so in a commit apart from its facts."""
+        unknown = bad_request(f"there is no source `{source}`", "`why` shows the source of each fact")
+        if any(not self.memory.has_event(it) for it in EVENT.findall(source)):
+            raise unknown
+        commit = self.memory.retract(source=source).commit
+        lines = self._consequences(commit) if commit else []
+        try:
+            return [*lines, *self._retract_facts(None, source)]
+        except Error as error:
+            is_unknown = code_of(error) == "unknown-source"  # the store's remedy may name another scope's
+            if not lines:
+                raise (unknown if is_unknown else error) from None
+            return lines if is_unknown else [*lines, "its triples are withdrawn, but its facts are not:", str(error)]
 
     def remember(self, call: arguments.Remember) -> list[str]:
         done = self.memory.remember(call.text)
@@ -80,6 +107,7 @@ class Tools:
         sets = self.engine.catalog().rules
         same = next((name for name, text in sets.items() if text.split() == call.rules.split()), None)
         name = call.id or same or next(it for n in count() if (it := f"b{n}") not in sets)
+        fence.check_rules(call.rules, name)
         return self._report(self.engine.set_rules(models.RuleSet(name=name, rules=call.rules)), f"id={name}")
 
     def uninstall(self, call: arguments.Uninstall) -> list[str]:
@@ -89,8 +117,11 @@ class Tools:
         kinds = {are_triples(text) for text in (call.facts, call.retract) if text}
         if len(kinds) != 1:
             raise bad_request("give `facts`, `retract` or both", "write both as facts, or both as triples")
+        fence.check_goal(call.goal)
+        for text in (call.facts, call.retract) if kinds == {False} else ():
+            fence.check_facts(text)
         size = models.Paged(limit=call.limit if call.goal else self.engine.most_rows)
-        suppose = self.memory.what_if if kinds.pop() else self.db.what_if
+        suppose = self.memory.what_if if kinds == {True} else self.db.what_if
         add, retract = call.facts or "", call.retract or ""
         page = self.engine.page(size, lambda limit: suppose(call.goal, add=add, retract=retract, limit=limit))
         return wording.solutions(page) if call.goal else wording.changes(page, call.limit)
@@ -109,13 +140,13 @@ class Tools:
     # Reading
 
     def query(self, call: arguments.Query) -> list[str]:
-        return wording.solutions(self.engine.query(call))
+        return wording.solutions(self.engine.query(call.model_copy(update={"goal": _goal(call.goal)})))
 
     def why(self, call: arguments.Why) -> list[str]:
-        return [self.engine.why(call).text]
+        return [self.db.why(_goal(call.fact), **call.model_dump(exclude={"fact"})).text()]
 
     def why_not(self, call: arguments.WhyNot) -> list[str]:
-        return [self.engine.why_not(call).text]
+        return [fence.pruned(self.db.why_not(_goal(call.fact), **call.model_dump(exclude={"fact"}))).text()]
 
     def batches(self, _: arguments.Batches) -> list[str]:
         sets = self.engine.catalog().rules
@@ -125,6 +156,7 @@ class Tools:
         if not (name := call.pred):
             relations = self.engine.catalog().relations
             return [wording.relation(*it) for it in relations.items()] or ["there are no relations yet"]
+        fence.check_names([name])
         columns = columns_in(self.db.relations(), name)
         variables = ", ".join(f"X{n}" for n, _ in enumerate(without_time(columns)))
         goal, is_temporal = f"{name}({variables})" if variables else name, any(it.valid for it in columns)
@@ -141,6 +173,15 @@ class Tools:
     def _changes(self, since: models.Moment, until: int, most: int) -> list[str]:
         page = self.engine.changes(models.Changes(since=since, until=until, limit=self.engine.most_rows))
         return wording.changes(page, most)
+
+
+def _goal(text: str) -> str:
+    """A triple stands for its being current."""
+    match parse_lines(text) if are_triples(text) else None:
+        case [line], []:
+            return show_fact("current", line.triple)
+    fence.check_goal(text)
+    return text
 
 
 def _refuse(call: Model, form: str, *names: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from lemmasql.memory import is_internal
@@ -12,6 +13,8 @@ from lemmasql.syntax.tree import Column
 
 LONGEST_REPLY = 60_000  # characters
 SIGNS = {"gained": "+", "lost": "-"}
+ECHOES = frozenset({"current_canon", "current_number", "current_day"})  # their changes repeat those of `current`
+INTERVAL = re.compile(r"(?P<fact>.*) \[(?P<start>[-\d :.]+), (?P<end>[-\d :.]+)\)")
 
 
 def reply(lines: Iterable[str]) -> str:
@@ -33,9 +36,30 @@ def facts(relation: str, columns: Sequence[Column], page: Page) -> list[str]:
 
 
 def changes(page: Page, most: int) -> list[str]:
-    shown = (f"{SIGNS[change]} {fact}" for change, name, fact, *_ in page.result if not is_internal(name))
-    lines = list(shown)
+    shown = [(change, fact) for change, name, fact in page.result if not is_internal(name) and name not in ECHOES]
+    lines = _netted(shown)
     return _ended(lines[:most], page.is_truncated or len(lines) > most) or ["no fact changed"]
+
+
+def _netted(changes: list[tuple[str, str]]) -> list[str]:
+    """A fact that comes to an end is lost from then on. Listing its shortened interval as gained would mislead.
+
+    >>> _netted([("gained", "up(a) [2026-01-01, 2026-02-01)"), ("lost", "up(a) [2026-01-01, ...)")])
+    ['- up(a) [2026-02-01, ...)']
+    """
+    lines: dict[object, str] = {}
+    ends: dict[object, str] = {}
+    for change, fact in changes:
+        found, line = INTERVAL.fullmatch(fact), f"{SIGNS[change]} {fact}"
+        key = found.group("fact", "start") if found else fact
+        if found and key in ends:  # the gained ones come first
+            gained, lost = ends[key], found["end"]
+            first, last = sorted((gained, lost), key=lambda end: (end == "...", end))
+            line = f"{'+' if last == gained else '-'} {found['fact']} [{first}, {last})"
+        elif found:
+            ends[key] = found["end"]
+        lines[key] = line
+    return list(lines.values())
 
 
 def _ended(lines: list[str], has_more: bool) -> list[str]:
