@@ -71,9 +71,13 @@ def _remedy(text: str, type: Type) -> str:
         nullable = "" if type.nullable else f" and declare `{type.or_null()}`"
         marker = text.replace("\\", "\\\\")
         return f'if it marks a missing value, add `with (null: "{marker}")`{nullable}'
-    if type.kind in NUMERIC and (readings := {s.convention for s in spell.NUMBERS if s.accepts(text)}):
+    if type.kind in NUMERIC and text.endswith("%"):
+        return "`50%` may stand for 50 or for 0.5: save the column as plain numbers"
+    if type.kind in NUMERIC and (readings := {s.convention for s in spell.numbers([text]) if s.accepts(text)}):
         mark = ', or give the decimal mark as in `with (decimal: ",")`' * ("," in readings and "" not in readings)
-        return f"numbers are never rounded, and must be spelt alike; declare a type that holds it{mark}"
+        return (
+            f"numbers are never rounded, and must be spelt alike, in one currency; declare a type that holds it{mark}"
+        )
     if type.kind in TEMPORAL and spell.PLAIN.accepts(text):
         return 'say what it counts: `with (dates: "excel")`, or "epoch-seconds" or "epoch-milliseconds"'
     if type.kind == "date" and ":" in text:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple, TextIO, cast
@@ -109,23 +108,21 @@ def as_utf8(request: Request, file: File, thorough: bool = False) -> File:
 
 
 def _encoding(request: Request, file: File) -> str:
-    """Single-byte encodings look alike, so only Western text is taken for Windows-1252 unasked."""
-    from charset_normalizer import from_bytes
+    from lemmasql.decoding import SURE, likely_encoding
 
     is_wide = b"\0" in file.head and file.head_text() is None
     with file.binary() as stream:
         sample = file.head if is_wide else b"".join(line for line in stream if not line.isascii())
-    if not is_wide and sample.decode("utf-8", "ignore").encode() == sample:
+    if not is_wide and _is_utf8(sample):
         return UTF8
-    guess = from_bytes(sample).best()
-    if guess and is_wide and guess.encoding.startswith(("utf_16", "utf_32")):
-        return guess.encoding
-    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", sample[:BLOCK_BYTES])]
-    is_western = 2 * sum(length for length in runs if length > 3) < sum(runs)
-    is_mixed = not sample.decode("utf-8", "ignore").isascii()
-    if is_western and not is_mixed and not is_wide:
-        return "cp1252"
+    if (guess := likely_encoding(sample)) in SURE:
+        return guess
     with file.binary() as stream:
-        line = next((n for n, line in enumerate(stream, 1) if line.decode("utf-8", "ignore").encode() != line), 1)
-    help = f'save it as UTF-8, or name its encoding: `with (encoding: "{guess.encoding if guess else "..."}")`'
+        line = next((number for number, line in enumerate(stream, 1) if not _is_utf8(line)), 1)
+    likely = f', which looks like "{guess}"' if guess else ""
+    help = f'save it as UTF-8, or name its encoding{likely}; Western Windows text takes `with (encoding: "cp1252")`'
     raise request.fault("bad-encoding", f"{request.label}, line {line} is not UTF-8 text", help)
+
+
+def _is_utf8(data: bytes) -> bool:
+    return data.decode("utf-8", "ignore").encode() == data

@@ -78,7 +78,7 @@ def spellings_of(cell: Cell, kind: str, inferring: bool) -> Sequence[Spelling]:
     if kind in TEMPORAL:
         known = spell.times(kind, settled, inferring)
     elif kind in NUMERIC:
-        known = list(spell.NUMBERS)
+        known = spell.numbers(cell.texts)
         has_point = cell.scan.prefers_point and any("." in text and spell.PLAIN.accepts(text) for text in cell.texts)
         settled = "." if cell.field.type.kind in NUMERIC else settled or "." * has_point
     else:
@@ -224,10 +224,11 @@ def _is_exact(number: str, type: Type, has_exponent: bool) -> str:
 
 def _quick(text: str, type: Type, spelling: Spelling, value: str) -> str:
     """Most values are written as DuckDB writes them, which is much cheaper to test than a pattern."""
+    has_whole_year = f"{value} BETWEEN '1000-01-01' AND '9999-12-31'"
     if spelling is spell.ISO_DATE:
-        return f"{text} LIKE '____-__-__'"
+        return f"strlen({text}) = 10 AND {has_whole_year}"
     if spelling is spell.ISO_TIMESTAMP:
-        return f"{text} LIKE '____-__-_____:__:__'"
+        return f"{text} LIKE '____-__-_____:__:__' AND {has_whole_year}"
     if spelling is spell.PLAIN and type.scale in (1, 2):
         return f"{text} LIKE '%.{'_' * type.scale}'"
     if spelling.rewrite is not str or type.kind == "float32":

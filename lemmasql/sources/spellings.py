@@ -7,7 +7,7 @@ and to DuckDB.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
@@ -33,24 +33,28 @@ def matches(text: str, pattern: str) -> str:
     return f"regexp_full_match({text}, {sql.string(pattern)})"
 
 
-MISSING = r"(?i)n/?a|null|none|nil|nan|-+|\?|\\N|#n/a|#[a-z/0]+[!?]"  # the last are a spreadsheet's errors
+SHEET_ERRORS = r"#n/a|#[a-z/0]+[!?]|#{2,}"
+MISSING = rf"(?i)n[/.]?a\.?|null|none|nil|nan|unknown|missing|tb[acd]|[-\u2013\u2014]+|\?|\\N|{SHEET_ERRORS}"
 NOTHING = Spelling(r"[^\s\S]")
 
 EXPONENT = r"([eE][+-]?\d{1,3})?"
 NOT_FINITE = r"[+-]?(?i:nan|inf|infinity)"
 GROUP_MARKS = " '\u2019\xa0\u202f"
 MINUS = "\u2212"
+CURRENCIES = "$€£¥₹"
 CODE = r"[+-]?0\d.*|\+[\d ]{7,}|\d+[eE]\d+"  # text, unless it is declared a number
 
 
-def _styled(point: str, group: str) -> Spelling:
-    """With grouped digits, and a minus in any of the places where accountants put it."""
+def _styled(point: str, group: str, currency: str) -> Spelling:
+    """With grouped digits, and a minus and a currency sign in any of the places where accountants put them."""
     mark = f"[{group}{GROUP_MARKS}]"
     lakhs = r"(,\d\d)*" if group == "," else ""
     digits = rf"((\d+|[1-9]\d{{0,2}}{lakhs}({mark}\d{{3}})+)([{point}]\d*)?|[{point}]\d+)"
-    marks = sql.string(point + MINUS + group + GROUP_MARKS)
+    sign = f"([ \xa0]*[{currency}][ \xa0]*)?" if currency else ""
+    amount = f"{sign}{digits}{sign}"
+    marks = sql.string(point + MINUS + group + GROUP_MARKS + currency)
     return Spelling(
-        rf"[-+{MINUS}]?{digits}{EXPONENT}|\({digits}\)|{digits}-|{NOT_FINITE}",
+        rf"{sign}([-+{MINUS}]?{amount}{EXPONENT}|\({amount}\)|{digits}-){sign}|{NOT_FINITE}",
         lambda text: rf"regexp_replace(translate({text}, {marks}, '.-'), '^\((.*)\)$|^(.*)-$', '-\1\2')",
         point,
     )
@@ -59,12 +63,17 @@ def _styled(point: str, group: str) -> Spelling:
 WHOLE = Spelling(r"[+-]?\d+")
 PLAIN = Spelling(r"[+-]?(\d+\.?\d*|\.\d+)", convention=".")
 SCIENTIFIC = Spelling(f"{PLAIN.pattern}{EXPONENT}|{NOT_FINITE}", convention=".")
-NUMBERS = (WHOLE, PLAIN, SCIENTIFIC, _styled(".", ","), _styled(",", "."))
+
+
+def numbers(texts: Iterable[str]) -> list[Spelling]:
+    """A column may have one currency, for amounts in two are not to be compared."""
+    currency = next((character for text in texts for character in text if character in CURRENCIES), "")
+    return [WHOLE, PLAIN, SCIENTIFIC, _styled(".", ",", currency), _styled(",", ".", currency)]
 
 
 def to_number(text: str, spelling: Spelling) -> Decimal:
     group = "." if spelling.convention == "," else ","
-    bare = text.translate(str.maketrans("," + MINUS, ".-", group + GROUP_MARKS))
+    bare = text.translate(str.maketrans("," + MINUS, ".-", group + GROUP_MARKS + CURRENCIES))
     return Decimal(re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", bare))
 
 

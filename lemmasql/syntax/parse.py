@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -86,15 +85,14 @@ def _read_from_disk(path: Path, named_at: Span) -> Document:
 
 
 def _decoded(data: bytes) -> str:
-    """Only a file with no UTF-8 in it can be Windows-1252, so that a stray byte never garbles the rest."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    if not data.isascii() and data.decode("utf-8", "ignore").isascii():
-        from charset_normalizer import from_bytes
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        from lemmasql.decoding import SURE, likely_encoding
 
-        if from_bytes(b"\n".join(line for line in data.splitlines() if not line.isascii()), cp_isolation=["cp1252"]):
-            return data.decode("cp1252")
-    return data.decode("utf-8-sig")
+        if (encoding := likely_encoding(data)) in SURE:
+            return data.decode(encoding)
+        raise
 
 
 def _with_includes(document: Document, folder: Path, seen: set[Path], level: int = 0) -> Iterator[Statement]:

@@ -146,6 +146,21 @@ def test_an_encoding_is_not_guessed(read, content):
     assert "with (encoding:" in read.error(content)
 
 
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        ("Wałęsa Łódź", "cp1250"),
+        ("Dvořák Přerov", "cp1250"),
+        ("Erdoğan Şahin Yeşil", "cp1254"),
+        ("Müller Köln", "mac-roman"),
+    ],
+)
+def test_accents_of_another_code_page_are_not_taken_for_western(read, names, encoding):
+    content = "\n".join(["name", *names.split(), ""]).encode(encoding)
+    assert "line 2 is not UTF-8" in read.error(content)
+    assert read(content, encoding=encoding) == [(name,) for name in names.split()]
+
+
 def test_broken_files(read):
     assert "is empty" in read.error("", "a: int")
     assert "cannot read" in read.error(gzip.compress(MANY.encode())[:-900], name="a.csv.gz")

@@ -24,6 +24,12 @@ def column(*texts):
         ("decimal", ["1.5E-3", ".5"], [Decimal("0.0015"), Decimal("0.5")]),
         ("decimal", ["1234567890123456789012.123456789"], [Decimal("1234567890123456789012.123456789")]),
         ("decimal(4, 1)", ["1.50", "999"], [Decimal("1.5"), 999]),
+        (
+            "decimal",
+            ["$1,234.50", "-$5", "($7.25)", " $ (1.00)", "3"],
+            [Decimal("1234.5"), -5, Decimal("-7.25"), -1, 3],
+        ),
+        ("decimal", ["1.234,50 €", "-2,00\xa0€"], [Decimal("1234.5"), -2]),
         ("float", ["1,5", "-inf", "2,5E+10"], [1.5, float("-inf"), 2.5e10]),
         ("bool", ["TRUE", "no", "1"], [True, False, True]),
         ("date", ["01.02.2024"], [date(2024, 2, 1)]),
@@ -46,7 +52,7 @@ def test_spellings(read, type, texts, expected):
         ("decimal(4, 1)", "125e-2"),
         ("decimal", "nan"),
         ("decimal", "0." + "1" * 39),
-        ("decimal", "$5"),
+        ("decimal", "5%"),
         ("int", "1_000"),
         ("int", "1,5"),
         ("float", "1e999"),
@@ -80,6 +86,23 @@ def test_an_error_names_the_option_that_settles_it(read, text, type, option, set
     assert read(column(text), f"x: {type}", **{option: setting}) == [(expected,)]
 
 
+@pytest.mark.parametrize(
+    ("type", "usual", "odd"),
+    [
+        ("decimal", "$5.00", "€5.00"),
+        ("decimal(9, 2)", "5.00", "5.001"),
+        ("int", "15", "15e-1"),
+        ("date", "2024-01-02", "  24-01-02"),
+        ("date", "2024-01-02", "20244-01-2"),
+        ("timestamp", "2024-01-02 10:00:00", "  24-01-02 10:00:00"),
+    ],
+)
+def test_a_value_past_the_sample_is_checked_as_strictly(read, type, usual, odd):
+    assert f"line 302, column `x`: `{odd.strip()}`" in read.error(column(*[usual] * 300, odd), f"x: {type}").replace(
+        "`  ", "`"
+    )
+
+
 def test_other_columns_and_the_delimiter_settle_a_doubt(read):
     assert read("a;b\n1.234;0,5\n") == [(1234, Decimal("0.5"))]
     assert read("a,b\n01/02/2024,13/02/2024\n") == [(date(2024, 2, 1), date(2024, 2, 13))]
@@ -92,6 +115,8 @@ def test_other_columns_and_the_delimiter_settle_a_doubt(read):
     [
         (["1", "-2"], "int"),
         (["1", "2.50"], "decimal(18, 2)"),
+        (["£1", "£2.50"], "decimal(18, 2)"),
+        (["£1", "$2.50"], "text"),
         (["9" * 20], "decimal(38, 0)"),
         (["9" * 40], "text"),
         (["1.5", "NaN"], "float"),
