@@ -67,8 +67,14 @@ def _opened(
 
 def _print(reply: Model, projected: ProjectReport | None = None) -> None:
     for warning in projected.warnings if projected else ():
-        click.echo(f"warning: {warning}", err=True)
+        _echo(f"warning: {warning}", err=True)
     click.echo(reply.model_dump_json(indent=2))
+
+
+def _echo(text: str, err: bool = False) -> None:
+    from lemmasql.syntax.show import printable
+
+    click.echo("\n".join(map(printable, text.split("\n"))), err=err)
 
 
 def _text(given: str) -> str:
@@ -118,11 +124,13 @@ def remember(
     text: str, no_project: bool, scope: dict[str, Any], store: StoreOptions, settings: MemorySettings, **fields: Any
 ) -> None:
     """Record TEXT. `-` reads it from standard input."""
-    from lemmasql.memory.models import RememberRequest
+    from lemmasql.memory.models import STILL_PENDING, RememberRequest
 
     request = RememberRequest.of(text=_text(text), project=not no_project, **scope, **fields)
     with _opened(store, settings, create=True) as it:
         reply = it.remember(request)
+    if request.project and not reply.project:
+        _echo(f"warning: {STILL_PENDING}", err=True)
     _print(reply, reply.project)
 
 
@@ -171,11 +179,11 @@ def query(
 def _print_answer(answer: Answer) -> None:
     if answer.search == "lexical":
         click.echo("searched by words alone; --embedder adds meaning", err=True)
-    click.echo(answer.answer)
+    _echo(answer.answer)
     for stale in answer.stale_assumptions:
-        click.echo(f"stale: {stale.summary}")
+        _echo(f"stale: {stale.summary}")
     for span in answer.cited_spans[:8]:
-        click.echo(f"cites: {span.trace_id} {span.span_id} {span.seq}")
+        _echo(f"cites: {span.trace_id} {span.span_id} {span.seq}")
 
 
 @subcommand("import-jsonl")
@@ -255,7 +263,7 @@ def context(
 ) -> None:
     """Print the facts that bear on QUESTION and their sources, for a prompt."""
     with _opened(store, settings) as it:
-        click.echo(it.context(question, max_tokens, scope | times).text)
+        _echo(it.context(question, max_tokens, scope | times).text)
 
 
 @subcommand()

@@ -17,7 +17,7 @@ from lemmasql.memory.models import (
     Routing,
     StaleAssumption,
 )
-from lemmasql.memory.premises import Premise, judge, listed
+from lemmasql.memory.premises import LEAST_COVERAGE, Premise, judge
 from lemmasql.memory.questions import MODE_OF, Question, read_question, route
 from lemmasql.memory.ranking import Meaning, Ranking, Scored, best_first, coverage, rank
 from lemmasql.memory.reconstruction import Reconstructor, reason_for, reconstruct
@@ -180,8 +180,8 @@ class _Composer:
         self.budget.left += sum(map(tokens, self._lines))
         self._lines = [NO_MATCH if not ranked else "Over budget."]
         self.budget.take(*self._lines)
-        note = f"Nothing mentions {listed(premise.unknown, 'or')}." if premise.unknown and not ranked else ""
-        self._lines += [note] if note and self.budget.take(note) else []
+        if not ranked and premise.absence and self.budget.take(premise.absence):
+            self._lines.append(premise.absence)
 
     def _shown(self, scored: Scored) -> str:
         text = scored.node.text
@@ -232,7 +232,7 @@ class _Composer:
                 for it in ranking.closed
                 if it.found.how == "supersedes" and it.node.op != "source" and it.node.id not in told
                 if it.node.text not in current
-                if (share := coverage(self.question, it.node.text, ranking.rarity)) >= 0.3 and share > least
+                if (share := coverage(self.question, it.node.text, ranking.rarity)) >= LEAST_COVERAGE and share > least
             ]
         )
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from lemmasql.memory.answers import NO_MATCH, Budget
-from lemmasql.memory.lines import ALIAS, Triple, parse_line
-from lemmasql.memory.models import Context, QueryRequest
-from lemmasql.memory.premises import judge, listed
+from lemmasql.memory.lines import ALIAS, Line, Triple, parse_line
+from lemmasql.memory.models import Context, QueryRequest, QueryScope
+from lemmasql.memory.premises import LEAST_COVERAGE, judge
 from lemmasql.memory.questions import Question, read_question
-from lemmasql.memory.ranking import Meaning, Scored, coverage, rank
+from lemmasql.memory.ranking import Meaning, Ranking, Scored, coverage, rank
 from lemmasql.memory.rows import moment
-from lemmasql.memory.search import known_commit, viewing
+from lemmasql.memory.search import View, known_commit, viewing
 from lemmasql.memory.words import clip, excerpt, terms, tokens
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ MOST_SUBJECTS = 12
 MOST_MEMBERS = 30
 MOST_SOURCES = 8
 MOST_SUPERSEDED = 5
+MORE = "(more did not fit)"
 
 
 class Fact(NamedTuple):
@@ -45,39 +46,46 @@ def context(db: Database, request: QueryRequest, meaning: Meaning | None) -> Con
         ranking = rank(view, question, meaning, (), 0)
         premise = judge(question, ranking)
         ranked = ranking.open if premise.is_supported else []
-        sources = view.sources([it.node.number for it in ranked[:MOST_SOURCES]])
-        quotable = view.quotable([it.node for it in ranked[:MOST_SOURCES]], sources)
+        sources = list(_sources(view, ranked[:MOST_SOURCES]))
     lines = {it.node.id: parse_line(it.node.text) for it in ranked if it.node.op == "triple"}
-    facts, aliases = _facts(db, request, view.as_of, [line.triple for line in lines.values()])
+    current = _Current(db, request.scope, view.as_of, [line.triple.subject for line in lines.values()])
+    matching = [current.shown(lines[it.node.id]) if it.node.id in lines else _note(it, question) for it in ranked]
+    related = sorted(map(str, current.related), key=lambda it: -coverage(question, it, ranking.rarity))
     page = _Page(request.max_tokens)
-    if not ranked:
-        page.add("", NO_MATCH)
-    if note := premise.caveat or (
-        premise.unknown and not ranked and f"Nothing mentions {listed(premise.unknown, 'or')}."
-    ):
-        page.add("", note)
+    page.add("", [premise.caveat] if ranked else [NO_MATCH, premise.absence])
     page.reserve(request.max_tokens - max(int(FACTS_SHARE * request.max_tokens), 40))
-    for it in ranked:
-        if (line := lines.get(it.node.id)) is None:
-            page.add("Facts:", f"- [{moment(it.node.since):%Y-%m-%d}] {_brief(it, question, 400)}")
-        elif line.condition or line.triple.relation == ALIAS:
-            page.add("Facts:", f"- {line}")
-        elif fact := facts.get((aliases.get(line.triple.subject, line.triple.subject), line.triple.relation)):
-            page.add("Facts:", f"- {fact}")
-    for fact in sorted(facts.values(), key=lambda it: -coverage(question, str(it), ranking.rarity)):
-        page.add("Facts:", f"- {fact}")
+    is_whole = page.add("Facts:", matching)
+    page.add("Facts:", related)
     page.reserve(0)
-    superseded = [it for it in ranking.closed if it.found.how == "supersedes" and it.node.op != "source"]
-    for it in [] if premise.is_about_strangers else superseded[:MOST_SUPERSEDED]:
-        if coverage(question, it.node.text, ranking.rarity) >= 0.3 and all(it.node.text != o.node.text for o in ranked):
-            page.add("No longer true:", f"- [until {moment(it.found.until):%Y-%m-%d}] {_brief(it, question, 160)}")
-    for it in [it for it in ranked if it.node.number in sources]:
-        source = sources[it.node.number].text
-        if it.node.op == "triple":  # the rest of that submission may since have been retracted
-            page.add("Sources:", f"- {it.node.event} [{moment(it.node.since):%Y-%m-%d}]: {it.node.text}")
-        elif it.node.event in quotable:
-            page.add("Sources:", f"- {it.node.event}: {excerpt(source, frozenset(terms(it.node.text)), 300)}")
+    page.add("Facts:", [] if is_whole else [MORE])
+    page.add("No longer true:", [] if premise.is_about_strangers else _superseded(question, ranking, ranked))
+    page.add("Sources:", sources)
     return Context(text=page.text, token_estimate=tokens(page.text), search="hybrid" if meaning else "lexical")
+
+
+def _note(scored: Scored, question: Question) -> str:
+    return f"[{moment(scored.node.since):%Y-%m-%d}] {_brief(scored, question, 400)}"
+
+
+def _superseded(question: Question, ranking: Ranking, ranked: Sequence[Scored]) -> list[str]:
+    holding = {it.node.text for it in ranked}
+    closed = [it for it in ranking.closed if it.found.how == "supersedes" and it.node.op != "source"]
+    return [
+        f"[until {moment(it.found.until):%Y-%m-%d}] {_brief(it, question, 160)}"
+        for it in closed[:MOST_SUPERSEDED]
+        if it.node.text not in holding and coverage(question, it.node.text, ranking.rarity) >= LEAST_COVERAGE
+    ]
+
+
+def _sources(view: View, best: Sequence[Scored]) -> Iterator[str]:
+    nodes = [it.node for it in best]
+    sources = view.sources([node.number for node in nodes])
+    quotable = view.quotable(nodes, sources)
+    for node in nodes:
+        if node.op == "triple":  # the rest of that submission may since have been retracted
+            yield f"{node.event} [{moment(node.since):%Y-%m-%d}]: {node.text}"
+        elif node.event in quotable:
+            yield f"{node.event}: {excerpt(sources[node.number].text, frozenset(terms(node.text)), 300)}"
 
 
 def _brief(scored: Scored, question: Question, most: int) -> str:
@@ -85,22 +93,38 @@ def _brief(scored: Scored, question: Question, most: int) -> str:
     return excerpt(text, frozenset(question.terms), most) if len(text.encode()) > most else clip(text, most)
 
 
-def _facts(
-    db: Database, request: QueryRequest, as_of: int, found: Sequence[Triple]
-) -> tuple[dict[tuple[str, str], Fact], dict[str, str]]:
-    """All that is current of the subjects found, under their canonical names, and the aliases."""
-    if not found:
-        return {}, {}
-    scope, commit = {"scope": request.scope.key}, known_commit(db, request.scope)
-    aliases = dict(db.query("alias_in($scope, Local, Canonical)", scope, known_at=commit).rows())
-    subjects = list(dict.fromkeys(aliases.get(it.subject, it.subject) for it in found))[:MOST_SUBJECTS]
-    names = {f"n{n}": it for n, it in enumerate([*subjects, *(it for it in aliases if aliases[it] in subjects)])}
-    goal = f"current_in($scope, Subject, Relation, Object), Subject in [{', '.join('$' + it for it in names)}]"
-    members = defaultdict[tuple[str, str], set[str]](set)
-    for subject, relation, object in db.query(goal, scope | names, as_of=moment(as_of), known_at=commit):
-        if relation != ALIAS:
-            members[aliases.get(subject, subject), relation].add(aliases.get(object, object))
-    return {key: Fact(*key, sorted(its)) for key, its in members.items()}, aliases
+class _Current:
+    """All the triples that hold of some subjects, under their canonical names."""
+
+    def __init__(self, db: Database, scope: QueryScope, as_of: int, subjects: Sequence[str]) -> None:
+        self._aliases: dict[str, str] = {}
+        self._objects = defaultdict[tuple[str, str], set[str]](set)
+        self.related: list[Fact] = []  # those of the first few subjects
+        if not subjects:
+            return
+        values, commit = {"scope": scope.key}, known_commit(db, scope)
+        self._aliases = dict(db.query("alias_in($scope, Local, Canonical)", values, known_at=commit).rows())
+        canonical = list(dict.fromkeys(self._aliases.get(it, it) for it in subjects))
+        spellings = [*canonical, *(local for local, name in self._aliases.items() if name in canonical)]
+        names = {f"n{n}": it for n, it in enumerate(spellings)}
+        goal = f"current_in($scope, Subject, Relation, Object), Subject in [{', '.join('$' + it for it in names)}]"
+        for row in db.query(goal, values | names, as_of=moment(as_of), known_at=commit):
+            subject, relation, object = Triple(*row).canonical(self._aliases)
+            self._objects[subject, relation].add(object)
+        self.related = [
+            Fact(subject, relation, sorted(objects))
+            for (subject, relation), objects in self._objects.items()
+            if relation != ALIAS and subject in canonical[:MOST_SUBJECTS]
+        ]
+
+    def shown(self, line: Line) -> str:
+        subject, relation, object = line.triple.canonical(self._aliases)
+        objects = self._objects[subject, relation]
+        if line.condition:
+            return f"{line} ({'which holds' if object in objects else 'which is not known to hold'})"
+        if relation == ALIAS:
+            return str(line) if subject in self._aliases else f"{line} (in conflict, and not applied)"
+        return str(Fact(subject, relation, sorted(objects))) if objects else ""
 
 
 class _Page:
@@ -112,11 +136,17 @@ class _Page:
         self._budget.left += self._reserved - max(0, amount)
         self._reserved = max(0, amount)
 
-    def add(self, heading: str, line: str) -> None:
-        if line not in self._sections.get(heading, ()) and self._budget.take(
-            line, heading * (heading not in self._sections)
-        ):
-            self._sections.setdefault(heading, {})[line] = None
+    def add(self, heading: str, items: Iterable[str]) -> bool:
+        """Skips what is there already, and what does not fit. Gives whether all fitted."""
+        is_whole = True
+        for line in (f"- {it}" if heading else it for it in items if it):
+            if line in self._sections.get(heading, ()):
+                continue
+            if self._budget.take(line, "" if heading in self._sections else heading):
+                self._sections.setdefault(heading, {})[line] = None
+            else:
+                is_whole = False
+        return is_whole
 
     @property
     def text(self) -> str:

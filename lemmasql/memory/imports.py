@@ -7,7 +7,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -15,57 +15,36 @@ from typing import Any
 from lemmasql.errors import Diagnostic
 from lemmasql.memory.errors import RequestError
 from lemmasql.memory.models import Event, Scope, kind_named
-from lemmasql.memory.rows import EPOCH, now
+from lemmasql.memory.rows import millis, now
 from lemmasql.memory.words import clip, digest
 
 LONGEST_EVENT = 2400  # bytes
+CORRECT = "correct it; nothing was imported"
 SUCCESSES = frozenset({"completed", "complete", "succeeded", "success"})
 FAILURES = frozenset({"failed", "error", "errored", "cancelled", "canceled"})
 STEPS = """
-    SELECT steps.*, agent, runs.status AS run_status, input, runs.created_at AS run_created_at
+    SELECT run_id, seq, kind, steps.status, request, result, tool_name, tool_use_id, attempt, started_at, finished_at,
+        agent, input, runs.status AS run_status, runs.created_at AS run_created_at
     FROM steps LEFT JOIN runs ON runs.id = run_id ORDER BY runs.created_at, run_id, seq
 """
-STEP_COLUMNS = (
-    "run_id",
-    "seq",
-    "kind",
-    "status",
-    "request",
-    "result",
-    "tool_name",
-    "tool_use_id",
-    "attempt",
-    "started_at",
-    "finished_at",
-)
-KEPT = (
-    "agent",
-    "run_status",
-    "run_created_at",
-    "request",
-    "result",
-    "tool_name",
-    "tool_use_id",
-    "attempt",
-    "finished_at",
-)
+NOT_IN_PAYLOAD = frozenset({"run_id", "seq", "kind", "status", "started_at", "input"})
 
 Location = str | os.PathLike[str]
 Given = Mapping[str, str | None]
 
 
-def _refusal(place: str, cause: str, remedy: str = "correct it; nothing was imported") -> RequestError:
+def _refusal(place: str, cause: str, remedy: str = CORRECT) -> RequestError:
     return RequestError(Diagnostic("import", f"{place}: {cause}", help=remedy))
 
 
 @contextmanager
-def _at(place: str) -> Iterator[None]:
+def _at(place: str, form: str = CORRECT) -> Iterator[None]:
     try:
         yield
     except RequestError as error:
         raise _refusal(place, error.diagnostics[0].message) from None
     except json.JSONDecodeError as error:
-        raise _refusal(place, f"this is not JSON: {error.msg}, at character {error.pos + 1}") from None
+        raise _refusal(place, f"this is not JSON: {error.msg}, at character {error.pos + 1}", form) from None
     except RecursionError:
         raise _refusal(place, "it is nested too deeply") from None
     except (ValueError, OverflowError) as error:
@@ -94,7 +73,7 @@ def span_events(path: Location, scope: Given) -> list[Event]:
         ) from None
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
-            with _at(f"{path}:{number}"):
+            with _at(f"{path}:{number}", "write each span whole on one line, with no list around them"):
                 events.append(_span(json.loads(line), chosen, time))
     return events
 
@@ -147,10 +126,7 @@ def _millis(value: object, in_millis: bool) -> int | None:
             value = int(value) if value.isdigit() else float(value)
         except ValueError:
             with suppress(ValueError):
-                time = datetime.fromisoformat(str(value).upper())
-                return ((time.astimezone(UTC) if time.tzinfo else time).replace(tzinfo=None) - EPOCH) // timedelta(
-                    milliseconds=1
-                )
+                return millis(datetime.fromisoformat(str(value).strip().upper()))
     if isinstance(value, bool) or not isinstance(value, int | float) or not isfinite(value):
         return None
     if value >= 10**15:
@@ -172,8 +148,6 @@ def journal_events(path: Location, scope: Given) -> tuple[list[Event], int]:
             steps = list(map(dict, journal.execute(STEPS)))
     except sqlite3.Error as error:
         raise _refusal(str(path), f"this is no beater.js journal ({error})", "check the path") from None
-    if steps and (missing := [name for name in STEP_COLUMNS if name not in steps[0]]):
-        raise _refusal(str(path), f"its steps have no `{missing[0]}`", "check that it is a beater.js journal")
     for step in steps:
         with _at(f"{path}, run {step['run_id']}, seq {step['seq']}"):
             if event := _step(step, chosen, time):
@@ -205,7 +179,7 @@ def _step(step: dict[str, Any], scope: Given, time: int) -> Event | None:
         name=name or step["tool_name"] or f"{step['agent']}:{step['kind']}",
         status=step["status"],
         text=clip(text or whole or kind, LONGEST_EVENT),
-        payload={name: step[name] for name in KEPT},
+        payload={name: it for name, it in step.items() if name not in NOT_IN_PAYLOAD},
         observed_at_unix_ms=round(step["started_at"] * 1000),
         ingested_at_unix_ms=time,
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from datetime import date
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ DEFAULT_CONFIDENCE = 0.9
 ALIAS = "alias_of"
 FORM = "write `subject --relation--> object`, one to a line"
 ARROW = re.compile(r"--([^\s\[\]>-][^\[\]>]{0,99}?)(?:\[([^\[\]]{0,20})\])?-->")
+BULLET = re.compile(r"^(?:(?:[-*\u2022]|\d+[.)])\s+(?!--))+")
+WRAPPED = re.compile(r'"(.+)"|(.*[\w")])(?<!\.\w)\.')  # in quotes, or before a full stop unlike that of "U.S."
 RELATION = re.compile(r"[a-z0-9_]+")
 PRONOUNS = frozenset("i me my you your he him his she her it its we us our they them their this that".split())  # noqa: SIM905
 
@@ -28,6 +31,12 @@ class Triple(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.subject} --{self.relation}--> {self.object}"
+
+    def canonical(self, aliases: Mapping[str, str]) -> Triple:
+        subject, relation, object = self
+        return (
+            self if relation == ALIAS else Triple(aliases.get(subject, subject), relation, aliases.get(object, object))
+        )
 
 
 class Line(NamedTuple):
@@ -44,7 +53,7 @@ def parse_lines(text: str) -> tuple[list[Line], list[RejectedLine]]:
         raise bad_request(f"triples must be a text of at most {MOST_LINES:,} lines and {LONGEST_TEXT:,} characters")
     lines, rejected = [], []
     for number, written in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
-        line = unicodedata.normalize("NFC", written).strip().removeprefix("- ").removeprefix("* ")
+        line = BULLET.sub("", unicodedata.normalize("NFC", written).strip())
         try:
             lines += [parse_line(line)] if line and not line.startswith(("# ", "% ", "```")) else []
         except ValueError as error:
@@ -81,8 +90,8 @@ def _triple(subject: str, relation: str, object: str) -> Triple:
 
 def _entity(written: str) -> str:
     name = " ".join(written.split())
-    while len(name) > 1 and name[0] == name[-1] == '"':
-        name = name[1:-1].strip()
+    while wrapped := WRAPPED.fullmatch(name):
+        name = (wrapped[1] or wrapped[2]).strip()
     if not name or "-->" in name or not name.isprintable():
         raise ValueError(FORM)
     if name.lower() in PRONOUNS and not (name.isupper() and len(name) > 1):

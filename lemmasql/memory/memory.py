@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from lemmasql.errors import Diagnostic, EvaluationError
 from lemmasql.memory import answers, embeddings, ledger, triples, upkeep
+from lemmasql.memory.aliases import aliases_in
 from lemmasql.memory.commands import Command
 from lemmasql.memory.context import context
 from lemmasql.memory.errors import ConflictError, bad_request
 from lemmasql.memory.installing import blank, is_installed
 from lemmasql.memory.lines import ALIAS, checked_relation, parse_lines
 from lemmasql.memory.models import (
+    ALL_EVENTS,
     Aliases,
     Answer,
     AnyScope,
@@ -114,7 +116,7 @@ class Memory:
             raise bad_request(f"the source `{TRIPLES}` is reserved", "give triples to `observe`")
         new = self._writer.append(entries, set(), 0)[0].count(None)
         counts = ImportCounts(rows_seen=len(entries), events_inserted=new, events_duplicate=len(entries) - new)
-        return ImportReport(counts=counts, project=self.manage(10**9) if project else None)
+        return ImportReport(counts=counts, project=self.manage(ALL_EVENTS) if project else None)
 
     def import_jsonl(self, path: str | os.PathLike[str], *, project: bool = True, **scope: str | None) -> ImportReport:
         """Spans, one to a line. A part of the scope that is given here overrides theirs."""
@@ -204,7 +206,8 @@ class Memory:
         if others := [it for it in parse_lines(lines)[0] if it.triple.relation != ALIAS or it.condition]:
             raise bad_request(f"`{others[0]}` is not an alias", "write `local --alias_of--> canonical`")
         rejected = self.observe(lines, scope).rejected
-        return triples.aliases_in(self._readable, Scope.given(scope)).model_copy(update={"rejected": rejected})
+        with self._readable.cursor() as cursor:
+            return aliases_in(cursor, Scope.given(scope)).model_copy(update={"rejected": rejected})
 
     def what_if(
         self,

@@ -14,8 +14,10 @@ from lemmasql.memory.errors import bad_request, described
 LONGEST_TEXT = 1_000_000  # characters
 LONGEST_QUESTION = 10_000
 LONGEST_NAME = 500
+ALL_EVENTS = 10**9  # as a limit
 LAST_MS = 253_402_300_799_999  # the end of the year 9999
 SMALLEST_BUDGET = 5  # tokens, which "No matching memory." takes
+STILL_PENDING = "it is recorded, but will not be found until `lemmasql memory manage` has distilled it"
 
 Kind = Literal["fact", "episode", "procedure", "state", "gotcha", "anti_memory", "tag", "topic", "entity_cue"]
 Mode = Literal["semantic", "episodic", "procedural", "gotcha", "state"]
@@ -148,7 +150,7 @@ class RememberRequest(Scope):
 
 
 class ManageRequest(Model):
-    limit: Annotated[int, Field(ge=1, le=10**9)] = 1000
+    limit: Annotated[int, Field(ge=1, le=ALL_EVENTS)] = 1000
     retry: bool = False
 
 

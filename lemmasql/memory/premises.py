@@ -26,6 +26,11 @@ class Premise(NamedTuple):
     caveat: str = ""
     is_about_strangers: bool = False
 
+    @property
+    def absence(self) -> str:
+        """What is said when nothing matches."""
+        return f"Nothing mentions {listed(self.unknown, 'or')}." if self.unknown else ""
+
 
 def judge(question: Question, ranking: Ranking) -> Premise:
     question = question._replace(

@@ -94,13 +94,18 @@ def now() -> int:
     return time.time_ns() // 1_000_000
 
 
-def moment(millis: int) -> datetime:
-    return EPOCH + timedelta(milliseconds=millis)
+def moment(unix_ms: int) -> datetime:
+    return EPOCH + timedelta(milliseconds=unix_ms)
 
 
-def instant(millis: int) -> str:
+def millis(time: datetime) -> int:
+    """A time with no zone is in UTC."""
+    return (time.replace(tzinfo=None) - (time.utcoffset() or timedelta()) - EPOCH) // timedelta(milliseconds=1)
+
+
+def instant(unix_ms: int) -> str:
     """As SQL."""
-    return sql.literal(moment(millis))
+    return sql.literal(moment(unix_ms))
 
 
 @lru_cache(maxsize=100_000)

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
 
+from lemmasql.memory.aliases import applied_aliases
 from lemmasql.memory.ledger import entry_of, scope_fields
 from lemmasql.memory.lines import ALIAS, Line, Triple
-from lemmasql.memory.models import DEFAULT_SCOPE, Aliases, Event, Observation, Scope
+from lemmasql.memory.models import DEFAULT_SCOPE, Event, Observation, Scope
 from lemmasql.memory.projection import TRIPLES, node_id
 from lemmasql.memory.rows import Entry, lent, moment, now
-from lemmasql.memory.words import digest, words
+from lemmasql.memory.words import digest
 from lemmasql.sql import text as sql
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Cursor
 
-    from lemmasql.api import Database
-
 MOST_NOTES = 20
-MOST_NAMES = 5000  # the latest, among which aliases are suggested
 
 Row = tuple[object, ...]
 Key = tuple[str, str, Triple | None]  # a subject, a relation and a condition
@@ -65,6 +62,19 @@ def held(cursor: Cursor, scope: Scope, triples: Sequence[Triple], at: int) -> li
     subjects, relations, _ = zip(*triples, strict=True)
     with lent(cursor, {"subject": subjects, "relation": relations}) as given:
         return _held(cursor, scope, f"SEMI JOIN {given} USING (subject, relation)", at)
+
+
+def rivals(cursor: Cursor, scope: Scope, lines: Sequence[Line], at: int) -> tuple[list[Line], list[Held]]:
+    """The lines, and what `held` gives for any spelling of their subjects, both under canonical names."""
+    aliases = applied_aliases(cursor, scope)
+    lines = [it._replace(triple=it.triple.canonical(aliases)) for it in lines]
+    locals_of = defaultdict[str, list[str]](list)
+    for local, name in aliases.items():
+        locals_of[name].append(local)
+    asked = [
+        it.triple._replace(subject=name) for it in lines for name in (it.triple.subject, *locals_of[it.triple.subject])
+    ]
+    return lines, [it._replace(triple=it.triple.canonical(aliases)) for it in held(cursor, scope, asked, at)]
 
 
 def said_by(cursor: Cursor, scope: Scope, source: str) -> list[Held]:
@@ -174,28 +184,3 @@ def as_datalog(rows: Sequence[tuple[str, Row]]) -> str:
         return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else str(value)
 
     return "".join(f"{relation}({', '.join(map(written, row))}).\n" for relation, row in rows)
-
-
-def aliases_in(db: Database, scope: Scope) -> Aliases:
-    """A candidate is a pair of names where the words of one are among those of the other."""
-    within = f"WHERE scope = {sql.string(scope.key)}"
-    with db.cursor() as cursor:
-        applied = dict(cursor.execute(f"SELECT local, canonical FROM alias_in {within} ORDER BY ALL").fetchall())
-        conflicts = [
-            it for (it,) in cursor.execute(f"SELECT name FROM alias_conflict_in {within} ORDER BY ALL").fetchall()
-        ]
-        recent = f"SELECT unnest([subject, object]) AS name, turn FROM observed {within}"
-        query = f"SELECT name FROM ({recent}) GROUP BY name ORDER BY max(turn) DESC, name LIMIT {MOST_NAMES}"
-        names = [it for (it,) in cursor.execute(query).fetchall() if it not in applied and not it[0].isdigit()]
-    parts = {name: frozenset(words(re.sub("[-_]", " ", name.casefold()))) for name in names}
-    holders = defaultdict[str, list[str]](list)
-    for name, its in parts.items():
-        for word in its:
-            holders[word].append(name)
-    pairs = (
-        (name, other)
-        for name, its in parts.items()
-        for other in min((holders[word] for word in its), key=len, default=[])[:MOST_NOTES]
-        if its < parts[other] or (its == parts[other] and name < other)
-    )
-    return Aliases(applied=applied, conflicts=conflicts, candidates=sorted(pairs)[:MOST_NOTES])

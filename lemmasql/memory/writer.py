@@ -14,7 +14,7 @@ from lemmasql.memory import embeddings, facts, ledger, managing, triples, upkeep
 from lemmasql.memory.installing import install
 from lemmasql.memory.ledger import Position
 from lemmasql.memory.lines import Line
-from lemmasql.memory.models import GraphIntegrity, Observation, ProjectReport, Retraction, Scope
+from lemmasql.memory.models import ALL_EVENTS, GraphIntegrity, Observation, ProjectReport, Retraction, Scope
 from lemmasql.memory.projection import Batch
 from lemmasql.memory.providers import Distiller
 from lemmasql.memory.rows import Distilled, Entry, insert, now
@@ -144,9 +144,9 @@ class Writer:
                 if retried_before is None
                 else ledger.entries(cursor, [it.event for it in refused])
             )
-            batch = None if self.provider else managing.by_heuristic(cursor, due, read.last_turn, watched)
-        if batch is None:
-            assert self.provider
+            if not self.provider:
+                batch = managing.by_heuristic(cursor, due, read.last_turn, watched)
+        if self.provider:  # with no cursor open
             batch = managing.by_provider(self.db, self.provider, due, read.last_turn, watched)
         if batch.distilled:
             write, done = self._prepared(batch), {it.event for it in batch.distilled}
@@ -192,7 +192,7 @@ class Writer:
             entry = triples.episode(scope, "observe", text, payload, at)
             with self.db.cursor() as cursor:
                 read, turn = ledger.position(cursor), triples.last_turn(cursor, scope)
-                before = triples.held(cursor, scope, [it.triple for it in lines], entry.observed)
+                canonical, before = triples.rivals(cursor, scope, lines, entry.observed)
                 declared = triples.exclusive_relations(cursor, scope)
             groups = defaultdict[tuple[str, float | None], list[triples.Row]](list)
             for relation, row, confidence in triples.rows_of(entry, lines, turn):
@@ -203,7 +203,7 @@ class Writer:
             with self._episode(read, entry) as commit:
                 for (relation, confidence), rows in groups.items():
                     self.db.insert(relation, rows, source=label, confidence=confidence)
-        reply = triples.assess(lines, before, declared | exclusive, entry.observed)
+        reply = triples.assess(canonical, before, declared | exclusive, entry.observed)
         reply.episode, reply.commit = entry.id, commit.id
         return reply
 
@@ -254,5 +254,5 @@ class Writer:
                     for change, rows in ((self.db.delete, lost), (self.db.insert, gained)):
                         if len(rows):
                             change(relation, rows)
-        self.embed_missing(10**9)
+        self.embed_missing(ALL_EVENTS)
         return report

@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 
 from lemmasql.memory import QueryScope, Scope
-from lemmasql.memory.lines import parse_lines
+from lemmasql.memory.lines import parse_line, parse_lines
 from lemmasql.memory.rows import moment, now
 
 
@@ -73,12 +73,34 @@ def test_aliases_in_conflict_are_not_applied(memory):
     assert rows(memory, 'same_as("Bob Ray", Other)') == [("Bob",)]
 
 
+def test_a_reply_and_a_context_know_of_aliases(memory):
+    memory.observe("Bob --works_at--> Acme\nBob --alias_of--> Bob Ray")
+    memory.observe("Rob --alias_of--> Robin\nRob --alias_of--> Robert")
+    assert memory.observe("Bob Ray --works_at--> Bolt").notes == ["Bob Ray --works_at--> Bolt supersedes Acme"]
+    assert memory.observe("Bob --works_at--> Bolt").noop == 1
+    assert "Rob --alias_of--> Robin (in conflict" in memory.context("Who is Rob?").text
+
+
+def test_a_context_has_every_match_or_says_that_there_are_more(memory):
+    memory.observe("\n".join(f"P{n} --works_at--> Acme" for n in range(30)))
+    whole, part = (memory.context("Who works at Acme?", budget).text for budget in (1000, 100))
+    assert all(f"- P{n} --works_at--> Acme" in whole for n in range(30))
+    assert "more did not fit" in part and "more did not fit" not in whole
+
+
+def test_lines_as_models_write_them():
+    kept, _ = parse_lines('1. Ada --works_at--> Acme Inc.\n- "Acme Inc." --in--> U.S.\n2) Ada --uses--> "v1.2".')
+    assert list(map(str, kept)) == ["Ada --works_at--> Acme Inc", "Acme Inc --in--> U.S.", "Ada --uses--> v1.2"]
+    assert [parse_line(str(it)) for it in kept] == kept
+
+
 def test_conditions_numbers_and_dates(memory):
     memory.observe("site --closed--> yes if road --is--> icy\nroad --is--> icy if air --is--> cold\nair --is--> mild")
     memory.observe("launch --on--> 2026-03-01\naudit --on--> 2025-12-31\npool --size--> 12\npool --code--> 007")
     memory.db.set_rules("use memory. first(A) :- happened_before(A, _).")
     assert rows(memory, "current(site, closed, X)") == [] and rows(memory, "first(A)") == [("audit",)]
     assert memory.what_if("current(site, closed, X)", add="air --is--> cold").rows() == [("yes",)]
+    assert "icy (which is not known to hold)" in memory.context("Is the site closed?").text
     assert rows(memory, "current_number(S, R, N)") == [("pool", "size", 12)]
     assert rows(memory, "current_day(launch, on, D)") == [(date(2026, 3, 1),)]
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 import pytest
 from anyio.from_thread import start_blocking_portal
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from serving import ENDLESS
 
 import lemmasql
@@ -169,6 +169,16 @@ def test_errors_teach_and_change_nothing(call, tool, arguments, lesson):
     before = call("changes", limit=1)
     assert lesson in call(tool, fails=True, **arguments)
     assert call("changes", limit=1) == before
+
+
+def test_work_that_no_interrupt_reaches_ends_the_server_and_frees_the_store(tmp_path):
+    texts = ", ".join(f'replace(repeat("x", 90000 + N), "x", repeat("{it}", 40))' for it in ("ab", "ba"))
+    with agent(tmp_path / "kb.duckdb", "--db-task-timeout-ms", "2000") as call:
+        call("observe", facts="kept(1).")
+        with pytest.raises(MCPError, match="closed"):
+            call("install_rules", rules=f"alike(S) :- kept(N), S = jaro_winkler_similarity({texts}).")
+    with lemmasql.connect(tmp_path / "kb.duckdb", wait=0) as db:
+        assert db.relation("kept").rows() == [(1,)] and "alike" not in db.relations()
 
 
 def test_rules_have_a_memory_limit(tmp_path):

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any, Literal, NamedTuple
@@ -22,6 +26,7 @@ from lemmasql.server.mcp.tools import Tools
 from lemmasql.server.service import Service
 
 LONGEST_START = 60  # seconds
+LEAST_GRACE = 4  # seconds
 
 log = logging.getLogger(__name__)
 
@@ -119,9 +124,28 @@ async def _call(service: Service, tools: Tools, name: str, given: dict[str, Any]
         raise bad_request(described(error), f"`{name}` takes {fields}") from None
 
     def work() -> str:
-        return wording.reply(getattr(tools, name)(call))
+        with _last_resort(service.workers.timeout):
+            return wording.reply(getattr(tools, name)(call))
 
     return await (service.workers.read(work) if tool.effect == "reads" else service.workers.write(work))
+
+
+@contextmanager
+def _last_resort(timeout: float) -> Iterator[None]:
+    """Some functions compare long texts for hours with no pause for an interrupt. Only the end of the process stops
+    them and frees the store, which loses nothing that was committed.
+    """
+
+    def stop() -> None:
+        log.error("a call could not be cancelled, so the server stops; start it again")
+        os._exit(1)
+
+    timer = threading.Timer(timeout + max(timeout, LEAST_GRACE), stop)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _lesson(error: Exception) -> str:

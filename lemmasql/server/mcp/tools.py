@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from datetime import UTC
 from itertools import count
 
 from lemmasql.errors import Error, did_you_mean
 from lemmasql.memory.errors import bad_request
 from lemmasql.memory.lines import parse_lines
-from lemmasql.memory.models import Model, RejectedLine
+from lemmasql.memory.models import STILL_PENDING, Model, RejectedLine
+from lemmasql.memory.rows import millis
 from lemmasql.server import models
 from lemmasql.server.engine import committed
 from lemmasql.server.errors import code_of
@@ -55,7 +55,7 @@ class Tools:
 
     def _observe_triples(self, call: arguments.Observe) -> list[str]:
         _refuse(call, "triples", "confidence")
-        at = round(call.ts.replace(tzinfo=UTC).timestamp() * 1000) if call.ts else None
+        at = millis(call.ts) if call.ts else None
         if at and at < 0:
             raise bad_request("`ts` is before 1970", "give such a date as an object: `Ada --born_on--> 1815-12-10`")
         done = self.memory.observe(call.facts, at=at, exclusive=call.exclusive, source=call.source)
@@ -97,7 +97,7 @@ class Tools:
 
     def remember(self, call: arguments.Remember) -> list[str]:
         done = self.memory.remember(call.text)
-        return [f"kept as {done.event_id}", *(done.project.warnings if done.project else ())]
+        return [f"kept as {done.event_id}", *(done.project.warnings if done.project else [STILL_PENDING])]
 
     def canonicalize(self, call: arguments.Canonicalize) -> Iterable[str]:
         return wording.aliases(self.memory.aliases(call.facts))
