@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
@@ -327,6 +327,7 @@ class Database:
         *,
         between: tuple[date, date] | None = None,
         relation: str | None = None,
+        without: Collection[str] = (),
         limit: int | None = None,
     ) -> Result:
         """What was gained and lost after `since`, as (change, relation, fact), or with one relation's own columns.
@@ -335,17 +336,20 @@ class Database:
         """
         self._store.refuse_in_session()
         if since is not None and between is None:
-            return self._changes(since, until, relation, limit)
+            return self._changes(since, until, relation, without, limit)
         if since is not None or not (instants := checked_valid(between)):
             raise refusal("changes", "changes are either since a commit or between two instants", "give one of the two")
         with self._reading("comparing the instants") as session:
-            query = feed.passage_query(state_at(session, until), *instants, relation)
+            query = feed.passage_query(state_at(session, until), *instants, relation, without)
             return Result(session.connection.sql(query + _limited(limit)))
 
-    def _changes(self, since: Moment, until: Moment | None, relation: str | None, limit: int | None) -> Result:
+    def _changes(
+        self, since: Moment, until: Moment | None, relation: str | None, without: Collection[str], limit: int | None
+    ) -> Result:
         with self._reading("reading the changes") as session:
             first, last = commit_at(session, since), None if until is None else commit_at(session, until)
-            return Result(session.connection.sql(feed.changes_query(session, first, last, relation) + _limited(limit)))
+            query = feed.changes_query(session, first, last, relation, without)
+            return Result(session.connection.sql(query + _limited(limit)))
 
     def what_if(
         self,
@@ -366,7 +370,7 @@ class Database:
                     change(str(text))
             transaction.finish()
             if goal is None:
-                return self._changes(before, None, None, limit)
+                return self._changes(before, None, None, (), limit)
             return self.query(goal, as_of=as_of, history=history, limit=limit)
 
     def log(self, last: int | None = None) -> Result:

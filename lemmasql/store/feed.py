@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from datetime import datetime
 
 from lemmasql.engine.maintenance.tables import SIGN, netted
@@ -19,7 +20,7 @@ from lemmasql.store.views import CHANGE, fact_text
 from lemmasql.syntax.intervals import is_temporal
 
 
-def changes_query(session: Session, since: int, until: int | None, only: str | None) -> str:
+def changes_query(session: Session, since: int, until: int | None, only: str | None, without: Collection[str]) -> str:
     """Each fact as text or, for `only` one relation, as its own columns. What came and went again is left out.
 
     Where the feed does not spell out a change, the two states are compared.
@@ -30,6 +31,7 @@ def changes_query(session: Session, since: int, until: int | None, only: str | N
     changed = dict(
         session.connection.execute(f"SELECT entry.relation, bool_and(entry.itemised) {entries} GROUP BY 1").fetchall()
     )
+    changed = {name: itemised for name, itemised in changed.items() if name not in without}
     whole = [name for name, itemised in changed.items() if not itemised and only in (None, name)]
     visible = session.layout.visible
     # Each part is a relation, its columns, and a query for their values and a sign.
@@ -63,10 +65,10 @@ def changes_query(session: Session, since: int, until: int | None, only: str | N
     return f"SELECT {CHANGE} AS change, relation, fact FROM ({rows}) ORDER BY relation, change, fact"
 
 
-def passage_query(state: State, first: datetime, last: datetime, only: str | None) -> str:
+def passage_query(state: State, first: datetime, last: datetime, only: str | None, without: Collection[str]) -> str:
     """What holds at `last` but not at `first`, and the reverse, each with the interval in which it does."""
     chosen = state.relations if only is None else {only: columns_in(state.relations, only)}
-    temporal = {name: columns for name, columns in chosen.items() if is_temporal(columns)}
+    temporal = {name: columns for name, columns in chosen.items() if is_temporal(columns) and name not in without}
     if only is not None and not temporal:
         raise not_temporal(only)
     selects = ["SELECT '' AS change, '' AS relation, '' AS fact WHERE false"] * (only is None)

@@ -141,6 +141,14 @@ def test_another_scope_changes_no_reply(tmp_path):
     assert replies[0] == replies[1]
 
 
+def test_changes_are_not_crowded_out_by_the_memory(tmp_path):
+    with lemmasql.connect(tmp_path / "kb.duckdb") as db:
+        Memory(db).remember(" ".join(f"w{n}" for n in range(101_000)), tenant_id="acme")
+        db.add("owns(ada, car).", create=True)
+    with agent(tmp_path / "kb.duckdb") as call:
+        assert call("changes").splitlines()[1:] == ["+ exclusive(works_at)", "+ owns(ada, car)"]
+
+
 def test_a_fact_may_mention_an_arrow_and_a_new_name_is_pointed_out(call):
     assert '+ note("a --> b")' in call("observe", facts='note("a --> b"). % c --d--> e')
     assert "new relation `notes` did you mean `note`?" in call("observe", facts="notes(a).")

@@ -171,7 +171,8 @@ class Tools:
         return [f"commit={latest}", *self._changes(call.since, latest, call.limit)]
 
     def _changes(self, since: models.Moment, until: int, most: int) -> list[str]:
-        page = self.engine.changes(models.Changes(since=since, until=until, limit=self.engine.most_rows))
+        hidden, size = set(filter(wording.is_noise, self.db.relations())), models.Paged(limit=self.engine.most_rows)
+        page = self.engine.page(size, lambda limit: self.db.changes(since, until, without=hidden, limit=limit))
         return wording.changes(page, most)
 
 

@@ -35,8 +35,12 @@ def facts(relation: str, columns: Sequence[Column], page: Page) -> list[str]:
     return _ended(lines, page.is_truncated) or [f"`{relation}` has no facts"]
 
 
+def is_noise(relation: str) -> bool:
+    return is_internal(relation) or relation in ECHOES
+
+
 def changes(page: Page, most: int) -> list[str]:
-    shown = [(change, fact) for change, name, fact in page.result if not is_internal(name) and name not in ECHOES]
+    shown = [(change, fact) for change, name, fact in page.result if not is_noise(name)]
     lines = _netted(shown)
     return _ended(lines[:most], page.is_truncated or len(lines) > most) or ["no fact changed"]
 
