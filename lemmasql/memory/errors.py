@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from lemmasql.errors import Diagnostic, Error
@@ -10,6 +11,15 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 MOST_LISTED = 5
+CAUSES = {  # by pydantic's name for the fault, where its own words speak of Python
+    "missing": "is missing",
+    "extra_forbidden": "is not a field",
+    "too_short": "must not be empty",
+    "string_type": "must be a text",
+    "string_unicode": "is not valid Unicode",
+    **dict.fromkeys(("model_type", "model_attributes_type", "dict_type"), "must be an object"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "must be a whole number"),
+}
 
 
 class RequestError(Error):
@@ -30,7 +40,9 @@ def bad_request(message: str, remedy: str = "") -> RequestError:
 
 def described(error: ValidationError) -> str:
     """Each field at fault, with its cause, on one line."""
-    causes = (
-        (".".join(map(str, it["loc"])), it["msg"].removeprefix("Value error, ")) for it in error.errors()[:MOST_LISTED]
-    )
+    causes = ((".".join(map(str, it["loc"])), _cause(it["type"], it["msg"])) for it in error.errors()[:MOST_LISTED])
     return "; ".join(f"`{place}`: {cause}" if place else cause for place, cause in causes)
+
+
+def _cause(kind: str, message: str) -> str:
+    return CAUSES.get(kind) or re.sub(r"^\w+ should", "must", message.removeprefix("Value error, "))

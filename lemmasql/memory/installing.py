@@ -10,6 +10,7 @@ from lemmasql.api import Database, connect
 from lemmasql.memory.errors import bad_request
 
 RULE_SETS = {"memory": "memories.dl", "triples": "triples.dl"}
+FIRST_INPUT = re.compile(r"^input (\w+)", re.MULTILINE)
 BY_SCOPE = "_by_scope"  # ends the name of a user's relation whose first column is a scope
 INTERNAL = frozenset(
     {f"memory_{it}" for it in ("event", "distilled", "node", "link", "term", "vector", "end", "current")}
@@ -28,7 +29,7 @@ def install(db: Database) -> None:
     """Adds the rule sets, or brings them up to date."""
     present = db.rules()
     for name, text in rule_texts().items():
-        if name in present and _first_input(text) != _first_input(present[name]):
+        if name in present and not _is_ours(present[name], text):
             raise bad_request(f"the store has a rule set `{name}` of its own", "give that set another name")
     if stale := {name: text for name, text in rule_texts().items() if present.get(name) != text}:
         with db.transaction():
@@ -38,14 +39,15 @@ def install(db: Database) -> None:
                 db.insert("exclusive", [("works_at",)], source="memory")
 
 
-def _first_input(rules: str) -> str | None:
-    """Tells our rule sets from others."""
-    found = re.search(r"^input (\w+)", rules, re.MULTILINE)
-    return found[1] if found else None
+def _is_ours(found: str, ours: str) -> bool:
+    """Any version of one of our rule sets declares the same input first."""
+    return FIRST_INPUT.findall(found)[:1] == FIRST_INPUT.findall(ours)[:1]
 
 
 def is_installed(db: Database) -> bool:
-    return set(map(_first_input, rule_texts().values())) <= db.relations().keys()
+    """Asked at each call, as a store may be restored from a backup under a running server."""
+    present = db.rules()
+    return all(_is_ours(present.get(name, ""), text) for name, text in rule_texts().items())
 
 
 @cache

@@ -70,7 +70,7 @@ class Memory:
             if cancelled():
                 raise EvaluationError(Diagnostic("cancelled", "the work was cancelled"))
 
-        self.db, self._has_rules = db, False
+        self.db = db
         self._embedder = embeddings.OnnxEmbedder(embedder) if isinstance(embedder, str | os.PathLike) else embedder
         self._reconstructor = Reconstructor(reconstructor, poll) if reconstructor else None
         provider = Distiller(distiller, max_repairs, poll) if distiller else None
@@ -82,8 +82,7 @@ class Memory:
 
     @property
     def _readable(self) -> Database:
-        self._has_rules = self._has_rules or is_installed(self.db)
-        return self.db if self._has_rules else blank()
+        return self.db if is_installed(self.db) else blank()
 
     # Events
 

@@ -50,13 +50,10 @@ class Writer:
         self.db, self.provider, self.embedder, self.poll = db, provider, embedder, poll
         self._appending = threading.RLock()
         self._distilling = threading.RLock() if provider else self._appending
-        self._is_installed = False
 
     def install(self) -> None:
         with self._appending:
-            if not self._is_installed:
-                install(self.db)
-                self._is_installed = True
+            install(self.db)
 
     @contextmanager
     def _committing(self, read: Position, appends: bool, distils: bool) -> Iterator[Commit]:

@@ -160,6 +160,14 @@ def test_bad_requests_and_reads_leave_the_store_alone(memory):
     assert memory.stats().nodes == memory.manage().events_seen == 0 and memory.db.rules() == {}
 
 
+def test_a_memory_outlasts_the_removal_of_its_rules(memory):
+    memory.init()
+    assert not memory.query("billing").evidence
+    memory.db.remove_rules("memory")
+    assert not memory.query("billing").evidence
+    assert memory.remember("Billing is up").ingested and memory.query("billing").evidence
+
+
 def test_a_revision_withdraws_what_rules_concluded(memory):
     memory.remember("Billing listens on port 80")
     memory.db.set_rules('use memory. plain(T) :- remembered(fact, T), ends_with(T, "port 80").')
