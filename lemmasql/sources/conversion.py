@@ -156,7 +156,7 @@ class _Conversion:
         """Digits that were only guessed are no part of the complaint."""
         is_guessed = not any(c.name == column.name and c.type.precision for c in self.columns)
         type = column.type._replace(precision=0, scale=0) if is_guessed else column.type
-        return faults.misfit(self.connection, cell, column._replace(type=type), text)
+        return faults.misfit(self.connection, cell, column._replace(type=type), text, self.inferring)
 
     def _settle_doubts(self, columns: list[Column]) -> bool:
         """Where two spellings fit, look to the rest of the column, and then to the other columns. True if any did."""

@@ -37,9 +37,9 @@ def _holds(cell: Cell, text: str) -> str:
     return f"{sql.string(text)} IN ({cell.raw}, trim({cell.raw}, {sql.string(SPACES)}))"
 
 
-def misfit(connection: Connection, cell: Cell, column: Column, text: str) -> DataError:
+def misfit(connection: Connection, cell: Cell, column: Column, text: str, inferred: bool) -> DataError:
     problem = f"column `{column.name}`: {is_not(text, column.type)}"
-    help = _remedy(text.strip(SPACES), column.type)
+    help = _remedy(text.strip(SPACES), column.type, inferred)
     if cell.scan.strict and cell.field.type.kind != column.type.kind:
         help = f"the column holds {cell.field.sql_type} values; convert them first"
     return _fault(connection, cell, _holds(cell, text), "bad-value", problem, help)
@@ -64,13 +64,17 @@ def is_not(text: str, type: Type) -> str:
     return f"{shown(text) if text else 'an empty field'} does not fit `{SOUFFLE_NAMES.get(type.kind, type.required)}`"
 
 
-def _remedy(text: str, type: Type) -> str:
+def _remedy(text: str, type: Type, inferred: bool) -> str:
     if type.kind in SOUFFLE_NAMES:
         return "numbers in fact files are plain, and have 32 bits"
     if re.fullmatch(spell.MISSING, text):
         nullable = "" if type.nullable else f" and declare `{type.or_null()}`"
         marker = text.replace("\\", "\\\\")
         return f'if it marks a missing value, add `with (null: "{marker}")`{nullable}'
+    if inferred:
+        return f'most of the column is {type.kind}: correct the value, or keep it all as text `with (mixed: "text")`'
+    if type.kind in NUMERIC and re.fullmatch(spell.NOT_FINITE, text):
+        return "only a `float` holds it"
     if type.kind in NUMERIC and text.endswith("%"):
         return "`50%` may stand for 50 or for 0.5: save the column as plain numbers"
     if type.kind in NUMERIC and (readings := {s.convention for s in spell.numbers([text]) if s.accepts(text)}):

@@ -18,7 +18,7 @@ BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
-    check_options(request, {"format", "encoding", "dates", "null"})
+    check_options(request, {"format", "encoding", "dates", "mixed", "null"})
     file = as_utf8(request, file, thorough)
     if file.head.startswith(BYTE_ORDER_MARK):
         file = copied(request, file)
@@ -79,7 +79,8 @@ def _malformed(request: Request, file: File) -> DataError:
                 json.loads(text.rstrip() or "{}")
             except json.JSONDecodeError as fault:
                 place = f"line {number + fault.lineno - 1}, character {fault.colno}"
-                return request.fault("bad-row", f"{request.label}, {place} is not JSON: {fault.msg.lower()}")
+                help = "JSON has double quotes, no comments, and no comma before a closing bracket"
+                return request.fault("bad-row", f"{request.label}, {place} is not JSON: {fault.msg.lower()}", help)
             except (RecursionError, ValueError):
                 break
     message = f"cannot read {request.label}: an object in it has over 16 MB, or an escape for half a character"

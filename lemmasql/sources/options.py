@@ -21,12 +21,13 @@ VALUES = {
     "footer": _COUNT,
     "format": (r"csv|tsv|parquet|json|jsonl|xlsx|facts", '"csv", "tsv", "parquet", "json", "jsonl", "xlsx" or "facts"'),
     "header": (r"true|false", "true or false"),
+    "mixed": (r"text", '"text"'),
     "null": _TEXT,
     "quote": (r"[\"']?", '"\\"", "\'" or ""'),
     "sheet": _TEXT,
     "skip": _COUNT,
 }
-FOR_VALUES = {"dates", "decimal", "null"}
+FOR_VALUES = {"dates", "decimal", "mixed", "null"}
 FOR_GRIDS = FOR_VALUES | {"format", "header", "skip", "footer"}
 
 

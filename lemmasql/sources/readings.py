@@ -22,6 +22,7 @@ from lemmasql.syntax.types import Type
 SPACES = " \t\xa0"
 NUMERIC = {"int", "decimal", "float"}
 TEMPORAL = {"date", "timestamp"}
+USUAL_SHARE = 0.8
 LARGEST_INT = 2**63 - 1
 TOO_WIDE = ("UBIGINT", "HUGEINT", "UHUGEINT")
 
@@ -127,9 +128,8 @@ def decimal_for(whole: int, scale: int) -> Type:
 def infer(cells: Sequence[Cell]) -> Type:
     """The narrowest type that holds the column of every source."""
     found = {_infer_one(cell) for cell in cells} - {types.NULL}
-    if types.TEXT in found:  # a few marks for missing values are errors to be settled, and make no column text
-        rest = {_infer_one(_without_marks(cell)) for cell in cells} - {types.NULL}
-        found = rest or found
+    if types.TEXT in found:
+        found = {_infer_despite_strays(cell) for cell in cells} - {types.NULL} or found
     kinds = {type.kind for type in found}
     if len(found) == 1 and kinds != {"decimal"}:
         return found.pop()
@@ -139,8 +139,19 @@ def infer(cells: Sequence[Cell]) -> Type:
     return types.TIMESTAMP if kinds == TEMPORAL else types.TEXT
 
 
-def _without_marks(cell: Cell) -> Cell:
-    return Cell(cell.scan, replace(cell.field, witnesses=[t for t in cell.texts if not re.fullmatch(spell.MISSING, t)]))
+def _infer_despite_strays(cell: Cell) -> Type:
+    """Strays are errors to be settled, lest amounts sort as text. Whole numbers among words are most often codes."""
+
+    def type_of(texts: list[str]) -> Type:
+        return _infer_one(Cell(cell.scan, replace(cell.field, witnesses=texts)))
+
+    if "mixed" in cell.field.conventions:
+        return _infer_one(cell)
+    texts = [text for text in cell.texts if not re.fullmatch(spell.MISSING, text)]
+    figures = [text for text in texts if re.fullmatch(spell.FIGURES, text, re.ASCII)]
+    if len(texts) > len(figures) >= USUAL_SHARE * len(texts) and (type := type_of(figures)) != types.INT:
+        return type
+    return type_of(texts)
 
 
 def _infer_one(cell: Cell) -> Type:

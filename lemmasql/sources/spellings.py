@@ -42,6 +42,7 @@ NOT_FINITE = r"[+-]?(?i:nan|inf|infinity)"
 GROUP_MARKS = " '\u2019\xa0\u202f"
 MINUS = "\u2212"
 CURRENCIES = "$€£¥₹"
+FIGURES = rf"[-+( {CURRENCIES}]*\d[-\d.,/:TZ){GROUP_MARKS}{CURRENCIES}]*"
 CODE = r"[+-]?0\d.*|\+[\d ]{7,}|\d+[eE]\d+"  # text, unless it is declared a number
 
 

@@ -67,7 +67,8 @@ def _choose_sheet(request: Request, book: CalamineWorkbook) -> tuple[str, Rows]:
     best = [name for name in sheets if fit[name] == max(fit.values())]
     if len(best) > 1:
         message = f"{request.label} has several sheets that could be meant: {listed(best)}"
-        raise request.fault("ambiguous-sheet", message, f'name one: `with (sheet: "{best[0]}")`')
+        longest = max(best, key=lambda name: len(sheets[name]))
+        raise request.fault("ambiguous-sheet", message, f'name one: `with (sheet: "{longest}")`')
     if not best:
         raise request.fault("empty-file", f"{request.label} is empty")
     return best[0], sheets[best[0]]

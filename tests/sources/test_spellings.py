@@ -103,6 +103,14 @@ def test_a_value_past_the_sample_is_checked_as_strictly(read, type, usual, odd):
     )
 
 
+@pytest.mark.parametrize("before", [9, 300])
+@pytest.mark.parametrize(("usual", "stray"), [("{}.50", "about 5"), ("1{:03}-01-02", "soon"), ("{}.50", "\uff15")])
+def test_a_stray_word_does_not_turn_amounts_or_dates_into_text(read, usual, stray, before):
+    content = column(*map(usual.format, range(1, before)), stray)
+    assert f"line {before + 1}, column `x`: `{stray}` does not fit" in read.error(content)
+    assert read(content, mixed="text")[-1] == (stray, "a")
+
+
 def test_other_columns_and_the_delimiter_settle_a_doubt(read):
     assert read("a;b\n1.234;0,5\n") == [(1234, Decimal("0.5"))]
     assert read("a,b\n01/02/2024,13/02/2024\n") == [(date(2024, 2, 1), date(2024, 2, 13))]
@@ -121,6 +129,8 @@ def test_other_columns_and_the_delimiter_settle_a_doubt(read):
         (["9" * 40], "text"),
         (["1.5", "NaN"], "float"),
         (["007"], "text"),
+        ([*"123456789", "4a"], "text"),
+        (["1.1", "1.2", "1.3", "1.4", "1.4.1"], "text"),
         (["+4930123456"], "text"),
         (["12E3"], "text"),
         (["Nan"], "text"),
