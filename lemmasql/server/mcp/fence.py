@@ -37,8 +37,9 @@ def check_goal(text: str | None) -> None:
 def check_rules(text: str, name: str) -> None:
     """A library may read the memory's relations, as it keeps to the default scope."""
     program = parse_alone(text, f"<{name}>")
-    own = (*(it for it in program.rules if not it.origin.library), *(it.body for it in program.constraints))
-    check_names([*(atom.relation for atom in atoms(own)), *(it.name for it in program.declarations)])
+    check_names(atom.relation for rule in program.rules if not rule.origin.library for atom in atoms(rule))
+    check_names(atom.relation for constraint in program.constraints for atom in atoms(constraint.body))
+    check_names(it.name for it in program.declarations)
 
 
 def pruned(answer: WhyNot) -> WhyNot:
