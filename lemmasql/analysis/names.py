@@ -11,10 +11,9 @@ from lemmasql.analysis.logic import Check, Logic, Relation, column_name, relatio
 from lemmasql.analysis.validity import timeline_of
 from lemmasql.errors import MOST_SHOWN, Diagnostic, Span, counted, did_you_mean
 from lemmasql.syntax.intervals import TIMELINE
+from lemmasql.syntax.limits import excess
 from lemmasql.syntax.tree import Aggregate, Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
-from lemmasql.syntax.walk import N, Node, atoms, depth, fresh, transform
-
-DEEPEST_RULE = 120
+from lemmasql.syntax.walk import N, Node, atoms, fresh, transform
 
 
 def resolve_names(program: Program, parameters: Mapping[str, Const], problems: list[Diagnostic]) -> Logic:
@@ -132,9 +131,8 @@ class _Resolver:
         return self.node(rule, rule.origin)
 
     def node(self, node: N, origin: Origin) -> N:
-        if depth(node) > DEEPEST_RULE:
-            message = f"this nests more than {DEEPEST_RULE} levels deep"
-            self.report("limit", message, origin.span, "name its parts with `=`, or split the rule")
+        if problem := excess(node, origin.span):
+            self.problems.append(problem)
             return node
         return transform(node, self.resolve_one)
 

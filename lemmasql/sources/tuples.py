@@ -96,9 +96,15 @@ def _checked(request: Request, column: Column, values: Sequence[Any]) -> tuple[C
             place = f"{request.label}, row {number}, column `{column.name}`"
             if value is None:
                 raise request.fault("missing-value", f"{place} is None", allow_null(column))
-            written = "a huge number" if isinstance(value, int) and value.bit_length() > 999 else shown(repr(value))
-            raise request.fault("bad-value", f"{place}: {written} does not fit `{wanted.required}`", "convert it first")
+            message = f"{place}: {_written(value)} does not fit `{wanted.required}`"
+            raise request.fault("bad-value", message, "convert it first")
     return column, converted
+
+
+def _written(value: object) -> str:
+    if isinstance(value, int) and value.bit_length() > 999:  # Python refuses to write the longest
+        return "a huge number"
+    return shown(str(value) if isinstance(value, Decimal | date) else repr(value))
 
 
 def _plain(value: Any) -> Any:

@@ -13,6 +13,7 @@ from lark import UnexpectedInput
 
 from lemmasql.errors import MOST_SHOWN, NOWHERE, Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
 from lemmasql.syntax.builder import DOCUMENT, Builder, Include, Statement
+from lemmasql.syntax.limits import excess
 from lemmasql.syntax.parsers import load_parser, package_folder
 from lemmasql.syntax.slips import diagnose, next_statement
 from lemmasql.syntax.tree import Body, Constraint, Declaration, Parameter, Program, Rule
@@ -48,9 +49,12 @@ def parse(rules: str | Path, includes: Sequence[Path] = (), macros: Sequence[str
 def parse_goal(text: str) -> tuple[Body, Span]:
     document = Document("<query>", text)
     try:
-        return _parse(document, "goal", text), Span(document, 0, len(text))
+        body, span = _parse(document, "goal", text), Span(document, 0, len(text))
     except UnexpectedInput as error:
         raise RuleError(diagnose(error, document, 0)[0]) from None
+    if problem := excess(body, span):
+        raise RuleError(problem)
+    return body, span
 
 
 class Files:

@@ -1,7 +1,9 @@
 """Programs that are large in each direction still run, and compile to scripts that run."""
 
 import pytest
-from helpers import run, run_script
+from helpers import refusal, run, run_script
+
+import lemmasql
 
 RULES = 300
 CHAIN = "".join(f"p{n + 1}(X) :- p{n}(X).\n" for n in range(RULES))
@@ -21,3 +23,13 @@ PROGRAMS = {
 def test_large_program(name):
     rules, rows = PROGRAMS[name]
     assert run(f"{rules} output q.") == run_script(f"{rules} output q.") == {"q": rows}
+
+
+@pytest.mark.parametrize("body", ["X = " + "+".join("1" * 3000), ", ".join(["p(X)"] * 2000)], ids=["deep", "long"])
+def test_a_body_past_the_limits_is_refused_in_a_rule_and_in_a_goal(body):
+    assert refusal(f"p(1). q(X) :- {body}.").diagnostics[0].code == "limit"
+    with lemmasql.connect() as db:
+        db.set_rules("p(1).")
+        for ask in (db.query, db.why, db.why_not):
+            with pytest.raises(lemmasql.Error, match=r"error\[limit\]"):
+                ask(body)

@@ -1,0 +1,21 @@
+"""How large one rule or goal may be."""
+
+from __future__ import annotations
+
+from lemmasql.errors import Diagnostic, Span
+from lemmasql.syntax.tree import Atom, Not, Or, Test
+from lemmasql.syntax.walk import Node, children, depth, walk
+
+DEEPEST_RULE = 120
+LONGEST_BODY = 250
+
+
+def excess(node: Node, span: Span) -> Diagnostic | None:
+    if depth(node) > DEEPEST_RULE:
+        message = f"this nests more than {DEEPEST_RULE} levels deep"
+        return Diagnostic("limit", message, span, "name its parts with `=`, or split the rule")
+    for parts in map(children, walk(node)):
+        if len(parts) > LONGEST_BODY and isinstance(parts[-1], Atom | Test | Not | Or):
+            message = f"this joins more than {LONGEST_BODY} conditions"
+            return Diagnostic("limit", message, span, "split the rule, or keep lists of values as facts")
+    return None
