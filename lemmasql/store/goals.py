@@ -30,6 +30,8 @@ from lemmasql.syntax.intervals import TIMELINE, is_temporal, without_time
 from lemmasql.syntax.tree import Const, Declaration, Parameter, Program, Validity, Value
 from lemmasql.syntax.walk import atoms, written
 
+LONGEST_KEPT = 1000  # characters of a goal and its values
+
 
 class Answer(NamedTuple):
     query: str
@@ -47,6 +49,9 @@ def answer(
 def _answer(session: Session, state: State, goal: str, values: Mapping[str, Value], as_of: datetime | None) -> Answer:
     if not isinstance(goal, str):
         raise RuleError(Diagnostic("bad-goal", "a goal must be a text", help='write a rule body, as in "path(1, Y)"'))
+    if len(goal) + len(repr(values)) > LONGEST_KEPT:  # the caches count goals, not bytes
+        _asked.cache_clear()
+        _analysed.cache_clear()
     program = _asked(goal)
     names = {written(atom.relation) for atom in atoms(program.rules)}
     names = (

@@ -70,7 +70,7 @@ class Store:
         self._root: Connection | None = None
         self._sessions: list[Session] = []
         self._gate = threading.Condition()
-        self._is_broken = False
+        self._is_broken = self._is_clearing = False
 
     def open(self) -> Connection:
         with self._gate:
@@ -84,6 +84,8 @@ class Store:
     @contextmanager
     def session(self, doing: str, options: Options, writes: bool = False) -> Iterator[Session]:
         with self._gate:
+            thread = threading.get_ident()  # one that is at work already may need another session to finish
+            self._gate.wait_for(lambda: not self._is_clearing or any(it.thread == thread for it in self._sessions))
             session = Session(self.open(), options)
             self._sessions.append(session)
         try:
@@ -135,10 +137,11 @@ class Store:
     def interrupt(self, thread: int | None = None) -> None:
         """Cancels what is running, or what one thread is. A transaction that is open will not commit."""
         with self._gate:
-            doomed = [session for session in self._sessions if thread in (None, session.thread)]
+            doomed = [it for it in self._sessions if thread in (None, it.thread) and not it.cancelled]
             for session in doomed:
                 session.cancelled = True
-        threading.Thread(target=self._keep_interrupting, args=(doomed,), daemon=True).start()
+        if doomed:
+            threading.Thread(target=self._keep_interrupting, args=(doomed,), daemon=True).start()
 
     def _keep_interrupting(self, sessions: list[Session]) -> None:
         with self._gate:
@@ -152,7 +155,12 @@ class Store:
         """Waits for all that is running, and holds back what comes. The file is let go afterwards."""
         self.refuse_in_session()
         with self.writing, self._gate:
-            self._gate.wait_for(lambda: not self._sessions)
+            self._is_clearing = True
+            try:
+                self._gate.wait_for(lambda: not self._sessions)
+            finally:
+                self._is_clearing = False
+                self._gate.notify_all()
             try:
                 yield
             finally:

@@ -92,7 +92,7 @@ def backup(session: Session, target: Path) -> None:
         raise taken
     with files.drafted(target) as draft, session.root.cursor() as cursor:
         try:
-            _copy(cursor, draft)
+            _copy(session.cursor(), draft)  # an interrupt reaches this, and not the tidying
         finally:
             cursor.execute(f"DETACH DATABASE IF EXISTS {text.name(draft.name)}")
         try:
