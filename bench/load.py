@@ -26,6 +26,7 @@ import psutil
 from harness import ENVIRONMENT, LEMMASQL
 
 import lemmasql
+from lemmasql.store.upkeep import size_of
 
 RULES = """
 input event(id: int, host: int, level: int).
@@ -123,14 +124,15 @@ class Load:
 
 
 def measure(name, path, args):
-    workload, megabytes = WORKLOADS[name], []
+    workload, resident, stored = WORKLOADS[name], [], []
     with lemmasql.connect(path) as db:
         workload.prepare(db)
 
     def watch_memory(seconds):
         for _ in range(6):
             time.sleep(seconds / 6)
-            megabytes.append(psutil.Process(server.pid).memory_info().rss / 1e6)
+            resident.append(psutil.Process(server.pid).memory_info().rss)
+            stored.append(size_of(path))
 
     with serving(path) as (server, port), ThreadPoolExecutor(args.clients) as pool:
         load = Load(workload, port)
@@ -158,7 +160,8 @@ def measure(name, path, args):
         cuts = statistics.quantiles([seconds * 1000 for its, _, seconds in load.replies if its == kind], n=100)
         print(f"  {kind}s: median {cuts[49]:.0f} ms, 99th percentile {cuts[98]:.0f} ms")
     print(f"  statuses: {dict(statuses)}; connections dropped: {dropped}")
-    print(f"  resident MB at each sixth: {' '.join(f'{it:.0f}' for it in megabytes)}")
+    for what, sizes in (("resident", resident), ("in the store's files", stored)):
+        print(f"  MB {what} at each sixth: {' '.join(f'{it / 1e6:.0f}' for it in sizes)}")
     print(f"  after kill -9: {len(lost)} of {len(load.acknowledged):,} acknowledged writes lost; sound: {is_sound}")
     return is_sound and not lost and not dropped and statuses.keys() <= {200, 429, 503}
 

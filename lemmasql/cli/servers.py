@@ -19,10 +19,11 @@ from lemmasql.cli.memory_options import MemorySettings, memory_options
 from lemmasql.cli.options import FILE, FOLDER
 from lemmasql.cli.stores import StoreOptions, store_options
 from lemmasql.engine.database import memory_bytes
-from lemmasql.server.ceiling import cap_memory
+from lemmasql.server.ceiling import cap_memory, collect_promptly
 from lemmasql.server.errors import Refusal
 
 if TYPE_CHECKING:
+    from lemmasql.memory import Command
     from lemmasql.server.http.access import Tokens
     from lemmasql.server.service import Limits, Service
 
@@ -44,12 +45,32 @@ def _extra(name: str) -> Iterator[None]:
         raise Refusal("missing-library", f"{error.name} is not installed", f"pip install 'lemmasql[{name}]'") from None
 
 
+def _with_providers(limits: Limits, settings: MemorySettings) -> Limits:
+    """A call must have the time for its providers."""
+    from lemmasql.memory.models import QueryRequest
+
+    def calls_in_time(role: str, provider: Command, least: int) -> int:
+        calls = (round(limits.timeout * 1000) - 1) // provider.timeout_ms
+        if calls < least:
+            times = f", times {least} steps," * (least > 1)
+            needed = f"{least * provider.timeout_ms:,} ms"
+            raise click.UsageError(f"--{role}-timeout-ms{times} is {needed}, and must be below --db-task-timeout-ms")
+        return calls
+
+    if distiller := settings.distiller:
+        calls_in_time("distiller", distiller, 1)
+        limits = limits._replace(repairs=settings.max_repairs * distiller.timeout_ms / 1000)
+    if reconstructor := settings.reconstructor:
+        usual = QueryRequest.model_fields["max_reconstruction_steps"].default
+        limits = limits._replace(steps=calls_in_time("reconstructor", reconstructor, usual))
+    return limits
+
+
 def _service(store: StoreOptions, limits: Limits, settings: MemorySettings) -> Service:
     from lemmasql.server.service import Service
 
-    for provider in filter(None, (settings.distiller, settings.reconstructor)):
-        if provider.timeout_ms >= limits.timeout * 1000:
-            raise click.UsageError("a provider's timeout must be below --db-task-timeout-ms")
+    limits = _with_providers(limits, settings)
+    collect_promptly()
     cap_memory(memory_bytes(limits.memory))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     if not os.path.exists(store.db):
@@ -92,7 +113,8 @@ def _address(_context: click.Context, _option: click.Parameter, given: str) -> t
 def _tokens(given: str | None, variable: str, file: Path | None, allow_none: bool) -> Tokens:
     from lemmasql.server.http.access import Actor, Tokens, read_tokens
 
-    own = (os.environ.get(variable, "") if given is None else given).strip()
+    inherited = os.environ.pop(variable, "")  # or provider commands would inherit it too
+    own = (inherited if given is None else given).strip()
     tokens = Tokens([*([(own, Actor("admin"))] if own else []), *(read_tokens(file) if file else [])])
     if not tokens and (file or not allow_none):
         raise click.UsageError(f"there is no token: set ${variable}, give --tokens FILE, or add --allow-no-auth")
@@ -130,17 +152,17 @@ def serve(bind: tuple[str, int], store: StoreOptions, settings: MemorySettings, 
         from lemmasql.server.http.site import Settings
         from lemmasql.server.service import Limits
 
-    flags["tokens"] = _tokens(*(flags[it] for it in ("bearer_token", "bearer_token_env", "tokens", "allow_no_auth")))
+    variable = flags.pop("bearer_token_env")
+    flags["tokens"] = _tokens(flags.pop("bearer_token"), variable, flags["tokens"], flags.pop("allow_no_auth"))
     flags["backup_dir"] = Path(flags["backup_dir"] or f"{store.db}.backups").absolute()
-    os.environ.pop(flags["bearer_token_env"], None)  # or provider commands would inherit it
     limits = Limits(
-        timeout=flags["db_task_timeout_ms"] / 1000,
-        idle=flags["idle_ms"] / 1000,
-        memory=flags["memory_limit"],
-        tasks=flags["max_concurrent_db_tasks"],
-        rows=flags["max_rows"],
+        timeout=flags.pop("db_task_timeout_ms") / 1000,
+        idle=flags.pop("idle_ms") / 1000,
+        memory=flags.pop("memory_limit"),
+        tasks=flags.pop("max_concurrent_db_tasks"),
+        rows=flags.pop("max_rows"),
     )
     with app.listen(*bind) as listener, _service(store, limits, settings) as service:
         host = f"[{bind[0]}]" if ":" in bind[0] else bind[0]
-        click.echo(f"serving {store.db} on http://{host}:{listener.getsockname()[1]}", err=True)
-        app.serve(service, Settings(*(flags[name] for name in Settings._fields)), listener)
+        news = f"serving {store.db} on http://{host}:{listener.getsockname()[1]}"
+        app.serve(service, Settings(**flags), listener, lambda: click.echo(news, err=True))

@@ -1,12 +1,21 @@
-"""A limit on the memory of the whole process."""
+"""Keeps the memory of a process that runs for long within bounds."""
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
+COLLECT_EVERY = 2000  # new objects
 FOR_LIBRARIES = 2 * 10**9  # bytes, mostly reserved and never touched
 FOR_EACH_CORE = 64 * 10**6  # the stacks of its threads
+
+
+def collect_promptly() -> None:
+    """The command line puts collection off, as suits a short job. A server would pile up its requests' garbage."""
+    gc.collect()
+    gc.freeze()  # what is left is imported code, which need not be looked at again
+    gc.set_threshold(COLLECT_EVERY)
 
 
 def cap_memory(duckdb_limit: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -10,23 +11,24 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from lemmasql.api import Database
-from lemmasql.errors import RuleError
 from lemmasql.memory import RULE_SETS, is_internal
 from lemmasql.results import Result
 from lemmasql.server import models
 from lemmasql.server.errors import Refusal
 from lemmasql.server.models import Cell, Committed, Edit, Explanation
-from lemmasql.store.rulesets import parse_alone
+from lemmasql.store.facts import parse_facts
 from lemmasql.store.transaction import Commit
-from lemmasql.syntax.tree import Column, Program
+from lemmasql.syntax.tree import Column
 
 Relations = dict[str, tuple[Column, ...]]
+
+DECIMAL = re.compile(r"[+-]?\d{1,99}(\.\d{1,99})?([eE][+-]?\d{1,2})?")
 
 # JSON has no form of its own for these.
 FROM_TEXT: dict[str, Callable[[str], object]] = {
     "date": date.fromisoformat,
-    "timestamp": lambda text: models.in_utc(datetime.fromisoformat(text)),
-    "decimal": Decimal,
+    "timestamp": datetime.fromisoformat,
+    "decimal": lambda text: Decimal(text) if DECIMAL.fullmatch(text) else text,
 }
 
 
@@ -56,18 +58,19 @@ class Engine:
     def edit_all(self, edits: list[Edit]) -> list[Committed]:
         """One commit. The edits were sent at the same time, so any order of them is right."""
         with self.db.transaction() as commit:
-            self.apply(_merged(edits))
+            self.apply(edits)
         return [committed(commit, len(edits))] * len(edits)
 
-    def apply(self, edits: Iterable[Edit]) -> None:
+    def apply(self, edits: list[Edit]) -> None:
         """Within the caller's transaction. Nothing is read between the edits, so consequences are derived once."""
-        relations = self.db.relations()
         for edit in edits:
+            _check_alone(edit)
+        relations = self.db.relations()
+        for edit in _merged(edits):
             self._take_away(edit, relations)
             self._add(edit, relations)
 
     def _take_away(self, edit: Edit, relations: Relations) -> None:
-        _refuse_internal(edit.retract, edit.delete)
         if edit.retract or (edit.retract_source and not edit.delete):
             self.db.retract(edit.retract, source=edit.retract_source)
         for name, rows in edit.delete.items():
@@ -75,7 +78,6 @@ class Engine:
             self.db.delete(name, typed, valid=_validity(edit), source=edit.retract_source)
 
     def _add(self, edit: Edit, relations: Relations) -> None:
-        _refuse_internal(edit.add, edit.insert)
         how = edit.model_dump(include={"source", "confidence", "create"})
         if edit.add:
             self.db.add(edit.add, **how)
@@ -150,22 +152,15 @@ def _joined(edits: list[Edit]) -> Edit:
     rows: dict[str, models.Rows] = defaultdict(list)
     for relation, its in (item for edit in edits for item in edit.insert.items()):
         rows[relation] += its
-    text = "\n".join(_whole(edit.add)[0] for edit in edits if edit.add)
+    texts = (edit.add.rstrip() for edit in edits if edit.add)
+    text = "\n".join(it if it.endswith(".") else f"{it}\n." for it in texts)  # a last full stop is optional
     return edits[0].model_copy(update={"add": text, "insert": rows})
 
 
-def _whole(facts: str) -> tuple[str, Program]:
-    """The text with its last full stop. It parses alone, so it cannot run on into another's."""
-    with suppress(RuleError):
-        return facts, parse_alone(facts, "<facts>")
-    return f"{facts}\n.", parse_alone(f"{facts}\n.", "<facts>")
-
-
-def _refuse_internal(facts: str | None, relations: Iterable[str]) -> None:
-    names = list(relations)
-    with suppress(RuleError):  # the store words it
-        names += [rule.head.relation for rule in _whole(facts)[1].rules] if facts else []
-    if taken := next(filter(is_internal, names), None):
+def _check_alone(edit: Edit) -> None:
+    """Its texts are whole facts, so they cannot run on into another's. It leaves the memory's relations alone."""
+    spelt = [name for text in (edit.retract, edit.add) if text for name, _ in parse_facts(text)]
+    if taken := next(filter(is_internal, [*spelt, *edit.delete, *edit.insert]), None):
         raise Refusal("reserved", f"`{taken}` belongs to the memory", "give your relation another name")
 
 
@@ -193,6 +188,6 @@ def _typed(rows: models.Rows, columns: Iterable[Column]) -> list[object]:
 def _read(cell: Cell, kind: str | None) -> object:
     """A text that cannot be read stays as it is, for the store to name its row and column."""
     if isinstance(cell, str) and kind in FROM_TEXT:
-        with suppress(ValueError, ArithmeticError):
+        with suppress(ValueError):
             return FROM_TEXT[kind](cell)
     return cell

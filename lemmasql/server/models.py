@@ -2,29 +2,49 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
+from collections.abc import Callable
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, Strict, StrictBool, StrictInt, WithJsonSchema, model_validator
+from pydantic import ConfigDict, Field, Strict, StrictBool, StrictInt, WithJsonSchema, WrapValidator, model_validator
 
+from lemmasql.errors import DataError
 from lemmasql.memory.models import Model, Name, Text
+from lemmasql.syntax.intervals import instant
+
+EARLIEST_UNIX_TIME = 10**9  # in 2001; a lower number is more likely a year or a commit
 
 
-def in_utc(time: datetime) -> datetime:
-    """A time with no zone is in UTC already."""
-    try:
-        return time if time.utcoffset() is None else time.astimezone(UTC).replace(tzinfo=None)
-    except OverflowError:
-        raise ValueError("is outside the years 1 to 9999") from None
+def _being(wanted: str) -> WrapValidator:
+    """One complaint, where pydantic has one for each member of a union."""
+
+    def check(given: object, read: Callable[[object], object]) -> object:
+        try:
+            return read(given)
+        except (ValueError, DataError):
+            raise ValueError(f"must be {wanted}") from None
+
+    return WrapValidator(check)
 
 
-Time = Annotated[datetime, AfterValidator(in_utc)]
+def _time(given: object, read: Callable[[object], datetime]) -> datetime:
+    """Left to itself, pydantic takes 2026 and "20260301" for seconds into 1970."""
+    if isinstance(given, int | float | Decimal) and given < EARLIEST_UNIX_TIME:
+        raise ValueError
+    return instant(datetime.fromisoformat(given) if isinstance(given, str) else read(given))
+
+
+Time = Annotated[datetime, WrapValidator(_time), _being('a time, as in "2026-03-01T12:00Z"')]
 CommitId = Annotated[StrictInt, Field(ge=0, lt=2**62)]
-Moment = Annotated[CommitId | Time, Field(description="A commit's number, or a time.")]
+Moment = Annotated[
+    CommitId | Time, _being("a commit's number or a time"), Field(description="A commit's number, or a time.")
+]
 Exact = Annotated[Decimal, Strict(), WithJsonSchema({"type": "number"})]
 Cell = StrictBool | StrictInt | Exact | str | None
-Rows = Annotated[list[list[Cell] | dict[str, Cell]], Field(min_length=1)]
+Value = Annotated[Cell, _being("a number, text, boolean or null")]
+Row = Annotated[list[Cell] | dict[str, Cell], _being("a list or an object of numbers, texts, booleans and nulls")]
+Rows = Annotated[list[Row], Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Confidence = Annotated[float, Field(ge=0, le=1)]
 Facts = Annotated[Text, Field(description="Facts as in a rule file.", examples=["edge(1, 2). edge(2, 3)."])]
@@ -105,7 +125,9 @@ class Instant(Model):
 
 class Query(Paged, Instant):
     goal: Goal
-    values: dict[Name, Cell] = Field(default={}, description="For the goal's `$name`s.")
+    values: dict[Name, Value] = Field(
+        default={}, description="For the goal's `$name`s. Read a date with `date($name)`."
+    )
     history: bool = Field(default=False, description="The answers of all time, with their intervals.")
 
 

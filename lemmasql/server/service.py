@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from lemmasql.api import Database, connect
 from lemmasql.memory import Memory
-from lemmasql.memory.models import RememberRequest, RememberResponse
+from lemmasql.memory.models import ManageRequest, ProjectReport, RememberRequest, RememberResponse
 from lemmasql.server.engine import Engine
 from lemmasql.server.models import Committed, Edit
 from lemmasql.server.tenure import ONE_TRY, Tenure, patiently
-from lemmasql.server.workers import LaneName, Workers
+from lemmasql.server.workers import Workers
 
 OpenMemory = Callable[[Database, Callable[[], bool]], Memory]  # the second says when a call is to stop
 
@@ -25,6 +27,13 @@ class Limits(NamedTuple):
     memory: str
     tasks: int = 32
     rows: int = 100_000
+    steps: int = sys.maxsize  # of a reconstruction, for all its provider calls to fit in the timeout
+    repairs: float = 0  # seconds that one event's repair calls can take
+
+    @property
+    def distilling(self) -> float:
+        """With less time, one event that needs a repair could be cancelled for ever, and hold up all after it."""
+        return self.timeout + self.repairs
 
 
 class Service(ExitStack):
@@ -35,7 +44,7 @@ class Service(ExitStack):
             return connect(path, wait=ONE_TRY, trusted=trusted, memory_limit=limits.memory)
 
         super().__init__()
-        self.path = path
+        self.path, self.limits = path, limits
         with ExitStack() as opened:
             self.db = opened.enter_context(patiently(lambda: open(True), time.monotonic() + wait))
             self.engine = Engine(opened.enter_context(open(False)), limits.rows)
@@ -49,8 +58,14 @@ class Service(ExitStack):
 
     async def remember(self, request: RememberRequest) -> RememberResponse:
         """An event that is only to be recorded waits for no provider."""
-        lane: LaneName = "memory" if request.project else "engine"
-        outcome = await self.workers.together(self.memory.remember_all, request, lane)
+        if request.project:
+            outcome = await self.workers.together(self.memory.remember_all, request, "memory", self.limits.distilling)
+        else:
+            outcome = await self.workers.together(self.memory.remember_all, request)
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
+
+    async def manage(self, request: ManageRequest) -> ProjectReport:
+        work = partial(self.memory.manage, request.limit, request.retry)
+        return await self.workers.write(work, "memory", self.limits.distilling)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args
 
 from lemmasql.server.errors import Refusal, code_of
@@ -20,6 +22,7 @@ LaneName = Literal["engine", "memory", "upkeep"]
 
 # More readers than this would only take processor time from the one writer.
 READERS = max(4, 2 * (os.cpu_count() or 1))
+TURN = 0.5  # seconds, after which a read no longer counts among them, so that a few slow ones hold nobody up
 
 
 @dataclass(eq=False)
@@ -30,13 +33,22 @@ class Job:
     item: Any
     timeout: float
     renews: bool = True
-    outcome: Future[Any] = field(default_factory=Future)
 
     def __post_init__(self) -> None:
-        self.deadline = time.monotonic() + self.timeout
+        self.arrival = time.monotonic()
+        self.deadline = self.arrival + self.timeout
+        self.outcome = Future[Any]()
+        self.reply = asyncio.wrap_future(self.outcome)  # the event loop's view of it
+        self.reply.add_done_callback(lambda it: it.cancelled() or it.exception())  # or asyncio logs what nobody awaits
 
     def is_overdue(self) -> bool:
         return time.monotonic() >= self.deadline
+
+    async def ends(self, within: float = math.inf) -> bool:
+        """Waits no longer than the deadline."""
+        if not self.reply.done():
+            await asyncio.wait([self.reply], timeout=min(within, self.deadline - time.monotonic()))
+        return self.reply.done()
 
 
 class Lane:
@@ -62,18 +74,28 @@ class Workers:
         self.tenure, self.most, self.timeout = tenure, most, timeout
         # Memory waits for providers, and upkeep takes long; neither needs the writer's turn for all that time.
         self._lanes = {name: Lane(name, self._start) for name in get_args(LaneName)}
-        self._readers = ThreadPoolExecutor(READERS, "read")
+        self._readers, self._turns = ThreadPoolExecutor(most, "read"), asyncio.Semaphore(READERS)
         self._admitted: set[Job] = set()
 
     @property
     def busy(self) -> int:
         return len(self._admitted)
 
+    @property
+    def is_stuck(self) -> bool:
+        """Whether some work has not stopped long after it was cancelled."""
+        return any(time.monotonic() > job.arrival + job.timeout + self.timeout for job in self._admitted.copy())
+
     async def read(self, work: Callable[[], R], timeout: float | None = None, renews: bool = True) -> R:
-        job = self._admit(Job(lambda _: [work()], None, timeout or self.timeout, renews))
-        self._readers.submit(self._start, [job])
-        result: R = await self._outcome(job, is_awaited=False)
-        return result
+        """Past its deadline it is not awaited, even if the work takes a while to stop."""
+        with self._admitting(lambda _: [work()], None, timeout, renews) as job:
+            async with self._turns:
+                self._readers.submit(self._start, [job])
+                await job.ends(within=TURN)
+            if not await job.ends():
+                raise self._late(job)
+            result: R = job.reply.result()
+            return result
 
     async def write(self, work: Callable[[], R], lane: LaneName = "engine", timeout: float | None = None) -> R:
         """Runs by itself, in the order of arrival."""
@@ -82,29 +104,28 @@ class Workers:
     async def together(
         self, apply: Callable[[list[T]], Sequence[R]], item: T, lane: LaneName = "engine", timeout: float | None = None
     ) -> R:
-        job = self._admit(Job(apply, item, timeout or self.timeout))
-        self._lanes[lane].submit(job)
-        result: R = await self._outcome(job, is_awaited=True)
-        return result
+        """Once begun it is awaited past its deadline, as only its end shows whether it was committed."""
+        with self._admitting(apply, item, timeout) as job:
+            self._lanes[lane].submit(job)
+            if not await job.ends() and job.outcome.cancel():
+                raise self._late(job)
+            result: R = await asyncio.shield(job.reply)
+            return result
 
-    def _admit(self, job: Job) -> Job:
+    @contextmanager
+    def _admitting(
+        self, apply: Callable[[list[T]], Sequence[R]], item: T, timeout: float | None, renews: bool = True
+    ) -> Iterator[Job]:
+        """The job keeps its place until its work has stopped."""
         if self.busy >= self.most:
             raise Refusal("busy", f"the server is at its limit of {self.most:,} calls at once", "try again shortly")
-        self._admitted.add(job)
+        self._admitted.add(job := Job(apply, item, timeout or self.timeout, renews))
         job.outcome.add_done_callback(lambda _: self._admitted.discard(job))
-        return job
-
-    async def _outcome(self, job: Job, is_awaited: bool) -> Any:
-        """A write that has begun `is_awaited` past its deadline, as only its end shows whether it was committed."""
-        outcome = asyncio.wrap_future(job.outcome)
-        outcome.add_done_callback(lambda it: it.cancelled() or it.exception())  # or asyncio logs what nobody awaits
         try:
-            await asyncio.wait([outcome], timeout=job.deadline - time.monotonic())
-            if not job.outcome.done() and (job.outcome.cancel() or not is_awaited):
-                raise self._late(job)
-            return await asyncio.shield(outcome)
+            yield job
         finally:
             job.deadline = 0  # nobody waits for it any more
+            job.outcome.cancel()
 
     def _late(self, job: Job) -> Refusal:
         if self.tenure.is_locked_out:

@@ -1,5 +1,6 @@
 """Tokens, tenants, limits, and the record of requests."""
 
+import asyncio
 import os
 import sqlite3
 import subprocess
@@ -8,6 +9,11 @@ from contextlib import closing
 import pytest
 from serving import command, serving
 
+from lemmasql.errors import Diagnostic, EvaluationError
+from lemmasql.server.http import audit
+from lemmasql.server.http.failures import fit_to_show
+
+FULL = "CREATE TRIGGER full BEFORE INSERT ON audit BEGIN SELECT raise(FAIL, 'no room'); END"
 TOKENS = '[acme]\ntoken = "for-acme"\ntenants = ["acme"]\n[ops]\ntoken = "for-ops"\n'
 
 
@@ -61,13 +67,15 @@ def test_body_limit(server):
 
 def test_request_ids_and_the_audit_trail(server):
     reply = server.client.post("/v1/engine/query", json={"goal": "X = 1"}, headers={"x-request-id": "job:7"})
-    refused = server.client.get("/v1/stats", headers={"x-request-id": "a b", "authorization": "Bearer guess"})
+    pretence = {"x-request-id": "a b", "authorization": "Bearer guess", "x-forwarded-for": "somebody else"}
+    refused = server.client.get("/v1/stats", headers=pretence)
     assert reply.headers["x-request-id"] == "job:7" and refused.headers["x-request-id"].isalnum()
     events = server.call("GET", "audit", params={"limit": 2})["events"]
     assert [(it["actor"], it["action"], it["outcome"], it["detail"]["request_id"]) for it in events] == [
         ("anonymous", "stats", "denied", refused.headers["x-request-id"]),
         ("admin", "query_goal", "success", "job:7"),
     ]
+    assert events[0]["detail"]["client"] == "127.0.0.1"
     assert server.call("GET", "audit", params={"before": events[0]["id"], "limit": 1})["events"] == events[1:]
     server.call("GET", "audit", 400, params={"limit": 501})
     by_age = server.post("maintenance", prune_audit_before_unix_ms=events[1]["occurred_at_unix_ms"] + 1)
@@ -77,13 +85,35 @@ def test_request_ids_and_the_audit_trail(server):
 
 def test_nothing_is_done_that_cannot_be_recorded(server):
     with closing(sqlite3.connect(f"{server.db}.audit", isolation_level=None)) as trail:
-        trail.execute("CREATE TRIGGER full BEFORE INSERT ON audit BEGIN SELECT raise(FAIL, 'no room'); END")
+        trail.execute(FULL)
         server.rows("X = 1")
         server.post("engine/facts", 503, add="unrecorded(1).", create=True)
         assert server.client.get("/readyz").json()["database"] == "unavailable"
         trail.execute("DROP TRIGGER full")
     assert [it["status_code"] for it in server.call("GET", "audit", params={"limit": 2})["events"]] == [503, 200]
     assert "unrecorded" not in server.call("GET", "engine/rules")["relations"]
+
+
+def test_rows_that_cannot_be_written_do_not_pile_up(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(audit, "MOST_UNWRITTEN", 2)
+
+    async def record(trail, other):
+        other.execute(FULL)
+        for status in range(5):
+            await trail.record("admin", "stats", "failure", "/v1/stats", status, {})
+        other.execute("DROP TRIGGER full")
+        await trail.catch_up()
+        return [it.status_code for it in await trail.latest(10, None)]
+
+    with closing(audit.Audit(tmp_path / "a")) as trail, closing(sqlite3.connect(tmp_path / "a")) as other:
+        assert asyncio.run(record(trail, other)) == [4, 3]
+    assert caplog.text.count("not in the audit trail") == 3
+
+
+def test_our_own_faults_go_to_the_log_alone(caplog):
+    fault = EvaluationError(Diagnostic("internal", "DuckDB refused our SQL (Binder)"))
+    assert "Binder" not in str(fit_to_show(fault, "job:7", sees_all=True))
+    assert "Binder" in caplog.text and "job:7" in caplog.text
 
 
 def test_unknown_routes_and_methods(server):

@@ -62,6 +62,9 @@ def test_values_keep_every_digit_as_json_and_as_arrow(server):
     assert table.to_pylist() == [{"A": Decimal("12345678901234567890.12"), "D": date(2026, 3, 1)}]
     server.post("engine/facts", delete={"paid": rows})
     assert server.rows("paid(who: W)") == []
+    assert server.rows("D = date($day)", values={"day": "2026-03-01"}) == [["2026-03-01"]]
+    for amount in ("1_0", "1e999999999"):
+        server.post("engine/facts", 400, insert={"paid": [["a", amount, "2026-03-01", None, 1]]})
     assert "9999" in server.post("engine/query", 400, goal="D = 9999-12-31 + days(5)")["error"]["message"]
 
 
@@ -72,6 +75,8 @@ def test_valid_time(server):
     assert server.rows("open(D)", as_of="2020-06-01") == [["front"]]
     assert server.rows("open(D)", history=True) == [["front", "2020-01-01T00:00:00", "2021-01-01T00:00:00"]]
     server.post("engine/facts", 400, add="open(back).", valid_from="2020-01-01")
+    for june in ("20200601", "2020-06-01T02:00+02:00", 1_590_969_600, 1_590_969_600_000):
+        assert server.rows("open(D)", as_of=june) == [["front"]]
 
 
 def test_nobody_gets_part_of_an_answer_unasked(server):
@@ -113,6 +118,7 @@ def test_requests_that_share_a_commit_fail_alone(server):
         "include {csv}.",
         "#include {csv}\n.decl a(x: number)",
         ".decl secret(x: symbol)\n.input secret(filename={csv})",
+        ".include {csv}\n.decl a(x: number)",
     ],
 )
 def test_rules_read_no_file_and_run_no_sql(server, rules):
@@ -134,7 +140,8 @@ def test_rule_sets(server):
     server.call("DELETE", "engine/rules", params={"name": "extra"})
     server.call("DELETE", "engine/rules", 404, params={"name": "extra"})
     server.rules("a(1).", "memory", 400)
-    assert "belongs to the memory" in server.post("engine/facts", 400, add="memory_term(1, 2, 3)")["error"]["message"]
+    for facts in ("memory_term(1, 2, 3)", "open(side) [10:14, ...). memory_term(1, 2, 3)"):
+        assert "belongs to the memory" in server.post("engine/facts", 400, add=facts, create=True)["error"]["message"]
 
 
 @pytest.mark.parametrize(
@@ -143,3 +150,20 @@ def test_rule_sets(server):
 def test_malformed_bodies(server, body):
     reply = server.client.post("/v1/engine/query", content=body, headers={"content-type": "application/json"})
     assert (reply.status_code, reply.json()["error"]["code"]) == (400, "bad_request")
+
+
+@pytest.mark.parametrize(
+    ("route", "fields", "complaint"),
+    [
+        ("query", '"as_of": 2026', '`as_of`: must be a time, as in "2026-03-01T12:00Z"'),
+        ("query", '"known_at": "2"', "`known_at`: must be a commit's number or a time"),
+        ("query", '"values": {"a": [1]}', "`values.a`: must be a number, text, boolean or null"),
+        ("query", '"values": {"a": 1e999999999}', "a number in the body has more than 400 digits"),
+        ("query", '"limit": 1e99999999999999999999', "a number in the body has more than 400 digits"),
+        ("query?limit=1", '"limit": 2', "a parameter in the URL is unknown, or repeated"),
+    ],
+)
+def test_a_bad_field_gets_one_plain_complaint(server, route, fields, complaint):
+    body = f'{{"goal": "X = $a", {fields}}}'
+    reply = server.client.post(f"/v1/engine/{route}", content=body, headers={"content-type": "application/json"})
+    assert (reply.status_code, reply.json()["error"]["problems"][0]["message"]) == (400, complaint)

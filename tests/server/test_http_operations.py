@@ -2,15 +2,17 @@
 
 import signal
 import sqlite3
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from pathlib import Path
 
 import duckdb
 import httpx
 import pytest
-from serving import ENDLESS, serving
+from serving import ENDLESS, command, serving
 
 import lemmasql
 
@@ -75,6 +77,9 @@ def test_memory_routes_and_upkeep(tmp_path):
         copy = server.post("backup", name="monday")
         server.post("backup", 409, name="monday")
         server.post("backup", 400, name="../elsewhere")
+        (stray := Path(copy["path"]).with_name("tuesday.duckdb.audit")).touch()
+        server.post("backup", 409, name="tuesday")
+        assert list(stray.parent.glob("tuesday*")) == [stray] and not stray.read_bytes()
         with (
             lemmasql.connect(copy["path"], read_only=True) as db,
             closing(sqlite3.connect(copy["audit_path"])) as trail,
@@ -91,22 +96,32 @@ def test_memory_routes_and_upkeep(tmp_path):
         assert "7443" in server.post("query", question="billing port")["answer"]
 
 
+def provider(role, timeout_ms, program):
+    arguments = (it for argument in ("-c", program) for it in (f"--{role}-arg", argument))
+    return f"--{role}-command", sys.executable, *arguments, f"--{role}-timeout-ms", timeout_ms
+
+
 def test_a_timeout_stops_a_provider_and_keeps_the_event(tmp_path):
-    provider = (
-        "--distiller",
-        "provider-command",
-        "--distiller-command",
-        sys.executable,
-        "--distiller-timeout-ms",
-        2400,
-    )
-    slow = ("--distiller-arg", "-c", "--distiller-arg", "import time; time.sleep(60)", "--db-task-timeout-ms", 2500)
-    with serving(tmp_path / "kb.duckdb", *provider, *slow) as server:
+    slow = provider("distiller", 2400, "import time; time.sleep(60)")
+    with serving(tmp_path / "kb.duckdb", *slow, "--distiller-max-repairs", 0, "--db-task-timeout-ms", 2500) as server:
         for n in range(3):
             server.post("remember", text=f"note {n}", project=False)
         server.post("manage", 504)
         server.until("db_tasks", 0)
         assert server.call("GET", "stats")["ledger_events"] == 3
+
+
+def test_calls_have_the_time_for_their_providers(tmp_path):
+    flags = ("--db-task-timeout-ms", 2500, *provider("distiller", 2400, "import time; time.sleep(1.3); print('no')"))
+    line = command(tmp_path / "kb.duckdb", "--allow-no-auth", *flags, *provider("reconstructor", 625, ""))
+    refused = subprocess.run(line, capture_output=True, text=True, timeout=60)
+    assert refused.returncode == 2 and "times 4 steps, is 2,500 ms" in refused.stderr
+    with serving(tmp_path / "kb.duckdb", *flags, *provider("reconstructor", 500, "")) as server:
+        server.post("remember", text="a note", project=False)
+        report = server.post("manage")
+        assert (report["distillation_repair_attempts"], report["distillation_rejections"]) == (1, 1)
+        server.post("query", question="note", reconstruction_mode="force")
+        server.post("query", 400, question="note", reconstruction_mode="force", max_reconstruction_steps=5)
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])

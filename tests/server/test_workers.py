@@ -2,20 +2,26 @@
 
 import asyncio
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from random import Random
 
 import pytest
 from serving import ENDLESS
 
 import lemmasql
+from lemmasql.server.engine import Engine
 from lemmasql.server.errors import code_of
+from lemmasql.server.models import Edit
 from lemmasql.server.tenure import Tenure
-from lemmasql.server.workers import Workers
+from lemmasql.server.workers import READERS, Workers
 
 
 @pytest.fixture
 def workers():
     with lemmasql.connect() as db:
-        workers = Workers(Tenure(db, idle=60), most=32, timeout=60)
+        workers = Workers(Tenure(db, idle=60), most=READERS + 32, timeout=60)
         yield workers
         workers.close()
 
@@ -44,6 +50,71 @@ def test_a_group_is_one_call_until_it_fails(workers):
     assert isinstance(outcomes.pop(2), ZeroDivisionError) and outcomes == [12, 6, 3]
 
 
+RULES = """
+input number(n: int). input paid(who: text, amount: decimal, note: text?). input open(door: text) temporal.
+total(sum(A)) :- paid(amount: A).
+never negative: number(N), N < 0.
+"""
+EDITS = [
+    *({"add": it} for it in ("number(1)", "number(2). % so", "number(3) % so.", "% none", "number(", "4).", "number")),
+    *({"add": it} for it in ("number(-1)", "paid(a, 1.5, null)", "open(a) [2020-01-01, ...)", "open(b) [0:00, ...)")),
+    *({"insert": {"number": it}} for it in ([[5]], [[5], [6]], [["7"]], [{"n": 8}], [{"m": 9}], [[None]])),
+    *({"insert": {"paid": it}} for it in ([["b", "0.125", "x"]], [["b", 2, None]] * 2, [{"who": "c", "amount": 1}])),
+    {"insert": {"paid": [{"who": "d", "amount": 1, "note": "y"}]}},
+    {"insert": {"open": [["c", "2020-01-01", "2021-01-01"]]}},
+    {"insert": {"open": [["d"]]}, "valid_to": "2021-01-01"},
+    {"insert": {"number": [[10]]}, "add": "number(11)", "source": "survey", "confidence": 0.5},
+]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_edits_in_a_group_fare_as_they_would_alone(workers, seed):
+    def state(db):
+        sources = [(n, source, sure) for n, _, source, _, sure, *_ in db.sources("number")]
+        return sources, [db.relation(it).rows() for it in ("paid", "open", "total")]
+
+    edits, accepted = [Edit(**it) for it in Random(seed).sample(EDITS, 12)], []
+    with lemmasql.connect() as alone:
+        for db in (alone, workers.tenure.db):
+            db.set_rules(RULES)
+        for edit in edits:
+            with suppress(lemmasql.Error):
+                Engine(alone, 1).edit_all([edit])
+                accepted.append(edit)
+        apply = Engine(workers.tenure.db, 1).edit_all
+        outcomes = asyncio.run(held_back(workers, *(workers.together(apply, it) for it in edits)))
+        assert [edit for edit, it in zip(edits, outcomes, strict=True) if not code_of(it)] == accepted
+        assert state(workers.tenure.db) == state(alone)
+
+
+def test_slow_reads_hold_no_other_up(workers):
+    free = threading.Event()
+
+    async def read_behind_them():
+        return await asyncio.gather(
+            *(workers.read(lambda: free.wait(20)) for _ in range(READERS)), workers.read(free.set)
+        )
+
+    assert asyncio.run(read_behind_them()) == [True] * READERS + [None]
+
+
+def test_reads_that_overlap_cannot_put_a_vacuum_off(tmp_path):
+    def read():
+        while not done.is_set():
+            with db.cursor():
+                time.sleep(0.05)
+                db.rules()  # a second session, which the first needs to finish
+
+    done = threading.Event()
+    with lemmasql.connect(tmp_path / "kb.duckdb") as db, ThreadPoolExecutor(5) as pool:
+        readers = [(pool.submit(read), time.sleep(0.013))[0] for _ in range(4)]
+        try:
+            pool.submit(db.compact).result(20)
+        finally:
+            done.set()
+        assert [it.result() for it in readers] == [None] * 4
+
+
 def test_a_write_that_expires_in_the_queue_never_runs(workers):
     ran = []
     [outcome] = asyncio.run(held_back(workers, workers.write(lambda: ran.append(1), timeout=0.01)))
@@ -60,6 +131,16 @@ def test_a_write_that_ends_late_is_not_called_cancelled(workers):
 
     workers.tenure.db.add("a(0).")
     assert asyncio.run(workers.write(late, timeout=1)) == 2
+
+
+def test_work_that_will_not_stop_is_noticed(workers):
+    def deaf():
+        before = workers.is_stuck
+        time.sleep(1.1)
+        return before, workers.is_stuck
+
+    workers.timeout = 0.5
+    assert asyncio.run(workers.write(deaf)) == (False, True) and not workers.is_stuck
 
 
 def test_work_stops_when_its_caller_gives_up(workers):

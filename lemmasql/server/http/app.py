@@ -7,7 +7,7 @@ import logging
 import signal
 import socket
 import warnings
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 from typing import Any, cast
@@ -25,7 +25,7 @@ from lemmasql.server.errors import Refusal
 from lemmasql.server.http import engine_routes, memory_routes, upkeep_routes
 from lemmasql.server.http.audit import Audit, now_ms, trail_of
 from lemmasql.server.http.failures import reply_to
-from lemmasql.server.http.gate import Gate
+from lemmasql.server.http.gate import Gate, is_guarded
 from lemmasql.server.http.metrics import Metrics
 from lemmasql.server.http.site import Settings, Site
 from lemmasql.server.service import Service
@@ -44,20 +44,25 @@ def listen(host: str, port: int) -> socket.socket:
         raise Refusal("bind", f"cannot listen on {host}:{port}: {error.strerror}", "choose another --bind") from None
 
 
-def serve(service: Service, settings: Settings, listener: socket.socket) -> None:
+def serve(service: Service, settings: Settings, listener: socket.socket, announce: Callable[[], None]) -> None:
     """Returns after SIGINT or SIGTERM, once the requests in progress have their replies."""
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else a reply's body waits for an acknowledgement
     # FastAPI silences this as it makes a route, but our models are built later, when first used.
     warnings.filterwarnings("ignore", "The 'alias' attribute")
     with closing(Audit(trail_of(service.path.resolve()))) as audit:
-        app = application(Site(service, settings, audit, Metrics(service.workers)))
-        longest = 2 * service.workers.timeout + settings.upkeep_timeout_ms / 1000
+        longest = 2 * service.limits.distilling + settings.upkeep_timeout_ms / 1000
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=int(longest) + 1
+            application(Site(service, settings, audit, Metrics(service.workers))),
+            log_config=None,
+            access_log=False,
+            ws="none",
+            proxy_headers=False,  # or a caller could choose its own address in the audit trail
+            timeout_graceful_shutdown=int(longest) + 1,
         )
         server = uvicorn.Server(config)
         for number in (signal.SIGINT, signal.SIGTERM):  # or uvicorn ends the process by it, with the store still open
             signal.signal(number, server.handle_exit)
+        announce()
         server.run([listener])
 
 
@@ -89,7 +94,8 @@ def application(site: Site) -> FastAPI:
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:
-    raise bad_request(described(cast(ValidationError, error)), "/openapi.json describes each field")
+    fields = RequestValidationError([it | {"loc": it["loc"][1:] or it["loc"]} for it in error.errors()])  # less "body"
+    raise bad_request(described(cast(ValidationError, fields)), "/openapi.json describes each field")
 
 
 async def _unroutable(_: Request, error: HTTPException) -> Response:
@@ -108,7 +114,7 @@ def _corrected(document: dict[str, Any]) -> dict[str, Any]:
     for path, operations in document["paths"].items():
         for operation in operations.values():
             operation["responses"].pop("422", None)
-            operation["security"] = [{"bearer": []}] if path.startswith("/v1/") else []
+            operation["security"] = [{"bearer": []}] if is_guarded(path) else []
     return document
 
 
@@ -116,7 +122,7 @@ async def _keep_pruning(site: Site) -> None:
     days, events = site.settings.audit_keep_days, site.settings.audit_keep_events
     while days or events:
         try:
-            await site.audit.prune(now_ms() - int(days * DAY_MS) if days else None, events)
+            await site.audit.prune(max(0, now_ms() - days * DAY_MS) if days else None, events)
         except Error as error:
             log.error("%s", error)
         await asyncio.sleep(PRUNE_EVERY)

@@ -22,6 +22,7 @@ from lemmasql.server.http.models import AuditEvent, AuditPrune, Outcome
 
 T = TypeVar("T")
 
+MOST_UNWRITTEN = 1000
 FIELDS = list(AuditEvent.model_fields)
 CREATE = """
 PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
@@ -44,7 +45,7 @@ def now_ms() -> int:
 
 
 class Audit:
-    """Rows that cannot be written are kept, and `is_behind` until they are."""
+    """Rows that cannot be written are kept, and it `is_behind` until they are. Too many go to the log instead."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.is_behind = path, False
@@ -90,9 +91,15 @@ class Audit:
             if not self.is_behind:
                 log.error("cannot write the audit trail %s: %s", self.path, error)
             self.is_behind = True
+            self._give_up(rows[:-MOST_UNWRITTEN])
         else:
             del self._unwritten[: len(rows)]
             self.is_behind = False
+
+    def _give_up(self, oldest: list[tuple[object, ...]]) -> None:
+        for row in oldest:
+            log.error("not in the audit trail: %s", json.dumps(row))
+        del self._unwritten[: len(oldest)]
 
     async def _rows(self, query: str, *values: object) -> list[Any]:
         return await self._call(lambda: self._connection.execute(query, values).fetchall())
@@ -129,6 +136,5 @@ class Audit:
     def close(self) -> None:
         self._thread.shutdown()
         self._flush()
-        for row in self._unwritten:
-            log.error("not in the audit trail: %s", json.dumps(row))
+        self._give_up(self._unwritten)
         self._connection.close()

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from lemmasql.errors import MOST_SHOWN, NOWHERE, ConstraintError, Diagnostic, Error
 from lemmasql.memory.errors import ConflictError, RequestError
-from lemmasql.server.errors import Refusal
+from lemmasql.server.errors import Refusal, code_of
 from lemmasql.server.http.models import Failure, Fault, Problem
 
 # Each status has its `code`, its meaning, and the diagnostics that lead to it.
@@ -37,14 +37,15 @@ log = logging.getLogger(__name__)
 
 def fit_to_show(raised: Exception, request_id: str, sees_all: bool) -> Error:
     """What we did not foresee goes to the log instead. So does, for a tenant, what may quote another's rows."""
-    if isinstance(raised, Refusal | RequestError) or (sees_all and isinstance(raised, Error)):
-        return raised
     remedy = f"the server's log has the cause, under {request_id}"
-    if isinstance(raised, Error):
+    if not isinstance(raised, Error) or code_of(raised) == "internal":
+        log.error("request %s failed", request_id, exc_info=raised)
+        return Refusal("internal", "the server failed", remedy)
+    is_shown = sees_all or isinstance(raised, Refusal | RequestError)
+    if not is_shown or status_of(raised) == 500:
         log.warning("request %s was refused\n%s", request_id, raised)
-        return type(raised)(Diagnostic(raised.diagnostics[0].code, "the store refused the request", help=remedy))
-    log.error("request %s failed", request_id, exc_info=raised)
-    return Refusal("internal", "the server failed", remedy)
+    hidden = Diagnostic(raised.diagnostics[0].code, "the store refused the request", help=remedy)
+    return raised if is_shown else type(raised)(hidden)
 
 
 def status_of(error: Error) -> int:

@@ -30,6 +30,10 @@ OUTCOMES: dict[int, Outcome] = {200: "success", 401: "denied", 403: "denied", 42
 UNKNOWN = "unknown"
 
 
+def is_guarded(path: str) -> bool:
+    return path.startswith("/v1/")
+
+
 class Gate:
     """`actions` names what each method and path does."""
 
@@ -54,6 +58,7 @@ class Gate:
 
     async def _reply(self, call: Call, request: Request) -> list[Message]:
         messages: list[Message] = []
+        body = b""
 
         async def keep(message: Message) -> None:
             messages.append(message)
@@ -62,9 +67,9 @@ class Gate:
             return {"type": "http.request", "body": body}
 
         try:
-            if request.scope["path"].startswith("/v1/"):
+            if is_guarded(request.scope["path"]):
                 await self._admit(call, request)
-            body = await self._body(request) if request.scope["path"].startswith("/v1/") else b""
+                body = await self._body(request)
             await self.app(request.scope, replay, keep)
         except Exception as raised:
             error = fit_to_show(raised, call.id, sees_all=call.actor.tenants is None)
@@ -98,14 +103,12 @@ class Gate:
                         raise large
         except (TimeoutError, ClientDisconnect):
             raise Refusal("slow-body", "the body did not arrive whole", "send it again") from None
-        if body and "json" not in request.headers.get("content-type", "").lower():
-            raise Refusal("bad-request", "the body is not marked as JSON", "send `Content-Type: application/json`")
         return bytes(body)
 
     async def _record(self, call: Call, request: Request, status: int, seconds: float) -> None:
         outcome = OUTCOMES.get(status, "failure")
         self.site.metrics.served(call.route, outcome, status, seconds)
-        if request.scope["path"].startswith("/v1/") and not (call.route in UNMETERED and status == 200):
+        if is_guarded(request.scope["path"]) and not (call.route in UNMETERED and status == 200):
             action = self.actions.get((request.method, call.route), UNKNOWN)
             detail = {"request_id": call.id, "client": request.client and request.client.host, **call.detail}
             await self.site.audit.record(call.actor.name, action, outcome, call.route, status, detail)

@@ -31,9 +31,8 @@ async def remember(request: models.RememberRequest, call: Current) -> models.Rem
 @router.post("/manage")
 async def manage(call: Current, request: models.ManageRequest | None = None) -> models.ProjectReport:
     """Distils pending events into memories."""
-    most = call.site.settings.max_project_limit
-    asked = _within(request or models.ManageRequest(), limit=most)
-    report = await call.service.workers.write(lambda: call.service.memory.manage(asked.limit, asked.retry), "memory")
+    asked = _within(request or models.ManageRequest(), limit=call.site.settings.max_project_limit)
+    report = await call.service.manage(asked)
     call.site.metrics.projected(report)
     return report
 
@@ -43,7 +42,8 @@ async def query(request: models.QueryRequest, call: Current) -> models.Answer:
     """A small, cited answer from one scope."""
     _enter(call, request.scope)
     most, started = call.site.settings.max_query_tokens, time.monotonic()
-    asked = _within(request, max_tokens=most, max_reconstruction_tokens=most)
+    steps = call.service.limits.steps
+    asked = _within(request, max_tokens=most, max_reconstruction_tokens=most, max_reconstruction_steps=steps)
     answer = await call.service.workers.read(lambda: call.service.memory.query(asked))
     call.site.metrics.answered(answer, time.monotonic() - started)
     return answer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, TypeVar
@@ -11,7 +12,7 @@ from fastapi.responses import PlainTextResponse
 
 from lemmasql.errors import Error
 from lemmasql.memory.models import GraphIntegrity
-from lemmasql.server.errors import code_of
+from lemmasql.server.errors import Refusal, code_of
 from lemmasql.server.http import models
 from lemmasql.server.http.audit import trail_of
 from lemmasql.server.http.memory_routes import stats
@@ -27,6 +28,7 @@ NOT_READY: dict[str | None, tuple[str, str]] = {
     "busy": ("busy", "the server is at its limit, or another process has the store"),
     "timeout": ("timeout", "the store did not answer in time"),
     "damaged": ("unhealthy", "the store is damaged"),
+    "stuck": ("unhealthy", "a call has not stopped, long after it was cancelled; restart the server if this lasts"),
     None: ("unavailable", "the store or the audit trail cannot be used"),
 }
 
@@ -47,14 +49,20 @@ async def livez() -> models.Liveness:
 @probes.get("/readyz", responses={503: {"model": models.Readiness}})
 async def readyz(call: Current, response: Response) -> models.Readiness:
     """Reads the store. However often it is asked, an idle server still lets go of the file."""
+    if call.service.workers.is_stuck:
+        return _not_ready("stuck", response)
     try:
         await call.site.audit.catch_up()
         await call.service.workers.read(call.service.db.rules, PROBE_TIMEOUT, renews=False)
     except Error as error:
-        response.status_code, response.headers["retry-after"] = 503, "1"
-        database, message = NOT_READY.get(code_of(error), NOT_READY[None])
-        return models.Readiness.of(status="not_ready", database=database, message=message)
+        return _not_ready(code_of(error), response)
     return models.Readiness(status="ok", database="ok", message="ready")
+
+
+def _not_ready(cause: str | None, response: Response) -> models.Readiness:
+    response.status_code, response.headers["retry-after"] = 503, "1"
+    database, message = NOT_READY.get(cause, NOT_READY[None])
+    return models.Readiness.of(status="not_ready", database=database, message=message)
 
 
 @router.get("/metrics")
@@ -134,6 +142,13 @@ async def backup(call: Current, request: models.Backup | None = None) -> models.
     name = (request and request.name) or f"{datetime.now(UTC):%Y%m%dT%H%M%S-%f}"
     path = call.site.settings.backup_dir / f"{name}.duckdb"
     call.detail["name"] = name
+    if os.path.lexists(trail := trail_of(path)):
+        raise Refusal("file-exists", f"{trail} exists already", "a backup never overwrites: choose another name")
     await _upkeep(call, lambda: call.service.db.backup(path))
-    await call.site.audit.backup(trail_of(path))
-    return models.BackupReport(path=str(path), audit_path=str(trail_of(path)), bytes=path.stat().st_size)
+    try:
+        await call.site.audit.backup(trail)
+    except Error:  # half a backup would keep the name from the next try
+        for half in (path, trail):
+            half.unlink(missing_ok=True)
+        raise
+    return models.BackupReport(path=str(path), audit_path=str(trail), bytes=path.stat().st_size)
