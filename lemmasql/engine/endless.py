@@ -20,6 +20,7 @@ from lemmasql.syntax.walk import positive_atoms, variables, walk, written
 STEPS = {"+": 1, "-": -1, "souffle.add": 1, "souffle.sub": -1}
 ROWS_PER_ROUND = 100
 ROUNDS_PER_BYTE = 10
+ROUNDS_PER_PAIRED_ROW = 20  # the work grows with the square of the rows
 ROUNDS_PER_SWEEP = 200  # a round over timelines sorts, so far fewer fit in the same wait
 PASSED = "recursion limit passed: "
 
@@ -71,6 +72,15 @@ def _computes(term: Term) -> bool:
     )
 
 
+def _pairs_all_rows(rule: Rule) -> bool:
+    """Whether it meets every row of its own relation with every other, as `n(X + Y) :- n(X), n(Y)` does."""
+    atoms = positive_atoms(rule.body)
+    terms = [arg for atom in atoms for arg in atom.args]
+    tests = [it.term.function for it in rule.body if isinstance(it, Test) and isinstance(it.term, Call)]
+    is_joined = len(set(terms)) < len(terms) or "=" in tests or any(isinstance(term, Const) for term in terms)
+    return [atom.relation for atom in atoms].count(rule.head.relation) > 1 and not is_joined
+
+
 class Limit(NamedTuple):
     """The allowance grows with the input, since honest recursion is often as deep as its data."""
 
@@ -85,6 +95,8 @@ class Limit(NamedTuple):
 
     @property
     def rows(self) -> int:
+        if _pairs_all_rows(self.rule):
+            return self.setting // ROUNDS_PER_PAIRED_ROW + self.input_rows
         return self.setting * ROWS_PER_ROUND + 10 * self.input_rows
 
     @property
