@@ -4,28 +4,22 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
-from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
-from lemmasql.cli.options import AS_OF, FILE, JobOptions, job_options
-from lemmasql.cli.stores import StoreOptions, moment, print_result, store_options
+from lemmasql.cli.asking import Asking, asking_options
+from lemmasql.cli.options import FILE, JobOptions, job_options
+from lemmasql.cli.stores import print_result
 from lemmasql.engine.database import worded
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
     from lemmasql.explain.evidence import Evidence
     from lemmasql.explain.misses import WhyNot
     from lemmasql.explain.proof import Proof
-
-    Opener = Callable[[], AbstractContextManager[Evidence]]
 
 PROOF_FORMATS, TABLE_FORMATS = ("tree", "json", "dot", "html"), ("csv", "tsv", "json", "jsonl")
 STYLES: dict[str, dict[str, Any]] = {
@@ -42,48 +36,13 @@ def paint(text: str, kind: str) -> str:
     return click.style(text, **STYLES[kind]) if text and kind in STYLES else text
 
 
-def evidence_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options that say what to ask, which the command opens by calling `evidence`."""
-
-    @click.option("--rules", type=FILE, help="Answer from this rule file, in place of a store.")
-    @click.option("--known-at", type=moment, metavar="T|COMMIT", help="Answer as the store would have then.")
-    @AS_OF
-    @store_options
-    @job_options
-    @wraps(command)
-    def gathered(
-        rules: Path | None,
-        as_of: datetime | None,
-        known_at: int | datetime | None,
-        store: StoreOptions,
-        options: JobOptions,
-        **given: Any,
-    ) -> None:
-        if not rules:
-            if options.facts or options.settings or options.includes or options.macros:
-                raise click.UsageError("-F, --set, -I and -M go with --rules: a store has its own")
-            command(evidence=lambda: _from_store(store, options, as_of, known_at), **given)
-        elif (
-            known_at is not None
-            or click.get_current_context().get_parameter_source("db") == ParameterSource.COMMANDLINE
-        ):
-            raise click.UsageError("--rules answers without a store: leave out --db and --known-at")
-        else:
-            command(evidence=lambda: _from_rules(rules, options, as_of), **given)
-
-    return gathered
-
-
 @contextmanager
-def _from_store(
-    store: StoreOptions, options: JobOptions, as_of: datetime | None, known_at: int | datetime | None
-) -> Iterator[Evidence]:
-    with store.open(engine=options.engine) as db, db._evidence("explaining", as_of, known_at) as evidence:
-        yield evidence
-
-
-@contextmanager
-def _from_rules(rules: Path, options: JobOptions, as_of: datetime | None) -> Iterator[Evidence]:
+def _evidence(asking: Asking) -> Iterator[Evidence]:
+    rules, as_of, known_at, store, options = asking
+    if not rules:
+        with store.open(engine=options.engine) as db, db._evidence("explaining", as_of, known_at) as stored:
+            yield stored
+        return
     from lemmasql.explain.unstored import Unstored
 
     with options.job(rules) as job, worded("explaining"):
@@ -105,7 +64,7 @@ def _from_rules(rules: Path, options: JobOptions, as_of: datetime | None) -> Ite
 )
 @click.option("--table", is_flag=True, help="List the base facts of every row of FACT, which may be a relation's name.")
 @click.option("--format", type=click.Choice(list(dict.fromkeys(PROOF_FORMATS + TABLE_FORMATS))), help="[default: tree]")
-@evidence_options
+@asking_options
 def why(
     fact: str,
     alternatives: bool,
@@ -114,7 +73,7 @@ def why(
     limit: int,
     table: bool,
     format: str | None,
-    evidence: Opener,
+    asking: Asking,
 ) -> None:
     """Prove FACT by the rules, down to base facts and their sources."""
     if format and format not in (allowed := TABLE_FORMATS if table else PROOF_FORMATS):
@@ -122,23 +81,23 @@ def why(
     if table and (alternatives or confidence):
         raise click.UsageError("--table lists one proof of each row: leave out --all and --confidence")
     if table:
-        _print_base_facts(fact, format, evidence)
+        _print_base_facts(fact, format, asking)
         return
     from lemmasql.explain.formats.tree import proof_tree
     from lemmasql.explain.why import why as prove
 
-    with evidence() as opened:
-        proof = prove(opened, fact, alternatives, confidence, limit)
+    with _evidence(asking) as evidence:
+        proof = prove(evidence, fact, alternatives, confidence, limit)
     click.echo(proof.dot() if format == "dot" else _formatted(proof, format) or proof_tree(proof, full, paint))
 
 
-def _print_base_facts(facts: str, format: str | None, evidence: Opener) -> None:
+def _print_base_facts(facts: str, format: str | None, asking: Asking) -> None:
     from lemmasql.explain.lineage import base_facts
     from lemmasql.results import Result
 
-    with evidence() as opened:
-        query, columns = base_facts(opened, facts)
-        result = Result(opened.connection.sql(query), columns)
+    with _evidence(asking) as evidence:
+        query, columns = base_facts(evidence, facts)
+        result = Result(evidence.connection.sql(query), columns)
     print_result(result, format)
 
 
@@ -153,14 +112,14 @@ def _formatted(answer: Proof | WhyNot, format: str | None) -> bytes | None:
 @click.argument("fact")
 @click.option("--depth", type=click.IntRange(1, 30), default=3, help="Levels of missing facts to explain. [default: 3]")
 @click.option("--format", type=click.Choice(["tree", "json", "html"]), help="[default: tree]")
-@evidence_options
-def why_not(fact: str, depth: int, format: str | None, evidence: Opener) -> None:
+@asking_options
+def why_not(fact: str, depth: int, format: str | None, asking: Asking) -> None:
     """Show how near each rule comes to giving FACT, and what stops it."""
     from lemmasql.explain.formats.tree import why_not_tree
     from lemmasql.explain.why_not import why_not as inquire
 
-    with evidence() as opened:
-        answer = inquire(opened, fact, depth)
+    with _evidence(asking) as evidence:
+        answer = inquire(evidence, fact, depth)
     click.echo(_formatted(answer, format) or why_not_tree(answer, paint))
 
 

@@ -21,7 +21,6 @@ class Step(NamedTuple):
 
     stratum: Stratum
     strategy: Literal["base", "query", "cte", "loop"]
-    weight: int
     parts: Columns | None = None
     parallel: bool = False
 
@@ -43,18 +42,16 @@ def make_plan(logic: Logic, context: Context) -> Plan:
 def _step(stratum: Stratum, weight: int, context: Context) -> Step:
     name = stratum.names[0]
     if not stratum.is_recursive:
-        return Step(stratum, "base" if stratum.relations[0].is_base else "query", weight)
+        return Step(stratum, "base" if stratum.relations[0].is_base else "query")
+    if context.ranked and stratum.supersedes:  # a CTE keeps no superseded value, and proofs need them
+        return Step(stratum, "loop")
     reason = _reason_to_loop(stratum, weight)
-    if (context.ranked and stratum.supersedes) or context.choose(
-        "loop", name, reason or "it was asked for", bool(reason)
-    ):
-        return Step(stratum, "loop", weight)
+    if context.choose("loop", name, reason or "it was asked for", bool(reason)):
+        return Step(stratum, "loop")
     context.notes.append(Note("cte", written(name), "one recursive CTE keeps its hash tables from round to round"))
     parts = next(iter(carried_columns(stratum)), None)
     reason = "a column is only handed on, so its values are shared out among the cores"
-    return Step(
-        stratum, "cte", weight, parts, bool(parts) and context.choose("parts", name, reason, weight >= PARTS_PAY_FROM)
-    )
+    return Step(stratum, "cte", parts, bool(parts) and context.choose("parts", name, reason, weight >= PARTS_PAY_FROM))
 
 
 def _reason_to_loop(stratum: Stratum, weight: int) -> str:
