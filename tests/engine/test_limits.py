@@ -29,7 +29,7 @@ def count(rules, name, **options):
         ("n(0). grow: n(X + 1) :- n(X), X > -5.", "rounds"),
         ("n(1, 0). w(1, 2, 1). w(2, 1, -2). grow: n(Y, min(D + W)) :- n(X, D), w(X, Y, W).", "rounds"),
         ("n(1). grow: n(3 * X + K) :- n(X), K in 0..2.", "new rows"),
-        ("n(1). grow: n(X + Y) :- n(X), n(Y).", "2 new rows"),
+        ("n(1). grow: n(X + Y) :- n(X), n(Y).", "past 3 new rows"),
         ("n(a). grow: n(concat(X, X)) :- n(X).", "bytes in one text"),
     ],
 )
