@@ -29,8 +29,12 @@ if TYPE_CHECKING:
 
 
 def _number(name: str, default: int | None, help: str, least: int = 1) -> Callable[[Callable[..., Any]], Any]:
-    kind = click.IntRange(least, 10**12)
-    return click.option(name, type=kind, default=default, metavar="N", help=f"{help} [default: {default or 'all'}]")
+    def check(context: click.Context, option: click.Parameter, given: int | None) -> int | None:
+        """As a type, the range would fill the help with zeros."""
+        return None if given is None else click.IntRange(least, 10**12).convert(given, option, context)
+
+    shown = f"{help} [default: {default or 'all'}]"
+    return click.option(name, type=int, callback=check, default=default, metavar="N", help=shown)
 
 
 TIMEOUT = _number("--db-task-timeout-ms", 30_000, "Cancel a call that takes longer.")

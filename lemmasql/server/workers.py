@@ -84,7 +84,7 @@ class Workers:
     @property
     def is_stuck(self) -> bool:
         """Whether some work has not stopped long after it was cancelled."""
-        return any(time.monotonic() > job.arrival + job.timeout + self.timeout for job in self._admitted.copy())
+        return any(time.monotonic() > job.arrival + job.timeout + self.timeout for job in self._admitted)
 
     async def read(self, work: Callable[[], R], timeout: float | None = None, renews: bool = True) -> R:
         """Past its deadline it is not awaited, even if the work takes a while to stop."""
@@ -120,7 +120,7 @@ class Workers:
         if self.busy >= self.most:
             raise Refusal("busy", f"the server is at its limit of {self.most:,} calls at once", "try again shortly")
         self._admitted.add(job := Job(apply, item, timeout or self.timeout, renews))
-        job.outcome.add_done_callback(lambda _: self._admitted.discard(job))
+        job.reply.add_done_callback(lambda _: self._admitted.discard(job))
         try:
             yield job
         finally:
@@ -157,7 +157,7 @@ class Workers:
 
     def close(self) -> None:
         """Cancels what is left."""
-        for job in self._admitted.copy():
+        for job in self._admitted:
             job.deadline = 0
         for pool in (self._readers, *(lane.thread for lane in self._lanes.values())):
             pool.shutdown()
