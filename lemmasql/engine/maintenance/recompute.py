@@ -13,7 +13,7 @@ from lemmasql.engine.maintenance.tables import Rows, Scratch, Tables, temporary_
 from lemmasql.engine.options import Options
 from lemmasql.engine.plan import make_plan
 from lemmasql.engine.statistics import Input, Measured
-from lemmasql.rewrite.carried import Columns
+from lemmasql.rewrite.carried import Columns, carried_columns
 from lemmasql.rewrite.context import Context
 from lemmasql.sql.recursion import RANK
 from lemmasql.sql.relations import derived_query
@@ -55,13 +55,24 @@ def has_long_body(relation: Relation) -> bool:
 def build(stratum: Stratum, tables: Tables) -> None:
     """Makes the tables of a stratum that has none."""
     for name, (query, is_shared) in _queries(stratum, tables).items():
-        create(name, query, tables, is_shared)
+        create(name, query, tables, is_shared, _joined_column(name, stratum))
 
 
-def create(name: str, query: str, tables: Tables, is_shared: bool = False) -> None:
-    """`is_shared` says that other connections can run the query too."""
-    # A sweep scatters rows, and DuckDB finds a few of them quickly only in a table that is in order.
-    rows = f"FROM ({query}) ORDER BY 1" if tables.catalog.relations[name].is_timeline else query
+def _joined_column(name: str, stratum: Stratum) -> int | None:
+    """The column by which a change finds its way through a recursion. Text costs more to sort than that saves."""
+    relation = next(it for it in stratum.relations if it.name == name)
+    carried = {columns.get(name) for columns in carried_columns(stratum)}
+    joined = [n for n in relation.keys if n not in carried and stratum.is_recursive]
+    return joined[0] if joined and relation.columns[joined[0]].type.kind != "text" else None
+
+
+def create(name: str, query: str, tables: Tables, is_shared: bool = False, order: int | None = None) -> None:
+    """`is_shared` says that other connections can run the query too.
+
+    Sweeps and recursion scatter rows, and DuckDB finds a few of them quickly only in a table that is in order.
+    """
+    order = 0 if tables.catalog.relations[name].is_timeline else order
+    rows = query if order is None else f"FROM ({query}) ORDER BY {order + 1}"
     statement = f"CREATE OR REPLACE TABLE {tables.catalog.tables[name]} AS {rows}"
     [(tables.sizes[name],)] = tables.connection.execute(statement).fetchall()
     tables.uncommitted[name] = f"({query})" if is_shared else None
@@ -78,7 +89,7 @@ def recompute(stratum: Stratum, tables: Tables, part: Slice | None = None) -> No
             tables.connection.execute(f"DELETE {old}; INSERT INTO {table} {query}")
         else:
             tables.record(name, tables.whole_difference(name, query))
-            create(name, query, tables, is_shared)
+            create(name, query, tables, is_shared, _joined_column(name, stratum))
 
 
 def _queries(stratum: Stratum, tables: Tables, part: Slice | None = None) -> dict[str, tuple[str, bool]]:
