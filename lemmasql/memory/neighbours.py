@@ -63,6 +63,7 @@ def revisions_after(cursor: Cursor, probes: Sequence[Probe]) -> dict[Probe, list
 def _overlapping(
     cursor: Cursor, probes: Sequence[Probe], nodes: str, pairs: str, most: int
 ) -> dict[Probe, list[Stored]]:
+    """Whatever overlaps a probe enough has one of its rarer terms, so the commonest are only checked, never sought."""
     listed = [it for it in dict.fromkeys(probes) if it.terms]
     found: dict[Probe, list[Stored]] = defaultdict(list)
     if not listed:
@@ -76,17 +77,34 @@ def _overlapping(
         query = f"""
             WITH eligible AS NOT MATERIALIZED (
                 FROM memory_node WHERE op != 'triple' AND kind NOT IN ('episode', 'entity_cue') AND {nodes}
+            ), postings AS MATERIALIZED (
+                SELECT term, number, kind, length FROM memory_term JOIN eligible ON number = node
+                WHERE term IN (SELECT term FROM {terms})
+            ), sought AS MATERIALIZED (
+                SELECT probe, term, kind, length, least,
+                    row_number() OVER (PARTITION BY probe ORDER BY holders DESC, term) AS place,
+                    greatest(0, ceil(least * length - 1e-9) - 1) AS skipped
+                FROM {terms} JOIN {details} USING (probe)
+                JOIN (SELECT term, count(*) AS holders FROM postings GROUP BY term) USING (term)
+            ), hopeful AS MATERIALIZED (
+                SELECT probe, number, count(*) AS terms FROM sought JOIN postings USING (term)
+                WHERE place > skipped AND sought.kind IN ('', postings.kind)
+                GROUP BY probe, number
+                HAVING (terms + first(skipped)) * (1 + first(least)) + 1e-9
+                    >= first(least * (sought.length + postings.length))
             ), shared AS (
-                SELECT probe, node AS number, count(*) AS terms
-                FROM memory_term JOIN {terms} USING (term)
-                WHERE node IN (SELECT number FROM eligible)
-                GROUP BY ALL
+                SELECT probe, number, sum(terms) AS terms FROM (
+                    FROM hopeful UNION ALL
+                    SELECT probe, number, 1 FROM (
+                        SELECT probe, number, term FROM hopeful JOIN sought USING (probe) WHERE place <= skipped
+                    ) SEMI JOIN postings USING (number, term)
+                ) GROUP BY ALL
             ), best AS MATERIALIZED (
                 SELECT probe.probe, unnest(max_by(number, (terms / (node.length + probe.length - terms), node.since,
                                                            number), {most})) AS number
-                FROM shared JOIN {details} AS probe USING (probe) JOIN eligible AS node USING (number)
+                FROM shared JOIN {details} AS probe USING (probe) JOIN memory_node AS node USING (number)
                 LEFT JOIN {ENDS} AS ends ON ends.old = node.id
-                WHERE node.scope = probe.scope AND probe.kind IN ('', node.kind) AND {pairs}
+                WHERE node.scope = probe.scope AND {pairs}
                     AND terms / (node.length + probe.length - terms) >= probe.least
                 GROUP BY probe.probe
             )
