@@ -8,7 +8,6 @@ categories 1 to 4, as category 5 has no true answer. The weights were tuned on t
 import argparse
 import json
 import re
-import shelve
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from math import log
@@ -16,7 +15,6 @@ from pathlib import Path
 from statistics import mean
 
 import numpy
-from platformdirs import user_cache_path
 
 import lemmasql
 from lemmasql.memory import Event, Memory
@@ -26,21 +24,6 @@ from lemmasql.memory.words import terms, tokens
 CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
 PARTS = {"tune": slice(0, 5), "test": slice(5, 10), "all": slice(0, 10)}
 NEIGHBOUR_SHARE = 0.5
-
-
-class Cached:
-    """An embedder that keeps its vectors between runs."""
-
-    def __init__(self, model: str, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.model, self.name = OnnxEmbedder(model, threads=1), model
-        self.kept = shelve.open(str(folder / re.sub(r"\W", "_", model)))  # noqa: SIM115
-
-    def embed(self, texts):
-        if new := sorted({text for text in texts if text not in self.kept}):
-            self.kept.update(zip(new, self.model.embed(new), strict=True))
-            self.kept.sync()
-        return numpy.array([self.kept[text] for text in texts])
 
 
 def events_of(conversation: dict) -> list[Event]:
@@ -114,9 +97,8 @@ def main() -> None:
     parser.add_argument("path", type=Path, help="of locomo10.json")
     parser.add_argument("--part", choices=PARTS, default="test", help="the first five conversations, the last, or all")
     parser.add_argument("--embedder", default="Xenova/all-MiniLM-L6-v2", help="'' to search by words alone")
-    parser.add_argument("--cache", type=Path, default=user_cache_path("lemmasql-bench"), help="keeps the embeddings")
     args = parser.parse_args()
-    embedder = Cached(args.embedder, args.cache) if args.embedder else None
+    embedder = OnnxEmbedder(args.embedder, threads=1) if args.embedder else None
     scores = defaultdict(list)
     for sample in json.loads(args.path.read_bytes())[PARTS[args.part]]:
         events = events_of(sample["conversation"])

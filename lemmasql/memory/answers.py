@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lemmasql.memory.meaning import Meaning
 from lemmasql.memory.models import (
     MODES,
     Answer,
@@ -19,7 +20,7 @@ from lemmasql.memory.models import (
 )
 from lemmasql.memory.premises import LEAST_COVERAGE, Premise, judge
 from lemmasql.memory.questions import MODE_OF, Question, read_question, route
-from lemmasql.memory.ranking import Meaning, Ranking, Scored, best_first, coverage, rank
+from lemmasql.memory.ranking import Ranking, Scored, best_first, coverage, rank
 from lemmasql.memory.reconstruction import Reconstructor, reason_for, reconstruct
 from lemmasql.memory.rows import episode_of, moment
 from lemmasql.memory.search import Found, Twins, View

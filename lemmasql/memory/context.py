@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lemmasql.memory.answers import NO_MATCH, Budget
 from lemmasql.memory.lines import ALIAS, Line, Triple, parse_line
+from lemmasql.memory.meaning import Meaning
 from lemmasql.memory.models import Context, QueryRequest, QueryScope
 from lemmasql.memory.premises import LEAST_COVERAGE, judge
 from lemmasql.memory.questions import Question, read_question
-from lemmasql.memory.ranking import Meaning, Ranking, Scored, coverage, rank
+from lemmasql.memory.ranking import Ranking, Scored, coverage, rank
 from lemmasql.memory.rows import moment
 from lemmasql.memory.search import View, known_commit, viewing
 from lemmasql.memory.words import clip, excerpt, terms, tokens

@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from lemmasql.errors import Diagnostic
 from lemmasql.memory.errors import ProviderError
-from lemmasql.memory.rows import among
-from lemmasql.memory.words import clip, code
+from lemmasql.memory.rows import among, lent
+from lemmasql.memory.words import clip, code, plain_words
+from lemmasql.sql import text as sql
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Cursor
+
+    from lemmasql.api import Database
 
 LONGEST_INPUT = 256  # the model's tokens
 TEXTS_AT_ONCE = 16
@@ -100,13 +103,39 @@ def packed(vector: Any) -> str:
     return base64.b64encode((vector * (127 / (abs(vector).max() or 1))).round().astype("int8").tobytes()).decode()
 
 
-def vector_rows(embedder: Embedder, nodes: Sequence[tuple[int, str, str]]) -> list[tuple[Any, ...]]:
-    """The rows of `memory_vector` for nodes, each given by its number, scope and text."""
-    vectors = embedder.embed([text for *_, text in nodes]) if nodes else ()
-    return [
+def unpacked(vectors: Sequence[str]) -> Any:
+    """As rows of length 1."""
+    import numpy
+
+    numbers = numpy.frombuffer(b"".join(map(base64.b64decode, vectors)), "int8")
+    return unit(numbers.reshape(len(vectors), -1).astype("float32")) if vectors else []
+
+
+def unit(vectors: Any) -> Any:
+    return vectors / ((vectors * vectors).sum(axis=-1, keepdims=True) ** 0.5).clip(min=1e-9)
+
+
+def index_rows(db: Database, embedder: Embedder, nodes: Sequence[tuple[int, str, str]]) -> dict[str, list[Any]]:
+    """What the relations of vectors gain from these nodes, each given by its number, scope and text."""
+    if not nodes:
+        return {}
+    texts = [text for *_, text in nodes]
+    rows = [
         (number, space_of(embedder, scope), *signature(vector), packed(vector))
-        for (number, scope, _), vector in zip(nodes, vectors, strict=True)
+        for (number, scope, _), vector in zip(nodes, embedder.embed(texts), strict=True)
     ]
+    if not (new := _new_words(db, embedder, texts)):
+        return {"memory_vector": rows}
+    words = [(embedder.name, word, packed(vector)) for word, vector in zip(new, embedder.embed(new), strict=True)]
+    return {"memory_vector": rows, "memory_word": words}
+
+
+def _new_words(db: Database, embedder: Embedder, texts: Sequence[str]) -> list[str]:
+    if not (words := list({word for text in texts for word in plain_words(text)})):
+        return []
+    with db.cursor() as cursor, lent(cursor, {"word": words}) as given:
+        query = f"SELECT word FROM memory_word SEMI JOIN {given} USING (word) WHERE model = {sql.string(embedder.name)}"
+        return sorted(set(words).difference(word for (word,) in cursor.execute(query).fetchall()))
 
 
 def unembedded(cursor: Cursor, embedder: Embedder, limit: int) -> list[tuple[int, str, str]]:
@@ -117,13 +146,3 @@ def unembedded(cursor: Cursor, embedder: Embedder, limit: int) -> list[tuple[int
         WHERE length > 0 ORDER BY number LIMIT {limit}
     """
     return cursor.execute(query).fetchall()
-
-
-def cosines(vector: Any, others: Sequence[str]) -> list[float]:
-    import numpy
-
-    if not others:
-        return []
-    matrix = numpy.frombuffer(b"".join(map(base64.b64decode, others)), "int8").reshape(len(others), -1).astype(float)
-    lengths = numpy.linalg.norm(matrix, axis=1) * numpy.linalg.norm(vector)
-    return [float(it) for it in (matrix * vector).sum(axis=1) / numpy.maximum(lengths, 1e-9)]

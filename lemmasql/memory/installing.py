@@ -13,7 +13,7 @@ RULE_SETS = {"memory": "memories.dl", "triples": "triples.dl"}
 FIRST_INPUT = re.compile(r"^input (\w+)", re.MULTILINE)
 BY_SCOPE = "_by_scope"  # ends the name of a user's relation whose first column is a scope
 INTERNAL = frozenset(
-    {f"memory_{it}" for it in ("event", "distilled", "node", "link", "term", "vector", "end", "current")}
+    {f"memory_{it}" for it in ("event", "distilled", "node", "link", "term", "vector", "word", "end", "current")}
     | {f"{it}_in" for it in ("current", "alias", "alias_conflict", "exclusive")}
     | {"observed", "observed_if", "triple_rival", "triple_end"}
 )

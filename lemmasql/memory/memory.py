@@ -14,6 +14,7 @@ from lemmasql.memory.context import context
 from lemmasql.memory.errors import ConflictError, bad_request
 from lemmasql.memory.installing import blank, is_installed
 from lemmasql.memory.lines import ALIAS, checked_relation, parse_lines
+from lemmasql.memory.meaning import Meaning
 from lemmasql.memory.models import (
     ALL_EVENTS,
     Aliases,
@@ -37,7 +38,7 @@ from lemmasql.memory.models import (
 )
 from lemmasql.memory.projection import TRIPLES
 from lemmasql.memory.providers import Distiller
-from lemmasql.memory.ranking import Meaning
+from lemmasql.memory.questions import read_question
 from lemmasql.memory.reconstruction import Reconstructor
 from lemmasql.memory.rows import now
 from lemmasql.memory.search import viewing
@@ -161,10 +162,7 @@ class Memory:
         return context(self._readable, request, self._meaning(request))
 
     def _meaning(self, request: QueryRequest) -> Meaning | None:
-        if not self._embedder:
-            return None
-        space = embeddings.space_of(self._embedder, request.scope.key)
-        return Meaning(space, self._embedder.embed([request.question])[0])
+        return Meaning(self._embedder, request.scope.key, read_question(request.question)) if self._embedder else None
 
     # Triples
 

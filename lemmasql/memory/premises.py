@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from lemmasql.memory.questions import MONTHS, Question
@@ -33,8 +34,9 @@ class Premise(NamedTuple):
 
 
 def judge(question: Question, ranking: Ranking) -> Premise:
-    question = question._replace(
-        words={word: its for word, its in question.words.items() if its[0] not in ASKING or its[0] in ranking.rarity}
+    question = replace(
+        question,
+        words={word: its for word, its in question.words.items() if its[0] not in ASKING or its[0] in ranking.rarity},
     )
     unknown = [
         word

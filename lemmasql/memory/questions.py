@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from calendar import month_abbr, month_name, monthrange
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import NamedTuple
 
 from lemmasql.memory.models import MODES, Kind, Mode, Routing
-from lemmasql.memory.rows import EPOCH
+from lemmasql.memory.rows import moment
 from lemmasql.memory.words import names, phrases, terms_of_word, words
 
 MOST_TERMS = 200
-DAY_MS = 86_400_000
+DAYS_BEFORE, DAYS_AFTER = 1, 7  # what happened is often told some days later
 MODE_OF: dict[Kind, Mode] = {
     "fact": "semantic",
     "tag": "semantic",
@@ -63,21 +65,51 @@ DATES = [
         rf"(?P<day>\d\d?)(?:st|nd|rd|th)? (?:of )?{MONTH},? ?(?P<year>\d{{4}})",
         rf"{MONTH} (?P<day>\d\d?)(?:st|nd|rd|th)?,? ?(?P<year>\d{{4}})",
         rf"{MONTH},? (?:of )?(?P<year>\d{{4}})",
+        rf"(?P<day>\d\d?)(?:st|nd|rd|th)? (?:of )?(?=(?-i:[A-Z])){MONTH}",
+        rf"(?=(?-i:[A-Z])){MONTH} (?P<day>\d\d?)(?:st|nd|rd|th)?",
+        rf"(?:in|during|(?:week|weekend|start|end) of) (?:early |late )?{MONTH}",
     )
 ]
 
 
-class Question(NamedTuple):
-    """`words` has each word that counts, with its terms. `period` is the first and last instant that it names."""
+class Period(NamedTuple):
+    """A day or a month. With no year, it is that of every year."""
+
+    year: int | None
+    month: int
+    day: int | None
+
+    def is_near(self, unix_ms: int) -> bool:
+        then = moment(unix_ms).date()
+        for year in [self.year] if self.year else range(then.year - 1, then.year + 2):
+            with suppress(ValueError):  # there is no such day
+                since = (then - date(year, self.month, self.day or 1)).days
+                if -DAYS_BEFORE <= since < (1 if self.day else monthrange(year, self.month)[1]) + DAYS_AFTER:
+                    return True
+        return False
+
+
+@dataclass(frozen=True)
+class Question:
+    """`words` has each word that counts, with its terms."""
 
     text: str
     words: dict[str, tuple[str, ...]]
     names: list[str]
-    period: tuple[int, int] | None
+    period: Period | None
 
-    @property
+    @cached_property
     def terms(self) -> list[str]:
         return list(dict.fromkeys(term for its in self.words.values() for term in its))[:MOST_TERMS]
+
+    @cached_property
+    def subjects(self) -> set[str]:
+        return {word.casefold() for word in self.names or self.words}
+
+    @property
+    def topics(self) -> dict[str, tuple[str, ...]]:
+        """Its words, without the names and months."""
+        return {word: its for word, its in self.words.items() if word not in self.names and word.lower() not in MONTHS}
 
 
 def read_question(text: str) -> Question:
@@ -85,13 +117,13 @@ def read_question(text: str) -> Question:
     return Question(text, counted, [name for name in names(text) if name.lower() not in MONTHS], period_in(text))
 
 
-def period_in(text: str) -> tuple[int, int] | None:
+def period_in(text: str) -> Period | None:
     for found in filter(None, (pattern.search(text) for pattern in DATES)):
-        year, month = int(found["year"]), MONTHS.get(found["month"].lower()) or int(found["month"])
-        day = found.groupdict().get("day")
+        year, day = (int(it) if (it := found.groupdict().get(part)) else None for part in ("year", "day"))
         with suppress(ValueError):
-            first = (date(year, month, int(day or 1)) - EPOCH.date()).days
-            return first * DAY_MS, (first + (1 if day else monthrange(year, month)[1])) * DAY_MS
+            period = Period(year, MONTHS.get(found["month"].lower()) or int(found["month"]), day)
+            date(year or 2000, period.month, day or 1)
+            return period
     return None
 
 

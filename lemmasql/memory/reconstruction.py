@@ -91,7 +91,7 @@ def _neighbours(view: View, question: Question, start: Scored) -> list[Scored]:
     node = start.node
     linked = {end for it in view.links([node.id]) if is_relation(it.kind) for end in (it.source, it.target)}
     cues = {term for cue in node.cues.split() for term in terms_of_word(cue)[:1]}.difference(question.terms)
-    scores = view.match(dict.fromkeys(sorted(cues), 1.0), 4 * MOST_OFFERED).scores
+    scores = view.match(sorted(cues), 4 * MOST_OFFERED).scores
     best = max(scores.values(), default=0.0) or 1.0
     shares = {it: 0.5 + 0.35 * scores[it.node.number] / best for it in view.numbered(sorted(scores))}
     shares |= dict.fromkeys(view.named(sorted(linked)), 0.9)

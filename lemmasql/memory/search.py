@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from math import log
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lemmasql.memory import embeddings
@@ -53,10 +52,19 @@ class Source(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """The BM25 score of the best nodes by their numbers, and how rare each term is that any memory has."""
+    """What each term adds to the BM25 score of the best nodes, and how rare each term is that any memory has."""
 
-    scores: dict[int, float]
+    parts: dict[int, dict[str, float]]
     rarity: dict[str, float]
+
+    @property
+    def scores(self) -> dict[int, float]:
+        return {number: sum(its.values()) for number, its in self.parts.items()}
+
+    @property
+    def rarest(self) -> float:
+        """Stands for a term that no memory has."""
+        return max(self.rarity.values(), default=1.0)
 
 
 class Snapshot(NamedTuple):
@@ -126,46 +134,47 @@ class View:
             self._size = self._rows(query)[0]
         return self._size
 
-    def match(self, weights: Mapping[str, float], most: int, kinds: Sequence[str] = ()) -> Matches:
+    def match(self, terms: Sequence[str], most: int, kinds: Sequence[str] = ()) -> Matches:
         """The best open nodes, and a few of the best closed ones."""
         nodes, mean = self.size()
-        if not weights or not nodes:
+        if not terms or not nodes:
             return Matches({}, {})
-        codes = {term_code(self.scope, term): term for term in weights}
-        weight = " ".join(f"WHEN {code} THEN {sql.literal(float(weights[term]))}" for code, term in codes.items())
+        codes = {term_code(self.scope, term): term for term in terms}
         slope = sql.literal(K1 * B / mean)
-        best, order = "SELECT false, number, score FROM scored", "ORDER BY score DESC, number DESC"
+        best, order = "SELECT number FROM scored", "ORDER BY score DESC, number DESC"
         query = f"""
             WITH hits AS MATERIALIZED (
                 SELECT number, term, count, length, {among("kind", kinds) if kinds else "true"} AS is_wanted
                 FROM memory_term JOIN memory_node ON number = node
                 WHERE {among("term", list(codes))} AND {self._seen} AND length > 0
             ), spread AS MATERIALIZED (
-                SELECT term, count(*) AS holders,
-                    CASE term {weight} END * ln(1 + ({nodes} - holders + 0.5) / (holders + 0.5)) AS weight
+                SELECT term, count(*) AS holders, ln(1 + ({nodes} - holders + 0.5) / (holders + 0.5)) AS rarity
                 FROM hits GROUP BY term
+            ), parts AS NOT MATERIALIZED (
+                SELECT number, term, floor(  -- whole numbers, so that the order of adding cannot matter
+                    rarity * count * {1e6 * (K1 + 1)}::DOUBLE / (count + {K1 * (1 - B)}::DOUBLE + {slope} * length)
+                ) AS part
+                FROM hits JOIN spread USING (term) WHERE is_wanted
             ), leading_nodes AS (
-                SELECT number, sum(floor(  -- whole numbers, so that the order of adding cannot matter
-                    weight * count * {1e6 * (K1 + 1)}::DOUBLE / (count + {K1 * (1 - B)}::DOUBLE + {slope} * length)
-                )) AS score
-                FROM hits JOIN spread USING (term) WHERE is_wanted GROUP BY number {order} LIMIT {MOST_SCORED}
+                SELECT number, sum(part) AS score FROM parts GROUP BY number {order} LIMIT {MOST_SCORED}
             ), scored AS MATERIALIZED (
-                SELECT number, score::BIGINT AS score, id IN (SELECT old FROM {self._ends(self.as_of)}) AS is_closed
+                SELECT number, score, id IN (SELECT old FROM {self._ends(self.as_of)}) AS is_closed
                 FROM leading_nodes JOIN memory_node USING (number) WHERE length > 0
             )
-            SELECT true, term, holders FROM spread
-            UNION ALL ({best} WHERE NOT is_closed {order} LIMIT {most})
-            UNION ALL ({best} WHERE is_closed {order} LIMIT {MOST_CLOSED})
+            SELECT NULL, term, rarity FROM spread
+            UNION ALL SELECT number, term, part / 1e6 FROM parts WHERE number IN (
+                ({best} WHERE NOT is_closed {order} LIMIT {most})
+                UNION ALL ({best} WHERE is_closed {order} LIMIT {MOST_CLOSED})
+            ) ORDER BY ALL
         """
-        rows = self._rows(query)
-        return Matches(
-            {number: score / 1e6 for is_term, number, score in rows if not is_term},
-            {codes[term]: log(1 + (nodes - n + 0.5) / (n + 0.5)) for is_term, term, n in rows if is_term},
-        )
+        found = Matches({}, {})
+        for number, term, value in self._rows(query):
+            (found.rarity if number is None else found.parts.setdefault(number, {}))[codes[term]] = value
+        return found
 
-    def nearest(self, space: int, vector: Any, most: int) -> list[int]:
+    def nearest(self, space: int, signature: Sequence[int], most: int) -> list[int]:
         """The nodes whose vectors agree with it in the most signs."""
-        pairs = zip(embeddings.SIGNATURE, embeddings.signature(vector), strict=True)
+        pairs = zip(embeddings.SIGNATURE, signature, strict=True)
         distance = " + ".join(f"bit_count(xor({column}, '{bits}'::BIGINT))::INT" for column, bits in pairs)
         query = f"""
             SELECT node FROM memory_vector WHERE space = {space}
@@ -178,6 +187,14 @@ class View:
         with lent(self.cursor, {"node": numbers}) as given:
             query = f"SELECT node, vector FROM memory_vector SEMI JOIN {given} USING (node) WHERE space = {space}"
             return dict(self._rows(query)) if numbers else {}
+
+    def word_vectors(self, model: str, words: Sequence[str]) -> dict[str, str]:
+        """All scopes share these, as a word's vector tells nothing of who used it."""
+        with lent(self.cursor, {"word": words}) as given:
+            query = (
+                f"SELECT word, vector FROM memory_word SEMI JOIN {given} USING (word) WHERE model = {sql.string(model)}"
+            )
+            return dict(self._rows(query)) if words else {}
 
     def _found(self, condition: str) -> list[Found]:
         query = f"""

@@ -11,6 +11,7 @@ from hashlib import blake2b
 import Stemmer
 
 MOST_CUES = 8
+COMPARED = 2000  # the characters of a text whose words are compared by meaning
 STOP_WORDS = frozenset(
     """
     a about after again all also am an and any are as at be because been before being between both but by can could d
@@ -81,6 +82,16 @@ def terms(text: str) -> list[str]:
     ['cach', 'ledger-db', 'ledger', 'db', 'use', 'port', '8080']
     """
     return [term for word in words(text) for term in terms_of_word(word)]
+
+
+def plain_words(text: str) -> list[str]:
+    """Those that have a meaning to compare. A model finds `svc12` much like `svc13`, and 8080 like 9090.
+
+    >>> plain_words("The Puppy chewed ledger-db, svc12 and 8080")
+    ['puppy', 'chewed']
+    """
+    lowered = dict.fromkeys(words(text[:COMPARED].lower()))
+    return [word for word in lowered if 2 < len(word) < 30 and word.isalpha() and word not in STOP_WORDS]
 
 
 def overlap(one: frozenset[str], other: frozenset[str]) -> float:

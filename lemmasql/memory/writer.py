@@ -103,13 +103,13 @@ class Writer:
     def _prepared(self, batch: Batch) -> Callable[[], None]:
         """Does the slow work now, and gives what is left for the transaction."""
         indexed = [(node.number, node.scope, node.text) for node in batch.nodes if node.length]
-        vectors = embeddings.vector_rows(self.embedder, indexed) if self.embedder else []
+        vectors = embeddings.index_rows(self.db, self.embedder, indexed) if self.embedder else {}
         has_facts = facts.are_at_stake(self.db, batch)
 
         def write() -> None:
             batch.write(self.db)
-            if vectors:
-                self.db.insert("memory_vector", vectors)
+            for relation, rows in vectors.items():
+                self.db.insert(relation, rows)
             if has_facts:
                 facts.write(self.db, batch)
 
@@ -161,7 +161,10 @@ class Writer:
                 nodes = embeddings.unembedded(cursor, self.embedder, min(limit, managing.BATCH_EVENTS))
             if not nodes:
                 return
-            self.db.insert("memory_vector", embeddings.vector_rows(self.embedder, nodes))
+            vectors = embeddings.index_rows(self.db, self.embedder, nodes)
+            with self.db.transaction():
+                for relation, rows in vectors.items():
+                    self.db.insert(relation, rows)
             limit -= len(nodes)
 
     # Triples
