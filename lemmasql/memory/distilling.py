@@ -82,7 +82,7 @@ class _Statement(NamedTuple):
     confined_to: frozenset[str]  # it revises only memories that have these terms
 
 
-@lru_cache(maxsize=20_000)
+@lru_cache(maxsize=1000)
 def _read(text: str) -> _Statement:
     before, *after = AFTER_SUBJECT.split(text, 1)
     role, rest = ROLE.search(text), CONFINED.sub("", text)

@@ -108,7 +108,7 @@ def instant(unix_ms: int) -> str:
     return sql.literal(moment(unix_ms))
 
 
-@lru_cache(maxsize=100_000)
+@lru_cache(maxsize=10_000)
 def term_code(scope: str, term: str) -> int:
     """Each scope has its own codes, so that one scope's words never weigh on another's search."""
     return code(scope, term)

@@ -64,7 +64,7 @@ def words(text: str) -> list[str]:
     return found
 
 
-@lru_cache(maxsize=100_000)
+@lru_cache(maxsize=10_000)
 def terms_of_word(word: str) -> tuple[str, ...]:
     """A compound gives itself, and then its parts. A stop word gives nothing."""
     folded = word.casefold()
@@ -105,7 +105,7 @@ def names(text: str) -> list[str]:
     return list(dict.fromkeys(word for its in sentences for n, word in enumerate(its) if _is_name(word, n == 0)))
 
 
-@lru_cache(maxsize=100_000)
+@lru_cache(maxsize=10_000)
 def _is_name(word: str, is_first: bool) -> bool:
     has_capital = word.lower() != word and not (is_first and word.istitle())
     return bool(terms_of_word(word) and (has_capital or (word[0].isalpha() and re.search(r"[\d_./]", word))))
