@@ -20,7 +20,7 @@ from lemmasql.store.dating import checked_valid
 from lemmasql.store.errors import refusal
 from lemmasql.store.history import commit_at, state_at
 from lemmasql.store.layout import columns_in
-from lemmasql.store.rulesets import MAIN, read_rules
+from lemmasql.store.rulesets import MAIN, checked_rules, read_rules
 from lemmasql.store.store import Session, Store, join
 from lemmasql.store.transaction import Commit, Transaction
 from lemmasql.syntax.intervals import instant, now
@@ -55,8 +55,11 @@ def connect(
 
     Unless `trusted`, rules can name no file, and no SQL runs.
     """
-    options = Options(threads, memory_limit, recursion_limit, forced)
-    file = None if path is None or path == ":memory:" else _located(path)
+    if not isinstance(wait, int | float) or not wait >= 0:
+        raise refusal("bad-value", f"{wait!r:.60} is no time to wait", "give a number of seconds")
+    memory_limit = None if memory_limit is None else str(memory_limit)
+    options = Options(threads and _whole(threads, "threads"), memory_limit, _whole(recursion_limit, "rounds"), forced)
+    file = None if path is None or str(path) == ":memory:" else _located(path)
     if file and create and not read_only and not os.path.exists(file):
         files.create(file)
     return Database(join(file, read_only and bool(file), wait, options), options, read_only, trusted)
@@ -67,14 +70,14 @@ def compile(rules: str | Path, *, facts: Location | None = None, tables: bool = 
     from lemmasql.job import Job
     from lemmasql.syntax.parse import parse
 
-    job = Job(parse(rules), None if facts is None else Path(facts), goals.checked_settings(settings))
+    job = Job(parse(checked_rules(rules)), None if facts is None else Path(facts), goals.checked_settings(settings))
     with job.connection:
         return job.script(tables)
 
 
 def restore(backup: Location, path: Location, *, replace: bool = False, wait: float = DEFAULT_WAIT) -> None:
     """Checks the backup, and then puts a copy at `path`. Only with `replace` may a store be there already."""
-    if not replace and os.path.exists(path):
+    if not replace and _located(path).exists():
         raise refusal("unconfirmed", f"restoring discards all that {path} holds now", "confirm it with replace=True")
     upkeep.restore(_located(backup), _located(path), wait, Options())
 
@@ -90,10 +93,14 @@ def _instant(as_of: date | None) -> datetime | None:
     return None if as_of is None else instant(as_of)
 
 
+def _whole(number: int, of: str) -> int:
+    if type(number) is not int or not 0 <= number < 2**62:
+        raise refusal("limit", f"{number!r:.60} is no number of {of}", "give a whole number from 0")
+    return number
+
+
 def _limited(limit: int | None) -> str:
-    if limit is not None and (type(limit) is not int or not 0 <= limit < 2**62):
-        raise refusal("limit", f"{limit!r:.60} is no number of rows", "give a whole number from 0")
-    return "" if limit is None else f" LIMIT {limit}"
+    return "" if limit is None else f" LIMIT {_whole(limit, 'rows')}"
 
 
 class Database:
@@ -128,6 +135,12 @@ class Database:
             raise refusal("closed", "the connection is closed", "connect again")
         return self._shared
 
+    @property
+    def _writable_store(self) -> Store:
+        if self.read_only:
+            raise refusal("read-only", "the connection is read-only", "connect without read_only=True")
+        return self._store
+
     # Writing
 
     @contextmanager
@@ -153,23 +166,24 @@ class Database:
 
         def change(transaction: Transaction) -> None:
             found = read_rules(rules, name, trusted and self.trusted, includes, macros)
-            former, values = transaction.layout.definition.sets.get(name), goals.checked_settings(settings)
-            if any("$today" in it for _, it in found.files):
+            others, values = dict(transaction.layout.definition.sets), goals.checked_settings(settings)
+            former = others.pop(name, None)
+            if found.reads_today or (name == MAIN and any(it.reads_today for it in others.values())):
                 values = {"today": date.today()} | values
             folder = (former and trusted and self.trusted and former.facts) if facts is None else str(_located(facts))
             found = found._replace(facts=folder or None, settings=tuple(sorted(values.items())))
             defining.set_rules(transaction, name, found._replace(reads_sources=read_sources), allow_empty)
 
-        return self._write(change)
+        return self._write(change, redefines=True)
 
     def remove_rules(self, name: str = MAIN) -> Commit:
         def change(transaction: Transaction) -> None:
-            if name not in (sets := transaction.layout.definition.sets):
+            if name not in (sets := list(transaction.layout.definition.sets)):
                 remedy = did_you_mean(str(name), sets, f"the sets are: {', '.join(sets) or 'none'}")
                 raise refusal("unknown-rules", f"there is no rule set `{name}`", remedy)
             defining.set_rules(transaction, name, None)
 
-        return self._write(change)
+        return self._write(change, redefines=True)
 
     def insert(
         self,
@@ -220,17 +234,18 @@ class Database:
 
         return self._write(change)
 
-    def _write(self, change: Callable[[Transaction], None]) -> Commit:
+    def _write(self, change: Callable[[Transaction], None], redefines: bool = False) -> Commit:
+        """A change that `redefines` the tables needs none in order first, so it can mend rules that no longer pass."""
         with self._writing() as transaction, self._store.worded("writing to the store"):
+            if not redefines and not transaction.layout.is_current:
+                defining.rebuild(transaction)
             change(transaction)
         return transaction.commit
 
     @contextmanager
     def _writing(self, keep: bool = True) -> Iterator[Transaction]:
         """Joins this thread's transaction, if it has one. Any failure then dooms it, even if the caller carries on."""
-        store = self._store
-        if self.read_only:
-            raise refusal("read-only", "the connection is read-only", "connect without read_only=True")
+        store = self._writable_store
         if current := self._current():
             try:
                 yield current
@@ -241,8 +256,6 @@ class Database:
         with store.writing, store.session("writing to the store", self._options, writes=True) as session:
             store.local.transaction = transaction = Transaction(session, store.sizes)
             try:
-                if not session.layout.is_current:
-                    defining.rebuild(transaction, everything=False)
                 yield transaction
                 if keep:
                     self._current()
@@ -335,9 +348,10 @@ class Database:
         `between` compares two instants of valid time instead, as known now or at `until`.
         """
         self._store.refuse_in_session()
+        without = [without] if isinstance(without, str) else without or ()
         if since is not None and between is None:
             return self._changes(since, until, relation, without, limit)
-        if since is not None or not (instants := checked_valid(between)):
+        if since is not None or not (instants := checked_valid(between)) or None in (between or ()):
             raise refusal("changes", "changes are either since a commit or between two instants", "give one of the two")
         with self._reading("comparing the instants") as session:
             query = feed.passage_query(state_at(session, until), *instants, relation, without)
@@ -363,6 +377,8 @@ class Database:
     ) -> Result:
         """What the goal would answer, or with none what would change. The store stays as it is."""
         self._store.refuse_in_session()
+        if goal is None and (as_of is not None or history):
+            raise refusal("no-goal", "the changes cover all time", "give a goal, to ask about an instant or a history")
         with self._writing(keep=False) as transaction:
             before = transaction.commit.id - 1
             for change, texts in ((self.retract, retract), (self.add, add)):
@@ -376,7 +392,7 @@ class Database:
     def log(self, last: int | None = None) -> Result:
         """The commits or the `last` few, latest first, each with its time, summary, and the rows gained and lost."""
         with self._reading("reading the log") as session:
-            return Result(session.connection.sql(inspection.log_query(last)))
+            return Result(session.connection.sql(inspection.log_query(last and _whole(last, "commits"))))
 
     def rules(self) -> dict[str, str]:
         """The text of each rule set."""
@@ -450,12 +466,7 @@ class Database:
 
     def rebuild(self) -> Commit:
         """Derives every table from the ledger again. Whatever that corrects is a commit."""
-
-        def change(transaction: Transaction) -> None:
-            transaction.propagate()
-            defining.rebuild(transaction)
-
-        return self._write(change)
+        return self._write(defining.rebuild, redefines=True)
 
     def backup(self, path: Location) -> None:
         """Copies the store to a new file, while others read and write."""
@@ -465,6 +476,4 @@ class Database:
 
     def compact(self) -> None:
         """Gives unused space back. No history is lost."""
-        if self.read_only:
-            raise refusal("read-only", "the connection is read-only", "connect without read_only=True")
-        upkeep.compact(self._store)
+        upkeep.compact(self._writable_store)

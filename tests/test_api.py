@@ -155,7 +155,7 @@ def test_untrusted_rules_read_nothing(tmp_path, rules):
         (lambda db: db.add('include "x.dl".'), "no file can be included"),
         (lambda db: db.query("X = 1 div 0"), "division by zero"),
         (lambda db: db.query("path(X, Y)", known_at=9), "no commit 9"),
-        (lambda db: db.query("path(X, Y)", known_at=datetime(2001, 1, 1)), "no relation `path`"),
+        (lambda db: db.query("path(X, Y)", known_at=datetime(2001, 1, 1)), "before its first commit"),
         (lambda db: db.retract(source="nobody"), "no source"),
         (lambda db: db.remove_rules("mian"), "did you mean `main`"),
         (lambda db: db.sql("DROP VIEW path"), "cannot write"),

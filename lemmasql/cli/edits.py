@@ -31,7 +31,11 @@ def _text(facts: str) -> str:
 @store_options
 def add(facts: str, source: str | None, confidence: float | None, format: str | None, store: StoreOptions) -> None:
     """Add FACTS in one commit, and show what follows. `-` reads them from standard input."""
+    from lemmasql.store.facts import parse_facts
+
     text = _text(facts)
+    if not store.db.exists():
+        parse_facts(text)  # a slip of the pen starts no store
     with store.open(writes=True, create=True) as db:
         report_commit(db, db.add(text, source=source, confidence=confidence), format)
 
@@ -104,14 +108,14 @@ def add_rules(given: str, name: str | None, allow_empty: bool, store: StoreOptio
     source = Path(given) if os.path.isfile(given) or given.endswith(".dl") else _text(given)
     program = options.parse(source) if isinstance(source, Path) else parse(source)
     with store.open(writes=True, create=True, engine=options.engine) as db:
-        name = name or _name_for(source, db.rules())
+        name = name or name_for(source, db.rules())
         commit = db.set_rules(source, name, allow_empty=allow_empty, **reading(options, program))
     options.warn(*commit.warnings)
     click.echo(f"rule set {name}", err=True)
     summarise(commit)
 
 
-def _name_for(source: str | Path, sets: dict[str, str]) -> str:
+def name_for(source: str | Path, sets: dict[str, str]) -> str:
     """Rules that are there already keep their name, as a second copy would count twice in totals."""
     text = read_document(source).text if isinstance(source, Path) else source
     new = source.stem if isinstance(source, Path) else next(it for n in count(1) if (it := f"rules_{n}") not in sets)

@@ -28,6 +28,8 @@ def changes(
     """Show the facts gained and lost."""
     if between and since is not None:
         raise click.UsageError("--since compares commits, and --between instants: give one of the two")
+    if until is not None and since is None and not between:
+        raise click.UsageError("--until needs --since: give 0 for all that came before")
     with store.open() as db:
         if since is None and not between:
             since = max((commit - 1 for commit, *_ in db.log(1)), default=0)

@@ -17,7 +17,7 @@ from lemmasql.explain.evidence import Evidence, Given, Removal, for_ranking, sam
 from lemmasql.explain.rules import ProofRules
 from lemmasql.sql import text
 from lemmasql.store.compiled import Compiled
-from lemmasql.store.history import Past, state_at
+from lemmasql.store.history import Past, Present, latest_commit, state_at
 from lemmasql.store.schema import COMMIT, COMMITS, FEED, ROW, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.syntax.intervals import is_temporal, without_time
@@ -31,8 +31,9 @@ _TIMELESS: WeakKeyDictionary[Compiled, ProofRules] = WeakKeyDictionary()
 class Stored(Evidence):
     def __init__(self, session: Session, as_of: date | None, known_at: Moment | None) -> None:
         self.session, self.known_at, self.state = session, known_at, state_at(session, known_at)
-        self.compiled = self.state.layout.compiled
-        self.known = f"commit <= {self.state.commit}" if isinstance(self.state, Past) else "true"
+        if isinstance(self.state, Present) and not session.layout.is_current:
+            self.state = Past(session, latest_commit(session))
+        self.compiled, self.known = self.state.layout.compiled, self.state.condition
         self._timelines: dict[str, str] = {}
         super().__init__(session.connection, self.compiled.program, self.compiled.analysed, as_of)
 
@@ -67,7 +68,7 @@ class Stored(Evidence):
     def _has_ranks_for(self, names: set[str]) -> bool:
         """Whether the stored tables are those of the rules that the proof is made on."""
         rules, stored = self.rules, self.compiled.maintained.relations
-        if isinstance(self.state, Past) or not self.state.layout.is_current or not names <= stored.keys():
+        if isinstance(self.state, Past) or not names <= stored.keys():
             return False
         if not names.isdisjoint([*rules.temporal, *rules.filled]) or rules.has_threshold(names):
             return False

@@ -9,7 +9,7 @@ from hashlib import sha256
 
 from lemmasql.analysis.analyse import analyse
 from lemmasql.analysis.conversions import common_type
-from lemmasql.analysis.logic import Logic, Relation
+from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.names import columns_of
 from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.engine.maintenance.offers import separate_offers
@@ -60,24 +60,28 @@ class Compiled:
         shapes: dict[str, Shape] = {}
         for stratum in stratify(self.maintained):
             fingerprint, is_ranked = _fingerprint(stratum), stratum.is_recursive
-            shapes |= {it.name: Shape(it.columns, fingerprint, is_ranked, bool(it.input)) for it in stratum.relations}
+            for it in stratum.relations:
+                shapes[it.name] = Shape(it.columns, fingerprint, is_ranked, it.name in self.bases)
         return shapes
 
     def open_columns(self, name: str) -> Columns:
         """The columns of a base relation, with no digits for a decimal that takes them from its data."""
-        base: Relation = self.bases[name]
+        base = self.bases[name]
         declared = base.input.columns if base.input and base.input.columns else base.columns
         is_fixed = [
             bool(base.input and column.type.precision) for column in (*declared, *base.columns[len(declared) :])
         ]
         return tuple(
-            column if fixed else column._replace(type=column.type._replace(precision=0, scale=0))
-            for column, fixed in zip(base.columns, is_fixed, strict=True)
+            column if fixed else with_open_digits(column) for column, fixed in zip(base.columns, is_fixed, strict=True)
         )
 
     def is_declared(self, name: str) -> bool:
         declaration = self.bases[name].input
         return bool(declaration and declaration.span.document.name != BY_HAND) or self.analysed.dialect == "souffle"
+
+    def reads_by_name(self, name: str) -> bool:
+        """Whether the names of its columns, rather than their order, say which value goes where."""
+        return self.is_declared(name) and self.analysed.dialect != "souffle"
 
 
 BY_HAND = "<facts added by hand>"
@@ -107,15 +111,14 @@ def _typed(declaration: Declaration, read: Columns | None, given: Columns | None
     columns, given = without_time(read or ()), without_time(given or ())
     columns = columns or tuple(it._replace(type=_narrowest(it.type)) for it in declaration.columns or ())
     if declaration.columns is None:
-        is_open = [it._replace(type=_digits_open(it.type)) for it in columns]
-        declaration = declaration._replace(columns=tuple(is_open))
+        declaration = declaration._replace(columns=tuple(map(with_open_digits, columns)))
     if given and len(given) == len(columns):
         columns = tuple(map(_widened, columns, given, declaration.columns or ()))
     return declaration.as_loaded(columns)
 
 
-def _digits_open(type: types.Type) -> types.Type:
-    return type._replace(precision=0, scale=0)
+def with_open_digits(column: Column) -> Column:
+    return column._replace(type=column.type._replace(precision=0, scale=0))
 
 
 def _narrowest(type: types.Type) -> types.Type:

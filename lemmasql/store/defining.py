@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from lemmasql.analysis.logic import Relation
+from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import create
 from lemmasql.engine.maintenance.tables import SIGN
+from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.sql.recursion import RANK
@@ -14,79 +16,78 @@ from lemmasql.sql.relations import empty_query
 from lemmasql.store import inputs, views
 from lemmasql.store.compiled import Compiled, compile_definition
 from lemmasql.store.definition import Columns, Definition
-from lemmasql.store.layout import Layout, Shape, encode_ledgers
-from lemmasql.store.ledger import Source
+from lemmasql.store.layout import Layout, Shape, decode_ledgers, encode_ledgers
+from lemmasql.store.ledger import Ledger
 from lemmasql.store.retyping import convert_tables, ledger_for
-from lemmasql.store.rulesets import RuleSet, merge
+from lemmasql.store.rulesets import RuleSet, in_step_with, merge
 from lemmasql.store.schema import COMMIT, DEFINITIONS, FEED, LAYOUT, RULES, STATE, slot_definitions, table_in
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax.tree import Row
+from lemmasql.syntax.walk import written
 
 Files = dict[str, inputs.Contents]  # by relation, leaving out those whose files were not read again
 
 
 def set_rules(transaction: Transaction, name: str, rules: RuleSet | None, allow_empty: bool = False) -> None:
     """Reads the sources of this set again, and of no other. `rules` None removes the set."""
-    sets = dict(transaction.layout.definition.sets)
-    if rules:
-        sets[name] = rules
-    else:
-        del sets[name]
-    transaction.propagate()
-    known = inputs.known_sources(transaction)
     old = transaction.layout.definition
-    given = old.given if sets == old.sets else _given(transaction, sets, known)
-    _Change(transaction, known, allow_empty).apply(sets, given, name)
+    sets = {other: its for other, its in old.sets.items() if other != name}
+    if rules:
+        sets = {**old.sets, **{other: in_step_with(rules, its) for other, its in sets.items()}, name: rules}
+    change = _Change(transaction, allow_empty, distrust=not transaction.layout.is_current)
+    change.apply(sets, old.given if sets == old.sets else change.given_for(sets), name)
+    transaction.commit.warnings += transaction.compiled.analysed.warnings
+    transaction.unchecked.update(transaction.layout.shapes)  # to warn of all that a run with no store would
 
 
 def widen(transaction: Transaction, name: str, columns: Columns) -> None:
     """Makes room in a relation for facts that are about to be added by hand."""
-    transaction.propagate()
     old = transaction.layout.definition
-    _Change(transaction, inputs.known_sources(transaction)).apply(old.sets, {**old.given, name: columns})
+    _Change(transaction).apply(old.sets, {**old.given, name: columns})
 
 
-def rebuild(transaction: Transaction, everything: bool = True) -> None:
-    """Derives the tables from the ledger again: all of them, or those that this lemmasql would lay out otherwise."""
+def rebuild(transaction: Transaction) -> None:
+    """Derives every table from the ledger again."""
     old = transaction.layout.definition
-    _Change(transaction, inputs.known_sources(transaction), distrust=everything).apply(old.sets, old.given)
-
-
-def _given(
-    transaction: Transaction, sets: Mapping[str, RuleSet], known: Mapping[str, list[Source]]
-) -> dict[str, Columns]:
-    """The relations whose types the new rules must leave room for."""
-    program, layout = merge(sets), transaction.layout
-    closed = {it.name for it in program.declarations if not it.needs_data}
-    defined = {*(it.name for it in program.declarations), *(rule.head.relation for rule in program.rules)}
-    given = {name: columns for name, columns in layout.definition.given.items() if name not in defined}
-    for name, ledger in layout.ledgers.items():
-        if name not in closed and any(source.kind == "caller" for source in known.get(name, ())):
-            by_hand = ledger.supports(condition="kind = 'caller'")
-            if transaction.connection.execute(f"{by_hand} LIMIT 1").fetchall():
-                given[name] = ledger.columns
-    return given
+    _Change(transaction, distrust=True).apply(old.sets, old.given)
 
 
 class _Change:
-    def __init__(
-        self,
-        transaction: Transaction,
-        known: Mapping[str, list[Source]],
-        allow_empty: bool = False,
-        distrust: bool = False,
-    ) -> None:
+    """With `distrust`, no table is taken to have the right rows."""
+
+    def __init__(self, transaction: Transaction, allow_empty: bool = False, distrust: bool = False) -> None:
+        transaction.propagate()
         self.transaction, self.tables, self.run = transaction, transaction.tables, transaction.connection.execute
-        self.old, self.known, self.allow_empty, self.distrust = transaction.layout, known, allow_empty, distrust
+        self.old, self.allow_empty, self.distrust = transaction.layout, allow_empty, distrust
+        self.known = inputs.known_sources(transaction)
         self.stale: set[str] = set()
         self.unbuilt: set[str] = set()
+
+    def given_for(self, sets: Mapping[str, RuleSet]) -> dict[str, Columns]:
+        """The relations whose types the new rules must leave room for."""
+        program, ledgers = merge(sets), self.old.ledgers
+        closed = {it.name for it in program.declarations if not it.needs_data}
+        defined = {*(it.name for it in program.declarations), *(rule.head.relation for rule in program.rules)}
+        given = {name: columns for name, columns in self.old.definition.given.items() if name not in defined}
+        return given | {name: it.columns for name, it in ledgers.items() if name not in closed and self.by_hand(name)}
+
+    def by_hand(self, name: str) -> bool:
+        """Whether a fact that was added by hand stands."""
+        if not any(source.kind == "caller" for source in self.known.get(name, ())):
+            return False
+        facts = self.old.ledgers[name].supports(condition="kind = 'caller'")
+        return bool(self.run(f"{facts} LIMIT 1").fetchall())
 
     def apply(self, sets: Mapping[str, RuleSet], given: Mapping[str, Columns], changed: str | None = None) -> None:
         definition, files = (
             self.read(sets, given, changed) if changed else (Definition(sets, self.old.definition.read, given), {})
         )
-        compiled = compile_definition(source := definition.encode())
-        ledgers = {name: ledger_for(self.transaction, name, base) for name, base in compiled.bases.items()}
+        source = definition.encode()
+        compiled = self.old.compiled if source == self.old.source else compile_definition(source)
+        for name, shape in self.old.shapes.items():
+            if shape.has_ledger and name not in compiled.bases:
+                self.retire(name)
+        ledgers = {name: ledger_for(self.transaction, name, compiled) for name in compiled.bases}
         layout = Layout.of(source, compiled.shapes, {**self.old.ledgers, **ledgers})
         kept = dict(self.surviving(layout.shapes))
         self.transaction.session.layout, self.tables.catalog = layout, compiled.catalog
@@ -98,7 +99,14 @@ class _Change:
         self.transaction.propagate(self.stale, self.unbuilt)
         if layout.token != self.old.token or self.distrust:
             self.save(layout, changed)
-        self.transaction.commit.warnings += compiled.analysed.warnings if changed else ()
+
+    def retire(self, name: str) -> None:
+        """Files and rules take back what they said, or it would stand again if the relation came back."""
+        if self.by_hand(name):
+            message = f"`{written(name)}` has facts that were added by hand, and the new rules have no place for them"
+            raise RuleError(Diagnostic("derived-relation", message, help="retract them first, or keep it an input"))
+        for kind in ("rules", "file"):
+            inputs.synchronise(self.transaction, self.old.ledgers[name], kind, self.known.get(name, []), {}, True)
 
     def read(self, sets: Mapping[str, RuleSet], given: Mapping[str, Columns], changed: str) -> tuple[Definition, Files]:
         declared = {it.name: (it, its) for its in sets.values() for it in its.program.declarations if it.is_input}
@@ -116,7 +124,7 @@ class _Change:
                     readings[name] = reading
         definition = Definition(sets, kept | {name: it.loaded.columns for name, it in readings.items()}, given)
         bases = compile_definition(definition.encode()).bases
-        for name in kept:  # repeats were merged without a word while no total read them
+        for name in kept if self.old.is_current else ():  # repeats were merged without a word while no total read them
             is_stricter = bases[name].repeats == "refuse" != self.old.compiled.bases[name].repeats
             if is_stricter and (reading := inputs.read_input(*declared[name], scratch)):
                 inputs.file_contents(bases[name], reading, scratch)
@@ -135,7 +143,8 @@ class _Change:
                 yield name, old._replace(is_ranked=False)
             else:
                 if "#" not in name:
-                    self.transaction.dropped(name, self.tables.size(name))
+                    size = count_of(self.transaction.connection, f"SELECT count(*) FROM {table_in(STATE, name)}")
+                    self.transaction.dropped(name, size)
                     self.run(f"DROP TABLE IF EXISTS {table_in(FEED, name)}")
                 self.run(f"DROP TABLE IF EXISTS {table_in(STATE, name)}")
                 self.tables.sizes.pop(name, None)
@@ -168,7 +177,7 @@ class _Change:
             listed = self.tables.listed(base.name)
             said = " UNION ".join(f"SELECT {listed} FROM {rows}" for rows in touched) or empty_query(base)
             create(base.name, ledger.standing() if known else said, self.tables, not known and len(touched) == 1)
-        elif base.name in self.stale:
+        elif base.name in self.stale or ledger.table != self.old.ledgers.get(name, ledger).table:
             self.tables.replace(
                 base.name, f"FROM {self.tables.catalog.tables[base.name]}", f"FROM ({ledger.standing()})"
             )
@@ -189,7 +198,11 @@ class _Change:
         self.run(f"DELETE FROM {RULES};" + f"INSERT INTO {RULES} VALUES {rows};" * bool(rows))
         relations = layout.compiled.analysed.relations
         derived = {name for name, it in relations.items() if len(it.rules) > (f"{name}#base" in relations)}
-        self.run(views.removals(self.old.shapes) + views.statements(layout.shapes, layout.ledgers, derived))
+        self.run(views.removals(self.old.shapes) + views.statements(layout.shapes, self.all_ledgers(), derived))
+
+    def all_ledgers(self) -> Iterable[Ledger]:
+        found = self.run(f"SELECT DISTINCT ledgers FROM {DEFINITIONS} ORDER BY ALL").fetchall()
+        return {it.table: it for (encoded,) in found for it in decode_ledgers(encoded).values()}.values()
 
 
 def _names(shape: Shape) -> str:

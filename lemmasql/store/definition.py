@@ -25,10 +25,7 @@ class Definition(NamedTuple):
 
     @property
     def settings(self) -> dict[str, Value]:
-        """Each set has its own parameters, but for `$today`, which is the latest that any was given."""
-        pairs = [pair for rules in self.sets.values() for pair in rules.settings]
-        days = [value for name, value in pairs if name == "today" and isinstance(value, date)]
-        return dict(pairs) | ({"today": max(days)} if days else {})
+        return dict(pair for rules in self.sets.values() for pair in rules.settings)
 
     def encode(self) -> str:
         sets = {name: rules._asdict() for name, rules in self.sets.items()}

@@ -18,6 +18,7 @@ from lemmasql.errors import NOWHERE, DataError, Diagnostic, RuleError, counted, 
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.store import defining
+from lemmasql.store.compiled import with_open_digits
 from lemmasql.store.dating import When, end_facts, from_now, load_dated, not_temporal, when_of
 from lemmasql.store.definition import Columns
 from lemmasql.store.errors import refusal
@@ -39,7 +40,6 @@ class _Given(NamedTuple):
     data: object
     spelt: bool
     when: When | None
-    create: bool
 
 
 def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str, Value]]]:
@@ -104,9 +104,12 @@ def insert(
         raise DataError(Diagnostic("bad-value", f"{confidence!r} is no confidence", help="give a number from 0 to 1"))
     confidence = None if confidence is None else float(confidence)
     data = list(data) if isinstance(data, Iterator) else data
-    if is_temporal(columns := transaction.layout.visible.get(name, ()) if isinstance(name, str) else ()):
+    visible = transaction.layout.visible
+    is_open = create or not transaction.layout.definition.sets  # with no rules yet, there is no name to misspell
+    columns = () if is_open and str(name) not in visible and _is_name(name) else columns_in(visible, name)
+    if is_temporal(columns):
         when = (when if spelt else when_of(data, columns, when)) or from_now(transaction)
-    base, given = _admit(transaction, name, _Given(data, spelt, when, create))
+    base, given = _admit(transaction, name, _Given(data, spelt, when))
     tables, ledger = transaction.tables, transaction.layout.ledgers[name]
     new = tables.temporary(f"SELECT *, 1 AS {SIGN} {tables.missing(base.name, given.table)}")
     rows = f"SELECT *, NULL FROM {given.table}"
@@ -130,10 +133,7 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None,
     layout, tables, source = transaction.layout, transaction.tables, _caller(label)
     columns = columns_in(layout.visible, name)
     base = transaction.compiled.bases.get(name)
-    lenient = tuple(
-        it._replace(type=it.type._replace(precision=0, scale=0), numbered=False)
-        for it in (base or layout.shapes[name]).columns
-    )
+    lenient = tuple(with_open_digits(it)._replace(numbered=False) for it in (base or layout.shapes[name]).columns)
     data = list(data) if isinstance(data, Iterator) else data
     if is_temporal(columns):
         when = when_of(data, lenient, when) or ALWAYS
@@ -233,11 +233,10 @@ def _admit(transaction: Transaction, name: str, offer: _Given) -> tuple[Relation
 
 def _read(transaction: Transaction, name: str, offer: _Given) -> tuple[sources.Loaded, str, Columns]:
     """Also gives the columns that hold both these rows and the stored ones."""
-    compiled, layout, (data, spelt, when, create) = transaction.compiled, transaction.layout, offer
-    if name not in layout.visible and (create or not layout.definition.sets) and _is_name(name):
-        loaded, table = _load(transaction, name, data, None, when)  # with no rules yet, there is no name to misspell
+    compiled, layout, (data, spelt, when) = transaction.compiled, transaction.layout, offer
+    if name not in layout.visible:
+        loaded, table = _load(transaction, name, data, None, when)
         return loaded, table, loaded.columns
-    columns_in(layout.visible, name)
     if not (base := compiled.bases.get(name)):
         message, remedy = (
             f"`{name}` is derived, so facts cannot be added to it",
@@ -266,9 +265,7 @@ def _read(transaction: Transaction, name: str, offer: _Given) -> tuple[sources.L
     return loaded, table, tuple(old._replace(type=common_type(old.type, new.type) or old.type) for old, new in pairs)
 
 
-def _is_name(name: str) -> bool:
+def _is_name(name: object) -> bool:
     with suppress(RuleError):
-        return isinstance(name, str) and [rule.head.relation for rule in parse_alone(f"{name}.", "<name>").rules] == [
-            name
-        ]
+        return [rule.head.relation for rule in parse_alone(f"{name}.", "<name>").rules] == [name]
     return False

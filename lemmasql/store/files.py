@@ -44,7 +44,7 @@ def connect(path: Path | None, read_only: bool, wait: float, options: Options) -
 
 
 def _initialise(connection: Connection) -> None:
-    connection.execute(f"BEGIN; {schema.CREATE} {views.statements({}, {}, set())} COMMIT")
+    connection.execute(f"BEGIN; {schema.CREATE} {views.statements({}, (), set())} COMMIT")
 
 
 def create(path: Path) -> None:
@@ -138,8 +138,11 @@ def _why_not(path: Path, error: duckdb.Error | OSError, wait: float) -> StoreErr
         return refusal("newer-store", f"{path} was written by another version of DuckDB", "upgrade lemmasql")
     if isinstance(error, OSError) or "Cannot open file" in cause or path.is_dir() or is_full_disk(error):
         return refusal("file", f"cannot open {path}: {cause.rpartition(': ')[2]}", "check the path and its permissions")
-    remedy = "choose another file, or `restore` a backup over it"
-    return refusal("damaged", f"{path} is not a lemmasql store, or is damaged", remedy)
+    with path.open("rb") as file:
+        start = file.read(12)
+    if any(start) and not start.endswith(b"DUCK"):
+        return refusal("foreign-file", f"{path} is not a lemmasql store", "choose another file")
+    return refusal("damaged", f"{path} is empty or damaged", "choose another file, or `restore` a backup over it")
 
 
 def cause_of(error: Exception) -> str:

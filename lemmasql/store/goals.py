@@ -119,6 +119,9 @@ def _parameters(state: State, goal: str, values: Mapping[str, Value]) -> tuple[t
 
 def checked_settings(values: Mapping[str, Value]) -> dict[str, Value]:
     """A time with a zone becomes UTC."""
+    if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
+        remedy = 'give a dictionary, as in {"start": 1} for `$start`'
+        raise RuleError(Diagnostic("parameter", f"{values!r:.60} does not give parameters by name", help=remedy))
     checked = {}
     for name, value in values.items():
         is_number = type(value) is int or (isinstance(value, Decimal) and value.is_finite())

@@ -15,11 +15,11 @@ from lemmasql.engine.database import count_of, worded
 from lemmasql.engine.maintenance.tables import SIGN, Scratch, temporary_name
 from lemmasql.errors import DataError, Diagnostic, counted
 from lemmasql.sql import text
-from lemmasql.sql.catalog import column_names, column_types
+from lemmasql.sql.catalog import column_names
 from lemmasql.sql.relations import base_query
 from lemmasql.store.ledger import Kind, Ledger, Source
 from lemmasql.store.rulesets import RuleSet
-from lemmasql.store.schema import BATCHES, ROW
+from lemmasql.store.schema import BATCHES, ROW, as_typed
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax.intervals import without_time
 from lemmasql.syntax.tree import Declaration
@@ -53,11 +53,10 @@ def file_contents(base: Relation, reading: Reading, scratch: Scratch) -> Content
     """Sorted, so that DuckDB can skip most of a large table when it looks for a few facts."""
     names = column_names(base.columns)
     rows = f"{reading.table} AS rows({', '.join(names)})"
-    casts = ", ".join(f"{name}::{type} AS {name}" for name, type in zip(names, column_types(base.columns), strict=True))
-    contents, kept = {}, 0
+    numbered = f"(SELECT *, rowid + 1 AS {ROW} FROM {reading.table}) AS rows({', '.join(names)})"
+    casts, contents, kept = as_typed(base.columns), {}, 0
     for label, first, last in _parts(reading):
         table = f"{scratch.database}.{temporary_name()}"
-        numbered = f"(SELECT *, rowid + 1 AS {ROW} FROM {reading.table}) AS rows({', '.join(names)})"
         query = (
             f"SELECT {casts}, min({ROW}) - {first} AS {ROW} FROM {numbered} WHERE {ROW} > {first} AND {ROW} <= {last}"
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeVar
@@ -24,6 +25,7 @@ from lemmasql.syntax.intervals import is_temporal
 from lemmasql.syntax.tree import Output
 
 T = TypeVar("T")
+EXPLAIN = re.compile(r"\A\s*EXPLAIN\s+(ANALY[SZ]E\s)?", re.IGNORECASE)  # it may run the statement, even a COPY
 PASSED_ON = (duckdb.InterruptException, duckdb.OutOfMemoryException, duckdb.FatalException)
 
 
@@ -40,9 +42,11 @@ def run_sql(
     parameters: Sequence[object] | Mapping[str, object],
     fetch: Callable[[duckdb.DuckDBPyRelation], T],
 ) -> T:
+    if not isinstance(parameters, list | tuple | Mapping):
+        raise RuleError(Diagnostic("sql", f"{parameters!r:.60} are no parameters", help="give a list or a dictionary"))
     try:
-        kinds = [statement.type for statement in connection.extract_statements(query)] if isinstance(query, str) else []
-        if kinds not in ([duckdb.StatementType.SELECT], [duckdb.StatementType.EXPLAIN]):
+        statements = connection.extract_statements(EXPLAIN.sub("", query)) if isinstance(query, str) else []
+        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
             raise refusal(
                 "read-only", "`sql` runs one query, and cannot write", "change facts with `add` and `retract`"
             )
@@ -77,13 +81,13 @@ def outputs(session: Session, as_of: datetime | None = None) -> list[Stored]:
 
 def log_query(last: int | None) -> str:
     totals = (f"coalesce(list_sum([it.{part} FOR it IN changes]), 0)::BIGINT AS {part}" for part in ("gained", "lost"))
-    recent = "" if last is None else f"WHERE id > (SELECT max(id) FROM {COMMITS}) - {int(last)}"
+    recent = "" if last is None else f"WHERE id > (SELECT max(id) FROM {COMMITS}) - {last}"
     return f"SELECT id AS commit, time, summary, {', '.join(totals)} FROM {COMMITS} {recent} ORDER BY id DESC"
 
 
 def sources_query(layout: Layout, name: str) -> str:
     columns_in(layout.visible, name)
-    if not layout.shapes.get(f"{name}#base", layout.shapes[name]).is_base:
+    if not layout.shapes[name].has_ledger:
         raise refusal(
             "derived-relation", f"`{name}` is derived, so it has no sources", did_you_mean(name, layout.ledgers)
         )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from hashlib import sha256
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,34 +18,46 @@ if TYPE_CHECKING:
 
 
 class Shape(NamedTuple):
-    """`fingerprint` stands for the rules that the rows, and their ranks, came from."""
+    """`fingerprint` stands for the rules that the rows, and their ranks, came from. Sources can give it rows directly
+    if it `has_ledger`.
+    """
 
     columns: Columns
     fingerprint: str
     is_ranked: bool
-    is_base: bool
+    has_ledger: bool
+
+
+@cache
+def this_release() -> str:
+    from importlib.metadata import version
+
+    return version("lemmasql")
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """`release` is that of the lemmasql which made the tables. The hidden ones, and all ranks, are its own affair."""
+
     token: str
     source: str  # the definition, encoded
     shapes: Mapping[str, Shape] = field(default_factory=dict)
     ledgers: Mapping[str, Ledger] = field(default_factory=dict)
+    release: str | None = None
 
     @staticmethod
     def of(source: str, shapes: Mapping[str, Shape], ledgers: Mapping[str, Ledger]) -> Layout:
-        token = sha256(Layout("", source, shapes, ledgers).encode().encode()).hexdigest()[:24]
-        return Layout(token, source, shapes, ledgers)
+        layout = Layout("", source, shapes, ledgers, this_release())
+        return replace(layout, token=sha256(layout.encode().encode()).hexdigest()[:24])
 
     def encode(self) -> str:
-        return json.dumps([self.source, self.shapes, encode_ledgers(self.ledgers)])
+        return json.dumps([self.source, self.shapes, encode_ledgers(self.ledgers), self.release])
 
     @staticmethod
     def decode(token: str, text: str) -> Layout:
-        source, shapes, ledgers = json.loads(text)
+        source, shapes, ledgers, release = json.loads(text)
         shapes = {name: Shape(decode_columns(columns), *rest) for name, (columns, *rest) in shapes.items()}
-        return Layout(token if token.isalnum() else "", source, shapes, decode_ledgers(ledgers))
+        return Layout(token if token.isalnum() else "", source, shapes, decode_ledgers(ledgers), release)
 
     @cached_property
     def definition(self) -> Definition:
@@ -55,12 +67,16 @@ class Layout:
     def compiled(self) -> Compiled:
         from lemmasql.store.compiled import compile_definition
 
-        return compile_definition(self.source)
+        try:
+            return compile_definition(self.source)
+        except RuleError as error:
+            note = "an earlier lemmasql took these rules into the store: correct them and set them again"
+            raise RuleError(*(it._replace(notes=(*it.notes, note)) for it in error.diagnostics)) from None
 
     @cached_property
     def is_current(self) -> bool:
-        """Another version of lemmasql may rewrite the same rules to other tables."""
-        return self.shapes == self.compiled.shapes
+        """If not, the user's relations can be read, but all tables are made anew before any is maintained."""
+        return self.release in (None, this_release()) and self.shapes == self.compiled.shapes
 
     @cached_property
     def visible(self) -> dict[str, Columns]:

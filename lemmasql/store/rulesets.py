@@ -37,16 +37,25 @@ class RuleSet(NamedTuple):
         return dict(self.files)[self.root]
 
     @property
+    def reads_today(self) -> bool:
+        return any("$today" in text for _, text in self.files)
+
+    @property
     def program(self) -> Program:
         return _parsed(self._replace(facts=None, settings=()))
+
+
+def checked_rules(rules: object) -> str | Path:
+    if not isinstance(rules, str | Path):
+        message = f"rules must be a text or a Path, not {type(rules).__name__}"
+        raise RuleError(Diagnostic("bad-rules", message, help="pass the rules as a str, or their file as a Path"))
+    return rules
 
 
 def read_rules(
     rules: str | Path, name: str, trusted: bool, includes: Sequence[Path] = (), macros: Sequence[str] = ()
 ) -> RuleSet:
-    if not isinstance(rules, str | Path):
-        message = f"rules must be a text or a Path, not {type(rules).__name__}"
-        raise RuleError(Diagnostic("bad-rules", message, help="pass the rules as a str, or their file as a Path"))
+    rules = checked_rules(rules)
     if not isinstance(name, str) or not SET_NAME.fullmatch(name):
         raise RuleError(Diagnostic("bad-name", f"{name!r} cannot name a rule set", help="use letters, digits, _ and -"))
     if isinstance(rules, Path):
@@ -90,6 +99,7 @@ class _Shelf(Files):
 
     def __init__(self, folder: str, texts: dict[str, str], trusted: bool | None) -> None:
         self.folder, self.texts, self.trusted = folder, texts, trusted
+        self.used: dict[str, str] = {}
 
     def key(self, path: Path) -> str:
         """Libraries go by a name that is the same wherever lemmasql is installed."""
@@ -108,6 +118,7 @@ class _Shelf(Files):
             if not self.trusted and not key.startswith(LIBRARY):
                 raise RuleError(Diagnostic("untrusted", "no file can be included here", named_at, "paste its text in"))
             self.texts[key] = DISK.read(path, named_at).text
+        self.used[key] = self.texts[key]
         return Document(key, self.texts[key])
 
 
@@ -120,11 +131,23 @@ def _refuse_sources(program: Program) -> None:
                 raise RuleError(Diagnostic("untrusted", "these rules can read no file or SQL", source.span, remedy))
 
 
+def in_step_with(newest: RuleSet, rules: RuleSet) -> RuleSet:
+    """The sets form one program, so a file or a parameter that two of them have is as it was given last."""
+    values, texts = dict(newest.settings), {_place(newest, key): text for key, text in newest.files}
+    rules = rules._replace(settings=tuple((name, values.get(name, value)) for name, value in rules.settings))
+    if all(texts.get(_place(rules, key), text) == text for key, text in rules.files):
+        return rules
+    own = {it if it.startswith(LIBRARY) else os.path.relpath(it, rules.folder): text for it, text in texts.items()}
+    shelf = _Shelf(rules.folder, dict(rules.files) | own, None)
+    _parse(rules, shelf)
+    return rules._replace(files=tuple(shelf.used.items()))
+
+
 def merge(sets: Mapping[str, RuleSet]) -> Program:
     """A file that several sets include counts once."""
-    whole, seen = Program(), set[tuple[str, str]]()
+    whole, seen = Program(), set[str]()
     for position, (name, rules) in enumerate(sets.items()):
-        places = {key: (key if key.startswith(LIBRARY) else _place(rules, key), text) for key, text in rules.files}
+        places = {key: _place(rules, key) for key, _ in rules.files}
         program = _without({key for key, place in places.items() if place in seen}, rules.program)
         seen.update(places.values())
         if position and program.dialect != whole.dialect:
@@ -138,7 +161,7 @@ def merge(sets: Mapping[str, RuleSet]) -> Program:
 
 
 def _place(rules: RuleSet, key: str) -> str:
-    return os.path.normpath(Path(rules.folder, key))
+    return key if key.startswith(LIBRARY) else os.path.normpath(Path(rules.folder, key))
 
 
 def _without(documents: set[str], program: Program) -> Program:
@@ -149,4 +172,5 @@ def _without(documents: set[str], program: Program) -> Program:
         constraints=tuple(it for it in program.constraints if it.origin.span.document.name not in documents),
         declarations=tuple(it for it in program.declarations if it.span.document.name not in documents),
         parameters=tuple(it for it in program.parameters if it.span.document.name not in documents),
+        outputs=tuple(it for it in program.outputs if it.span.document.name not in documents),
     )

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from lemmasql.sql import text
-from lemmasql.sql.catalog import column_types
+from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.syntax.tree import Column
 
 PRODUCT = "lemmasql"
+# The format is the tables of META, LEDGER and FEED with the JSON in them, and the user's relations in STATE.
+# tests/store/test_releases.py opens a file of each format that has been released.
 FORMAT = 1
 STORAGE = "STORAGE_VERSION 'v1.4.0'"  # so that older DuckDBs open the file
 DATABASE = "store"
@@ -52,6 +54,11 @@ def in_file(table: str) -> str:
 def slots(columns: Sequence[Any]) -> list[str]:
     """Ledgers and feeds outlive the names of columns, so they number them."""
     return [f"c{n}" for n in range(1, max(1, len(columns)) + 1)]
+
+
+def as_typed(columns: Sequence[Column]) -> str:
+    """Items that read the columns of these names, and give them these types."""
+    return ", ".join(map("{0}::{1} AS {0}".format, column_names(columns), column_types(columns)))
 
 
 def slot_definitions(columns: Sequence[Column]) -> str:

@@ -18,6 +18,7 @@ from lemmasql.engine.maintenance.strategy import Maintainer
 from lemmasql.engine.maintenance.tables import SIGN, Delta, Tables
 from lemmasql.errors import Diagnostic
 from lemmasql.sql import text
+from lemmasql.sql.catalog import Catalog
 from lemmasql.store.compiled import Compiled
 from lemmasql.store.layout import Layout
 from lemmasql.store.ledger import Action, Ledger, Source
@@ -57,7 +58,8 @@ class Transaction:
         latest = f"SELECT id, time, last_batch FROM {COMMITS} WHERE id = (SELECT max(id) FROM {COMMITS})"
         [(previous, self.last_time, self.last_batch)] = self.connection.execute(latest).fetchall() or [(0, None, 0)]
         self.commit = Commit(previous + 1)
-        self.tables = Tables(self.connection, session.aside, self.compiled.catalog, session.options, dict(sizes))
+        catalog = self.compiled.catalog if self.layout.is_current else Catalog({})
+        self.tables = Tables(self.connection, session.aside, catalog, session.options, dict(sizes))
         self.deeds: dict[str, None] = {}  # for the log
         self.unchecked: set[str] = set()
         self.failure: BaseException | None = None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.store import files
 from lemmasql.store.errors import StoreError, refusal
-from lemmasql.store.history import Past, commit_at
+from lemmasql.store.history import Past, latest_commit
 from lemmasql.store.schema import BATCH, BATCHES, COMMITS, DATABASE, FORMAT, STAMP, STATE, STORAGE, table_in
 from lemmasql.store.store import Session, Store, join
 
@@ -38,11 +37,14 @@ class Health(NamedTuple):
 
 
 def health(session: Session, path: Path | None) -> Health:
-    """Compares every stored relation with what the ledger gives."""
     [(id,)] = session.connection.execute(f"SELECT id::VARCHAR FROM {STAMP}").fetchall()
-    latest = commit_at(session, datetime.max)
-    problems = (*_gaps(session, latest), *_differences(session, latest))
-    return Health(id, FORMAT, latest, len(session.layout.visible), size_of(path), problems)
+    return Health(id, FORMAT, latest_commit(session), len(session.layout.visible), size_of(path), _problems(session))
+
+
+def _problems(session: Session, recomputed: bool = True) -> tuple[str, ...]:
+    """Those of the ledger, and how the stored relations differ from those that are `recomputed` from it."""
+    latest = latest_commit(session)
+    return (*_gaps(session, latest), *(_differences(session, latest) if recomputed else ()))
 
 
 def size_of(path: Path | None) -> int:
@@ -124,14 +126,14 @@ def _replace(path: Path, source: Connection, holder: Connection | None) -> None:
 
 
 def restore(copy: Path, path: Path, wait: float, options: Options) -> None:
-    """Replaces a store, or what is left of one, but never another database."""
+    """Replaces a store, or what is left of one, but never another file."""
     if copy == path:
         raise refusal("same-file", f"{copy} is the store itself", "give the backup to restore from")
     with ExitStack() as cleanup:
         source = join(copy, True, wait, options)
         cleanup.callback(source.leave)
         with source.session("checking the backup", options) as session:
-            if problems := health(session, copy).problems:
+            if problems := _problems(session, recomputed=session.layout.is_current):
                 raise refusal("damaged", f"the backup {copy} is not sound", "try an earlier one", *problems)
         holder = None
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 from lemmasql.engine.maintenance.tables import SIGN
 from lemmasql.sql import text
@@ -28,6 +28,7 @@ from lemmasql.store.schema import (
 from lemmasql.syntax.intervals import is_temporal
 from lemmasql.syntax.show import RESERVED
 from lemmasql.syntax.types import Type
+from lemmasql.syntax.walk import written
 
 CHANGE = f"CASE WHEN {SIGN} > 0 THEN 'gained' ELSE 'lost' END"
 
@@ -79,8 +80,8 @@ def _macros(shapes: Mapping[str, Shape], views: Mapping[str, str]) -> dict[str, 
     return {name: f"{DATABASE}.main.{text.name(views[name] + '_at')}" for name in temporal}
 
 
-def statements(shapes: Mapping[str, Shape], ledgers: Mapping[str, Ledger], derived: Set[str]) -> str:
-    """`derived` are the relations that the user's rules add to."""
+def statements(shapes: Mapping[str, Shape], ledgers: Iterable[Ledger], derived: Set[str]) -> str:
+    """`ledgers` are all that there have been, and `derived` the relations that the user's rules add to."""
     names = view_names(shapes)
     queries = {
         f"main.{text.name(view)}": (
@@ -116,7 +117,7 @@ def _typed(selects: Sequence[str], **columns: str) -> str:
 
 def _relations(shapes: Mapping[str, Shape], views: Mapping[str, str], derived: Set[str]) -> str:
     def row(name: str) -> str:
-        kind = "base" if name not in derived else "both" if f"{name}#base" in shapes else "derived"
+        kind = "base" if name not in derived else "both" if shapes[name].has_ledger else "derived"
         columns = ", ".join(f"{column.name}: {column.type}" for column in readable_columns(shapes[name].columns))
         size = f"(SELECT count(*) FROM {in_file(table_in(STATE, name))})"
         return f"SELECT {', '.join(map(text.string, (name, views[name], kind, columns)))}, {size}"
@@ -141,11 +142,13 @@ def _changes(relations: Mapping[str, Columns]) -> str:
     return _typed([whole, *itemised], commit="BIGINT", relation="VARCHAR", change="VARCHAR", fact="VARCHAR")
 
 
-def _ledger(ledgers: Mapping[str, Ledger]) -> str:
-    rows = [
-        f"SELECT {BATCH}, {fact_text(name, it.columns, slots(it.columns))}, {ROW} FROM {in_file(it.table)}"
-        for name, it in ledgers.items()
-    ]
+def _ledger(ledgers: Iterable[Ledger]) -> str:
+    """Each entry is shown from the ledger that it was made in, as a later one has only those that fit its types."""
+    rows, copied = [], dict[str, str]()
+    for it in sorted(ledgers):
+        fact, table = fact_text(written(it.relation), it.columns, slots(it.columns)), in_file(it.table)
+        rows.append(f"SELECT {BATCH}, {fact}, {ROW} FROM {table}{copied.get(it.relation, '')}")
+        copied[it.relation] = f" WHERE {BATCH} > (SELECT coalesce(max({BATCH}), 0) FROM {table})"
     entries = _typed(rows, batch="BIGINT", fact="VARCHAR", row_number="BIGINT")
     return (
         "SELECT commit, action, relation, fact, kind, source, row_number, confidence "

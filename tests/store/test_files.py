@@ -48,10 +48,11 @@ def test_the_wait_for_a_lock_is_bounded(path):
     [
         ('DROP SCHEMA "lemmasql#meta" CASCADE', "foreign-file"),
         ('UPDATE "lemmasql#meta".stamp SET format = 99', "newer-store"),
-        (None, "damaged"),
+        (None, "foreign-file"),
     ],
 )
 def test_other_files_are_refused_untouched(path, change, code):
+    copy = shutil.copy(path, path.with_name("copy.duckdb"))
     if change:
         with duckdb.connect(path) as plain:
             plain.execute(f"PRAGMA disable_checkpoint_on_shutdown; {change}")
@@ -60,6 +61,8 @@ def test_other_files_are_refused_untouched(path, change, code):
     before = {it: it.read_bytes() for it in path.parent.iterdir()}
     with pytest.raises(lemmasql.StoreError, match=code):
         lemmasql.connect(path)
+    with pytest.raises(lemmasql.StoreError, match=code):
+        lemmasql.restore(copy, path, replace=True)
     assert {it: it.read_bytes() for it in path.parent.iterdir()} == before
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from lemmasql.api import Database
+from lemmasql.cli.edits import name_for
 from lemmasql.cli.options import JobOptions, valid_time
 from lemmasql.cli.shell.statements import Statement, split
 from lemmasql.cli.stores import moment, print_result, reading, report_commit
@@ -18,7 +19,6 @@ from lemmasql.cli.why import paint
 from lemmasql.errors import DataError, Diagnostic, Error, RuleError
 from lemmasql.explain.formats.tree import proof_tree, why_not_tree
 from lemmasql.explain.wording import one_line
-from lemmasql.syntax.parse import read_document
 from lemmasql.syntax.show import printable
 
 OWN_RULES = "shell"  # the rule set that holds what is typed
@@ -154,8 +154,7 @@ class Shell:
     def load(self, given: str) -> None:
         path = Path(given.strip('"')).expanduser()
         program = self.options.parse(path)
-        known = [name for name, text in self.db.rules().items() if text == read_document(path).text]
-        commit = self.db.set_rules(path, next(iter(known), path.stem), **reading(self.options, program))
+        commit = self.db.set_rules(path, name_for(path, self.db.rules()), **reading(self.options, program))
         report_commit(self.db, commit, None)
         self.retry_waiting()
 
