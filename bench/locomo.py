@@ -92,6 +92,22 @@ def recalls(ranked: list[str], gold: set[str]) -> list[float]:
     return [len(gold.intersection(ranked[:most])) / len(gold) for most in (10, 25, None)]
 
 
+def scores_of(sample: dict, embedder: OnnxEmbedder | None) -> dict[str, list[list[float]]]:
+    """The recalls of each question about one conversation, under each row of the table that counts it."""
+    events, scores = events_of(sample["conversation"]), defaultdict(list)
+    baseline, sixth = Baseline(events), sum(tokens(event.text) for event in events) // 6
+    with lemmasql.connect(threads=1) as db:
+        memory = Memory(db, embedder=embedder)
+        memory.ingest(events)
+        for question, category, gold in questions_of(sample, events):
+            evidence = memory.query(question, max_tokens=sixth).evidence
+            found = recalls([it.cited_spans[0].span_id for it in evidence], gold)
+            scores["BM25 with neighbours"].append(recalls(within(baseline.ranked(question), sixth), gold))
+            for row in ("", f", {CATEGORIES[category]}", f", in {sample['sample_id']}"):
+                scores[f"lemmasql{row}"].append(found)
+    return scores
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("path", type=Path, help="of locomo10.json")
@@ -101,18 +117,8 @@ def main() -> None:
     embedder = OnnxEmbedder(args.embedder, threads=1) if args.embedder else None
     scores = defaultdict(list)
     for sample in json.loads(args.path.read_bytes())[PARTS[args.part]]:
-        events = events_of(sample["conversation"])
-        baseline, sixth = Baseline(events), sum(tokens(event.text) for event in events) // 6
-        with lemmasql.connect(threads=1) as db:
-            memory = Memory(db, embedder=embedder)
-            memory.ingest(events)
-            for question, category, gold in questions_of(sample, events):
-                found = recalls(
-                    [it.cited_spans[0].span_id for it in memory.query(question, max_tokens=sixth).evidence], gold
-                )
-                scores["BM25 with neighbours"].append(recalls(within(baseline.ranked(question), sixth), gold))
-                scores["lemmasql"].append(found)
-                scores[f"lemmasql, {CATEGORIES[category]}"].append(found)
+        for name, rows in scores_of(sample, embedder).items():
+            scores[name] += rows
     print("| Search | Questions | At 10 | At 25 | In a sixth of the tokens |\n|---|---|---|---|---|")
     for name, rows in sorted(scores.items()):
         print(f"| {name} | {len(rows)} | " + " | ".join(f"{mean(it):.1%}" for it in zip(*rows, strict=True)) + " |")

@@ -1,12 +1,14 @@
 """How a query and a `remember` slow down as one scope grows. The target is at most 3x from 1,000 to 100,000 memories.
 
 The memories are made-up notes on services, with words drawn as unevenly as a language's. One in twenty revises another.
+Embedding 100,000 takes minutes, so `--data` keeps the stores, and an interrupted run goes on where it stopped.
 """
 
 import argparse
 import random
 import tempfile
 import time
+from collections import defaultdict
 from itertools import accumulate
 from pathlib import Path
 from statistics import median
@@ -50,35 +52,36 @@ def event(number: int) -> Event:
 
 
 def filled(path: Path, size: int, embedder: str | None) -> None:
-    events = list(map(event, range(size)))
     with lemmasql.connect(path) as db:
-        memory, started = Memory(db, embedder=embedder), time.perf_counter()
-        memory.ingest(events, project=False)
-        imported = time.perf_counter()
+        memory = Memory(db, embedder=embedder)
+        if not memory.stats().ledger_events:
+            memory.ingest(map(event, range(size)), project=False)
+        started, due = time.perf_counter(), memory.stats().pending_events
         memory.manage(size)
-        print(
-            f"{size:,} events: {imported - started:.1f} s to import, {time.perf_counter() - imported:.1f} s to manage"
-        )
+        if due:
+            print(f"`manage` took {time.perf_counter() - started:.1f} s for {due:,} of {size:,} events")
 
 
 def timings(path: Path, size: int, runs: int, embedder: str | None) -> dict[str, float]:
     """The median milliseconds of each operation."""
-    rng, times = random.Random(), {"query": [], "remember": [], "remember a revision": []}
+    rng, times = random.Random(), defaultdict(list)
     with lemmasql.connect(path) as db:
         memory = Memory(db, embedder=embedder)
         for _ in range(runs):
             number = rng.randrange(size)
             question = "Which port does " + " ".join(note(number)[1].split()[:5]) + "?"
             (kind, text), (its_kind, revision) = note(size + rng.randrange(10**9)), note(number, revises=True)
-            calls = (
-                (memory.query, question, {}),
-                (memory.remember, text, {"kind": kind}),
-                (memory.remember, revision, {"kind": its_kind}),
-            )
-            for spent, (call, given, fields) in zip(times.values(), calls, strict=True):
+            denial_kind, denial = note(rng.randrange(size), revises=True)
+            calls = {
+                "query": (memory.query, question, {}),
+                "remember": (memory.remember, text, {"kind": kind}),
+                "remember an update": (memory.remember, revision, {"kind": its_kind}),
+                "remember a denial": (memory.remember, denial.replace(" now ", " no longer "), {"kind": denial_kind}),
+            }
+            for name, (call, given, fields) in calls.items():
                 started = time.perf_counter()
                 call(given, **fields)
-                spent.append(1000 * (time.perf_counter() - started))
+                times[name].append(1000 * (time.perf_counter() - started))
     return {name: median(its) for name, its in times.items()}
 
 
@@ -86,15 +89,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sizes", type=int, nargs=2, default=(1000, 100_000), metavar=("SMALL", "LARGE"))
     parser.add_argument("--runs", type=int, default=21, help="of each operation")
-    parser.add_argument("--embedder", help="a model's folder or name; without one, search is by words alone")
+    parser.add_argument("--embedder", default="Xenova/all-MiniLM-L6-v2", help="'' to search by words alone")
     parser.add_argument("--data", type=Path, help="a folder that keeps the stores, for the next run")
     args = parser.parse_args()
+    embedder = args.embedder or None
     with tempfile.TemporaryDirectory() as scratch:
-        paths = [Path(args.data or scratch, f"memory-{size}.duckdb") for size in args.sizes]
+        paths = [
+            Path(args.data or scratch, f"{'hybrid' if embedder else 'lexical'}-{size}.duckdb") for size in args.sizes
+        ]
         for path, size in zip(paths, args.sizes, strict=True):
-            if not path.exists():
-                filled(path, size, args.embedder)
-        small, large = (timings(*it, args.runs, args.embedder) for it in zip(paths, args.sizes, strict=True))
+            filled(path, size, embedder)
+        small, large = (timings(*it, args.runs, embedder) for it in zip(paths, args.sizes, strict=True))
     print(f"| Operation | {args.sizes[0]:,} | {args.sizes[1]:,} | Ratio |\n|---|---|---|---|")
     for name in small:
         print(f"| {name} | {small[name]:.0f} ms | {large[name]:.0f} ms | {large[name] / small[name]:.1f} |")

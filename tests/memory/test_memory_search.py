@@ -1,9 +1,14 @@
 import random
+from datetime import datetime
 
 import pytest
 
-from lemmasql.memory import Event, neighbours
+from lemmasql.memory import Event, Memory, neighbours
+from lemmasql.memory.embeddings import OnnxEmbedder
+from lemmasql.memory.errors import ProviderError
 from lemmasql.memory.models import Scope
+from lemmasql.memory.questions import period_in
+from lemmasql.memory.rows import millis
 from lemmasql.memory.words import overlap, terms
 
 
@@ -19,6 +24,82 @@ def step(trace, seq, text, name="episode", observed=1000):
         observed_at_unix_ms=observed,
         ingested_at_unix_ms=observed,
     )
+
+
+def texts_for(memory, question):
+    return [it.text for it in memory.query(question).evidence]
+
+
+@pytest.fixture(scope="module")
+def model():
+    embedder = OnnxEmbedder("Xenova/all-MiniLM-L6-v2", threads=1)
+    try:
+        embedder.embed(["test"])
+    except ProviderError as error:
+        pytest.skip(str(error))
+    return embedder
+
+
+def test_a_word_counts_for_one_that_is_like_it(memory, model):
+    memory = Memory(memory.db, embedder=model)
+    for text in ("Tim bought a violin", "Tim bought a sofa", "Tim bought a kettle", "The invoice is overdue"):
+        memory.remember(text)
+    found = memory.query("Which instrument has Tim bought?").evidence
+    assert found[0].text == "Tim bought a violin"
+    assert found[1].score < 0.85 * found[0].score
+    assert "The invoice is overdue" not in [it.text for it in found]
+
+
+def test_an_identifier_is_like_no_other(memory, model):
+    memory = Memory(memory.db, embedder=model)
+    for text in ("svc13 logs to a file", "svc12 logs to syslog"):
+        memory.remember(text)
+    first, second = memory.query("Where does svc13 log?").evidence
+    assert (first.text, second.score < first.score / 2) == ("svc13 logs to a file", True)
+
+
+def test_each_word_is_embedded_once_however_its_memory_came(memory, model):
+    memory.remember("Tim bought a violin")
+    wiser = Memory(memory.db, embedder=model)
+    wiser.manage()
+    wiser.remember("Ada sold a Violin on port 8080")
+    words = memory.db.sql("SELECT word FROM memory_word ORDER BY word").rows()
+    assert words == [("ada",), ("bought",), ("port",), ("sold",), ("tim",), ("violin",)]
+
+
+def test_steps_that_complete_each_other_beat_steps_that_repeat(memory):
+    whole, repeating = ["backup started", "disk unplugged"], ["backup queued", "backup copied", "backup verified"]
+    traces = {"a": whole, "b": repeating, "c": ["disk ordered"], "d": ["disk wiped"], "e": ["disk sold"]}
+    memory.ingest(step(trace, n, text) for trace, its in traces.items() for n, text in enumerate(its, 1))
+    assert sorted(texts_for(memory, "backup disk")[:2]) == whole
+
+
+def test_an_answer_is_found_by_its_question(memory):
+    said = ["Hello", "Where is the spare key?", "Under the mat", "Thanks", "Lunch soon", "Goodbye"]
+    memory.ingest(step("t", n, text) for n, text in enumerate(said, 1))
+    found = texts_for(memory, "spare key")
+    assert "Under the mat" in found[:2]
+    assert "Goodbye" not in found
+
+
+@pytest.mark.parametrize(
+    ("question", "near", "far"),
+    [
+        ("on 2026-03-01", "2026-03-05", "2026-03-20"),
+        ("in May 2025", "2025-05-31", "2026-05-10"),
+        ("What broke in June?", "2019-06-10", "2019-08-01"),
+        ("on 30 December", "2027-01-02", "2027-01-20"),
+        ("on February 29th", "2024-02-29", "2025-02-28"),
+    ],
+)
+def test_a_date_is_near_the_days_after_it(question, near, far):
+    period = period_in(question)
+    assert [period.is_near(millis(datetime.fromisoformat(it))) for it in (near, far)] == [True, False]
+
+
+@pytest.mark.parametrize("question", ["May I deploy?", "what 3 may do", "on 30 February", "2026-13-01", "Ask April"])
+def test_what_is_no_date(question):
+    assert period_in(question) is None
 
 
 @pytest.mark.parametrize("least", [0.0, 0.12, 0.35, 0.5])
