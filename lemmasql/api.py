@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
 from lemmasql.errors import did_you_mean
+from lemmasql.explain.explainer import Explainer
 from lemmasql.results import Result
 from lemmasql.sql.instants import readable_columns, readable_query
 from lemmasql.store import defining, facts, feed, files, goals, inspection, upkeep
@@ -30,8 +31,6 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
     from lemmasql.explain.evidence import Evidence
-    from lemmasql.explain.misses import WhyNot
-    from lemmasql.explain.proof import Proof
     from lemmasql.store.history import Moment
 
 Location = str | os.PathLike[str]
@@ -103,7 +102,7 @@ def _limited(limit: int | None) -> str:
     return "" if limit is None else f" LIMIT {_whole(limit, 'rows')}"
 
 
-class Database:
+class Database(Explainer):
     """A connection to a store. Threads may share it: each has its own transaction, and writers take turns."""
 
     def __init__(self, store: Store, options: Options, read_only: bool, trusted: bool) -> None:
@@ -413,41 +412,6 @@ class Database:
         """The facts that were retracted by hand, though a file or the rules still assert them."""
         with self._reading("reading the ledger") as session:
             return Result(session.connection.sql(inspection.overrides_query(session.layout)))
-
-    # Explaining
-
-    def why(
-        self,
-        fact: str,
-        *,
-        as_of: date | None = None,
-        known_at: Moment | None = None,
-        all: bool = False,
-        confidence: bool = False,
-        limit: int | None = 50,
-    ) -> Proof:
-        """A proof of the fact, which must hold. `limit` bounds each total's solutions and each fact's alternatives."""
-        from lemmasql.explain.why import why
-
-        with self._evidence("proving the fact", as_of, known_at) as evidence:
-            return why(evidence, fact, all, confidence, limit)
-
-    def why_not(
-        self, fact: str, *, as_of: date | None = None, known_at: Moment | None = None, depth: int = 3
-    ) -> WhyNot:
-        """The nearest miss of each rule that could give the fact, and what removed it if it once held."""
-        from lemmasql.explain.why_not import why_not
-
-        with self._evidence("looking for the nearest miss", as_of, known_at) as evidence:
-            return why_not(evidence, fact, depth)
-
-    def base_facts(self, relation: str, *, as_of: date | None = None, known_at: Moment | None = None) -> Result:
-        """Each row of a relation, or of a fact with `_` in it, with each base fact of its proof."""
-        from lemmasql.explain.lineage import base_facts
-
-        with self._evidence("tracing the base facts", as_of, known_at) as evidence:
-            query, columns = base_facts(evidence, relation)
-            return Result(evidence.connection.sql(query), columns)
 
     @contextmanager
     def _evidence(self, doing: str, as_of: date | None, known_at: Moment | None) -> Iterator[Evidence]:

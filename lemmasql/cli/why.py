@@ -14,10 +14,9 @@ import click
 from lemmasql.cli.asking import Asking, asking_options
 from lemmasql.cli.options import FILE, JobOptions, job_options
 from lemmasql.cli.stores import print_result
-from lemmasql.engine.database import worded
 
 if TYPE_CHECKING:
-    from lemmasql.explain.evidence import Evidence
+    from lemmasql.explain.explainer import Explainer
     from lemmasql.explain.misses import WhyNot
     from lemmasql.explain.proof import Proof
 
@@ -37,17 +36,17 @@ def paint(text: str, kind: str) -> str:
 
 
 @contextmanager
-def _evidence(asking: Asking) -> Iterator[Evidence]:
-    rules, as_of, known_at, store, options = asking
+def _explainer(asking: Asking) -> Iterator[Explainer]:
+    rules, _, _, store, options = asking
     if not rules:
-        with store.open(engine=options.engine) as db, db._evidence("explaining", as_of, known_at) as stored:
-            yield stored
+        with store.open(engine=options.engine) as db:
+            yield db
         return
-    from lemmasql.explain.unstored import Unstored
+    from lemmasql.explain.unstored import RuleFile
 
-    with options.job(rules) as job, worded("explaining"):
-        yield (evidence := Unstored(job, options.parse(rules), as_of))
-    options.warn(*evidence.warnings)
+    with options.job(rules) as job:
+        yield (file := RuleFile(job, options.parse(rules)))
+    options.warn(*file.warnings)
 
 
 @click.command()
@@ -81,24 +80,17 @@ def why(
     if table and (alternatives or confidence):
         raise click.UsageError("--table lists one proof of each row: leave out --all and --confidence")
     if table:
-        _print_base_facts(fact, format, asking)
+        with _explainer(asking) as explainer:
+            result = explainer.base_facts(fact, as_of=asking.as_of, known_at=asking.known_at)
+        print_result(result, format)
         return
     from lemmasql.explain.formats.tree import proof_tree
-    from lemmasql.explain.why import why as prove
 
-    with _evidence(asking) as evidence:
-        proof = prove(evidence, fact, alternatives, confidence, limit)
+    with _explainer(asking) as explainer:
+        proof = explainer.why(
+            fact, as_of=asking.as_of, known_at=asking.known_at, all=alternatives, confidence=confidence, limit=limit
+        )
     click.echo(proof.dot() if format == "dot" else _formatted(proof, format) or proof_tree(proof, full, paint))
-
-
-def _print_base_facts(facts: str, format: str | None, asking: Asking) -> None:
-    from lemmasql.explain.lineage import base_facts
-    from lemmasql.results import Result
-
-    with _evidence(asking) as evidence:
-        query, columns = base_facts(evidence, facts)
-        result = Result(evidence.connection.sql(query), columns)
-    print_result(result, format)
 
 
 def _formatted(answer: Proof | WhyNot, format: str | None) -> bytes | None:
@@ -116,10 +108,9 @@ def _formatted(answer: Proof | WhyNot, format: str | None) -> bytes | None:
 def why_not(fact: str, depth: int, format: str | None, asking: Asking) -> None:
     """Show how near each rule comes to giving FACT, and what stops it."""
     from lemmasql.explain.formats.tree import why_not_tree
-    from lemmasql.explain.why_not import why_not as inquire
 
-    with _evidence(asking) as evidence:
-        answer = inquire(evidence, fact, depth)
+    with _explainer(asking) as explainer:
+        answer = explainer.why_not(fact, as_of=asking.as_of, known_at=asking.known_at, depth=depth)
     click.echo(_formatted(answer, format) or why_not_tree(answer, paint))
 
 

@@ -9,6 +9,7 @@ from itertools import count
 from math import prod
 
 from lemmasql.explain.cells import Goal
+from lemmasql.explain.evidence import Evidence
 from lemmasql.explain.proof import Citation, Proof
 from lemmasql.explain.search import Derivation, Search
 
@@ -26,7 +27,21 @@ def rate(proofs: Iterable[Proof]) -> None:
         )
 
 
-def keep_likeliest(search: Search) -> None:
+def has_doubt(search: Search) -> bool:
+    """Whether a derivation that it did not choose could be likelier than one that it did."""
+    return any(strongest(sources) < 1 or not sources for sources in search.cited.values())
+
+
+class LikeliestSearch(Search):
+    def __init__(self, evidence: Evidence, most: int | None) -> None:
+        super().__init__(evidence, most, "every")
+
+    def run(self, goals: Iterable[Goal]) -> Search:
+        _keep_likeliest(super().run(goals))
+        return self
+
+
+def _keep_likeliest(search: Search) -> None:
     """Leaves each goal of an exhaustive search with just its best derivation.
 
     This is Dijkstra's method as Knuth extended it: no factor is above 1, so the best that is ready is final.

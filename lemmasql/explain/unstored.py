@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import glob
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime
 
 from lemmasql import sources
 from lemmasql.analysis.logic import Logic, Relation
-from lemmasql.engine.database import count_of
+from lemmasql.engine.database import count_of, worded
 from lemmasql.engine.evaluate import Evaluation
 from lemmasql.engine.maintenance.recompute import evaluate
 from lemmasql.engine.maintenance.tables import Scratch, temporary_name
 from lemmasql.engine.statistics import Input
 from lemmasql.errors import Diagnostic
 from lemmasql.explain.evidence import Evidence, for_ranking, with_outputs
+from lemmasql.explain.explainer import Explainer
 from lemmasql.job import Job
 from lemmasql.rewrite.optimise import over_time
 from lemmasql.sql import text
@@ -25,6 +27,20 @@ from lemmasql.sql.select import union
 from lemmasql.syntax.tree import Declaration, Program
 
 NO_COMMIT = "NULL::BIGINT, NULL::TIMESTAMP, NULL::DOUBLE"
+
+
+class RuleFile(Explainer):
+    """It has no commits, so it knows all at any time. `warnings` are those of evaluating the last question."""
+
+    def __init__(self, job: Job, program: Program) -> None:
+        self.job, self.program = job, program
+        self.warnings: list[Diagnostic] = []
+
+    @contextmanager
+    def _evidence(self, doing: str, as_of: date | None, known_at: object) -> Iterator[Evidence]:
+        with worded(doing):
+            yield (evidence := Unstored(self.job, self.program, as_of))
+        self.warnings = evidence.warnings
 
 
 class Unstored(Evidence):

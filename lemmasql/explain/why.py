@@ -9,7 +9,7 @@ from lemmasql.errors import DataError, Diagnostic
 from lemmasql.explain.alternatives import add_alternatives
 from lemmasql.explain.assembly import Assembly
 from lemmasql.explain.cells import Goal, read_row
-from lemmasql.explain.confidence import keep_likeliest, rate, strongest
+from lemmasql.explain.confidence import LikeliestSearch, has_doubt, rate
 from lemmasql.explain.evidence import Evidence
 from lemmasql.explain.patterns import Pattern, read_pattern
 from lemmasql.explain.proof import Proof
@@ -18,13 +18,10 @@ from lemmasql.syntax.intervals import show_end
 from lemmasql.syntax.show import show_fact
 from lemmasql.syntax.tree import Row
 
-DEFAULT_LIMIT = 50
 MOST_NAMED = 5
 
 
-def why(
-    evidence: Evidence, fact: str, all: bool = False, confidence: bool = False, limit: int | None = DEFAULT_LIMIT
-) -> Proof:
+def why(evidence: Evidence, fact: str, all: bool, confidence: bool, limit: int | None) -> Proof:
     """`limit` bounds the solutions listed for each total, and the alternatives for each fact."""
     if limit is not None and (type(limit) is not int or not 0 <= limit < 2**62):
         raise DataError(Diagnostic("bad-value", f"{limit!r} is no limit", help="give a whole number, or None for all"))
@@ -47,15 +44,15 @@ def _prove(evidence: Evidence, pattern: Pattern, all: bool, confidence: bool, li
         other = evidence_at(name, moment)
         return _prove(other, Pattern(other.rules.written.relations[name], dict(enumerate(row))), all, confidence, limit)
 
+    def found_by(search: Search) -> Proof:
+        assembly = Assembly(search.run([goal]), prove_at).build()
+        if all:
+            add_alternatives(assembly.proof(goal), assembly)
+        return assembly.proof(goal)
+
     goal = _only_match(pattern, evidence)
-    search = Search(evidence, limit).run([goal])
-    if confidence and any(strongest(sources) < 1 or not sources for sources in search.cited.values()):
-        search = Search(evidence, limit, "every").run([goal])
-        keep_likeliest(search)
-    assembly = Assembly(search, prove_at).build()
-    if all:
-        add_alternatives(assembly.proof(goal), assembly)
-    return assembly.proof(goal)
+    proof = found_by(search := Search(evidence, limit))
+    return found_by(LikeliestSearch(evidence, limit)) if confidence and has_doubt(search) else proof
 
 
 def _only_match(pattern: Pattern, evidence: Evidence) -> Goal:

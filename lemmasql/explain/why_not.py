@@ -29,17 +29,16 @@ from lemmasql.explain.wording import (
 )
 from lemmasql.syntax.intervals import TIMELINE
 from lemmasql.syntax.show import show, show_fact, show_value
-from lemmasql.syntax.tree import Atom, Bind, Const, Literal, Not, Rank, Rule, Test, Value, Var
+from lemmasql.syntax.tree import Atom, Bind, Call, Const, Literal, Not, Rank, Rule, Test, Value, Var
 from lemmasql.syntax.walk import fresh, positive_atoms, rename_relations, written
 
-DEFAULT_DEPTH = 3
 DEEPEST = 30
 MOST_EXPLAINED = 40  # facts
 MOST_NAMED = 3
 Placed = list[tuple[int, Finding]]  # each with where it stands in its rule
 
 
-def why_not(evidence: Evidence, fact: str, depth: int = DEFAULT_DEPTH) -> WhyNot:
+def why_not(evidence: Evidence, fact: str, depth: int) -> WhyNot:
     """`depth` is how many levels of missing facts are explained, this one included."""
     if type(depth) is not int or not 1 <= depth <= DEEPEST:
         raise DataError(Diagnostic("bad-value", f"{depth!r} is no depth", help=f"give a number from 1 to {DEEPEST}"))
@@ -48,6 +47,14 @@ def why_not(evidence: Evidence, fact: str, depth: int = DEFAULT_DEPTH) -> WhyNot
     if pattern.matches(evidence, 1):
         return WhyNot(str(pattern), holds=True, as_of=evidence.as_of)
     return _Inquiry(evidence).explain(pattern, depth)
+
+
+def _is_question_of_null(literal: Literal) -> bool:
+    """A test that stands for a null in the fact that was asked about, and is in no rule."""
+    match literal:
+        case Test(Call("is_null", span=span)):
+            return not span.text
+    return False
 
 
 class _Inquiry:
@@ -129,7 +136,7 @@ class _Inquiry:
                 placed += self.inside(literal, values, has_failed, depth)
             elif has_failed:
                 placed.append((start, self.blocker(literal, rule, attempt, values, depth)))
-            elif shown:
+            elif shown and not _is_question_of_null(literal):
                 is_unreached = any(literal is other for other in attempt.unreached)
                 placed.append((start, Finding(shown, "unreached" if is_unreached else "holds")))
         return placed

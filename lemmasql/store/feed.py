@@ -55,7 +55,7 @@ def changes_query(session: Session, since: int, until: int | None, only: str | N
             raise refusal("other-columns", f"`{only}` had other columns then", "ask for the changes of all relations")
         names = column_names(columns)
         rows = netted(names, [query for _, _, query in parts] or [_fed(only, len(columns), since, since)])
-        return f"SELECT {CHANGE} AS change, {', '.join(readable_items(columns))} FROM ({rows}) ORDER BY ALL"
+        return f"FROM (SELECT {CHANGE} AS change, {', '.join(readable_items(columns))} FROM ({rows})) ORDER BY ALL"
     texts = [
         f"SELECT {text.string(name)}, {fact_text(name, columns, slots(columns))}, {SIGN}\n"
         f"FROM ({query}) AS rows({', '.join(slots(columns))}, {SIGN})"

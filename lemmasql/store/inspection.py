@@ -21,8 +21,8 @@ from lemmasql.store.layout import Layout, columns_in
 from lemmasql.store.schema import COMMITS, DATABASE, ROW, STATE, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.store.views import fact_text
-from lemmasql.syntax.intervals import is_temporal
 from lemmasql.syntax.tree import Output
+from lemmasql.syntax.walk import written
 
 T = TypeVar("T")
 EXPLAIN = re.compile(r"\A\s*EXPLAIN\s+(ANALY[SZ]E\s)?", re.IGNORECASE)  # it may run the statement, even a COPY
@@ -104,10 +104,6 @@ def sources_query(layout: Layout, name: str) -> str:
 def overrides_query(layout: Layout) -> str:
     selects = ["SELECT '' AS fact, '' AS kind, '' AS source WHERE false"]
     for name, ledger in layout.ledgers.items():
-        names = ", ".join(column_names(ledger.columns))
-        entries = ledger.entries(condition="action IN ('retract', 'end')")
-        retracted = f"(FROM (SELECT {ledger.slots} {entries}) AS retracted({names}))"
-        fact = fact_text(name, ledger.columns, slots(ledger.columns))
-        is_cut = f"kind != 'caller' AND EXISTS ({ledger.cuts()})" if is_temporal(ledger.columns) else "overridden"
-        selects.append(f"SELECT {fact}, kind, source FROM ({ledger.claims(retracted)}) AS claim WHERE {is_cut}")
+        fact = fact_text(written(name), ledger.columns, slots(ledger.columns))
+        selects.append(f"SELECT {fact}, kind, source {ledger.overridden()}")
     return f"FROM ({union(selects)}) ORDER BY ALL"

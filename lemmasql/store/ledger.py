@@ -105,6 +105,13 @@ class Ledger(NamedTuple):
         entries = self.entries(among, f"{condition} AND action IN ('retract', 'end')")
         return f"FROM ({entries}) AS cut WHERE {' AND '.join(tests)}"
 
+    def overridden(self) -> str:
+        """A FROM clause for each claim of a file or the rules that a retraction by hand overrides, if only in part."""
+        entries = self.entries(condition="action IN ('retract', 'end')")
+        retracted = f"(FROM (SELECT {self.slots} {entries}) AS retracted({', '.join(column_names(self.columns))}))"
+        is_cut = f"kind != 'caller' AND EXISTS ({self.cuts()})" if is_temporal(self.columns) else "overridden"
+        return f"FROM ({self.claims(retracted)}) AS claim WHERE {is_cut}"
+
     def standing(self, among: str | None = None, condition: str = "true") -> str:
         """A query for the facts that stand. Most were only ever added, which spares them the work of `supports`."""
         names = ", ".join(column_names(self.columns))

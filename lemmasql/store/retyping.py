@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lemmasql.analysis.conversions import common_type
 from lemmasql.engine.maintenance.tables import SIGN, Tables
-from lemmasql.errors import Diagnostic, RuleError
+from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.store.compiled import Compiled
@@ -14,6 +14,7 @@ from lemmasql.store.schema import BATCH, COMMIT, FEED, ROW, STATE, slots, table_
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax.intervals import ALWAYS, is_temporal, without_time
 from lemmasql.syntax.show import show_row
+from lemmasql.syntax.walk import written
 
 
 def ledger_for(transaction: Transaction, name: str, compiled: Compiled) -> Ledger:
@@ -30,10 +31,22 @@ def ledger_for(transaction: Transaction, name: str, compiled: Compiled) -> Ledge
         for row in transaction.connection.execute(misfits).fetchall():
             message = f"{show_row(name, old.columns, row)} was added by hand, and does not fit the new `{name}`"
             raise RuleError(Diagnostic("type", message, base.span, "retract such facts first, or keep the columns"))
-        if fits != "false":
+        if fits == "false":
+            _refuse_lapsing_overrides(transaction, old, base.span)
+        else:
             rows = f"SELECT {values}, {BATCH}, {ROW} FROM {old.table} WHERE {fits}"
             transaction.connection.execute(f"INSERT INTO {new.table} {rows}")
     return new
+
+
+def _refuse_lapsing_overrides(transaction: Transaction, old: Ledger, span: Span) -> None:
+    """No entry can be carried over, so a row that was retracted by hand would come back unnoticed."""
+    query = f"SELECT source, {old.slots} {old.overridden()} AND kind = 'file' ORDER BY ALL LIMIT 1"
+    for source, *row in transaction.connection.execute(query).fetchall():
+        fact = show_row(written(old.relation), old.columns, row)
+        message = f"{fact} was retracted by hand, and would come back from {source} with the new columns"
+        remedy = f"keep the columns, or `retract --source {source}` first, and retract the new rows afterwards"
+        raise RuleError(Diagnostic("type", message, span, remedy))
 
 
 def _order(old: Columns, new: Columns, by_name: bool) -> list[int]:

@@ -14,8 +14,7 @@ from oracle import expected
 import lemmasql
 from lemmasql.analysis.goals import ANSWER, with_goal
 from lemmasql.engine.options import Options
-from lemmasql.explain.unstored import Unstored
-from lemmasql.explain.why import why
+from lemmasql.explain.unstored import RuleFile
 from lemmasql.job import Job
 from lemmasql.rewrite.optimise import CHOICES
 from lemmasql.syntax.parse import parse
@@ -63,7 +62,7 @@ def test_proofs_from_a_rule_file_under_every_optimisation(seed):
     checker, parsed = checker_of(program), parse(program.text())
     for name, row in list(some_facts(checker, program, rng, 1))[-2:]:
         job = Job(parsed, options=Options(threads=1, forced=MODES[seed % len(MODES)]))
-        proof = why(Unstored(job, parsed), fact(name, row), limit=None)
+        proof = RuleFile(job, parsed).why(fact(name, row), limit=None)
         assert (proof.relation, proof.row) == (name, row)
         checker.check(proof)
 
@@ -210,4 +209,4 @@ def test_the_likeliest_proof_is_sound_and_no_alternative_beats_it(seed):
                 db.insert(name, sorted(rows, key=repr)[part::2], confidence=confidence)
         for name, row in list(some_facts(checker, program, rng, 1))[-2:]:
             checker.check(proof := db.why(fact(name, row), all=True, confidence=True, limit=None))
-            assert all(other.confidence <= proof.confidence + 1e-12 for other in proof.alternatives)
+            assert all(it.confidence <= step.confidence + 1e-12 for step in proof.steps() for it in step.alternatives)

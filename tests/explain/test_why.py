@@ -338,3 +338,12 @@ def test_the_command_exits_with_the_kind_of_its_fault(tmp_path):
 def test_a_fault_in_the_rules_stops_a_proof(tmp_path):
     (rules := tmp_path / "r.dl").write_text("v(0). v(4). q(Y) :- v(X), Y = 8 div X.")
     assert "error[fault]" in command("why", "q(2)", "--rules", rules).stderr
+
+
+def test_alternatives_in_a_cycle_have_their_best_confidence(given):
+    db = given("input e(x: int, y: int). p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), p(Y, Z).")
+    db.add("e(1, 3).", confidence=0.1)
+    db.add("e(1, 2). e(2, 3). e(3, 1).", confidence=0.5)
+    proof = db.why("p(1, 3)", all=True, confidence=True)
+    assert proof.confidence == 0.25
+    assert sorted(it.confidence for it in proof.alternatives) == [0.03125, 0.03125, 0.1]

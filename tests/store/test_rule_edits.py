@@ -51,6 +51,19 @@ def test_columns_that_change_places_keep_their_values(db, time):
         assert db.query("owns(parent: P, child: C)", known_at=known_at).rows() == [("a", "b"), ("c", "d")]
 
 
+@pytest.mark.parametrize("later", ["id,note\n1,a\n2,b\n", "id\n1\n2\nx\n"])
+def test_a_retracted_row_does_not_come_back_unnoticed_with_other_columns(db, later):
+    saved("p.csv", "id\n1\n2\n")
+    db.set_rules('input p from "p.csv".')
+    db.retract("p(2).")
+    saved("p.csv", later)
+    with pytest.raises(lemmasql.RuleError, match=r"p\(2\) was retracted by hand"):
+        db.set_rules('input p from "p.csv".')
+    db.retract(source="p.csv")
+    db.set_rules('input p from "p.csv".')
+    assert len(db.relation("p")) == later.count("\n") - 1
+
+
 def test_renamed_columns_keep_their_places(db):
     db.set_rules("input p(a: int, b: int).")
     db.add("p(1, 2).")
