@@ -33,6 +33,7 @@ K1, B = 1.2, 0.3  # a short memory is not much likelier to be the one wanted
 MOST_CLOSED = 16
 MOST_SCORED = 5000  # the best, open or closed; of equals, the latest
 MOST_TWINS = 8
+FEW_TERMS = 16  # are found sooner by OR, which filters as it scans, than by IN, which joins
 
 Twins = dict[int, list[tuple[str, int]]]  # the id and number of each, by their key
 
@@ -136,17 +137,28 @@ class View:
 
     def match(self, terms: Sequence[str], most: int, kinds: Sequence[str] = ()) -> Matches:
         """The best open nodes, and a few of the best closed ones."""
+        found = Matches({}, {})
+        if not terms or not self.size()[0]:
+            return found
+        codes, depth = {term_code(self.scope, term): term for term in terms}, 2 * most + MOST_CLOSED
+        rows = self._rows(self._matching(list(codes), kinds, most, depth))
+        if any(term is None for _, term, _ in rows):
+            rows = self._rows(self._matching(list(codes), kinds, most, MOST_SCORED))
+        for number, term, value in (it for it in rows if it[1] is not None):
+            (found.rarity if number is None else found.parts.setdefault(number, {}))[codes[term]] = value
+        return found
+
+    def _matching(self, codes: Sequence[int], kinds: Sequence[str], most: int, depth: int) -> str:
+        """Each term's rarity, and its part in each score. A null row says that too few of the best are open."""
         nodes, mean = self.size()
-        if not terms or not nodes:
-            return Matches({}, {})
-        codes = {term_code(self.scope, term): term for term in terms}
         slope = sql.literal(K1 * B / mean)
+        is_asked = " OR ".join(f"term = {it}" for it in codes) if len(codes) <= FEW_TERMS else among("term", codes)
         best, order = "SELECT number FROM scored", "ORDER BY score DESC, number DESC"
-        query = f"""
+        return f"""
             WITH hits AS MATERIALIZED (
                 SELECT number, term, count, length, {among("kind", kinds) if kinds else "true"} AS is_wanted
                 FROM memory_term JOIN memory_node ON number = node
-                WHERE {among("term", list(codes))} AND {self._seen} AND length > 0
+                WHERE ({is_asked}) AND {self._seen} AND length > 0
             ), spread AS MATERIALIZED (
                 SELECT term, count(*) AS holders, ln(1 + ({nodes} - holders + 0.5) / (holders + 0.5)) AS rarity
                 FROM hits GROUP BY term
@@ -156,21 +168,18 @@ class View:
                 ) AS part
                 FROM hits JOIN spread USING (term) WHERE is_wanted
             ), leading_nodes AS (
-                SELECT number, sum(part) AS score FROM parts GROUP BY number {order} LIMIT {MOST_SCORED}
+                SELECT number, sum(part) AS score FROM parts GROUP BY number {order} LIMIT {depth}
             ), scored AS MATERIALIZED (
                 SELECT number, score, id IN (SELECT old FROM {self._ends(self.as_of)}) AS is_closed
                 FROM leading_nodes JOIN memory_node USING (number) WHERE length > 0
             )
             SELECT NULL, term, rarity FROM spread
+            UNION ALL SELECT NULL, NULL, NULL FROM scored HAVING count_if(is_closed) > {depth - most}
             UNION ALL SELECT number, term, part / 1e6 FROM parts WHERE number IN (
                 ({best} WHERE NOT is_closed {order} LIMIT {most})
                 UNION ALL ({best} WHERE is_closed {order} LIMIT {MOST_CLOSED})
             ) ORDER BY ALL
         """
-        found = Matches({}, {})
-        for number, term, value in self._rows(query):
-            (found.rarity if number is None else found.parts.setdefault(number, {}))[codes[term]] = value
-        return found
 
     def nearest(self, space: int, signature: Sequence[int], most: int) -> list[int]:
         """The nodes whose vectors agree with it in the most signs."""
@@ -266,13 +275,15 @@ class View:
 
     def sources(self, numbers: Sequence[int]) -> dict[int, Source]:
         """The event behind each of these nodes."""
-        query = f"""
-            SELECT number, tenant, project, trace, span, seq, text FROM memory_event
-            WHERE {among("number", sorted({it // NODES_PER_EVENT for it in numbers}))}
-                AND scope = {sql.string(self.scope)}
-        """
-        found = {
-            number: Source(CitedSpan(**dict(zip(CitedSpan.model_fields, span, strict=True))), text)
-            for number, *span, text in (self._rows(query) if numbers else ())
-        }
+        if not numbers:
+            return {}
+        with lent(self.cursor, {"number": [it // NODES_PER_EVENT for it in numbers]}) as given:
+            query = f"""
+                SELECT number, tenant, project, trace, span, seq, text FROM memory_event
+                SEMI JOIN {given} USING (number) WHERE scope = {sql.string(self.scope)}
+            """
+            found = {
+                number: Source(CitedSpan(**dict(zip(CitedSpan.model_fields, span, strict=True))), text)
+                for number, *span, text in self._rows(query)
+            }
         return {it: found[it // NODES_PER_EVENT] for it in numbers if it // NODES_PER_EVENT in found}

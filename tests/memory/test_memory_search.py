@@ -6,9 +6,10 @@ import pytest
 from lemmasql.memory import Event, Memory, neighbours
 from lemmasql.memory.embeddings import OnnxEmbedder
 from lemmasql.memory.errors import ProviderError
-from lemmasql.memory.models import Scope
+from lemmasql.memory.models import QueryScope, Scope
 from lemmasql.memory.questions import period_in
 from lemmasql.memory.rows import millis
+from lemmasql.memory.search import MOST_CLOSED, viewing
 from lemmasql.memory.words import overlap, terms
 
 
@@ -80,6 +81,15 @@ def test_an_answer_is_found_by_its_question(memory):
     found = texts_for(memory, "spare key")
     assert "Under the mat" in found[:2]
     assert "Goodbye" not in found
+
+
+def test_many_closed_matches_do_not_hide_the_open_ones(memory):
+    texts = ["Billing is one of a great many services that run here, large and small", *["Billing"] * 60]
+    memory.ingest(step(str(n), 1, text, "fact", observed=n) for n, text in enumerate(texts))
+    with viewing(memory.db, QueryScope()) as view:
+        found = view.numbered(sorted(view.match(["bill"], 2).parts))
+    assert [it.node.text for it in found if it.by is None] == texts[:2]
+    assert len(found) == 2 + MOST_CLOSED
 
 
 @pytest.mark.parametrize(
