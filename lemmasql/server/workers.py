@@ -22,7 +22,7 @@ LaneName = Literal["engine", "memory", "upkeep"]
 
 # More readers than this would only take processor time from the one writer.
 READERS = max(4, 2 * (os.cpu_count() or 1))
-TURN = 0.5  # seconds, after which a read no longer counts among them, so that a few slow ones hold nobody up
+TURN = 1.0  # seconds, after which a read no longer counts among them, so that a few slow ones hold nobody up
 
 
 @dataclass(eq=False)

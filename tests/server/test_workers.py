@@ -16,6 +16,7 @@ from lemmasql.server.errors import code_of
 from lemmasql.server.models import Edit
 from lemmasql.server.tenure import Tenure
 from lemmasql.server.workers import READERS, Workers
+from lemmasql.store import goals
 
 
 @pytest.fixture
@@ -150,3 +151,9 @@ def test_work_stops_when_its_caller_gives_up(workers):
         return await workers.write(lambda: "next", timeout=20)
 
     assert asyncio.run(give_up()) == "next"
+
+
+def test_long_goals_do_not_pile_up(workers):
+    for n in range(3):
+        assert workers.tenure.db.query("N = length($text)", {"text": "x" * (5000 + n)}).rows() == [(5000 + n,)]
+    assert goals._analysed.cache_info().currsize == 1
