@@ -18,7 +18,7 @@ from lemmasql.results import Result
 from lemmasql.sql.instants import readable_columns, readable_query
 from lemmasql.store import defining, facts, feed, files, goals, inspection, upkeep
 from lemmasql.store.dating import checked_valid
-from lemmasql.store.errors import refusal
+from lemmasql.store.errors import DerivedFact, refusal
 from lemmasql.store.history import commit_at, state_at
 from lemmasql.store.layout import columns_in
 from lemmasql.store.rulesets import MAIN, checked_rules, read_rules
@@ -238,7 +238,12 @@ class Database(Explainer):
         with self._writing() as transaction, self._store.worded("writing to the store"):
             if not redefines and not transaction.layout.is_current:
                 defining.rebuild(transaction)
-            change(transaction)
+            try:
+                change(transaction)
+            except DerivedFact as error:
+                from lemmasql.explain.supports import with_supports
+
+                raise with_supports(error, transaction.session) from None
         return transaction.commit
 
     @contextmanager

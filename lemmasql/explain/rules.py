@@ -14,10 +14,8 @@ from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.analysis.validity import speaks_of_time, temporal_relations
 from lemmasql.engine.maintenance.offers import separate_offers
-from lemmasql.rewrite.closure import linearise_closures
-from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.instant import at_one_instant
-from lemmasql.rewrite.tidy import inline_aliases
+from lemmasql.rewrite.optimise import linearise_for_store
 from lemmasql.sql.relations import offered
 from lemmasql.syntax.intervals import TIMELINE, without_time
 from lemmasql.syntax.tree import Atom, Call, Column, Rule, Test
@@ -96,9 +94,8 @@ def is_copy(rule: Rule) -> bool:
 
 
 def _linearised(logic: Logic) -> Logic:
-    """As `prepare_for_store` does it. Other relations keep the variables that it would inline."""
-    context = Context(forced={"turn": False})
-    linear = linearise_closures(inline_aliases(logic, context), context).relations
+    """Only the closures are rewritten, so that other relations keep the variables that the user wrote."""
+    linear = linearise_for_store(logic).relations
     steps = [name for name in linear if name not in logic.relations]
     return logic.with_relations(linear[name] for step in steps for name in (step, step.rpartition("#")[0]))
 

@@ -69,10 +69,15 @@ def over_time(logic: Logic, maintained: bool = False) -> Logic:
     return add_time(_apply(passes, logic, Context(forced={"turn": False, **({"hoist": True} if maintained else {})})))
 
 
+def linearise_for_store(logic: Logic) -> Logic:
+    """The rewrites on which a store's ranks depend, and so its proofs."""
+    return _apply((inline_aliases, linearise_closures), logic, Context(forced={"turn": False}))
+
+
 def prepare_for_store(logic: Logic) -> Logic:
     """The rewrites that pay whatever the data becomes. Every relation keeps its rows."""
-    context = Context(forced={"hoist": True, "turn": False})
-    return _apply((inline_aliases, linearise_closures, hoist_subqueries, project_filters, split_bodies), logic, context)
+    passes = (hoist_subqueries, project_filters, split_bodies)
+    return _apply(passes, linearise_for_store(logic), Context(forced={"hoist": True}))
 
 
 def prepare_for_script(logic: Logic) -> Logic:

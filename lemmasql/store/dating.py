@@ -11,12 +11,13 @@ from lemmasql.errors import DataError, Diagnostic, counted
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.store.definition import Columns
+from lemmasql.store.errors import DerivedFact
 from lemmasql.store.inputs import settle
 from lemmasql.store.ledger import Source
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax import types
-from lemmasql.syntax.intervals import ALWAYS, END, VALID, interval, without_time
-from lemmasql.syntax.show import show_row
+from lemmasql.syntax.intervals import ALWAYS, END, VALID, interval, now, without_time
+from lemmasql.syntax.show import show_fact, show_row
 from lemmasql.syntax.tree import Column, Interval
 
 # One interval for all the rows, or each row's own in two more values.
@@ -127,8 +128,10 @@ def _refuse_missed(transaction: Transaction, name: str, given: Rows, cuts: Rows 
     tables, columns = transaction.tables, transaction.layout.visible[name]
     start, end = column_names(columns)[-2:]
     others = f"(FROM {given.table}{f' EXCEPT FROM {cuts.table}' if cuts else ''})"
-    holding = tables.among(name, others, range(len(columns) - len(VALID)))
-    overlap = f"greatest(stored.{start}, wanted.{start}) < least(stored.{end}, wanted.{end})"
-    for row in transaction.connection.execute(f"{holding} AND {overlap} ORDER BY ALL LIMIT 1").fetchall():
-        message = f"{show_row(name, columns, row)} is derived, so it cannot be retracted"
-        raise DataError(Diagnostic("derived-fact", message, help="retract what it rests on, or change the rule"))
+    same = tables.same(name, "stored", "wanted", range(len(columns) - len(VALID)))
+    first, last = f"greatest(stored.{start}, wanted.{start})", f"least(stored.{end}, wanted.{end})"
+    nearest = f"greatest({first}, least({text.literal(now())}, {last} - INTERVAL 1 MICROSECOND))"
+    rows = f"{tables.catalog.tables[name]} AS stored JOIN {others} AS wanted ON {same} AND {first} < {last}"
+    query = f"SELECT {nearest}, stored.* FROM {rows} ORDER BY ALL LIMIT 1"
+    for moment, *row in transaction.connection.execute(query).fetchall():
+        raise DerivedFact(show_row(name, columns, row), show_fact(name, row[: len(columns) - len(VALID)]), moment)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from lemmasql.errors import Diagnostic, Error
+from datetime import datetime
+
+from lemmasql.errors import DataError, Diagnostic, Error
 
 
 class StoreError(Error):
@@ -11,6 +13,15 @@ class StoreError(Error):
     @property
     def code(self) -> str:
         return self.diagnostics[0].code
+
+
+class DerivedFact(DataError):
+    """A `fact` to retract holds by a rule: always, or at `moment`. It is `shown` with its interval."""
+
+    def __init__(self, shown: str, fact: str, moment: datetime | None) -> None:
+        remedy = "retract what it rests on, or change the rule"
+        super().__init__(Diagnostic("derived-fact", f"{shown} is derived, so it cannot be retracted", help=remedy))
+        self.fact, self.moment = fact, moment
 
 
 def refusal(code: str, message: str, remedy: str = "", *notes: str) -> StoreError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from numbers import Real
 from typing import NamedTuple
@@ -21,16 +20,15 @@ from lemmasql.store import defining
 from lemmasql.store.compiled import with_open_digits
 from lemmasql.store.dating import When, end_facts, from_now, load_dated, not_temporal, when_of
 from lemmasql.store.definition import Columns
-from lemmasql.store.errors import refusal
+from lemmasql.store.errors import DerivedFact, refusal
 from lemmasql.store.inputs import known_sources, settle
 from lemmasql.store.layout import columns_in
 from lemmasql.store.ledger import Source
 from lemmasql.store.rulesets import parse_alone
 from lemmasql.store.schema import slots
-from lemmasql.store.supports import refuse_derived
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax.intervals import ALWAYS, IS_TYPED, VALID, is_temporal, without_time
-from lemmasql.syntax.show import show_row
+from lemmasql.syntax.show import show_fact, show_row
 from lemmasql.syntax.tree import Column, Const, Program, Row, Value
 
 LONGEST_LABEL = 2000
@@ -54,8 +52,8 @@ def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str
     except RuleError as error:
         try:
             program = _typed_in(facts + "\n.")
-        except RuleError:
-            raise error from None
+        except RuleError as other:
+            raise error if other.diagnostics[0].code == "syntax" else other from None
     others = [rule.origin.span for rule in program.rules if not is_fact(rule)]
     others += [it.origin.span for it in program.constraints]
     others += [it.span for its in (program.declarations, program.outputs, program.parameters) for it in its]
@@ -103,7 +101,7 @@ def insert(
     ):
         raise DataError(Diagnostic("bad-value", f"{confidence!r} is no confidence", help="give a number from 0 to 1"))
     confidence = None if confidence is None else float(confidence)
-    data = list(data) if isinstance(data, Iterator) else data
+    data = sources.rereadable(data)
     visible = transaction.layout.visible
     is_open = create or not transaction.layout.definition.sets  # with no rules yet, there is no name to misspell
     columns = () if is_open and str(name) not in visible and _is_name(name) else columns_in(visible, name)
@@ -134,7 +132,7 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None,
     columns = columns_in(layout.visible, name)
     base = transaction.compiled.bases.get(name)
     lenient = tuple(with_open_digits(it)._replace(numbered=False) for it in (base or layout.shapes[name]).columns)
-    data = list(data) if isinstance(data, Iterator) else data
+    data = sources.rereadable(data)
     if is_temporal(columns):
         when = when_of(data, lenient, when) or ALWAYS
     elif when:
@@ -155,7 +153,8 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None,
         rows = f"(FROM {given.table} AS given({tables.listed(base.name)}))"
         held = tables.temporary(f"SELECT *, -1 AS {SIGN} {tables.among(base.name, rows)}")
     if held.size < given.size:
-        refuse_derived(transaction, name, given.table, held)
+        if transaction.compiled.analysed.relations[name].rules:
+            _refuse_derived(transaction, name, given.table, held)
         transaction.warn(
             "not-there", f"{counted(given.size - held.size, 'fact')} to retract from `{name}` did not hold"
         )
@@ -164,6 +163,17 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None,
             layout.ledgers[name], "retract", source, f"SELECT {tables.listed(base.name)}, NULL FROM {held.table}"
         )
         tables.delete(base.name, held)
+
+
+def _refuse_derived(transaction: Transaction, name: str, given: str, held: Rows) -> None:
+    """`held` has those of the given facts that are base facts."""
+    transaction.propagate()
+    tables, listed = transaction.tables, transaction.tables.listed(name)
+    others = f" EXCEPT SELECT {listed} FROM {held.table} AS held({listed})" if held else ""
+    query = f"SELECT {listed} {tables.among(name, given)}{others} ORDER BY ALL LIMIT 1"
+    for row in transaction.connection.execute(query).fetchall():
+        fact = show_fact(name, row[: len(transaction.layout.visible[name])])
+        raise DerivedFact(fact, fact, None)
 
 
 def retract_source(transaction: Transaction, label: str) -> None:

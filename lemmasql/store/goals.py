@@ -17,7 +17,7 @@ from lemmasql.engine.checks import report
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import OPTIMISED_FROM, as_input, evaluate, has_long_body
 from lemmasql.engine.statistics import Input
-from lemmasql.errors import Diagnostic, RuleError
+from lemmasql.errors import Diagnostic, Document, RuleError, Span
 from lemmasql.rewrite.optimise import over_time
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_names
@@ -30,6 +30,7 @@ from lemmasql.syntax.intervals import TIMELINE, is_temporal, without_time
 from lemmasql.syntax.tree import Const, Declaration, Parameter, Program, Validity, Value
 from lemmasql.syntax.walk import atoms, written
 
+IN_STORE = Span(Document("<store>", ""), 0, 0)
 LONGEST_KEPT = 1000  # characters of a goal and its values
 
 
@@ -54,9 +55,8 @@ def _answer(session: Session, state: State, goal: str, values: Mapping[str, Valu
         _analysed.cache_clear()
     program = _asked(goal)
     names = {written(atom.relation) for atom in atoms(program.rules)}
-    names = (
-        names if names - {written(ANSWER)} <= state.relations.keys() else set(state.relations)
-    )  # to suggest a spelling
+    if not names - {written(ANSWER)} <= state.relations.keys():
+        names = set(state.relations)  # to suggest a spelling
     relations = tuple((name, columns) for name, columns in state.relations.items() if name in names)
     parameters, settings = _parameters(state, goal, values)
     logic = _analysed(goal, relations, parameters, tuple(settings.items()), repr(settings), as_of is None)
@@ -96,10 +96,9 @@ def _analysed(
 ) -> Logic:
     """Its inputs are stored relations. At one instant, only the timelines that the goal reads whole have intervals."""
     temporal = {name: columns for name, columns in relations if is_temporal(columns)}
+    dated = dict.fromkeys(temporal, Validity()) if over_all_time else {}
     declarations = tuple(
-        Declaration(
-            name, without_time(its), distinct=True, validity=Validity() if over_all_time and name in temporal else None
-        )
+        Declaration(name, without_time(its), distinct=True, span=IN_STORE, validity=dated.get(name))
         for name, its in relations
     )
     logic = analyse(_asked(goal)._replace(declarations=declarations, parameters=parameters), dict(settings))

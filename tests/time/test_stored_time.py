@@ -95,9 +95,22 @@ def test_one_source_can_end_only_its_own_word():
 
 def test_a_derived_fact_cannot_be_ended():
     db = store(VIABLE + "viable(a) [2020-01-01, ...).")
-    with pytest.raises(lemmasql.Error, match=r"try\(a\) \[2020-01-01, \.\.\.\) is derived"):
+    with pytest.raises(lemmasql.Error, match=r"(?s)try\(a\) \[2020-01-01, \.\.\.\) is derived.*from viable\(a\)"):
         db.delete("try", [("a",)], valid=(year(2025), None))
     assert db.retract("viable(a) [2010-01-01, 2011-01-01)").warnings[0].code == "not-there"
+
+
+def test_a_fact_derived_from_a_timeline_cannot_be_retracted():
+    db = store(VIABLE + "viable(a) [2020-01-01, 2021-01-01). was(X) :- try(X) at 2020-06-01.")
+    with pytest.raises(lemmasql.Error, match=r"from try\(a\) at 2020-06-01"):
+        db.retract("was(a)")
+    with pytest.raises(lemmasql.Error, match=r"from viable\(a\)"):
+        db.retract("try(a)")
+
+
+def test_typed_facts_need_no_full_stop_to_get_the_right_error():
+    with pytest.raises(lemmasql.Error, match="ends before it starts"):
+        store(VIABLE).add("viable(a) [2021-01-01, 2020-01-01)")
 
 
 def test_a_fact_with_no_interval_holds_from_its_commit():
