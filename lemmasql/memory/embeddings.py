@@ -59,6 +59,7 @@ class OnnxEmbedder:
 
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = self.threads or 0
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # DuckDB needs the cores next
             session = onnxruntime.InferenceSession(self._file("onnx/model.onnx"), options)
             tokenizer = Tokenizer.from_file(self._file("tokenizer.json"))
         except ImportError as error:
