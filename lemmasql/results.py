@@ -37,8 +37,13 @@ class Result:
         return self._table
 
     def df(self) -> Any:
-        _library("pandas")
-        return self._table.to_pandas()
+        """Whole numbers with nulls among them are `Int64`, since as floats they could lose digits."""
+        pandas = _library("pandas")
+        frame = self._table.to_pandas()
+        for position, column in enumerate(self._table.columns):
+            if column.null_count and str(column.type) == "int64":
+                frame.isetitem(position, pandas.Int64Dtype().__from_arrow__(column))
+        return frame
 
     def pl(self) -> Any:
         return _library("polars").from_arrow(self._table)

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 import click
 
 from lemmasql.cli.options import AS_OF, FILE, FOLDER, JobOptions, job_options
-from lemmasql.cli.outputs import Rows, deliver_as_souffle, print_relations, write_relations
+from lemmasql.cli.outputs import Rows, check_destination, deliver_as_souffle, print_relations, write_relations
 from lemmasql.cli.stores import WAIT, StoreOptions
 from lemmasql.engine.evaluate import Evaluation
 from lemmasql.errors import counted
+from lemmasql.sources.paths import source_patterns
 
 if TYPE_CHECKING:
     from lemmasql.cli.report import Report
@@ -92,8 +93,7 @@ def run_alone(
 ) -> None:
     with options.job(rules, as_of=as_of) as job:
         is_souffle = job.logic.dialect == "souffle"
-        if format in ("parquet", "xlsx") and not out and not is_souffle:
-            raise click.UsageError(f"--format {format} writes files: add -D DIR")
+        check_destination(out, format, is_souffle)
         evaluation = job.evaluate(streamed=bool(out or format) or is_souffle)
         if report:
             report.add_job(job, evaluation)
@@ -101,7 +101,8 @@ def run_alone(
         if is_souffle:
             deliver_as_souffle(job.connection, outputs_of(evaluation), out or Path(), format)
         elif out:
-            write_relations(job.connection, outputs_of(evaluation), out, format or "csv")
+            inputs = (relation.input for relation in job.analysed.relations.values() if relation.input)
+            write_relations(job.connection, outputs_of(evaluation), out, format, source_patterns(inputs, options.facts))
     options.warn(*evaluation.warnings)
     if not out and not is_souffle:
         print_relations(job.connection, outputs_of(evaluation), format)

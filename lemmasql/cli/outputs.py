@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ import click
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql import sources
-from lemmasql.cli.terminal import format_table
+from lemmasql.cli.terminal import format_table, print_diagnostics
 from lemmasql.engine.database import count_of, worded
-from lemmasql.errors import counted
+from lemmasql.errors import DataError, Diagnostic, counted
+from lemmasql.sources.paths import matching
 from lemmasql.sql import text
 from lemmasql.sql.factored import Factored
 from lemmasql.syntax.tree import Column
@@ -37,12 +38,17 @@ class Rows(NamedTuple):
         return sources.Export(query, self.columns, path, format, self.options, self.factored)
 
 
+def check_destination(folder: Path | None, format: str | None, is_souffle: bool) -> None:
+    if format in ("parquet", "xlsx") and not folder and not is_souffle:
+        raise click.UsageError(f"--format {format} writes files: add -D DIR")
+
+
 def print_rows(connection: Connection, rows: Rows, format: str | None, titled: bool = False) -> None:
     """With no format, a table for people. Only a terminal gets less than all of it."""
     with worded("showing the results"):
         if format:
             sys.stdout.flush()
-            sources.render(connection, rows.export(Path(), format), sys.stdout.buffer)
+            print_diagnostics(*sources.render(connection, rows.export(Path(), format), sys.stdout.buffer))
             return
         total = count_of(connection, f"SELECT count(*) FROM {rows.table}")
         limit = f" LIMIT {MOST_SHOWN}" if sys.stdout.isatty() else ""
@@ -62,17 +68,31 @@ def print_rows(connection: Connection, rows: Rows, format: str | None, titled: b
 def print_relations(connection: Connection, relations: Sequence[Rows], format: str | None) -> None:
     if format and len(relations) > 1:
         raise click.UsageError(f"--format shows one relation, but there are {len(relations)} outputs: add -D DIR")
+    if not relations:
+        click.echo("there is nothing to show: add a rule, or an `output` line", err=True)
     for number, rows in enumerate(relations):
         if number:
             click.echo()
         print_rows(connection, rows, format, titled=True)
 
 
-def write_relations(connection: Connection, relations: Sequence[Rows], folder: Path, format: str) -> None:
+def write_relations(
+    connection: Connection, relations: Sequence[Rows], folder: Path, format: str | None, read: Iterable[str]
+) -> None:
+    """`read` has patterns for the files that the rules read, which no output may replace."""
+    format = format or "csv"
     names = text.unique(rows.name for rows in relations)  # some file systems ignore case, too
     exports = [rows.export(folder / f"{name}.{format}", format) for rows, name in zip(relations, names, strict=True)]
+    kept = {path.resolve() for pattern in read for path in matching(pattern)}
+    for export in (it for it in exports if it.path.resolve() in kept):
+        message = f"the rules read {export.path}, so an output cannot replace it"
+        raise DataError(Diagnostic("unwritable-output", message, help="write to another folder, as in `-D out`"))
+    _write(connection, exports)
+
+
+def _write(connection: Connection, exports: Sequence[sources.Export]) -> None:
     with worded("writing the outputs"):
-        sources.write(connection, exports)
+        print_diagnostics(*sources.write(connection, exports))
 
 
 def deliver_as_souffle(connection: Connection, relations: Sequence[Rows], folder: Path, format: str | None) -> None:
@@ -86,8 +106,7 @@ def deliver_as_souffle(connection: Connection, relations: Sequence[Rows], folder
             exports.append(export._replace(options={}) if format else export)
         else:
             printed.append(rows)
-    with worded("writing the outputs"):
-        sources.write(connection, exports)
+    _write(connection, exports)
     for rows in printed:
         if rows.options.get("IO") == "printsize":
             with worded("counting the outputs"):

@@ -13,6 +13,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING
 
+import click
+
 from lemmasql.engine.database import count_of, worded
 from lemmasql.errors import NOWHERE, DataError, Diagnostic, Error
 from lemmasql.sql.relations import base_query
@@ -94,9 +96,20 @@ def reported(run: Callable[[Report], None], path: Path, rules: Path) -> None:
         run(report)
     except BaseException as error:
         with suppress(Error):
-            save("failed", error.diagnostics if isinstance(error, Error) else ())
+            save("failed", _problems(error))
         raise
     save("ok")
+
+
+def _problems(error: BaseException) -> Iterable[Diagnostic]:
+    match error:
+        case Error():
+            return error.diagnostics
+        case click.UsageError():
+            return [Diagnostic("usage", error.message)]
+        case KeyboardInterrupt():
+            return [Diagnostic("interrupted", "the run was interrupted")]
+    return [Diagnostic("internal", f"{type(error).__name__}: {error}")]
 
 
 def _described(problem: Diagnostic) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,14 +21,15 @@ from lemmasql.display import declared
 from lemmasql.engine.database import count_of, open_scratch, worded
 from lemmasql.engine.options import Options
 from lemmasql.errors import DataError, Diagnostic, Error, counted
-from lemmasql.sources.loading import SUFFIXES
 from lemmasql.sources.names import column_name
+from lemmasql.sources.paths import SUFFIXES, literal, matching, suffix_of
 from lemmasql.sql import text as sql
 from lemmasql.syntax.constants import quote
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.tree import Column
 
 STATEMENT_WORDS = {"input", "output", "include", "use", "param", "never", "warn"}
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 WIDEST_LINE = 120
 
 
@@ -40,7 +42,7 @@ class Found(NamedTuple):
 
 
 @click.command()
-@click.argument("data", nargs=-1, required=True)
+@click.argument("data", nargs=-1, required=True, type=click.Path(readable=False))
 @click.option("-o", "--out", type=FILE, default="rules.dl", help="The file to write, or `-`. [default: rules.dl]")
 @click.option("--with", "given", multiple=True, metavar="OPTION=VALUE", help="How to read it: --with dates=day-first.")
 def init(data: Sequence[str], out: Path, given: Sequence[str]) -> None:
@@ -77,25 +79,27 @@ def init(data: Sequence[str], out: Path, given: Sequence[str]) -> None:
 def _find(location: str, folder: Path, options: Mapping[str, str]) -> list[Found]:
     path = Path(location).expanduser()
     if os.path.isdir(path):
-        return [it for file in _data_files(path) for it in _find(str(file), folder, options)]
+        return [it for inner in _data_in(path) for it in _find(str(inner), folder, options)]
     is_near = not path.is_absolute() or path.is_relative_to(folder.absolute())
     quoted = quote(Path(os.path.relpath(path, folder.resolve()) if is_near else path).as_posix())
     stem = Path(path.name.removesuffix(".gz")).stem
     if not os.path.isfile(path):  # a pattern, or a slip that the reader will name
-        return [Found(re.sub(r"[*?]|\[.*?\]", "", stem).strip("-_ .") or path.parent.name, quoted, options)]
+        words = (re.sub(r"[*?]|\[.*?\]", "", part).strip("-_ .") for part in (stem, *path.parts[-2::-1]))
+        return [Found(next(filter(None, words), ""), quoted, options)]
     if path.suffix.lower() in (".duckdb", ".ddb", ".db"):
         return [Found(name, f"table {quote(table)} in {quoted}", options) for name, table in _tables(path)]
-    sheets = _sheets(path) if path.suffix.lower() == ".xlsx" and "sheet" not in options else []
+    sheets = _sheets(path) if path.suffix.lower() in WORKBOOKS and "sheet" not in options else []
     if len(sheets) > 1:
         return [Found(sheet, quoted, {**options, "sheet": sheet}) for sheet in sheets]
     return [Found(stem, quoted, options)]
 
 
-def _data_files(folder: Path) -> list[Path]:
-    """Without hidden files, and the lock files of open workbooks."""
-    files = (it for it in folder.glob("*") if it.is_file() and not it.name.startswith((".", "~$")))
-    if found := sorted(it for it in files if it.name.lower().removesuffix(".gz").rpartition(".")[2] in SUFFIXES):
-        return found
+def _data_in(folder: Path) -> list[Path]:
+    """Its data files or, if it is one table in partitions such as `year=2026`, the pattern for those."""
+    if found := [it for it in matching(f"{literal(folder)}/*") if suffix_of(it) in SUFFIXES]:
+        return [folder / it.name for it in found]
+    if matching(f"{literal(folder)}/*=*/**/*.parquet"):
+        return [Path(glob.escape(str(folder)), "**", "*.parquet")]
     remedy = f"their names end in .{', .'.join(SUFFIXES)}"
     raise DataError(Diagnostic("missing-file", f"{folder} has no data files", help=remedy))
 
@@ -117,16 +121,14 @@ def _tables(database: Path) -> list[tuple[str, str]]:
 
 
 def _sheets(workbook: Path) -> list[str]:
-    """Those that are visible and not empty. The reader says what is wrong with a workbook that cannot be opened."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+    """The reader says what is wrong with a workbook that cannot be opened."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    from lemmasql.sources.spreadsheets import filled_sheets
 
     try:
         with CalamineWorkbook.from_path(workbook) as book:
-            wanted = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-            names = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == wanted]
-            return [
-                name for name in names if len(names) < 2 or book.get_sheet_by_name(name, load_merged_cells=False).height
-            ]
+            return [sheet.name for sheet in filled_sheets(book)] if len(book.sheet_names) > 1 else []
     except (CalamineError, OSError):
         return []
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from datetime import datetime
 from pathlib import Path
 
-import click
-
 from lemmasql.cli.options import JobOptions
-from lemmasql.cli.outputs import Rows, deliver_as_souffle, print_relations, write_relations
+from lemmasql.cli.outputs import Rows, check_destination, deliver_as_souffle, print_relations, write_relations
 from lemmasql.cli.report import Report
 from lemmasql.cli.stores import StoreOptions, reading, summarise
 from lemmasql.cli.terminal import progress_line
+from lemmasql.sources.paths import source_patterns
 
 
 def run_in_store(
@@ -26,8 +25,7 @@ def run_in_store(
 ) -> None:
     program = options.parse(rules)
     is_souffle = program.dialect == "souffle"
-    if format in ("parquet", "xlsx") and not out and not is_souffle:
-        raise click.UsageError(f"--format {format} writes files: add -D DIR")
+    check_destination(out, format, is_souffle)
     with store.open(writes=True, create=True, engine=options.engine) as db:
         with progress_line() as progress:
             progress("updating the store")
@@ -41,6 +39,6 @@ def run_in_store(
             if is_souffle:
                 deliver_as_souffle(cursor, outputs, out or Path(), format)
             elif out:
-                write_relations(cursor, outputs, out, format or "csv")
+                write_relations(cursor, outputs, out, format, source_patterns(program.declarations, options.facts))
             else:
                 print_relations(cursor, outputs, format)

@@ -110,11 +110,8 @@ def _print_formatted(result: Result, format: str) -> None:
         connection.register("shown", table.rename_columns([f"c{n}" for n in range(table.num_columns)]))
         kinds = (type_of(it.id) for it in connection.table("shown").types)
         sys.stdout.flush()
-        render(
-            connection,
-            Export("FROM shown", tuple(map(Column, result.columns, kinds)), Path(), format),
-            sys.stdout.buffer,
-        )
+        export = Export("FROM shown", tuple(map(Column, result.columns, kinds)), Path(), format)
+        print_diagnostics(*render(connection, export, sys.stdout.buffer))
 
 
 def summarise(commit: Commit) -> None:

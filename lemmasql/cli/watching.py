@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -17,7 +17,7 @@ import watchfiles
 from lemmasql.cli.options import JobOptions
 from lemmasql.cli.terminal import print_diagnostics
 from lemmasql.errors import Document, Error, Span, counted
-from lemmasql.sources.loading import SUFFIXES
+from lemmasql.sources.paths import SUFFIXES, literal, source_patterns
 from lemmasql.syntax.parse import DISK, FILES, Files
 from lemmasql.syntax.tree import Program
 
@@ -56,15 +56,15 @@ class _Reading(Files):
         with suppress(Error):
             self.program = options.parse(rules)
         FILES.reset(token)
-        for pattern in _source_patterns(self.program, options.facts):
+        for pattern in source_patterns(self.program.declarations, options.facts):
             self.note(pattern)
 
     def exists(self, path: Path) -> bool:
-        self.note(_literal(path))
+        self.note(literal(path))
         return DISK.exists(path)
 
     def read(self, path: Path, named_at: Span) -> Document:
-        self.note(_literal(path))
+        self.note(literal(path))
         return DISK.read(path, named_at)
 
     def note(self, pattern: str) -> None:
@@ -76,7 +76,7 @@ class _Reading(Files):
         heads = [rule.head.relation for rule in self.program.rules]
         names = [output.name for output in self.program.outputs] or heads
         outputs = [out / f"{name}.{suffix}" for name in names for suffix in SUFFIXES] if out else []
-        written = _stamps(_literal(path) for path in [*outputs, report] if path)
+        written = _stamps(literal(path) for path in [*outputs, report] if path)
         self.stamps |= {path: stamp for path, stamp in _stamps(self.patterns).items() if path in written}
 
     def next_change(self) -> set[str]:
@@ -91,25 +91,6 @@ class _Reading(Files):
             sleep(SETTLED_AFTER)
             before, now = now, _stamps(self.patterns)
         return {path for path, _ in now.items() ^ self.stamps.items()}
-
-
-def _source_patterns(program: Program, facts: Path | None) -> Iterator[str]:
-    for declaration in program.declarations:
-        if facts and declaration.is_input and not declaration.sources:
-            named = _literal(facts / declaration.name)
-            yield from (f"{named}.{suffix}{zipped}" for suffix in SUFFIXES for zipped in ("", ".gz"))
-        for source in declaration.sources:
-            folder = (facts or Path()) if source.kind == "facts" else source.folder
-            if source.database:
-                database = _literal(folder / os.path.expanduser(source.database))
-                yield from (database, f"{database}.wal")
-            elif source.kind in ("file", "facts"):
-                location = os.path.expanduser(source.location)
-                yield from (_literal(folder / location), os.path.join(_literal(folder), location))
-
-
-def _literal(path: Path) -> str:
-    return glob.escape(str(path.absolute()))
 
 
 def _stamps(patterns: Iterable[str]) -> Stamps:

@@ -17,8 +17,8 @@ from lemmasql.sources import faults, readings
 from lemmasql.sources.faults import ROW, numbered
 from lemmasql.sources.names import column_name, fields_for
 from lemmasql.sources.readings import Cell, Reading
-from lemmasql.sources.scan import SAMPLED_ROWS, Field, Scan, raise_unless_from_data, reason
-from lemmasql.sources.selects import Plan, blank_test, select
+from lemmasql.sources.scan import SAMPLED_ROWS, Scan, raise_unless_from_data, reason
+from lemmasql.sources.selects import Plan, blank_test, select_all
 from lemmasql.sources.spellings import NOTHING, SOUFFLE_NUMBERS, Spelling, matches
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
@@ -62,11 +62,12 @@ class _Conversion:
         self.connection, self.scans, self.inferring = connection, scans, columns is None
         self.declared = self._columns_found() if columns is None else columns
         self.columns = [column for column in self.declared if not column.numbered]
-        by_scan = [[Cell(scan, field) for field in self._fields(scan)] for scan in scans]
+        fields = [scans[0].fields] if self.inferring and len(scans) == 1 else fields_for(scans, self.columns)
+        by_scan = [[Cell(scan, field) for field in its] for scan, its in zip(scans, fields, strict=True)]
         self.cells = [list(cells) for cells in zip(*by_scan, strict=True)]
 
     def _columns_found(self) -> tuple[Column, ...]:
-        """Those of the first source, less any that has neither a heading nor a value."""
+        """Those of every source, less any that has neither a heading nor a value."""
         for scan in self.scans:
             unnamed = [field for field in scan.fields if not (field.name or field.witnesses or scan.positional)]
             counts = self._row([f"count(nullif({field.value}::VARCHAR, ''))" for field in unnamed], scan.relation)
@@ -81,9 +82,6 @@ class _Conversion:
             raise DataError(Diagnostic("empty-file", message, self.scans[0].span, "declare the columns of the input"))
         return tuple(Column(name, types.UNKNOWN.or_null()) for name in names)
 
-    def _fields(self, scan: Scan) -> list[Field]:
-        return scan.fields if self.inferring and len(self.scans) == 1 else fields_for(scan, self.columns)
-
     def into(self, table: str, shared: bool) -> Converted:
         self._sample()
         while True:
@@ -92,9 +90,8 @@ class _Conversion:
             if self.scans[0].strict and self._survey(plan):
                 continue
             try:
-                query = "\nUNION ALL\n".join(select(plan, index) for index in range(len(self.scans)))
                 kind = "TABLE" if shared else "TEMP TABLE"
-                [(rows,)] = self.connection.execute(f"CREATE {kind} {table} AS {plan.numbering(query)}").fetchall()
+                [(rows,)] = self.connection.execute(f"CREATE {kind} {table} AS {select_all(plan)}").fetchall()
             except duckdb.Error as error:
                 raise_unless_from_data(error)
                 if self.scans[0].strict or not self._survey(plan):

@@ -12,7 +12,7 @@ USUAL_ROW = 1 << 21
 
 
 def quoted_line(cells: Iterable[str | None]) -> str:
-    return ",".join("" if cell is None else '"' + cell.replace('"', '""') + '"' for cell in cells)
+    return ",".join(["" if cell is None else '"' + cell.replace('"', '""') + '"' for cell in cells])
 
 
 def clean_copy(

@@ -7,21 +7,23 @@ Python walks the whole file only to mend it or to find a line.
 from __future__ import annotations
 
 import csv
+import os
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from io import StringIO
 from itertools import islice
+from mmap import ACCESS_READ, mmap
 from typing import NamedTuple
 
 from lemmasql.errors import counted
 from lemmasql.sources import grids
 from lemmasql.sources.copies import clean_copy
-from lemmasql.sources.files import HEAD_BYTES, LONGEST_ROW, File, as_utf8
+from lemmasql.sources.files import BLOCK_BYTES, HEAD_BYTES, LONGEST_ROW, File, as_utf8, open_file
 from lemmasql.sources.grids import Layout, Record
 from lemmasql.sources.options import FOR_GRIDS, check_options
-from lemmasql.sources.scan import SAMPLED_ROWS, Request, Scan
+from lemmasql.sources.scan import Request, Scan
 from lemmasql.sql import text as sql
 
 DELIMITERS = ",;\t|"
@@ -107,7 +109,12 @@ def _scan(request: Request, file: File, mended: bool) -> Scan:
             field.value = f"nullif({field.value}, '')"
     scan = Scan(request.label, "", fields, place, span=request.span, positional=not layout.has_header)
     scan.prefers_point, scan.has_blank_rows = dialect.delimiter == "," and width > 1, True
-    if mended or footer or _misleads_duckdb(file, dialect, head, layout):
+    needs_copy = mended or footer or _misleads_duckdb(file, dialect, head, layout)
+    is_long = len(head) == grids.head_size(request)
+    if needs_copy and is_long and not file.tidied and (tidy := _tidied(request, file, dialect, footer)):
+        kept = {**request.options, "delimiter": dialect.delimiter} | ({"footer": "0"} if footer else {})
+        return _scan(request._replace(options=kept), tidy, mended=False)
+    if needs_copy:
         lines = (_line(request, record, width, dialect) for record in _before_footer(rows(strict=True), footer))
         scan.relation = clean_copy(request, lines, names, str(dialect))
         return scan
@@ -116,6 +123,7 @@ def _scan(request: Request, file: File, mended: bool) -> Scan:
     scan.relation = f"{reader},\n    {grids.text_columns(names)})"
     if file.original:
         scan.portable = f"{reader}, all_varchar=true, strict_mode=true)" if by_name else scan.relation
+    scan.file = file.literal
     scan.mend = lambda: scan_delimited(request, file, mended=True)
     return scan
 
@@ -123,14 +131,13 @@ def _scan(request: Request, file: File, mended: bool) -> Scan:
 def _dialect(request: Request, file: File) -> tuple[Dialect, list[Record]]:
     """The delimiter that finds the declared columns or, failing that, splits most rows alike."""
     usual = "\t" if ".tsv" in file.path.suffixes or request.options.get("format") == "tsv" else ","
-    wanted = int(request.options.get("skip", 0)) + grids.HEADER_WITHIN + SAMPLED_ROWS
     tried: list[tuple[tuple[float, ...], Dialect, list[Record]]] = []
     for delimiter in request.options.get("delimiter") or dict.fromkeys(usual + DELIMITERS):
         dialect = Dialect(delimiter, request.options.get("quote", '"'))
         if tried and delimiter.encode() not in file.head:
             continue
         with file.text() as lines:
-            head = list(islice(dialect.records(lines), wanted))
+            head = list(islice(dialect.records(lines), grids.head_size(request)))
         table = head[int(request.options.get("skip", 0)) :]
         named = grids.best_header(request, table)[0]
         tried.append(((named, *_regularity(request, table)), dialect, head))
@@ -178,6 +185,27 @@ def _misleads_duckdb(file: File, dialect: Dialect, head: Sequence[Record], layou
     hides_quote = not layout.has_header and file.head.startswith(b"\xef\xbb\xbf" + dialect.quote.encode())
     line_ends = set(re.findall(rb"\r\n?|\n", re.sub(rb'"[^"]*("|$)', b"", file.head).removesuffix(b"\r")))
     return not is_plain or hides_quote or len(line_ends) > 1
+
+
+def _tidied(request: Request, file: File, dialect: Dialect, footer: int) -> File | None:
+    """A copy with one kind of line end and no footer. That is quick to make, but only where each line is a row."""
+    quote, delimiter = re.escape(dialect.quote), re.escape(dialect.delimiter)
+    unclosed = re.compile(rf"{quote}(?<![^{delimiter}\n ]{quote})(?:[^{quote}\n]++|{quote}{quote})*+(?:\n|\Z)")
+    path = request.workspace.new_file()
+    with file.text(newline=None) as source, path.open("wb") as copy:
+        while block := source.read(BLOCK_BYTES) + source.readline():
+            if quote and unclosed.search(block):
+                return None
+            copy.write(block.encode())
+    if footer:
+        with path.open("rb") as whole, mmap(whole.fileno(), 0, access=ACCESS_READ) as content:
+            end = len(content)
+            while footer and end > 0:
+                start = content.rfind(b"\n", 0, end - 1) + 1
+                footer -= any(record.filled for record in dialect.records([content[start:end].decode()]))
+                end = start
+        os.truncate(path, end)
+    return open_file(request, path)._replace(original=False, tidied=True)
 
 
 def _last_record(file: File, dialect: Dialect) -> Record | None:

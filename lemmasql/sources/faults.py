@@ -40,7 +40,9 @@ def _holds(cell: Cell, text: str) -> str:
 def misfit(connection: Connection, cell: Cell, column: Column, text: str, inferred: bool) -> DataError:
     problem = f"column `{column.name}`: {is_not(text, column.type)}"
     help = _remedy(text.strip(SPACES), column.type, inferred)
-    if cell.scan.strict and cell.field.type.kind != column.type.kind:
+    if cell.field.sql_type == "TIMESTAMP_NS" and column.type.kind == "timestamp":
+        help = "a `timestamp` has microseconds: round the column to those first"
+    elif cell.scan.strict and cell.field.type.kind != column.type.kind:
         help = f"the column holds {cell.field.sql_type} values; convert them first"
     return _fault(connection, cell, _holds(cell, text), "bad-value", problem, help)
 

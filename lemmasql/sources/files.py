@@ -23,6 +23,7 @@ class File(NamedTuple):
     head: bytes
     zipped: bool = False
     original: bool = True
+    tidied: bool = False  # its line ends are all alike, and it has no footer
 
     @property
     def literal(self) -> str:
@@ -42,10 +43,10 @@ class File(NamedTuple):
 
         return cast(IO[bytes], gzip.open(self.path))
 
-    def text(self, encoding: str = UTF8) -> TextIO:
+    def text(self, encoding: str = UTF8, newline: str | None = "") -> TextIO:
         from io import TextIOWrapper
 
-        return TextIOWrapper(self.binary(), encoding, newline="")
+        return TextIOWrapper(self.binary(), encoding, newline=newline)
 
     def blocks(self) -> Iterator[bytes]:
         with self.binary() as stream:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
-from lemmasql.errors import DataError, Diagnostic, did_you_mean
+from lemmasql.errors import DataError, Diagnostic, counted
 from lemmasql.sql import text as sql
 from lemmasql.sql.factored import Factored
 from lemmasql.syntax.tree import Column
@@ -21,10 +21,11 @@ COPY_OPTIONS = {
     "jsonl": "FORMAT json, COMPRESSION none",
     "json": "FORMAT json, ARRAY true, COMPRESSION none",
 }
-
-
 SEPARATORS = {"csv": ",", "tsv": "\t", "souffle": "\t"}
 NEEDS_QUOTES = r'[",#\t\r\n]|^$'
+# `+49 (30) 1234`, `@ann`, `- note` and `==1.2` call and refer to nothing, and so stay as they are.
+FORMULA = r"(?s)^\s*(=|[-+@].*(\pL[\w.]*\(|\|.*!))"
+VERSION = r"=+ ?(\d[\w.]*)?"
 
 
 class Export(NamedTuple):
@@ -38,28 +39,52 @@ class Export(NamedTuple):
     factored: Factored | None = None  # the same rows
 
 
-def write_file(connection: Connection, export: Export, path: Path) -> None:
+def write_file(connection: Connection, export: Export, path: Path) -> list[Diagnostic]:
     names = [sql.name(name) for name in sql.unique(column.name for column in export.columns)]
     rows = f"(\n{export.query}\n) AS result" + (f"({', '.join(names)})" if names else "")
     if export.factored and (lines := _factored_lines(connection, export, export.factored)):
-        query, options = lines
+        _copy(connection, *lines, path)
     elif export.format == "souffle":
-        query, options = _souffle(export, rows, names)
-    elif export.format in (*COPY_OPTIONS, "xlsx"):
+        _copy(connection, *_souffle(export, rows, names), path)
+    else:
         items = [_item(export.format, name, column) for name, column in zip(names, export.columns, strict=True)]
         query = f"SELECT {', '.join(items) or f'true AS {sql.PLACEHOLDER}'} FROM {rows}"
-        options = COPY_OPTIONS.get(export.format, "")
-    else:
-        help = did_you_mean(
-            export.format, [*COPY_OPTIONS, "xlsx"], f"the formats are {', '.join(COPY_OPTIONS)} and xlsx"
-        )
-        raise DataError(Diagnostic("unknown-format", f"there is no format `{export.format}`", help=help))
-    if export.format == "xlsx":
-        from lemmasql.sources.workbooks import write_workbook
+        texts = [name for name, column in zip(names, export.columns, strict=True) if column.type.kind == "text"]
+        if export.format == "csv" and texts:
+            return _copy_without_formulas(connection, query, texts, export.path, path)
+        if export.format == "xlsx":
+            from lemmasql.sources.workbooks import write_workbook
 
-        write_workbook(connection.execute(query), export.path, path)
-    else:
-        connection.execute(f"COPY ({query}) TO {sql.string(str(path))} ({options}, USE_TMP_FILE false)")
+            write_workbook(connection, query, export.path, path)
+        else:
+            _copy(connection, query, COPY_OPTIONS[export.format], path)
+    return []
+
+
+def _copy(connection: Connection, query: str, options: str, path: Path) -> None:
+    connection.execute(f"COPY ({query}) TO {sql.string(str(path))} ({options}, USE_TMP_FILE false)")
+
+
+def _copy_without_formulas(
+    connection: Connection, query: str, texts: list[str], target: Path, path: Path
+) -> list[Diagnostic]:
+    """Quotes do not stop a spreadsheet from running a cell; only an apostrophe does. The sequence counts those."""
+    connection.execute("CREATE OR REPLACE TEMP SEQUENCE lemmasql_formulas")
+    mark = "if(nextval('lemmasql_formulas') > 0, chr(39), NULL)"
+    casts = {name: f"{name}::VARCHAR" for name in texts}
+    cells = [f"if({_is_formula(text)}, {mark} || {text}, {text}) AS {name}" for name, text in casts.items()]
+    _copy(connection, f"SELECT * REPLACE ({', '.join(cells)}) FROM ({query})", COPY_OPTIONS["csv"], path)
+    [(marked,)] = connection.execute("SELECT nextval('lemmasql_formulas') - 1").fetchall()
+    place = f" in {target}" if target.name else ""
+    message = f"a `'` was put before {counted(marked, 'text')}{place} that a spreadsheet would run as a formula"
+    help = "xlsx keeps such text as it is for a spreadsheet, and every other format for a program"
+    return [Diagnostic("formula", message, help=help, severity="warning")] if marked else []
+
+
+def _is_formula(text: str) -> str:
+    """Text that starts with a letter or digit fails the comparisons, which are much cheaper than a pattern."""
+    fits = f"regexp_matches({text}, {sql.string(FORMULA)}) AND NOT regexp_full_match({text}, {sql.string(VERSION)})"
+    return f"({text} < 'A' AND ({text} < '.' OR {text} >= '=') AND {fits})"
 
 
 def _factored_lines(connection: Connection, export: Export, factored: Factored) -> tuple[str, str] | None:
@@ -73,7 +98,8 @@ def _factored_lines(connection: Connection, export: Export, factored: Factored) 
     cells = [f"c{n} FROM ({factored.others})" for n in range(len(names))]
     cells[factored.position] = f"value FROM ({factored.members})"
     texts = [f"SELECT {cell}" for cell, column in zip(cells, export.columns, strict=True) if column.type.kind == "text"]
-    quoted = f"FROM ({' UNION ALL '.join(texts)}) AS cells(cell) WHERE regexp_matches(cell, {sql.string(NEEDS_QUOTES)})"
+    is_odd = f"regexp_matches(cell, {sql.string(NEEDS_QUOTES)}) OR {_is_formula('cell')}"
+    quoted = f"FROM ({' UNION ALL '.join(texts)}) AS cells(cell) WHERE {is_odd}"
     if re.search(NEEDS_QUOTES, "".join(names)) or (texts and connection.execute(f"{quoted} LIMIT 1").fetchall()):
         return None
     separator = sql.string(SEPARATORS[export.format])

@@ -8,9 +8,10 @@ from typing import Any
 import duckdb
 import pyarrow
 
+from lemmasql.errors import DataError, Diagnostic
 from lemmasql.sources.conversion import convert
 from lemmasql.sources.names import name_key
-from lemmasql.sources.scan import Request
+from lemmasql.sources.scan import Request, reason
 from lemmasql.sources.tuples import load_tuples
 from lemmasql.sources.typed import scan_typed
 from lemmasql.syntax.tree import Column, Value
@@ -26,33 +27,57 @@ ARROW_TYPES = {
     "date": pyarrow.date32(),
     "timestamp": pyarrow.timestamp("us"),
 }
+ARROW_FAULTS = (pyarrow.ArrowException, duckdb.Error, ValueError, TypeError, OverflowError, OSError)
 
 
 def load_arrow(request: Request, data: Any, table: str) -> tuple[tuple[Column, ...], int]:
-    is_pandas = hasattr(data, "itertuples")
-    if is_pandas:  # an index is data only if it has a name
-        data = data.reset_index([name for name in data.index.names if name and name not in data.columns])
+    wanted = {name_key(column.name) for column in request.columns or () if not column.numbered}
+    if is_pandas := hasattr(data, "reset_index"):
+        data = _plain_pandas(data)
     try:
-        frame = _as_table(data, is_pandas)
+        frame = _from_pandas(data) if is_pandas else _as_table(data)
+        if wanted and wanted <= set(keys := list(map(name_key, frame.column_names))):
+            frame = frame.select([index for index, key in enumerate(keys) if key in wanted])
         with request.workspace.connection.cursor() as cursor:  # where an unknown type cannot end the transaction
             cursor.from_arrow(frame.slice(0, 0))
-    except (pyarrow.ArrowException, duckdb.Error, ValueError, TypeError, OverflowError, OSError) as error:
+    except ARROW_FAULTS as error:
         if not is_pandas or not data.columns.is_unique:
-            raise request.unreadable(error) from None
+            raise request.unreadable(error, "cast its columns to plain types, with a name for each") from None
         # Some column mixes types, and the way of tuples names the row.
         return load_tuples(request, data.astype(object).where(data.notna(), None).to_dict("records"), table)
-    scan = scan_typed(request, _register(request, frame), None)
-    wanted = {name_key(column.name) for column in request.columns or () if not column.numbered}
+    scan = scan_typed(request, _register(request, _in_utc(frame)), None)
     scan.strict = True
     scan.positional = len(wanted) == len(scan.fields) and wanted.isdisjoint(map(name_key, frame.column_names))
     plan, rows = convert(request.workspace.connection, [scan], request.columns, table)
     return plan.columns, rows
 
 
-def _as_table(data: Any, is_pandas: bool) -> pyarrow.Table:
-    """A stream can be read only once, and is read more often if it has a fault."""
-    if is_pandas:
-        return pyarrow.Table.from_pandas(data, preserve_index=False)
+def drained(stream: Any) -> pyarrow.Table:
+    try:
+        return _as_table(stream)
+    except ARROW_FAULTS as error:
+        raise DataError(Diagnostic("unreadable-data", f"cannot read the stream: {reason(error)}")) from None
+
+
+def _plain_pandas(data: Any) -> Any:
+    """An index is data only if it has a name. Periods and bins are their labels, not their inner numbers."""
+    data = data.to_frame() if data.ndim == 1 else data
+    data = data.reset_index([name for name in data.index.names if name and name not in data.columns])
+    for index, dtype in enumerate(data.dtypes):
+        if str(getattr(dtype, "categories", data.iloc[:0, index]).dtype).startswith(("period", "interval")):
+            data.isetitem(index, data.iloc[:, index].astype(object).map(str, na_action="ignore"))
+    return data
+
+
+def _from_pandas(data: Any) -> pyarrow.Table:
+    """Arrow would bend the values of a mixed column to fit its first, and so cut a time down to its day."""
+    for index, dtype in enumerate(data.dtypes):
+        if str(dtype) == "object" and len(set(map(type, data.iloc[:, index].dropna()))) > 1:
+            raise TypeError("a column mixes types")
+    return pyarrow.Table.from_pandas(data, preserve_index=False)
+
+
+def _as_table(data: Any) -> pyarrow.Table:
     if isinstance(data, pyarrow.Table):
         return data
     if isinstance(data, duckdb.DuckDBPyRelation):
@@ -63,6 +88,14 @@ def _as_table(data: Any, is_pandas: bool) -> pyarrow.Table:
         if pyarrow.types.is_struct(chunks.type)
         else pyarrow.table([chunks], ["0"])
     )
+
+
+def _in_utc(frame: pyarrow.Table) -> pyarrow.Table:
+    """Arrow keeps an aware time in UTC, so its zone can simply be dropped."""
+    for index, field in enumerate(frame.schema):
+        if getattr(field.type, "tz", None):
+            frame = frame.set_column(index, field.name, frame[index].cast(pyarrow.timestamp(field.type.unit)))
+    return frame
 
 
 def register_columns(request: Request, columns: Sequence[Column], values: Sequence[Sequence[Value]]) -> str:

@@ -44,6 +44,11 @@ class Layout(NamedTuple):
     has_header: bool
 
 
+def head_size(request: Request) -> int:
+    """How many records it takes to find the header and sample the rows."""
+    return int(request.options.get("skip", 0)) + HEADER_WITHIN + SAMPLED_ROWS
+
+
 def best_header(request: Request, records: Sequence[Record]) -> tuple[int, int]:
     """The most declared columns that one of the first records names, and the first that names so many."""
     wanted = {name_key(column.name) for column in request.columns or ()}

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-import glob
+import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
 
-from lemmasql.errors import NOWHERE, DataError, Diagnostic, did_you_mean
+from lemmasql.errors import NOWHERE, DataError, Diagnostic
 from lemmasql.sources.conversion import convert
 from lemmasql.sources.facts import scan_facts
 from lemmasql.sources.faults import is_not
 from lemmasql.sources.files import File, open_file
 from lemmasql.sources.options import check_options
-from lemmasql.sources.scan import Field, Request, Scan, Workspace, listed
+from lemmasql.sources.paths import files_named, matched_folders, pattern_in, source_in, suffix_of
+from lemmasql.sources.scan import Field, Request, Scan, Workspace
 from lemmasql.sources.selects import NO_COLUMNS, Plan, portable_select, select
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column, Declaration, Source, Value
 from lemmasql.syntax.types import Type
 
-SUFFIXES = ("csv", "tsv", "parquet", "jsonl", "json", "xlsx", "facts")
 SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+FOREIGN = (
+    (rb"(?s).{8}DUCK..\0\0", "a DuckDB file", 'name a table: `from table "NAME" in "FILE"`'),
+    (rb"SQLite format 3\0", "an SQLite file", "export its table as CSV or Parquet"),
+    (rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY|7z\xbc\xaf", "compressed, but not with gzip", "unpack it first"),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|table|\?xml)\b", "HTML or XML", "save its table as .xlsx or CSV"),
+)
 
 
 class Loaded(NamedTuple):
@@ -52,7 +59,7 @@ def load(
         return load_temporal(
             connection, declaration, table, shared, lambda it, raw: load(connection, it, raw, facts, counted=counted)
         )
-    sources = declaration.sources or (() if facts is None else (_source_in(facts, declaration),))
+    sources = declaration.sources or (() if facts is None else (source_in(facts, declaration),))
     if not sources:
         if declaration.columns is None:
             message = f"input `{declaration.name}` has neither columns nor a source to take them from"
@@ -90,13 +97,29 @@ def load_frame(
     """As `load`, for Python data. A fault in the data leaves the connection's transaction usable."""
     with Workspace(connection) as workspace:
         request = Request(f"the data for `{name}`", columns, {}, NOWHERE, workspace)
-        if any(hasattr(data, method) for method in ("__arrow_c_stream__", "__arrow_c_array__")):
+        data = rereadable(data)
+        if _is_arrow(data):
             from lemmasql.sources.frames import load_arrow
 
             return Loaded(*load_arrow(request, data, table), None)
         from lemmasql.sources.tuples import load_tuples
 
         return Loaded(*load_tuples(request, data, table), None)
+
+
+def rereadable(data: object) -> object:
+    """The same rows, in a form that can be read more than once."""
+    if hasattr(data, "collect_schema") and hasattr(data, "collect"):  # a lazy Polars frame
+        return data.collect()
+    if _is_arrow(data) and not hasattr(data, "__len__"):
+        from lemmasql.sources.frames import drained
+
+        return drained(data)
+    return list(data) if isinstance(data, Iterator) else data
+
+
+def _is_arrow(data: object) -> bool:
+    return hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
 
 
 def parse_value(text: str, type: Type) -> Value:
@@ -119,64 +142,38 @@ def parse_value(text: str, type: Type) -> Value:
     return value
 
 
-def _source_in(folder: Path, declaration: Declaration) -> Source:
-    names = [f"{declaration.name}.{suffix}{zipped}" for suffix in SUFFIXES for zipped in ("", ".gz")]
-    found = [name for name in names if (folder / name).exists()]
-    if len(found) == 1:
-        return Source("file", str(folder / found[0]))
-    if found:
-        message = f"{folder} has several files for `{declaration.name}`: {listed(found)}"
-        raise DataError(Diagnostic("ambiguous-source", message, declaration.span, "keep one, or name it with `from`"))
-    help = f"add {names[0]}, or a file of that name ending in .{', .'.join(SUFFIXES[1:])}"
-    message = f"{folder} has no file for `{declaration.name}`"
-    raise DataError(Diagnostic("missing-file", message, declaration.span, _near(folder / names[0], help)))
-
-
-def _near(path: Path, otherwise: str) -> str:
-    siblings = glob.glob("*", root_dir=path.parent)
-    return did_you_mean(path.name, siblings, otherwise)
-
-
-def _paths(request: Request, folder: Path, location: str) -> list[Path]:
-    """A file of that very name comes before the files that it matches as a pattern."""
-    path = (folder / Path(location).expanduser()).absolute()
-    if path.exists():
-        return [path]
-    matched = glob.glob(str(Path(location).expanduser()), root_dir=folder, recursive=True)
-    if files := [file for name in sorted(matched) if (file := (folder / name).absolute()).is_file()]:
-        return files
-    problem = "no file matches" if glob.escape(location) != location else "there is no file"
-    raise request.fault("missing-file", f"{problem} {location}", _near(path, f"looked in {path.parent}"))
-
-
 def _scans(request: Request, source: Source) -> list[tuple[Path | None, Scan]]:
     try:
         if source.kind in ("table", "sql"):
             from lemmasql.sources import typed
 
-            database = _paths(request, source.folder, source.database)[0] if source.database else None
+            database = files_named(request, source.folder, source.database)[0] if source.database else None
             label = f"table {source.location}" if source.kind == "table" else "the query"
             request = request._replace(label=f"{label} in {source.database}" if database else label)
             reader = typed.scan_table if source.kind == "table" else typed.scan_query
             return [(None, reader(request, source.location, database))]
         scans: list[tuple[Path | None, Scan]] = []
-        for path in _paths(request, source.folder, source.location):
+        for path in files_named(request, source.folder, source.location):
             if path.is_relative_to(source.folder.absolute()) and source.kind == "file":
                 request = request._replace(label=str(path.relative_to(source.folder.absolute())))
             file = open_file(request, path)
-            scans.append((path, scan_facts(request, file) if source.kind == "facts" else _scan_file(request, file)))
+            folders = matched_folders(path, source)
+            scan = scan_facts(request, file) if source.kind == "facts" else _scan_file(request, file, folders)
+            scans.append((path, scan))
     except (duckdb.Error, OSError, EOFError, ValueError, RuntimeError, zlib.error) as error:
         raise request.unreadable(error) from None
     return scans
 
 
-def _scan_file(request: Request, file: File) -> Scan:
-    suffix = file.path.name.lower().removesuffix(".gz").rpartition(".")[2]
-    match request.options.get("format") or SIGNATURES.get(file.head[:4], suffix):
+def _scan_file(request: Request, file: File, folders: list[str]) -> Scan:
+    for signature, kind, help in () if "format" in request.options else FOREIGN:
+        if re.match(signature, file.head):
+            raise request.fault("unreadable-data", f"{request.label} is {kind}", help)
+    match request.options.get("format") or SIGNATURES.get(file.head[:4], suffix_of(file.path)):
         case "parquet":
             from lemmasql.sources.typed import scan_parquet
 
-            return scan_parquet(request, file)
+            return scan_parquet(request, file, folders)
         case "json" | "jsonl" | "ndjson":
             from lemmasql.sources.json_files import scan_json
 
@@ -204,9 +201,7 @@ def _portable(plan: Plan, groups: list[tuple[Source, list[tuple[Path | None, Sca
             return None
         named = source.folder / source.location
         if source.kind == "file" and not named.exists() and not any("auto_detect=false" in text for text in texts):
-            pattern = sql.string(
-                str(Path(glob.escape(str(source.folder.absolute()))) / Path(source.location).expanduser())
-            )
+            pattern = sql.string(pattern_in(source.folder, source.location))
             alike = {
                 text.replace(File(path, b"").literal, pattern)
                 for (path, _), text in zip(scans, texts, strict=True)

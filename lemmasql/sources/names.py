@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from unicodedata import normalize
 
@@ -30,30 +30,60 @@ def name_key(heading: str) -> str:
     return column_name(heading).replace("_", "") if re.search(r"[^\W_]", heading) else heading.strip()
 
 
-def fields_for(scan: Scan, columns: Sequence[Column]) -> list[Field]:
-    if not scan.positional:
-        return [_field_named(scan, column) for column in columns]
+def fields_for(scans: Sequence[Scan], columns: Sequence[Column]) -> list[list[Field]]:
+    """For each scan, the field of each column."""
+    shapes = {_keys(scan): scan for scan in scans}
+    wanted = {name_key(column.name) for column in columns}
+    for scan in scans:
+        if scan.sparse and scan.fields and wanted and all(wanted.isdisjoint(keys) for keys in shapes):
+            raise _missing(scan, columns[0], "each object must be a row: take an array out of the object around it")
+    return [
+        _by_position(scan, columns) if scan.positional else [_by_name(scan, column, shapes) for column in columns]
+        for scan in scans
+    ]
+
+
+def _keys(scan: Scan) -> frozenset[str]:
+    return frozenset(name_key(field.name) for field in scan.fields if field.name)
+
+
+def _by_position(scan: Scan, columns: Sequence[Column]) -> list[Field]:
     if len(scan.fields) != len(columns):
         message = f"{scan.label} has {counted(len(scan.fields), 'column')}, not {len(columns)}"
         raise DataError(Diagnostic("missing-column", message, scan.span, "with no header, columns match by position"))
     return scan.fields
 
 
-def _field_named(scan: Scan, column: Column) -> Field:
+def _by_name(scan: Scan, column: Column, shapes: Mapping[frozenset[str], Scan]) -> Field:
     alike = [field for field in scan.fields if name_key(field.name) == name_key(column.name)]
     found = alike if scan.sparse else [field for field in alike if field.name == column.name] or alike
-    if len(found) == 1:
-        return found[0]
-    if found:
+    if len(found) > 1:
         message = f"{scan.label} has several columns that could be `{column.name}`: {listed([f.name for f in found])}"
         raise DataError(Diagnostic("ambiguous-column", message, scan.span, "rename all but one of them"))
+    return found[0] if found else _absent(scan, column, shapes)
+
+
+def _absent(scan: Scan, column: Column, shapes: Mapping[frozenset[str], Scan]) -> Field:
+    """A file may predate a column. But one that has a column of its own may have this one under another name."""
     headings = [field.name for field in scan.fields if field.name]
-    suggestion = did_you_mean(column.name, headings)
-    if scan.sparse and not suggestion and (column.type.nullable or not headings):
+    having = [keys for keys in shapes if name_key(column.name) in keys]
+    is_older = bool(headings) and any(_keys(scan) < keys for keys in having)
+    is_omitted = scan.sparse and not did_you_mean(column.name, headings)
+    if (column.type.nullable and (is_older or is_omitted)) or (scan.sparse and not headings):
         return Field(column.name, "NULL::VARCHAR")
-    if scan.has_blank_rows and not suggestion:
-        suggestion = "if it has no header, add `with (header: false)` to match columns by position"
-    notes = (f"its columns are {listed(headings)}",) if headings else ()
-    raise DataError(
-        Diagnostic("missing-column", f"{scan.label} has no column `{column.name}`", scan.span, suggestion, notes)
-    )
+    if is_older:
+        help = f"if some files may lack it, declare `{column.name}: {column.type.or_null()}`"
+    elif having:
+        help = f"{shapes[having[0]].label} has it: make the headings alike, or declare only the columns that all have"
+    elif scan.has_blank_rows:
+        help = "if it has no header, add `with (header: false)` to match columns by position"
+    else:
+        help = "declare only columns that it has"
+    raise _missing(scan, column, help)
+
+
+def _missing(scan: Scan, column: Column, help: str) -> DataError:
+    headings = [field.name for field in scan.fields if field.name]
+    message, notes = f"{scan.label} has no column `{column.name}`", (f"its columns are {listed(headings)}",)
+    help = did_you_mean(column.name, headings, help)
+    return DataError(Diagnostic("missing-column", message, scan.span, help, notes if headings else ()))

@@ -21,6 +21,7 @@ VALUES = {
     "footer": _COUNT,
     "format": (r"csv|tsv|parquet|json|jsonl|xlsx|facts", '"csv", "tsv", "parquet", "json", "jsonl", "xlsx" or "facts"'),
     "header": (r"true|false", "true or false"),
+    "merged": (r"repeat|once", '"repeat" or "once"'),
     "mixed": (r"text", '"text"'),
     "null": _TEXT,
     "quote": (r"[\"']?", '"\\"", "\'" or ""'),

@@ -24,6 +24,7 @@ NUMERIC = {"int", "decimal", "float"}
 TEMPORAL = {"date", "timestamp"}
 USUAL_SHARE = 0.8
 LARGEST_INT = 2**63 - 1
+HAS_FIGURE = re.compile(r"\d|^[+-]?(?i:nan|inf)")
 TOO_WIDE = ("UBIGINT", "HUGEINT", "UHUGEINT")
 
 
@@ -93,7 +94,7 @@ def candidates(cell: Cell, kind: str, inferring: bool) -> list[Spelling]:
     allowed = spellings_of(cell, kind, inferring)
     if not texts and kind not in spell.SOUFFLE_NUMBERS:
         return [spell.NOTHING]
-    fitting = (spelling for spelling in allowed if all(map(spelling.accepts, texts)))
+    fitting = (spelling for spelling in allowed if spelling.accepts_all(texts))
     first = next(fitting, None)
     if not first or not first.convention:
         return [first] if first else []
@@ -162,10 +163,10 @@ def _infer_one(cell: Cell) -> Type:
         return field.type if field.sql_type in TOO_WIDE else types.NULL
     if not field.quoted and candidates(cell, "bool", inferring=True):
         return types.BOOL
-    if not all(re.search(r"\d|^[+-]?(?i:nan|inf)", text) for text in texts) or not re.search(r"\d", "".join(texts)):
+    if not all(map(HAS_FIGURE.search, texts)) or not re.search(r"\d", "".join(texts)):
         return types.TEXT
-    if not field.quoted and not any(re.fullmatch(spell.CODE, text) for text in texts) and (numbers := _numbers(cell)):
-        if any(re.search("[a-zA-Z]", text) for text in texts):
+    if not field.quoted and not any(map(re.compile(spell.CODE).fullmatch, texts)) and (numbers := _numbers(cell)):
+        if re.search("[a-zA-Z]", "".join(texts)):
             return types.FLOAT
         if any(number.as_tuple().exponent for number in numbers):
             return types.DECIMAL

@@ -50,6 +50,7 @@ class Scan:
     place: Callable[[int], str]
     portable: str | None = None
     span: Span = NOWHERE
+    file: str = ""  # its literal in `relation`, if a list of files can stand there
     positional: bool = False  # fields match columns by position
     sparse: bool = False  # a field that is absent is null
     strict: bool = False  # text is never a number, nor a number text

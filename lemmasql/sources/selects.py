@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from lemmasql.sources.readings import Cell, Reading
@@ -11,6 +12,7 @@ from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column
 
 NO_COLUMNS = f"true AS {sql.PLACEHOLDER}"
+FILES = "\0"  # holds their place in a query
 
 
 class Plan(NamedTuple):
@@ -47,6 +49,22 @@ def blank_test(plan: Plan, index: int) -> str:
     if all(type.kind == "text" for type in types):
         return " AND ".join(f"{field.value} IS NULL" for field in scan.fields)
     return " AND ".join(f"({field.value} IS NULL OR {field.value} = '')" for field in scan.fields)
+
+
+def select_all(plan: Plan) -> str:
+    """Neighbouring files that are read alike share one reader, which is much cheaper than one for each."""
+
+    def shape(index: int) -> str:
+        query, file = select(plan, index), plan.scans[index].file
+        return query.replace(f"({file},", f"({FILES},") if file else query
+
+    selects = [
+        query.replace(FILES, f"[{', '.join(plan.scans[index].file for index in indexes)}]")
+        if FILES in query
+        else "\nUNION ALL\n".join(query for _ in indexes)
+        for query, indexes in groupby(range(len(plan.scans)), shape)
+    ]
+    return plan.numbering("\nUNION ALL\n".join(selects))
 
 
 def select(plan: Plan, index: int) -> str:

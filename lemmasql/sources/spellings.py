@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from lemmasql.sql import text as sql
@@ -27,6 +27,9 @@ class Spelling(NamedTuple):
 
     def accepts(self, text: str) -> bool:
         return re.fullmatch(self.pattern, text, re.ASCII) is not None
+
+    def accepts_all(self, texts: Iterable[str]) -> bool:
+        return all(map(re.compile(self.pattern, re.ASCII).fullmatch, texts))
 
 
 def matches(text: str, pattern: str) -> str:
@@ -46,6 +49,7 @@ FIGURES = rf"[-+( {CURRENCIES}]*\d[-\d.,/:TZ){GROUP_MARKS}{CURRENCIES}]*"
 CODE = r"[+-]?0\d.*|\+[\d ]{7,}|\d+[eE]\d+"  # text, unless it is declared a number
 
 
+@cache
 def _styled(point: str, group: str, currency: str) -> Spelling:
     """With grouped digits, and a minus and a currency sign in any of the places where accountants put them."""
     mark = f"[{group}{GROUP_MARKS}]"
@@ -68,11 +72,13 @@ SCIENTIFIC = Spelling(f"{PLAIN.pattern}{EXPONENT}|{NOT_FINITE}", convention=".")
 
 def numbers(texts: Iterable[str]) -> list[Spelling]:
     """A column may have one currency, for amounts in two are not to be compared."""
-    currency = next((character for text in texts for character in text if character in CURRENCIES), "")
+    currency = "".join(re.findall(f"[{CURRENCIES}]", "".join(texts))[:1])
     return [WHOLE, PLAIN, SCIENTIFIC, _styled(".", ",", currency), _styled(",", ".", currency)]
 
 
 def to_number(text: str, spelling: Spelling) -> Decimal:
+    if spelling in (WHOLE, PLAIN):
+        return Decimal(text)
     group = "." if spelling.convention == "," else ","
     bare = text.translate(str.maketrans("," + MINUS, ".-", group + GROUP_MARKS + CURRENCIES))
     return Decimal(re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", bare))

@@ -10,6 +10,7 @@ import duckdb
 
 from lemmasql.errors import did_you_mean
 from lemmasql.sources.files import File, copied
+from lemmasql.sources.names import name_key
 from lemmasql.sources.options import FOR_VALUES, check_options, conventions
 from lemmasql.sources.scan import Field, Request, Scan, listed, raise_unless_from_data, shown
 from lemmasql.sql import text as sql
@@ -17,6 +18,7 @@ from lemmasql.syntax import types
 from lemmasql.syntax.types import Type
 
 NAME_PART = r'"((?:[^"]|"")+)"|([^."]+)'
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 KINDS = (
     (r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER", types.INT),
     (r"FLOAT|DOUBLE", types.FLOAT),
@@ -46,7 +48,7 @@ def _type_of(sql_type: str) -> Type:
     return next((type for pattern, type in KINDS if re.fullmatch(pattern, sql_type)), types.TEXT)
 
 
-def scan_parquet(request: Request, file: File) -> Scan:
+def scan_parquet(request: Request, file: File, folders: list[str]) -> Scan:
     check_options(request, FOR_VALUES | {"format"})
     file = copied(request, file) if file.zipped else file
     reader = f"read_parquet({file.literal}, hive_partitioning=false"
@@ -62,7 +64,26 @@ def scan_parquet(request: Request, file: File) -> Scan:
         raise_unless_from_data(error)
         refuse()
     scan.mend = refuse
+    _add_partitions(request, scan, folders)
     return scan
+
+
+def _add_partitions(request: Request, scan: Scan, folders: list[str]) -> None:
+    """A partitioned table keeps some columns in the names of its folders, as in `year=2026`."""
+    own = {name_key(field.name) for field in scan.fields}
+    named = dict(folder.split("=", 1) for folder in folders if "=" in folder)
+    if not (values := {key: sql.string(value) for key, value in named.items() if name_key(key) not in own}):
+        return
+
+    def with_columns(relation: str, texts: dict[str, str]) -> str:
+        columns = (f"nullif(url_decode({text}), '{NO_PARTITION}') AS {sql.name(key)}" for key, text in texts.items())
+        return f"(SELECT *, {', '.join(columns)} FROM {relation})"
+
+    patterns = {key: sql.string(rf".*[/\\]{re.escape(key)}=([^/\\]*)[/\\]") for key in values}
+    found = {key: f"regexp_extract(filename, {pattern}, 1)" for key, pattern in patterns.items()}
+    scan.fields += [Field(key, sql.name(key), conventions=conventions(request.options)) for key in values]
+    scan.relation = with_columns(scan.relation, values)
+    scan.portable = scan.portable and with_columns(scan.portable, values if "filename" in own else found)
 
 
 def scan_table(request: Request, name: str, database: Path | None) -> Scan:
@@ -101,7 +122,11 @@ def scan_query(request: Request, query: str, database: Path | None) -> Scan:
     request.workspace.callback(connection.execute, f"DETACH {scratch}")
     with connection.cursor() as cursor:
         cursor.execute("SET SESSION TimeZone = 'UTC'" + (f"; USE {sql.name(catalog)}" if catalog else ""))
-        cursor.execute(f"CREATE TABLE {scratch}.result AS FROM {select}")
+        try:
+            cursor.execute(f"CREATE TABLE {scratch}.result AS FROM {select}")
+        except duckdb.Error as error:
+            hints = re.findall(r"(?m)^(?:Did you mean|Candidate bindings).*", str(error))
+            raise request.unreadable(error, next(iter(hints), "correct the query")) from None
     return scan_typed(request, f"{scratch}.result", None if database else select)
 
 
@@ -117,6 +142,9 @@ def _attach(request: Request, database: Path) -> str:
         if re.search(r"Conflicting lock|file handle conflict", str(error)):
             message = f"{database.name} is open for writing elsewhere"
             raise request.fault("locked-database", message, "close it there, or open it there read-only") from None
+        if "not a valid DuckDB" in str(error):
+            message = f"{database.name} is not a DuckDB file"
+            raise request.fault("unreadable-data", message, 'read a data file with `from "FILE"`') from None
         raise
     request.workspace.callback(connection.execute, f"DETACH {name}")
     return name

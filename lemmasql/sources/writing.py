@@ -17,8 +17,9 @@ from lemmasql.sources.formats import Export, write_file
 from lemmasql.sources.scan import Workspace, reason
 
 
-def write(connection: duckdb.DuckDBPyConnection, files: Sequence[Export]) -> None:
-    """Each file is drafted beside its place, and none is moved there until all are whole."""
+def write(connection: duckdb.DuckDBPyConnection, files: Sequence[Export]) -> list[Diagnostic]:
+    """Each file is drafted beside its place, and none is moved there until all are whole. Gives any warnings."""
+    warnings = []
     with ExitStack() as cleanup:
         drafts = []
         for export in files:  # a path that cannot be written is found before any query runs
@@ -27,7 +28,7 @@ def write(connection: duckdb.DuckDBPyConnection, files: Sequence[Export]) -> Non
         for export, (draft, _) in zip(files, drafts, strict=True):
             if draft:
                 with _writing(export.path, draft):
-                    write_file(connection, export, draft)
+                    warnings += write_file(connection, export, draft)
         moves = [(draft, target) for draft, target in drafts if draft]
         try:
             _move(moves)
@@ -37,17 +38,19 @@ def write(connection: duckdb.DuckDBPyConnection, files: Sequence[Export]) -> Non
     for export, (draft, target) in zip(files, drafts, strict=True):
         if not draft:
             with _writing(export.path), target.open("wb") as stream:
-                render(connection, export, stream)
+                warnings += render(connection, export, stream)
+    return warnings
 
 
-def render(connection: duckdb.DuckDBPyConnection, export: Export, stream: BinaryIO) -> None:
+def render(connection: duckdb.DuckDBPyConnection, export: Export, stream: BinaryIO) -> list[Diagnostic]:
     """Write to a stream the bytes that `write` would put in the file."""
     with Workspace(connection) as workspace:
         with _writing(Path("a temporary file")):
             draft = workspace.new_file()
         with _writing(draft, draft):
-            write_file(connection, export, draft)
+            warnings = write_file(connection, export, draft)
         stream.writelines(File(draft, b"").blocks())
+    return warnings
 
 
 def _draft(path: Path, cleanup: ExitStack) -> tuple[Path | None, Path]:

@@ -19,6 +19,12 @@ def test_the_file_declares_the_data_and_runs(cli, save):
     assert run(Path("rules.dl"))["zip_seen"] == {("01067",), ("2",)}
 
 
+def test_a_partitioned_folder_is_one_input(cli):
+    duckdb.execute("COPY (SELECT 5 AS n, unnest([2025, 2026]) AS year) TO 'sales' (FORMAT parquet, PARTITION_BY year)")
+    assert cli("init", "sales").exit_code == 0
+    assert run(Path("rules.dl")) == {"sales": {(5, 2025), (5, 2026)}}
+
+
 def test_every_kind_of_source(cli, save):
     save("data/input.csv", "a\n1\n1\n")
     save("data/input.jsonl.gz", gzip.compress(b'{"a": 2}\n'))

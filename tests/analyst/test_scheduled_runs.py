@@ -114,11 +114,28 @@ def test_watching_follows_rules_includes_and_data(tmp_path, save, store):
         assert next_run().endswith("\n203\n")
 
 
+@pytest.mark.parametrize("store", [(), ("--db", "s.duckdb")])
+@pytest.mark.parametrize("source", ['from "n.csv"', 'from "*.csv"', ""])
+def test_an_output_never_replaces_a_source(cli, save, store, source):
+    save("r.dl", f"input n(x: int) {source}. output n.")
+    save("n.csv", "x,other\n1,a\n")
+    result = cli("run", "r.dl", "-F", ".", "-D", ".", *store)
+    assert (result.exit_code, Path("n.csv").read_text()) == (1, "x,other\n1,a\n")
+    assert "an output cannot replace it" in result.output
+
+
+def test_a_report_gives_a_fault_of_usage(cli, save):
+    save("r.dl", "p(1). q(X) :- p(X).")
+    cli("run", "r.dl", "--format", "xlsx", "--report", "report.json")
+    assert "add -D DIR" in json.loads(Path("report.json").read_text())["errors"][0]["message"]
+
+
 def test_what_a_run_writes_does_not_start_another(tmp_path, save):
-    save("r.dl", 'input n(x: int). input all(x: int) from "*.csv". big(X) :- n(X), all(X).')
-    save("n.csv", "x\n1\n")
+    save("r.dl", '.decl n, all(x: number) .input n .input all(filename="all.csv") .output all all(X) :- n(X).')
+    save("n.facts", "1\n")
+    save("all.csv", "")
     with watching(tmp_path, "r.dl", "-F", ".", "-D", ".") as next_run:
         next_run()
-        save("n.csv", "x\n2\n")
-        assert "changed: n.csv\n" in next_run()
-        assert (tmp_path / "big.csv").read_text() == "x\n2\n"
+        save("n.facts", "2\n")
+        assert "changed: n.facts\n" in next_run()
+        assert (tmp_path / "all.csv").read_text() == "1\n2\n"

@@ -220,3 +220,21 @@ def test_an_input_with_no_source_looks_in_the_facts_folder(read):
     assert read.declaration(edge, read.folder) == [(1, "x")]
     read.save("edge.csv.gz", "")
     assert "several files" in read.error(edge, read.folder, how=read.declaration)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_long_file_is_mended_with_its_text_intact(read, seed):
+    random = Random(seed)
+    notes = ["plain", "a,b", 'say "x", ', *random.sample(["two\r\nlines", "one\rmore", '5" pipe', '"'], seed % 3)]
+    rows = [(n, random.choice(notes if n > 160 else notes[:1])) for n in range(300)]
+    ends = ["\n", "\r\n", "\r"][: 1 + seed % 4]
+
+    def line(n, note):
+        cell = note if note in ("plain", '5" pipe') else '"' + note.replace('"', '""') + '"'
+        return f"{n},{cell}{random.choice(ends)}"
+
+    table = "id,note\n" + "".join(line(*row) for row in rows)
+    assert read(table, "id: int, note: text") == rows
+    assert read(table + "\nTotal,300\n,\nPrinted today\n\n", "id: int, note: text", footer="2") == rows
+    lines = len((table + "x").splitlines())
+    assert f"line {lines}, column `id`" in read.error(table + "x,y\nTotal,1", "id: int", footer="1")

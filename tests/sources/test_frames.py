@@ -8,6 +8,8 @@ import polars
 import pyarrow
 import pytest
 
+import lemmasql
+
 AWARE = datetime(2024, 1, 1, 2, tzinfo=timezone(timedelta(hours=2)))
 COLUMNS = {"Name": ["it's\n", None], "n": [1, 2], "cost": [0.1, 2.25], "at": [AWARE, AWARE]}
 ROWS = [(1, "it's\n", Decimal("0.1"), datetime(2024, 1, 1)), (2, None, Decimal("2.25"), datetime(2024, 1, 1))]
@@ -79,3 +81,31 @@ def test_pandas_habits(read):
 def test_a_relation_of_the_same_connection(read):
     assert read.frame(read.connection.sql("SELECT 1 AS n"), "n: int") == [(1,)]
     assert read.connection.execute("SELECT count(*) FROM duckdb_views() WHERE NOT internal").fetchall() == [(0,)]
+
+
+def test_pandas_values_are_not_bent_on_their_way_to_arrow(read):
+    def column(values, declared):
+        return read.frame(pandas.DataFrame({"x": values}), f"x: {declared}")
+
+    days = [date(2024, 1, 1), datetime(2024, 1, 2, 10)]
+    assert column(days, "timestamp") == [(datetime(2024, 1, 1),), (days[1],)]
+    assert "row 2" in read.error([0.5, True], "float", how=column)
+    assert column(pandas.period_range("2024-01", periods=1, freq="M"), "text") == [("2024-01",)]
+    assert column(pandas.cut([1, 9], [0, 2]), "text?") == [("(0, 2]",), (None,)]
+    assert "round" in read.error(pandas.to_datetime([1], unit="ns", utc=True), "timestamp", how=column)
+
+
+def test_grouped_series_lazy_frames_and_unread_columns(read):
+    totals = pandas.DataFrame({"k": ["a", "a"], "n": [1, 2]}).groupby("k")["n"].sum()
+    assert read.frame(totals, "k: text, n: int") == [("a", 3)]
+    assert read.frame(polars.LazyFrame({"n": [1]}), "n: int") == [(1,)]
+    wide = pyarrow.array([Decimal(1)], pyarrow.decimal256(50))
+    assert read.frame(pyarrow.table({"n": [1], "wide": wide}), "n: int") == [(1,)]
+
+
+def test_a_store_takes_a_stream_and_gives_pandas_every_digit():
+    with lemmasql.connect() as db:
+        db.set_rules("input t(n: int?).")
+        db.insert("t", pyarrow.table({"n": [2**53 + 1, None, 7]}).to_reader())
+        db.delete("t", pyarrow.table({"n": [7]}).to_reader())
+        assert db.relation("t").df().to_dict("list") == {"n": [2**53 + 1, None]}

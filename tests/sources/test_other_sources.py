@@ -1,4 +1,5 @@
 import gzip
+import lzma
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -8,6 +9,7 @@ import xlsxwriter
 
 OBJECTS = ['{"Id": 1, "x": 0.1234567890123456789012, "code": "007"}', '{"x": 1.10, "Id": 2, "on": "2024-01-02"}']
 LINES = "\n".join(OBJECTS) + "\n"
+LATER = "PARTITION_BY year, APPEND"
 
 
 @pytest.mark.parametrize(
@@ -47,6 +49,18 @@ def test_json_faults(read, last, expected):
 def test_json_absent_keys_and_nesting(read):
     assert read('{"a": {"b": 1}, "a/b": "2"}', "a: text, a_b: int, note: text?", "a.json") == [('{"b":1}', 2, None)]
     assert read("[]", "a: int", "a.json") == read("", "a: int, b: int", "a.jsonl") == []
+
+
+def test_json_with_none_of_the_columns_is_not_a_row_of_nulls(read):
+    assert "no column `a`" in read.error('{"data": [{"a": 1}]}', "a: int?", "a.json")
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [(b"<html><table>", "HTML"), (b"SQLite format 3\0", "SQLite"), (lzma.compress(b"a\n1\n"), "not with gzip")],
+)
+def test_a_file_of_another_kind_is_named(read, content, kind):
+    assert kind in read.error(content, name="a.xls")
 
 
 def save_parquet(read, query, name="a.parquet"):
@@ -134,6 +148,8 @@ def test_tables_and_queries(read, warehouse):
     assert read.types == "total: int"
     assert read.source("SELECT 'é;' AS x;", kind="sql") == [("é;",)]
     assert "did you mean `s.pay`" in read.error("table", "s.pya", how=warehouse)
+    assert "from table" in read.error("w.duckdb", how=read.source)
+    assert 'Candidate bindings: "n"' in read.error("sql", "SELECT m FROM t", how=warehouse)
     assert "nowhere" in read.error("sql", "FROM nowhere", how=warehouse)
 
 
@@ -147,3 +163,70 @@ def test_damage_inside_a_parquet_file_is_a_data_error(read):
     whole = (read.folder / "a.parquet").read_bytes()
     for damaged in (whole[:-20], whole[:4] + b"\xff" * 30 + whole[34:], whole[:-60] + b"\xff" * 30 + whole[-30:]):
         assert "damaged" in read.error(damaged, name="a.parquet")
+
+
+def sheet_with(read, rows, fill):
+    with xlsxwriter.Workbook(read.folder / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+        fill(sheet, book)
+
+
+def test_a_merged_label_belongs_to_each_row_and_a_merged_number_is_in_doubt(read):
+    def merge(sheet, _):
+        sheet.merge_range("A2:A3", "north")
+        sheet.merge_range("C2:C3", 10)
+
+    sheet_with(read, [["region", "rep", "freight"], [None, "ann"], [None, "bo"], [None, "cy"]], merge)
+    assert read.source("a.xlsx", "region: text?, rep: text") == [("north", "ann"), ("north", "bo"), (None, "cy")]
+    assert "cells C2:C3 merge one number" in read.error("a.xlsx", how=read.source)
+    assert read.source("a.xlsx", "freight: int?", merged="repeat") == [(10,), (10,), (None,)]
+    assert read.source("a.xlsx", merged="once") == [("north", "ann", 10), ("north", "bo", None), (None, "cy", None)]
+
+
+@pytest.mark.parametrize("placeholder", [0, ""])
+def test_a_formula_that_was_never_calculated_is_no_value(read, placeholder):
+    sheet_with(read, [["n", "twice"], [2]], lambda sheet, _: sheet.write_formula("B2", "=A2*2", None, placeholder))
+    assert "cell B2 has a formula that was never calculated" in read.error("a.xlsx", how=read.source)
+    assert read.source("a.xlsx", "n: int") == [(2,)]
+
+
+def test_cells_keep_their_digits(read):
+    def fill(sheet, book):
+        sheet.write_formula("C2", "=0.1+0.2", None, 0.1 + 0.2)
+        sheet.write("D2", 1.5, book.add_format({"num_format": "[h]:mm"}))
+
+    sheet_with(read, [["id", "rate", "sum", "hours"], [1234567890123456, 0.00001]], fill)
+    assert read.source("a.xlsx") == [(1234567890123456, Decimal("0.00001"), Decimal("0.3"), "36:00:00")]
+
+
+def test_a_pattern_passes_over_the_lock_file_of_an_open_workbook(read):
+    save_workbook(read, S=[["x"], [1]])
+    read.save("~$a.xlsx", b"\x03ann\0\0")
+    assert read.source("*.xlsx") == [(1,)]
+
+
+def test_older_files_of_a_pattern_may_lack_a_column(read):
+    read.save("1.csv", "id\n1\n")
+    read.save("2.csv", "fee,id\n2.5,2\n")
+    assert read.source("*.csv") == read.source("*.csv", "id: int, fee: decimal?") == [(1, None), (2, Decimal("2.5"))]
+    assert "if some files may lack it" in read.error("*.csv", "id: int, fee: decimal", how=read.source)
+    read.save("3.csv", "id,charge\n3,4\n")
+    assert "3.csv has no column `fee`" in read.error("*.csv", "id: int, fee: decimal?", how=read.source)
+
+
+def test_files_that_share_a_reader_keep_their_order_and_their_own_line_ends(read):
+    for number, end in enumerate(["\n", "\r\n", "\r", "\n"] * 300):
+        read.save(f"{number:04}.csv", f"id,name{end}{number},a{end}")
+    assert read.source("*.csv", "n: row, id: int, name: text") == [(n + 1, n, "a") for n in range(1200)]
+
+
+def test_the_folders_of_a_partitioned_table_are_columns(read):
+    rows = "SELECT 5 AS v, 2025 AS year, unnest(['a/b c', NULL]) AS kind"
+    read.plain.execute(f"COPY ({rows}) TO '{read.folder / 'x=1'}' (FORMAT parquet, PARTITION_BY (year, kind))")
+    assert read.source("x=1/**/*.parquet") == [(5, 2025, None), (5, 2025, "a/b c")]
+    assert read.source("x=1/**/*.parquet", "year: int") == [(2025,), (2025,)]
+    read.plain.execute(f"COPY (SELECT 5 AS v, 2026 AS year) TO '{read.folder / 'x=1'}' (FORMAT parquet, {LATER})")
+    assert read.plain.sql(read.loaded.portable).fetchall() == [(2025,), (2025,), (2026,)]
+    assert "is a folder" in read.error("x=1", how=read.source)

@@ -17,7 +17,7 @@ DECLARED = "n: int?, s: text?, d: decimal(38, 2)?, f: float?, b: bool?, day: dat
 ROWS = [
     (
         2**63 - 1,
-        "=1+1",
+        "==1.2",
         Decimal("12345678901234567890.05"),
         0.1,
         True,
@@ -29,6 +29,8 @@ ROWS = [
     (1, ' a,"b"\t\n;é ', 0, 1e-300, None, None, datetime(2024, 1, 2)),
     (2, "007", None, None, None, None, None),
     (3, "<r><t>x</t></r>", None, None, None, None, None),
+    (10**15 - 1, "\r\x01_x0041_x0042_ &amp; ]]>", Decimal("-1234567890123.45"), None, None, date(9999, 12, 31), None),
+    (10**15 + 1, None, Decimal("12345678901234.56"), None, None, None, datetime(9999, 12, 31, 23, 59, 59)),
 ]
 N = (Column("n", types.INT),)
 
@@ -47,6 +49,27 @@ def test_a_workbook_holds_no_formula(read):
     sheet = zipfile.ZipFile(read.folder / "t.xlsx").read("xl/worksheets/sheet1.xml")
     assert b"=1+1" in sheet
     assert b"<f>" not in sheet
+
+
+def test_a_csv_file_holds_no_formula_and_says_so(read):
+    formulas = ["=1+1", "=A1", " =1=F()", "+SUM(A1)", "-2+cmd|' /C calc'!A0", "@x.y(1)", "\t=a\nb"]
+    plain = ["-5", "+49 (30) 1234", "@ann (admin)", "- note", "=", "==1.2rc1", "a=f(x)", "", None]
+    read.frame(formulas + plain, "s: text?")
+    [warning] = write(read.connection, [Export("FROM t", read.loaded.columns, read.folder / "t.csv", "csv")])
+    assert "7 texts in" in warning.message
+    assert read.source("t.csv", "s: text?") == [(f"'{text}",) for text in formulas] + [(text,) for text in plain]
+    read.frame(formulas, "s: text")
+    for format in ("tsv", "xlsx"):
+        assert not write(read.connection, [Export("FROM t", read.loaded.columns, read.folder / f"t.{format}", format)])
+        assert read.source(f"t.{format}", "s: text") == [(text,) for text in formulas]
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"), [("FROM range(1048576)", "1,048,575 rows"), ("SELECT repeat('a', 32768)", "too long")]
+)
+def test_what_a_sheet_cannot_hold_is_refused(read, query, cause):
+    with pytest.raises(DataError, match=cause):
+        write(read.connection, [Export(query, N, read.folder / "a.xlsx", "xlsx")])
 
 
 def test_render(read):

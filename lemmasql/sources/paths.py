@@ -1,0 +1,87 @@
+"""Which files a source names."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from lemmasql.errors import DataError, Diagnostic, did_you_mean
+from lemmasql.sources.scan import Request, listed
+from lemmasql.syntax.tree import Declaration, Source
+
+SUFFIXES = ("csv", "tsv", "parquet", "jsonl", "json", "xlsx", "facts")
+
+
+def suffix_of(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+def literal(path: Path) -> str:
+    """The pattern that matches only this path."""
+    return glob.escape(str(path.absolute()))
+
+
+def matching(pattern: str) -> list[Path]:
+    """Without the lock file that Excel keeps beside an open workbook."""
+    found = map(Path, sorted(set(glob.glob(pattern, recursive=True))))
+    return [path for path in found if path.is_file() and not path.name.startswith("~$")]
+
+
+def pattern_in(folder: Path, location: str) -> str:
+    return os.path.join(literal(folder), os.path.expanduser(location))
+
+
+def files_named(request: Request, folder: Path, location: str) -> list[Path]:
+    """A file of that very name comes before the files that it matches as a pattern."""
+    path = (folder / os.path.expanduser(location)).absolute()
+    if path.is_dir():
+        help = f'name its files with a pattern, as in "{location.rstrip("/")}/**/*.csv"'
+        raise request.fault("missing-file", f"{location} is a folder", help)
+    if files := [path] if path.exists() else matching(pattern_in(folder, location)):
+        return files
+    problem = "no file matches" if glob.escape(location) != location else "there is no file"
+    raise request.fault("missing-file", f"{problem} {location}", _near(path, f"looked in {path.parent}"))
+
+
+def matched_folders(path: Path, source: Source) -> list[str]:
+    """The folders of a file that its pattern does not spell out."""
+    spelt = (source.folder / os.path.expanduser(source.location)).absolute().parts
+    return [folder for folder in path.parent.parts if folder not in spelt]
+
+
+def source_in(folder: Path, declaration: Declaration) -> Source:
+    """For an input with no `from`."""
+    names = _usual_names(declaration)
+    found = [name for name in names if (folder / name).exists()]
+    if len(found) == 1:
+        return Source("file", str(folder / found[0]))
+    if found:
+        message = f"{folder} has several files for `{declaration.name}`: {listed(found)}"
+        raise DataError(Diagnostic("ambiguous-source", message, declaration.span, "keep one, or name it with `from`"))
+    help = f"add {names[0]}, or a file of that name ending in .{', .'.join(SUFFIXES[1:])}"
+    message = f"{folder} has no file for `{declaration.name}`"
+    raise DataError(Diagnostic("missing-file", message, declaration.span, _near(folder / names[0], help)))
+
+
+def source_patterns(declarations: Iterable[Declaration], facts: Path | None) -> Iterator[str]:
+    """Patterns for all that the inputs read, or would read if it were there."""
+    for declaration in declarations:
+        if facts and declaration.is_input and not declaration.sources:
+            yield from (literal(facts / name) for name in _usual_names(declaration))
+        for source in declaration.sources:
+            folder = (facts or Path()) if source.kind == "facts" else source.folder
+            if source.database:
+                database = literal(folder / os.path.expanduser(source.database))
+                yield from (database, f"{database}.wal")
+            elif source.kind in ("file", "facts"):
+                yield from (literal(folder / os.path.expanduser(source.location)), pattern_in(folder, source.location))
+
+
+def _usual_names(declaration: Declaration) -> list[str]:
+    return [f"{declaration.name}.{suffix}{zipped}" for suffix in SUFFIXES for zipped in ("", ".gz")]
+
+
+def _near(path: Path, otherwise: str) -> str:
+    return did_you_mean(path.name, glob.glob("*", root_dir=path.parent), otherwise)
