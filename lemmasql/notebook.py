@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator
 from html import escape
 from typing import Any
 
@@ -13,12 +13,14 @@ from lemmasql.api import Database, connect
 from lemmasql.display import declared
 from lemmasql.engine.database import open_scratch
 from lemmasql.engine.options import Options
-from lemmasql.errors import Diagnostic, Error
+from lemmasql.errors import DataError, Diagnostic, Error
 from lemmasql.results import Result
-from lemmasql.sources import load_frame
+from lemmasql.sources import load_frame, rereadable
+from lemmasql.sql import text as sql
 from lemmasql.store.rulesets import MAIN
 from lemmasql.syntax.parse import parse
-from lemmasql.syntax.tree import Declaration
+from lemmasql.syntax.tree import Column, Declaration
+from lemmasql.syntax.types import TEXT
 
 
 class Outputs(dict[str, Result]):
@@ -50,18 +52,21 @@ def register(shell: Any) -> None:
     shell.register_magic_function(lemmasql, "line_cell")
 
 
-def run_cell(db: Database, name: str, rules: str, variables: Mapping[str, object]) -> Outputs:
+def run_cell(db: Database, name: str, rules: str, variables: dict[str, object]) -> Outputs:
     """A cell that fails changes nothing."""
     program, label = parse(rules), f"variables of {name}"
     inputs = [it for it in program.declarations if it.is_input and not it.sources]
+    for it in (it for it in inputs if isinstance(variables.get(it.name), Iterator)):
+        variables[it.name] = rereadable(variables[it.name])  # or the next run would find it empty
     frames = {it.name: variables[it.name] for it in inputs if it.name in variables}
+    for it in reversed(inputs):  # a store needs the columns before the rows
+        if it.columns is None and it.span.document.name == "<rules>":
+            if it.name not in frames:
+                raise DataError(_unfilled(it)._replace(severity="error"))
+            columns, frames[it.name] = _typed(it.name, frames[it.name])
+            rules = f"{rules[: it.span.end]}({', '.join(map(declared, columns))}){rules[it.span.end :]}"
     has_run = db.rules() and db.sql("FROM lemmasql.ledger WHERE source = ? LIMIT 1", [label])
-    with open_scratch(Options()) as scratch, db.transaction() as commit:
-        for it in reversed(inputs):  # a store needs the columns before the rows
-            if it.columns is None and it.name in frames and it.span.document.name == "<rules>":
-                loaded = load_frame(scratch, frames[it.name], it.name, None, table := f"frame_{it.span.start}")
-                frames[it.name] = scratch.table(table).to_arrow_table()  # a stream can be read only once
-                rules = f"{rules[: it.span.end]}({', '.join(map(declared, loaded.columns))}){rules[it.span.end :]}"
+    with db.transaction() as commit:
         if has_run:
             db.retract(source=label)
         db.set_rules(rules, name)
@@ -74,8 +79,17 @@ def run_cell(db: Database, name: str, rules: str, variables: Mapping[str, object
     return Outputs((it, db.relation(it)) for it in [it.name for it in program.outputs] or dict.fromkeys(derived))
 
 
+def _typed(name: str, frame: object) -> tuple[list[Column], object]:
+    """A list has no declaration, and so is text, as other nested values are."""
+    with open_scratch(Options()) as scratch:
+        found = load_frame(scratch, frame, name, None, "frame").columns
+        columns = [it._replace(type=TEXT.or_null(it.type.nullable)) if it.type.element else it for it in found]
+        casts = (f"{sql.name(it.name)}::{sql.type_name(it.type)} AS {sql.name(it.name)}" for it in columns)
+        return columns, scratch.sql(f"SELECT {', '.join(casts)} FROM frame").to_arrow_table()
+
+
 def _unfilled(declaration: Declaration) -> Diagnostic:
-    message = f"there is no Python variable `{declaration.name}`, so this input is empty"
+    message = f"there is no Python variable `{declaration.name}` to fill this input"
     return Diagnostic(
         "empty-input", message, declaration.span, "assign one, and run the cell again", severity="warning"
     )

@@ -13,10 +13,10 @@ from lemmasql.api import Database
 from lemmasql.errors import MOST_SHOWN, NOWHERE, Diagnostic, Error, RuleError, Span, counted
 from lemmasql.results import Result
 from lemmasql.stories.reading import TEXT, Step, without_comments
-from lemmasql.syntax.intervals import ALWAYS
+from lemmasql.syntax.intervals import ALWAYS, VALID
 from lemmasql.syntax.parse import parse_goal
 from lemmasql.syntax.show import show_value
-from lemmasql.syntax.tree import Atom, Call, Const, Term
+from lemmasql.syntax.tree import Atom, Call, Const, Term, Var
 
 Values = tuple[Any, ...]
 
@@ -43,14 +43,20 @@ def placed(span: Span, name: str) -> Iterator[None]:
 
 def expect(db: Database, step: Step) -> None:
     goal, *lines = _lines(step.rest) or [step.rest]
+    while lines and without_comments(goal.text).endswith((",", ";")):
+        goal = goal.to(lines.pop(0))
     name = without_comments(goal.text)
     with placed(goal, "<query>"):
-        result = db.relation(name) if lines and name.isidentifier() else db.query(goal.text)
+        result = db.relation(name) if db.relations().get(name) else db.query(goal.text)
     if lines:
         _compare(result, [_row(line, result.columns) for line in lines], goal)
     elif result.columns:
         remedy = "list them below it, indented, or say that there are none with `expect not ...`"
-        raise RuleError(Diagnostic("story", "this goal has variables, but no rows", goal, remedy, _signed("+", result)))
+        raise RuleError(
+            Diagnostic(
+                "story", "this has columns, but no rows are listed", goal, remedy, _signed("+", result.rows(), result)
+            )
+        )
     elif not result:
         raise Mismatch(Diagnostic("expectation", "this does not hold", goal))
 
@@ -66,6 +72,8 @@ def _row(line: Span, columns: Sequence[str]) -> Values:
     remedy = f'give a value for each of ({", ".join(columns)}), with commas between, as in `acme, "Bolt Ltd", 12.50`'
     try:
         match parse_goal(f"row({text})")[0]:
+            case (Atom(args=terms),) if word := next((it for it in terms if isinstance(it, Var)), None):
+                remedy = f'a row holds only values, so put text with a capital in quotes: "{word.name}"'
             case (Atom(args=terms, columns=()),) if len(terms) == len(columns):
                 return tuple(map(_value, terms))
     except (RuleError, ValueError):
@@ -89,7 +97,7 @@ def _compare(result: Result, listed: list[Values], goal: Span) -> None:
     extra = [row for row in found if _key(row) not in expected_keys]
     if missing or extra:
         message = f"{counted(len(missing), 'row')} missing (-), {len(extra):,} unexpected (+)"
-        notes = (f"  {', '.join(result.columns)}", *_signed("-", missing), *_signed("+", extra))
+        notes = (f"  {', '.join(result.columns)}", *_signed("-", missing, result), *_signed("+", extra, result))
         raise Mismatch(Diagnostic("expectation", message, goal, notes=notes))
 
 
@@ -109,10 +117,12 @@ def _key(value: Any) -> object:
     return value
 
 
-def _signed(sign: str, rows: Result | list[Values]) -> tuple[str, ...]:
-    def shown(value: Any) -> str:
-        return "..." if isinstance(value, datetime) and value in ALWAYS else show_value(value)
+def _signed(sign: str, rows: list[Values], result: Result) -> tuple[str, ...]:
+    """As a story would list them."""
 
-    first = rows.rows(MOST_SHOWN) if isinstance(rows, Result) else rows[:MOST_SHOWN]
-    more = [f"{sign} and {len(rows) - len(first):,} more"] * (len(rows) > len(first))
-    return (*(f"{sign} {', '.join(map(shown, row))}" for row in first), *more)
+    def shown(column: str, value: Any) -> str:
+        is_open = value is None or (isinstance(value, datetime) and value in ALWAYS)
+        return "..." if is_open and (value or column in (end.name for end in VALID)) else show_value(value)
+
+    more = [f"{sign} and {len(rows) - MOST_SHOWN:,} more"] * (len(rows) > MOST_SHOWN)
+    return (*(f"{sign} {', '.join(map(shown, result.columns, row))}" for row in rows[:MOST_SHOWN]), *more)

@@ -9,11 +9,10 @@ from itertools import takewhile
 
 from lemmasql.analysis.analyse import declared_parameters
 from lemmasql.api import Database, connect
-from lemmasql.errors import DataError, Diagnostic, Error, EvaluationError, RuleError
+from lemmasql.errors import DataError, Diagnostic, Error, EvaluationError, RuleError, did_you_mean
 from lemmasql.sources import parse_value
 from lemmasql.stories.expecting import Mismatch, expect, placed
 from lemmasql.stories.reading import SETUP, TEXT, Step, Story
-from lemmasql.syntax import types
 from lemmasql.syntax.constants import unquote
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.tree import Value
@@ -59,9 +58,11 @@ class _Player:
 
     def setting(self, step: Step) -> tuple[str, Value]:
         name, _, text = (part.strip() for part in step.words.removeprefix("$").partition("="))
-        parameter = declared_parameters(self.program).get(name)
+        if name not in (parameters := declared_parameters(self.program)):
+            remedy = did_you_mean(name, parameters, "declare it in the rules, with `param`")
+            raise RuleError(Diagnostic("unknown-parameter", f"there is no parameter `{name}`", step.rest, remedy))
         with placed(step.rest, "<value>"):
-            return name, parse_value(_unquoted(text), parameter.type if parameter else types.TEXT)
+            return name, parse_value(_unquoted(text), parameters[name].type)
 
     def take(self, step: Step) -> None:
         with placed(step.rest, "<facts>"):

@@ -1,4 +1,5 @@
 import pandas as pd
+import pyarrow
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
@@ -45,6 +46,12 @@ def test_named_cells_build_on_each_other_and_goals_are_not_expanded(shell):
 def test_an_input_may_take_its_columns_from_the_frame(shell):
     shell.user_ns["sale"] = pd.DataFrame({"Shop": ["a", "a"], "Unit Price": [1.5, 2.0]})
     assert value(shell, "%%lemmasql\ninput sale.\nall(sum(P)) :- sale(unit_price: P).")["all"].rows() == [(3.5,)]
+
+
+def test_a_stream_with_a_list_column_serves_every_run(shell):
+    shell.user_ns["post"] = pyarrow.table({"id": [1], "tags": [[2, 3]]}).to_reader()
+    for _ in range(2):
+        assert value(shell, "%%lemmasql\ninput post.\noutput post.")["post"].rows() == [(1, "[2, 3]")]
 
 
 def test_an_error_has_no_traceback_and_changes_nothing(shell, capsys):

@@ -56,6 +56,10 @@ def test_the_difference_is_shown_and_later_stories_still_run(play):
         ("expect not reach(2)", "does not hold", "4:8"),
         ("expect reach(N)", "no rows", "4:8"),
         ("expect reach(N), N > 5", "no rows", "4:8"),
+        ("expect reach", "no rows", "4:8"),
+        ("expect reach(2), % and\n  reach(3)", "does not hold", "4:8"),
+        ("expect reach\n  Bolt", 'in quotes: "Bolt"', "5:3"),
+        ("set strat = 2\nexpect reach(2)", "did you mean `start`", "4:5"),
         ("expect not raech(9)", "did you mean `reach`", "4:12"),
         ("expect raech\n  2", "did you mean `reach`", "4:8"),
         ("expect edge\n  1 2", "not a row of 2 values", "5:3"),
@@ -81,6 +85,10 @@ def test_what_fails_and_where(play, steps, cause, place):
     assert done.exit_code == 1
     assert cause in done.stdout
     assert f"in/r.story:{place}\n" in done.stdout
+
+
+def test_an_open_end_is_shown_as_it_is_written(play):
+    assert "+ a, 2026-03-01 00:00:00, ...\n" in play("expect p\n  b, ..., ...", "p(a) [2026-03-01, ...).").stdout
 
 
 def test_a_refused_change_leaves_nothing(play):
