@@ -105,3 +105,18 @@ def test_upkeep():
     for args in (["restore", "copy.duckdb", "--yes"], ["compact"], ["rebuild"]):
         call(*args)
     assert call("health").stdout.startswith("ok: 1 commit, 2 relations")
+
+
+def test_a_slip_of_the_pen_starts_no_store():
+    call("add", "edge(1,", status=1)
+    assert not Path("store.duckdb").exists()
+
+
+def test_changes_until_a_commit_need_a_start():
+    call(*RUN)
+    assert "needs --since" in call("changes", "--until", "1", status=2).output
+
+
+def test_a_goal_of_the_wrong_width_is_shown_the_stored_columns():
+    call(*RUN)
+    assert "`edge(x, y)` at <store>" in call("query", "edge", status=1).output
