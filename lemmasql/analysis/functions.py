@@ -11,6 +11,7 @@ from lemmasql.analysis.internal_functions import internal_signature
 from lemmasql.analysis.patterns import PATTERNS
 from lemmasql.analysis.signatures import Signature
 from lemmasql.analysis.souffle_functions import SOUFFLE_FUNCTIONS
+from lemmasql.analysis.time_text import timestamp_of_text
 from lemmasql.sql.text import type_name
 from lemmasql.syntax.intervals import DURING, LIMIT
 from lemmasql.syntax.tree import Call, Const, Term
@@ -167,14 +168,7 @@ define("bool", [TEXT], BOOL, "{0}::BOOLEAN", UNCONVERTIBLE)
 define("date", [TIMESTAMP], DATE, "{0}::DATE", trend="+")
 define("date", [TEXT], DATE, r"regexp_extract({0}, '^\s*\d{{4}}-\d\d?-\d\d?\s*$')::DATE", UNCONVERTIBLE)
 define("timestamp", [TIMESTAMP], TIMESTAMP, "{0}", trend="+")
-define(
-    "timestamp",
-    [TEXT],
-    TIMESTAMP,
-    r"make_timestamp(epoch_us(regexp_replace(regexp_replace({0}, '^(\d+-\d+-\d+)$', '\1 00:00'),"
-    r" '([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)$', '\1 UTC')::TIMESTAMPTZ))",
-    UNCONVERTIBLE,
-)
+define("timestamp", [TEXT], TIMESTAMP, timestamp_of_text(), UNCONVERTIBLE)
 
 # An open end stays open when it is moved. Any other function takes it through `timestamp`.
 define("+ -", [BOUND, INTERVAL], BOUND, "({0} @ {1})", BAD_TIME, "+?")

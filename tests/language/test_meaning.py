@@ -260,3 +260,19 @@ def test_a_range_is_checked_for_faults_in_its_ends_alone():
     assert run(rules % 5) == {"size": {(2,)}}
     assert "overflow" in str(refusal(rules % 2**62))
     assert Job(parse(rules % 5)).script().count("generate_series") == 1
+
+
+def test_the_text_of_a_time_means_the_same_in_every_zone():
+    spellings = ["2020-01-02 1:00", " 2020-01-02 01:00 ", "2020-1-2T01:00:00.0Z", "2020-01-01 20:00 -0500"]
+    spellings += ["2020-01-02T03:00+02:00", "2020-01-02 01:00 UTC", "2020-01-02 02:00 Europe/Paris"]
+    rules = "".join(f'q(timestamp("{spelling}")). ' for spelling in [*spellings, "2020-01-02 "])
+    with duckdb.connect() as plain:
+        plain.execute("SET TimeZone = 'Asia/Tokyo';" + Job(parse(rules)).script())
+        assert plain.execute("FROM q ORDER BY 1").fetchall() == [(datetime(2020, 1, 2),), (datetime(2020, 1, 2, 1),)]
+
+
+@pytest.mark.parametrize(
+    "text", ["01/02/03", "01-02-03", "2020-01-01 10:00:00.1234567", "infinity", "2020-01-01 1:00 PM"]
+)
+def test_a_text_that_is_no_iso_time_is_a_fault(text):
+    assert "a failed conversion" in str(refusal(f'q(timestamp("{text}")).'))
