@@ -75,7 +75,7 @@ def _rows(connection: Connection) -> Iterator[bytes]:
     names = ", ".join(f"c{index}" for index in range(len(kinds)))
     result = connection.execute(
         f"""SELECT encode(concat('<row r="', number, '">', {", ".join(cells)}, '</row>')) """
-        f"FROM (SELECT *, (row_number() OVER () + 1)::VARCHAR FROM {ROWS}) AS sheet({names}, number)"
+        f"FROM (SELECT *, row_number() OVER () + 1 FROM {ROWS}) AS sheet({names}, number) ORDER BY number"
     )
     while rows := result.fetchmany(BATCH):
         yield b"".join(row for (row,) in rows)

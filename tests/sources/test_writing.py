@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import zipfile
 from datetime import date, datetime
 from decimal import Decimal
@@ -70,6 +71,13 @@ def test_a_csv_file_holds_no_formula_and_says_so(read):
 def test_what_a_sheet_cannot_hold_is_refused(read, query, cause):
     with pytest.raises(DataError, match=cause):
         write(read.connection, [Export(query, N, read.folder / "a.xlsx", "xlsx")])
+
+
+def test_the_rows_of_a_sheet_are_in_order_however_they_were_computed(read):
+    read.connection.execute("SET preserve_insertion_order = false; CREATE TABLE many AS FROM range(400000)")
+    write(read.connection, [Export("FROM many", N, read.folder / "t.xlsx", "xlsx")])
+    sheet = zipfile.ZipFile(read.folder / "t.xlsx").read("xl/worksheets/sheet1.xml")
+    assert list(map(int, re.findall(rb'<row r="(\d+)', sheet))) == list(range(1, 400_002))
 
 
 def test_render(read):
