@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lemmasql.analysis.logic import Relation, relation_of
@@ -49,7 +49,7 @@ class RollUp:
             raise self.refusal(message, relation.rules[-1].head.span, "compute it from another relation")
         for relation in self.stratum.relations:
             self.relation(relation)
-        self.name_cycles()
+        self.name_a_cycle()
 
     def refuse_decisions(self, rule: Rule) -> None:
         dependent, folds = dependent_variables(rule, self.moving), self.result.relations[rule.head.relation].folds
@@ -109,9 +109,7 @@ class RollUp:
             for n, arg in values
         ]
         partial = relation_of(Rule(Atom(f"{name}#partial", (*head, running("sum", ONE))), (terms,), origin))
-        # Keys may be null, which no join would match.
-        twins = [fresh("Key", key.type) if key.type.nullable else key for key in keys]
-        same = [Test(_same(key, twin)) for key, twin in zip(keys, twins, strict=True) if key != twin]
+        twins, same = _twins(keys)
         complete: Body = (Atom(partial.name, (*row.args, arrived)), Atom(expected.name, (*twins, arrived)), *same)
         result.add(_with_keys(expected, keys), partial)
         result.add(replace(relation, name=name, rules=(Rule(replace(row, relation=name), complete, origin),)))
@@ -122,30 +120,54 @@ class RollUp:
                 relation.rules[-1], TWO_VALUES, ordered_variables(row), (row, done, Test(differs)), relation.span
             )
 
-    def name_cycles(self) -> None:
-        """Among the rows that never got a value, finds those that wait on themselves."""
-        owner, waits = self.stratum.names[0], []
-        first, second, third = (fresh(name, types.TEXT) for name in ("Total", "Needs", "Next"))
-        step, chain = f"{owner}#draft#waits", f"{owner}#draft#chain"
+    def name_a_cycle(self) -> None:
+        """A row that never got a value waits on another such row, so a walk from any of them runs into a cycle."""
+        total, needs, other = (fresh(name, types.TEXT) for name in ("Total", "Needs", "Other"))
+        rule = next(
+            it for it in self.stratum.rules if any(read.relation in self.drafts for read in positive_atoms(it.body))
+        )
+
+        def atom(role: str, *args: Term) -> Atom:
+            return Atom(f"{self.stratum.names[0]}#draft#{role}", args)
+
+        def define(head: Atom, *bodies: Body) -> None:
+            self.result.add(relation_of(*(Rule(head, body, rule.origin) for body in bodies)))
+
+        define(atom("waits", total, needs), *self.waits(total, needs))
+        define(atom("next", total, running("min", needs)), (atom("waits", total, needs),))
+        step = atom("next", total, needs)
+        define(atom("start", ONE, running("min", total)), (step,))
+        start, walked = atom("start", ONE, total), atom("walk", other, total)
+        define(atom("walk", total, needs), (start, step), (walked, step))
+        # The walk meets itself at its start, or at a row that it enters from two others.
+        twice = (walked, atom("walk", needs, total), Test(call("<", other, needs)))
+        define(atom("entry", total), (start, walked), twice)
+        define(atom("cycle", total, needs), (atom("entry", total), step), (atom("cycle", other, total), step))
+        self.result.fault(rule, CYCLE, [total, needs], (atom("cycle", total, needs),), rule.origin.span)
+
+    def waits(self, total: Var, needs: Var) -> Iterator[Body]:
+        """Bodies that bind the labels of a row, and of a row without a value that it reads."""
         for rule in self.stratum.rules:
             for atom in (it for it in positive_atoms(rule.body) if it.relation in self.drafts):
-                blanks = (
-                    fresh("_", arg.type) if (atom.relation, n) in self.moving else arg
+                twins, same = _twins(self.keys(atom))
+                keys = iter(twins)
+                args = (
+                    fresh("_", arg.type) if (atom.relation, n) in self.moving else next(keys)
                     for n, arg in enumerate(atom.args)
                 )
-                unfinished = Not((Atom(self.drafts[atom.relation], tuple(blanks)),))
-                labels = Bind(first, self.label(rule.head)), Bind(second, self.label(atom))
-                body = (*self.outline(rule).body, unfinished, *labels)
-                waits.append(Rule(Atom(step, (first, second)), body, rule.origin))
-        edge, origin = Atom(step, (first, second)), waits[0].origin
-        longer = Rule(Atom(chain, (first, third)), (Atom(chain, edge.args), Atom(step, (second, third))), origin)
-        self.result.add(relation_of(*waits), relation_of(Rule(Atom(chain, edge.args), (edge,), origin), longer))
-        rule = next(rule for rule in self.stratum.rules if rule.origin == origin)
-        self.result.fault(rule, CYCLE, [first, second], (edge, Atom(chain, (second, first))), origin.span)
+                unfinished = Not((Atom(self.drafts[atom.relation], tuple(args)), *same))
+                labels = Bind(total, self.label(rule.head)), Bind(needs, self.label(atom))
+                yield (*self.outline(rule).body, unfinished, *labels)
 
     def label(self, atom: Atom) -> Term:
         parts = [part for key in self.keys(atom) for part in (Const(", ", types.TEXT), key)][1:]
         return call("concat", Const(f"{written(atom.relation)}(", types.TEXT), *parts, Const(")", types.TEXT))
+
+
+def _twins(keys: Sequence[Term]) -> tuple[list[Term], list[Test]]:
+    """Terms to join the keys on, and tests for those keys that may be null, which no join would match."""
+    twins = [fresh("Key", key.type) if key.type.nullable else key for key in keys]
+    return twins, [Test(_same(key, twin)) for key, twin in zip(keys, twins, strict=True) if key != twin]
 
 
 def _same(left: Term, right: Term) -> Term:
