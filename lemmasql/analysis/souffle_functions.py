@@ -147,6 +147,7 @@ def _number_reader(type: Type) -> list[Signature]:
 
 _UNQUOTED = r"""CASE WHEN starts_with(_f, '"') THEN regexp_replace(_f[2:-2], '\\(.)', '\1', 'g') ELSE _f END"""
 _CONCATENATE = "concat({all})"
+_LARGEST = "'3.40282347e38'::FLOAT"
 _SHIFT = "({1} & 31)::BIGINT"
 _BITS = "({0}::BIGINT & 4294967295)"
 
@@ -169,6 +170,9 @@ _FUNCTORS: dict[str, list[Signature]] = {
     ],
     "min": _extreme("least"),
     "max": _extreme("greatest"),
+    # These aggregates start from the worst finite float, and NaN never betters it.
+    "offer_min": [Signature((FLOAT32,), FLOAT32, f"least({{0}}, {_LARGEST})")],
+    "offer_max": [Signature((FLOAT32,), FLOAT32, f"greatest(nullif({{0}}, 'nan'::FLOAT), -{_LARGEST})")],
     "range": _ranges(),
     "band": _integral(2, lambda _: "({0} & {1})"),
     "bor": _integral(2, lambda _: "({0} | {1})"),

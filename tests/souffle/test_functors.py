@@ -82,6 +82,8 @@ def rows_for(name, parameters):
 
 
 def written(name, args):
+    if name.startswith("offer_"):
+        return f"{name.removeprefix('offer_')} x : t(n, x)"
     if name in INFIX:
         return f" {INFIX[name]} ".join(args)
     return {"neg": "-", "not_match": "!match", "not_contains": "!contains"}.get(name, name) + f"({', '.join(args)})"

@@ -137,6 +137,8 @@ class Lowering:
         body = self.body(aggregate.bodies[0])
         args = self.columns(aggregate.args, body)
         function = "avg" if aggregate.function == "mean" else aggregate.function
+        if function in ("min", "max") and self.typing.slot(aggregate.args[0]).root == "float":
+            args = (functor(f"offer_{function}", *args, span=aggregate.span),)
         lowered = Aggregate(function, args, (self.projections.counted(aggregate, body),), span=aggregate.span)
         return functor("to_number", lowered, span=aggregate.span) if function == "count" else lowered
 
