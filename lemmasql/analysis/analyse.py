@@ -64,8 +64,8 @@ def _value_of(parameter: Parameter, settings: Mapping[str, Value]) -> Const:
     if name not in settings and not default:
         raise RuleError(Diagnostic("parameter", f"`${name}` has no value", span, f"pass `--set {name}=...`"))
     value = settings[name] if name in settings or not default else default.value
-    if type.kind == "decimal" and not type.precision and value is not None and widens(type_of(value), type):
-        type = type_of(convert_value(value, type)).or_null(type.nullable)
+    if type.kind == "decimal" and not type.precision and widens(type_of(value), type):
+        type = type_of(convert_value(0 if value is None else value, type)).or_null(type.nullable)
     if not fits(value, type) or (value is None and not type.nullable):
         message = f"`${name}` is {type}, which {show_value(value)} is not"
         raise RuleError(Diagnostic("parameter", message, span, "change the value or the type"))

@@ -149,6 +149,9 @@ def fails(term: Term) -> Term:
         case "if", (condition, *branches):
             chosen = call("if", condition, *(fails(b) if can_fail(b) else Const(False, types.BOOL) for b in branches))
             return _any([*([fails(condition)] if can_fail(condition) else []), chosen])
+        case "coalesce", (first, *rest) if any(map(can_fail, rest)):  # a value protects those after it
+            later = call("and", _is_null(first), fails(call("coalesce", *rest) if rest[1:] else rest[0]))
+            return _any([*([fails(first)] if can_fail(first) else []), later])
         case "or" | "and", _:  # an arm that decides the whole protects the others
             decisive = [arg if term.function == "or" else call("not", arg) for arg in term.args]
             sound = [_sound(arm, arg) for arm, arg in zip(decisive, term.args, strict=True)]

@@ -11,7 +11,7 @@ from lemmasql.analysis.internal_functions import internal_signature
 from lemmasql.analysis.patterns import PATTERNS
 from lemmasql.analysis.signatures import Signature
 from lemmasql.analysis.souffle_functions import SOUFFLE_FUNCTIONS
-from lemmasql.analysis.time_text import timestamp_of_text
+from lemmasql.analysis.time_text import timestamp_by_format, timestamp_of_text
 from lemmasql.sql.text import type_name
 from lemmasql.syntax.intervals import DURING, LIMIT
 from lemmasql.syntax.tree import Call, Const, Term
@@ -22,6 +22,7 @@ from lemmasql.syntax.types import (
     FLOAT,
     INT,
     INTERVAL,
+    MONTHS,
     MOST_DIGITS,
     NULL,
     PERIOD,
@@ -79,12 +80,14 @@ for operator, trend in {"+": "++", "-": "+-", "*": "**"}.items():
     define(operator, [FLOAT, FLOAT], FLOAT, "({0} @ {1} + 0)" if operator == "*" else "({0} @ {1})", trend=trend)
     if operator != "*":
         define(operator, [DATE, INT], DATE, "({0} @ {1}::INTEGER)", BAD_TIME, trend)
-        define(operator, [DATE, PERIOD], DATE, "({0} @ {1})::DATE", BAD_TIME, trend[0] + "?")
-        define(operator, [TIMESTAMP, INTERVAL], TIMESTAMP, "({0} @ {1})", BAD_TIME, trend[0] + "?")
-        define(operator, [PERIOD, PERIOD], PERIOD, "({0} @ {1})", OVERFLOW, trend)
-        define(operator, [INTERVAL, INTERVAL], INTERVAL, "({0} @ {1})", OVERFLOW, trend)
-define("+", [PERIOD, DATE], DATE, "({0} + {1})::DATE", BAD_TIME, "?+")
-define("+", [INTERVAL, TIMESTAMP], TIMESTAMP, "({0} + {1})", BAD_TIME, "?+")
+        for length in (PERIOD, MONTHS, INTERVAL):
+            define(operator, [length, length], length, "({0} @ {1})", OVERFLOW, trend)
+# An open end stays open when it is moved.
+for time, lengths in {DATE: (PERIOD, MONTHS), TIMESTAMP: (INTERVAL, MONTHS), BOUND: (INTERVAL, MONTHS)}.items():
+    for length in lengths:
+        moved = "({0} @ {1})" + "::DATE" * (time == DATE)
+        define("+ -", [time, length], time, moved, BAD_TIME, "+?")
+        define("+", [length, time], time, moved, BAD_TIME, "?+")
 define("-", [DATE, DATE], INT, "({0} - {1})", trend="+-")
 define("-", [TIMESTAMP, TIMESTAMP], INTERVAL, "({0} - {1})", BAD_TIME, "+-")
 # Adding 0 turns a negative zero into a plain one.
@@ -110,7 +113,9 @@ define("sign", [FLOAT], INT, "sign({0})::BIGINT", trend="+")
 define("round floor ceil trunc", [INT], INT, "{0}", trend="+")
 define("round floor ceil trunc", [FLOAT], FLOAT, "(@({0}) + 0)", trend="+")
 define("round", [INT, INT], INT, "round({0}, {1}::INTEGER)", OVERFLOW, "+?")
-define("round", [FLOAT, INT], FLOAT, "(round({0}, {1}::INTEGER) + 0)", OVERFLOW, "+?")
+# The float nearest to 7.09 / 2 is below 3.545, so it is moved out by its last two bits, where those are rounded off.
+NUDGE = "CASE WHEN abs({0}) < pow(10, 14 - greatest({1}, 0)) THEN 1.0000000000000004e0 ELSE 1 END"
+define("round", [FLOAT, INT], FLOAT, f"(round({{0}} * {NUDGE}, {{1}}::INTEGER) + 0)", OVERFLOW, "+?")
 define("sqrt exp ln log2 log10 asin", [FLOAT], FLOAT, finite("@({0})"), UNDEFINED, "+")
 define("acos", [FLOAT], FLOAT, finite("@({0})"), UNDEFINED, "-")
 define("pow power atan2", [FLOAT, FLOAT], FLOAT, finite("@({0}, {1})"), UNDEFINED)
@@ -142,8 +147,8 @@ define("regexp_extract_all", [TEXT, TEXT], list_of(TEXT), fault=BAD_PATTERN)
 define("regexp_replace", [TEXT, TEXT, TEXT], TEXT, fault=BAD_PATTERN)
 define("regexp_replace", [TEXT, TEXT, TEXT, TEXT], TEXT, fault=BAD_PATTERN)
 
-for unit in ("days", "weeks", "months", "years"):
-    define(unit, [INT], PERIOD, "to_@({0}::INTEGER)", OVERFLOW, "+")
+define("days weeks", [INT], PERIOD, "to_@({0}::INTEGER)", OVERFLOW, "+")
+define("months years", [INT], MONTHS, "to_@({0}::INTEGER)", OVERFLOW, "+")
 define("hours minutes seconds", [INT], INTERVAL, "to_@({0})", OVERFLOW, "+")
 define("year quarter month week day dayofweek dayofyear isodow hour minute second", [TIMESTAMP], INT)
 define("dayname monthname", [TIMESTAMP], TEXT)
@@ -153,26 +158,24 @@ define("epoch", [INTERVAL], FLOAT, trend="+")
 define("make_date", [INT, INT, INT], DATE, fault=BAD_TIME)
 define("date_trunc", [TEXT, DATE], DATE, "date_trunc({0}, {1})::DATE", trend="?+")
 define("date_trunc", [TEXT, TIMESTAMP], TIMESTAMP, trend="?+")
-define("date_part", [TEXT, TIMESTAMP], INT, "date_part({0}, {1})::BIGINT")
+define("date_part", [TEXT, TIMESTAMP], INT, "floor(date_part({0}, {1}))::BIGINT")
 define("date_diff", [TEXT, TIMESTAMP, TIMESTAMP], INT, trend="?-+")
 define("strftime", [TIMESTAMP, TEXT], TEXT)
-define("strptime", [TEXT, TEXT], TIMESTAMP, "make_timestamp(epoch_us(strptime({0}, {1})))", UNCONVERTIBLE)
+define("strptime", [TEXT, TEXT], TIMESTAMP, timestamp_by_format(), UNCONVERTIBLE)
 
-# DuckDB's own casts round '1.6' to 2, and drop the offset of a time.
+# DuckDB's own casts round '1.6' to 2, read '+-1' as -1, and drop the offset of a time.
 define("int", [INT], INT, "{0}", trend="+")
 define("int", [BOOL], INT, "{0}::BIGINT")
 define("int", [TEXT], INT, r"regexp_extract({0}, '^\s*[+-]?\d+\s*$')::BIGINT", UNCONVERTIBLE)
 define("float", [FLOAT], FLOAT, "{0}", trend="+")
-define("float", [TEXT], FLOAT, "({0}::DOUBLE + 0)", UNCONVERTIBLE)
+define("float", [TEXT], FLOAT, "(replace({0}, '+-', '?')::DOUBLE + 0)", UNCONVERTIBLE)
 define("bool", [TEXT], BOOL, "{0}::BOOLEAN", UNCONVERTIBLE)
 define("date", [TIMESTAMP], DATE, "{0}::DATE", trend="+")
 define("date", [TEXT], DATE, r"regexp_extract({0}, '^\s*\d{{4}}-\d\d?-\d\d?\s*$')::DATE", UNCONVERTIBLE)
 define("timestamp", [TIMESTAMP], TIMESTAMP, "{0}", trend="+")
 define("timestamp", [TEXT], TIMESTAMP, timestamp_of_text(), UNCONVERTIBLE)
 
-# An open end stays open when it is moved. Any other function takes it through `timestamp`.
-define("+ -", [BOUND, INTERVAL], BOUND, "({0} @ {1})", BAD_TIME, "+?")
-define("+", [INTERVAL, BOUND], BOUND, "({0} + {1})", BAD_TIME, "?+")
+# A function with no overload for an end of an interval takes it through `timestamp`.
 define("timestamp", [BOUND], TIMESTAMP, "CASE WHEN isfinite({0}) THEN {0} END", OPEN_END, "+")
 define("isinf isfinite", [BOUND], BOOL)
 define("#inside", [BOUND, BOUND, BOUND], BOOL, "({1} <= {0} AND {0} < {2})")
@@ -242,6 +245,20 @@ def _decimal_arithmetic(name: str, args: Sequence[Term]) -> Signature | None:
     return Signature(operands, decimal(MOST_DIGITS, scale), f"({{0}} {name} {{1}})", fault, trend)
 
 
+def _decimal_quotient(_name: str, args: Sequence[Term]) -> Signature | None:
+    """As floats 4.35 and 0.05 are both inexact, and give 86.99999999999999. The whole numbers 435 and 5 give 87."""
+    if len(args) != 2 or not (shared := _common(args)) or shared.kind != "decimal":
+        return None
+    left, right = (shared if arg.type.kind == "null" else arg.type.required for arg in args)
+    sql = f"({unscaled('{0}', shared.scale)} / {unscaled('nullif({1}, 0)', shared.scale)} + 0)"
+    return Signature((left, right), FLOAT, sql, BY_ZERO, "*?")
+
+
+def unscaled(exact: str, places: int) -> str:
+    """A number of so many places as a whole float, which is exact up to 15 digits."""
+    return f"round({exact}::DOUBLE * 1e{places})" if places else f"{exact}::DOUBLE"
+
+
 def _on_decimal(name: str, args: Sequence[Term]) -> Signature | None:
     """`round` and `trunc` take their number of places as a constant, since it is part of the result's type."""
     if not args or args[0].type.kind != "decimal":
@@ -289,7 +306,9 @@ def _to_decimal(source: Type, target: Type, others: tuple[Type, ...]) -> Signatu
 
 
 def cast_signature(source: Type, target: Type) -> Signature:
-    cast = f"{{0}}::{type_name(target)}"
+    # DuckDB's own cast of the float 1.1 to 20 places ends in 16384.
+    through = "::VARCHAR" * (source.kind == "float" and target.kind == "decimal")
+    cast = f"{{0}}{through}::{type_name(target)}"
     if may_lose_digits(source, target):
         return Signature((source,), target, f"CASE WHEN {cast} = {{0}} THEN {cast} END", LOST_DIGITS, "+")
     return Signature((source,), target, cast, trend="+")
@@ -310,7 +329,9 @@ def _choice(name: str, args: Sequence[Term]) -> Signature | None:
 
 
 def _concatenation(_name: str, args: Sequence[Term]) -> Signature | None:
-    return Signature(tuple(arg.type.required for arg in args), TEXT, "concat({all})", strict=False) if args else None
+    if not args or any(arg.type.element for arg in args):
+        return None
+    return Signature(tuple(arg.type.required for arg in args), TEXT, "concat({all})", strict=False)
 
 
 def _logical(name: str, args: Sequence[Term]) -> Signature | None:
@@ -341,6 +362,7 @@ FAMILIES: dict[str, Family] = {
     **dict.fromkeys(("if", "coalesce", "nullif", "least", "greatest"), _choice),
     **dict.fromkeys(("and", "or", "not", "is_null"), _logical),
     **dict.fromkeys(("length", "array_to_string"), _on_list),
+    "/": _decimal_quotient,
     "concat": _concatenation,
     "in": _membership,
     "[]": _enumeration,

@@ -26,6 +26,11 @@ class Pattern(NamedTuple):
 
 _EXPRESSION = Pattern(1, "regular expression", "regexp_matches('', {})", r"write `\(` for a literal `(`", True)
 _FORMAT = Pattern(1, "format", "strftime(TIMESTAMP '2000-01-01', {})", 'write a format such as "%Y-%m-%d %H:%M:%S"')
+# DuckDB takes the zone `BST` for Bangladesh's, and stops at one that it does not know.
+_READ_FORMAT = _FORMAT._replace(
+    probe="try_strptime('', replace({}, '%Z', '%?'))",
+    remedy=f"{_FORMAT.remedy}, with `%z` for an offset; the names of `%Z` are ambiguous",
+)
 _PARTS = "use year, quarter, month, week, day, hour, minute or second"
 _NOON = "TIMESTAMP '2000-01-01 12:00'"
 _MATCHING = (_EXPRESSION, Pattern(2, "set of options", "regexp_matches('', '', {})", 'use "i" to ignore case'))
@@ -40,7 +45,7 @@ PATTERNS = {
     ),
     "array_to_string": (Pattern(1, "separator", "array_to_string([''], {})", 'write a text such as ", "'),),
     "strftime": (_FORMAT,),
-    "strptime": (_FORMAT._replace(probe="try_strptime('', {})"),),
+    "strptime": (_READ_FORMAT,),
     "date_trunc": (Pattern(0, "part of a date", f"date_trunc({{}}, {_NOON})", _PARTS),),
     "date_part": (Pattern(0, "part of a date", f"date_part({{}}, {_NOON})", _PARTS),),
     "date_diff": (Pattern(0, "part of a date", f"date_diff({{}}, {_NOON}, {_NOON})", _PARTS),),

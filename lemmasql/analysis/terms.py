@@ -39,6 +39,7 @@ Scope = dict[Var, Type]
 Columns = Callable[[str], Sequence[Column]]
 
 MOST_PLACES = 18  # so that a product of two decimals still has room
+MONTHS_VARY = "months and years vary in length: add them to a date or time, as in `End > Start + years(1)`"
 SUMS = {"int": types.INT, "float": types.FLOAT, "int32": types.INT32, "uint32": types.UINT32, "float32": types.FLOAT32}
 
 
@@ -97,6 +98,10 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
         return _mismatch(f"cannot compare {sides}", span, _conversion_advice(args))
     forms = (", ".join(type.kind for type in each.parameters) for each in OVERLOADS.get(function, ()))
     remedy = f"it takes ({') or ('.join(dict.fromkeys(forms))})" if function in OVERLOADS else _conversion_advice(args)
+    if function in ("concat", "text") and any(arg.type.element for arg in args):
+        remedy = 'join the elements of a list with `array_to_string(List, ", ")`'
+    if function in ("+", "-", "epoch") and any(arg.type.kind == "months" for arg in args):
+        remedy = MONTHS_VARY
     if function == "decimal":
         remedy = "give a number or text and its decimal places, as in `decimal(X, 2)`"
     if function == "+" and any(arg.type.kind == "text" for arg in args):
@@ -105,6 +110,8 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
 
 
 def _conversion_advice(args: Sequence[Term]) -> str:
+    if any(arg.type.kind == "months" for arg in args):
+        return MONTHS_VARY
     for arg in args:
         if isinstance(arg, Const) and isinstance(arg.value, str) and re.fullmatch(r"[\d.: -]+", arg.value):
             return f"numbers and dates take no quotes: write {arg.value}"

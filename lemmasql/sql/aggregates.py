@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from lemmasql.analysis.functions import unscaled
 from lemmasql.errors import Span
 from lemmasql.sql import text
 from lemmasql.syntax.tree import Aggregate, Term
@@ -28,7 +29,7 @@ def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
             present = f"{value} IS NOT NULL AND {values[1]} IS NOT NULL"
             return f"{function}({value}, ({values[1]}, {value})) FILTER ({present})"
         case "avg" if aggregate.args[0].type.kind in ("int", "decimal"):
-            return mean(f"sum({value})", f"count({value})")
+            return mean(f"sum({value})", f"count({value})", aggregate.args[0].type)
         case "avg":
             return f"avg({_in_order(value, aggregate.args[0].type)})::{result}"
         case "sum":
@@ -53,9 +54,9 @@ def pooled(aggregate: Aggregate) -> Aggregate:
     return replace(aggregate, function="sum", args=()) if aggregate.function == "count" else aggregate
 
 
-def mean(total: str, count: str) -> str:
-    """The last digit of DuckDB's own `avg` depends on its plan."""
-    return f"({total})::DOUBLE / nullif({count}, 0)::DOUBLE"
+def mean(total: str, count: str, type: Type) -> str:
+    """Rounded once, so that the mean of equal values equals them. DuckDB's own `avg` varies with its plan."""
+    return f"{unscaled(f'({total})', type.scale)} / {unscaled(f'nullif({count}, 0)', type.scale)}"
 
 
 def _in_order(value: str, type: Type) -> str:

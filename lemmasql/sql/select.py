@@ -241,7 +241,8 @@ def _sets_no_type(arg: Term, call: Call) -> bool:
     """Whether the type of the result is the same however SQL types this argument, if it is a constant."""
     if call.function in ("+", "-", "*", "div", "mod"):
         return arg.type.kind == "int" and bool(variables(call))
-    return call.function in COMPARISONS or (arg.type.kind == "int" and call.type.kind in ("text", "period", "interval"))
+    is_count = arg.type.kind == "int" and call.type.kind in ("text", "period", "months", "interval")
+    return call.function in COMPARISONS or is_count
 
 
 def aliased(value: str, name: str) -> str:

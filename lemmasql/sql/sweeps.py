@@ -99,7 +99,7 @@ def _running(rows: str, keys: Sequence[str], folds: Mapping[str, Fold], always: 
         total = running(" - ".join(f"coalesce(sum(CASE WHEN sign = {n} THEN {term} END), 0)" for n in (1, -1)))
         if aggregate.function == "sum":
             return checked_sum(total, aggregate.type, aggregate.span)
-        return mean(total, running(f"sum({counted})::BIGINT"))
+        return mean(total, running(f"sum({counted})::BIGINT"), aggregate.args[0].type)
 
     holds = "true" if always else f"{running('sum(sign)::BIGINT')} > 0"
     items = [*keys, "instant", f"{holds} AS holds", *(f"{value(*it)} AS {name}" for name, it in folds.items())]

@@ -35,6 +35,7 @@ SQL_TYPES = {
     "timestamp": "TIMESTAMP",
     "bound": "TIMESTAMP",
     "period": "INTERVAL",
+    "months": "INTERVAL",
     "interval": "INTERVAL",
     "int32": "INTEGER",
     "uint32": "UINTEGER",

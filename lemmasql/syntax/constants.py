@@ -43,6 +43,9 @@ def constant_value(terminal: str, text: str, span: Span) -> Value:
             return _number(text, span)
         case "INSTANT":
             return _instant(text, span)
+        case "LOOSE_DATE":
+            remedy = "write a date as in 2026-03-01, or put spaces around the operators"
+            raise RuleError(Diagnostic("date", f"`{text}` looks like a date, but is arithmetic", span, remedy))
     return WORDS[terminal]
 
 

@@ -48,6 +48,7 @@ LONGEST_HABIT = 200
 # What lies between two tokens, with texts matched only so that a `%` in one is no comment.
 LAST_TOKEN = re.compile(r'[%#][^\n]*|("(?:[^"\\\n]|\\.)*"|\S)')
 STATEMENT_START = re.compile(r"(input|output|include|use|param|never|warn)\b")
+REMAINDER = re.compile(r" *% *(\d+|[A-Z]\w*) *[.,)=!<>]")
 STATEMENT_END = re.compile(r"\.[ \t\r]*(?:[%#][^\n]*)?\n")
 
 
@@ -61,6 +62,8 @@ def diagnose(error: UnexpectedInput, document: Document, resumed_at: int) -> tup
         if is_last or (text[start - 1] == "\n" and text[start].isalpha()) or STATEMENT_START.match(text, start):
             message, remedy = "a full stop is missing", "end the statement with `.`"
             remedy += ", or go on with `,`" * ("COMMA" in error.accepts and not is_last)
+            if REMAINDER.match(text, end):
+                remedy = "`%` starts a comment: for a remainder, write `mod`"
             return Diagnostic("syntax", message, Span(document, end, end), remedy), None if is_last else start
         if "COMMA" in error.accepts and text[start].isalpha():
             remedy = "write `,` to go on, or `.` to end the statement"

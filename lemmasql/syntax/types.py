@@ -38,7 +38,8 @@ BOOL = Type("bool")
 DATE = Type("date")
 TIMESTAMP = Type("timestamp")
 BOUND = Type("bound")  # an end of an interval: a timestamp, or an infinity where it is open
-PERIOD = Type("period")  # whole days, months and years, which keep a date a date
+PERIOD = Type("period")  # whole days, which keep a date a date
+MONTHS = Type("months")  # these have no length in days, though DuckDB would take a year for 360
 INTERVAL = Type("interval")
 NULL = Type("null", nullable=True)
 UNKNOWN = Type("unknown")

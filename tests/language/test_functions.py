@@ -30,14 +30,17 @@ VALUES = {
     "date": [date.min, date(2024, 2, 29), date.max],
     "timestamp": [datetime.min, datetime(2024, 2, 29, 1, 2, 3, 4), datetime.max],
     "bound": ["-infinity", datetime(2024, 2, 29, 1, 2, 3), datetime(2025, 1, 1), "infinity"],
-    "period": ["0 days", "-14 months"],
-    "interval": ["0 days", "-14 months 3 seconds"],
+    "period": ["0 days", "-14 days"],
+    "months": ["0 months", "-14 months"],
+    "interval": ["0 days", "-14 days 3 seconds"],
     "list": ["[]", "[a, b]"],
 }
 PATTERN_EXAMPLES = {"regular expression": "(a)", "format": "%Y", "set of options": "i", "part of a date": "month"}
 PATTERN_EXAMPLES["separator"] = ", "
 CALLS = [(name, it.parameters) for name, its in OVERLOADS.items() if name not in SOUFFLE_FUNCTIONS for it in its]
-CALLS += [(name, (MONEY, other)) for name in ("+", "-", "*", "mod", "<", "least") for other in (MONEY, WIDE, INT, 3)]
+CALLS += [
+    (name, (MONEY, other)) for name in ("+", "-", "*", "/", "mod", "<", "least") for other in (MONEY, WIDE, INT, 3)
+]
 CALLS += [(name, (MONEY,)) for name in ("negate", "abs", "round", "floor", "ceil", "trunc", "int", "text")]
 CALLS += [(name, (MONEY, places)) for name in ("round", "trunc") for places in (-1, 1, 5)]
 CALLS += [("decimal", (type, 1)) for type in (MONEY, INT, FLOAT, TEXT)] + [("int", (FLOAT,))]

@@ -3,6 +3,7 @@
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import permutations
+from random import Random
 
 import duckdb
 import pytest
@@ -65,13 +66,34 @@ CASES = {
         "q(2020-01-31 + months(1), days(1) + 2020-01-01, 2020-03-01 - 2020-01-01, 2020-01-01T02:00+02:00).",
         [(date(2020, 2, 29), date(2020, 1, 2), 60, datetime(2020, 1, 1))],
     ),
+    "months compare with months": ("q :- years(1) = months(12), years(1) - months(1) < months(12).", [()]),
+    "a year is read whole": (
+        'p("1/2/2003"). p("1/2/0003"). q(strptime(T, "%d/%m/%Y")) :- p(T).',
+        [datetime(2003, 2, 1), datetime(3, 2, 1)],
+    ),
+    "a part is not rounded up": ('q(date_part("epoch", 1970-01-01 00:00:00.7)).', [0]),
+    "arithmetic that is no date": ("q(2020 - 1 - 15, 1000/2/2.5, 1000-1-100).", [(2004, 200, 899)]),
     "parameters": ("param k: int = 2. p(1). p($k). q(X) :- p(X), X < $k, $today > 2020-01-01.", [1]),
     # Decimals
+    "a decimal parameter with no value": ("param k: decimal? = null. q($k, 1.5 / $k).", [(None, None)]),
     "products keep digits": ("r(0.125). q(Y) :- r(X), Y = X * X * X.", [Decimal("0.001953125")]),
     "decimal sums are exact": ("q(Y) :- Y = 0.1 + 0.2, Y = 0.3.", [Decimal("0.3")]),
     "decimal remainders are exact": ("q(0.5 mod 0.2).", [Decimal("0.1")]),
     "rounding": ("q(round(2.345, 2), round(-2.5), round(1250, -2)).", [(Decimal("2.35"), -3, 1300)]),
     "growing decimals": ("d(1, 1.1). d(N + 1, X * 1.1) :- d(N, X), N < 3. q(X) :- d(3, X).", [Decimal("1.331")]),
+    "a quotient is rounded once": ("p(4.35, 0.05). q(floor(A / B), 19.99 / 100) :- p(A, B).", [(87, 0.1999)]),
+    "equal values reach their mean": (
+        "p(N, 19.99) :- N in 1..5. q(count()) :- p(_, X), X >= avg { Y : p(_, Y) }.",
+        [5],
+    ),
+    "half a cent rounds up": (
+        "p(7.09). q(round(A / 2, 2), round(-A / 2, 2), round(3.54499999999999e0, 2), round(1e15 + 1, 2)) :- p(A).",
+        [(3.55, -3.55, 3.54, 1e15 + 1)],
+    ),
+    "a float gives the digits that it shows": (
+        "q(decimal(1.1e0, 20), decimal(1e22, 2), decimal(123456789.123e0, 10)).",
+        [(Decimal("1.1"), 10**22, Decimal("123456789.123"))],
+    ),
     "ints join decimals": ("i(1). i(2). d(1.0). d(2.5). q(X) :- i(X), d(X).", [1]),
     "ints negate decimals": ("i(1). i(2). d(1.0). d(2.4). q(X) :- d(X), not i(X).", [Decimal("2.4")]),
     "a literal with more places": (
@@ -138,6 +160,7 @@ CASES = {
     "a negation guards": (ZERO + "bad(0). q(8 div X) :- v(X), not bad(X).", [2]),
     "an arm guards": (ZERO + "q(X) :- v(X), (X = 0 ; 8 div X > 1).", [0, 4]),
     "if guards": (ZERO + "q(if(X = 0, 0, 8 div X)) :- v(X).", [0, 2]),
+    "coalesce guards": (NULLS + "q(coalesce(X, 6 div (A - 2))) :- p(A, X).", [-6, 3]),
     "a rank guards": (ZERO + "q(8 div X) :- v(X), rank { X desc } = 1.", [2]),
     "a join guards an aggregate": (ZERO + "q(N) :- v(X), ok(X), N = sum { Y div X : v(Y) }.", [1]),
     "a pattern guards": (r'p("12"). p(x). q(int(T)) :- p(T), regexp_full_match(T, "\d+").', [12]),
@@ -159,6 +182,11 @@ FAULTS = {
     "q(cast(123.5 as decimal(2, 1))).": "a loss of digits",
     "q(int(1.5)).": "a loss of digits",
     'q(int("1.6")).': "a failed conversion",
+    'q(float("+-1")).': "a failed conversion",
+    'q(strptime("01/02/03", "%d/%m/%Y")).': "a failed conversion",
+    'q(strptime("epoch", "%Y")).': "a failed conversion",
+    'q(timestamp("2020-01-01 10:00+99")).': "a failed conversion",
+    NULLS + "q(coalesce(X, 6 div (A - 1), 0)) :- p(A, X).": "division by zero",
     'p("("). q(X) :- p(X), regexp_matches(X, X).': "a malformed pattern",
     "q(sqrt(-1)).": "an undefined result",
 }
@@ -199,6 +227,34 @@ def test_no_query_reads_past_a_fault_in_a_view(query):
 def test_order_in_a_body_does_not_matter(body):
     rules = (f"q{n}(Y) :- {', '.join(order)}." for n, order in enumerate(permutations(body)))
     assert len(set(map(frozenset, run(NULLS + " ".join(rules)).values()))) == 1
+
+
+@pytest.mark.parametrize(
+    ("term", "advice"),
+    [
+        ("2020-01-01 00:00 - 2019-01-03 00:00 > years(1)", "vary in length"),
+        ("least(months(1), days(31))", "vary in length"),
+        ("epoch(months(1))", "vary in length"),
+        ('strptime("10:00 BST", "%H:%M %Z")', "ambiguous"),
+        ('concat([1], "a")', "array_to_string"),
+        *((text, "2026-03-01") for text in ("2020-1-15", "2020/01/15", "1/2/2020", "15-01-2020")),
+    ],
+)
+def test_a_term_that_would_mislead_is_refused(term, advice):
+    assert advice in refusal(f"q({term}).").diagnostics[0].help
+
+
+def test_a_percent_sign_meant_as_a_remainder_is_explained():
+    assert "write `mod`" in str(refusal("q(X) :- X in 1..9, X % 2 = 0."))
+
+
+def test_quotients_and_means_of_decimals_are_the_nearest_floats():
+    rng = Random(1)
+    pairs = {(rng.randrange(-(10**11), 10**11), rng.randrange(1, 10 ** rng.randint(1, 9))) for _ in range(200)}
+    facts = "".join(f"p({Decimal(a) / 100:f}, {Decimal(b) / 1000:f}). " for a, b in pairs)
+    found = run(facts + "quotient(A / B) :- p(A, B). mean(A, avg(A + N)) :- p(A, _), N in [0, 1, 3].")
+    assert found["quotient"] == {(a * 10 / b,) for a, b in pairs}
+    assert found["mean"] == {(Decimal(a) / 100, (3 * a + 400) / 300) for a, _ in pairs}
 
 
 def test_a_query_loses_no_rows(tmp_path):
