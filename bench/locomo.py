@@ -19,11 +19,12 @@ import numpy
 import lemmasql
 from lemmasql.memory import Event, Memory
 from lemmasql.memory.embeddings import OnnxEmbedder
+from lemmasql.memory.rows import moment
 from lemmasql.memory.words import terms, tokens
 
 CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
 PARTS = {"tune": slice(0, 5), "test": slice(5, 10), "all": slice(0, 10)}
-NEIGHBOUR_SHARE = 0.5
+NEIGHBOUR_SHARE, LENGTH_WEIGHT = 0.5, 0.3  # the best of those tried on the first five
 
 
 def events_of(conversation: dict) -> list[Event]:
@@ -63,13 +64,14 @@ def questions_of(sample: dict, events: list[Event]) -> list[tuple[str, int, set[
 
 
 class Baseline:
-    """BM25, where a turn also gets half the score of the turns before and after it."""
+    """BM25 on a turn and its date, where a turn also gets half the score of the turns before and after it."""
 
     def __init__(self, events: list[Event]) -> None:
-        self.events, self.counts = events, [Counter(terms(event.text)) for event in events]
+        dated = (f"{it.text} {moment(it.observed_at_unix_ms):%d %B %Y}".replace(" 0", " ") for it in events)
+        self.events, self.counts = events, [Counter(terms(text)) for text in dated]
         self.holders = Counter(term for its in self.counts for term in its)
         lengths = numpy.array([its.total() for its in self.counts])
-        self.damping = 1.2 * (0.25 + 0.75 * lengths / lengths.mean())
+        self.damping = 1.2 * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * lengths / lengths.mean())
         self.follows = numpy.array([event.seq > 1 for event in events])[1:]
 
     def ranked(self, question: str) -> list[Event]:
