@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +13,22 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
 
 
+def _length_of_time(value: Any) -> Any:
+    """A `timedelta` holds no months."""
+    rest = timedelta(days=value.days, microseconds=value.nanoseconds // 1000)
+    return f"{value.months} months" + f" {rest}" * bool(rest) if value.months else rest
+
+
+# Arrow has the widest whole numbers as decimals, and intervals as triples.
+FROM_ARROW: dict[str, Callable[[Any], Any]] = {"HUGEINT": int, "UHUGEINT": int, "INTERVAL": _length_of_time}
+
+
 class Result:
     """A snapshot: later commits do not change it, and it outlives its connection."""
 
     def __init__(self, relation: DuckDBPyRelation, columns: Sequence[str] | None = None) -> None:
         self.columns = list(relation.columns if columns is None else columns)
-        self._is_huge = [str(type) in ("HUGEINT", "UHUGEINT") for type in relation.types]
+        self._converters = {n: FROM_ARROW[str(it)] for n, it in enumerate(relation.types) if str(it) in FROM_ARROW}
         table = relation.to_arrow_table()
         self._table = table.rename_columns(self.columns) if self.columns else table
 
@@ -29,8 +40,8 @@ class Result:
         except OverflowError:
             message = "a date is outside the years 1 to 9999"
             raise DataError(Diagnostic("bad-value", message, help="ask for `text(...)` of it")) from None
-        for position in (n for n in range(len(columns)) if self._is_huge[n]):  # Arrow has them as decimals
-            columns[position] = [value if value is None else int(value) for value in columns[position]]
+        for position, convert in self._converters.items():
+            columns[position] = [value if value is None else convert(value) for value in columns[position]]
         return list(zip(*columns, strict=True)) if columns else [()] * table.num_rows
 
     def arrow(self) -> Any:

@@ -52,7 +52,9 @@ def print_rows(connection: Connection, rows: Rows, format: str | None, titled: b
             return
         total = count_of(connection, f"SELECT count(*) FROM {rows.table}")
         limit = f" LIMIT {MOST_SHOWN}" if sys.stdout.isatty() else ""
-        shown = connection.execute(f"FROM {rows.table} ORDER BY ALL{limit}").fetchall()
+        # Python would get a month as 30 days.
+        cells = [f"#{n}" + "::VARCHAR" * (it.type.kind == "months") for n, it in enumerate(rows.columns, 1)] or ["*"]
+        shown = connection.execute(f"SELECT {', '.join(cells)} FROM (FROM {rows.table} ORDER BY ALL{limit})").fetchall()
     title = click.style(rows.name, bold=True)
     if not rows.columns:
         click.echo(f"{title}: " * titled + ("true" if total else "false"))
@@ -113,6 +115,7 @@ def deliver_as_souffle(connection: Connection, relations: Sequence[Rows], folder
                 click.echo(f"{rows.name}\t{count_of(connection, f'SELECT count(*) FROM {rows.table}')}")
             continue
         header = rows.options.get("attributeNames") or "\t".join(column.name for column in rows.columns)
-        click.echo(f"---------------\n{rows.name}\n{header}\n===============")
+        has_header = str(folder) == "-" or rows.options.get("headers") == "true"
+        click.echo("\n".join(["---------------", rows.name, *[header] * has_header, "==============="]))
         print_rows(connection, rows._replace(options={**rows.options, "headers": "false"}), "souffle")
         click.echo("===============")

@@ -200,8 +200,13 @@ def read_directly(cell: Cell, type: Type) -> Reading | None:
     )
     is_same = source == type.required and field.sql_type not in TOO_WIDE
     if is_same or is_widened or pair in (("int", "float"), ("decimal", "float"), ("date", "timestamp")):
-        return Reading(field.value if field.sql_type == target else f"{_in_utc(field)}::{target}")
+        value = field.value if field.sql_type == target else f"{_in_utc(field)}::{target}"
+        return Reading(_without_negative_zero(value, type))
     return None
+
+
+def _without_negative_zero(value: str, type: Type) -> str:
+    return f"({value} + 0)" if type.kind == "float" else value
 
 
 def read_spelt(cell: Cell, type: Type, spelling: Spelling, inferring: bool) -> Reading:
@@ -209,7 +214,7 @@ def read_spelt(cell: Cell, type: Type, spelling: Spelling, inferring: bool) -> R
     if spelling is spell.NOTHING:
         return Reading(f"NULL::{sql.type_name(type)}", text, f"{text} IS NULL")
     plain = spelling.rewrite(text)
-    value = f"{plain}::{sql.type_name(type)}"
+    value = _without_negative_zero(f"{plain}::{sql.type_name(type)}", type)
     tests = [matches(text, spelling.pattern)]
     if type.kind in ("int", "decimal") and spelling is not spell.WHOLE:
         exact = _is_exact(plain, type, has_exponent=spelling is not spell.PLAIN)

@@ -156,7 +156,7 @@ def _exactly(value: Any, wanted: Type) -> Value:
     if (number := _number(value)) is None:
         return None
     if wanted.kind in ("float", "float32"):
-        near = float(number)
+        near = float(number) + 0.0  # there is no negative zero
         is_held = isfinite(near) and (wanted.kind == "float" or abs(near) <= LARGEST_FLOAT32)
         return near if is_held and (near == value or not isinstance(value, int)) else None
     if wanted.kind not in (*RANGES, "decimal") or (number and abs(number.adjusted()) > types.MOST_DIGITS):

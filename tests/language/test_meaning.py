@@ -1,6 +1,6 @@
 """Small programs with their answers, through `run` and through the compiled script."""
 
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import permutations
 from random import Random
@@ -9,6 +9,7 @@ import duckdb
 import pytest
 from helpers import command, refusal, run, run_script
 
+import lemmasql
 from lemmasql.analysis.goals import ANSWER, with_goal
 from lemmasql.job import Job
 from lemmasql.syntax.parse import parse
@@ -332,3 +333,11 @@ def test_the_text_of_a_time_means_the_same_in_every_zone():
 )
 def test_a_text_that_is_no_iso_time_is_a_fault(text):
     assert "a failed conversion" in str(refusal(f'q(timestamp("{text}")).'))
+
+
+def test_months_are_never_shown_as_days(tmp_path):
+    (tmp_path / "q.dl").write_text(rules := "q(months(14), hours(36)).\noutput q.")
+    assert "1 year 2 months" in command("run", tmp_path / "q.dl").stdout
+    with lemmasql.connect() as db:
+        db.set_rules(rules)
+        assert db.relation("q").rows() == [("14 months", timedelta(hours=36))]

@@ -120,3 +120,9 @@ def test_fault_found_after_parsing_is_an_error(rules, message, tmp_path):
 
 def test_witness_that_groups_gives_a_warning(tmp_path):
     assert "for each `_s` separately" in run(Path(__file__).with_name("programs") / "aggregates.dl", tmp_path).stderr
+
+
+@pytest.mark.parametrize(("option", "header"), [("", ""), (", headers=true", "x\n")])
+def test_a_listing_has_a_header_only_if_asked(option, header, tmp_path):
+    result = run_text(f".decl a(x: number) a(1). .output a(IO=stdout{option})", tmp_path)
+    assert result.stdout == f"---------------\na\n{header}===============\n1\n===============\n"

@@ -3,6 +3,7 @@ from decimal import Decimal
 from random import Random
 
 import pytest
+from pyarrow import table
 
 from lemmasql.errors import DataError
 from lemmasql.sources import parse_value
@@ -170,3 +171,11 @@ def test_parse_value():
     for text, type in [("1.5", types.INT), ("", types.INT), ("01/02/2026", types.DATE), ("maybe", types.BOOL)]:
         with pytest.raises(DataError):
             parse_value(text, type)
+
+
+def test_no_source_brings_a_negative_zero(read):
+    for rows in (
+        read(column("-0"), "x: float"),
+        *(read.frame(it, "x: float") for it in ([-0.0], table({"x": [-0.0]}))),
+    ):
+        assert repr(rows) == "[(0.0,)]"
