@@ -14,6 +14,7 @@ from lemmasql.sources.spellings import MISSING
 from lemmasql.sql import text as sql
 
 HEADER_WITHIN = 50
+MOST_COLUMNS = 5000
 LOOKS_LIKE_DATA = r"(?!(19|20)\d\d$)[-+]?\d[-\d.,/: ]*"
 LOOKS_LIKE_TOTAL = r"(?i)(grand )?totals?:?"
 
@@ -76,6 +77,9 @@ def find_layout(request: Request, records: Sequence[Record]) -> Layout:
     if request.columns is None and "header" not in request.options:
         _check_single_header(request, header, rows)
     width = max(record.width for record in (header, *rows) if record.width <= len(header.cells))
+    if width > MOST_COLUMNS:
+        message = f"{request.label} has {width:,} columns, and the limit is {MOST_COLUMNS:,}"
+        raise request.fault("limit", message, "delete any stray cells beside the table, or split it")
     return Layout(first + 1, [cell.strip() for cell in header.cells[:width]], has_header=True)
 
 

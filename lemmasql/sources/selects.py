@@ -46,9 +46,10 @@ def blank_test(plan: Plan, index: int) -> str:
     types = [column.type for column, _, _ in plan.of_scan(index)]
     if not scan.has_blank_rows or (not plan.inferred and all(type.nullable for type in types)):
         return ""
-    if all(type.kind == "text" for type in types):
-        return " AND ".join(f"{field.value} IS NULL" for field in scan.fields)
-    return " AND ".join(f"({field.value} IS NULL OR {field.value} = '')" for field in scan.fields)
+    values = [field.value for field in scan.fields]
+    every = ", ".join(values)  # DuckDB plans a long conjunction in quadratic time
+    is_blank = f"coalesce({every}) IS NULL" if all(type.kind == "text" for type in types) else f"concat({every}) = ''"
+    return f"if({values[0]} != '', false, {is_blank})" if values else ""
 
 
 def select_all(plan: Plan) -> str:

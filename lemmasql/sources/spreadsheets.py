@@ -48,6 +48,9 @@ def scan_spreadsheet(request: Request, file: File) -> Scan:
             sheet = _choose_sheet(request, book)
             valueless = uncalculated(stream, sheet.name)
     except (CalamineError, BadZipFile, KeyError, SyntaxError) as error:
+        if "Cell limit" in str(error):
+            message = f"a sheet of {request.label} spans more than 100 million cells"
+            raise request.fault("limit", message, "delete any stray cells below or beside the table") from None
         raise request.unreadable(error, "unpack an archive; save a workbook as .xlsx, with no password") from None
     request = request._replace(label=f"{request.label}, sheet {shown(sheet.name)}")
     rows = _without_footer(request, _rows(sheet))

@@ -230,3 +230,13 @@ def test_the_folders_of_a_partitioned_table_are_columns(read):
     read.plain.execute(f"COPY (SELECT 5 AS v, 2026 AS year) TO '{read.folder / 'x=1'}' (FORMAT parquet, {LATER})")
     assert read.plain.sql(read.loaded.portable).fetchall() == [(2025,), (2025,), (2026,)]
     assert "is a folder" in read.error("x=1", how=read.source)
+
+
+@pytest.mark.parametrize(("row", "problem"), [(3, "16,384 columns"), (1_000_000, "100 million cells")])
+def test_a_stray_cell_far_from_the_table_is_refused(read, tmp_path, row, problem):
+    with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["a", 1])
+        sheet.write(row, 16_383, "x")
+    message = read.error("far.xlsx", "a: int", how=read.source)
+    assert problem in message and "stray cells" in message
