@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import math
 import os
+import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -55,15 +55,20 @@ class Lane:
     """One thread. What arrives while it works is its next round, so a lone job waits for nothing."""
 
     def __init__(self, name: str, run: Callable[[list[Job]], None]) -> None:
-        self.thread, self._run, self._waiting = ThreadPoolExecutor(1, name), run, deque[Job]()
+        self.thread, self._run, self._lock = ThreadPoolExecutor(1, name), run, threading.Lock()
+        self._waiting: list[Job] = []
 
     def submit(self, job: Job) -> None:
-        self._waiting.append(job)
-        self.thread.submit(self._round)
+        with self._lock:
+            self._waiting.append(job)
+            if len(self._waiting) == 1:  # a round for each job would pile up for as long as the lane is busy
+                self.thread.submit(self._round)
 
     def _round(self) -> None:
+        with self._lock:
+            arrived, self._waiting = self._waiting, []
         groups: dict[object, list[Job]] = {}
-        for job in [self._waiting.popleft() for _ in range(len(self._waiting))]:
+        for job in arrived:
             groups.setdefault(job.apply, []).append(job)
         for jobs in groups.values():
             self._run(jobs)
