@@ -1,5 +1,6 @@
 """Time checked loading against DuckDB's own readers, given the types: python bench/loading.py [ROWS]."""
 
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +16,7 @@ from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Column, Declaration, Source
 
-ROUNDS = 7
+ROUNDS = 21
 COLUMNS = (
     Column("id", types.INT),
     Column("payer", types.TEXT),
@@ -53,6 +54,7 @@ def main(rows: int) -> None:
         csv, parquet = Path(folder, "payments.csv"), Path(folder, "payments.parquet")
         for path in (csv, parquet):
             connection.execute(f"COPY ({PAYMENTS.format(rows=rows)}) TO {sql.string(str(path))}")
+        os.sync()  # or the disk would still be at work during the first comparison
         arrow = connection.read_parquet(str(parquet)).to_arrow_table()
         connection.register("frame", arrow)
 

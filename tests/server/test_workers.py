@@ -6,6 +6,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from random import Random
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from serving import ENDLESS
@@ -15,7 +17,7 @@ from lemmasql.server.engine import Engine
 from lemmasql.server.errors import code_of
 from lemmasql.server.models import Edit
 from lemmasql.server.tenure import Tenure
-from lemmasql.server.workers import READERS, Workers
+from lemmasql.server.workers import READERS, Lane, Workers
 from lemmasql.store import goals
 
 
@@ -157,3 +159,21 @@ def test_long_goals_do_not_pile_up(workers):
     for n in range(3):
         assert workers.tenure.db.query("N = length($text)", {"text": "x" * (5000 + n)}).rows() == [(5000 + n,)]
     assert goals._analysed.cache_info().currsize == 1
+
+
+def test_jobs_that_arrive_during_a_round_queue_one_more_round():
+    begun, may_end, groups = threading.Event(), threading.Event(), []
+
+    def run(jobs):
+        begun.set()
+        may_end.wait()
+        groups.append(len(jobs))
+
+    lane = Lane("writes", run)
+    with patch.object(lane.thread, "submit", wraps=lane.thread.submit) as queued, lane.thread:
+        lane.submit(SimpleNamespace(apply=sum))
+        begun.wait()
+        for _ in range(50):
+            lane.submit(SimpleNamespace(apply=sum))
+        may_end.set()
+    assert (groups, queued.call_count) == ([1, 50], 2)
