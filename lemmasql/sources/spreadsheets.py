@@ -47,7 +47,7 @@ def scan_spreadsheet(request: Request, file: File) -> Scan:
         with file.binary() as stream, CalamineWorkbook.from_filelike(stream) as book:
             sheet = _choose_sheet(request, book)
             valueless = uncalculated(stream, sheet.name)
-    except (CalamineError, BadZipFile, KeyError, SyntaxError) as error:
+    except (CalamineError, BadZipFile, LookupError, SyntaxError) as error:
         if "Cell limit" in str(error):
             message = f"a sheet of {request.label} spans more than 100 million cells"
             raise request.fault("limit", message, "delete any stray cells below or beside the table") from None

@@ -1,5 +1,6 @@
 import gzip
 import lzma
+import zipfile
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -240,3 +241,12 @@ def test_a_stray_cell_far_from_the_table_is_refused(read, tmp_path, row, problem
         sheet.write(row, 16_383, "x")
     message = read.error("far.xlsx", "a: int", how=read.source)
     assert problem in message and "stray cells" in message
+
+
+def test_a_workbook_whose_xml_names_no_known_encoding_is_refused(read, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "whole.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["a", 1])
+    with zipfile.ZipFile(tmp_path / "whole.xlsx") as whole, zipfile.ZipFile(tmp_path / "odd.xlsx", "w") as odd:
+        for part in whole.namelist():
+            odd.writestr(part, whole.read(part).replace(b'"UTF-8"', b'"yes"'))
+    assert "cannot read odd.xlsx" in read.error("odd.xlsx", how=read.source)
