@@ -72,7 +72,7 @@ class Drafts(ExitStack):
         """
         for move in self._moves:
             if move.like.exists():
-                _copy_access(move.like, move.draft)
+                copy_access(move.like, move.draft)
         try:
             self._move_all(overwrite)
         except KeyboardInterrupt:  # stopping halfway would mix old files with new ones
@@ -138,7 +138,7 @@ def _lock(folder: Path, held: ExitStack) -> bool:
     return True
 
 
-def _copy_access(source: Path, draft: Path) -> None:
+def copy_access(source: Path, draft: Path) -> None:
     """Copies owner, group, mode and access lists, as far as this user and this file system allow."""
     wanted = source.stat()
     if sys.platform != "win32":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import random
 import re
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
+from lemmasql import atomic
 from lemmasql.engine.database import is_full_disk, open_scratch
 from lemmasql.engine.options import Options
 from lemmasql.sql import text
@@ -21,11 +21,29 @@ from lemmasql.store.errors import StoreError, refusal
 from lemmasql.store.schema import DATABASE
 
 LONGEST_PAUSE = 0.05  # seconds between tries for the lock
+LONGEST_NAME = 255  # bytes, on common file systems
 
 
 def log_of(path: Path) -> Path:
-    """DuckDB's write-ahead log, which may hold the latest commits."""
-    return path.with_name(path.name + ".wal")
+    """DuckDB's write-ahead log, which may hold the latest commits. DuckDB puts `.wal` before the first `?`."""
+    stem, mark, rest = path.name.partition("?")
+    return path.with_name(f"{stem}.wal{mark}{rest}")
+
+
+def check_path(path: Path, writes: bool) -> None:
+    """Refuses a path that DuckDB would misread, or beside which it could not keep its log."""
+    if any("\ud800" <= character <= "\udfff" for character in str(path)):
+        cause = "its path is not UTF-8"
+    elif "\\" in path.as_posix():
+        cause = "DuckDB takes the `\\` in its path for a `/`"
+    elif writes and "?" in str(path.parent).removeprefix(path.anchor):
+        cause = "DuckDB cannot write in a folder that has `?` in its path"
+    elif writes and len(path.name.encode()) + len(".wal") > LONGEST_NAME:
+        cause = "its name is too long for DuckDB to add `.wal` to"
+    else:
+        return
+    shown = str(path).encode(errors="replace").decode()
+    raise refusal("file", f"{shown} cannot be used as a store: {cause}", "rename it, or choose another place")
 
 
 def connect(path: Path | None, read_only: bool, wait: float, options: Options) -> Connection:
@@ -36,7 +54,9 @@ def connect(path: Path | None, read_only: bool, wait: float, options: Options) -
             connection.execute(f"ATTACH ':memory:' AS {DATABASE}")
             _initialise(connection)
         else:
+            check_path(path, writes=not read_only)
             _attach_in_turn(connection, path, read_only, wait)
+            atomic.clear_abandoned(path.parent)
     except BaseException:
         connection.close()
         raise
@@ -49,43 +69,31 @@ def _initialise(connection: Connection) -> None:
 
 def create(path: Path) -> None:
     """The file appears whole or not at all. Of several processes that make it at once, one wins."""
+    check_path(path, writes=True)
     if log_of(path).exists() and not path.exists():
         message = f"{path} is gone, but its log {log_of(path).name} is still there"
         raise refusal("stray-log", message, "put the file back, or delete the log to start anew")
-    with drafted(path) as draft, open_scratch(Options()) as connection:
-        connection.execute(f"ATTACH {text.string(str(draft))} AS {DATABASE} ({schema.STORAGE})")
-        _initialise(connection)
-        connection.execute(f"CHECKPOINT {DATABASE}; DETACH {DATABASE}")
+    with drafted(path) as (drafts, draft):
+        with open_scratch(Options()) as connection:
+            connection.execute(f"ATTACH {text.string(str(draft))} AS {DATABASE} ({schema.STORAGE})")
+            _initialise(connection)
+            connection.execute(f"CHECKPOINT {DATABASE}; DETACH {DATABASE}")
         with suppress(FileExistsError):
-            publish(draft, path)
+            drafts.publish(overwrite=False)
 
 
 @contextmanager
-def drafted(path: Path) -> Iterator[Path]:
-    """A name beside `path` to write under first."""
-    draft = path.with_name(f".lemmasql-{os.urandom(6).hex()}.tmp")
+def drafted(path: Path, like: Path | None = None) -> Iterator[tuple[atomic.Drafts, Path]]:
+    """Yields the draft of a store, for the caller to write and publish. A failure to do so is reported in our words."""
+    check_path(path, writes=True)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
+        with atomic.Drafts() as drafts:
+            yield drafts, drafts.add(path, like)
+            drafts.sync()
     except (OSError, duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
         cause = getattr(error, "strerror", None) or cause_of(error).rpartition(": ")[2]
         remedy = "check that its folder can be written to, and has room"
         raise refusal("unwritable-store", f"cannot write {path}: {cause}", remedy) from None
-    finally:
-        for leftover in (draft, log_of(draft)):
-            with suppress(OSError):
-                leftover.unlink()
-
-
-def publish(draft: Path, path: Path, overwrite: bool = False) -> None:
-    """Raises `FileExistsError` rather than overwrite, unless told to."""
-    (os.replace if overwrite else os.link)(draft, path)
-    if os.name == "posix":  # a new name lasts only once its folder is on the disk
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
 
 def _attach_in_turn(connection: Connection, path: Path, read_only: bool, wait: float) -> None:
@@ -102,7 +110,10 @@ def _attach_in_turn(connection: Connection, path: Path, read_only: bool, wait: f
 
 
 def _attach(connection: Connection, path: Path, read_only: bool) -> bool:
-    """Reading comes first, as even opening a file for writing may change it. False if it was replaced meanwhile."""
+    """Returns False if another process replaced the file meanwhile.
+
+    The file is first checked read-only, since even opening someone else's database for writing may change it.
+    """
     attach, identity = f"ATTACH {text.string(str(path))} AS {DATABASE}", path.stat().st_ino
     connection.execute(f"{attach} (TYPE duckdb, READ_ONLY)")
     _check_stamp(connection, path)

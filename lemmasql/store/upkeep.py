@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,6 +22,8 @@ from lemmasql.store.errors import StoreError, refusal
 from lemmasql.store.history import Past, latest_commit
 from lemmasql.store.schema import BATCH, BATCHES, COMMITS, DATABASE, FORMAT, STAMP, STATE, STORAGE, table_in
 from lemmasql.store.store import Session, Store, join
+
+IS_STORE = f"database_name = '{DATABASE}'"
 
 
 class Health(NamedTuple):
@@ -42,13 +45,13 @@ def health(session: Session, path: Path | None) -> Health:
 
 
 def _problems(session: Session, recomputed: bool = True) -> tuple[str, ...]:
-    """Those of the ledger, and how the stored relations differ from those that are `recomputed` from it."""
+    """Finds gaps in the ledger and, if `recomputed`, stored relations that differ from what the ledger implies."""
     latest = latest_commit(session)
     return (*_gaps(session, latest), *(_differences(session, latest) if recomputed else ()))
 
 
 def size_of(path: Path | None) -> int:
-    return sum(it.stat().st_size for it in ((path, files.log_of(path)) if path else ()) if it.exists())
+    return sum(file.stat().st_size for file in (path, files.log_of(path)) if file.exists()) if path else 0
 
 
 def _gaps(session: Session, latest: int) -> Iterator[str]:
@@ -68,9 +71,8 @@ def _differences(session: Session, latest: int) -> Iterator[str]:
     past = Past(session, latest)
     for name, table in past.tables(past.relations).items():
         names = column_names(past.relations[name])
-        selects = [
-            f"SELECT {', '.join(names)}, {sign} FROM {it}" for sign, it in ((1, table_in(STATE, name)), (-1, table))
-        ]
+        sides = {1: table_in(STATE, name), -1: table}
+        selects = [f"SELECT {', '.join(names)}, {sign} FROM {side}" for sign, side in sides.items()]
         query = f"SELECT count_if({SIGN} > 0), count_if({SIGN} < 0), count(*) FROM ({netted(names, selects)})"
         try:
             [(extra, missing, wrong)] = session.connection.execute(query).fetchall()
@@ -82,23 +84,31 @@ def _differences(session: Session, latest: int) -> Iterator[str]:
 
 
 def _copy(connection: Connection, draft: Path) -> None:
-    """One statement, so one snapshot. The copy stays attached, and so locked."""
-    name = text.name(draft.name)
+    """Copies one snapshot of the store. The copy stays attached, and so locked."""
+    name = _alias(draft)
     connection.execute(f"ATTACH {text.string(str(draft))} AS {name} ({STORAGE})")
     connection.execute(f"COPY FROM DATABASE {DATABASE} TO {name}; CHECKPOINT {name}")
 
 
+def _alias(draft: Path) -> str:
+    """The name under which a draft is attached. It is that of its folder, which no other backup shares."""
+    return text.name(draft.parent.name)
+
+
 def backup(session: Session, target: Path) -> None:
+    files.check_path(target, writes=True)
     taken = refusal("file-exists", f"{target} exists already", "a backup never overwrites: choose another name")
     if os.path.lexists(target) or files.log_of(target).exists():
         raise taken
-    with files.drafted(target) as draft, session.root.cursor() as cursor:
+    [(source,)] = session.connection.execute(f"SELECT path FROM duckdb_databases() WHERE {IS_STORE}").fetchall()
+    with files.drafted(target, like=Path(source) if source else None) as (drafts, draft):
+        with session.root.cursor() as cursor:
+            try:
+                _copy(session.cursor(), draft)
+            finally:  # this cursor is not the session's, so an interrupt cannot stop it from tidying up
+                cursor.execute(f"DETACH DATABASE IF EXISTS {_alias(draft)}")
         try:
-            _copy(session.cursor(), draft)  # an interrupt reaches this, and not the tidying
-        finally:
-            cursor.execute(f"DETACH DATABASE IF EXISTS {text.name(draft.name)}")
-        try:
-            files.publish(draft, target)
+            drafts.publish(overwrite=False)
         except FileExistsError:
             raise taken from None
 
@@ -107,22 +117,32 @@ def compact(store: Store) -> None:
     """DuckDB never shrinks a file, so a copy takes its place."""
     with store.alone(), store.worded("compacting the store"):
         if store.path:
-            _replace(store.path, store.open(), store.open())
+            _replace(store.path, store.path, store.open(), store.open())
 
 
-def _replace(path: Path, source: Connection, holder: Connection | None) -> None:
-    """Both files stay locked until the old one is closed, as closing it removes the log that the two share."""
-    with files.drafted(path) as draft:
+def _replace(path: Path, original: Path, source: Connection, holder: Connection | None) -> None:
+    """Puts a copy of `original`, which `source` has open, at `path`, which `holder` has open unless it is damaged.
+
+    Closing a database removes its log, and the old and new files have the same log. So both stay locked, and no other
+    process can commit, until the old one is closed. Windows cannot replace an open file, so there we close them first.
+    """
+    with files.drafted(path, like=original) as (drafts, draft):
         _copy(source, draft)
-        if holder:
-            holder.execute(f"CHECKPOINT {DATABASE}")
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        files.log_of(path).unlink(missing_ok=True)
-        files.publish(draft, path, overwrite=True)
-        if holder:
-            holder.execute(f"DETACH {DATABASE}")
-        source.execute(f"DETACH {text.name(draft.name)}")
+        if sys.platform == "win32":
+            source.execute(f"DETACH {_alias(draft)}")
+            if holder:
+                holder.execute(f"CHECKPOINT {DATABASE}; DETACH {DATABASE}")
+            else:
+                files.log_of(path).unlink(missing_ok=True)
+            drafts.publish()
+        else:
+            if holder:
+                holder.execute(f"CHECKPOINT {DATABASE}")
+            files.log_of(path).unlink(missing_ok=True)
+            drafts.publish()
+            if holder:
+                holder.execute(f"DETACH {DATABASE}")
+            source.execute(f"DETACH {_alias(draft)}")
 
 
 def restore(copy: Path, path: Path, wait: float, options: Options) -> None:
@@ -146,4 +166,4 @@ def restore(copy: Path, path: Path, wait: float, options: Options) -> None:
             cleanup.enter_context(target.alone())
             holder = target.open()
         with source.alone(), source.worded("restoring the store"):
-            _replace(path, source.open(), holder)
+            _replace(path, copy, source.open(), holder)

@@ -5,12 +5,15 @@ import shutil
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import duckdb
 import durability
+import psutil
 import pytest
 
 import lemmasql
+from lemmasql.store import upkeep
 
 
 @pytest.fixture
@@ -58,12 +61,12 @@ def test_other_files_are_refused_untouched(path, change, code):
             plain.execute(f"PRAGMA disable_checkpoint_on_shutdown; {change}")
     else:
         path.write_text("a,b\n1,2\n")
-    before = {it: it.read_bytes() for it in path.parent.iterdir()}
+    before = {file: file.read_bytes() for file in path.parent.iterdir()}
     with pytest.raises(lemmasql.StoreError, match=code):
         lemmasql.connect(path)
     with pytest.raises(lemmasql.StoreError, match=code):
         lemmasql.restore(copy, path, replace=True)
-    assert {it: it.read_bytes() for it in path.parent.iterdir()} == before
+    assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
 
 
 @pytest.mark.parametrize("name", ["lemmasql", "main", "it's a.store"])
@@ -74,9 +77,9 @@ def test_plain_duckdb_reads_the_views_of_a_store_its_backup_and_its_compacted_se
         db.insert("Edge", [(1, "x")])
         db.backup(tmp_path / "copy.duckdb")
         db.compact()
-    for it in (file, tmp_path / "copy.duckdb"):
+    for copy in (file, tmp_path / "copy.duckdb"):
         with duckdb.connect() as plain:
-            plain.execute("ATTACH '{}' AS kb (READ_ONLY)".format(str(it).replace("'", "''")))
+            plain.execute("ATTACH '{}' AS kb (READ_ONLY)".format(str(copy).replace("'", "''")))
             assert "v1.4" in str(plain.sql("SELECT tags FROM duckdb_databases()").fetchall())
             assert plain.sql("FROM kb.Edge, kb.edge_2").fetchall() == [(1, "x", 1)]
             assert plain.sql("SELECT fact FROM kb.lemmasql.ledger").fetchall() == [("Edge(1, x)",)]
@@ -132,7 +135,102 @@ def test_a_backup_never_overwrites_and_a_restore_needs_confirming(path):
     path.write_bytes(path.read_bytes()[:5000])
     lemmasql.restore(copy, path, replace=True)
     durability.check(path, {})
-    assert sorted(it.name for it in path.parent.iterdir()) == ["copy.duckdb", "store.duckdb"]
+    assert sorted(os.listdir(path.parent)) == ["copy.duckdb", "store.duckdb"]
+
+
+def access(file):
+    found = file.stat()
+    return found.st_mode & 0o777, found.st_uid, found.st_gid
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o660])
+def test_every_copy_of_a_store_keeps_its_owner_and_mode(path, mode):
+    path.chmod(mode)
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 5678)
+    expected, backup, restored = access(path), path.with_name("backup"), path.with_name("restored")
+    with lemmasql.connect(path) as db:
+        db.add("left(1, 0).")
+        db.backup(backup)
+        db.compact()
+    lemmasql.restore(backup, restored)
+    assert [access(file) for file in (path, backup, restored)] == [expected] * 3
+    backup.chmod(0o444)
+    lemmasql.restore(backup, path, replace=True)
+    lemmasql.connect(path).close()
+    assert access(path) == expected
+    assert sorted(os.listdir(path.parent)) == ["backup", "restored", "store.duckdb"]
+
+
+@pytest.mark.parametrize("work", ["db.compact()", "db.backup('b')", "db.close(); restore('copy', path, replace=True)"])
+def test_the_next_command_clears_what_a_killed_one_left(path, work):
+    shutil.copy(path, path.with_name("copy"))
+    script = f"""if True:
+        import os
+        from lemmasql import atomic, connect, restore
+        atomic.Drafts.publish = lambda *args, **options: os.kill(os.getpid(), 9)
+        db = connect(path := {path.name!r})
+        {work}
+    """
+    assert subprocess.run([sys.executable, "-c", script], cwd=path.parent).returncode == -9
+    assert list(path.parent.glob(".lemmasql-*"))
+    durability.check(path, {})
+    assert sorted(os.listdir(path.parent)) == ["copy", "store.duckdb"]
+
+
+@pytest.mark.parametrize("name", ["a?x=1", "a#b/c#", "a%20b/%41", 'it\'s/"q"', "md:x", "./:memory:", "*/[1]", "s.csv"])
+def test_a_store_can_have_an_odd_path(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    with lemmasql.connect(name) as db:
+        db.set_rules("input p(x: int).")
+        db.backup(name + "2")
+        db.add("p(1).")
+        assert db.health().bytes == sum(
+            file.stat().st_size for file in (tmp_path / name).parent.iterdir() if file != tmp_path / (name + "2")
+        )
+        db.compact()
+        assert db.relation("p").rows() == [(1,)]
+    lemmasql.restore(name + "2", name, replace=True)
+    with lemmasql.connect(name) as db:
+        assert db.relation("p").rows() == []
+    assert len(os.listdir((tmp_path / name).parent)) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("a?b/s", "has `.` in its path"), ("a\\b", "for a `/`"), ("x" * 253, "too long"), ("\udcff", "UTF-8")],
+)
+def test_a_path_that_duckdb_cannot_use_is_refused_with_the_cause(path, name, cause):
+    with pytest.raises(lemmasql.StoreError, match=cause):
+        lemmasql.connect(path.parent / name)
+    with lemmasql.connect(path) as db, pytest.raises(lemmasql.StoreError, match=cause):
+        db.backup(path.parent / name)
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_store_that_was_moved_under_a_question_mark_can_be_read(path):
+    (path.parent / "what?").mkdir()
+    moved = path.rename(path.parent / "what?" / path.name)
+    with lemmasql.connect(moved, read_only=True) as db:
+        assert db.health().ok
+    with pytest.raises(lemmasql.StoreError, match="cannot write in a folder"):
+        lemmasql.connect(moved)
+
+
+def test_files_are_closed_before_they_are_replaced_on_windows(path, monkeypatch):
+    def replace(draft, target):
+        assert not {str(draft), str(target)} & {file.path for file in psutil.Process().open_files()}
+        os.rename(draft, target)
+
+    monkeypatch.setattr(upkeep, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(os, "replace", replace)
+    with lemmasql.connect(path) as db:
+        db.backup(path.with_name("copy"))
+        db.add("left(1, 0).")
+        db.compact()
+        assert db.relation("left").rows() == [(1, 0)]
+        lemmasql.restore(path.with_name("copy"), path, replace=True)
+        assert db.relation("left").rows() == []
 
 
 def test_threads_and_connections_share_a_file(path):
