@@ -17,7 +17,7 @@ from lemmasql.errors import Error
 
 # Modules are imported only for the command that runs, which keeps start-up short.
 COMMANDS = {
-    "init": "starting",
+    "init": "init",
     "run": "batch",
     "check": "batch",
     "test": "testing",

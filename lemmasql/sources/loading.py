@@ -11,14 +11,14 @@ from typing import NamedTuple
 import duckdb
 
 from lemmasql.errors import NOWHERE, DataError, Diagnostic
-from lemmasql.sources.conversion import convert
-from lemmasql.sources.facts import scan_facts
-from lemmasql.sources.faults import is_not
-from lemmasql.sources.files import File, open_file
+from lemmasql.sources.conversion.convert import convert
+from lemmasql.sources.conversion.faults import is_not
+from lemmasql.sources.conversion.selects import NO_COLUMNS, Plan, portable_select, select
 from lemmasql.sources.options import check_options
 from lemmasql.sources.paths import files_named, matched_folders, pattern_in, source_in, suffix_of
+from lemmasql.sources.readers.fact_files import scan_facts
+from lemmasql.sources.readers.files import File, open_file
 from lemmasql.sources.scan import Field, Request, Scan, Workspace
-from lemmasql.sources.selects import NO_COLUMNS, Plan, portable_select, select
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column, Declaration, Source, Value
 from lemmasql.syntax.types import Type
@@ -54,7 +54,7 @@ def load(
     It is temporary, unless it has a source and is to be `shared` with other cursors.
     """
     if declaration.validity:
-        from lemmasql.sources.intervals import load_temporal
+        from lemmasql.sources.temporal import load_temporal
 
         return load_temporal(
             connection, declaration, table, shared, lambda it, raw: load(connection, it, raw, facts, counted=counted)
@@ -99,10 +99,10 @@ def load_frame(
         request = Request(f"the data for `{name}`", columns, {}, NOWHERE, workspace)
         data = rereadable(data)
         if _is_arrow(data):
-            from lemmasql.sources.frames import load_arrow
+            from lemmasql.sources.readers.frames import load_arrow
 
             return Loaded(*load_arrow(request, data, table), None)
-        from lemmasql.sources.tuples import load_tuples
+        from lemmasql.sources.readers.tuples import load_tuples
 
         return Loaded(*load_tuples(request, data, table), None)
 
@@ -112,7 +112,7 @@ def rereadable(data: object) -> object:
     if hasattr(data, "collect_schema") and hasattr(data, "collect"):  # a lazy Polars frame
         return data.collect()
     if _is_arrow(data) and not hasattr(data, "__len__"):
-        from lemmasql.sources.frames import drained
+        from lemmasql.sources.readers.frames import drained
 
         return drained(data)
     return list(data) if isinstance(data, Iterator) else data
@@ -145,7 +145,7 @@ def parse_value(text: str, type: Type) -> Value:
 def _scans(request: Request, source: Source) -> list[tuple[Path | None, Scan]]:
     try:
         if source.kind in ("table", "sql"):
-            from lemmasql.sources import typed
+            from lemmasql.sources.readers import typed
 
             database = files_named(request, source.folder, source.database)[0] if source.database else None
             label = f"table {source.location}" if source.kind == "table" else "the query"
@@ -171,21 +171,21 @@ def _scan_file(request: Request, file: File, folders: list[str]) -> Scan:
             raise request.fault("unreadable-data", f"{request.label} is {kind}", help)
     match request.options.get("format") or SIGNATURES.get(file.head[:4], suffix_of(file.path)):
         case "parquet":
-            from lemmasql.sources.typed import scan_parquet
+            from lemmasql.sources.readers.typed import scan_parquet
 
             return scan_parquet(request, file, folders)
         case "json" | "jsonl" | "ndjson":
-            from lemmasql.sources.json_files import scan_json
+            from lemmasql.sources.readers.json_files import scan_json
 
             return scan_json(request, file)
         case "xlsx":
-            from lemmasql.sources.spreadsheets import scan_spreadsheet
+            from lemmasql.sources.readers.excel import scan_spreadsheet
 
             return scan_spreadsheet(request, file)
         case "facts":
             check_options(request, {"format", "delimiter"})
             return scan_facts(request, file)
-    from lemmasql.sources.delimited import scan_delimited
+    from lemmasql.sources.readers.delimited import scan_delimited
 
     return scan_delimited(request, file)
 

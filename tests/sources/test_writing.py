@@ -10,7 +10,8 @@ import duckdb
 import pytest
 
 from lemmasql.errors import DataError
-from lemmasql.sources import Export, render, write, writing
+from lemmasql.sources import Export, render, write
+from lemmasql.sources.writers import files
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Column
 
@@ -108,7 +109,7 @@ def test_an_interrupt_leaves_nothing(read, monkeypatch):
         path.write_text("half")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(writing, "write_file", interrupted)
+    monkeypatch.setattr(files, "write_file", interrupted)
     with pytest.raises(KeyboardInterrupt):
         write(read.connection, [Export("SELECT 1", N, read.folder / "a.csv", "csv")])
     assert list(read.folder.iterdir()) == []

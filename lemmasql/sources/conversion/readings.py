@@ -12,9 +12,9 @@ from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
 
-from lemmasql.sources import spellings as spell
+from lemmasql.sources.conversion import spellings as spell
+from lemmasql.sources.conversion.spellings import Spelling, matches
 from lemmasql.sources.scan import Field, Scan
-from lemmasql.sources.spellings import Spelling, matches
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.types import Type

@@ -22,13 +22,13 @@ from python_calamine import (
 from xlsxwriter.utility import xl_range, xl_rowcol_to_cell
 
 from lemmasql.errors import did_you_mean
-from lemmasql.sources import grids
-from lemmasql.sources.copies import clean_copy, quoted_line
-from lemmasql.sources.files import File
-from lemmasql.sources.formulas import uncalculated
-from lemmasql.sources.grids import Layout, Record
 from lemmasql.sources.names import name_key
 from lemmasql.sources.options import FOR_GRIDS, check_options
+from lemmasql.sources.readers import grids
+from lemmasql.sources.readers.copies import clean_copy, quoted_line
+from lemmasql.sources.readers.excel_xml import uncalculated
+from lemmasql.sources.readers.files import File
+from lemmasql.sources.readers.grids import Layout, Record
 from lemmasql.sources.scan import Request, Scan, listed, shown
 
 Rows = list[list[Any]]

@@ -53,7 +53,7 @@ def write_file(connection: Connection, export: Export, path: Path) -> list[Diagn
         if export.format == "csv" and texts:
             return _copy_without_formulas(connection, query, texts, export.path, path)
         if export.format == "xlsx":
-            from lemmasql.sources.workbooks import write_workbook
+            from lemmasql.sources.writers.excel import write_workbook
 
             write_workbook(connection, query, export.path, path)
         else:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from lemmasql.errors import counted
-from lemmasql.sources.copies import clean_copy, quoted_line
-from lemmasql.sources.files import File
-from lemmasql.sources.grids import numbered_names, text_columns
+from lemmasql.sources.readers.copies import clean_copy, quoted_line
+from lemmasql.sources.readers.files import File
+from lemmasql.sources.readers.grids import numbered_names, text_columns
 from lemmasql.sources.scan import Field, Request, Scan, shown
 from lemmasql.sql import text as sql
 

@@ -9,11 +9,11 @@ import duckdb
 import pyarrow
 
 from lemmasql.errors import DataError, Diagnostic
-from lemmasql.sources.conversion import convert
+from lemmasql.sources.conversion.convert import convert
 from lemmasql.sources.names import name_key
+from lemmasql.sources.readers.tuples import load_tuples
+from lemmasql.sources.readers.typed import scan_typed
 from lemmasql.sources.scan import Request, reason
-from lemmasql.sources.tuples import load_tuples
-from lemmasql.sources.typed import scan_typed
 from lemmasql.syntax.tree import Column, Value
 
 ARROW_TYPES = {

@@ -12,9 +12,9 @@ from typing import BinaryIO
 import duckdb
 
 from lemmasql.errors import DataError, Diagnostic
-from lemmasql.sources.files import File
-from lemmasql.sources.formats import Export, write_file
+from lemmasql.sources.readers.files import File
 from lemmasql.sources.scan import Workspace, reason
+from lemmasql.sources.writers.formats import Export, write_file
 
 
 def write(connection: duckdb.DuckDBPyConnection, files: Sequence[Export]) -> list[Diagnostic]:

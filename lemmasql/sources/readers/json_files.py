@@ -9,8 +9,8 @@ from itertools import islice
 import duckdb
 
 from lemmasql.errors import DataError
-from lemmasql.sources.files import File, as_utf8, copied
 from lemmasql.sources.options import check_options, conventions
+from lemmasql.sources.readers.files import File, as_utf8, copied
 from lemmasql.sources.scan import Field, Request, Scan, raise_unless_from_data
 from lemmasql.sql import text as sql
 

@@ -13,13 +13,13 @@ import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.errors import DataError, Diagnostic
-from lemmasql.sources import faults, readings
-from lemmasql.sources.faults import ROW, numbered
+from lemmasql.sources.conversion import faults, readings
+from lemmasql.sources.conversion.faults import ROW, numbered
+from lemmasql.sources.conversion.readings import Cell, Reading
+from lemmasql.sources.conversion.selects import Plan, blank_test, select_all
+from lemmasql.sources.conversion.spellings import NOTHING, SOUFFLE_NUMBERS, Spelling, matches
 from lemmasql.sources.names import column_name, fields_for
-from lemmasql.sources.readings import Cell, Reading
 from lemmasql.sources.scan import SAMPLED_ROWS, Scan, raise_unless_from_data, reason
-from lemmasql.sources.selects import Plan, blank_test, select_all
-from lemmasql.sources.spellings import NOTHING, SOUFFLE_NUMBERS, Spelling, matches
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Column

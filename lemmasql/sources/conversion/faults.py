@@ -7,8 +7,8 @@ import re
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.errors import DataError, Diagnostic
-from lemmasql.sources import spellings as spell
-from lemmasql.sources.readings import NUMERIC, SPACES, TEMPORAL, Cell
+from lemmasql.sources.conversion import spellings as spell
+from lemmasql.sources.conversion.readings import NUMERIC, SPACES, TEMPORAL, Cell
 from lemmasql.sources.scan import Scan, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column

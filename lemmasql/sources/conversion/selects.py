@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from lemmasql.sources.readings import Cell, Reading
+from lemmasql.sources.conversion.readings import Cell, Reading
 from lemmasql.sources.scan import Scan
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from lemmasql.sources.files import LONGEST_ROW, File
-from lemmasql.sources.grids import text_columns
+from lemmasql.sources.readers.files import LONGEST_ROW, File
+from lemmasql.sources.readers.grids import text_columns
 from lemmasql.sources.scan import Request
 
 USUAL_ROW = 1 << 21

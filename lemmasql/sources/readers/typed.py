@@ -9,9 +9,9 @@ from typing import NoReturn
 import duckdb
 
 from lemmasql.errors import did_you_mean
-from lemmasql.sources.files import File, copied
 from lemmasql.sources.names import name_key
 from lemmasql.sources.options import FOR_VALUES, check_options, conventions
+from lemmasql.sources.readers.files import File, copied
 from lemmasql.sources.scan import Field, Request, Scan, listed, raise_unless_from_data, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types

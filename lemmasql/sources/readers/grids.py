@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lemmasql.sources.conversion.spellings import MISSING
 from lemmasql.sources.names import name_key
 from lemmasql.sources.options import conventions
 from lemmasql.sources.scan import SAMPLED_ROWS, Field, Request, shown
-from lemmasql.sources.spellings import MISSING
 from lemmasql.sql import text as sql
 
 HEADER_WITHIN = 50

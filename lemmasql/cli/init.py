@@ -124,7 +124,7 @@ def _sheets(workbook: Path) -> list[str]:
     """The reader says what is wrong with a workbook that cannot be opened."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    from lemmasql.sources.spreadsheets import filled_sheets
+    from lemmasql.sources.readers.excel import filled_sheets
 
     try:
         with CalamineWorkbook.from_path(workbook) as book:

@@ -18,11 +18,11 @@ from mmap import ACCESS_READ, mmap
 from typing import NamedTuple
 
 from lemmasql.errors import counted
-from lemmasql.sources import grids
-from lemmasql.sources.copies import clean_copy
-from lemmasql.sources.files import BLOCK_BYTES, HEAD_BYTES, LONGEST_ROW, File, as_utf8, open_file
-from lemmasql.sources.grids import Layout, Record
 from lemmasql.sources.options import FOR_GRIDS, check_options
+from lemmasql.sources.readers import grids
+from lemmasql.sources.readers.copies import clean_copy
+from lemmasql.sources.readers.files import BLOCK_BYTES, HEAD_BYTES, LONGEST_ROW, File, as_utf8, open_file
+from lemmasql.sources.readers.grids import Layout, Record
 from lemmasql.sources.scan import Request, Scan
 from lemmasql.sql import text as sql
 

@@ -10,9 +10,9 @@ from numbers import Integral
 from typing import Any
 
 from lemmasql.errors import counted, did_you_mean
-from lemmasql.sources.faults import allow_null
+from lemmasql.sources.conversion.faults import allow_null
+from lemmasql.sources.conversion.readings import decimal_for, digits_of
 from lemmasql.sources.names import column_name
-from lemmasql.sources.readings import decimal_for, digits_of
 from lemmasql.sources.scan import Request, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
@@ -178,7 +178,7 @@ def _create(request: Request, table: str, columns: Sequence[Column], values: lis
         tuples = ", ".join(f"({', '.join(row)})" for row in zip(*literals, strict=True))
         rows = f"(VALUES {tuples}) AS given({', '.join(names)}){'' if count else ' WHERE false'}"
     else:
-        from lemmasql.sources.frames import register_columns
+        from lemmasql.sources.readers.frames import register_columns
 
         rows = f"{register_columns(request, columns, values)} AS given({', '.join(names)})"
     request.workspace.connection.execute(f"CREATE TEMP TABLE {table} AS SELECT {', '.join(items)} FROM {rows}")

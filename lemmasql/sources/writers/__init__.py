@@ -1,0 +1,1 @@
+"""Writes the rows of queries to files."""

@@ -1,0 +1,22 @@
+import duckdb, pandas as pd, pyarrow as pa, pyarrow.parquet as pq, python_calamine as pc, time
+c=duckdb.connect()
+def q(s):
+    try: print(s[:70],'=>',str(c.execute(s).fetchall())[:1500])
+    except Exception as e: print(s[:70],'ERR',str(e)[:400])
+q("create table t(a varchar collate nocase); insert into t values ('Acme')")
+for e in ["a::VARCHAR","a || ''","decode(encode(a))",'a COLLATE "binary"','a COLLATE C',"[a]::VARCHAR[]","list_transform([a], lambda x: decode(encode(x)))"]:
+    q(f"create or replace table u as select {e} a from t; select a = {'[' if '[' in e else ''}'ACME'{']' if '[' in e else ''}, typeof(a), (select sql from duckdb_tables() where table_name='u') from u")
+q("describe t");q("select typeof(a) from t"); q("describe select [a] from t")
+df=pd.DataFrame({'t':pd.to_datetime([1000,1],unit='ns',utc=True)}); df['l']=[[x] for x in df.t]; df['d']=pd.to_timedelta([1,2],unit='ns'); df.to_parquet('a.parquet')
+q("describe from 'a.parquet'"); q("select t::varchar, t::timestamp_ns::varchar, d from 'a.parquet'"); q("select epoch_ns(t) from 'a.parquet'");q("select t::timestamp from 'a.parquet'")
+tb=pa.table({'l':pa.array([[1]],pa.list_(pa.timestamp('ns','UTC'))),'d':pa.array([1],pa.duration('ns')),'t':pa.array([1],pa.time64('ns'))}); c.register('tb',tb); q("describe tb"); q("select columns(*)::varchar from tb")
+print([x for x in dir(pc.CalamineWorkbook)+dir(pc.CalamineSheet) if x[0]!='_'])
+open('a.csv','w').write('a, b\n1, x\n')
+q("select file_index, filename, * from read_csv(['a.csv','a.csv'],auto_detect=false,columns={'a':'varchar','b':'varchar'},header=true)")
+q("describe from read_csv('a.csv',all_varchar=true,header=true,delim=',')")
+q("select rowid, * from t as t(z)")
+q("""select json_serialize_sql('select 1 from "x.csv", y.csv, read_csv([''a''||''b''])', skip_null:=true, skip_empty:=true, skip_default:=true)""")
+q("copy (from range(100000)) to '/dev/full' (format csv, use_tmp_file false)")
+q("copy (from range(100000)) to '/dev/full' (format parquet, use_tmp_file false)")
+t=time.process_time(); q("set TimeZone='UTC'; set Calendar='gregorian'"); print(time.process_time()-t)
+q("""select json_structure('{"a":123456789012345678901234567890,"b":[1,"x",1.5],"c":-0}'), '{"a":123456789012345678901234567890}'->>'a'""")
