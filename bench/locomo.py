@@ -18,8 +18,8 @@ import numpy
 
 import lemmasql
 from lemmasql.memory import Event, Memory
-from lemmasql.memory.embeddings import OnnxEmbedder
-from lemmasql.memory.rows import moment
+from lemmasql.memory.providers.embeddings import OnnxEmbedder
+from lemmasql.memory.storage.rows import moment
 from lemmasql.memory.words import terms, tokens
 
 CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
@@ -53,13 +53,13 @@ def questions_of(sample: dict, events: list[Event]) -> list[tuple[str, int, set[
     """Those that cite a turn which exists, each with its category and gold turns."""
     turns = {event.span_id for event in events}
     cited = (
-        {f"D{int(a)}:{int(b)}" for a, b in re.findall(r"D:?(\d+):(\d+)", " ".join(it["evidence"]))}
-        for it in sample["qa"]
+        {f"D{int(a)}:{int(b)}" for a, b in re.findall(r"D:?(\d+):(\d+)", " ".join(item["evidence"]))}
+        for item in sample["qa"]
     )
     return [
-        (it["question"], it["category"], gold & turns)
-        for it, gold in zip(sample["qa"], cited, strict=True)
-        if it["category"] in CATEGORIES and gold & turns
+        (item["question"], item["category"], gold & turns)
+        for item, gold in zip(sample["qa"], cited, strict=True)
+        if item["category"] in CATEGORIES and gold & turns
     ]
 
 
@@ -67,17 +67,17 @@ class Baseline:
     """BM25 on a turn and its date, where a turn also gets half the score of the turns before and after it."""
 
     def __init__(self, events: list[Event]) -> None:
-        dated = (f"{it.text} {moment(it.observed_at_unix_ms):%d %B %Y}".replace(" 0", " ") for it in events)
+        dated = (f"{event.text} {moment(event.observed_at_unix_ms):%d %B %Y}".replace(" 0", " ") for event in events)
         self.events, self.counts = events, [Counter(terms(text)) for text in dated]
-        self.holders = Counter(term for its in self.counts for term in its)
-        lengths = numpy.array([its.total() for its in self.counts])
+        self.holders = Counter(term for counts in self.counts for term in counts)
+        lengths = numpy.array([counts.total() for counts in self.counts])
         self.damping = 1.2 * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * lengths / lengths.mean())
         self.follows = numpy.array([event.seq > 1 for event in events])[1:]
 
     def ranked(self, question: str) -> list[Event]:
         own = numpy.zeros(len(self.events))
         for term in set(terms(question)):
-            count, holders = numpy.array([its[term] for its in self.counts]), self.holders[term]
+            count, holders = numpy.array([counts[term] for counts in self.counts]), self.holders[term]
             own += log(1 + (len(own) - holders + 0.5) / (holders + 0.5)) * count * 2.2 / (count + self.damping)
         scores = own.copy()
         scores[1:] += NEIGHBOUR_SHARE * own[:-1] * self.follows
@@ -103,7 +103,7 @@ def scores_of(sample: dict, embedder: OnnxEmbedder | None) -> dict[str, list[lis
         memory.ingest(events)
         for question, category, gold in questions_of(sample, events):
             evidence = memory.query(question, max_tokens=sixth).evidence
-            found = recalls([it.cited_spans[0].span_id for it in evidence], gold)
+            found = recalls([item.cited_spans[0].span_id for item in evidence], gold)
             scores["BM25 with neighbours"].append(recalls(within(baseline.ranked(question), sixth), gold))
             for row in ("", f", {CATEGORIES[category]}", f", in {sample['sample_id']}"):
                 scores[f"lemmasql{row}"].append(found)
@@ -123,7 +123,11 @@ def main() -> None:
             scores[name] += rows
     print("| Search | Questions | At 10 | At 25 | In a sixth of the tokens |\n|---|---|---|---|---|")
     for name, rows in sorted(scores.items()):
-        print(f"| {name} | {len(rows)} | " + " | ".join(f"{mean(it):.1%}" for it in zip(*rows, strict=True)) + " |")
+        print(
+            f"| {name} | {len(rows)} | "
+            + " | ".join(f"{mean(column):.1%}" for column in zip(*rows, strict=True))
+            + " |"
+        )
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def timings(path: Path, size: int, runs: int, embedder: str | None) -> dict[str,
                 started = time.perf_counter()
                 call(given, **fields)
                 times[name].append(1000 * (time.perf_counter() - started))
-    return {name: median(its) for name, its in times.items()}
+    return {name: median(taken) for name, taken in times.items()}
 
 
 def main() -> None:
@@ -99,7 +99,7 @@ def main() -> None:
         ]
         for path, size in zip(paths, args.sizes, strict=True):
             filled(path, size, embedder)
-        small, large = (timings(*it, args.runs, embedder) for it in zip(paths, args.sizes, strict=True))
+        small, large = (timings(*pair, args.runs, embedder) for pair in zip(paths, args.sizes, strict=True))
     print(f"| Operation | {args.sizes[0]:,} | {args.sizes[1]:,} | Ratio |\n|---|---|---|---|")
     for name in small:
         print(f"| {name} | {small[name]:.0f} ms | {large[name]:.0f} ms | {large[name] / small[name]:.1f} |")

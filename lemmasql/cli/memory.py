@@ -108,9 +108,9 @@ def subcommand(name: str | None = None) -> Callable[[Command], click.Command]:
 @subcommand()
 def init(store: StoreOptions, settings: MemorySettings) -> None:
     """Start a memory, in a new store or beside the rules of one."""
-    with _opened(store, settings, create=True) as it:
-        it.init()
-        _print(it.stats())
+    with _opened(store, settings, create=True) as opened:
+        opened.init()
+        _print(opened.stats())
 
 
 @subcommand()
@@ -127,8 +127,8 @@ def remember(
     from lemmasql.memory.models import STILL_PENDING, RememberRequest
 
     request = RememberRequest.of(text=_text(text), project=not no_project, **scope, **fields)
-    with _opened(store, settings, create=True) as it:
-        reply = it.remember(request)
+    with _opened(store, settings, create=True) as opened:
+        reply = opened.remember(request)
     if request.project and not reply.project:
         _echo(f"warning: {STILL_PENDING}", err=True)
     _print(reply, reply.project)
@@ -139,8 +139,8 @@ def remember(
 @click.option("--retry", is_flag=True, help="Take up the events that were set aside.")
 def manage(limit: int, retry: bool, store: StoreOptions, settings: MemorySettings) -> None:
     """Distil pending events into memories."""
-    with _opened(store, settings, writes=True) as it:
-        report = it.manage(limit, retry)
+    with _opened(store, settings, writes=True) as opened:
+        report = opened.manage(limit, retry)
     _print(report, report)
 
 
@@ -167,9 +167,9 @@ def query(
 ) -> None:
     """Answer QUESTION from what holds, with citations."""
     scope |= _given(as_of_unix_ms=as_of_unix_ms, known_at_unix_ms=known_at_unix_ms)
-    listed = [mode.strip() for its in modes for mode in its.split(",")] or None
-    with _opened(store, settings) as it:
-        answer = it.query(question, scope=scope, modes=listed, **_given(**budgets))
+    listed = [mode.strip() for given in modes for mode in given.split(",")] or None
+    with _opened(store, settings) as opened:
+        answer = opened.query(question, scope=scope, modes=listed, **_given(**budgets))
     if as_json:
         _print(answer)
     else:
@@ -194,8 +194,8 @@ def import_jsonl(
     path: Path, no_project: bool, scope: dict[str, Any], store: StoreOptions, settings: MemorySettings
 ) -> None:
     """Import spans: all of them, or none."""
-    with _opened(store, settings, create=True) as it:
-        report = it.import_jsonl(path, project=not no_project, **scope)
+    with _opened(store, settings, create=True) as opened:
+        report = opened.import_jsonl(path, project=not no_project, **scope)
     _print(report, report.project)
 
 
@@ -207,8 +207,8 @@ def import_beater_js(
     journal: Path, no_project: bool, scope: dict[str, Any], store: StoreOptions, settings: MemorySettings
 ) -> None:
     """Import the finished steps of a beater.js journal: all of them, or none."""
-    with _opened(store, settings, create=True) as it:
-        report = it.import_beater_js(journal, project=not no_project, **scope)
+    with _opened(store, settings, create=True) as opened:
+        report = opened.import_beater_js(journal, project=not no_project, **scope)
     _print(report, report.project)
 
 
@@ -229,8 +229,8 @@ def observe(
 ) -> None:
     """Record TRIPLES, each a line such as `Ada --maintains--> parser`. `-` reads them from standard input."""
     lines = _text(triples)
-    with _opened(store, settings, create=True) as it:
-        reply = it.observe(lines, scope, observed_at_unix_ms, exclusive, source)
+    with _opened(store, settings, create=True) as opened:
+        reply = opened.observe(lines, scope, observed_at_unix_ms, exclusive, source)
     _print(reply)
     sys.exit(1 if reply.rejected else 0)
 
@@ -246,8 +246,8 @@ def retract(
     if not triples and not source:
         raise click.UsageError("give TRIPLES, --source, or both")
     lines = _text(triples)
-    with _opened(store, settings, writes=True) as it:
-        reply = it.retract(lines, scope, source)
+    with _opened(store, settings, writes=True) as opened:
+        reply = opened.retract(lines, scope, source)
     _print(reply)
     sys.exit(1 if reply.rejected else 0)
 
@@ -262,24 +262,24 @@ def context(
     question: str, max_tokens: int, scope: dict[str, Any], store: StoreOptions, settings: MemorySettings, **times: Any
 ) -> None:
     """Print the facts that bear on QUESTION and their sources, for a prompt."""
-    with _opened(store, settings) as it:
-        _echo(it.context(question, max_tokens, scope | times).text)
+    with _opened(store, settings) as opened:
+        _echo(opened.context(question, max_tokens, scope | times).text)
 
 
 @subcommand()
 @scope_options
 def stats(scope: dict[str, Any], store: StoreOptions, settings: MemorySettings) -> None:
     """Count the events and memories of the store, or of one scope."""
-    with _opened(store, settings) as it:
-        _print(it.stats(scope or None))
+    with _opened(store, settings) as opened:
+        _print(opened.stats(scope or None))
 
 
 @subcommand()
 @click.option("--batch-size", default=1000, show_default=True)
 def rebuild(batch_size: int, store: StoreOptions, settings: MemorySettings) -> None:
     """Project the ledger again, replaying the providers' stored replies."""
-    with _opened(store, settings, writes=True) as it:
-        _print(it.rebuild(batch_size))
+    with _opened(store, settings, writes=True) as opened:
+        _print(opened.rebuild(batch_size))
 
 
 @subcommand("eval")
@@ -287,9 +287,9 @@ def rebuild(batch_size: int, store: StoreOptions, settings: MemorySettings) -> N
 @budget_options
 def evaluate(suite: Path, store: StoreOptions, settings: MemorySettings, **overrides: Any) -> None:
     """Score a suite of cases. It runs in a store of its own."""
-    from lemmasql.memory import evaluation, suites
+    from lemmasql.memory.evaluation import reports, suites
 
-    report = evaluation.evaluate(suites.read_suite(suite), settings.open, str(suite), **overrides)
+    report = reports.evaluate(suites.read_suite(suite), settings.open, str(suite), **overrides)
     click.echo(json.dumps(report, indent=2, ensure_ascii=False))
     if failed := [case["id"] for case in report["case_reports"] if not case["passed"]]:
         click.echo(f"{len(failed)} of {report['cases']} cases failed: {', '.join(failed[:20])}", err=True)
@@ -305,7 +305,7 @@ def evaluate(suite: Path, store: StoreOptions, settings: MemorySettings, **overr
 @click.option("--relations", metavar="TEXT", help="Invites Datalog facts over these, as in 'owns(person, service)'.")
 def openai_provider(base_url: str, model: str, api_key_env: str | None, relations: str | None) -> None:
     """Act as a distiller or reconstructor command: read one request, and print a chat model's reply."""
-    from lemmasql.memory.chat_provider import reply_to
+    from lemmasql.memory.providers.chat import reply_to
 
     if api_key_env and not os.environ.get(api_key_env):
         raise click.UsageError(f"${api_key_env} is not set")

@@ -58,7 +58,9 @@ def _options() -> list[Callable[[Any], Any]]:
 
 
 def _command(role: str, given: dict[str, Any]) -> Command | None:
-    choice, program, arguments, timeout = (given.pop(role + it) for it in ("", "_command", "_arg", "_timeout_ms"))
+    choice, program, arguments, timeout = (
+        given.pop(role + suffix) for suffix in ("", "_command", "_arg", "_timeout_ms")
+    )
     if not program and (choice == BY_COMMAND or arguments):
         raise click.UsageError(f"name the provider with --{role}-command")
     if program and choice == BUILT_IN[role]:

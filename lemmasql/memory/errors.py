@@ -40,7 +40,10 @@ def bad_request(message: str, remedy: str = "") -> RequestError:
 
 def described(error: ValidationError) -> str:
     """Each field at fault, with its cause, on one line."""
-    causes = ((".".join(map(str, it["loc"])), _cause(it["type"], it["msg"])) for it in error.errors()[:MOST_LISTED])
+    causes = (
+        (".".join(map(str, fault["loc"])), _cause(fault["type"], fault["msg"]))
+        for fault in error.errors()[:MOST_LISTED]
+    )
     return "; ".join(f"`{place}`: {cause}" if place else cause for place, cause in causes)
 
 

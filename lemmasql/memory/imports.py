@@ -15,7 +15,7 @@ from typing import Any
 from lemmasql.errors import Diagnostic
 from lemmasql.memory.errors import RequestError
 from lemmasql.memory.models import Event, Scope, kind_named
-from lemmasql.memory.rows import millis, now
+from lemmasql.memory.storage.rows import millis, now
 from lemmasql.memory.words import clip, digest
 
 LONGEST_EVENT = 2400  # bytes
@@ -95,7 +95,7 @@ def _span(span: object, scope: Given, time: int) -> Event:
     ids = {name: content if span.get(name) is None else span[name] for name in ("trace_id", "span_id")}
     return Event.of(
         **{**own, **scope},
-        **{name: str(it) if type(it) is int else it for name, it in ids.items()},
+        **{name: str(value) if type(value) is int else value for name, value in ids.items()},
         source="beater-agents.canonical-jsonl",
         span_kind=kind,
         name=name or _first_text([span.get("name")]) or kind,
@@ -138,7 +138,7 @@ def _millis(value: object, in_millis: bool) -> int | None:
 
 
 def journal_events(path: Location, scope: Given) -> tuple[list[Event], int]:
-    """Also gives the number of steps skipped: those not finished, and memory writes that failed."""
+    """Returns the events, and the number of steps skipped because they are unfinished or failed writes."""
     chosen, time, events, skipped = _chosen(scope), now(), [], 0
     if not os.path.isfile(path):
         raise _refusal(str(path), "there is no such file", "a journal is usually at .beater/journal.db")
@@ -168,7 +168,7 @@ def _step(step: dict[str, Any], scope: Given, time: int) -> Event | None:
     step |= {name: json.loads(str(step[name])) for name in ("request", "result") if step[name] is not None}
     name, text = _memory_span(kind, [step["request"], step["result"]], step["request"], step["result"])
     parts = {"run input": step["input"], "request": step["request"], "result": step["result"]}
-    whole = " ".join(f"{label}: {its}" for label, part in parts.items() if (its := " ".join(_flattened(part))))
+    whole = " ".join(f"{label}: {shown}" for label, part in parts.items() if (shown := " ".join(_flattened(part))))
     return Event.of(
         **scope,
         source="beater.js.journal",
@@ -179,7 +179,7 @@ def _step(step: dict[str, Any], scope: Given, time: int) -> Event | None:
         name=name or step["tool_name"] or f"{step['agent']}:{step['kind']}",
         status=step["status"],
         text=clip(text or whole or kind, LONGEST_EVENT),
-        payload={name: it for name, it in step.items() if name not in NOT_IN_PAYLOAD},
+        payload={name: value for name, value in step.items() if name not in NOT_IN_PAYLOAD},
         observed_at_unix_ms=round(step["started_at"] * 1000),
         ingested_at_unix_ms=time,
     )
@@ -204,11 +204,11 @@ def _members(value: object, *names: str) -> list[Any]:
 
 
 def _first_text(values: Iterable[object]) -> str | None:
-    return next((it.strip() for it in values if isinstance(it, str) and it.strip()), None)
+    return next((value.strip() for value in values if isinstance(value, str) and value.strip()), None)
 
 
 def _flattened(value: object, key: str = "") -> Iterator[str]:
-    """As `key: value` pairs, without ids and versions."""
+    """Yields the leaves of a JSON value as `key: value`, without ids and versions."""
     if isinstance(value, dict):
         for name, member in value.items():
             if not (name in ("id", "version") or name.endswith(("_id", "Id", "_version", "Version"))):
@@ -224,13 +224,13 @@ def _flattened(value: object, key: str = "") -> Iterator[str]:
 def _memory_span(kind: str, places: list[Any], asked: object, answered: object) -> tuple[str | None, str | None]:
     """The name and text of a span that wrote to a memory or read from one."""
     if kind == "memory.write":
-        name = next(filter(None, (kind_named(it) for place in places for it in _kinds_in(place))), "fact")
-        return name, _first_text(it for place in places for it in _texts_in(place))
+        name = next(filter(None, (kind_named(named) for place in places for named in _kinds_in(place))), "fact")
+        return name, _first_text(found for place in places for found in _texts_in(place))
     if kind == "memory.read":
         question = _first_text(_said(asked, "input", "question", "query", "input", "text"))
         answer = _first_text(_said(answered, "output", "answer", "summary", "output", "text"))
-        text = f"memory read{f' question: {question}' * bool(question)}{f' answer: {answer}' * bool(answer)}"
-        return "episode", text if question or answer else None
+        said = [f"{label}: {part}" for label, part in (("question", question), ("answer", answer)) if part]
+        return "episode", " ".join(["memory read", *said]) if said else None
     return None, None
 
 
@@ -240,7 +240,9 @@ def _said(value: object, wrapper: str, *names: str) -> list[object]:
 
 def _kinds_in(place: object) -> list[object]:
     inner = (
-        it for part in _members(place, "input", "payload", "output") for it in _members(part, "kind", "memory_kind")
+        named
+        for part in _members(place, "input", "payload", "output")
+        for named in _members(part, "kind", "memory_kind")
     )
     attributes = _members(_member(place, "attributes"), "beater.memory.kind", "memory.kind")
     return [*attributes, *inner, *_members(place, "memory_kind", "node_kind", "name", "kind")]
@@ -248,4 +250,4 @@ def _kinds_in(place: object) -> list[object]:
 
 def _texts_in(place: object) -> list[object]:
     parts = (place, *_members(place, "input", "payload", "output"))
-    return [it for part in parts for it in (part, *_members(part, "memory", "text", "content", "value"))]
+    return [found for part in parts for found in (part, *_members(part, "memory", "text", "content", "value"))]

@@ -7,14 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lemmasql.errors import Diagnostic, EvaluationError
-from lemmasql.memory import answers, embeddings, ledger, triples, upkeep
-from lemmasql.memory.aliases import aliases_in
-from lemmasql.memory.commands import Command
-from lemmasql.memory.context import context
 from lemmasql.memory.errors import ConflictError, bad_request
-from lemmasql.memory.installing import blank, is_installed
-from lemmasql.memory.lines import ALIAS, checked_relation, parse_lines
-from lemmasql.memory.meaning import Meaning
 from lemmasql.memory.models import (
     ALL_EVENTS,
     Aliases,
@@ -36,13 +29,23 @@ from lemmasql.memory.models import (
     Sourced,
     Stats,
 )
-from lemmasql.memory.projection import TRIPLES
-from lemmasql.memory.providers import Distiller
-from lemmasql.memory.questions import read_question
-from lemmasql.memory.reconstruction import Reconstructor
-from lemmasql.memory.rows import now
-from lemmasql.memory.search import viewing
-from lemmasql.memory.writer import Writer
+from lemmasql.memory.providers import embeddings
+from lemmasql.memory.providers.command import Command
+from lemmasql.memory.recall import answers
+from lemmasql.memory.recall.context import context
+from lemmasql.memory.recall.meaning import Meaning
+from lemmasql.memory.recall.questions import read_question
+from lemmasql.memory.recall.reconstruction import Reconstructor
+from lemmasql.memory.recall.view import viewing
+from lemmasql.memory.storage import ledger
+from lemmasql.memory.storage.rows import TRIPLES, now
+from lemmasql.memory.storage.rule_sets import blank, is_installed
+from lemmasql.memory.triples import observations
+from lemmasql.memory.triples.aliases import aliases_in
+from lemmasql.memory.triples.lines import ALIAS, checked_relation, parse_lines
+from lemmasql.memory.writing import upkeep
+from lemmasql.memory.writing.replies import Distiller
+from lemmasql.memory.writing.writer import Writer
 
 if TYPE_CHECKING:
     from lemmasql import Database, Result
@@ -88,7 +91,7 @@ class Memory:
     # Events
 
     def remember(self, request: RememberRequest | str, **fields: Any) -> RememberResponse:
-        """Takes a request, or its text and other fields."""
+        """Records one event and distils it. Takes a request, or a text with the request's other fields."""
         given = request if isinstance(request, RememberRequest) else RememberRequest.of(text=request, **fields)
         [reply] = self.remember_all([given])
         if isinstance(reply, ConflictError):
@@ -96,9 +99,9 @@ class Memory:
         return reply
 
     def remember_all(self, requests: Sequence[RememberRequest]) -> list[RememberResponse | ConflictError]:
-        """Records them in one commit. Each reply tells only of its own event. If it raises, nothing was recorded."""
-        entries = [ledger.entry_of(ledger.direct_event(it)) for it in requests]
-        watched = {entry.id for entry, it in zip(entries, requests, strict=True) if it.project}
+        """Records all the requests in one commit, with a reply for each. If this raises, none was recorded."""
+        entries = [ledger.entry_of(ledger.direct_event(request)) for request in requests]
+        watched = {entry.id for entry, request in zip(entries, requests, strict=True) if request.project}
         earlier, reports = self._writer.append(entries, watched, BACKLOG + len(entries) if watched else 0)
         replies: list[RememberResponse | ConflictError] = []
         for request, entry, text in zip(requests, entries, earlier, strict=True):
@@ -111,7 +114,7 @@ class Memory:
 
     def ingest(self, events: Iterable[Event], *, project: bool = True) -> ImportReport:
         """Records the events in one commit, in the order in which they were ingested and observed."""
-        entries = sorted(map(ledger.entry_of, events), key=lambda it: (it.ingested, it.observed))
+        entries = sorted(map(ledger.entry_of, events), key=lambda entry: (entry.ingested, entry.observed))
         if any(entry.source == TRIPLES for entry in entries):
             raise bad_request(f"the source `{TRIPLES}` is reserved", "give triples to `observe`")
         new = self._writer.append(entries, set(), 0)[0].count(None)
@@ -119,7 +122,7 @@ class Memory:
         return ImportReport(counts=counts, project=self.manage(ALL_EVENTS) if project else None)
 
     def import_jsonl(self, path: str | os.PathLike[str], *, project: bool = True, **scope: str | None) -> ImportReport:
-        """Spans, one to a line. A part of the scope that is given here overrides theirs."""
+        """Imports a file with one span on each line. A part of the scope given here overrides the spans' own."""
         from lemmasql.memory.imports import span_events
 
         return self.ingest(span_events(path, scope), project=project)
@@ -151,7 +154,7 @@ class Memory:
         return bool(self._readable.query("memory_event(id: $id, scope: $scope)", values))
 
     def query(self, request: QueryRequest | str, **fields: Any) -> Answer:
-        """Takes a request, or its question and other fields."""
+        """Answers a question with citations. Takes a request, or a question with the request's other fields."""
         given = request if isinstance(request, QueryRequest) else QueryRequest.of(question=request, **fields)
         meaning = self._meaning(given)
         with viewing(self._readable, given.scope) as view:
@@ -174,7 +177,7 @@ class Memory:
         exclusive: Sequence[str] = (),
         source: str | None = None,
     ) -> Observation:
-        """The triples hold from `at`, or from now. A subject has one object at a time for `exclusive` relations."""
+        """Records triples that hold from `at`, or from now. An `exclusive` relation has one object at a time."""
         scope, (parsed, rejected), source = Scope.given(scope), parse_lines(lines), Sourced.of(source=source).source
         try:
             declared = set(map(checked_relation, [exclusive] if isinstance(exclusive, str) else exclusive))
@@ -187,7 +190,7 @@ class Memory:
         return reply
 
     def retract(self, lines: str = "", scope: AnyScope = None, source: str | None = None) -> Retraction:
-        """The triples were wrong. What only they supported goes, and what they superseded holds again.
+        """Withdraws triples as wrong. What only they supported goes, and what they superseded holds again.
 
         With a `source`, only its word is withdrawn: for these lines or, with none, for all that it said.
         """
@@ -200,7 +203,7 @@ class Memory:
 
     def aliases(self, lines: str = "", scope: AnyScope = None) -> Aliases:
         """Observes any `local --alias_of--> canonical` lines, and reports on all the scope's aliases."""
-        if others := [it for it in parse_lines(lines)[0] if it.triple.relation != ALIAS or it.condition]:
+        if others := [line for line in parse_lines(lines)[0] if line.triple.relation != ALIAS or line.condition]:
             raise bad_request(f"`{others[0]}` is not an alias", "write `local --alias_of--> canonical`")
         rejected = self.observe(lines, scope).rejected
         with self._readable.cursor() as cursor:
@@ -221,18 +224,21 @@ class Memory:
             raise bad_request(f"`{rejected[0].text}` is not a triple", rejected[0].reason)
         self.init()
         with self.db.cursor() as cursor:
-            turn = triples.last_turn(cursor, scope)
-            before = triples.held(cursor, scope, [it.triple for it in dropped], now())
-        gained = triples.rows_of(triples.episode(scope, "observe", add.strip() or "none", {}), added, turn)
-        lost = triples.rows_held(scope, triples.withdrawn(dropped, before)[0])
+            turn = observations.last_turn(cursor, scope)
+            before = observations.held(cursor, scope, [line.triple for line in dropped], now())
+        gained = observations.rows_of(observations.episode(scope, "observe", add.strip() or "none", {}), added, turn)
+        lost = observations.rows_held(scope, observations.withdrawn(dropped, before)[0])
         return self.db.what_if(
-            goal, add=triples.as_datalog([it[:2] for it in gained]), retract=triples.as_datalog(lost), limit=limit
+            goal,
+            add=observations.as_datalog([row[:2] for row in gained]),
+            retract=observations.as_datalog(lost),
+            limit=limit,
         )
 
     # Upkeep
 
     def stats(self, scope: AnyScope = None, tenants: Collection[str] | None = None) -> Stats:
-        """Of the whole store, one scope, or some tenants."""
+        """Counts the events and memories of the whole store, of one scope, or of some tenants."""
         with self._readable.cursor() as cursor:
             return upkeep.stats(cursor, None if scope is None else Scope.given(scope), tenants)
 

@@ -92,8 +92,8 @@ class Scope(Model):
     @property
     def key(self) -> str:
         """The scope as rules see it: `local/default`, or `acme/ops/prod`. No two scopes have the same."""
-        parts = (it for it in (self.tenant_id, self.project_id, self.environment_id) if it is not None)
-        return "/".join(json.dumps(it, ensure_ascii=False) if re.search('[/"]', it) else it for it in parts)
+        parts = (part for part in (self.tenant_id, self.project_id, self.environment_id) if part is not None)
+        return "/".join(json.dumps(part, ensure_ascii=False) if re.search('[/"]', part) else part for part in parts)
 
 
 AnyScope = Scope | Mapping[str, Any] | None  # a scope, its fields, or the default

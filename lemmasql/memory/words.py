@@ -39,7 +39,7 @@ def tokens(text: str) -> int:
 
 
 def clip(text: str, most: int) -> str:
-    """On one line, and within `most` bytes."""
+    """Puts the text on one line, and cuts it at `most` bytes."""
     line = " ".join(text.split())
     data = line.encode()
     return line if len(data) <= most else data[:most].decode(errors="ignore") + "..."
@@ -55,7 +55,7 @@ def code(*parts: object) -> int:
 
 
 def words(text: str) -> list[str]:
-    """In their own case, without accents. A script that has no spaces gives each pair of characters."""
+    """Splits a text into words, keeping case and dropping accents. An unspaced script gives pairs of characters."""
     if text.isascii():
         return ASCII_WORD.findall(text)
     found: list[str] = []
@@ -66,7 +66,7 @@ def words(text: str) -> list[str]:
 
 @lru_cache(maxsize=10_000)
 def terms_of_word(word: str) -> tuple[str, ...]:
-    """A compound gives itself, and then its parts. A stop word gives nothing."""
+    """The search terms of a word: its stem, or a compound followed by its parts. A stop word has none."""
     folded = word.casefold()
     if len(parts := JOINER.split(folded)) > 1:
         return (folded, *(term for part in parts if not part.isdigit() for term in terms_of_word(part)))
@@ -85,7 +85,7 @@ def terms(text: str) -> list[str]:
 
 
 def plain_words(text: str) -> list[str]:
-    """Those that have a meaning to compare. A model finds `svc12` much like `svc13`, and 8080 like 9090.
+    """The words to compare by meaning. Identifiers are left out, as a model finds `svc12` much like `svc13`.
 
     >>> plain_words("The Puppy chewed ledger-db, svc12 and 8080")
     ['puppy', 'chewed']
@@ -102,7 +102,9 @@ def overlap(one: frozenset[str], other: frozenset[str]) -> float:
 def names(text: str) -> list[str]:
     """The words that look like names: those with a capital inside a sentence, and identifiers such as `db_2`."""
     sentences = map(words, SENTENCE_END.split(text))
-    return list(dict.fromkeys(word for its in sentences for n, word in enumerate(its) if _is_name(word, n == 0)))
+    return list(
+        dict.fromkeys(word for sentence in sentences for n, word in enumerate(sentence) if _is_name(word, n == 0))
+    )
 
 
 @lru_cache(maxsize=10_000)
@@ -119,7 +121,7 @@ def cues(text: str) -> list[str]:
 
 
 def phrases(*listed: str) -> re.Pattern[str]:
-    """Finds any of them as whole words, in any case."""
+    """A pattern that finds any of the phrases as whole words, in any letter case."""
     return re.compile(r"(?<![\w-])(?:" + "|".join(listed).replace(" ", r"\s+") + r")(?![\w-])", re.IGNORECASE)
 
 
@@ -127,9 +129,9 @@ def excerpt(text: str, wanted: frozenset[str], most: int) -> str:
     """The part of the text, within `most` bytes, that starts at the sentence with the most of the wanted terms."""
     step = max(1, most // 16)
     pieces = [
-        " ".join(its[start : start + step])
-        for its in map(str.split, SENTENCE_END.split(text))
-        for start in range(0, len(its), step)
+        " ".join(sentence[start : start + step])
+        for sentence in map(str.split, SENTENCE_END.split(text))
+        for start in range(0, len(sentence), step)
     ]
     best = max(range(len(pieces)), key=lambda n: len(wanted.intersection(terms(pieces[n]))), default=0)
-    return "..." * bool(best) + clip(" ".join(pieces[best : best + most]), most)
+    return ("..." if best else "") + clip(" ".join(pieces[best : best + most]), most)

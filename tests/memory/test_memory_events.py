@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 
 import lemmasql
-from lemmasql.memory import Event, Memory, QueryScope, Scope, evaluation, is_internal, suites
-from lemmasql.memory.distilling import distil, fit
-from lemmasql.memory.errors import ConflictError, ProviderError, RequestError
-from lemmasql.memory.ledger import entry_of
+from lemmasql.memory import Event, Memory, QueryScope, Scope, is_internal
+from lemmasql.memory.errors import ConflictError, RequestError
+from lemmasql.memory.evaluation import reports, suites
 from lemmasql.memory.models import RememberRequest
+from lemmasql.memory.storage.ledger import entry_of
 from lemmasql.memory.words import tokens
+from lemmasql.memory.writing.heuristic import distil, fit
 
 SUBJECTS = ("Billing", "Search", "Mailer")
 FORMS = ("{} listens on port {}", "{} now listens on port {}", "{} no longer listens on port {}", "{} logs to Disk{}")
@@ -39,15 +40,15 @@ def random_events(seed, count, scopes=SCOPES[:1]):
 def answers(memory, scope):
     times = ({}, {"as_of_unix_ms": 500}, {"known_at_unix_ms": 1020})
     asked = [
-        (f"Which port does {subject} use?", QueryScope(**dict(scope), **it))
-        for subject, it in zip(SUBJECTS, times, strict=True)
+        (f"Which port does {subject} use?", QueryScope(**dict(scope), **time))
+        for subject, time in zip(SUBJECTS, times, strict=True)
     ]
-    return [memory.query(question, scope=it, reconstruction_mode="force") for question, it in asked]
+    return [memory.query(question, scope=scope, reconstruction_mode="force") for question, scope in asked]
 
 
 def test_the_suite_of_abilities_passes():
-    report = evaluation.evaluate(suites.read_suite(Path(__file__).with_name("abilities.json")))
-    assert {it["id"]: it["failure_reasons"] for it in report["case_reports"] if not it["passed"]} == {}
+    report = reports.evaluate(suites.read_suite(Path(__file__).with_name("abilities.json")))
+    assert {case["id"]: case["failure_reasons"] for case in report["case_reports"] if not case["passed"]} == {}
     assert report["cases"] >= 60 and len(report["ability_scores"]) == 6
 
 
@@ -58,8 +59,8 @@ def test_an_eval_fails_what_it_should():
         case | {"id": "tier", "expected_answer_contains": ["up"], "expected_tier": "cue_seed"},
     ]
     cases[0]["baseline_full_context_score"] = 0.75
-    report = evaluation.evaluate(suites.Suite.of(name="bad", cases=cases))
-    assert [(it["score"], it["content_score"]) for it in report["case_reports"]] == [(0.5, 0.5), (0, 1)]
+    report = reports.evaluate(suites.Suite.of(name="bad", cases=cases))
+    assert [(case["score"], case["content_score"]) for case in report["case_reports"]] == [(0.5, 0.5), (0, 1)]
     assert (report["failed"], report["score"], report["context_saturation_gap"]) == (2, 0.25, 0.25)
     for wrong in ({"contract_version": 2}, {"extra": 1}, {"cases": [cases[0]] * 2}, {"cases": [case | {"id": "x"}]}):
         with pytest.raises(RequestError):
@@ -107,15 +108,15 @@ def test_a_revision_is_about_the_same_thing(older, newer, is_revised):
 def test_what_is_said_again_ends_what_had_superseded_it(memory, batch):
     texts = ["Maria works at Bolt", "Maria no longer works at Bolt", "Maria works at Bolt"]
     memory.ingest([event(n, text, 100 * n) for n, text in enumerate(texts)], project=False)
-    warnings = [it for _ in texts for it in memory.manage(batch).warnings]
+    warnings = [warning for _ in texts for warning in memory.manage(batch).warnings]
     answer = memory.query("Where does Maria work?", scope=SCOPES[0])
-    assert [it.text for it in answer.evidence] == texts[:1]
+    assert [item.text for item in answer.evidence] == texts[:1]
     assert warnings[-1] == answer.contradictions[0].summary == f'"{texts[1]}" is superseded by "{texts[2]}"'
 
 
 def test_every_relation_is_known_to_be_internal_or_of_the_default_scope(memory):
     memory.init()
-    assert {it for it in memory.db.relations() if not is_internal(it)} == {
+    assert {name for name in memory.db.relations() if not is_internal(name)} == {
         *("current", "current_canon", "current_day", "current_number"),
         *("alias", "alias_conflict", "same_as", "exclusive"),
     }
@@ -139,7 +140,7 @@ def test_a_group_is_one_commit_and_each_reply_tells_only_its_own(memory):
     requests = [RememberRequest(text=text, idempotency_key=key) for text, key in ("ax", "bx", "cy")]
     one, refused, other = memory.remember_all(requests)
     assert isinstance(refused, ConflictError) and len(memory.db.log()) == commits + 1
-    assert [(it.project.events_seen, it.project.warnings) for it in (one, other)] == [(1, [])] * 2
+    assert [(reply.project.events_seen, reply.project.warnings) for reply in (one, other)] == [(1, [])] * 2
     assert memory.stats().pending_events == 0
 
 
@@ -180,11 +181,11 @@ def test_the_whole_answer_keeps_to_its_budget(memory):
     memory.ingest([*random_events(1, 30), event(99, "Billing port trouble. " + "Words. " * 400, 1)])
     for budget in (5, 6, 9, 14, 25, 60, 150, 2000):
         answer = memory.query("Billing port trouble for Zed and Mailer?", scope=dict(SCOPES[0]), max_tokens=budget)
-        evidence = [text for it in answer.evidence for text in (it.text, it.snippet or "")]
-        notes = [it.summary for it in (*answer.contradictions, *answer.stale_assumptions)]
+        evidence = [text for item in answer.evidence for text in (item.text, item.snippet or "")]
+        notes = [note.summary for note in (*answer.contradictions, *answer.stale_assumptions)]
         assert answer.token_estimate == sum(map(tokens, [answer.answer, *evidence]))
         assert answer.token_estimate + sum(map(tokens, notes + answer.suggested_next_queries)) <= budget
-        assert len({it.text for it in answer.evidence}) == len(answer.evidence) >= (budget > 8)
+        assert len({item.text for item in answer.evidence}) == len(answer.evidence) >= (budget > 8)
         assert memory.context("Billing port", budget, SCOPES[0]).token_estimate <= budget
 
 
@@ -197,13 +198,13 @@ def test_other_scopes_change_nothing(memory):
         scope = SCOPES[number]
         with lemmasql.connect(threads=1) as db:
             alone = Memory(db)
-            alone.ingest(it for it in events if it.key == scope.key)
+            alone.ingest(given for given in events if given.key == scope.key)
             alone.observe(f"Billing --port--> {number}\nBilling --alias_of--> B{number}", scope, 10, ["port"][:number])
             assert alone.stats() == memory.stats(scope) and alone.aliases(scope=scope) == memory.aliases(scope=scope)
             for own, shared in zip(answers(alone, scope), answers(memory, scope), strict=True):
                 assert own.evidence and own.answer == shared.answer and own.contradictions == shared.contradictions
-                assert [it.score for it in own.evidence] == [it.score for it in shared.evidence]
-                assert {it.tenant_id for it in shared.cited_spans} == {scope.tenant_id}
+                assert [item.score for item in own.evidence] == [item.score for item in shared.evidence]
+                assert {span.tenant_id for span in shared.cited_spans} == {scope.tenant_id}
     ends = "memory_link(source: A, target: B), memory_node(id: A, scope: S), memory_node(id: B, scope: T), S {} T"
     assert memory.db.query(ends.format("=")) and not memory.db.query(ends.format("!="))
 
@@ -250,16 +251,12 @@ def test_writers_that_share_a_store_lose_nothing(memory):
     assert memory.stats().active_fact_nodes == 9
 
 
-def test_a_model_finds_what_shares_no_word(memory):
-    pytest.importorskip("onnxruntime")
+def test_a_model_finds_what_shares_no_word(memory, model):
     for text in ("My puppy chews every shoe", "The invoice is overdue"):
         memory.remember(text)
     assert (memory.query("dog behaviour").search, memory.query("dog behaviour").evidence) == ("lexical", [])
-    wiser = Memory(memory.db, embedder="Xenova/all-MiniLM-L6-v2")
-    try:
-        wiser.manage()
-    except ProviderError as error:
-        pytest.skip(str(error))
+    wiser = Memory(memory.db, embedder=model)
+    wiser.manage()
     answer = wiser.query("dog biting footwear")
-    assert (answer.search, [it.text for it in answer.evidence]) == ("hybrid", ["My puppy chews every shoe"])
+    assert (answer.search, [item.text for item in answer.evidence]) == ("hybrid", ["My puppy chews every shoe"])
     assert not wiser.query("dog biting footwear", scope={"tenant_id": "other"}).evidence

@@ -17,7 +17,7 @@ WRITE = {"trace_id": "t", "span_id": "s", "kind": "memory.write", "input": {"kin
 
 def spans(tmp_path, *objects, encoding="utf-8"):
     path = tmp_path / "spans.jsonl"
-    lines = (it if isinstance(it, str) else json.dumps(it, ensure_ascii=False) for it in objects)
+    lines = (span if isinstance(span, str) else json.dumps(span, ensure_ascii=False) for span in objects)
     path.write_text("\r\n\r\n".join(lines), encoding=encoding)
     return path
 
@@ -42,8 +42,8 @@ def test_times_are_read_in_their_units(tmp_path):
         NINE * 1000,
         NINE * 10**6,
     ]
-    events = span_events(spans(tmp_path, *({"name": "x", "start_time": it} for it in times)), {})
-    assert [it.observed_at_unix_ms for it in events] == [NINE] * len(times)
+    events = span_events(spans(tmp_path, *({"name": "x", "start_time": time} for time in times)), {})
+    assert [event.observed_at_unix_ms for event in events] == [NINE] * len(times)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -56,7 +56,7 @@ def test_spans_become_events(tmp_path, encoding):
         "project_id": "own",
     }
     events = span_events(spans(tmp_path, WRITE, read, call, encoding=encoding), {"project_id": "p", "tenant_id": None})
-    assert [(it.key, it.name, it.text) for it in events] == [
+    assert [(event.key, event.name, event.text) for event in events] == [
         ("local/p", "procedure", "Drain first"),
         ("own/p", "episode", "memory read question: who? answer: Zoë B"),
         ("local/p", "tool.call", "beater.span.kind: tool.call ok: true"),
@@ -93,7 +93,8 @@ def test_a_journal_gives_its_finished_steps(memory, tmp_path):
         (4, "tool_call", "started", "{", None, "shell"),
     )
     assert [
-        (it.span_id, it.span_kind, it.name, it.text, it.observed_at_unix_ms) for it in journal_events(path, {})[0]
+        (event.span_id, event.span_kind, event.name, event.text, event.observed_at_unix_ms)
+        for event in journal_events(path, {})[0]
     ] == [
         ("step-1", "llm.call", "ops:llm_call", "run input: tidy up request: prompt: hi result: timeout", 6000),
         ("step-2", "memory.write", "procedure", "Drain first", 6000),

@@ -9,8 +9,8 @@ import pytest
 
 import lemmasql
 from lemmasql.memory import Command, Memory
-from lemmasql.memory.commands import Usage
 from lemmasql.memory.errors import ProviderError, RequestError
+from lemmasql.memory.providers.command import Usage
 
 # The event's text is the reply to make, with TARGET for the first neighbour. After a `|` comes the repaired one.
 ECHO = """
@@ -49,7 +49,8 @@ def test_bad_replies_are_repaired_or_set_aside_and_replayed(memory):
     assert (report.events_projected, report.distillation_rejections, report.distillation_provider_errors) == (3, 3, 1)
     assert (report.distillation_repair_attempts, report.distillation_repair_successes) == (3, 1)
     assert all(
-        any(cause in it for it in report.warnings) for cause in ("only the event's span", "neighbours", "status 1")
+        any(cause in warning for warning in report.warnings)
+        for cause in ("only the event's span", "neighbours", "status 1")
     )
     before = memory.query("What does Billing listen on?")
     assert before.evidence[0].text == "Billing listens on 443" and "on 80" in before.contradictions[0].summary
@@ -157,7 +158,6 @@ def test_a_reconstructor_decides_and_cannot_fail_the_query(memory, reply, counts
 
 
 def test_the_chat_provider(memory, monkeypatch):
-    pytest.importorskip("openai")
     seen, replies = [], ["Sure!", '```json\n{"memories": [{"op": "add", "text": "Billing listens on 7443"}]}\n```']
 
     class Endpoint(BaseHTTPRequestHandler):
@@ -183,7 +183,7 @@ def test_the_chat_provider(memory, monkeypatch):
         reply = Memory(memory.db, distiller=command).remember("so, billing moved over to 7443 today")
         server.shutdown()
     assert reply.project.distillation_repair_successes == 1
-    assert [(*it[:2], it[2]["model"]) for it in seen] == [("/v1/chat/completions", "Bearer secret", "small")] * 2
+    assert [(*call[:2], call[2]["model"]) for call in seen] == [("/v1/chat/completions", "Bearer secret", "small")] * 2
     assert json.loads(seen[1][2]["messages"][1]["content"])["raw_output"].strip() == "Sure!"
     [evidence] = memory.query("billing 7443").evidence
     assert (evidence.text, evidence.snippet) == ("Billing listens on 7443", "so, billing moved over to 7443 today")

@@ -3,14 +3,13 @@ from datetime import datetime
 
 import pytest
 
-from lemmasql.memory import Event, Memory, neighbours
-from lemmasql.memory.embeddings import OnnxEmbedder
-from lemmasql.memory.errors import ProviderError
+from lemmasql.memory import Event, Memory
 from lemmasql.memory.models import QueryScope, Scope
-from lemmasql.memory.questions import period_in
-from lemmasql.memory.rows import millis
-from lemmasql.memory.search import MOST_CLOSED, viewing
+from lemmasql.memory.recall.questions import period_in
+from lemmasql.memory.recall.view import MOST_CLOSED, viewing
+from lemmasql.memory.storage.rows import millis
 from lemmasql.memory.words import overlap, terms
+from lemmasql.memory.writing import neighbours
 
 
 def step(trace, seq, text, name="episode", observed=1000):
@@ -28,17 +27,7 @@ def step(trace, seq, text, name="episode", observed=1000):
 
 
 def texts_for(memory, question):
-    return [it.text for it in memory.query(question).evidence]
-
-
-@pytest.fixture(scope="module")
-def model():
-    embedder = OnnxEmbedder("Xenova/all-MiniLM-L6-v2", threads=1)
-    try:
-        embedder.embed(["test"])
-    except ProviderError as error:
-        pytest.skip(str(error))
-    return embedder
+    return [item.text for item in memory.query(question).evidence]
 
 
 def test_a_word_counts_for_one_that_is_like_it(memory, model):
@@ -48,7 +37,7 @@ def test_a_word_counts_for_one_that_is_like_it(memory, model):
     found = memory.query("Which instrument has Tim bought?").evidence
     assert found[0].text == "Tim bought a violin"
     assert found[1].score < 0.85 * found[0].score
-    assert "The invoice is overdue" not in [it.text for it in found]
+    assert "The invoice is overdue" not in [item.text for item in found]
 
 
 def test_an_identifier_is_like_no_other(memory, model):
@@ -71,7 +60,7 @@ def test_each_word_is_embedded_once_however_its_memory_came(memory, model):
 def test_steps_that_complete_each_other_beat_steps_that_repeat(memory):
     whole, repeating = ["backup started", "disk unplugged"], ["backup queued", "backup copied", "backup verified"]
     traces = {"a": whole, "b": repeating, "c": ["disk ordered"], "d": ["disk wiped"], "e": ["disk sold"]}
-    memory.ingest(step(trace, n, text) for trace, its in traces.items() for n, text in enumerate(its, 1))
+    memory.ingest(step(trace, n, text) for trace, said in traces.items() for n, text in enumerate(said, 1))
     assert sorted(texts_for(memory, "backup disk")[:2]) == whole
 
 
@@ -88,7 +77,7 @@ def test_many_closed_matches_do_not_hide_the_open_ones(memory):
     memory.ingest(step(str(n), 1, text, "fact", observed=n) for n, text in enumerate(texts))
     with viewing(memory.db, QueryScope()) as view:
         found = view.numbered(sorted(view.match(["bill"], 2).parts))
-    assert [it.node.text for it in found if it.by is None] == texts[:2]
+    assert [row.node.text for row in found if row.by is None] == texts[:2]
     assert len(found) == 2 + MOST_CLOSED
 
 
@@ -104,7 +93,7 @@ def test_many_closed_matches_do_not_hide_the_open_ones(memory):
 )
 def test_a_date_is_near_the_days_after_it(question, near, far):
     period = period_in(question)
-    assert [period.is_near(millis(datetime.fromisoformat(it))) for it in (near, far)] == [True, False]
+    assert [period.is_near(millis(datetime.fromisoformat(day))) for day in (near, far)] == [True, False]
 
 
 @pytest.mark.parametrize("question", ["May I deploy?", "what 3 may do", "on 30 February", "2026-13-01", "Ask April"])
@@ -132,5 +121,7 @@ def test_neighbours_are_those_that_overlap_most(memory, least):
             if probe.kind in (None, kinds[n % 2])
             if (share := overlap(probe.terms, frozenset(terms(text)))) and share >= least
         ]
-        assert {it.node.text for it in found[probe]} == {it[2] for it in sorted(shares)[-neighbours.MOST_FETCHED :]}
+        assert {stored.node.text for stored in found[probe]} == {
+            share[2] for share in sorted(shares)[-neighbours.MOST_FETCHED :]
+        }
     assert any(found.values())

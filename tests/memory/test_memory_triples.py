@@ -7,8 +7,8 @@ from datetime import date
 import pytest
 
 from lemmasql.memory import QueryScope, Scope
-from lemmasql.memory.lines import parse_line, parse_lines
-from lemmasql.memory.rows import moment, now
+from lemmasql.memory.storage.rows import moment, now
+from lemmasql.memory.triples.lines import parse_line, parse_lines
 
 
 def rows(memory, goal, **times):
@@ -34,10 +34,10 @@ def test_exclusive_values_follow_valid_time(memory):
     for at, who, what in seen:
         memory.observe(f"{who} --state--> {what}\n{who} --likes--> {what}", at=at, exclusive=["state"])
     for instant in (50, 100, 250, 400, now()):
-        held = sorted((it for it in seen if it[0] <= instant), key=lambda it: it[0])
+        held = sorted((row for row in seen if row[0] <= instant), key=lambda row: row[0])
         assert dict(rows(memory, "current(S, state, O)", as_of=moment(instant))) == {s: o for _, s, o in held}
         assert len(rows(memory, "current(S, state, O)", as_of=moment(instant))) == len({s for _, s, _ in held})
-        assert set(rows(memory, "current(S, likes, O)", as_of=moment(instant))) == {it[1:] for it in held}
+        assert set(rows(memory, "current(S, likes, O)", as_of=moment(instant))) == {row[1:] for row in held}
 
 
 def test_replies_tell_what_each_line_did(memory):
@@ -56,8 +56,8 @@ def test_what_was_known_survives_a_retraction(memory):
     then = QueryScope(known_at_unix_ms=now())
     time.sleep(0.002)
     memory.retract("Ada --works_at--> Bolt")
-    assert [it.text for it in memory.query("Ada", scope=then).evidence] == ["Ada --works_at--> Bolt"]
-    assert [it.text for it in memory.query("Ada").evidence] == ["Ada --works_at--> Acme"]
+    assert [item.text for item in memory.query("Ada", scope=then).evidence] == ["Ada --works_at--> Bolt"]
+    assert [item.text for item in memory.query("Ada").evidence] == ["Ada --works_at--> Acme"]
     assert "- Ada --works_at--> Bolt" in memory.context("Ada", scope=then).text
     assert not memory.query("Ada", scope={"known_at_unix_ms": 5}).evidence
 
@@ -91,7 +91,7 @@ def test_a_context_has_every_match_or_says_that_there_are_more(memory):
 def test_lines_as_models_write_them():
     kept, _ = parse_lines('1. Ada --works_at--> Acme Inc.\n- "Acme Inc." --in--> U.S.\n2) Ada --uses--> "v1.2".')
     assert list(map(str, kept)) == ["Ada --works_at--> Acme Inc", "Acme Inc --in--> U.S.", "Ada --uses--> v1.2"]
-    assert [parse_line(str(it)) for it in kept] == kept
+    assert [parse_line(str(line)) for line in kept] == kept
 
 
 def test_conditions_numbers_and_dates(memory):
@@ -150,4 +150,4 @@ def test_a_source_withdraws_only_its_own_word(memory):
 )
 def test_a_bad_line_is_rejected_with_its_reason(line, reason):
     kept, [rejected] = parse_lines(f"\ufeffuser --likes--> 茶\r\n\r\n{line}\r\n")
-    assert [str(it) for it in kept] == ["user --likes--> 茶"] and rejected.line == 3 and reason in rejected.reason
+    assert [str(line) for line in kept] == ["user --likes--> 茶"] and rejected.line == 3 and reason in rejected.reason

@@ -121,8 +121,11 @@ def test_another_scope_changes_no_reply(tmp_path):
             event = memory.observe(lines, acme, source=f"board{secret}").episode
             relations = db.relations()
         calls = [
-            *(("dump", {"pred": it}) for it in relations),
-            *(("query", {"goal": f"N = count {{ {it}({its[0].name}: _) }}"}) for it, its in relations.items()),
+            *(("dump", {"pred": name}) for name in relations),
+            *(
+                ("query", {"goal": f"N = count {{ {name}({columns[0].name}: _) }}"})
+                for name, columns in relations.items()
+            ),
             *((tool, {"fact": "current(ceo, plans, sale)"}) for tool in ("why", "why_not")),
             ("why", {"fact": "current_in(S, ceo, plans, sale)"}),
             ("what_if", {"facts": "a --b--> c", "goal": "observed(object: O)"}),
@@ -131,13 +134,13 @@ def test_another_scope_changes_no_reply(tmp_path):
             ("install_rules", {"rules": "warn told: memory_node(text: T)."}),
             ("install_rules", {"rules": "use memory. told(T) :- (remembered(_, T) ; mentions(_, T) ; maps_to(_, T))."}),
             ("why_not", {"fact": "told(sale)"}),
-            *(("retract", {"source": it}) for it in ("boardSECRE", f"board{secret} ({event})")),
+            *(("retract", {"source": label}) for label in ("boardSECRE", f"board{secret} ({event})")),
             *((tool, {}) for tool in ("changes", "canonicalize", "dump")),
             ("context", {"query": "What does the ceo plan?"}),
         ]
         with agent(tmp_path / f"kb{secret}.duckdb") as call:
             texts = [call(tool, fails=None, **arguments) for tool, arguments in calls]
-        replies.append([re.sub(r"\d{4}-\d\d-\d\d[ \d:.]*|`board.*`", "", it) for it in texts])
+        replies.append([re.sub(r"\d{4}-\d\d-\d\d[ \d:.]*|`board.*`", "", text) for text in texts])
     assert replies[0] == replies[1]
 
 
@@ -180,7 +183,7 @@ def test_errors_teach_and_change_nothing(call, tool, arguments, lesson):
 
 
 def test_work_that_no_interrupt_reaches_ends_the_server_and_frees_the_store(tmp_path):
-    texts = ", ".join(f'replace(repeat("x", 90000 + N), "x", repeat("{it}", 40))' for it in ("ab", "ba"))
+    texts = ", ".join(f'replace(repeat("x", 90000 + N), "x", repeat("{pair}", 40))' for pair in ("ab", "ba"))
     with agent(tmp_path / "kb.duckdb", "--db-task-timeout-ms", "2000") as call:
         call("observe", facts="kept(1).")
         with pytest.raises(MCPError, match="closed"):

@@ -152,5 +152,5 @@ def _lesson(error: Exception) -> str:
     if not isinstance(error, Error):
         log.error("a tool failed", exc_info=error)
         return str(Refusal("internal", "the server failed", "this is a fault in lemmasql; its log has the cause"))
-    hints = dict.fromkeys(HINTS[it.code] for it in error.diagnostics if it.code in HINTS)
+    hints = dict.fromkeys(HINTS[problem.code] for problem in error.diagnostics if problem.code in HINTS)
     return wording.reply([str(error), *hints])

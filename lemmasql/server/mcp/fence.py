@@ -39,14 +39,16 @@ def check_rules(text: str, name: str) -> None:
     program = parse_alone(text, f"<{name}>")
     check_names(atom.relation for rule in program.rules if not rule.origin.library for atom in atoms(rule))
     check_names(atom.relation for constraint in program.constraints for atom in atoms(constraint.body))
-    check_names(it.name for it in program.declarations)
+    check_names(declaration.name for declaration in program.declarations)
 
 
 def pruned(answer: WhyNot) -> WhyNot:
     """Without the misses of rules that read such relations, whose nearest rows may be another scope's."""
-    misses = (it for it in answer.misses if not any(map(is_internal, ATOM.findall(it.rule.text))))
+    misses = (miss for miss in answer.misses if not any(map(is_internal, ATOM.findall(miss.rule.text))))
     return replace(answer, misses=tuple(map(_pruned_miss, misses)))
 
 
 def _pruned_miss(miss: Miss) -> Miss:
-    return miss._replace(findings=tuple(it._replace(cause=it.cause and pruned(it.cause)) for it in miss.findings))
+    return miss._replace(
+        findings=tuple(finding._replace(cause=finding.cause and pruned(finding.cause)) for finding in miss.findings)
+    )

@@ -8,9 +8,9 @@ from itertools import count
 
 from lemmasql.errors import Error, did_you_mean
 from lemmasql.memory.errors import bad_request
-from lemmasql.memory.lines import parse_lines
 from lemmasql.memory.models import STILL_PENDING, Model, RejectedLine
-from lemmasql.memory.rows import millis
+from lemmasql.memory.storage.rows import millis
+from lemmasql.memory.triples.lines import parse_lines
 from lemmasql.server import models
 from lemmasql.server.engine import committed
 from lemmasql.server.errors import code_of
@@ -50,7 +50,9 @@ class Tools:
             self.engine.apply([edit])
         done = committed(commit)
         # A misspelt name makes a relation that no rule reads.
-        new = [f"new relation `{it}` {did_you_mean(it, known)}".strip() for it in done.changes if it not in known]
+        new = [
+            f"new relation `{name}` {did_you_mean(name, known)}".strip() for name in done.changes if name not in known
+        ]
         return self._report(done, f"source={source}", *new)
 
     def _observe_triples(self, call: arguments.Observe) -> list[str]:
@@ -67,7 +69,7 @@ class Tools:
         if call.facts and are_triples(call.facts):
             done = self.memory.retract(call.facts, source=call.source)
             _require_some(done.retracted + len(done.not_found), done.rejected)
-            notes = [*(f"not found: {it}" for it in done.not_found), *wording.rejected(done.rejected)]
+            notes = [*(f"not found: {line}" for line in done.not_found), *wording.rejected(done.rejected)]
             return [f"retracted={done.retracted}", *notes, *self._consequences(done.commit)]
         if call.facts:
             return self._retract_facts(call.facts, call.source)
@@ -83,7 +85,7 @@ class Tools:
     def _retract_source(self, source: str) -> list[str]:
         """Its triples go through the memory's ledger, and so in a commit apart from its facts."""
         unknown = bad_request(f"there is no source `{source}`", "`why` shows the source of each fact")
-        if any(not self.memory.has_event(it) for it in EVENT.findall(source)):
+        if any(not self.memory.has_event(event) for event in EVENT.findall(source)):
             raise unknown
         commit = self.memory.retract(source=source).commit
         lines = self._consequences(commit) if commit else []
@@ -106,7 +108,7 @@ class Tools:
         """Rules that are there already keep their id, as a second copy would count twice in totals."""
         sets = self.engine.catalog().rules
         same = next((name for name, text in sets.items() if text.split() == call.rules.split()), None)
-        name = call.id or same or next(it for n in count() if (it := f"b{n}") not in sets)
+        name = call.id or same or next(free for n in count() if (free := f"b{n}") not in sets)
         fence.check_rules(call.rules, name)
         return self._report(self.engine.set_rules(models.RuleSet(name=name, rules=call.rules)), f"id={name}")
 
@@ -155,11 +157,11 @@ class Tools:
     def dump(self, call: arguments.Dump) -> list[str]:
         if not (name := call.pred):
             relations = self.engine.catalog().relations
-            return [wording.relation(*it) for it in relations.items()] or ["there are no relations yet"]
+            return [wording.relation(*relation) for relation in relations.items()] or ["there are no relations yet"]
         fence.check_names([name])
         columns = columns_in(self.db.relations(), name)
         variables = ", ".join(f"X{n}" for n, _ in enumerate(without_time(columns)))
-        goal, is_temporal = f"{name}({variables})" if variables else name, any(it.valid for it in columns)
+        goal, is_temporal = f"{name}({variables})" if variables else name, any(column.valid for column in columns)
         page = self.engine.query(models.Query(goal=goal, history=is_temporal, limit=call.limit))
         return wording.facts(name, columns, page)
 

@@ -75,11 +75,11 @@ def relation(name: str, columns: dict[str, str]) -> str:
 
 
 def rejected(lines: Sequence[RejectedLine]) -> list[str]:
-    return [f"dropped line {it.line}, `{it.text}`: {it.reason}" for it in lines]
+    return [f"dropped line {line.line}, `{line.text}`: {line.reason}" for line in lines]
 
 
 def aliases(found: Aliases) -> Iterator[str]:
     yield from rejected(found.rejected)
-    yield from (f"conflict, not applied: {it}" for it in found.conflicts)
+    yield from (f"conflict, not applied: {name}" for name in found.conflicts)
     yield from [f"{local} --alias_of--> {name}" for local, name in found.applied.items()] or ["no alias applies"]
     yield from (f"perhaps one thing: {first} and {second}" for first, second in found.candidates)

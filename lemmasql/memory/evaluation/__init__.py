@@ -1,0 +1,1 @@
+"""Scores the memory on a suite of cases."""

@@ -1,0 +1,1 @@
+"""What the memory can call on: a provider command, a chat endpoint and an embedding model."""

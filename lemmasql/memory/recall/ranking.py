@@ -1,0 +1,121 @@
+"""Finds the memories for a question: by words, by meaning, and by what stands near them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from lemmasql.memory.recall import scoring
+from lemmasql.memory.recall.meaning import Meaning
+from lemmasql.memory.recall.questions import Question
+from lemmasql.memory.recall.view import Found, Matches, View
+from lemmasql.memory.storage.rows import Node
+from lemmasql.memory.words import names, terms, terms_of_word
+
+CANDIDATES = 200  # from each of words and meaning
+SEEDS = 40  # whose neighbours in their traces are candidates too
+SPREADING = 3  # the best, which pass some of their score to what shares a name or a link with them
+ACTIVATION = 0.25  # how much they pass
+FLOOR = 0.15  # the least share of the best score that is kept
+
+
+class Scored(NamedTuple):
+    """A node that a search found. `own` is the part of its score that comes from its own text."""
+
+    found: Found
+    score: float
+    own: float
+    cosine: float = 0.0
+
+    @property
+    def node(self) -> Node:
+        return self.found.node
+
+
+class Ranking(NamedTuple):
+    """Best first, with scores from 0 to 1. `rarity` has the question's terms that any memory has."""
+
+    open: list[Scored]
+    closed: list[Scored]
+    rarity: dict[str, float]
+
+
+def rank(view: View, question: Question, meaning: Meaning | None, kinds: Sequence[str], most: int) -> Ranking:
+    most = max(most, CANDIDATES)
+    matches = view.match(question.terms, most, kinds)
+    ranked, closed = _scored(view, question, meaning, matches, kinds, most)
+    spread = [hit for hit in _activated(view, question, ranked[:SPREADING]) if not kinds or hit.node.kind in kinds]
+    ranked = best_first({hit.node.id: hit for hit in reversed(best_first([*ranked, *spread]))}.values())
+    top = max(ranked[0].score if ranked else 0.0, 1e-9)
+    strength = _strength(question, ranked[0], matches.rarity) if ranked else 0.0
+    kept = [hit._replace(score=strength * hit.score / top) for hit in ranked if hit.score >= FLOOR * top]
+    return Ranking(kept, closed, matches.rarity)
+
+
+def best_first(scored: Iterable[Scored]) -> list[Scored]:
+    """Sorts by score. Of two with equal scores, the later comes first."""
+    return sorted(scored, key=lambda hit: (round(hit.score, 6), hit.node.since, hit.node.number), reverse=True)
+
+
+def coverage(question: Question, text: str, rarity: dict[str, float]) -> float:
+    """The share of the question's terms that the text has, each weighted by its rarity."""
+    held, rarest = set(terms(text.replace("_", " "))) | set(terms(text)), max(rarity.values(), default=1.0)
+    weights = {term: rarity.get(term, rarest) for term in question.terms}
+    return sum(weight for term, weight in weights.items() if term in held) / (sum(weights.values()) or 1.0)
+
+
+def _strength(question: Question, best: Scored, rarity: dict[str, float]) -> float:
+    return min(1.0, max(coverage(question, best.node.text, rarity), best.cosine, 0.05))
+
+
+def _scored(
+    view: View, question: Question, meaning: Meaning | None, matches: Matches, kinds: Sequence[str], most: int
+) -> tuple[list[Scored], list[Scored]]:
+    """Scores the open and the closed candidates. A word of like meaning raises a score but adds no candidate."""
+    found = view.numbered(sorted({*matches.parts, *(meaning.nearest(view, most) if meaning else ())}))
+    vectors = meaning.vectors(view, [row.node for row in found]) if meaning else {}
+    cosines = {number: meaning.cosine(vector) for number, vector in vectors.items()} if meaning else {}
+    own = scoring.own_scores(matches.scores, cosines)
+    hits = [row for row in found if own[row.node.number]]
+    seeds = sorted((row.node for row in hits if row.until > view.as_of), key=lambda node: -own[node.number])[:SEEDS]
+    beside = view.around(seeds, max(scoring.AROUND), [row.node.number for row in hits])
+    found = [row for row in (*hits, *beside) if row.node.kind != "entity_cue" and (not kinds or row.node.kind in kinds)]
+    nodes = [row.node for row in found if row.until > view.as_of]
+    if meaning:
+        vectors |= meaning.vectors(view, [node for node in nodes if node.number not in vectors])
+    parts = scoring.term_parts(matches, meaning.likeness(view, nodes) if meaning else {})
+    own = scoring.own_scores({number: sum(shares.values()) for number, shares in parts.items()}, cosines)
+    scores = scoring.in_context(nodes, question, parts, own, meaning, vectors)
+    scored = [
+        Scored(row, own[row.node.number], own[row.node.number], cosines.get(row.node.number, 0.0)) for row in found
+    ]
+    return (
+        best_first(hit._replace(score=scores[hit.node.number]) for hit in scored if hit.node.number in scores),
+        best_first(hit for hit in scored if hit.found.until <= view.as_of and hit.own),
+    )
+
+
+def _activated(view: View, question: Question, seeds: Sequence[Scored]) -> list[Scored]:
+    """The nodes that share a link or a name with the seeds, each with a part of the best seed's score."""
+    if not seeds:
+        return []
+    share = ACTIVATION * seeds[0].score
+    others = {term for seed in seeds for name in _names_in(seed.node) for term in terms_of_word(name)[:1]}
+    scores = view.match(sorted(others.difference(question.terms)), 4 * SPREADING).scores
+    best, ids = max(scores.values(), default=0.0) or 1.0, [seed.node.id for seed in seeds]
+    linked = {end for link in view.links(ids) if is_relation(link.kind) for end in (link.source, link.target)}
+    gains = [(found, share * scores[found.node.number] / best) for found in view.numbered(sorted(scores))]
+    gains += [(found, 2 * share) for found in view.named(sorted(linked.difference(ids)))]
+    return [
+        Scored(found, gain, 0.0)
+        for found, gain in gains
+        if found.until > view.as_of and found.node.id not in ids and found.node.kind != "entity_cue"
+    ]
+
+
+def _names_in(node: Node) -> list[str]:
+    return names(node.text[:2000])[:8]
+
+
+def is_relation(kind: str) -> bool:
+    return kind not in ("supersedes", "contradicts", "restates")

@@ -1,0 +1,289 @@
+"""Reads one scope as it stood at one time. Every query of the memory goes through here, so none can leave its scope."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lemmasql.memory.models import LAST_MS, CitedSpan, QueryScope
+from lemmasql.memory.providers import embeddings
+from lemmasql.memory.storage.rows import (
+    NEVER,
+    NODES_PER_EVENT,
+    TRIPLES,
+    Link,
+    Node,
+    among,
+    columns,
+    episode_of,
+    instant,
+    lent,
+    now,
+    term_code,
+)
+from lemmasql.sql import text as sql
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Cursor
+
+    from lemmasql.api import Database
+
+K1, B = 1.2, 0.3  # a short memory is not much likelier to be the one wanted
+MOST_CLOSED = 16
+MOST_SCORED = 5000  # the best, open or closed; of equals, the latest
+MOST_TWINS = 8
+FEW_TERMS = 16  # are found sooner by OR, which filters as it scans, than by IN, which joins
+
+Twins = dict[int, list[tuple[str, int]]]  # the id and number of each, by their key
+
+
+class Found(NamedTuple):
+    """A node with the time at which it ends, and the node and kind of link that end it."""
+
+    node: Node
+    until: int
+    by: str | None
+    how: str | None
+
+
+class Source(NamedTuple):
+    span: CitedSpan
+    text: str
+
+
+class Matches(NamedTuple):
+    """What each term adds to the BM25 score of the best nodes, and how rare each term is that any memory has."""
+
+    parts: dict[int, dict[str, float]]
+    rarity: dict[str, float]
+
+    @property
+    def scores(self) -> dict[int, float]:
+        return {number: sum(shares.values()) for number, shares in self.parts.items()}
+
+    @property
+    def rarest(self) -> float:
+        """The rarity to assume for a term that no memory has."""
+        return max(self.rarity.values(), default=1.0)
+
+
+class Snapshot(NamedTuple):
+    """The triples of a scope as of the commit of an earlier time."""
+
+    observed: Any
+    ends: Any
+
+
+@contextmanager
+def viewing(db: Database, scope: QueryScope) -> Iterator[View]:
+    snapshot = _snapshot(db, scope)
+    with db.cursor() as cursor, ExitStack() as stack:
+        observed, ends = "observed", "triple_end"
+        if snapshot:
+            observed, ends = (stack.enter_context(lent(cursor, table)) for table in (snapshot.observed, snapshot.ends))
+        yield View(cursor, scope, observed, ends)
+
+
+def known_commit(db: Database, scope: QueryScope) -> int | None:
+    """The commit that has the scope's triples as they were known at its `known_at`. None if they are as now."""
+    if scope.known_at_unix_ms is None:
+        return None
+    known = f"ingested <= {instant(scope.known_at_unix_ms)}"
+    query = f"""
+        SELECT coalesce(max(commit) FILTER ({known}), min(commit) - 1), max(commit)
+        FROM memory_event WHERE source = {sql.string(TRIPLES)} AND scope = {sql.string(scope.key)}
+    """
+    [(then, latest)] = db.sql(query).rows()
+    return None if then == latest else int(then)
+
+
+def _snapshot(db: Database, scope: QueryScope) -> Snapshot | None:
+    if (commit := known_commit(db, scope)) is None:
+        return None
+    observed, ends = (
+        db.query(goal, {"scope": scope.key}, known_at=commit).arrow()
+        for goal in ("observed(id: Id, scope: $scope)", "triple_end(Id, Scope, By, Until), Scope = $scope")
+    )
+    return Snapshot(observed, ends)
+
+
+class View:
+    def __init__(self, cursor: Cursor, scope: QueryScope, observed: str, triple_ends: str) -> None:
+        self.cursor, self.scope = cursor, scope.key
+        self.as_of = now() if scope.as_of_unix_ms is None else scope.as_of_unix_ms
+        self._known = instant(LAST_MS if scope.known_at_unix_ms is None else scope.known_at_unix_ms)
+        self._seen = f"scope = {sql.string(self.scope)} AND known <= {self._known} AND since <= {instant(self.as_of)}"
+        self._observed, self._triple_ends = observed, triple_ends
+        self._size: tuple[int, float] | None = None
+
+    def _ends(self, time: int) -> str:
+        """A subquery for the known ends of memories and triples, up to a time."""
+        return f"""(
+            SELECT old, newer, how, until FROM memory_end WHERE known <= {self._known} AND until <= {instant(time)}
+            UNION ALL SELECT old, newer, 'supersedes', until FROM {self._triple_ends} AS ends(old, scope, newer, until)
+            WHERE until <= {instant(time)}
+        )"""
+
+    def _rows(self, query: str) -> list[Any]:
+        return self.cursor.execute(query).fetchall()
+
+    def size(self) -> tuple[int, float]:
+        """The number of nodes in the index, and their mean length."""
+        if self._size is None:
+            query = f"SELECT count(*), coalesce(avg(length), 1) FROM memory_node WHERE {self._seen} AND length > 0"
+            self._size = self._rows(query)[0]
+        return self._size
+
+    def match(self, terms: Sequence[str], most: int, kinds: Sequence[str] = ()) -> Matches:
+        """Scores nodes by BM25. Returns the `most` best open nodes, and a few of the best closed ones."""
+        found = Matches({}, {})
+        if not terms or not self.size()[0]:
+            return found
+        codes, depth = {term_code(self.scope, term): term for term in terms}, 2 * most + MOST_CLOSED
+        rows = self._rows(self._matching(list(codes), kinds, most, depth))
+        if any(term is None for _, term, _ in rows):
+            rows = self._rows(self._matching(list(codes), kinds, most, MOST_SCORED))
+        for number, term, value in (row for row in rows if row[1] is not None):
+            (found.rarity if number is None else found.parts.setdefault(number, {}))[codes[term]] = value
+        return found
+
+    def _matching(self, codes: Sequence[int], kinds: Sequence[str], most: int, depth: int) -> str:
+        """Each term's rarity, and its part in each score. A null row says that too few of the best are open."""
+        nodes, mean = self.size()
+        slope = sql.literal(K1 * B / mean)
+        is_asked = " OR ".join(f"term = {code}" for code in codes) if len(codes) <= FEW_TERMS else among("term", codes)
+        best, order = "SELECT number FROM scored", "ORDER BY score DESC, number DESC"
+        return f"""
+            WITH hits AS MATERIALIZED (
+                SELECT number, term, count, length, {among("kind", kinds) if kinds else "true"} AS is_wanted
+                FROM memory_term JOIN memory_node ON number = node
+                WHERE ({is_asked}) AND {self._seen} AND length > 0
+            ), spread AS MATERIALIZED (
+                SELECT term, count(*) AS holders, ln(1 + ({nodes} - holders + 0.5) / (holders + 0.5)) AS rarity
+                FROM hits GROUP BY term
+            ), parts AS NOT MATERIALIZED (
+                SELECT number, term, floor(  -- whole numbers, so that the order of adding cannot matter
+                    rarity * count * {1e6 * (K1 + 1)}::DOUBLE / (count + {K1 * (1 - B)}::DOUBLE + {slope} * length)
+                ) AS part
+                FROM hits JOIN spread USING (term) WHERE is_wanted
+            ), leading_nodes AS (
+                SELECT number, sum(part) AS score FROM parts GROUP BY number {order} LIMIT {depth}
+            ), scored AS MATERIALIZED (
+                SELECT number, score, id IN (SELECT old FROM {self._ends(self.as_of)}) AS is_closed
+                FROM leading_nodes JOIN memory_node USING (number) WHERE length > 0
+            )
+            SELECT NULL, term, rarity FROM spread
+            UNION ALL SELECT NULL, NULL, NULL FROM scored HAVING count_if(is_closed) > {depth - most}
+            UNION ALL SELECT number, term, part / 1e6 FROM parts WHERE number IN (
+                ({best} WHERE NOT is_closed {order} LIMIT {most})
+                UNION ALL ({best} WHERE is_closed {order} LIMIT {MOST_CLOSED})
+            ) ORDER BY ALL
+        """
+
+    def nearest(self, space: int, signature: Sequence[int], most: int) -> list[int]:
+        """The nodes whose vectors agree with the signature in the most signs, which approximates the cosine."""
+        pairs = zip(embeddings.SIGNATURE, signature, strict=True)
+        distance = " + ".join(f"bit_count(xor({column}, '{bits}'::BIGINT))::INT" for column, bits in pairs)
+        query = f"""
+            SELECT node FROM memory_vector WHERE space = {space}
+                AND node IN (SELECT number FROM memory_node WHERE {self._seen})
+            ORDER BY {distance}, node DESC LIMIT {most}
+        """
+        return [number for (number,) in self._rows(query)]
+
+    def vectors(self, space: int, numbers: Sequence[int]) -> dict[int, str]:
+        with lent(self.cursor, {"node": numbers}) as given:
+            query = f"SELECT node, vector FROM memory_vector SEMI JOIN {given} USING (node) WHERE space = {space}"
+            return dict(self._rows(query)) if numbers else {}
+
+    def word_vectors(self, model: str, words: Sequence[str]) -> dict[str, str]:
+        """The stored vectors of these words. Scopes share them, as they tell nothing of who used a word."""
+        with lent(self.cursor, {"word": words}) as given:
+            query = (
+                f"SELECT word, vector FROM memory_word SEMI JOIN {given} USING (word) WHERE model = {sql.string(model)}"
+            )
+            return dict(self._rows(query)) if words else {}
+
+    def _found(self, condition: str) -> list[Found]:
+        query = f"""
+            WITH chosen AS MATERIALIZED (FROM memory_node WHERE {condition} AND {self._seen}), ended AS (
+                SELECT old, min((until, how, newer)) AS first FROM {self._ends(LAST_MS)}
+                WHERE old IN (SELECT id FROM chosen) GROUP BY old
+            )
+            SELECT {columns(Node, "chosen")}, coalesce(epoch_ms(first[1]), {NEVER}), first[3], first[2]
+            FROM chosen LEFT JOIN ended ON old = id
+            WHERE op != 'triple' OR id IN (SELECT id FROM {self._observed}) ORDER BY number
+        """
+        return [Found(Node(*node), until, by, how) for *node, until, by, how in self._rows(query)]
+
+    def numbered(self, numbers: Sequence[int]) -> list[Found]:
+        if not numbers:
+            return []
+        with lent(self.cursor, {"number": numbers}) as given:  # twice as fast as a long IN list
+            return self._found(f"number IN (FROM {given})")
+
+    def named(self, ids: Sequence[str]) -> list[Found]:
+        return self._found(among("id", ids)) if ids else []
+
+    def around(self, nodes: Sequence[Node], reach: int, but: Sequence[int]) -> list[Found]:
+        """The nodes within `reach` steps of these in their traces."""
+        places = {(node.thread, node.seq + step) for node in nodes for step in range(-reach, reach + 1) if step}
+        if not places:
+            return []
+        threads, steps = zip(*places, strict=True)
+        with lent(self.cursor, {"thread": threads, "seq": steps}) as given:
+            query = f"""
+                SELECT unnest(max(number, {MOST_TWINS})) FROM memory_node SEMI JOIN {given} USING (thread, seq)
+                WHERE length > 0 AND {self._seen} GROUP BY thread, seq
+            """
+            return self.numbered(sorted({number for (number,) in self._rows(query)}.difference(but)))
+
+    def links(self, ids: Sequence[str]) -> list[Link]:
+        """The links to or from these nodes. The end of a triple appears as a `supersedes` link."""
+        if not ids:
+            return []
+        query = f"""
+            SELECT {columns(Link, "link")} FROM (
+                FROM memory_link WHERE known <= {self._known}
+                UNION ALL SELECT newer, 'supersedes', old, 1, until, until
+                FROM {self._triple_ends} AS ends(old, _, newer, until)
+            ) AS link
+            WHERE ({among("source", ids)} OR {among("target", ids)}) AND since <= {instant(self.as_of)}
+            ORDER BY since DESC, source, kind, target
+        """
+        return list(map(Link._make, self._rows(query)))
+
+    def twins(self, nodes: Sequence[Node]) -> Twins:
+        """The last few memories that have the same words as each of these, latest first."""
+        keys = [node.key for node in nodes if node.key and node.kind != "episode"]
+        query = f"""
+            SELECT key, max_by((id, number), number, {MOST_TWINS}) FROM memory_node
+            WHERE {among("key", keys)} AND {self._seen} GROUP BY key
+        """
+        return dict(self._rows(query)) if keys else {}
+
+    def quotable(self, nodes: Sequence[Node], sources: Mapping[int, Source]) -> set[str]:
+        """The events that say more than these nodes do, and nothing that has been superseded."""
+        episodes = {
+            episode_of(node.number)
+            for node in nodes
+            if node.op not in ("source", "triple") and node.number in sources
+            if sources[node.number].text.split() != node.text.split()
+        }
+        return {found.node.event for found in self.numbered(sorted(episodes)) if found.until > self.as_of}
+
+    def sources(self, numbers: Sequence[int]) -> dict[int, Source]:
+        """The event behind each of these nodes."""
+        if not numbers:
+            return {}
+        with lent(self.cursor, {"number": [number // NODES_PER_EVENT for number in numbers]}) as given:
+            query = f"""
+                SELECT number, tenant, project, trace, span, seq, text FROM memory_event
+                SEMI JOIN {given} USING (number) WHERE scope = {sql.string(self.scope)}
+            """
+            found = {
+                number: Source(CitedSpan(**dict(zip(CitedSpan.model_fields, span, strict=True))), text)
+                for number, *span, text in self._rows(query)
+            }
+        return {number: found[number // NODES_PER_EVENT] for number in numbers if number // NODES_PER_EVENT in found}

@@ -1,0 +1,1 @@
+"""Triples: how they are written, stored and named."""

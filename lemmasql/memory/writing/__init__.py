@@ -1,0 +1,1 @@
+"""Turns events into memories, and commits them."""
