@@ -9,6 +9,7 @@ from math import prod
 
 from lemmasql.analysis.scopes import bindings, bound_by, needs, preference
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
+from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Or, Rank, Term, Test, Var
 from lemmasql.syntax.walk import (
     OURS,
@@ -20,7 +21,6 @@ from lemmasql.syntax.walk import (
     occurrences,
     variables,
     walk,
-    written,
 )
 
 MOST_ALTERNATIVES = 1024

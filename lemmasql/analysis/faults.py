@@ -11,14 +11,15 @@ from dataclasses import replace
 
 from lemmasql.analysis.conversions import convert
 from lemmasql.analysis.functions import BY_ZERO, OVERFLOW, signature_of
-from lemmasql.analysis.logic import Check, Logic, relation_of, unused_name
+from lemmasql.analysis.logic import Check, Logic, relation_of
 from lemmasql.analysis.monotony import check_monotony
 from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.analysis.terms import call
 from lemmasql.errors import Span
 from lemmasql.syntax import types
+from lemmasql.syntax.names import Role, invent, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Rule, Term, Test, Var
-from lemmasql.syntax.walk import OURS, fresh, ordered_variables, variables, walk, written
+from lemmasql.syntax.walk import OURS, fresh, ordered_variables, variables, walk
 
 NEGATIVE_FACTOR = "a negative factor (not supported under a recursive `min` or `max`)"
 
@@ -27,7 +28,7 @@ def add_fault_checks(logic: Logic) -> Logic:
     relations, checks = dict(logic.relations), []
 
     def add(rule: Rule, body: Body, term: Term, cause: Term) -> None:
-        name = unused_name(f"{written(rule.head.relation)}#fault", relations)
+        name = invent(written(rule.head.relation), Role.CHECK, "fault", relations)
         var = fresh("Cause", types.TEXT)
         shown = [var for var in _inputs(term, body) if written(var.name) != OURS]
         relations[name] = relation_of(Rule(Atom(name, (var, *shown)), (*body, Bind(var, cause)), rule.origin))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from lemmasql.analysis.lowering import named_variables
+from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.parse import parse_goal
 from lemmasql.syntax.tree import Atom, Origin, Output, Program, Rule
 
-ANSWER = "query#answer"
+ANSWER = invent("query", Role.ANSWER)
 
 
 def with_goal(program: Program, goal: str) -> Program:

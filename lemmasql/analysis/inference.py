@@ -13,10 +13,11 @@ from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.analysis.terms import MOST_PLACES, type_rule
 from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.syntax import types
+from lemmasql.syntax.names import written
 from lemmasql.syntax.show import show_value
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Column, Const, Literal, Rank, Row, Rule, Term, Value
 from lemmasql.syntax.types import Type
-from lemmasql.syntax.walk import OURS, fresh, written
+from lemmasql.syntax.walk import OURS, fresh
 
 NOTHING = types.NULL.required  # the type of a column that no value has reached
 KEEPS_TYPE = {"min", "max", "sum", "arg_min", "arg_max"}

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 
 from lemmasql.analysis.functions import CONDITIONS
 from lemmasql.errors import Diagnostic, raise_any
+from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Program, Rule
-from lemmasql.syntax.walk import atoms, written
+from lemmasql.syntax.walk import atoms
 
 
 def with_used_libraries(program: Program) -> Program:

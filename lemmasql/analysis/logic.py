@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from lemmasql.errors import NOWHERE, Diagnostic, Span
+from lemmasql.syntax.names import Role, invent, is_hidden, role_of, written
 from lemmasql.syntax.tree import Aggregate, Atom, Column, Declaration, Origin, Output, Rank, Row, Rule, Term, Var
-from lemmasql.syntax.walk import atoms, written
+from lemmasql.syntax.walk import atoms
 
 # These give the same value however often a solution repeats.
 IDEMPOTENT = {"min", "max", "bit_or", "count_distinct", "arg_min", "arg_max", "#from", "#to", "#gaps", "#superseding"}
@@ -21,7 +22,7 @@ ALWAYS_VALUED = {"count", "count_distinct", "sum", "list"}
 class Relation:
     """A base relation holds an `input`, `facts`, or both. A derived one has only `rules`.
 
-    A `#` in the name marks one of our own making. `repeats` says what becomes of a row that arrives twice:
+    `repeats` says what becomes of a row that arrives twice:
     it may be kept where that cannot happen or cannot matter, and is refused where a total would be ambiguous.
     """
 
@@ -36,7 +37,16 @@ class Relation:
 
     @property
     def hidden(self) -> bool:
-        return "#" in self.name
+        return is_hidden(self.name)
+
+    @property
+    def role(self) -> Role:
+        return role_of(self.name)
+
+    @property
+    def owner(self) -> str:
+        """The user's relation that this one is, or works for."""
+        return written(self.name)
 
     @property
     def is_base(self) -> bool:
@@ -94,7 +104,7 @@ class Relation:
 
     def atom(self) -> Atom:
         """The atom that reads every column."""
-        names = (Var(f"{column.name.capitalize()}#{n}", column.type) for n, column in enumerate(self.columns))
+        names = (Var(invent(column.name.capitalize(), label=n), column.type) for n, column in enumerate(self.columns))
         return Atom(self.name, tuple(names), span=self.span)
 
     def with_rules(self, rules: Iterable[Rule]) -> Relation:
@@ -119,13 +129,6 @@ def column_name(term: Term) -> str:
         case Rank():
             return "rank"
     return ""
-
-
-def unused_name(stem: str, taken: Mapping[str, object]) -> str:
-    name, number = stem, 1
-    while name in taken:
-        name = f"{stem}{(number := number + 1)}"
-    return name
 
 
 class Check(NamedTuple):

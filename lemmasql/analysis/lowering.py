@@ -8,23 +8,14 @@ from dataclasses import replace
 from typing import cast
 
 from lemmasql.analysis.bodies import conjunctions, count_alternatives, name_terms
-from lemmasql.analysis.logic import IDEMPOTENT, Logic, Relation, relation_of, unused_name
+from lemmasql.analysis.logic import IDEMPOTENT, Logic, Relation, relation_of
 from lemmasql.analysis.names import as_head_aggregate, is_fact
 from lemmasql.analysis.scopes import bindings, bound_by, needs, separate_locals, warn_of_singletons
 from lemmasql.analysis.validity import is_dated, with_intervals
 from lemmasql.errors import Diagnostic, RuleError
+from lemmasql.syntax.names import Role, invent, is_hidden, written
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Or, Origin, Rank, Rule, Term, Test, Var
-from lemmasql.syntax.walk import (
-    OURS,
-    Node,
-    bound_variables,
-    fresh,
-    is_subquery,
-    map_children,
-    occurrences,
-    walk,
-    written,
-)
+from lemmasql.syntax.walk import OURS, Node, bound_variables, fresh, is_subquery, map_children, occurrences, walk
 
 FEW_ALTERNATIVES = 16
 POOLS_VALUES = {"count", "sum", "avg", "min", "max"}
@@ -41,7 +32,7 @@ def named_variables(body: Body) -> tuple[Var, ...]:
     """What a query or constraint shows of each solution, in reading order."""
     body = separate_locals(Rule(Atom("", ()), body)).body
     bound = bound_by(body)
-    shown = (var for var in occurrences(body) if var in bound and "#" not in var.name and var.name[0] != "_")
+    shown = (var for var in occurrences(body) if var in bound and not is_hidden(var.name) and var.name[0] != "_")
     return tuple(dict.fromkeys(shown))
 
 
@@ -93,7 +84,7 @@ class _Lowering:
             self.relations[base.name] = base
             rules.insert(0, copy)
         elif rules and (facts or base.input):
-            base = replace(base, name=f"{base.name}#base")
+            base = replace(base, name=invent(base.name, Role.BASE))
             self.relations[base.name] = base
             copy = Rule(replace(base.atom(), relation=relation.name), (base.atom(),), Origin(base.span))
             rules.insert(0, copy)
@@ -120,14 +111,14 @@ class _Lowering:
             bodies = [(self.solutions(rule, bodies),)]
         return [Rule(rule.head, body, rule.origin) for body in bodies]
 
-    def define(self, rule: Rule, purpose: str, columns: Sequence[Var]) -> Atom:
-        name = unused_name(f"{written(rule.head.relation)}#{purpose}", self.relations)
+    def define(self, rule: Rule, role: Role, columns: Sequence[Var], label: str = "") -> Atom:
+        name = invent(written(rule.head.relation), role, label, self.relations)
         return Atom(name, tuple(columns), span=rule.origin.span)
 
     def solutions(self, rule: Rule, bodies: list[Body]) -> Atom:
         """A relation that holds each solution once, however many of the bodies it fits."""
         columns, rows = pad_solutions(bodies)
-        atom = self.define(rule, "solutions", columns)
+        atom = self.define(rule, Role.SOLUTIONS, columns)
         rules = [Rule(replace(atom, args=row), body, rule.origin) for row, body in zip(rows, bodies, strict=True)]
         self.relations[atom.relation] = relation_of(Rule(atom, ())).with_rules(rules)
         return atom
@@ -165,7 +156,7 @@ class _Lowering:
                 before += equations
             bodies = conjunctions(before, tuple(terms))
             solution = bodies[0] if len(bodies) == 1 else (self.solutions(rule, bodies),)
-            atom = self.define(rule, "ranked", [*bound_variables(solution), *ready])
+            atom = self.define(rule, Role.PART, [*bound_variables(solution), *ready], "ranked")
             ranked = Rule(replace(atom, args=(*bound_variables(solution), *terms)), solution, rule.origin)
             self.relations[atom.relation] = relation_of(Rule(atom, ())).with_rules([ranked])
             body, ranks = (atom, *after), {var: rank for var, rank in ranks.items() if var not in ready}

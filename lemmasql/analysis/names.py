@@ -10,8 +10,8 @@ from lemmasql.analysis.functions import AGGREGATE_ARITIES, CONDITIONS, FUNCTION_
 from lemmasql.analysis.logic import Check, Logic, Relation, column_name, relation_of
 from lemmasql.analysis.validity import timeline_of
 from lemmasql.errors import MOST_SHOWN, Diagnostic, Span, counted, did_you_mean
-from lemmasql.syntax.intervals import TIMELINE
 from lemmasql.syntax.limits import excess
+from lemmasql.syntax.names import Role, invent, is_hidden, parent_of, role_of
 from lemmasql.syntax.tree import Aggregate, Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
 from lemmasql.syntax.walk import N, Node, atoms, fresh, transform
 
@@ -55,7 +55,8 @@ class _Resolver:
         resolved = {name: self.with_sound_rules(relation, rules[name]) for name, relation in self.relations.items()}
         checks = []
         for number, (severity, body, origin) in enumerate(self.program.constraints, 1):
-            check = Check(severity, f"{origin.label or 'constraint'}#{severity}{number}", origin, origin.span)
+            name = invent(origin.label or "constraint", Role.CHECK, f"{severity}{number}")
+            check = Check(severity, name, origin, origin.span)
             before = len(self.problems)
             rule = Rule(Atom(check.relation, ()), self.node(body, origin), origin)
             if len(self.problems) == before:
@@ -102,7 +103,9 @@ class _Resolver:
 
     def lookup(self, name: str, span: Span) -> Relation | None:
         if name not in self.relations:
-            known = [known for known in self.relations if "#" not in known] if len(self.problems) < MOST_SHOWN else []
+            known = (
+                [known for known in self.relations if not is_hidden(known)] if len(self.problems) < MOST_SHOWN else []
+            )
             remedy = did_you_mean(name, known, f"give it a fact or a rule, or declare it: `input {name}(...).`")
             self.report("unknown-relation", f"there is no relation `{name}`", span, remedy)
         return self.relations.get(name)
@@ -143,7 +146,7 @@ class _Resolver:
             case Call(name) if name in self.relations and name not in FUNCTION_NAMES | AGGREGATE_ARITIES.keys():
                 remedy = "write it as a condition of the body, with a variable for each value that you need"
                 self.report("unknown-function", f"`{name}` is a relation, so it has no value", node.span, remedy)
-            case Atom(name) if name.endswith(TIMELINE):
+            case Atom(name) if role_of(name) is Role.TIMELINE:
                 return self.on_timeline(node)
             case Atom(name, args, ()) if name not in self.relations and name in CONDITIONS:
                 return Test(Call(name, args, span=node.span))
@@ -154,7 +157,7 @@ class _Resolver:
         return node
 
     def on_timeline(self, atom: Atom) -> Atom:
-        plain = Atom(atom.relation.removesuffix(TIMELINE), atom.args[:-2], atom.columns[:-2], atom.span)
+        plain = Atom(parent_of(atom.relation), atom.args[:-2], atom.columns[:-2], atom.span)
         if not (relation := self.lookup(plain.relation, atom.span)):
             return atom
         self.timelines[atom.relation] = timeline_of(relation)

@@ -7,11 +7,22 @@ from collections.abc import Iterator, Set
 from typing import Any
 
 from lemmasql.errors import Diagnostic
+from lemmasql.syntax.names import Invented, Role
 from lemmasql.syntax.show import show
 from lemmasql.syntax.tree import Atom, Bind, Body, Call, Const, Literal, Or, Rule, Test, Var
 from lemmasql.syntax.walk import Node, children, fresh, is_subquery, map_children, occurrences, variables, walk
 
-LOCAL = "#local"
+
+class Local(Invented):
+    """The name of a variable that belongs to a negation or aggregate. Its `level` says how deeply that is nested."""
+
+    level: int
+
+
+def _local(var: Var, level: int) -> Local:
+    name = Local(fresh(var.name).name)
+    name.parent, name.role, name.level = var.name, Role.PART, level
+    return name
 
 
 def separate_locals(rule: Rule) -> Rule:
@@ -22,7 +33,7 @@ def separate_locals(rule: Rule) -> Rule:
             return Var(names[node], span=node.span)
         if is_subquery(node):
             level += 1
-            own = {var: f"{fresh(var.name).name}{LOCAL}{level}" for var in variables(children(node), False)}
+            own = {var: _local(var, level) for var in variables(children(node), False)}
             names = own | names
         return map_children(node, lambda child: rename(child, names, level))
 
@@ -32,7 +43,7 @@ def separate_locals(rule: Rule) -> Rule:
 
 def needs(node: Node, level: int = 0) -> set[Var]:
     """The variables of a node at this level of nesting, less those local to its own subqueries."""
-    return {var for var in variables(node) if int(var.name.partition(LOCAL)[2] or 0) <= level}
+    return {var for var in variables(node) if not isinstance(var.name, Local) or var.name.level <= level}
 
 
 def bindings(literal: Literal, bound: Set[Var], level: int) -> Iterator[Bind]:

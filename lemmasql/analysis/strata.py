@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.errors import Diagnostic, Span
+from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Atom, Bind, Not, Rule
-from lemmasql.syntax.walk import atoms, positive_atoms, written
+from lemmasql.syntax.walk import atoms, positive_atoms
 
 TOTALS = {"sum", "count"}
 RECURSIVE_AGGREGATES = {"min", "max", *TOTALS}

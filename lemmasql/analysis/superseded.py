@@ -8,6 +8,7 @@ from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.monotony import check_monotony
 from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.errors import Diagnostic, RuleError
+from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.walk import rename_relations
 
 
@@ -34,7 +35,9 @@ def drop_superseded_rows(logic: Logic) -> Logic:
 
             logic = lower_totals(logic, stratum)
         elif _holders(stratum):
-            drafts = {relation.name: f"{relation.name}#draft" for relation in stratum.relations if not relation.folds}
+            drafts = {
+                relation.name: invent(relation.name, Role.DRAFT) for relation in stratum.relations if not relation.folds
+            }
             logic = logic.with_relations(
                 replace(
                     relation,

@@ -15,6 +15,7 @@ from lemmasql.analysis.patterns import check_patterns
 from lemmasql.errors import NOWHERE, Diagnostic, RuleError, Span, counted, did_you_mean
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import LIMIT, not_a_time
+from lemmasql.syntax.names import written
 from lemmasql.syntax.show import show
 from lemmasql.syntax.tree import (
     Aggregate,
@@ -33,7 +34,7 @@ from lemmasql.syntax.tree import (
     Var,
 )
 from lemmasql.syntax.types import MOST_DIGITS, Type
-from lemmasql.syntax.walk import OURS, fresh, map_children, positive_atoms, written
+from lemmasql.syntax.walk import OURS, fresh, map_children, positive_atoms
 
 Scope = dict[Var, Type]
 Columns = Callable[[str], Sequence[Column]]

@@ -6,12 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from lemmasql.analysis.logic import IDEMPOTENT, Check, Logic, Relation, relation_of, unused_name
+from lemmasql.analysis.logic import IDEMPOTENT, Check, Logic, Relation, relation_of
 from lemmasql.analysis.strata import stratify
 from lemmasql.analysis.terms import call
 from lemmasql.syntax import types
+from lemmasql.syntax.names import Role, invent, role_of, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Column, Const, Origin, Rule, Test, Var
-from lemmasql.syntax.walk import OURS, bound_variables, fresh, positive_atoms, variables, walk, written
+from lemmasql.syntax.walk import OURS, bound_variables, fresh, positive_atoms, variables, walk
 
 
 def guard_totals(logic: Logic) -> Logic:
@@ -31,7 +32,7 @@ def guard_totals(logic: Logic) -> Logic:
                     summed.setdefault(relation.name, total)
     for name, total in summed.items():
         for arms in _may_merge(logic.relations[name]):
-            counts, merged = _merged_rows(logic.relations[name], arms, unused_name(f"{name}#merged", relations))
+            counts, merged = _merged_rows(logic.relations[name], arms, invent(name, Role.CHECK, "merged", relations))
             relations |= {counts.name: counts, merged.name: merged}
             checks.append(Check("merged", merged.name, arms[0].origin, total.span))
     return replace(logic, relations=relations, checks=(*logic.checks, *checks))
@@ -58,7 +59,7 @@ def _behind(relation: Relation, logic: Logic) -> Iterable[Relation]:
     while pending:
         current = pending.pop()
         for atom in (atom for rule in current.rules for atom in positive_atoms(rule.body)):
-            if atom.relation not in found and (current.hidden or atom.relation == f"{current.name}#base"):
+            if atom.relation not in found and (current.hidden or role_of(atom.relation) is Role.BASE):
                 pending.append(found.setdefault(atom.relation, logic.relations[atom.relation]))
     return found.values()
 
@@ -81,8 +82,10 @@ def _dropped(rule: Rule) -> frozenset[Var]:
 
 def _merged_rows(relation: Relation, arms: list[Rule], name: str) -> tuple[Relation, Relation]:
     tally = Aggregate("count", (), type=types.INT)
-    rules = tuple(Rule(Atom(f"{name}#counts", (*arm.head.args, tally)), arm.body, arm.origin) for arm in arms)
-    counts = Relation(f"{name}#counts", (*relation.columns, Column("count", types.INT)), rules)
+    rules = tuple(
+        Rule(Atom(invent(name, label="counts"), (*arm.head.args, tally)), arm.body, arm.origin) for arm in arms
+    )
+    counts = Relation(invent(name, label="counts"), (*relation.columns, Column("count", types.INT)), rules)
     row = (*(fresh(column.name, column.type) for column in counts.columns[:-1]), fresh("Solutions", types.INT))
     several = Test(call(">", row[-1], Const(1, types.INT)))
     return counts, relation_of(Rule(Atom(name, row), (Atom(counts.name, row), several), arms[0].origin))

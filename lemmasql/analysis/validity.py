@@ -12,10 +12,11 @@ from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import stratify
 from lemmasql.analysis.terms import call
 from lemmasql.errors import Diagnostic
-from lemmasql.syntax.intervals import ALWAYS, DURING, TIMELINE, VALID, limits
+from lemmasql.syntax.intervals import ALWAYS, DURING, VALID, limits
+from lemmasql.syntax.names import Role, invent, role_of, written
 from lemmasql.syntax.tree import Atom, Call, Column, Const, Literal, Origin, Rule, Term, Test
 from lemmasql.syntax.types import BOUND
-from lemmasql.syntax.walk import OURS, atoms, fresh, written
+from lemmasql.syntax.walk import OURS, atoms, fresh
 
 OPEN = tuple(Const(end, BOUND) for end in ALWAYS)
 
@@ -27,7 +28,7 @@ def is_dated(base: Relation) -> bool:
 
 def with_intervals(base: Relation) -> tuple[Relation, Rule]:
     """A plain relation of the facts with their intervals, and the rule that gives those of one instant."""
-    name, row, ends = f"{base.name}#base", base.atom(), (fresh(OURS), fresh(OURS))
+    name, row, ends = invent(base.name, Role.BASE), base.atom(), (fresh(OURS), fresh(OURS))
     facts = (
         Rule(Atom(name, (*fact.head.args, *map(Const, fact.valid or ALWAYS)), span=fact.head.span), (), fact.origin)
         for fact in base.rules
@@ -40,7 +41,7 @@ def with_intervals(base: Relation) -> tuple[Relation, Rule]:
 
 def timeline_of(relation: Relation) -> Relation:
     """Its rule is the truth for a relation that always holds, and gives any other its types and its stratum."""
-    row, name = relation.atom(), relation.name + TIMELINE
+    row, name = relation.atom(), invent(relation.name, Role.TIMELINE)
     columns = (*(Column(column.name) for column in relation.columns), *(it._replace(valid=False) for it in VALID))
     rule = Rule(Atom(name, (*row.args, *map(Const, ALWAYS))), (row,), Origin(relation.span))
     return Relation(name, columns, (rule,), span=relation.span)
@@ -54,7 +55,7 @@ def interval_of(literal: Literal) -> list[Term]:
 
 def speaks_of_time(logic: Logic) -> bool:
     rules = (rule for relation in logic.relations.values() for rule in relation.rules)
-    return any(rule.head.relation.endswith(TIMELINE) or any(map(limits, rule.body)) for rule in rules)
+    return any(role_of(rule.head.relation) is Role.TIMELINE or any(map(limits, rule.body)) for rule in rules)
 
 
 def temporal_relations(logic: Logic) -> set[str]:
@@ -62,16 +63,16 @@ def temporal_relations(logic: Logic) -> set[str]:
     temporal: set[str] = set()
     for stratum in stratify(logic):
         is_limited = any(limits(literal) for rule in stratum.rules for literal in rule.body)
-        if (is_limited or temporal.intersection(stratum.reads)) and not stratum.names[0].endswith(TIMELINE):
+        if (is_limited or temporal.intersection(stratum.reads)) and stratum.relations[0].role is not Role.TIMELINE:
             temporal.update(stratum.names)
     return temporal
 
 
 def timeline_cycles(logic: Logic) -> Iterator[Diagnostic]:
-    for stratum in stratify(logic) if any(name.endswith(TIMELINE) for name in logic.relations) else ():
+    for stratum in stratify(logic) if Role.TIMELINE in map(role_of, logic.relations) else ():
         for rule in stratum.rules:
             for atom in atoms(rule.body):
-                if atom.relation.endswith(TIMELINE) and atom.relation in stratum.names:
+                if role_of(atom.relation) is Role.TIMELINE and atom.relation in stratum.names:
                     name, read = written(rule.head.relation), written(atom.relation)
                     message = f"`{name}` depends on itself at other times"
                     note = f"`at` and `[From, To)` read `{read}` only once it is finished"

@@ -19,7 +19,7 @@ from lemmasql.engine.database import count_of, worded
 from lemmasql.errors import NOWHERE, DataError, Diagnostic, Error
 from lemmasql.sql.relations import base_query
 from lemmasql.syntax.intervals import is_temporal
-from lemmasql.syntax.walk import written
+from lemmasql.syntax.names import written
 
 if TYPE_CHECKING:
     from lemmasql.api import Database

@@ -15,9 +15,9 @@ from lemmasql.sql.catalog import column_names
 from lemmasql.sql.instants import readable_items
 from lemmasql.sql.relations import repeated_rows
 from lemmasql.syntax.intervals import is_temporal, show_interval
+from lemmasql.syntax.names import written
 from lemmasql.syntax.show import show_fact, show_row, show_value
 from lemmasql.syntax.tree import Row, Var
-from lemmasql.syntax.walk import written
 
 MOST_EXAMPLES = 5
 REMEDIES = {

@@ -14,8 +14,9 @@ from lemmasql.errors import Diagnostic, EvaluationError
 from lemmasql.sql import text
 from lemmasql.sql.recursion import RecursiveCte
 from lemmasql.sql.relations import offered
+from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Bind, Call, Const, Rule, Term, Test, Var
-from lemmasql.syntax.walk import positive_atoms, variables, walk, written
+from lemmasql.syntax.walk import positive_atoms, variables, walk
 
 STEPS = {"+": 1, "-": -1, "souffle.add": 1, "souffle.sub": -1}
 ROWS_PER_ROUND = 100

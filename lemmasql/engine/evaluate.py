@@ -25,7 +25,8 @@ from lemmasql.sql.factored import Factored, factor, repetition
 from lemmasql.sql.recursion import RANK
 from lemmasql.sql.relations import base_query, derived_query
 from lemmasql.sql.select import Select, union
-from lemmasql.syntax.walk import atoms, written
+from lemmasql.syntax.names import written
+from lemmasql.syntax.walk import atoms
 
 Progress = Callable[[str], None]
 STREAM_FROM = 400_000  # rows: fewer do not share out evenly among the cores that write them

@@ -10,7 +10,7 @@ from lemmasql.engine.endless import inventing_rule
 from lemmasql.rewrite.carried import Columns, carried_columns
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context, Note
 from lemmasql.rewrite.optimise import optimise
-from lemmasql.syntax.walk import written
+from lemmasql.syntax.names import written
 
 MOST_CTE_RULES = 12  # a CTE runs every rule in every round, while a loop skips those whose premises did not change
 PARTS_PAY_FROM = 5_000

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from time import perf_counter
@@ -10,11 +9,12 @@ from time import perf_counter
 from lemmasql.engine.database import count_of, worded
 from lemmasql.engine.evaluate import Evaluation
 from lemmasql.sql.relations import derived_query
+from lemmasql.syntax.names import Role, roles_of
 from lemmasql.syntax.tree import Origin, Rule
 from lemmasql.syntax.walk import positive_atoms
 
 # A rule's rows are those of its own relation in any representation, not of the steps that lead there.
-HOLDS_RESULTS = re.compile(r"[^#]*(#(answer|step|half|coded|packed)\d*)*")
+HOLDS_RESULTS = {Role.ANSWER, Role.STEP, Role.HALF, Role.CODED, Role.PACKED}
 
 
 @dataclass
@@ -35,7 +35,7 @@ def profile_rules(evaluation: Evaluation) -> dict[Origin, Cost]:
         total = sum(replay.seconds for _, replay in replays)
         for rule, replay in replays:
             costs[rule.origin].seconds += evaluation.seconds[step.stratum.names[0]] * replay.seconds / total
-            if HOLDS_RESULTS.fullmatch(rule.head.relation) and not _only_passes_on(rule):
+            if roles_of(rule.head.relation) <= HOLDS_RESULTS and not _only_passes_on(rule):
                 costs[rule.origin].rows += replay.rows
     return costs
 
@@ -43,8 +43,8 @@ def profile_rules(evaluation: Evaluation) -> dict[Origin, Cost]:
 def _only_passes_on(rule: Rule) -> bool:
     """The rows of a closure's first step were counted there."""
     read = [atom.relation for atom in positive_atoms(rule.body)]
-    return any("#step" in name for name in read) and not any(
-        HOLDS_RESULTS.fullmatch(it) and "#step" not in it for it in read
+    return any(Role.STEP in roles_of(name) for name in read) and not any(
+        roles_of(it) <= HOLDS_RESULTS - {Role.STEP} for it in read
     )
 
 

@@ -10,7 +10,7 @@ from lemmasql.explain.assembly import Assembly
 from lemmasql.explain.cells import Goal
 from lemmasql.explain.proof import Proof
 from lemmasql.explain.search import Derivation
-from lemmasql.syntax.intervals import TIMELINE
+from lemmasql.syntax.names import Role, role_of
 
 MOST_EXAMINED = 200  # facts, nearest first: each alternative brings more, up to the whole of a recursion
 
@@ -49,7 +49,7 @@ def add_alternatives(root: Proof, assembly: Assembly) -> None:
 
 
 def _is_of_this_instant(goal: Goal, built: object) -> bool:
-    return isinstance(built, Proof) and not goal.relation.endswith(TIMELINE)
+    return isinstance(built, Proof) and role_of(goal.relation) is not Role.TIMELINE
 
 
 def _others(step: Proof, candidates: Iterable[Proof]) -> tuple[Proof, ...]:

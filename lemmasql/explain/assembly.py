@@ -16,10 +16,11 @@ from lemmasql.explain.proof import Absence, Condition, Contribution, Part, Proof
 from lemmasql.explain.rules import PROVISIONAL, holds_facts, is_copy, own_columns
 from lemmasql.explain.search import Derivation, Search
 from lemmasql.explain.wording import literal_text, named_values, one_line, place_in
-from lemmasql.syntax.intervals import BEGINNING, TIMELINE, show_end, show_interval
+from lemmasql.syntax.intervals import BEGINNING, show_end, show_interval
+from lemmasql.syntax.names import Role, role_of, roles_of, written
 from lemmasql.syntax.show import show_fact, show_value
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Const, Interval, Not, Origin, Rank, Row, Term, Value, Var
-from lemmasql.syntax.walk import variables, written
+from lemmasql.syntax.walk import variables
 
 EPOCH, MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 
@@ -105,7 +106,7 @@ class Assembly:
         """A stretch of a derived timeline is proved at the instant that was read, or else at its start."""
         proof = self._fact(goal)
         proof.sources = tuple(self.search.cited[goal])
-        if not goal.relation.endswith(TIMELINE):
+        if role_of(goal.relation) is not Role.TIMELINE:
             return proof
         stretch = Interval(*cast("tuple[datetime, datetime]", self._row(goal)[-2:]))
         moment = _first_instant(stretch, self.evidence.moment) if goal.rank is None else EPOCH + goal.rank * MICROSECOND
@@ -127,7 +128,7 @@ class Assembly:
                     is_same_rule = inner.origin.span == rule.origin.span
                     bindings |= inner.bindings if is_same_rule else named_values(values)
                     parts += inner.parts if is_same_rule else ((start, part) for part in inner.in_order)
-                    if isinstance(literal, Atom) and literal.relation.endswith("#terms"):  # of several rules
+                    if isinstance(literal, Atom) and role_of(literal.relation) is Role.TERMS:  # of several rules
                         origin, bindings = inner.origin, inner.bindings
                 case Total() as total if isinstance(literal, Bind):
                     parts.append((start, total._replace(text=literal_text(literal, rule, values) or total.text)))
@@ -168,7 +169,7 @@ class Assembly:
     def _mark_superseded(self, goals: Iterable[Goal]) -> None:
         doubtful: dict[str, list[Goal]] = defaultdict(list)
         for goal in goals:
-            if PROVISIONAL.search(goal.relation) and isinstance(self.built[goal], Proof):
+            if PROVISIONAL & roles_of(goal.relation) and isinstance(self.built[goal], Proof):
                 doubtful[written(goal.relation)].append(goal)
         for name, its in doubtful.items():
             for goal in set(its).difference(self._final(name, its)):

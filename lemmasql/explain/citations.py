@@ -15,9 +15,8 @@ from lemmasql.explain.proof import Citation
 from lemmasql.explain.rules import own_columns
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
-from lemmasql.syntax.intervals import TIMELINE
+from lemmasql.syntax.names import Role, written
 from lemmasql.syntax.tree import Const, Interval, Program, Rule, Value
-from lemmasql.syntax.walk import written
 
 FIELDS = [f'"#{field}"' for field in Citation._fields]
 
@@ -36,7 +35,7 @@ def cited(evidence: Evidence, relation: Relation, goals: str) -> str:
     if width < len(base.columns):
         start, end = names[-2:]
         tests.append(f"greatest(wanted.{start}, claim.{start}) < least(wanted.{end}, claim.{end})")
-        moment = 'make_timestamp("#goal".rank)' if relation.name.endswith(TIMELINE) else text.literal(evidence.moment)
+        moment = 'make_timestamp("#goal".rank)' if relation.role is Role.TIMELINE else text.literal(evidence.moment)
         tests.append(f"coalesce(claim.{start} <= {moment} AND {moment} < claim.{end}, true)")
         last = f"least(wanted.{end}, claim.{end})" if base.name in evidence.rules.filled else f"claim.{end}"
         interval = [f"nullif(claim.{start}, '-infinity')", f"nullif({last}, 'infinity')"]

@@ -18,7 +18,7 @@ from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.recursion import RANK
 from lemmasql.sql.relations import offered
 from lemmasql.sql.select import Select, union
-from lemmasql.syntax.intervals import TIMELINE
+from lemmasql.syntax.names import Role, invent, role_of
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Rank, Rule, Term, Test, Var
 from lemmasql.syntax.walk import bound_variables, ordered_variables, positive_atoms, variables
 
@@ -77,7 +77,11 @@ class Derivations:
     def method(self, relation: Relation, choice: Choice = "founded") -> Method:
         if (key := (id(relation), choice == "every")) not in self._methods:
             name = relation.name
-            improves = name in self.rules.ranked or name.endswith("#step") or f"{name}#offers" in self.rules.ranked
+            improves = (
+                name in self.rules.ranked
+                or relation.role is Role.STEP
+                or invent(name, Role.CANDIDATES) in self.rules.ranked
+            )
             is_best = improves and set(relation.folds.values()) <= {"min", "max"}
             is_total = bool(relation.folds) and not is_best
             self._methods[key] = Method(relation, is_total, list(self._ways(relation, is_total, choice)))
@@ -102,7 +106,7 @@ class Derivations:
     def _aggregates(self, rule: Rule, outer: set[Var]) -> Iterator[tuple[Var, Relation]]:
         for literal in rule.body:
             if isinstance(literal, Bind) and isinstance(total := literal.term, Aggregate):
-                name = f"{rule.head.relation}#aggregate{len(self.subqueries)}"
+                name = invent(rule.head.relation, label=f"aggregate{len(self.subqueries)}")
                 keys = [var for var in ordered_variables(total) if var in outer]
                 head = Atom(name, (*keys, replace(total, bodies=())), span=total.span)
                 self.subqueries[name] = relation_of(*(Rule(head, body, rule.origin) for body in total.bodies))
@@ -197,7 +201,7 @@ class Derivations:
 
 
 def _instant_read(atom: Atom, rule: Rule, select: Select) -> str | None:
-    for literal in rule.body if atom.relation.endswith(TIMELINE) else ():
+    for literal in rule.body if role_of(atom.relation) is Role.TIMELINE else ():
         match literal:
             case Test(Call("#inside", (moment, *ends))) if tuple(ends) == atom.args[-2:]:
                 return f"epoch_us({select.term(moment)})"

@@ -9,8 +9,9 @@ from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.names import as_head_aggregate
 from lemmasql.analysis.strata import components
 from lemmasql.explain.formats.dot import digraph, label
+from lemmasql.syntax.names import is_hidden, written
 from lemmasql.syntax.tree import Aggregate, Atom, Not, Program, Rank
-from lemmasql.syntax.walk import Node, children, walk, written
+from lemmasql.syntax.walk import Node, children, walk
 
 Reading = Literal["", "not", "aggregate"]
 DOT_STYLES = {
@@ -83,7 +84,7 @@ def dependencies(program: Program, logic: Logic) -> Graph:
         is_ranked = any(isinstance(node, Rank) for node in walk(rule))
         derived.add(name)
         for read, how in _edges((*rule.body, *rule.head.args), "aggregate" if is_total or is_ranked else ""):
-            is_plumbing = written(read) == name and "#" in read + rule.head.relation
+            is_plumbing = written(read) == name and (is_hidden(read) or is_hidden(rule.head.relation))
             reads[name] |= {Edge(written(read), how): None} if written(read) in reads and not is_plumbing else {}
     for severity, body, origin in program.constraints:
         derived.add(name := f"{severity} {origin.label or origin.span.place}")

@@ -15,7 +15,7 @@ from lemmasql.explain.rules import own_columns
 from lemmasql.sql import text
 from lemmasql.sql.select import union
 from lemmasql.store.views import fact_text
-from lemmasql.syntax.walk import written
+from lemmasql.syntax.names import written
 
 DETAILS = ("base_relation", "base_fact", "source", "source_row", "commit", "confidence", "valid_from", "valid_to")
 GOAL = '"#goal"'

@@ -16,7 +16,7 @@ from lemmasql.explain.evidence import Evidence
 from lemmasql.explain.wording import row_text
 from lemmasql.sql import text
 from lemmasql.sql.recursion import RANK
-from lemmasql.syntax.intervals import TIMELINE
+from lemmasql.syntax.names import Role, role_of
 from lemmasql.syntax.parse import parse_goal
 from lemmasql.syntax.show import show_value
 from lemmasql.syntax.tree import Atom, Call, Const, Declaration, Program, Rule, Term, Value, Var
@@ -90,7 +90,7 @@ def _parse(fact: str, relations: Mapping[str, Relation]) -> Atom:
     is_odd = found and found[1] in relations and not re.fullmatch(r"[a-z]\w*", found[1])
     body, span = parse_goal(fact.replace(found[1], "x" * len(found[1]), 1) if found and is_odd else fact)
     match body:
-        case (Atom() as atom, *_) if atom.relation.endswith(TIMELINE):
+        case (Atom() as atom, *_) if role_of(atom.relation) is Role.TIMELINE:
             message, remedy = "a fact is explained at one instant", "leave out the time, and give it with --as-of"
             raise RuleError(Diagnostic("not-a-fact", message, span, remedy))
         case (Atom() as atom,) if found and is_odd:

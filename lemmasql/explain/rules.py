@@ -5,7 +5,6 @@ Splitting a body or hoisting a subquery leaves a row ranked above the premises o
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 from datetime import datetime
@@ -17,13 +16,13 @@ from lemmasql.engine.maintenance.offers import separate_offers
 from lemmasql.rewrite.instant import at_one_instant
 from lemmasql.rewrite.optimise import linearise_for_store
 from lemmasql.sql.relations import offered
-from lemmasql.syntax.intervals import TIMELINE, without_time
+from lemmasql.syntax.intervals import without_time
+from lemmasql.syntax.names import Role, invent, parent_of, role_of, roles_of, written
 from lemmasql.syntax.tree import Atom, Call, Column, Rule, Test
-from lemmasql.syntax.walk import written
 
 # Relations of ours whose rows are facts of the user's relation, and those in which such a fact may be superseded.
-STAND_IN = re.compile(r"[^#]+(#(base|step|draft|offers|stated|all))*")
-PROVISIONAL = re.compile(r"#(step|draft|offers)")
+STAND_IN = {Role.BASE, Role.STATED, Role.STEP, Role.DRAFT, Role.CANDIDATES}
+PROVISIONAL = {Role.STEP, Role.DRAFT, Role.CANDIDATES}
 
 
 class ProofRules:
@@ -51,17 +50,23 @@ class ProofRules:
     def has_threshold(self, names: Iterable[str]) -> bool:
         """A store keeps no ranks for these."""
         return any(
-            name in self.ranked and "sum" in self.logic.relations[name].folds.values() and name.endswith("#draft")
+            name in self.ranked and "sum" in self.logic.relations[name].folds.values() and role_of(name) is Role.DRAFT
             for name in names
         )
 
     def base_behind(self, relation: Relation) -> Relation:
         """The base relation whose sources give the rows of this one, which has no rules."""
-        return self.written.relations[relation.name.replace(TIMELINE, "#base")]
+        return self.written.relations[
+            invent(relation.owner, Role.BASE) if relation.role is Role.TIMELINE else relation.name
+        ]
 
     def is_derived_timeline(self, name: str) -> bool:
         """Whether each row holds for reasons that are found at other instants."""
-        rules = self.written.relations[written(name)].rules if name.endswith(TIMELINE) and name in self.filled else ()
+        rules = (
+            self.written.relations[self.logic.relations[name].owner].rules
+            if name in self.filled and self.logic.relations[name].role is Role.TIMELINE
+            else ()
+        )
         return not all(map(is_copy, rules))
 
 
@@ -74,22 +79,22 @@ def rules_at(analysed: Logic, moment: datetime) -> ProofRules:
 
 def own_columns(relation: Relation) -> tuple[Column, ...]:
     """Less the interval, if it has one."""
-    return relation.columns[:-2] if relation.name.endswith(TIMELINE) else without_time(relation.columns)
+    return relation.columns[:-2] if relation.role is Role.TIMELINE else without_time(relation.columns)
 
 
 def holds_facts(relation: Relation) -> bool:
     """Whether a proof shows its rows. Other relations only carry part of a rule's body."""
-    return not relation.rules or bool(STAND_IN.fullmatch(relation.name))
+    return not relation.rules or roles_of(relation.name) <= STAND_IN
 
 
 def is_copy(rule: Rule) -> bool:
     """Whether the rule only hands a fact on between two of our relations for the same one of the user's."""
     match rule.body:
-        case (Atom(name, _), Test(Call("#inside"))) if name == f"{rule.head.relation}#base":
+        case (Atom(name, _), Test(Call("#inside"))) if name == invent(rule.head.relation, Role.BASE):
             return True
         case (Atom(name, args),) if name != rule.head.relation and written(name) == written(rule.head.relation):
-            are_facts = STAND_IN.fullmatch(name) and STAND_IN.fullmatch(rule.head.relation)
-            return bool(are_facts) and args == tuple(map(offered, rule.head.args))
+            are_facts = roles_of(name) | roles_of(rule.head.relation) <= STAND_IN
+            return are_facts and args == tuple(map(offered, rule.head.args))
     return False
 
 
@@ -97,15 +102,15 @@ def _linearised(logic: Logic) -> Logic:
     """Only the closures are rewritten, so that other relations keep the variables that the user wrote."""
     linear = linearise_for_store(logic).relations
     steps = [name for name in linear if name not in logic.relations]
-    return logic.with_relations(linear[name] for step in steps for name in (step, step.rpartition("#")[0]))
+    return logic.with_relations(linear[name] for step in steps for name in (step, parent_of(step)))
 
 
 def _around_running_totals(logic: Logic) -> Iterator[Relation]:
     """A roll-up has no cycle, so the user's rules prove it. A threshold is proved by the part that first reached it."""
     for stratum in (stratum for stratum in stratify(logic) if stratum.has_running_totals):
-        for draft in (relation for relation in stratum.relations if relation.name.endswith("#draft")):
-            final = logic.relations[draft.name.removesuffix("#draft")]
-            if f"{final.name}#shape" in logic.relations:
+        for draft in (relation for relation in stratum.relations if relation.role is Role.DRAFT):
+            final = logic.relations[parent_of(draft.name)]
+            if invent(final.name, Role.SHAPE) in logic.relations:
                 yield _copy(draft, final.name)
             elif not draft.folds:
                 yield _copy(final, draft.name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.strata import Stratum
@@ -61,7 +61,7 @@ class Search:
                     self._slice(stratum, waiting)
                 elif steps[level] % WALK_AFTER == 0 and self.choice == "founded":
                     ask(
-                        read_goal(it)
+                        self._goal(it)
                         for (it,) in self.evidence.fetch(self.sql.walk(stratum.names, goal_table(waiting), self.most))
                     )
             batches = {name: list(pending.pop(name)) for name in list(pending) if self.sql.levels[name] == level}
@@ -92,9 +92,14 @@ class Search:
             raise EvaluationError(Diagnostic("limit", message, help=remedy))
         found: dict[Goal, list[Derivation]] = {goal: [] for goal in goals}
         for goal, way, cells, premises, solutions, _ in rows:
-            derivation = Derivation(method.ways[way], tuple(cells), tuple(map(read_goal, premises)), solutions)
+            derivation = Derivation(method.ways[way], tuple(cells), tuple(map(self._goal, premises)), solutions)
             found[read_goal(goal)].append(derivation)
         return found
+
+    def _goal(self, fields: dict[str, Any]) -> Goal:
+        """SQL gives a relation's name as plain text, so the name with its role is looked up."""
+        goal = read_goal(fields)
+        return goal._replace(relation=self.sql.relation(goal.relation).name)
 
     def _slice(self, stratum: Stratum, goals: Sequence[Goal]) -> None:
         """A proof never leaves the rows that share its carried value, so one scan serves all its steps."""

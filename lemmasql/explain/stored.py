@@ -21,6 +21,7 @@ from lemmasql.store.history import Past, Present, latest_commit, state_at
 from lemmasql.store.schema import COMMIT, COMMITS, FEED, ROW, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.syntax.intervals import is_temporal, without_time
+from lemmasql.syntax.names import Role, parent_of, roles_of
 
 if TYPE_CHECKING:
     from lemmasql.store.history import Moment
@@ -72,7 +73,7 @@ class Stored(Evidence):
             return False
         if not names.isdisjoint([*rules.temporal, *rules.filled]) or rules.has_threshold(names):
             return False
-        linear = (name for name in names if any("#step" in read for read in stored[name].reads))
+        linear = (name for name in names if any(Role.STEP in roles_of(read) for read in stored[name].reads))
         return (
             all(stored[name].reads == rules.logic.relations[name].reads for name in linear) if rules.temporal else True
         )
@@ -83,7 +84,7 @@ class Stored(Evidence):
         return self._timelines[name]
 
     def claims(self, base: Relation, among: str) -> str:
-        ledger = self.state.layout.ledgers[base.name.removesuffix("#base")]
+        ledger = self.state.layout.ledgers[parent_of(base.name) if base.role is Role.BASE else base.name]
         return (
             f"SELECT {ledger.slots}, kind, source, {ROW}, commit, made.time, confidence\n"
             f"FROM (SELECT * {ledger.supports(among, self.known)}) LEFT JOIN {COMMITS} AS made ON made.id = commit"

@@ -27,10 +27,10 @@ from lemmasql.explain.wording import (
     shown_with,
     with_values,
 )
-from lemmasql.syntax.intervals import TIMELINE
+from lemmasql.syntax.names import Role, invent, parent_of, role_of, written
 from lemmasql.syntax.show import show, show_fact, show_value
 from lemmasql.syntax.tree import Atom, Bind, Call, Const, Literal, Not, Rank, Rule, Test, Value, Var
-from lemmasql.syntax.walk import fresh, positive_atoms, rename_relations, written
+from lemmasql.syntax.walk import fresh, positive_atoms, rename_relations
 
 DEEPEST = 30
 MOST_EXPLAINED = 40  # facts
@@ -60,14 +60,14 @@ def _is_question_of_null(literal: Literal) -> bool:
 class _Inquiry:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.relations = evidence, evidence.rules.written.relations
-        self.finals = {name: name.removesuffix("#draft") for name in self.relations if name.endswith("#draft")}
+        self.finals = {name: parent_of(name) for name in self.relations if role_of(name) is Role.DRAFT}
         self.explained: set[str] = set()
         self.opened: list[str] = []
 
     def explain(self, pattern: Pattern, depth: int) -> WhyNot:
         relation = pattern.relation
         self.explained.add(str(pattern))
-        is_input = not relation.rules or f"{relation.name}#base" in self.relations
+        is_input = not relation.rules or invent(relation.name, Role.BASE) in self.relations
         given = {position: pattern.sql(position) for position in pattern.given}
         answer = WhyNot(str(pattern), is_input=is_input, similar=self.similar(pattern), as_of=self.evidence.as_of)
         answer.removal, answer.holds_from = (
@@ -147,7 +147,7 @@ class _Inquiry:
             case Atom():
                 pattern = self.pattern(literal, values)
                 is_new = depth > 1 and str(pattern) not in self.explained and len(self.explained) < MOST_EXPLAINED
-                is_new &= not literal.relation.endswith(TIMELINE)
+                is_new &= role_of(literal.relation) is not Role.TIMELINE
                 return Finding(str(pattern), "missing", cause=self.explain(pattern, depth - 1) if is_new else None)
             case Not(body):
                 atoms = [atom for atom in positive_atoms(body) if holds_facts(self.relations[atom.relation])]

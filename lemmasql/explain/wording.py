@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from lemmasql.errors import Span
-from lemmasql.syntax.intervals import TIMELINE, show_end
+from lemmasql.syntax.intervals import show_end
+from lemmasql.syntax.names import Role, is_hidden, role_of, written
 from lemmasql.syntax.show import show, show_value
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Literal, Not, Rule, Term, Test, Value, Var
-from lemmasql.syntax.walk import OURS, Node, substitute, walk, written
+from lemmasql.syntax.walk import OURS, Node, substitute, walk
 
 Values = Mapping[Var, Value]
 TEXT_OR_SPACE = re.compile(r'("(?:[^"\\]|\\.)*")|(?:\s|%[^\n]*\n|#[^\n]*\n|//[^\n]*\n)+')
@@ -63,7 +64,7 @@ def known_values(atom: Atom, values: Values) -> dict[int, Value]:
 
 def row_text(relation: str, width: int, known: Mapping[int, Value]) -> str:
     args, interval = [show_value(known[n]) if n in known else "_" for n in range(width)], ""
-    if relation.endswith(TIMELINE):
+    if role_of(relation) is Role.TIMELINE:
         *args, start, end = args
         interval = f" [{start}, {end})".replace(" 00:00:00", "") * (start != "_" or end != "_")
     return written(relation) + f"({', '.join(args)})" * bool(args) + interval
@@ -74,9 +75,9 @@ def literal_text(literal: Literal, rule: Rule, values: Values) -> str | None:
     match literal:
         case Atom():
             return atom_text(literal, values)
-        case Not((Atom() as atom,)) if "#" not in atom.relation:
+        case Not((Atom() as atom,)) if not is_hidden(atom.relation):
             return f"not {atom_text(atom, values)}"
-        case Not((Atom() as atom,)) if atom.relation.endswith("#dominated"):
+        case Not((Atom() as atom,)) if role_of(atom.relation) is Role.DOMINATED:
             return f"nothing subsumes {atom_text(atom, values)}"
         case Not():
             return with_values(literal, rule, values)

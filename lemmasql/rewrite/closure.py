@@ -10,6 +10,7 @@ from lemmasql.analysis.strata import Stratum
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
 from lemmasql.rewrite.draft import Draft
 from lemmasql.rewrite.matching import alike
+from lemmasql.syntax.names import Role
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Rule, Var
 from lemmasql.syntax.walk import atoms, occurrences, positive_atoms, rename_relations, variables, walk
 
@@ -147,7 +148,7 @@ def _spread(end: list[int], stratum: Stratum, logic: Logic, context: Context) ->
 
 
 def _linearise(draft: Draft, relation: Relation, composition: Composition, side: int) -> None:
-    rule, step = composition.rule, draft.name(relation.name, "step")
+    rule, step = composition.rule, draft.name(relation.name, Role.STEP)
     others = [other for other in relation.rules if other is not rule]
     draft.put(
         replace(relation, name=step, rules=tuple(replace(it, head=replace(it.head, relation=step)) for it in others))

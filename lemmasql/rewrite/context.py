@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.strata import stratify
+from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Bind, Call, Const, Rule
-from lemmasql.syntax.walk import written
 
 # With fewer rows than this behind it, a stratum is done before a cleverer plan would have started.
 WORTHWHILE_ROWS = 500

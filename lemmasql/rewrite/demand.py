@@ -8,6 +8,7 @@ from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import stratify, unstratified_cycles
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
 from lemmasql.rewrite.draft import Draft
+from lemmasql.syntax.names import invent
 from lemmasql.syntax.tree import Atom, Body, Const, Literal, Rule, Term, Test, Var
 from lemmasql.syntax.walk import fresh, positive_atoms, variables
 
@@ -60,7 +61,8 @@ class _Demand:
                 args = [term if _can_join(term, joined) else fresh("_", term.type) for term in head]
                 rules.append(
                     self.pass_on(
-                        replace(rule, head=replace(rule.head, relation=copy)), Atom(f"{copy}#wanted", tuple(args))
+                        replace(rule, head=replace(rule.head, relation=copy)),
+                        Atom(invent(copy, label="wanted"), tuple(args)),
                     )
                 )
             self.draft.put(self.draft.relations[copy].with_rules(rules))
@@ -85,10 +87,11 @@ class _Demand:
             self.copies[pattern] = copy = self.draft.name(atom.relation, "asked")
             columns = tuple(original.columns[position] for position in given)
             self.draft.put(
-                replace(original, name=copy, rules=()), Relation(f"{copy}#wanted", columns, span=original.span)
+                replace(original, name=copy, rules=()),
+                Relation(invent(copy, label="wanted"), columns, span=original.span),
             )
             self.pending.append(pattern)
-        wanted = self.draft.relations[f"{self.copies[pattern]}#wanted"]
+        wanted = self.draft.relations[invent(self.copies[pattern], label="wanted")]
         head = Atom(wanted.name, tuple(atom.args[position] for position in given))
         if head not in body:
             self.draft.put(wanted.with_rules([*wanted.rules, Rule(head, body, rule.origin)]))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from lemmasql.analysis.logic import Logic, Relation, relation_of, unused_name
+from lemmasql.analysis.logic import Logic, Relation, relation_of
 from lemmasql.analysis.strata import Stratum, stratify
+from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.tree import Atom, Body, Origin, Rule, Term, Var
 from lemmasql.syntax.walk import fresh
 
@@ -22,10 +23,12 @@ class Draft:
     def put(self, *relations: Relation) -> None:
         self.relations |= {relation.name: relation for relation in relations}
 
-    def name(self, owner: str, purpose: str) -> str:
-        return unused_name(f"{owner}#{purpose}", self.relations)
+    def name(self, owner: str, purpose: Role | str) -> str:
+        """An unused name. A purpose that no later stage needs to know is given as a plain label."""
+        role, label = (purpose, "") if isinstance(purpose, Role) else (Role.PART, purpose)
+        return invent(owner, role, label, self.relations)
 
-    def define(self, owner: str, purpose: str, head: Sequence[Term], body: Body, origin: Origin) -> Atom:
+    def define(self, owner: str, purpose: Role | str, head: Sequence[Term], body: Body, origin: Origin) -> Atom:
         """Add a hidden relation with one rule, and give the atom that reads it. An aggregate gets a new variable."""
         name = self.name(owner, purpose)
         self.put(relation_of(Rule(Atom(name, tuple(head), span=origin.span), body, origin)))

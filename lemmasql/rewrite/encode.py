@@ -15,6 +15,7 @@ from lemmasql.rewrite.cyclic import find_triangle
 from lemmasql.rewrite.domains import Domain, Place, copy_column, find_domains, number_values, pool_values
 from lemmasql.rewrite.draft import Draft
 from lemmasql.syntax import types
+from lemmasql.syntax.names import Role
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Origin, Rule, Term, Var
 from lemmasql.syntax.types import Type
 from lemmasql.syntax.walk import Node, atoms, bound_variables, fresh, map_children, variables
@@ -142,7 +143,7 @@ class _Encoder:
         originals = dict(self.draft.relations)
         for name in dict.fromkeys(name for name, _ in self.codes):
             relation = originals[name]
-            self.twins[name] = self.draft.name(name, "coded")
+            self.twins[name] = self.draft.name(name, Role.CODED)
             columns = (
                 it._replace(type=types.INT32) if (name, n) in self.codes else it
                 for n, it in enumerate(relation.columns)

@@ -10,6 +10,7 @@ from lemmasql.analysis.logic import Logic, Relation, relation_of
 from lemmasql.analysis.strata import Stratum
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
 from lemmasql.rewrite.draft import Draft
+from lemmasql.syntax.names import Role, role_of
 from lemmasql.syntax.tree import Atom, Rule, Var
 from lemmasql.syntax.walk import atoms, ordered_variables, variables
 
@@ -27,7 +28,9 @@ def factor_rules(logic: Logic, context: Context) -> Logic:
     """`p(X, Z) :- a(X, Y), p(Y, Z).` and `p(X, Z) :- b(X, Y), p(Y, Z).` become one rule over `a` or `b`."""
     draft, weights = Draft(logic), context.weights(logic)
     uses = Counter(atom.relation for it in logic.relations.values() for rule in it.rules for atom in atoms(rule.body))
-    private = {name for name, count in uses.items() if count == 1 and "#join" in name and name not in logic.goals}
+    private = {
+        name for name, count in uses.items() if count == 1 and role_of(name) is Role.JOIN and name not in logic.goals
+    }
     for stratum in draft.strata():
         for relation in stratum.relations if stratum.is_recursive else ():
             groups: dict[Hashable, dict[int, Product]] = defaultdict(dict)

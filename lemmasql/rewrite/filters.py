@@ -11,9 +11,10 @@ from lemmasql.rewrite.carried import carried_columns
 from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.draft import Draft
 from lemmasql.syntax import types
+from lemmasql.syntax.names import written
 from lemmasql.syntax.show import show
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Not, Rule, Test, Var
-from lemmasql.syntax.walk import positive_atoms, substitute, variables, walk, written
+from lemmasql.syntax.walk import positive_atoms, substitute, variables, walk
 
 
 def push_filters(logic: Logic, context: Context) -> Logic:

@@ -8,7 +8,7 @@ from datetime import datetime
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.terms import call
 from lemmasql.analysis.validity import interval_of, temporal_relations
-from lemmasql.syntax.intervals import TIMELINE
+from lemmasql.syntax.names import Role, invent, parent_of, role_of
 from lemmasql.syntax.tree import Const, Declaration, Test
 from lemmasql.syntax.types import BOUND
 from lemmasql.syntax.walk import Node, transform
@@ -19,9 +19,11 @@ def at_one_instant(logic: Logic, moment: datetime) -> tuple[Logic, dict[str, str
 
     Those are the timelines that rules read whole, and the rows of an input as its `key` has ended them.
     """
-    filled = {name + TIMELINE: name for name in temporal_relations(logic) if name + TIMELINE in logic.relations}
+    temporal = temporal_relations(logic)
+    timelines = [name for name in logic.relations if role_of(name) is Role.TIMELINE]
+    filled = {name: parent_of(name) for name in timelines if parent_of(name) in temporal}
     filled |= {
-        it.name: it.name.replace("#base", "#ended") for it in logic.relations.values() if it.superseding_key is not None
+        it.name: invent(it.owner, Role.ENDED) for it in logic.relations.values() if it.superseding_key is not None
     }
 
     def now(node: Node) -> Node:

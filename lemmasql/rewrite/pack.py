@@ -16,6 +16,7 @@ from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
 from lemmasql.rewrite.domains import Place, copy_column, number_values, pool_values
 from lemmasql.rewrite.draft import Draft
 from lemmasql.syntax import types
+from lemmasql.syntax.names import Role, invent, roles_of
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Column, Const, Literal, Origin, Rule, Term, Test, Var
 from lemmasql.syntax.walk import fresh, occurrences, positive_atoms
 
@@ -98,7 +99,7 @@ def _without_idlers(layout: Layout, links: Links) -> Layout:
 
 
 def _is_step(name: str) -> bool:
-    return "#" in name.replace("#coded", "")
+    return not roles_of(name) <= {Role.CODED}
 
 
 def _origins(stratum: Stratum, layout: Layout, draft: Draft) -> list[Rule] | None:
@@ -173,9 +174,9 @@ class _Packer:
 
     def run(self) -> None:
         for relation in (relation for relation in self.stratum.relations if relation.name in self.layout):
-            self.twins[relation.name] = twin = self.draft.name(relation.name, "packed")
+            self.twins[relation.name] = twin = self.draft.name(relation.name, Role.PACKED)
             columns = [*relation.columns, Column("#bits", types.BITS)]
-            columns[self.layout[relation.name]] = Column("#word", types.INT32)
+            columns[self.layout[relation.name]] = Column(invent("", Role.PACKED, "word"), types.INT32)
             self.draft.put(Relation(twin, tuple(columns), span=relation.span))
             unpack = Rule(row := relation.atom(), self.unpacked(row), Origin(relation.span))
             self.draft.put(replace(relation, rules=(unpack,), repeats="keep"))

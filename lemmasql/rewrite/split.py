@@ -10,8 +10,9 @@ from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum
 from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.draft import Draft
+from lemmasql.syntax.names import Role, written
 from lemmasql.syntax.tree import Atom, Bind, Const, Literal, Not, Rule, Test, Var
-from lemmasql.syntax.walk import bound_variables, occurrences, ordered_variables, positive_atoms, variables, written
+from lemmasql.syntax.walk import bound_variables, occurrences, ordered_variables, positive_atoms, variables
 
 MANY_JOINS = 6  # on variables that the head lacks: each can multiply the solutions
 SHORT_BODY = 4
@@ -125,7 +126,7 @@ def _split(draft: Draft, rule: Rule, order: list[Atom], inner: set[Var], dropped
         if len((known - later) & inner) >= dropped_per_step:
             live = [var for var in bound_variables(step) if var in later]
             body = sorted(step, key=lambda item: not isinstance(item, Atom))
-            step = [draft.define(rule.head.relation, "join", live, tuple(body), rule.origin)]
+            step = [draft.define(rule.head.relation, Role.JOIN, live, tuple(body), rule.origin)]
     if len(step) >= len(order) - 1 and all(atom in step for atom in order[:-1]):
         return rule
     body = sorted([*step, order[-1]], key=lambda item: not isinstance(item, Atom))

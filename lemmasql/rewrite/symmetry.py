@@ -12,6 +12,7 @@ from lemmasql.rewrite.carried import carried_columns
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
 from lemmasql.rewrite.draft import Draft
 from lemmasql.rewrite.matching import alike
+from lemmasql.syntax.names import Role
 from lemmasql.syntax.tree import Atom, Bind, Origin, Rule, Test
 from lemmasql.syntax.walk import N, Node, fresh, rename_relations, transform
 
@@ -59,7 +60,7 @@ def _is_symmetric(relation: Relation, pair: Pair) -> bool:
 
 
 def _halve(draft: Draft, relation: Relation, pair: Pair) -> None:
-    half = draft.name(relation.name, "half")
+    half = draft.name(relation.name, Role.HALF)
 
     def ordered(rule: Rule) -> Rule:
         args, body = list(rule.head.args), list(rule.body)

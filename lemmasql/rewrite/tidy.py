@@ -8,18 +8,9 @@ from dataclasses import replace
 from lemmasql.analysis.logic import IDEMPOTENT, Logic
 from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.draft import Draft
+from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Rule, Term, Test, Var
-from lemmasql.syntax.walk import (
-    Node,
-    atoms,
-    occurrences,
-    positive_atoms,
-    substitute,
-    transform,
-    variables,
-    walk,
-    written,
-)
+from lemmasql.syntax.walk import Node, atoms, occurrences, positive_atoms, substitute, transform, variables, walk
 
 
 def drop_unused_relations(logic: Logic, context: Context) -> Logic:

@@ -17,10 +17,11 @@ from lemmasql.analysis.terms import call
 from lemmasql.analysis.validity import OPEN, interval_of, temporal_relations
 from lemmasql.rewrite.draft import Draft
 from lemmasql.syntax import types
-from lemmasql.syntax.intervals import TIMELINE, VALID, limits
+from lemmasql.syntax.intervals import VALID, limits
+from lemmasql.syntax.names import Role, invent, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Literal, Not, Origin, Rule, Term, Test, Var
 from lemmasql.syntax.types import BOUND
-from lemmasql.syntax.walk import OURS, atoms, fresh, offered, rename_relations, variables, written
+from lemmasql.syntax.walk import OURS, atoms, fresh, offered, rename_relations, variables
 
 Ends = Sequence[Term]
 
@@ -33,7 +34,7 @@ def add_time(logic: Logic) -> Logic:
     temporal = temporal_relations(draft.finish())
     # A fault is one at whatever instant it arises, so its check needs no interval.
     timeless = {check.relation for check in logic.checks if check.kind in ("fault", "merged")}
-    timelines = {name + TIMELINE: name for name in temporal}
+    timelines: dict[str, str] = {invent(name, Role.TIMELINE): name for name in temporal}
     for name, relation in list(draft.relations.items()):
         if name in timelines:
             del draft.relations[name]
@@ -54,7 +55,7 @@ def _prepare(draft: Draft, relation: Relation, stratum: Stratum) -> None:
     row, origin = relation.atom(), relation.rules[0].origin if relation.rules else Origin()
     spans = [[it for it in rule.body if limits(it) and not variables(it)] for rule in relation.rules]
     if stratum.is_recursive and len(relation.folds) > 1 and {"min", "max"} >= set(relation.folds.values()):
-        terms = draft.name(relation.name, "terms")
+        terms = draft.name(relation.name, Role.TERMS)
         rules = (Rule(Atom(terms, tuple(map(offered, it.head.args))), it.body, it.origin) for it in relation.rules)
         draft.put(replace(relation, name=terms, rules=tuple(rules)))
         draft.put(relation.with_rules([Rule(_folding(relation, row), (replace(row, relation=terms),), origin)]))
@@ -135,7 +136,7 @@ def _meeting(intervals: Sequence[Ends]) -> Ends:
 
 def _in_pieces(stratum: Stratum) -> Iterator[Relation]:
     """A recursion finds a row's time piece by piece, and keeps values that it later betters. The rest comes after."""
-    pieces = {name: f"{name}#pieces" for name in stratum.names}
+    pieces: dict[str, str] = {name: invent(name, label="pieces") for name in stratum.names}
     for relation in stratum.relations:
         rules = rename_relations(relation.rules, pieces)
         yield replace(relation, name=pieces[relation.name], rules=rules)
@@ -154,7 +155,7 @@ def _supersede(draft: Draft, base: Relation, key: Sequence[int]) -> Check:
     holds, owner = (row, Test(call("<", *ends))), written(base.name)
     head = (var if var in keys else Aggregate("#superseding", (var,), type=var.type) for var in values)
     readers = [it for it in draft.relations.values() if base.name in it.reads]
-    ended = draft.define(owner, "ended", [*head, *_gathered(ends)], holds, origin).relation
+    ended = draft.define(owner, Role.ENDED, [*head, *_gathered(ends)], holds, origin).relation
     draft.put(replace(draft.relations[ended], columns=base.columns))
     draft.put(*(it.with_rules(rename_relations(it.rules, {base.name: ended})) for it in readers))
     starts = draft.define(owner, "starts", [*values, ends[0]], holds, origin)

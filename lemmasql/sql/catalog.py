@@ -7,6 +7,7 @@ from copy import copy
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.sql import text
+from lemmasql.syntax.names import is_hidden
 from lemmasql.syntax.tree import Column
 
 
@@ -24,7 +25,7 @@ class Catalog:
     def __init__(self, relations: Mapping[str, Relation], schema: str = "", tables: Mapping[str, str] = {}) -> None:
         self.relations = relations
         self.schema = schema
-        in_order = sorted(relations, key=lambda name: "#" in name)
+        in_order = sorted(relations, key=is_hidden)
         self.names = dict(zip(in_order, text.unique(in_order), strict=True))
         self.tables = {name: self.companion(name, "") for name in relations} | dict(tables)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.select import Select
+from lemmasql.syntax.names import Role, role_of
 from lemmasql.syntax.tree import Atom, Body, Literal, Var
 from lemmasql.syntax.walk import fresh, substitute, variables
 
@@ -56,7 +57,7 @@ def factor(name: str, views: Container[str], catalog: Catalog) -> Factored:
 
 
 def _packed_columns(relation: str, catalog: Catalog) -> tuple[str, str]:
-    position = [column.name for column in catalog.relations[relation].columns].index("#word")
+    position = [role_of(column.name) for column in catalog.relations[relation].columns].index(Role.PACKED)
     return catalog.columns(relation)[position], catalog.columns(relation)[-1]
 
 

@@ -13,9 +13,10 @@ from lemmasql.sql.instants import instant_macro
 from lemmasql.sql.recursion import RecursiveCte
 from lemmasql.sql.relations import base_query, derived_query, repeated_rows
 from lemmasql.sql.select import union
-from lemmasql.syntax.intervals import TIMELINE, is_temporal
+from lemmasql.syntax.intervals import is_temporal
+from lemmasql.syntax.names import Role, is_hidden, role_of, written
 from lemmasql.syntax.tree import Var
-from lemmasql.syntax.walk import atoms, written
+from lemmasql.syntax.walk import atoms
 
 MOST_INLINED = 100  # relations in one view: planning more takes longer than storing them
 SETTING = "-- This optimizer can merge subqueries that differ.\nSET disabled_optimizers = 'common_subplan';"
@@ -68,7 +69,7 @@ class _Script:
         yield from (self.stop_on(check) for check in self.checks if check.is_fatal)
 
     def macros(self) -> Iterator[str]:
-        for name in (name for name in self.shown if "#" not in name and is_temporal(self.relations[name].columns)):
+        for name in (name for name in self.shown if not is_hidden(name) and is_temporal(self.relations[name].columns)):
             macro = self.catalog.companion(name, "_at")
             yield instant_macro(macro, self.catalog.tables[name], self.relations[name].columns)
 
@@ -80,7 +81,7 @@ class _Script:
 
     def is_shown(self, name: str) -> bool:
         """A timeline with its infinities has a view too, as later relations read that one."""
-        return not self.relations[name].hidden or name.endswith(TIMELINE)
+        return not self.relations[name].hidden or role_of(name) is Role.TIMELINE
 
     def strata_behind(self, name: str, has_view: Callable[[str], bool]) -> list[Stratum]:
         """The strata that a view must hold, with those of their faults, if it reads the other relations' views."""

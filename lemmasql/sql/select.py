@@ -13,8 +13,9 @@ from lemmasql.analysis.lowering import pad_solutions
 from lemmasql.sql import text
 from lemmasql.sql.aggregates import fold
 from lemmasql.sql.catalog import Catalog
+from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Not, Rank, Term, Test, Var
-from lemmasql.syntax.walk import occurrences, positive_atoms, variables, written
+from lemmasql.syntax.walk import occurrences, positive_atoms, variables
 
 LONGEST_REPEATED = 300  # characters of SQL: a longer value is named, lest a chain of bindings double it each time
 WHOLE_ARGUMENT = re.compile(r"(?:(?<=\w\()|(?<=, ))\{(\d+)\}(?=[,)])")

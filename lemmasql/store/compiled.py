@@ -24,6 +24,7 @@ from lemmasql.store.rulesets import merge
 from lemmasql.store.schema import STATE, table_in
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import is_temporal, without_time
+from lemmasql.syntax.names import Role, parent_of
 from lemmasql.syntax.tree import Column, Declaration, Output, Program, Rule, Validity, Var
 from lemmasql.syntax.walk import atoms
 
@@ -37,7 +38,9 @@ class Compiled:
         self.timed = over_time(self.analysed, maintained=True)
         relations = self.timed.relations
         # By the name that the ledger and the user know them by.
-        self.bases = {name.removesuffix("#base"): it for name, it in relations.items() if not it.rules}
+        self.bases = {
+            parent_of(name) if it.role is Role.BASE else name: it for name, it in relations.items() if not it.rules
+        }
         visible = tuple(Output(name) for name, relation in relations.items() if not relation.hidden)
         stored = self.timed.with_relations(as_input(it.name, it.columns) for it in self.bases.values())
         self.logic = replace(stored, outputs=(*visible, *stored.outputs))

@@ -17,6 +17,7 @@ from lemmasql.store.ledger import Source
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import ALWAYS, END, VALID, interval, now, without_time
+from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.show import show_fact, show_row
 from lemmasql.syntax.tree import Column, Interval
 
@@ -108,7 +109,7 @@ def end_facts(transaction: Transaction, name: str, given: Rows, source: Source) 
 def _resumption(transaction: Transaction, name: str) -> str:
     """Where a cut ends. What is left of a value that a later one had ended must not start anew, and end that one."""
     base, tables = transaction.compiled.bases[name], transaction.tables
-    (start, end), ended = column_names(base.columns)[-2:], f"{name}#ended"
+    (start, end), ended = column_names(base.columns)[-2:], invent(name, Role.ENDED)
     if base.superseding_key is None:
         return f"cut.{end}"
     transaction.propagate()

@@ -22,8 +22,8 @@ from lemmasql.store.retyping import convert_tables, ledger_for
 from lemmasql.store.rulesets import RuleSet, in_step_with, merge
 from lemmasql.store.schema import COMMIT, DEFINITIONS, FEED, LAYOUT, RULES, STATE, slot_definitions, table_in
 from lemmasql.store.transaction import Transaction
+from lemmasql.syntax.names import Role, invent, is_hidden, written
 from lemmasql.syntax.tree import Row
-from lemmasql.syntax.walk import written
 
 Files = dict[str, inputs.Contents]  # by relation, leaving out those whose files were not read again
 
@@ -142,7 +142,7 @@ class _Change:
             elif new and convert_tables(self.tables, name, old.columns, new.columns):
                 yield name, old._replace(is_ranked=False)
             else:
-                if "#" not in name:
+                if not is_hidden(name):
                     size = count_of(self.transaction.connection, f"SELECT count(*) FROM {table_in(STATE, name)}")
                     self.transaction.dropped(name, size)
                     self.run(f"DROP TABLE IF EXISTS {table_in(FEED, name)}")
@@ -161,7 +161,7 @@ class _Change:
         if old and (_names(old) != _names(shape) or (old.is_ranked and not shape.is_ranked)):
             rank = f", {RANK}" * (shape.is_ranked and name not in self.stale)
             create(name, f"SELECT {_names(shape)}{rank} FROM {table} AS old({_names(shape)})", self.tables)
-        if "#" not in name and (not old or self.distrust):
+        if not is_hidden(name) and (not old or self.distrust):
             columns = f"{slot_definitions(shape.columns)}, {SIGN} TINYINT, {COMMIT} BIGINT"
             self.run(f"CREATE TABLE IF NOT EXISTS {table_in(FEED, name)} ({columns})")
 
@@ -197,7 +197,7 @@ class _Change:
         rows = ", ".join(f"({', '.join(map(text.literal, row))})" for row in _rules(layout.definition, layout.compiled))
         self.run(f"DELETE FROM {RULES};" + f"INSERT INTO {RULES} VALUES {rows};" * bool(rows))
         relations = layout.compiled.analysed.relations
-        derived = {name for name, it in relations.items() if len(it.rules) > (f"{name}#base" in relations)}
+        derived = {name for name, it in relations.items() if len(it.rules) > (invent(name, Role.BASE) in relations)}
         self.run(views.removals(self.old.shapes) + views.statements(layout.shapes, self.all_ledgers(), derived))
 
     def all_ledgers(self) -> Iterable[Ledger]:

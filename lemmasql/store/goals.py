@@ -26,9 +26,10 @@ from lemmasql.sql.relations import base_query, derived_query
 from lemmasql.store.definition import Columns
 from lemmasql.store.history import State
 from lemmasql.store.store import Session
-from lemmasql.syntax.intervals import TIMELINE, is_temporal, without_time
+from lemmasql.syntax.intervals import is_temporal, without_time
+from lemmasql.syntax.names import Role, invent, written
 from lemmasql.syntax.tree import Const, Declaration, Parameter, Program, Validity, Value
-from lemmasql.syntax.walk import atoms, written
+from lemmasql.syntax.walk import atoms
 
 IN_STORE = Span(Document("<store>", ""), 0, 0)
 LONGEST_KEPT = 1000  # characters of a goal and its values
@@ -104,7 +105,7 @@ def _analysed(
     logic = analyse(_asked(goal)._replace(declarations=declarations, parameters=parameters), dict(settings))
     if over_all_time:
         return over_time(logic).with_relations(as_input(*it) for it in temporal.items())
-    return logic.with_relations(as_input(name + TIMELINE, columns) for name, columns in temporal.items())
+    return logic.with_relations(as_input(invent(name, Role.TIMELINE), columns) for name, columns in temporal.items())
 
 
 def _parameters(state: State, goal: str, values: Mapping[str, Value]) -> tuple[tuple[Parameter, ...], dict[str, Value]]:

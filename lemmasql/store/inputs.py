@@ -22,8 +22,8 @@ from lemmasql.store.rulesets import RuleSet
 from lemmasql.store.schema import BATCHES, ROW, as_typed
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax.intervals import without_time
+from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Declaration
-from lemmasql.syntax.walk import written
 
 Contents = Mapping[Source, str]  # a query for the distinct facts of each source, with the numbers of their rows
 

@@ -21,8 +21,8 @@ from lemmasql.store.layout import Layout, columns_in
 from lemmasql.store.schema import COMMITS, DATABASE, ROW, STATE, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.store.views import fact_text
+from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Output
-from lemmasql.syntax.walk import written
 
 T = TypeVar("T")
 EXPLAIN = re.compile(r"\A\s*EXPLAIN\s+(ANALY[SZ]E\s)?", re.IGNORECASE)  # it may run the statement, even a COPY

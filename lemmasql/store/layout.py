@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
 from lemmasql.store.definition import Columns, Definition, decode_columns
 from lemmasql.store.ledger import Ledger
+from lemmasql.syntax.names import from_storage, is_hidden
 
 if TYPE_CHECKING:
     from lemmasql.store.compiled import Compiled
@@ -56,7 +57,9 @@ class Layout:
     @staticmethod
     def decode(token: str, text: str) -> Layout:
         source, shapes, ledgers, release = json.loads(text)
-        shapes = {name: Shape(decode_columns(columns), *rest) for name, (columns, *rest) in shapes.items()}
+        shapes = {
+            from_storage(name): Shape(decode_columns(columns), *rest) for name, (columns, *rest) in shapes.items()
+        }
         return Layout(token if token.isalnum() else "", source, shapes, decode_ledgers(ledgers), release)
 
     @cached_property
@@ -80,7 +83,7 @@ class Layout:
 
     @cached_property
     def visible(self) -> dict[str, Columns]:
-        return {name: shape.columns for name, shape in self.shapes.items() if "#" not in name}
+        return {name: shape.columns for name, shape in self.shapes.items() if not is_hidden(name)}
 
 
 EMPTY = Layout("none", Definition().encode())
@@ -91,7 +94,10 @@ def encode_ledgers(ledgers: Mapping[str, Ledger]) -> str:
 
 
 def decode_ledgers(text: str) -> dict[str, Ledger]:
-    return {name: Ledger(its, n, decode_columns(columns)) for name, (its, n, columns) in json.loads(text).items()}
+    return {
+        from_storage(name): Ledger(from_storage(its), n, decode_columns(columns))
+        for name, (its, n, columns) in json.loads(text).items()
+    }
 
 
 def columns_in(relations: Mapping[str, Columns], name: str) -> Columns:

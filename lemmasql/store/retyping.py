@@ -13,8 +13,8 @@ from lemmasql.store.ledger import Ledger
 from lemmasql.store.schema import BATCH, COMMIT, FEED, ROW, STATE, slots, table_in
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax.intervals import ALWAYS, is_temporal, without_time
+from lemmasql.syntax.names import is_hidden, written
 from lemmasql.syntax.show import show_row
-from lemmasql.syntax.walk import written
 
 
 def ledger_for(transaction: Transaction, name: str, compiled: Compiled) -> Ledger:
@@ -74,7 +74,7 @@ def convert_tables(tables: Tables, name: str, old: Columns, new: Columns) -> boo
     """Gives a relation's table and feed other digits, if no value needs those that it loses."""
     if [it.type.kind for it in old] != [it.type.kind for it in new]:
         return False
-    own = [table_in(STATE, name), *[table_in(FEED, name)] * ("#" not in name)]
+    own = [table_in(STATE, name), *[table_in(FEED, name)] * (not is_hidden(name))]
     rows = [f"{table} AS old({', '.join(slots(old))})" for table in own]
     fits = _fits(slots(old), old, new)
     if any(tables.connection.execute(f"FROM {it} WHERE NOT ({fits}) LIMIT 1").fetchall() for it in rows):

@@ -25,8 +25,8 @@ from lemmasql.store.ledger import Action, Ledger, Source
 from lemmasql.store.schema import BATCHES, COMMIT, COMMITS, FEED, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.syntax.intervals import now
+from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Row
-from lemmasql.syntax.walk import written
 
 FIRST_BUILD = 10_000  # rows: more than this into an empty relation are one entry in the feed
 MOST_DESCRIBED = 8

@@ -26,9 +26,9 @@ from lemmasql.store.schema import (
     table_in,
 )
 from lemmasql.syntax.intervals import is_temporal
+from lemmasql.syntax.names import is_hidden, written
 from lemmasql.syntax.show import RESERVED
 from lemmasql.syntax.types import Type
-from lemmasql.syntax.walk import written
 
 CHANGE = f"CASE WHEN {SIGN} > 0 THEN 'gained' ELSE 'lost' END"
 
@@ -65,7 +65,7 @@ def _value_text(value: str, type: Type) -> str:
 
 
 def view_names(shapes: Mapping[str, Shape]) -> dict[str, str]:
-    visible = [name for name in shapes if "#" not in name]
+    visible = [name for name in shapes if not is_hidden(name)]
     return dict(zip(visible, text.unique(visible), strict=True))
 
 

@@ -11,7 +11,8 @@ from lark import Token, Transformer, v_args
 from lemmasql.errors import Diagnostic, Document, RuleError, Span, did_you_mean
 from lemmasql.syntax import types
 from lemmasql.syntax.constants import constant_value, unquote
-from lemmasql.syntax.intervals import BEGINNING, DURING, END, LIMIT, TIMELINE, VALID, constant_interval, typed_clock
+from lemmasql.syntax.intervals import BEGINNING, DURING, END, LIMIT, VALID, constant_interval, typed_clock
+from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.tree import (
     Aggregate,
     Atom,
@@ -121,7 +122,7 @@ def refuse_closed(closing: Token) -> None:
 
 def on_timeline(atom: Atom, ends: tuple[Term, Term], span: Span) -> Atom:
     columns = atom.columns and (*atom.columns, *(column.name for column in VALID))
-    return Atom(atom.relation + TIMELINE, (*atom.args, *ends), columns, span)
+    return Atom(invent(atom.relation, Role.TIMELINE), (*atom.args, *ends), columns, span)
 
 
 def text_of(token: Token) -> str:

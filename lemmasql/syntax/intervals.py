@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextvars import ContextVar
 from datetime import UTC, date, datetime, time
+from typing import Generic, NamedTuple, TypeVar
 
 from lemmasql.errors import NOWHERE, DataError, Diagnostic, RuleError, Span
 from lemmasql.syntax.tree import Call, Column, Const, Interval, Literal, Term, Test
 from lemmasql.syntax.types import BOUND
 
-TIMELINE = "#timeline"
 DURING = "#during"  # its ends are known to be in order
 LIMIT = "#limit"  # a rule computes its ends, so they may not be
 VALID = (Column("valid_from", BOUND, valid=True), Column("valid_to", BOUND, valid=True))
@@ -39,6 +39,27 @@ def is_temporal(columns: Sequence[Column]) -> bool:
 
 def without_time(columns: Sequence[Column]) -> tuple[Column, ...]:
     return tuple(column for column in columns if not column.valid)
+
+
+T = TypeVar("T")
+
+
+class Timed(NamedTuple, Generic[T]):
+    """The parts of a temporal row, or of anything else that has an item for each column of one."""
+
+    values: tuple[T, ...]
+    start: T
+    end: T
+
+    @property
+    def ends(self) -> tuple[T, T]:
+        return self.start, self.end
+
+
+def split_interval(row: Sequence[T]) -> Timed[T]:
+    """This is the one place that knows where the interval stands among the columns."""
+    *values, start, end = row
+    return Timed(tuple(values), start, end)
 
 
 def distinctly_named(columns: Sequence[Column]) -> tuple[Column, ...]:

@@ -9,9 +9,10 @@ from decimal import Decimal
 from typing import Any
 
 from lemmasql.syntax.constants import quote
-from lemmasql.syntax.intervals import DURING, LIMIT, TIMELINE, OpenEnd, show_interval, without_time
+from lemmasql.syntax.intervals import DURING, LIMIT, OpenEnd, show_interval, without_time
+from lemmasql.syntax.names import Role, parent_of, role_of, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Column, Const, Not, Or, Rank, Rule, Test, Value, Var
-from lemmasql.syntax.walk import Node, written
+from lemmasql.syntax.walk import Node
 
 INFIX = {"+", "-", "*", "/", "div", "mod", "=", "!=", "<", "<=", ">", ">=", "in", ".."}
 RESERVED = {"not", "true", "false", "null"}
@@ -79,8 +80,8 @@ def show(node: Node) -> str:
         case Rank():
             keys = ", ".join(show(key) + " desc" * down for key, down in zip(node.keys, node.descending, strict=True))
             return f"rank {{ {keys}{f' per {show(node.groups)}' if node.groups else ''} }}"
-        case Atom(relation, (*args, start, end)) if relation.endswith(TIMELINE):
-            return f"{show(Atom(relation.removesuffix(TIMELINE), tuple(args)))} [{show((start, end))})"
+        case Atom(relation, (*args, start, end)) if role_of(relation) is Role.TIMELINE:
+            return f"{show(Atom(parent_of(relation), tuple(args)))} [{show((start, end))})"
         case Atom():
             return f"{node.relation}({show(node.args)})" if node.args else node.relation
         case Not((Atom() as atom,)):

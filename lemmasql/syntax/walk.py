@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, TypeAlias, TypeVar, cast
 
 from lemmasql.errors import NOWHERE, Span
+from lemmasql.syntax.names import invent, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Or, Rank, Rule, Term, Test, Var
 from lemmasql.syntax.types import UNKNOWN, Type
 
@@ -145,9 +146,4 @@ _serial_numbers = count(1)
 
 
 def fresh(name: str = "_", type: Type = UNKNOWN, span: Span = NOWHERE) -> Var:
-    return Var(f"{written(name)}#v{next(_serial_numbers)}", type, span)
-
-
-def written(name: str) -> str:
-    """A variable or relation as the user wrote it, without what we added to tell ours apart."""
-    return name.partition("#")[0]
+    return Var(invent(written(name), label=f"v{next(_serial_numbers)}"), type, span)

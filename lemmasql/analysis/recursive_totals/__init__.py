@@ -13,11 +13,12 @@ from lemmasql.analysis.recursive_totals.drafts import Drafts
 from lemmasql.analysis.recursive_totals.rollups import RollUp
 from lemmasql.analysis.recursive_totals.thresholds import lower_thresholds, under_thresholds
 from lemmasql.analysis.strata import Stratum
+from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.walk import rename_relations
 
 
 def lower_totals(logic: Logic, stratum: Stratum) -> Logic:
-    drafts = {name: f"{name}#draft" for name in stratum.names}
+    drafts = {name: invent(name, Role.DRAFT) for name in stratum.names}
     result = Drafts(logic)
     if monotony := under_thresholds(stratum):
         lower_thresholds(stratum, drafts, monotony, result)

@@ -6,19 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from lemmasql.analysis.conversions import convert
-from lemmasql.analysis.logic import Check, Logic, Relation, relation_of, unused_name
+from lemmasql.analysis.logic import Check, Logic, Relation, relation_of
 from lemmasql.analysis.strata import TOTALS
 from lemmasql.analysis.terms import call
 from lemmasql.errors import Span
 from lemmasql.syntax import types
+from lemmasql.syntax.names import Role, invent, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Rule, Term, Var
-from lemmasql.syntax.walk import (
-    bound_variables,
-    fresh,
-    positive_atoms,
-    variables,
-    written,
-)
+from lemmasql.syntax.walk import bound_variables, fresh, positive_atoms, variables
 
 ONE = Const(1, types.INT)
 
@@ -31,7 +26,7 @@ class Drafts:
         self.relations |= {relation.name: relation for relation in relations}
 
     def fault(self, rule: Rule, cause: str, shown: Sequence[Var], body: Body, span: Span) -> None:
-        name = unused_name(f"{written(rule.head.relation)}#fault", self.relations)
+        name = invent(written(rule.head.relation), Role.CHECK, "fault", self.relations)
         head = Atom(name, (var := fresh("Cause", types.TEXT), *shown))
         self.add(relation_of(Rule(head, (*body, Bind(var, Const(cause, types.TEXT))), rule.origin)))
         self.checks.append(Check("fault", name, rule.origin, span if span.text else rule.origin.span))

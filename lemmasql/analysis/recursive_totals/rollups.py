@@ -12,16 +12,9 @@ from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
 from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.syntax import types
+from lemmasql.syntax.names import Role, invent, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Literal, Not, Rule, Term, Test, Var
-from lemmasql.syntax.walk import (
-    fresh,
-    occurrences,
-    ordered_variables,
-    positive_atoms,
-    rename_relations,
-    variables,
-    written,
-)
+from lemmasql.syntax.walk import fresh, occurrences, ordered_variables, positive_atoms, rename_relations, variables
 
 
 class RollUp:
@@ -81,13 +74,13 @@ class RollUp:
     def shape(self, literal: Literal) -> Literal:
         """An atom of the stratum without its values."""
         if isinstance(literal, Atom) and literal.relation in self.drafts:
-            return Atom(f"{literal.relation}#shape", self.keys(literal))
+            return Atom(invent(literal.relation, Role.SHAPE), self.keys(literal))
         return literal
 
     def outline(self, rule: Rule) -> Rule:
         dependent = dependent_variables(rule, self.moving)
         body = (self.shape(it) for it in rule.body if isinstance(it, Atom) or not dependent & variables(it))
-        return Rule(Atom(f"{rule.head.relation}#shape", self.keys(rule.head)), tuple(body), rule.origin)
+        return Rule(Atom(invent(rule.head.relation, Role.SHAPE), self.keys(rule.head)), tuple(body), rule.origin)
 
     def relation(self, relation: Relation) -> None:
         name, result, origin = self.drafts[relation.name], self.result, relation.rules[-1].origin
@@ -100,15 +93,17 @@ class RollUp:
             )
             return
         tally, arrived = Aggregate("count", (), type=types.INT), fresh("Terms", types.INT)
-        expected = relation_of(*(replace(it, head=Atom(f"{name}#expected", (*it.head.args, tally))) for it in outlines))
+        expected = relation_of(
+            *(replace(it, head=Atom(invent(name, label="expected"), (*it.head.args, tally))) for it in outlines)
+        )
         offers = [offering(rename_relations(rule, self.drafts), relation) for rule in relation.rules]
-        terms = result.terms(f"{name}#terms", offers, [set()] * len(offers))
+        terms = result.terms(invent(name, Role.TERMS), offers, [set()] * len(offers))
         values = list(enumerate(terms.args[: len(row.args)]))
         head = [
             running(relation.folds.get(n, "min"), arg) if (relation.name, n) in self.moving else arg
             for n, arg in values
         ]
-        partial = relation_of(Rule(Atom(f"{name}#partial", (*head, running("sum", ONE))), (terms,), origin))
+        partial = relation_of(Rule(Atom(invent(name, label="partial"), (*head, running("sum", ONE))), (terms,), origin))
         twins, same = _twins(keys)
         complete: Body = (Atom(partial.name, (*row.args, arrived)), Atom(expected.name, (*twins, arrived)), *same)
         result.add(_with_keys(expected, keys), partial)
@@ -127,8 +122,8 @@ class RollUp:
             it for it in self.stratum.rules if any(read.relation in self.drafts for read in positive_atoms(it.body))
         )
 
-        def atom(role: str, *args: Term) -> Atom:
-            return Atom(f"{self.stratum.names[0]}#draft#{role}", args)
+        def atom(label: str, *args: Term) -> Atom:
+            return Atom(invent(self.drafts[self.stratum.names[0]], label=label), args)
 
         def define(head: Atom, *bodies: Body) -> None:
             self.result.add(relation_of(*(Rule(head, body, rule.origin) for body in bodies)))

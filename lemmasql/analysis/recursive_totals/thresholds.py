@@ -12,6 +12,7 @@ from lemmasql.analysis.strata import TOTALS, Stratum
 from lemmasql.analysis.terms import call
 from lemmasql.errors import RuleError
 from lemmasql.syntax import types
+from lemmasql.syntax.names import Role, invent, role_of
 from lemmasql.syntax.tree import Atom, Body, Const, Rule, Term, Test
 from lemmasql.syntax.walk import (
     ordered_variables,
@@ -28,7 +29,7 @@ def under_thresholds(stratum: Stratum) -> Monotony | None:
     except RuleError:
         return None
     folded = {relation.name for relation in stratum.relations if relation.folds}
-    holders = {name for name, _ in monotony.moving if name not in folded and "#solutions" not in name}
+    holders = {name for name, _ in monotony.moving if name not in folded and role_of(name) is not Role.SOLUTIONS}
     is_tested = False
     for relation in stratum.relations:
         for rule in relation.rules:
@@ -49,7 +50,9 @@ def lower_thresholds(stratum: Stratum, drafts: Mapping[str, str], monotony: Mono
         draft = replace(relation, name=drafts[relation.name], rules=rename_relations(relation.rules, drafts))
         if _is_total(relation):
             ignored = [dependent_variables(rule, monotony.moving) for rule in relation.rules]
-            terms = result.terms(f"{draft.name}#terms", [offering(rule, relation) for rule in draft.rules], ignored)
+            terms = result.terms(
+                invent(draft.name, Role.TERMS), [offering(rule, relation) for rule in draft.rules], ignored
+            )
             draft = draft.with_rules(_adding_up(draft, terms))
             for position in (position for position, function in relation.folds.items() if function == "sum"):
                 shown = [terms.args[n] for n in (*relation.keys, position)]

@@ -9,13 +9,14 @@ from dataclasses import replace
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import stratify
+from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.tree import Aggregate, Atom, Rule
 from lemmasql.syntax.walk import rename_relations
 
 
 def separate_offers(logic: Logic) -> Logic:
     for stratum in stratify(logic):
-        offers = {it.name: f"{it.name}#offers" for it in stratum.relations if it.folds}
+        offers = {it.name: invent(it.name, Role.CANDIDATES) for it in stratum.relations if it.folds}
         if stratum.supersedes and not stratum.has_running_totals:
             inside = (
                 replace(it, name=offers.get(it.name, it.name), rules=rename_relations(it.rules, offers))

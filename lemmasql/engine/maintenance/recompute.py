@@ -17,11 +17,12 @@ from lemmasql.rewrite.carried import Columns, carried_columns
 from lemmasql.rewrite.context import Context
 from lemmasql.sql.recursion import RANK
 from lemmasql.sql.relations import derived_query
+from lemmasql.syntax.names import invent
 from lemmasql.syntax.tree import Atom, Column, Declaration, Output, Rule
 from lemmasql.syntax.walk import positive_atoms
 
 OPTIMISED_FROM = 50_000  # rows read by a long body
-SLICE = "#slice"
+SLICE = invent("", label="slice")
 
 
 class Slice(NamedTuple):

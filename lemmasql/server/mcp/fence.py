@@ -13,8 +13,9 @@ from lemmasql.memory import is_internal
 from lemmasql.server.errors import Refusal
 from lemmasql.store.facts import parse_facts
 from lemmasql.store.rulesets import parse_alone
+from lemmasql.syntax.names import written
 from lemmasql.syntax.parse import parse_goal
-from lemmasql.syntax.walk import atoms, written
+from lemmasql.syntax.walk import atoms
 
 ATOM = re.compile(r"(\w+)\s*[(%#]")  # a comment may come before its bracket
 

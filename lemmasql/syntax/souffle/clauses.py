@@ -10,6 +10,7 @@ from typing import Any
 from lark import Token
 
 from lemmasql.errors import Span
+from lemmasql.syntax.names import invent
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.source import Text, join
 from lemmasql.syntax.souffle.statements import CAST, NIL, RECORD, Clause
@@ -163,7 +164,7 @@ class ClauseReader:
             case "IDENT":
                 return Var(str(token), span=span)
             case "WILDCARD":
-                return Var(f"_#{next(self.wildcards)}", span=span)
+                return Var(invent("_", label=next(self.wildcards)), span=span)
             case "STRING":
                 return Const(self.string(token), TEXT, span)
             case "NIL":

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lemmasql.syntax.names import invent, parent_of
 from lemmasql.syntax.souffle.problems import unsupported
 from lemmasql.syntax.souffle.schema import Schema
 from lemmasql.syntax.souffle.traversal import all_names, in_scope, is_wildcard
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Declaration, Literal, Origin, Rule, Test, Var
 from lemmasql.syntax.walk import Node, positive_atoms
-
-FIELD = "#."  # between a variable that holds a record and the number of one of its columns
 
 
 class Projections:
@@ -39,12 +38,12 @@ class Projections:
         kept = [
             index
             for index, arg in enumerate(atom.args)
-            if not (isinstance(arg, Var) and arg.name.partition(FIELD)[0] in lost)
+            if not (isinstance(arg, Var) and not lost.isdisjoint((arg.name, parent_of(arg.name))))
         ]
         if len(kept) == len(atom.args):
             return atom
         columns = self.schema.columns(self.schema.relations[atom.relation].attributes)
-        name = f"{atom.relation}#{','.join(columns[index].name for index in kept)}#"
+        name = invent(atom.relation, label=",".join(columns[index].name for index in kept) + "#")
         if name not in self.declarations:
             row = tuple(Var(column.name, span=atom.span) for column in columns)
             head = Atom(name, tuple(row[index] for index in kept), span=atom.span)

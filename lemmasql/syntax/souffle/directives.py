@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from lemmasql.errors import Span
+from lemmasql.syntax.names import invent
 from lemmasql.syntax.souffle.lowering import functor
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.relations import Relations
@@ -70,7 +71,7 @@ def _options(directive: Directive, media: Sequence[str]) -> Mapping[str, str]:
 def _add_text_relation(directive: Directive, role: str, schema: Schema, relations: Relations) -> str:
     attributes = schema.relations[directive.name].attributes
     columns = tuple(Column(each.name, PRIMITIVES.get(schema.root(each), TEXT)) for each in attributes)
-    name = f"{directive.name}#{role}{len(relations.declarations)}"
+    name = invent(directive.name, label=f"{role}{len(relations.declarations)}")
     relations.declarations[name] = Declaration(name, columns, False, distinct=True, span=directive.span)
     return name
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 
 from lemmasql.errors import Diagnostic, raise_any
+from lemmasql.syntax.names import written
 from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.statements import CAST, RECORD, Clause
 from lemmasql.syntax.souffle.traversal import all_names, equal, in_scope, is_wildcard
 from lemmasql.syntax.tree import Aggregate, Body, Call, Literal, Not, Term, Test, Var
-from lemmasql.syntax.walk import atoms, positive_atoms, walk, written
+from lemmasql.syntax.walk import atoms, positive_atoms, walk
 
 
 def check_grounded(clause: Clause, given: Set[str]) -> None:

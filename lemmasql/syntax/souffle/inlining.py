@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
 
+from lemmasql.syntax.names import written
 from lemmasql.syntax.souffle.grounding import ungrounded
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.statements import Relation
 from lemmasql.syntax.souffle.traversal import all_names, equal, in_scope, rename, replace_outermost, scope_names
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Const, Not, Or, Rule, Term, Var
-from lemmasql.syntax.walk import Node, atoms, substitute, variables, walk, written
+from lemmasql.syntax.walk import Node, atoms, substitute, variables, walk
 
 MOST_COPIES = 20_000
 

@@ -9,7 +9,8 @@ from itertools import count
 from math import isfinite
 
 from lemmasql.errors import Span
-from lemmasql.syntax.souffle.counting import FIELD, Projections
+from lemmasql.syntax.names import invent
+from lemmasql.syntax.souffle.counting import Projections
 from lemmasql.syntax.souffle.inference import Slot, Typing
 from lemmasql.syntax.souffle.patterns import lower_match
 from lemmasql.syntax.souffle.problems import invalid, unsupported
@@ -89,7 +90,7 @@ class Lowering:
         slot, span = self.typing.slot(term), term.span
         match term:
             case Var(name) if slot.root not in PRIMITIVES and (slot.root or slot.fields is not None):
-                return tuple(Var(f"{name}{FIELD}{index}", span=span) for index in range(len(self.layout(slot))))
+                return tuple(Var(invent(name, label=f".{index}"), span=span) for index in range(len(self.layout(slot))))
             case Const():
                 return (_constant(term, PRIMITIVES[slot.root]),)
             case Aggregate():
@@ -103,7 +104,7 @@ class Lowering:
             case Call(function, (value, _)) if function == CAST:
                 return self.cast(value, slot, body)
             case Call("range"):
-                element = Var(f"range#{next(self.serial)}", span=span)
+                element = Var(invent("range", label=next(self.serial)), span=span)
                 body.append(self.generator(element, term, body))
                 return (element,)
             case Call("div" | "mod" as function, (_, Const(int(divisor))) as args) if divisor > 0:

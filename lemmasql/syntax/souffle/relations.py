@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lemmasql.errors import Span
+from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.statements import Relation
 from lemmasql.syntax.souffle.traversal import equal
@@ -25,17 +26,20 @@ class Relations:
 
     def row(self, name: str, prefix: str = "") -> tuple[Term, ...]:
         declaration = self.declarations[name]
-        return tuple(Var(prefix + column.name, span=declaration.span) for column in declaration.columns or ())
+        return tuple(
+            Var(invent(prefix, label=column.name) if prefix else column.name, span=declaration.span)
+            for column in declaration.columns or ()
+        )
 
-    def add_helper(self, name: str, role: str) -> str:
+    def add_helper(self, name: str, role: Role, label: str = "") -> str:
         """Declare a hidden relation with the same columns."""
-        helper = f"{name}#{role}"
+        helper = invent(name, role, label)
         self.declarations[helper] = self.declarations[name]._replace(name=helper, is_input=False, sources=())
         return helper
 
-    def divert(self, name: str, role: str) -> str:
+    def divert(self, name: str, label: str) -> str:
         """Send to a hidden relation all that this one reads and derives."""
-        helper, declaration = f"{name}#{role}", self.declarations[name]
+        helper, declaration = invent(name, Role.STATED, label), self.declarations[name]
         self.declarations[helper] = declaration._replace(name=helper)
         self.declarations[name] = declaration._replace(is_input=False, sources=())
         self.rules = [
@@ -68,8 +72,8 @@ class Relations:
         name, span = relation.name, relation.span
         if len(relation.attributes) != 2 or len({attribute.type for attribute in relation.attributes}) != 1:
             raise invalid("eqrel", f"`{name}` cannot be an `eqrel`", span, "give it two attributes of one type")
-        stated, link = self.divert(name, "stated"), self.add_helper(name, "link")
-        x, y, z = (self.row(name, prefix)[: len(self.row(name)) // 2] for prefix in ("x#", "y#", "z#"))
+        stated, link = self.divert(name, "stated"), self.add_helper(name, Role.PART, "link")
+        x, y, z = (self.row(name, prefix)[: len(self.row(name)) // 2] for prefix in "xyz")
         self.derive(span, Atom(link, x + y), Atom(stated, x + y))
         self.derive(span, Atom(link, y + x), Atom(stated, x + y))
         self.derive(span, Atom(name, x + x), Atom(link, x + y))
@@ -101,7 +105,7 @@ class Relations:
         ]
 
     def drop_dominated(self, name: str, deletions: Sequence[Rule]) -> None:
-        everything, dominated = self.divert(name, "all"), self.add_helper(name, "dominated")
+        everything, dominated = self.divert(name, "all"), self.add_helper(name, Role.DOMINATED)
 
         for rule in deletions:
             worse, better = positive_atoms(rule.body)[:2]

@@ -12,12 +12,13 @@ from itertools import count
 from typing import NamedTuple
 
 from lemmasql.errors import Diagnostic
+from lemmasql.syntax.names import invent, written
 from lemmasql.syntax.souffle.grounding import grounded
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.statements import Clause
 from lemmasql.syntax.souffle.traversal import all_names, equal, in_scope, rename, replace_outermost, scope_names
 from lemmasql.syntax.tree import Aggregate, Body, Call, Literal, Term, Test, Var
-from lemmasql.syntax.walk import Node, occurrences, positive_atoms, written
+from lemmasql.syntax.walk import Node, occurrences, positive_atoms
 
 
 def resolve_scopes(clause: Clause, warnings: list[Diagnostic]) -> Clause:
@@ -95,7 +96,7 @@ class _Resolver:
         (target,), (body,) = aggregate.args, aggregate.bodies
         # Soufflé copies the body as it stands, which grounds its other variables outside as well.
         groups = {name for name in scope_names(body) if written(name) != "_"} - shared - witnesses - all_names(target)
-        result = Var(f"{function}#{next(self.serial)}", span=span)
+        result = Var(invent(function, label=next(self.serial)), span=span)
         added += [equal(result, self.private(aggregate, shared | groups)), *body]
         if isinstance(target, Var) and target.name in witnesses:
             message = f"as in Soufflé, `{written(target.name)}` takes all its values outside this `{function}`"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from lemmasql.syntax.names import invent, written
 from lemmasql.syntax.tree import Aggregate, Call, Term, Test, Var
 from lemmasql.syntax.walk import Node, children, map_children, occurrences, transform
 
@@ -30,7 +31,7 @@ def all_names(*nodes: Node) -> set[str]:
 
 
 def is_wildcard(node: Node) -> bool:
-    return isinstance(node, Var) and node.name.startswith("_#")
+    return isinstance(node, Var) and written(node.name) == "_"
 
 
 def replace_outermost(node: N, change: Callable[[Any], Any]) -> N:
@@ -40,7 +41,11 @@ def replace_outermost(node: N, change: Callable[[Any], Any]) -> N:
 
 def rename(node: N, chosen: Set[str], suffix: object) -> N:
     def renamed(part: Node) -> Node:
-        return replace(part, name=f"{part.name}#{suffix}") if isinstance(part, Var) and part.name in chosen else part
+        return (
+            replace(part, name=invent(part.name, label=suffix))
+            if isinstance(part, Var) and part.name in chosen
+            else part
+        )
 
     return transform(node, renamed)
 
