@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.strata import Stratum
@@ -23,18 +24,21 @@ def push_filters(logic: Logic, context: Context) -> Logic:
     uses: dict[str, list[tuple[str, Atom, Body]]] = defaultdict(list)
     faults = {check.relation: written(check.relation) for check in logic.checks if check.kind == "fault"}
     for stratum in reversed(draft.strata()):
-        # The faults of its own rules matter only on the rows that are needed.
+        # A recursion that is read only for given values has faults only there, so its own checks do not count as uses.
         outside = [
             (atom, body)
             for name in stratum.names
             for reader, atom, body in uses[name]
-            if faults.get(reader) not in stratum.names
+            if not stratum.is_recursive or faults.get(reader) not in stratum.names
         ]
         is_open = not goals.intersection(stratum.names) and not any(
             it.is_ranked or it.is_base for it in stratum.relations
         )
         if len(outside) == 1 and is_open:
-            _push(draft, stratum, *outside[0], context)
+            # Where the filter decides which faults are found, it is part of the meaning and cannot be switched off.
+            is_required = sum(len(uses[name]) for name in stratum.names) > 1
+            chooser = replace(context, forced={"push": True}) if is_required else context
+            _push(draft, stratum, *outside[0], chooser)
         for body in _bodies(draft.relations[name].rules for name in stratum.names):
             for atom in positive_atoms(body):
                 uses[atom.relation].append((stratum.names[0], atom, body))

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from lemmasql.analysis.functions import COMPARISONS, signature_of
 from lemmasql.analysis.logic import ALWAYS_VALUED
 from lemmasql.analysis.lowering import pad_solutions
 from lemmasql.sql import text
 from lemmasql.sql.aggregates import fold
 from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.expressions import Expressions, generates
 from lemmasql.syntax.names import written
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Not, Rank, Term, Test, Var
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Not, Term, Test, Var
 from lemmasql.syntax.walk import occurrences, positive_atoms, variables
 
 LONGEST_REPEATED = 300  # characters of SQL: a longer value is named, lest a chain of bindings double it each time
-WHOLE_ARGUMENT = re.compile(r"(?:(?<=\w\()|(?<=, ))\{(\d+)\}(?=[,)])")
 
 
 class Wanted(NamedTuple):
@@ -28,7 +26,7 @@ class Wanted(NamedTuple):
     columns: Mapping[Var, str]
 
 
-class Select:
+class Select(Expressions):
     """The FROM and WHERE of a body, and the SQL for any term over its variables.
 
     `reads` gives the table that the atom at a position of the body reads, where that is not the catalog's: a delta,
@@ -46,7 +44,7 @@ class Select:
     ) -> None:
         self.catalog = catalog
         self.wanted: Wanted | None = outer.wanted if outer else wanted
-        self.values: dict[Var, str] = dict(outer.values) if outer else {}
+        super().__init__(dict(outer.values) if outer else {})
         self.taken: set[str] = outer.taken if outer else set()
         self.aliases: dict[int, str] = {}
         self.sources: list[str] = []
@@ -60,7 +58,7 @@ class Select:
                 case Bind():
                     self._bind(literal)
                 case Test():
-                    self.conditions.append(self._condition(literal.term))
+                    self.conditions.append(self.condition(literal.term))
                 case Not((Not() as twice,)):
                     self.conditions.append(f"EXISTS {text.nested(self._inner(twice.body).sql(['1']))}")
                 case Not():
@@ -76,50 +74,6 @@ class Select:
         """A select list. No terms give the placeholder."""
         values = list(map(self.term, terms)) or ["true"]
         return [aliased(value, name) for value, name in zip(values, names, strict=True)]
-
-    def term(self, term: Term, in_try: bool = False) -> str:
-        match term:
-            case Var():
-                return self.values[term]
-            case Const():
-                return text.typed_literal(term.value, term.type)
-            case Call():
-                return self._call(term, in_try)
-            case Aggregate():
-                return fold(term, [self.term(arg) for arg in term.args])
-            case Rank():
-                keys = zip(term.keys, term.descending, strict=True)
-                order = ", ".join(f"{self.term(key)}{' DESC' * down} NULLS LAST" for key, down in keys)
-                groups = f"PARTITION BY {', '.join(map(self.term, term.groups))} " if term.groups else ""
-                return f"rank() OVER ({groups}ORDER BY {order})"
-
-    def _condition(self, term: Term) -> str:
-        is_comparison = isinstance(term, Call) and term.function in (*COMPARISONS, "in", "not", "is_null", "and")
-        return text.bare(self.term(term)) if is_comparison else self.term(term)
-
-    def _call(self, call: Call, in_try: bool) -> str:
-        match call:
-            case Call("not", (Call("is_null", (value,)),)):
-                return f"({self.term(value)} IS NOT NULL)"
-            case Call("in", (value, Call("[]", values))) if values and not any(it.type.nullable for it in values):
-                return f"({self.term(value, in_try)} IN ({', '.join(text.bare(self._plain(it)) for it in values)}))"
-            case Call("in", (value, values)) if _generates(values):
-                return f"({self.term(value)} IN (FROM {self.term(values)}))"
-        signature = signature_of(call)
-        tries = bool(signature.fault) and not in_try
-        # Only a strict function may pass a failure up to the TRY around it.
-        in_try = signature.strict and (in_try or tries)
-        args = [(self._plain if _sets_no_type(arg, call) else self.term)(arg, in_try) for arg in call.args]
-        template = WHOLE_ARGUMENT.sub(r"{bare[\1]}", signature.sql)
-        bare = list(map(text.bare, args))
-        sql = template.format(*args, bare=bare, all=", ".join(bare))
-        return f"TRY({text.bare(sql)})" if tries else sql
-
-    def _plain(self, term: Term, in_try: bool = False) -> str:
-        """An exact number goes without its cast."""
-        if isinstance(term, Const) and term.value is not None and term.type.kind in ("int", "int32", "decimal"):
-            return text.literal(term.value)
-        return self.term(term, in_try)
 
     def _alias(self, stem: str) -> str:
         alias, number = stem, 1
@@ -144,7 +98,7 @@ class Select:
             elif isinstance(arg, Var) and arg not in self._correlated:
                 joined_on.append(f"{alias}.{column} = {self.term(arg)}")
             else:
-                self.conditions.append(f"{alias}.{column} = {self._plain(arg)}")
+                self.conditions.append(f"{alias}.{column} = {self.plain(arg)}")
         table = table or self._narrowed(atom)
         self._add_source(table if table == alias else f"{table} AS {alias}", joined_on)
         return alias
@@ -191,7 +145,7 @@ class Select:
         self.values[var] = f"{alias}.value"
 
     def _elements(self, values: Term) -> str:
-        return self.term(values) if _generates(values) else f"unnest(list_distinct({self.term(values)}))"
+        return self.term(values) if generates(values) else f"unnest(list_distinct({self.term(values)}))"
 
     def _inner(self, body: Body) -> Select:
         return Select(body, self.catalog, outer=self)
@@ -232,18 +186,6 @@ class Select:
             values = [text.literal(term.value) if isinstance(term, Const) else inner.term(term) for term in row]
             selects.append(inner.sql(map(aliased, [*map(inner.term, aggregate.args), *values], names)))
         return names, selects
-
-
-def _generates(term: Term) -> bool:
-    return isinstance(term, Call) and signature_of(term).generates
-
-
-def _sets_no_type(arg: Term, call: Call) -> bool:
-    """Whether the type of the result is the same however SQL types this argument, if it is a constant."""
-    if call.function in ("+", "-", "*", "div", "mod"):
-        return arg.type.kind == "int" and bool(variables(call))
-    is_count = arg.type.kind == "int" and call.type.kind in ("text", "period", "months", "interval")
-    return call.function in COMPARISONS or is_count
 
 
 def aliased(value: str, name: str) -> str:
