@@ -16,7 +16,7 @@ from lemmasql.errors import did_you_mean
 from lemmasql.explain.explainer import Explainer
 from lemmasql.results import Result
 from lemmasql.sql.instants import readable_columns, readable_query
-from lemmasql.store import defining, facts, feed, files, goals, inspection, upkeep
+from lemmasql.store import defining, erasure, facts, feed, files, goals, inspection, upkeep
 from lemmasql.store.dating import checked_valid
 from lemmasql.store.errors import DerivedFact, refusal
 from lemmasql.store.history import commit_at, state_at
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 Valid = tuple[date | None, date | None]  # None is an open end
 DEFAULT_WAIT = 30.0  # seconds
+LONGEST_REASON = 2000
 
 
 def connect(
@@ -98,6 +99,12 @@ def _whole(number: int, of: str) -> int:
     return number
 
 
+def _reason(given: str | None) -> str:
+    if given is not None and not (isinstance(given, str) and len(given) <= LONGEST_REASON):
+        raise refusal("bad-value", f"{given!r:.60} is no reason", f"give a text of up to {LONGEST_REASON:,} characters")
+    return " ".join((given or "").encode(errors="replace").decode().split())
+
+
 def _limited(limit: int | None) -> str:
     return "" if limit is None else f" LIMIT {_whole(limit, 'rows')}"
 
@@ -143,9 +150,13 @@ class Database(Explainer):
     # Writing
 
     @contextmanager
-    def transaction(self) -> Iterator[Commit]:
-        """One commit, all or nothing. Reads inside it see its changes, and constraints are checked at its end."""
+    def transaction(self, reason: str | None = None) -> Iterator[Commit]:
+        """One commit, all or nothing. Reads inside it see its changes, and constraints are checked at its end.
+
+        The `reason` goes into the log, and `why_not` shows it for each fact that the commit removes.
+        """
         with self._writing() as transaction:
+            transaction.reason = _reason(reason) or transaction.reason
             yield transaction.commit
 
     def set_rules(
@@ -221,10 +232,11 @@ class Database(Explainer):
 
         return self._write(change)
 
-    def retract(self, text: str | None = None, *, source: str | None = None) -> Commit:
+    def retract(self, text: str | None = None, *, source: str | None = None, reason: str | None = None) -> Commit:
         """As `delete`, for facts written as in a rule file. With only a `source`, withdraws all that it said."""
 
         def change(transaction: Transaction) -> None:
+            transaction.reason = _reason(reason) or transaction.reason
             if text is None and source is not None:
                 facts.retract_source(transaction, source)
                 return
@@ -442,6 +454,16 @@ class Database(Explainer):
         self._store.refuse_in_session()
         with self._reading("copying the store") as session:
             upkeep.backup(session, _located(path))
+
+    def erase(self, matching: Mapping[str, erasure.Values] = {}, *, sources: Collection[str] = ()) -> None:
+        """Removes retracted facts from the history and the file, for good. Facts that still stand are kept.
+
+        They are those with one of the `matching` values, as in `{"owns": {"who": ["ada"]}}`, and those that only the
+        `sources` added.
+        """
+        self._store.refuse_in_session()
+        self._write(lambda transaction: erasure.erase(transaction, matching, sources))
+        self.compact()
 
     def compact(self) -> None:
         """Gives unused space back. No history is lost."""

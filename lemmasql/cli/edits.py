@@ -43,15 +43,16 @@ def add(facts: str, source: str | None, confidence: float | None, format: str | 
 @click.command()
 @click.argument("facts", required=False)
 @click.option("--source", metavar="LABEL", help="Withdraw only this source's word; with no FACTS, all that it said.")
+@click.option("--reason", metavar="TEXT", help="For the log, and for `why-not` to show.")
 @FORMAT
 @store_options
-def retract(facts: str | None, source: str | None, format: str | None, store: StoreOptions) -> None:
+def retract(facts: str | None, source: str | None, reason: str | None, format: str | None, store: StoreOptions) -> None:
     """Retract FACTS in one commit, and show what goes with them."""
     if facts is None and source is None:
         raise click.UsageError("give FACTS, --source LABEL, or both")
     text = facts and _text(facts)
     with store.open(writes=True) as db:
-        report_commit(db, db.retract(text, source=source), format)
+        report_commit(db, db.retract(text, source=source, reason=reason), format)
 
 
 @click.command("what-if")

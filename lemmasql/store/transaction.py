@@ -30,6 +30,7 @@ from lemmasql.syntax.tree import Row
 
 FIRST_BUILD = 10_000  # rows: more than this into an empty relation are one entry in the feed
 MOST_DESCRIBED = 8
+BEFORE_REASON = "; reason: "  # in a commit's summary
 
 
 class Change(NamedTuple):
@@ -61,6 +62,7 @@ class Transaction:
         catalog = self.compiled.catalog if self.layout.is_current else Catalog({})
         self.tables = Tables(self.connection, session.aside, catalog, session.options, dict(sizes))
         self.deeds: dict[str, None] = {}  # for the log
+        self.reason = ""  # the caller's, for the log
         self.unchecked: set[str] = set()
         self.failure: BaseException | None = None
 
@@ -190,6 +192,7 @@ class Transaction:
         commit.changes, commit.is_new = dict(sorted(commit.changes.items())), True
         deeds = list(self.deeds)
         summary = ", ".join(deeds[:MOST_DESCRIBED]) + ", ..." * (len(deeds) > MOST_DESCRIBED)
+        summary += BEFORE_REASON + self.reason if self.reason else ""
         entry: Row = commit.id, commit.time, summary, self.last_batch
         values = ", ".join(map(text.literal, entry))
         changes = ", ".join(

@@ -1,0 +1,99 @@
+"""Removes retracted facts from a store's history, so that it reads as if they had never been added.
+
+Three places keep a fact after it is retracted. The ledger and the feed of its own relation lose exactly its entries.
+The feeds of the relations derived from it may hold its values in any form, so they are emptied from the commit that
+added it onwards. Those commits are then marked as not itemised, and `changes` compares two states instead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from lemmasql.sql import text
+from lemmasql.store.errors import refusal
+from lemmasql.store.history import Past
+from lemmasql.store.layout import columns_in
+from lemmasql.store.ledger import Ledger
+from lemmasql.store.schema import BATCH, BATCHES, COMMIT, COMMITS, DEFINITIONS, FEED, slots, table_in
+from lemmasql.store.transaction import Transaction
+from lemmasql.syntax.intervals import without_time
+from lemmasql.syntax.tree import Value
+
+Values = Mapping[str, Collection[Value]]  # the values to look for in each column
+
+
+def erase(transaction: Transaction, matching: Mapping[str, Values], sources: Collection[str]) -> None:
+    layout, first_commits = transaction.layout, dict[str, int]()
+    for name in matching:
+        columns_in(layout.visible, name)
+    labels = ", ".join(map(text.string, sources)) or "NULL"
+    batches = f"SELECT id FROM {BATCHES} WHERE kind = 'caller' AND source IN ({labels})"
+    for name, ledger in layout.ledgers.items():
+        if first := _erase_entries(transaction, ledger, _matches(ledger, matching.get(name, {})), batches):
+            first_commits[name] = first
+    if not first_commits:
+        return
+    since = min(first_commits.values())
+    definitions = f"SELECT commit FROM {DEFINITIONS} ORDER BY commit"
+    commits = [commit for (commit,) in transaction.connection.execute(definitions).fetchall()]
+    derived = set[str]()
+    for commit in [since, *(commit for commit in commits if commit > since)]:
+        compiled = Past(transaction.session, commit).layout.compiled
+        erased = {base.name for name, base in compiled.bases.items() if name in first_commits}
+        relations = compiled.logic.relations
+        derived |= {
+            name
+            for name in layout.visible.keys() & relations.keys()
+            if relations[name].rules and not erased.isdisjoint(compiled.logic.needed_for([name]))
+        }
+    for name in sorted(derived):
+        _empty_feed(transaction, name, since)
+    transaction.deeds["erase"] = None
+
+
+def _matches(ledger: Ledger, wanted: Values) -> str:
+    slot_of = dict(zip((column.name for column in ledger.columns), slots(ledger.columns), strict=False))
+    if unknown := wanted.keys() - slot_of.keys():
+        remedy = f"its columns are: {', '.join(slot_of)}"
+        raise refusal("other-columns", f"`{ledger.relation}` has no column `{min(unknown)}`", remedy)
+    tests = (
+        f"{slot_of[name]} IN ({', '.join(map(text.literal, values))})" for name, values in wanted.items() if values
+    )
+    return " OR ".join(tests) or "false"
+
+
+def _erase_entries(transaction: Transaction, ledger: Ledger, matches: str, batches: str) -> int | None:
+    """Returns the first commit that had an entry which is now erased, if there was one."""
+    run, values = transaction.connection.execute, slots(without_time(ledger.columns))
+
+    def among(rows: str) -> str:
+        same = " AND ".join(f"entry.{slot} IS NOT DISTINCT FROM other.{slot}" for slot in values)
+        return f"EXISTS (FROM ({rows}) AS other({ledger.slots}) WHERE {same})"
+
+    chosen = f"({matches} OR {BATCH} IN ({batches}))"
+    [(first,)] = run(f"SELECT min(commit) FROM {ledger.table} JOIN {BATCHES} ON id = {BATCH} WHERE {chosen}").fetchall()
+    if first is None:
+        return None
+    named = transaction.tables.temporary(f"SELECT DISTINCT {ledger.slots} FROM {ledger.table} WHERE {chosen}")
+    # A fact that stands, or that a source outside the erased ones once added, keeps its history.
+    kept = f"""
+        FROM ({ledger.standing()}) UNION ALL
+        SELECT {ledger.slots} FROM {ledger.table}
+        WHERE {chosen} IS NOT TRUE AND {BATCH} IN (SELECT id FROM {BATCHES} WHERE action = 'add')
+    """
+    gone = transaction.tables.temporary(f"FROM {named.table} AS entry WHERE NOT {among(kept)}")
+    is_gone = among(f"FROM {gone.table}")
+    for number in range(1, ledger.number):  # the copies from before the relation's types changed
+        run(f"DELETE FROM {ledger._replace(number=number).table} WHERE {BATCH} IN ({batches})")
+    run(f"DELETE FROM {ledger.table} AS entry WHERE {is_gone}")
+    if ledger.relation in transaction.layout.visible:
+        run(f"DELETE FROM {table_in(FEED, ledger.relation)} AS entry WHERE {is_gone}")
+    return int(first) if gone else None
+
+
+def _empty_feed(transaction: Transaction, name: str, since: int) -> None:
+    transaction.connection.execute(f"DELETE FROM {table_in(FEED, name)} WHERE {COMMIT} >= {since}")
+    entry = f"struct_update(entry, itemised := entry.itemised AND entry.relation != {text.string(name)})"
+    transaction.connection.execute(
+        f"UPDATE {COMMITS} SET changes = list_transform(changes, lambda entry: {entry}) WHERE id >= {since}"
+    )
