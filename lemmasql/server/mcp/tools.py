@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterable
 from itertools import count
 
+from lemmasql import Fact, Restricted
 from lemmasql.errors import Error, did_you_mean
+from lemmasql.memory import RULE_SETS, is_internal
 from lemmasql.memory.errors import bad_request
 from lemmasql.memory.models import STILL_PENDING, Model, RejectedLine
 from lemmasql.memory.storage.rows import millis
@@ -14,12 +16,9 @@ from lemmasql.memory.triples.lines import parse_lines
 from lemmasql.server import models
 from lemmasql.server.engine import committed
 from lemmasql.server.errors import code_of
-from lemmasql.server.mcp import arguments, fence, wording
-from lemmasql.server.models import Committed, Edit
+from lemmasql.server.mcp import arguments, wording
+from lemmasql.server.models import Committed
 from lemmasql.server.service import Service
-from lemmasql.store.layout import columns_in
-from lemmasql.syntax.intervals import without_time
-from lemmasql.syntax.show import show_fact
 
 MOST_CHANGES = 50  # after a write
 # Texts and comments are matched only to be stepped over.
@@ -33,7 +32,7 @@ def are_triples(text: str | None) -> bool:
 
 class Tools:
     def __init__(self, service: Service) -> None:
-        self.engine, self.memory, self.db = service.engine, service.memory, service.engine.db
+        self.engine, self.memory, self.db = service.engine, service.memory, Restricted(service.engine.db, is_internal)
 
     # Writing
 
@@ -42,12 +41,10 @@ class Tools:
 
     def _observe_facts(self, call: arguments.Observe) -> list[str]:
         _refuse(call, "facts", "exclusive", "ts")
-        fence.check_facts(call.facts)
         known = self.engine.catalog().relations
         with self.db.transaction() as commit:
             source = call.source or f"observation_{commit.id}"
-            edit = Edit(add=call.facts, source=source, confidence=call.confidence, create=True)
-            self.engine.apply([edit])
+            self.db.add(call.facts, source=source, confidence=call.confidence, create=True)
         done = committed(commit)
         # A misspelt name makes a relation that no rule reads.
         new = [
@@ -78,9 +75,7 @@ class Tools:
         raise bad_request("there is nothing to retract", "give `facts`, `source`, or both")
 
     def _retract_facts(self, facts: str | None, source: str | None) -> list[str]:
-        fence.check_facts(facts)
-        [edited] = self.engine.edit_all([Edit(retract=facts, retract_source=source)])
-        return self._report(edited)
+        return self._report(committed(self.db.retract(facts, source=source)))
 
     def _retract_source(self, source: str) -> list[str]:
         """Its triples go through the memory's ledger, and so in a commit apart from its facts."""
@@ -109,8 +104,9 @@ class Tools:
         sets = self.engine.catalog().rules
         same = next((name for name, text in sets.items() if text.split() == call.rules.split()), None)
         name = call.id or same or next(free for n in count() if (free := f"b{n}") not in sets)
-        fence.check_rules(call.rules, name)
-        return self._report(self.engine.set_rules(models.RuleSet(name=name, rules=call.rules)), f"id={name}")
+        if name in RULE_SETS:
+            raise bad_request(f"the id `{name}` belongs to the memory", "give yours another")
+        return self._report(committed(self.db.set_rules(call.rules, name)), f"id={name}")
 
     def uninstall(self, call: arguments.Uninstall) -> list[str]:
         return self._report(self.engine.remove_rules(call.id))
@@ -119,9 +115,7 @@ class Tools:
         kinds = {are_triples(text) for text in (call.facts, call.retract) if text}
         if len(kinds) != 1:
             raise bad_request("give `facts`, `retract` or both", "write both as facts, or both as triples")
-        fence.check_goal(call.goal)
-        for text in (call.facts, call.retract) if kinds == {False} else ():
-            fence.check_facts(text)
+        self.db.checked_goal(call.goal or "")
         size = models.Paged(limit=call.limit if call.goal else self.engine.most_rows)
         suppose = self.memory.what_if if kinds == {True} else self.db.what_if
         add, retract = call.facts or "", call.retract or ""
@@ -142,13 +136,15 @@ class Tools:
     # Reading
 
     def query(self, call: arguments.Query) -> list[str]:
-        return wording.solutions(self.engine.query(call.model_copy(update={"goal": _goal(call.goal)})))
+        return wording.solutions(
+            self.engine.query(call.model_copy(update={"goal": self.db.checked_goal(_goal(call.goal))}))
+        )
 
     def why(self, call: arguments.Why) -> list[str]:
         return [self.db.why(_goal(call.fact), **call.model_dump(exclude={"fact"})).text()]
 
     def why_not(self, call: arguments.WhyNot) -> list[str]:
-        return [fence.pruned(self.db.why_not(_goal(call.fact), **call.model_dump(exclude={"fact"}))).text()]
+        return [self.db.why_not(_goal(call.fact), **call.model_dump(exclude={"fact"})).text()]
 
     def batches(self, _: arguments.Batches) -> list[str]:
         sets = self.engine.catalog().rules
@@ -158,12 +154,12 @@ class Tools:
         if not (name := call.pred):
             relations = self.engine.catalog().relations
             return [wording.relation(*relation) for relation in relations.items()] or ["there are no relations yet"]
-        fence.check_names([name])
-        columns = columns_in(self.db.relations(), name)
-        variables = ", ".join(f"X{n}" for n, _ in enumerate(without_time(columns)))
+        self.db.check([name])
+        columns = self.db.relations().get(name, ())
+        variables = ", ".join(f"X{n}" for n, column in enumerate(columns) if not column.valid)
         goal, is_temporal = f"{name}({variables})" if variables else name, any(column.valid for column in columns)
         page = self.engine.query(models.Query(goal=goal, history=is_temporal, limit=call.limit))
-        return wording.facts(name, columns, page)
+        return wording.facts(name, is_temporal, page)
 
     def context(self, call: arguments.Context) -> list[str]:
         return [self.memory.context(call.query, call.budget_tokens).text]
@@ -173,8 +169,11 @@ class Tools:
         return [f"commit={latest}", *self._changes(call.since, latest, call.limit)]
 
     def _changes(self, since: models.Moment, until: int, most: int) -> list[str]:
-        hidden, size = set(filter(wording.is_noise, self.db.relations())), models.Paged(limit=self.engine.most_rows)
-        page = self.engine.page(size, lambda limit: self.db.changes(since, until, without=hidden, limit=limit))
+        hidden, size = (
+            set(filter(wording.is_noise, self.engine.db.relations())),
+            models.Paged(limit=self.engine.most_rows),
+        )
+        page = self.engine.page(size, lambda limit: self.engine.db.changes(since, until, without=hidden, limit=limit))
         return wording.changes(page, most)
 
 
@@ -182,8 +181,7 @@ def _goal(text: str) -> str:
     """A triple stands for its being current."""
     match parse_lines(text) if are_triples(text) else None:
         case [line], []:
-            return show_fact("current", line.triple)
-    fence.check_goal(text)
+            return str(Fact("current", line.triple))
     return text
 
 

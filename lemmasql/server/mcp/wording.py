@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from lemmasql import Fact
 from lemmasql.memory import is_internal
 from lemmasql.memory.models import Aliases, RejectedLine
 from lemmasql.server.engine import Page
-from lemmasql.syntax.show import show_row, show_value
-from lemmasql.syntax.tree import Column
 
 LONGEST_REPLY = 60_000  # characters
 SIGNS = {"gained": "+", "lost": "-"}
@@ -26,12 +25,13 @@ def solutions(page: Page) -> list[str]:
     if not page.result.columns:
         return ["true" if page.result else "false; `why_not` shows what is missing"]
     names, rows = page.result.columns, page.rows()
-    lines = [", ".join(map("{}={}".format, names, map(show_value, row))) for row in rows]
+    lines = [", ".join(map("{}={}".format, names, map(Fact.written, row))) for row in rows]
     return _ended(lines, page.is_truncated) or ["no solutions; `why_not` shows what is missing"]
 
 
-def facts(relation: str, columns: Sequence[Column], page: Page) -> list[str]:
-    lines = [f"{show_row(relation, columns, row)}." for row in page.rows()]
+def facts(relation: str, is_temporal: bool, page: Page) -> list[str]:
+    width = len(page.result.columns) - (2 if is_temporal else 0)
+    lines = [f"{Fact(relation, row[:width], (), row[width:] or None)}." for row in page.rows()]
     return _ended(lines, page.is_truncated) or [f"`{relation}` has no facts"]
 
 
