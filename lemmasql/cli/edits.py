@@ -13,7 +13,8 @@ import click
 from lemmasql.cli.options import AS_OF, HISTORY, JobOptions, job_options
 from lemmasql.cli.stores import FORMAT, StoreOptions, print_result, reading, report_commit, store_options, summarise
 from lemmasql.errors import Diagnostic, RuleError
-from lemmasql.syntax.parse import parse, read_document
+from lemmasql.syntax.files import DISK
+from lemmasql.syntax.parse import parse
 
 
 def _text(facts: str) -> str:
@@ -118,7 +119,7 @@ def add_rules(given: str, name: str | None, allow_empty: bool, store: StoreOptio
 
 def name_for(source: str | Path, sets: dict[str, str]) -> str:
     """Rules that are there already keep their name, as a second copy would count twice in totals."""
-    text = read_document(source).text if isinstance(source, Path) else source
+    text = DISK.read(source).text if isinstance(source, Path) else source
     new = source.stem if isinstance(source, Path) else next(it for n in count(1) if (it := f"rules_{n}") not in sets)
     return next((name for name, its in sets.items() if its == text), new)
 

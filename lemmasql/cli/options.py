@@ -22,6 +22,7 @@ from lemmasql.errors import Error
 from lemmasql.job import Job
 from lemmasql.sources import parse_value
 from lemmasql.syntax import types
+from lemmasql.syntax.files import DISK, Files
 from lemmasql.syntax.intervals import instant, now, today_at
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.tree import Program, Value
@@ -46,8 +47,8 @@ class JobOptions:
     def engine(self) -> Options:
         return Options(self.jobs, self.memory_limit, self.recursion_limit)
 
-    def parse(self, rules: Path) -> Program:
-        return parse(rules, self.includes, [macro for macros in self.macros for macro in macros.split()])
+    def parse(self, rules: Path, files: Files = DISK) -> Program:
+        return parse(rules, self.includes, [macro for macros in self.macros for macro in macros.split()], files)
 
     def values(self, program: Program) -> dict[str, Value]:
         declared = {name: parameter.type for name, parameter in declared_parameters(program).items()}

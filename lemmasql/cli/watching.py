@@ -16,9 +16,9 @@ import watchfiles
 
 from lemmasql.cli.options import JobOptions
 from lemmasql.cli.terminal import print_diagnostics
-from lemmasql.errors import Document, Error, Span, counted
+from lemmasql.errors import NOWHERE, Document, Error, Span, counted
 from lemmasql.sources.paths import SUFFIXES, literal, source_patterns
-from lemmasql.syntax.parse import DISK, FILES, Files
+from lemmasql.syntax.files import DISK, Files
 from lemmasql.syntax.tree import Program
 
 Stamps = dict[str, tuple[int, int, int]]  # the time, size and inode of each file
@@ -52,10 +52,8 @@ class _Reading(Files):
         self.patterns: set[str] = set()
         self.stamps: Stamps = {}
         self.program = Program()
-        token = FILES.set(self)
         with suppress(Error):
-            self.program = options.parse(rules)
-        FILES.reset(token)
+            self.program = options.parse(rules, self)
         for pattern in source_patterns(self.program.declarations, options.facts):
             self.note(pattern)
 
@@ -63,7 +61,7 @@ class _Reading(Files):
         self.note(literal(path))
         return DISK.exists(path)
 
-    def read(self, path: Path, named_at: Span) -> Document:
+    def read(self, path: Path, named_at: Span = NOWHERE) -> Document:
         self.note(literal(path))
         return DISK.read(path, named_at)
 

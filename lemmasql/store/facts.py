@@ -27,9 +27,9 @@ from lemmasql.store.ledger import Source
 from lemmasql.store.rulesets import parse_alone
 from lemmasql.store.schema import slots
 from lemmasql.store.transaction import Transaction
-from lemmasql.syntax.intervals import ALWAYS, IS_TYPED, VALID, is_temporal, without_time
+from lemmasql.syntax.intervals import ALWAYS, VALID, is_temporal, without_time
 from lemmasql.syntax.show import show_fact, show_row
-from lemmasql.syntax.tree import Column, Const, Program, Row, Value
+from lemmasql.syntax.tree import Column, Const, Row, Value
 
 LONGEST_LABEL = 2000
 
@@ -48,10 +48,10 @@ def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str
     if not isinstance(facts, str):
         raise DataError(Diagnostic("bad-data", "facts must be a text", help='write them as in "edge(1, 2)."'))
     try:
-        program = _typed_in(facts)
+        program = parse_alone(facts, "<facts>", typed=True)
     except RuleError as error:
         try:
-            program = _typed_in(facts + "\n.")
+            program = parse_alone(facts + "\n.", "<facts>", typed=True)
         except RuleError as other:
             raise error if other.diagnostics[0].code == "syntax" else other from None
     others = [rule.origin.span for rule in program.rules if not is_fact(rule)]
@@ -71,14 +71,6 @@ def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str
         row = dict(zip(names, values, strict=False)) if head.columns else values
         rows[head.relation, "own" if valid else None][head.columns, values, *map(type, values)] = row
     return {name: list(its.values()) for name, its in rows.items()}
-
-
-def _typed_in(facts: str) -> Program:
-    token = IS_TYPED.set(True)
-    try:
-        return parse_alone(facts, "<facts>")
-    finally:
-        IS_TYPED.reset(token)
 
 
 def insert(

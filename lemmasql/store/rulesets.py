@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, Span
-from lemmasql.syntax.parse import DISK, FILES, Files, parse
-from lemmasql.syntax.parsers import package_folder
+from lemmasql.syntax.files import DISK, Files, package_folder, relative_path
+from lemmasql.syntax.parse import parse
 from lemmasql.syntax.tree import Program, Value
 
 LIBRARY = "library:"
@@ -70,9 +69,9 @@ def read_rules(
     return found._replace(files=tuple(shelf.texts.items()))
 
 
-def parse_alone(text: str, name: str) -> Program:
+def parse_alone(text: str, name: str, typed: bool = False) -> Program:
     """A text that may name no file."""
-    return _parse(RuleSet("", name, ()), _Shelf("", {name: text}, trusted=False))
+    return _parse(RuleSet("", name, ()), _Shelf("", {name: text}, trusted=False), typed)
 
 
 @lru_cache(maxsize=64)
@@ -80,18 +79,8 @@ def _parsed(rules: RuleSet) -> Program:
     return _parse(rules, _Shelf(rules.folder, dict(rules.files), None))
 
 
-def _parse(rules: RuleSet, shelf: Files) -> Program:
-    with _reading_from(shelf):
-        return parse(Path(rules.folder, rules.root), list(map(Path, rules.includes)), rules.macros)
-
-
-@contextmanager
-def _reading_from(files: Files) -> Iterator[None]:
-    token = FILES.set(files)
-    try:
-        yield
-    finally:
-        FILES.reset(token)
+def _parse(rules: RuleSet, shelf: Files, typed: bool = False) -> Program:
+    return parse(Path(rules.folder, rules.root), list(map(Path, rules.includes)), rules.macros, shelf, typed)
 
 
 class _Shelf(Files):
@@ -103,7 +92,7 @@ class _Shelf(Files):
 
     def key(self, path: Path) -> str:
         """Libraries go by a name that is the same wherever lemmasql is installed."""
-        own = os.path.relpath(path, self.folder or ".")
+        own = relative_path(path, self.folder or ".")
         whole, libraries = Path(os.path.abspath(path)), package_folder("lemmasql.rules")
         is_library = whole.parent.parent == libraries and whole.parent.name == whole.stem and whole.suffix == ".dl"
         return LIBRARY + whole.name if is_library and own not in self.texts else own
@@ -113,7 +102,7 @@ class _Shelf(Files):
             return self.key(path) in self.texts
         return not self.trusted or DISK.exists(path)
 
-    def read(self, path: Path, named_at: Span) -> Document:
+    def read(self, path: Path, named_at: Span = NOWHERE) -> Document:
         if (key := self.key(path)) not in self.texts:
             if not self.trusted and not key.startswith(LIBRARY):
                 raise RuleError(Diagnostic("untrusted", "no file can be included here", named_at, "paste its text in"))
@@ -137,7 +126,7 @@ def in_step_with(newest: RuleSet, rules: RuleSet) -> RuleSet:
     rules = rules._replace(settings=tuple((name, values.get(name, value)) for name, value in rules.settings))
     if all(texts.get(_place(rules, key), text) == text for key, text in rules.files):
         return rules
-    own = {it if it.startswith(LIBRARY) else os.path.relpath(it, rules.folder): text for it, text in texts.items()}
+    own = {it if it.startswith(LIBRARY) else relative_path(it, rules.folder): text for it, text in texts.items()}
     shelf = _Shelf(rules.folder, dict(rules.files) | own, None)
     _parse(rules, shelf)
     return rules._replace(files=tuple(shelf.used.items()))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lemmasql.errors import Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
-from lemmasql.syntax.parse import read_document
+from lemmasql.syntax.files import DISK
 
 SETUP = ("given", "facts")
 CHANGES = (*SETUP, "set", "add", "retract")
@@ -41,7 +41,7 @@ class Story(NamedTuple):
 
 
 def read_stories(path: Path) -> list[Story]:
-    document = read_document(path)
+    document = DISK.read(path)
     if not (first := FIRST_STORY.search(document.text)):
         remedy = "after the rules, start a line with `story` and a title"
         raise RuleError(Diagnostic("story", f"there is no story in {path}", help=remedy))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
@@ -38,9 +37,12 @@ from lemmasql.syntax.tree import (
 from lemmasql.syntax.types import Type
 from lemmasql.syntax.walk import OURS, fresh
 
-DOCUMENT: ContextVar[Document] = ContextVar("document")
 TYPES = {name: Type(name) for name in ("int", "float", "decimal", "text", "bool", "date", "timestamp", "row")}
 SPELLINGS = {"=<": "<=", "\\=": "!="}
+
+
+class TypedText(Document):
+    """Text that was typed at a prompt. It may give a bare time of day, which means today."""
 
 
 class Include(NamedTuple):
@@ -70,7 +72,8 @@ Statement: TypeAlias = Rule | Declaration | list[Output] | Parameter | Constrain
 
 
 def span_of(token: Token) -> Span:
-    return Span(DOCUMENT.get(), token.start_pos or 0, token.end_pos or 0)
+    span: Span = token.value  # as set by `parse_with_recovery`
+    return span
 
 
 def refuse(message: str, span: Span, remedy: str) -> RuleError:
@@ -157,13 +160,14 @@ class Builder(Transformer[Token, Any]):
     def interval(self, opening: Token, start: Phrase | Token, end: Phrase | Token, closing: Token) -> Ends:
         refuse_closed(closing)
         first, last = (
-            Const(open_end, span=span_of(it)) if isinstance(it, Token) else as_term(it)
-            for it, open_end in ((start, BEGINNING), (end, END))
+            Const(open_end, span=span_of(given)) if isinstance(given, Token) else as_term(given)
+            for given, open_end in ((start, BEGINNING), (end, END))
         )
         return Ends((first, last), span_of(opening).to(span_of(closing)))
 
     def clock(self, token: Token) -> Const:
-        return Const(typed_clock(token, span_of(token)), span=span_of(token))
+        span = span_of(token)
+        return Const(typed_clock(token, span, isinstance(span.document, TypedText)), span=span)
 
     def throughout(self, atom: Atom, ends: Ends) -> Atom:
         constant_interval(*ends)
@@ -208,7 +212,7 @@ class Builder(Transformer[Token, Any]):
 
     def during(self, _opening: Token, start: Token, end: Token, closing: Token) -> Validity:
         refuse_closed(closing)
-        first, last = ("" if it.type == "ELLIPSIS" else text_of(it) for it in (start, end))
+        first, last = ("" if token.type == "ELLIPSIS" else text_of(token) for token in (start, end))
         return Validity(during=(first, last))
 
     def key(self, *columns: Token) -> Validity:
@@ -296,7 +300,7 @@ class Builder(Transformer[Token, Any]):
 
     def constant(self, token: Token) -> Const:
         span = span_of(token)
-        return Const(constant_value(token.type, token.value, span), span=span)
+        return Const(constant_value(token.type, str(token), span), span=span)
 
     def group(self, opening: Token, inner: Phrase, closing: Token) -> Phrase:
         """Parentheses widen a span, so that messages quote `(A + B) * C` whole."""
@@ -333,12 +337,12 @@ class Builder(Transformer[Token, Any]):
         return as_term(key), direction == "desc"
 
     def atom(self, name: Token, *rest: Any) -> Atom:
-        span = Span(DOCUMENT.get(), name.start_pos or 0, (rest[-1] if rest else name).end_pos or 0)
+        span = span_of(name).to(span_of(rest[-1] if rest else name))
         args = rest[:-1]
         if not any(isinstance(arg, Named) for arg in args):
-            return Atom(name.value, tuple(map(as_term, args)), span=span)
+            return Atom(str(name), tuple(map(as_term, args)), span=span)
         named = [arg if isinstance(arg, Named) else Named("", as_term(arg)) for arg in args]
-        return Atom(name.value, tuple(arg.term for arg in named), tuple(arg.column for arg in named), span)
+        return Atom(str(name), tuple(arg.term for arg in named), tuple(arg.column for arg in named), span)
 
     def named(self, column: Token, value: Phrase) -> Named:
         return Named(column_name(column), as_term(value))

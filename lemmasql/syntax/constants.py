@@ -31,7 +31,9 @@ def _unescaped(escape: re.Match[str]) -> str:
 def quote(text: str) -> str:
     """The inverse of `unquote`, with every control character spelt out."""
     letters = {character: letter for letter, character in ESCAPES.items()}
-    escaped = re.sub(r'["\\\0-\x1f\x7f-\x9f]', lambda it: "\\" + letters.get(it[0], f"u{ord(it[0]):04x}"), text)
+    escaped = re.sub(
+        r'["\\\0-\x1f\x7f-\x9f]', lambda found: "\\" + letters.get(found[0], f"u{ord(found[0]):04x}"), text
+    )
     return f'"{escaped}"'
 
 

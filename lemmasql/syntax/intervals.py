@@ -7,7 +7,6 @@ with time. An interval on a head is a test in the body, which holds at the insta
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextvars import ContextVar
 from datetime import UTC, date, datetime, time
 from typing import Generic, NamedTuple, TypeVar
 
@@ -18,8 +17,6 @@ from lemmasql.syntax.types import BOUND
 DURING = "#during"  # its ends are known to be in order
 LIMIT = "#limit"  # a rule computes its ends, so they may not be
 VALID = (Column("valid_from", BOUND, valid=True), Column("valid_to", BOUND, valid=True))
-# Text that is typed at a prompt may give a bare clock time, which means today.
-IS_TYPED: ContextVar[bool] = ContextVar("is_typed", default=False)
 
 
 class OpenEnd(datetime):
@@ -129,8 +126,8 @@ def today_at(clock: str) -> datetime:
     )
 
 
-def typed_clock(clock: str, span: Span) -> datetime:
-    if not IS_TYPED.get():
+def typed_clock(clock: str, span: Span, is_typed: bool) -> datetime:
+    if not is_typed:
         remedy = f"in a file, give the day too: {date.today()} {clock.zfill(5)}"
         raise RuleError(Diagnostic("date", f"{clock} does not say which day", span, remedy))
     try:

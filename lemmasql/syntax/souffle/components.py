@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
 from lemmasql.errors import counted, did_you_mean
-from lemmasql.syntax.souffle.problems import Problems, invalid, unsupported
+from lemmasql.syntax.parsers import Problems
+from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.statements import (
     CAST,
     Attribute,
@@ -37,11 +39,10 @@ class Scope(NamedTuple):
     arguments: Mapping[str, str] = {}
 
 
-def instantiate(statements: Sequence[Statement]) -> list[Statement]:
-    problems = Problems()
+def instantiate(statements: Sequence[Statement], problems: Problems) -> list[Statement]:
     _check(Scope(statements), problems)
-    problems.settle()
-    return _Expander().contents(Scope(statements), frozenset(), 0)
+    # An instance can fail for a cause that has been reported already, and it is then left out in silence.
+    return _Expander(Problems() if problems.found else problems).contents(Scope(statements), frozenset(), 0)
 
 
 def _declared(name: str, scope: Scope | None, visiting: tuple[int, ...] = ()) -> tuple[Component, Scope] | None:
@@ -121,8 +122,8 @@ def _check_overrides(scope: Scope, ancestors: Sequence[Scope]) -> None:
 
 
 class _Expander:
-    def __init__(self) -> None:
-        self.size = 0
+    def __init__(self, problems: Problems) -> None:
+        self.problems, self.size = problems, 0
 
     def contents(self, scope: Scope, overridden: frozenset[str], depth: int) -> list[Statement]:
         inherited = overridden | {member.name for member in scope.members if isinstance(member, Override)}
@@ -131,10 +132,11 @@ class _Expander:
             contents += self.contents(self.enter(base, scope, scope.enclosing, depth), inherited, depth + 1)
         for member in scope.members:
             match member:
-                case Instance():
-                    inner = self.enter(member.component, scope, scope, depth)
-                    contents += _qualify(self.contents(inner, frozenset(), depth + 1), member.name)
-                case Component() | Override():
+                case Instance() if self.size <= MOST_STATEMENTS:
+                    with nullcontext() if depth else self.problems:  # an error drops the whole outermost instance
+                        inner = self.enter(member.component, scope, scope, depth)
+                        contents += _qualify(self.contents(inner, frozenset(), depth + 1), member.name)
+                case Component() | Override() | Instance():
                     pass
                 case Clause() if member.head.relation.partition(".")[0] in overridden:
                     pass

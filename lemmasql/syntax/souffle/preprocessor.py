@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from io import StringIO
 from itertools import accumulate
@@ -12,7 +11,8 @@ from typing import Any, NoReturn
 from pcpp import Preprocessor
 
 from lemmasql.errors import Document, Span
-from lemmasql.syntax.parse import FILES, read_document
+from lemmasql.syntax.files import Files, relative_path
+from lemmasql.syntax.parsers import Problems
 from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.source import Text
 
@@ -21,9 +21,16 @@ MOST_INCLUDES = 10_000
 MOST_EXPANDED_TOKENS = 300_000
 
 
-def preprocess(document: Document, path: Path | None, includes: Sequence[Path], macros: Sequence[str]) -> Text:
+def preprocess(
+    document: Document,
+    path: Path | None,
+    includes: Sequence[Path],
+    macros: Sequence[str],
+    files: Files,
+    problems: Problems,
+) -> Text:
     """Each of `macros` is `NAME` or `NAME=VALUE`."""
-    preprocessor = _Preprocessor(document)
+    preprocessor = _Preprocessor(document, files)
     try:
         for folder in includes:
             preprocessor.add_path(str(folder))
@@ -43,8 +50,9 @@ def preprocess(document: Document, path: Path | None, includes: Sequence[Path], 
 class _Preprocessor(Preprocessor):  # type: ignore[misc]
     """A token's `source` is its span. pcpp gives an expansion the source of the macro's name, where it is used."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, files: Files) -> None:
         super().__init__()
+        self.files = files
         self.opened = document
         self.place = Span(document, 0, 0)
         self.expanded = 0
@@ -90,11 +98,11 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
         return True
 
     def on_file_open(self, is_system_include: bool, includepath: str) -> StringIO:
-        if not FILES.get().exists(Path(includepath)):
+        if not self.files.exists(Path(includepath)):
             raise FileNotFoundError  # pcpp tries the next folder
         if self.include_depth > DEEPEST_INCLUDE or len(self.include_times) > MOST_INCLUDES:
             raise invalid("include", "files include each other without end", self.place, "add `#pragma once`")
-        self.opened = read_document(Path(os.path.relpath(includepath)), self.place)
+        self.opened = self.files.read(Path(relative_path(includepath)), self.place)
         return StringIO(self.opened.text)
 
     def on_include_not_found(self, is_malformed: bool, is_system: bool, folder: str, name: str) -> NoReturn:

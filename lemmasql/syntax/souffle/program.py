@@ -1,35 +1,71 @@
-"""Statements, with their components instantiated -> a `Program`."""
+"""Takes a text in Soufflé's dialect through each stage, to a `Program`."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
-from lemmasql.errors import Diagnostic
+from lemmasql.errors import Diagnostic, Document
+from lemmasql.syntax.files import Files
+from lemmasql.syntax.parsers import Problems
+from lemmasql.syntax.souffle.components import instantiate
 from lemmasql.syntax.souffle.counting import Projections
 from lemmasql.syntax.souffle.directives import add_input, add_output
 from lemmasql.syntax.souffle.grounding import check_grounded
 from lemmasql.syntax.souffle.inference import Typing
 from lemmasql.syntax.souffle.inlining import inline
 from lemmasql.syntax.souffle.lowering import Lowering
-from lemmasql.syntax.souffle.problems import Problems, invalid, unsupported
+from lemmasql.syntax.souffle.problems import invalid, unsupported
+from lemmasql.syntax.souffle.reader import read_statements
 from lemmasql.syntax.souffle.relations import Relations
 from lemmasql.syntax.souffle.schema import Schema
 from lemmasql.syntax.souffle.scoping import resolve_scopes
+from lemmasql.syntax.souffle.source import Text
 from lemmasql.syntax.souffle.statements import Clause, Directive, Pragma, Statement
 from lemmasql.syntax.souffle.traversal import all_names
 from lemmasql.syntax.tree import Const, Declaration, Output, Program, Rule
 
+NEEDS_PREPROCESSOR = re.compile(r"(^|\*/)[ \t\ufeff]*#|\\[ \t\r]*$|RAM_DOMAIN_SIZE", re.MULTILINE)
+# Once a stage has dropped a statement, a later one may miss what that declared, or find it out of its component.
+FOLLOW_ON_ERRORS = frozenset({"unknown-relation", "unknown-type", "unknown-component", "duplicate", "override"})
 
-def build_program(statements: Sequence[Statement]) -> Program:
-    return _Builder(statements).program()
+
+def read_souffle(
+    document: Document,
+    path: Path | None,
+    includes: Sequence[Path],
+    macros: Sequence[str],
+    files: Files,
+    problems: Problems,
+) -> Program:
+    """Each stage notes its errors in `problems`, and passes on the statements that have none."""
+    text = Text(document)
+    if macros or NEEDS_PREPROCESSOR.search(document.text):
+        from lemmasql.syntax.souffle.preprocessor import preprocess
+
+        text = preprocess(document, path, includes, macros, files, problems)
+    if problems.found:  # without the macros of a missing file, any statement may look wrong
+        problems = Problems()
+    statements = read_statements(text, path, includes, files, problems)
+    _end_stage(problems)
+    statements = instantiate(statements, problems)
+    _end_stage(problems)
+    return _Builder(statements, problems).program()
+
+
+def _end_stage(problems: Problems) -> None:
+    if problems.found:
+        problems.muted = FOLLOW_ON_ERRORS
 
 
 class _Builder:
-    def __init__(self, statements: Sequence[Statement]) -> None:
+    def __init__(self, statements: Sequence[Statement], problems: Problems) -> None:
         self.clauses = [each for each in statements if isinstance(each, Clause)]
         self.directives = [each for each in statements if isinstance(each, Directive)]
         self.legacy = Pragma("legacy") in statements
-        self.schema = Schema(statements)
+        self.schema = Schema(statements, problems)
+        _end_stage(problems)
         self.inlined = {
             name: relation
             for name, relation in self.schema.relations.items()
@@ -37,7 +73,7 @@ class _Builder:
             and not any(clause.subsumptive and clause.head.relation == name for clause in self.clauses)
         }
         self.projections = Projections(self.schema)
-        self.problems = Problems()
+        self.problems = problems
         self.warnings: list[Diagnostic] = []
 
     def program(self) -> Program:
@@ -48,7 +84,7 @@ class _Builder:
                 rule = self.lower(clause)
                 (deletions.setdefault(clause.head.relation, []) if clause.subsumptive else rules).append(rule)
         self.check_directives()
-        self.problems.settle()
+        _end_stage(self.problems)
         relations = Relations([*rules, *self.projections.rules], self.declarations())
         outputs = self.connect_files(relations)
         for relation in self.schema.relations.values():
@@ -58,9 +94,10 @@ class _Builder:
                 if relation.name in deletions:
                     relations.subsume(relation.name, deletions[relation.name])
         self.check_limits(relations)
-        self.problems.settle()
+        with self.problems:
+            relations.rules = inline(relations.rules, self.inlined)
         return Program(
-            tuple(inline(relations.rules, self.inlined)),
+            tuple(relations.rules),
             tuple(relations.declarations.values()),
             tuple(outputs),
             dialect="souffle",
@@ -106,4 +143,4 @@ class _Builder:
         for action, name, _, span in self.directives:
             if action == "limitsize" and relations.is_recursive(name):
                 remedy = "bound the recursion in its rule, such as by a depth column"
-                self.problems.add(unsupported("`.limitsize` of a recursive relation", span, remedy))
+                self.problems.note(*unsupported("`.limitsize` of a recursive relation", span, remedy).diagnostics)

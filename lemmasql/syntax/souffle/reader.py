@@ -1,19 +1,19 @@
-"""Text -> statements."""
+"""Parses a text into statements, and follows its `.include` directives."""
 
 from __future__ import annotations
 
-import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from lark import Token, UnexpectedInput
+from lark import Token, UnexpectedToken
 
-from lemmasql.errors import RuleError
-from lemmasql.syntax.parse import FILES, read_document
-from lemmasql.syntax.parsers import describe_syntax_error, load_parser
+from lemmasql.errors import Diagnostic
+from lemmasql.syntax.files import Files, relative_path
+from lemmasql.syntax.parsers import Failure, Problems, Recovery, describe_syntax_error, load_parser, parse_with_recovery
 from lemmasql.syntax.souffle.clauses import ClauseReader
-from lemmasql.syntax.souffle.problems import Problems, invalid, unsupported
+from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.source import Text
 from lemmasql.syntax.souffle.statements import (
     Attribute,
@@ -47,20 +47,47 @@ WORDS = {
     "STRING": "a quoted text",
     "_DECL": "a directive such as `.decl`",
 }
+# Group 1 matches where a statement starts: after a full stop that ends a line, or at a directive that starts one.
+# Texts and comments are matched only to be stepped over.
+STATEMENT_START = re.compile(
+    r'"(?:[^"\\\n]|\\.)*"|//.*|/\*[\s\S]*?(?:\*/|\Z)'
+    r"|(\.(?=[ \t\r]*(?:$|/[/*]|\}))(?!\s*\.plan\b)"
+    r"|^[ \t]*(?=\.(?:decl|type|comp|init|input|output|printsize|include)\s|\}[ \t\r]*$))",
+    re.MULTILINE,
+)
+CUT_SHORT = re.compile(r"[ \t]*[:<|\[]")
 
 
-def read_statements(text: Text, path: Path | None, includes: Sequence[Path]) -> list[Statement]:
-    problems = Problems()
-    statements = _Reader(text, path or Path("rules"), _Inclusion(includes), problems).file(0)
-    problems.settle()
-    return statements
+def read_statements(
+    text: Text, path: Path | None, includes: Sequence[Path], files: Files, problems: Problems
+) -> list[Statement]:
+    return _Reader(text, path or Path("rules"), _Inclusion(includes, files), problems).file(0)
+
+
+def _diagnose(failure: Failure) -> tuple[Diagnostic | None, int]:
+    error, accepted, document, resumed_at = failure
+    problem = describe_syntax_error(failure, WORDS)
+    terminal = error.token.type if isinstance(error, UnexpectedToken) else None
+    if resumed_at and "_DECL" in accepted and terminal in ("RBRACE", "$END"):
+        # A brace is unmatched, which is likely to be because we skipped its partner after an earlier error.
+        return None, problem.span.end
+    if terminal == "$END":
+        return problem, len(document.text)
+    return problem, _next_statement(document.text, problem.span.start)
+
+
+def _next_statement(text: str, position: int) -> int:
+    return next((found.end() for found in STATEMENT_START.finditer(text, position) if found[1] is not None), len(text))
+
+
+RECOVERY = Recovery("_DECL", "clause", _diagnose, _next_statement)
 
 
 class _Inclusion:
     """What the files reached by `.include` share."""
 
-    def __init__(self, folders: Sequence[Path]) -> None:
-        self.folders = folders
+    def __init__(self, folders: Sequence[Path], files: Files) -> None:
+        self.folders, self.files = folders, files
         self.entered: set[Path] = set()
         self.count = 0
 
@@ -73,11 +100,10 @@ class _Reader(ClauseReader):
         self.problems = problems
 
     def file(self, depth: int) -> list[Statement]:
-        try:
-            tree = load_parser("souffle", ("program",)).parse(self.text.document.text)
-        except UnexpectedInput as error:
-            found = describe_syntax_error(error, self.text.document, WORDS)
-            raise RuleError(found._replace(span=self.text.span(found.span.start, found.span.end))) from None
+        tree, errors = parse_with_recovery(
+            load_parser("souffle", ("program",)), self.text.document, "program", RECOVERY
+        )
+        self.problems.note(*(error._replace(span=self.text.span(*error.span[1:])) for error in errors))
         return self.block(tree, depth)
 
     def block(self, tree: Any, depth: int) -> list[Statement]:
@@ -125,6 +151,8 @@ class _Reader(ClauseReader):
                 raise unsupported("`debug_delta`", self.span(name), "`lemmasql explain --analyze` shows the rounds")
             case "functor" | "once", _:
                 pass
+            case "symbol_type", [name] if CUT_SHORT.match(self.text.document.text, name.end_pos):
+                pass  # `.type T` is whole by itself, but here it is what a syntax error left of a longer definition
             case _:
                 yield self.type_definition(node)
 
@@ -176,9 +204,9 @@ class _Reader(ClauseReader):
         if depth > DEEPEST_BLOCK or self.inclusion.count > MOST_INCLUDES:
             raise invalid("include", "files include each other without end", span, "start the file with `.once`")
         for folder in (self.path.parent, *self.inclusion.folders):
-            if FILES.get().exists(folder / name):
-                path = Path(os.path.relpath(folder / name))
-                text = Text(read_document(path, span))
+            if self.inclusion.files.exists(folder / name):
+                path = Path(relative_path(folder / name))
+                text = Text(self.inclusion.files.read(path, span))
                 return _Reader(text, path, self.inclusion, self.problems).file(depth + 1)
         remedy = "give its path relative to this file or to an include folder"
         raise invalid("include", f"cannot find `{name}`", span, remedy)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias, TypeVar
 
-from lemmasql.errors import Span, counted, did_you_mean
-from lemmasql.syntax.souffle.problems import Problems, invalid, unsupported
+from lemmasql.errors import Diagnostic, Span, counted, did_you_mean
+from lemmasql.syntax.parsers import Problems
+from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.statements import NIL, Attribute, Clause, Directive, Relation, Statement, TypeDefinition
 from lemmasql.syntax.tree import Atom, Call, Column
 from lemmasql.syntax.types import FLOAT32, INT32, TEXT, UINT32
@@ -43,20 +44,18 @@ def describe(domain: Domain) -> str:
 class Schema:
     """Where `nil` can occur, a record's columns start with one that is 0 for `nil`, and else 1."""
 
-    def __init__(self, statements: Sequence[Statement]) -> None:
-        problems = Problems()
+    def __init__(self, statements: Sequence[Statement], problems: Problems) -> None:
         self.definitions = _by_name((each for each in statements if isinstance(each, TypeDefinition)), problems)
-        self.relations = _by_name((each for each in statements if isinstance(each, Relation)), problems)
+        self.relations = declared = _by_name((each for each in statements if isinstance(each, Relation)), problems)
         self.domains: dict[str, Domain] = {name: frozenset({(name, name)}) for name in PRIMITIVES}
         for definition in self.definitions.values():
             with problems:
                 self._check_definition(definition)
-        problems.settle()
-        self.has_nil = False
-        for relation in self.relations.values():
+        self.has_nil, self.relations = False, {}
+        for name, relation in declared.items():
             with problems:
                 self.columns(relation.attributes)
-        problems.settle()
+                self.relations[name] = relation
         self.has_nil = any(map(self._may_bring_nil, statements))
 
     def _may_bring_nil(self, statement: Statement) -> bool:
@@ -138,7 +137,7 @@ def _by_name(statements: Iterable[Named], problems: Problems) -> dict[str, Named
     for statement in statements:
         if statement.name in found:
             remedy = f"keep this declaration or the one at {found[statement.name].span.place}"
-            problems.add(invalid("duplicate", f"`{statement.name}` is declared twice", statement.span, remedy))
+            problems.note(Diagnostic("duplicate", f"`{statement.name}` is declared twice", statement.span, remedy))
         found.setdefault(statement.name, statement)
     return found
 

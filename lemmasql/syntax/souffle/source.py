@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from lemmasql.errors import Document, Span
-
-PREPROCESSED = re.compile(r"(^|\*/)[ \t\ufeff]*#|\\\r?$|RAM_DOMAIN_SIZE", re.MULTILINE)
 
 
 class Text(NamedTuple):
@@ -29,11 +25,3 @@ class Text(NamedTuple):
 
 def join(first: Span, last: Span) -> Span:
     return first.to(last) if first.document is last.document and first.start <= last.start else first
-
-
-def prepare(document: Document, path: Path | None, includes: Sequence[Path], macros: Sequence[str]) -> Text:
-    if not macros and not PREPROCESSED.search(document.text):
-        return Text(document)
-    from lemmasql.syntax.souffle.preprocessor import preprocess
-
-    return preprocess(document, path, includes, macros)

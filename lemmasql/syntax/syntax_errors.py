@@ -1,13 +1,13 @@
-"""Words a syntax error, knowing the slips that people make and the habits that they bring from other languages."""
+"""Explains a syntax error in the native dialect. It knows common typos, and habits from other languages."""
 
 from __future__ import annotations
 
 import re
 
-from lark import UnexpectedInput, UnexpectedToken
+from lark import UnexpectedToken
 
 from lemmasql.errors import Diagnostic, Document, Span
-from lemmasql.syntax.parsers import describe_syntax_error
+from lemmasql.syntax.parsers import Failure, describe_syntax_error
 
 TERMINAL_WORDS = {
     "END": "`.`",
@@ -45,35 +45,37 @@ HABITS = {
     r"\*\*|\^": "write `pow(X, Y)`",
 }
 LONGEST_HABIT = 200
-# What lies between two tokens, with texts matched only so that a `%` in one is no comment.
+# Group 1 is part of a token rather than of a comment. Texts are matched whole, so that a `%` in one is no comment.
 LAST_TOKEN = re.compile(r'[%#][^\n]*|("(?:[^"\\\n]|\\.)*"|\S)')
 STATEMENT_START = re.compile(r"(input|output|include|use|param|never|warn)\b")
 REMAINDER = re.compile(r" *% *(\d+|[A-Z]\w*) *[.,)=!<>]")
 STATEMENT_END = re.compile(r"\.[ \t\r]*(?:[%#][^\n]*)?\n")
 
 
-def diagnose(error: UnexpectedInput, document: Document, resumed_at: int) -> tuple[Diagnostic, int | None]:
-    """The error, and where the next statement starts, if there is one."""
-    problem, text = describe_syntax_error(error, document, TERMINAL_WORDS), document.text
+def diagnose(failure: Failure) -> tuple[Diagnostic, int]:
+    """Returns the error, and where the next statement starts."""
+    error, accepted, document, resumed_at = failure
+    problem, text = describe_syntax_error(failure, TERMINAL_WORDS), document.text
     start = problem.span.start
-    if isinstance(error, UnexpectedToken) and "END" in (error.accepts or ()) and not _habit(document, start):
+    if isinstance(error, UnexpectedToken) and "END" in accepted and not _habit(document, start):
         is_last = error.token.type == "$END"
         end = start if is_last else _end_of_previous(text, resumed_at, start)
         if is_last or (text[start - 1] == "\n" and text[start].isalpha()) or STATEMENT_START.match(text, start):
             message, remedy = "a full stop is missing", "end the statement with `.`"
-            remedy += ", or go on with `,`" * ("COMMA" in error.accepts and not is_last)
+            if "COMMA" in accepted and not is_last:
+                remedy += ", or go on with `,`"
             if REMAINDER.match(text, end):
                 remedy = "`%` starts a comment: for a remainder, write `mod`"
-            return Diagnostic("syntax", message, Span(document, end, end), remedy), None if is_last else start
-        if "COMMA" in error.accepts and text[start].isalpha():
+            return Diagnostic("syntax", message, Span(document, end, end), remedy), len(text) if is_last else start
+        if "COMMA" in accepted and text[start].isalpha():
             remedy = "write `,` to go on, or `.` to end the statement"
             problem = Diagnostic("syntax", "a comma or full stop is missing", Span(document, end, end), remedy)
     return _habit(document, start) or problem, next_statement(text, max(start, resumed_at))
 
 
-def next_statement(text: str, position: int) -> int | None:
+def next_statement(text: str, position: int) -> int:
     found = STATEMENT_END.search(text, position)
-    return found.end() if found else None
+    return found.end() if found else len(text)
 
 
 def _end_of_previous(text: str, first: int, position: int) -> int:
