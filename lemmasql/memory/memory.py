@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from lemmasql import Database, Result
 from lemmasql.errors import Diagnostic, EvaluationError
 from lemmasql.memory.errors import ConflictError, bad_request
 from lemmasql.memory.models import (
@@ -46,9 +47,6 @@ from lemmasql.memory.triples.lines import ALIAS, checked_relation, parse_lines
 from lemmasql.memory.writing import upkeep
 from lemmasql.memory.writing.replies import Distiller
 from lemmasql.memory.writing.writer import Writer
-
-if TYPE_CHECKING:
-    from lemmasql import Database, Result
 
 BACKLOG = 100  # pending events that a `remember` distils along with its own
 

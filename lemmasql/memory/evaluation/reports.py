@@ -5,17 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Sequence
 from statistics import mean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from lemmasql.api import connect
+from lemmasql import Database, connect
 from lemmasql.memory.evaluation.suites import Case, CaseReconstruction, Suite
 from lemmasql.memory.memory import Memory
 from lemmasql.memory.models import MODES, Answer, Event, ProjectReport, QueryRequest, QueryScope, Reconstruction
 from lemmasql.memory.storage.ledger import scope_fields
 from lemmasql.memory.words import clip, tokens
-
-if TYPE_CHECKING:
-    from lemmasql.api import Database
 
 SCORE_KIND = "effective_expectation_pass_rate"
 PROVIDER_COUNTS = [f"reconstruction_{name}" for name in Reconstruction.model_fields if name.startswith("provider_")]

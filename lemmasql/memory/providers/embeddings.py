@@ -7,18 +7,16 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
+from duckdb import DuckDBPyConnection as Cursor
+
+from lemmasql import Database
 from lemmasql.errors import Diagnostic
 from lemmasql.memory.errors import ProviderError
 from lemmasql.memory.storage.rows import among, lent
 from lemmasql.memory.words import clip, code, plain_words
 from lemmasql.sql import text as sql
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Cursor
-
-    from lemmasql.api import Database
 
 LONGEST_INPUT = 256  # the model's tokens
 TEXTS_AT_ONCE = 16

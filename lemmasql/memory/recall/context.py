@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from lemmasql import Database
 from lemmasql.memory.models import Context, QueryRequest, QueryScope
 from lemmasql.memory.recall.answers import NO_MATCH, Budget
 from lemmasql.memory.recall.meaning import Meaning
@@ -16,9 +17,6 @@ from lemmasql.memory.recall.view import View, known_commit, viewing
 from lemmasql.memory.storage.rows import moment
 from lemmasql.memory.triples.lines import ALIAS, Line, Triple, parse_line
 from lemmasql.memory.words import clip, excerpt, terms, tokens
-
-if TYPE_CHECKING:
-    from lemmasql.api import Database
 
 FACTS_SHARE = 0.6
 MOST_SUBJECTS = 12

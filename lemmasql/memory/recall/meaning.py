@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lemmasql.memory.providers import embeddings
 from lemmasql.memory.recall.questions import Question
+from lemmasql.memory.recall.view import View
 from lemmasql.memory.storage.rows import Node
 from lemmasql.memory.words import plain_words
-
-if TYPE_CHECKING:
-    from lemmasql.memory.recall.view import View
 
 MOST_WORDS = 32  # of a question
 

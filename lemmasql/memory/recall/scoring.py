@@ -5,15 +5,13 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from lemmasql.memory.recall.meaning import Meaning
+from lemmasql.memory.recall.questions import Question
+from lemmasql.memory.recall.view import Matches
+from lemmasql.memory.storage.rows import Node
 from lemmasql.memory.words import phrases
-
-if TYPE_CHECKING:
-    from lemmasql.memory.recall.meaning import Meaning
-    from lemmasql.memory.recall.questions import Question
-    from lemmasql.memory.recall.view import Matches
-    from lemmasql.memory.storage.rows import Node
 
 ENDS_ASKING = re.compile(r"\?\s*(?:\[[^]]*\])?$")  # a note in brackets may follow
 ASKS_WHEN = phrases("when")

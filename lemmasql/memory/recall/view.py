@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from duckdb import DuckDBPyConnection as Cursor
+
+from lemmasql import Database
 from lemmasql.memory.models import LAST_MS, CitedSpan, QueryScope
 from lemmasql.memory.providers import embeddings
 from lemmasql.memory.storage.rows import (
@@ -23,11 +26,6 @@ from lemmasql.memory.storage.rows import (
     term_code,
 )
 from lemmasql.sql import text as sql
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Cursor
-
-    from lemmasql.api import Database
 
 K1, B = 1.2, 0.3  # a short memory is not much likelier to be the one wanted
 MOST_CLOSED = 16

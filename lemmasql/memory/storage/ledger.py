@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from uuid import uuid4
+
+from duckdb import DuckDBPyConnection as Cursor
 
 from lemmasql.errors import Diagnostic
 from lemmasql.memory.errors import ConflictError, bad_request
 from lemmasql.memory.models import Event, RememberRequest, Scope
 from lemmasql.memory.storage.rows import Entry, columns, lent, now
 from lemmasql.memory.words import clip, digest
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Cursor
 
 DIRECT = "lemmasql.direct"
 

@@ -8,16 +8,14 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from duckdb import DuckDBPyConnection as Cursor
+
+from lemmasql import Database
 from lemmasql.memory.models import LAST_MS, Kind
 from lemmasql.memory.words import code, digest
 from lemmasql.sql import text as sql
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Cursor
-
-    from lemmasql.api import Database
 
 EPOCH = datetime(1970, 1, 1)
 NEVER = LAST_MS + 1

@@ -5,14 +5,12 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+from duckdb import DuckDBPyConnection as Cursor
 
 from lemmasql.memory.models import Aliases, Scope
 from lemmasql.memory.words import words
 from lemmasql.sql import text as sql
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Cursor
 
 MOST_NAMES = 5000  # the latest, among which candidates are sought
 MOST_CANDIDATES = 20

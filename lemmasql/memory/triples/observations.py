@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from uuid import uuid4
+
+from duckdb import DuckDBPyConnection as Cursor
 
 from lemmasql.memory.models import DEFAULT_SCOPE, Event, Observation, Scope
 from lemmasql.memory.storage.ledger import entry_of, scope_fields
@@ -15,9 +17,6 @@ from lemmasql.memory.triples.aliases import applied_aliases
 from lemmasql.memory.triples.lines import ALIAS, Line, Triple
 from lemmasql.memory.words import digest
 from lemmasql.sql import text as sql
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Cursor
 
 MOST_NOTES = 20
 

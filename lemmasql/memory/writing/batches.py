@@ -5,8 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
+from duckdb import DuckDBPyConnection as Cursor
+
+from lemmasql import Database
 from lemmasql.errors import Error
 from lemmasql.memory.errors import ProviderError
 from lemmasql.memory.storage.rows import TRIPLES, Distilled, Entry
@@ -15,11 +17,6 @@ from lemmasql.memory.writing import provider_facts
 from lemmasql.memory.writing.heuristic import LEAST_OVERLAP, distil
 from lemmasql.memory.writing.projection import Batch
 from lemmasql.memory.writing.replies import Distiller, Refusal, Reply
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Cursor
-
-    from lemmasql.api import Database
 
 BUILT_IN = "heuristic"
 BATCH_EVENTS = 2000

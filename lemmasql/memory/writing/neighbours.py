@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection as Cursor
 
 from lemmasql.memory.storage.rows import NEVER, Node, columns, instant, lent, term_code
 from lemmasql.memory.writing.heuristic import LEAST_OVERLAP
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Cursor
 
 MOST_NEIGHBOURS = 24
 MOST_FETCHED = 3 * MOST_NEIGHBOURS  # the batch itself may close some

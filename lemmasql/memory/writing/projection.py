@@ -9,8 +9,10 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
+from duckdb import DuckDBPyConnection as Cursor
+
+from lemmasql import Database
 from lemmasql.memory.models import Kind, ProjectReport
 from lemmasql.memory.storage.rows import (
     NEVER,
@@ -27,11 +29,6 @@ from lemmasql.memory.words import clip, code, cues, terms, tokens, words
 from lemmasql.memory.writing import neighbours
 from lemmasql.memory.writing.heuristic import LEAST_OVERLAP, Draft, fit
 from lemmasql.memory.writing.neighbours import MOST_FETCHED, MOST_NEIGHBOURS, Claim, Probe, Stored
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Cursor
-
-    from lemmasql.api import Database
 
 MOST_WARNINGS = 20
 _when = attrgetter("since", "number")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from lemmasql.api import Database, connect
+from duckdb import DuckDBPyConnection as Cursor
+
+from lemmasql import Database, connect
 from lemmasql.memory.errors import bad_request
 from lemmasql.memory.models import GraphIntegrity, ProjectReport, Scope, Stats
 from lemmasql.memory.storage import ledger
@@ -14,9 +16,6 @@ from lemmasql.memory.storage.rows import Distilled, among, instant, lent, now
 from lemmasql.memory.storage.rule_sets import install
 from lemmasql.memory.writing import batches
 from lemmasql.sql import text as sql
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Cursor
 
 PROJECTION = ("memory_node", "memory_link", "memory_term")
 SOUND = "(FROM memory_node WHERE event IN (SELECT id FROM memory_event))"

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import wraps
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
+from lemmasql import Commit, Database
 from lemmasql.errors import Error
 from lemmasql.memory.models import ALL_EVENTS, GraphIntegrity, Observation, ProjectReport, Retraction, Scope
 from lemmasql.memory.providers import embeddings
@@ -21,9 +22,6 @@ from lemmasql.memory.triples.lines import Line
 from lemmasql.memory.writing import batches, provider_facts, upkeep
 from lemmasql.memory.writing.projection import Batch
 from lemmasql.memory.writing.replies import Distiller
-
-if TYPE_CHECKING:
-    from lemmasql import Commit, Database
 
 P = ParamSpec("P")
 T = TypeVar("T")
