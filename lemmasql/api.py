@@ -24,7 +24,7 @@ from lemmasql.store.layout import columns_in
 from lemmasql.store.rulesets import MAIN, checked_rules, read_rules
 from lemmasql.store.store import Session, Store, join
 from lemmasql.store.transaction import Commit, Transaction
-from lemmasql.syntax.intervals import instant, now
+from lemmasql.syntax.intervals import instant, now, today
 from lemmasql.syntax.tree import Column, Value
 
 if TYPE_CHECKING:
@@ -179,7 +179,7 @@ class Database(Explainer):
             others, values = dict(transaction.layout.definition.sets), goals.checked_settings(settings)
             former = others.pop(name, None)
             if found.reads_today or (name == MAIN and any(it.reads_today for it in others.values())):
-                values = {"today": date.today()} | values
+                values = {"today": today()} | values
             folder = (former and trusted and self.trusted and former.facts) if facts is None else str(_located(facts))
             found = found._replace(facts=folder or None, settings=tuple(sorted(values.items())))
             defining.set_rules(transaction, name, found._replace(reads_sources=read_sources), allow_empty)

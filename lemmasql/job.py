@@ -21,6 +21,7 @@ from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.optimise import over_time, prepare_for_script
 from lemmasql.rewrite.tidy import drop_idle_checks
 from lemmasql.sql import text
+from lemmasql.sql.functions.probes import refuse_malformed_patterns
 from lemmasql.sql.script import write_script
 from lemmasql.syntax.tree import Declaration, Program, Value
 
@@ -46,6 +47,7 @@ class Job:
         self.seconds: dict[str, float] = {}  # spent reading each input
         declarations = tuple(map(self.typed, program.declarations))
         self.analysed = analyse(program._replace(declarations=declarations), settings)
+        refuse_malformed_patterns(self.analysed)
         self.logic = over_time(self.analysed)
         if self.logic is not self.analysed:
             from lemmasql.rewrite.readable import make_readable

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import date
 
 from lemmasql.analysis.conversions import convert_value, fits, type_of, widens
 from lemmasql.analysis.faults import add_fault_checks
+from lemmasql.analysis.functions import TODAY
 from lemmasql.analysis.inference import infer_types
 from lemmasql.analysis.libraries import with_used_libraries
 from lemmasql.analysis.logic import Logic
@@ -17,20 +17,22 @@ from lemmasql.analysis.superseded import drop_superseded_rows, refuse_order_depe
 from lemmasql.analysis.totals import guard_totals
 from lemmasql.analysis.validity import timeline_cycles
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean, raise_any
-from lemmasql.syntax import types
+from lemmasql.syntax import intervals, types
 from lemmasql.syntax.show import show_value
-from lemmasql.syntax.tree import Const, Parameter, Program, Value
-
-TODAY = Parameter("today", types.DATE, None)
+from lemmasql.syntax.tree import Call, Const, Parameter, Program, Value
 
 
-def analyse(program: Program, settings: Mapping[str, Value] = {}) -> Logic:
+def analyse(program: Program, settings: Mapping[str, Value] = {}, live_today: bool = False) -> Logic:
     """Every input must have its columns by now. `settings` override the defaults of parameters.
 
+    With `live_today`, a `$today` that nothing sets is the day on which the SQL runs, as a compiled view needs.
     Each stage goes on past a fault with what that fault leaves sound, so that errors come together.
     """
     problems: list[Diagnostic] = []
-    logic = resolve_names(with_used_libraries(program), parameter_values(program, settings), problems)
+    values: dict[str, Const | Call] = {**parameter_values(program, settings)}
+    if live_today and "today" not in {*settings, *(parameter.name for parameter in program.parameters)}:
+        values["today"] = Call(TODAY, ())
+    logic = resolve_names(with_used_libraries(program), values, problems)
     logic = lower_rules(logic, problems)
     problems += [*unstratified_cycles(logic), *timeline_cycles(logic)]
     logic = infer_types(logic, problems)
@@ -41,7 +43,7 @@ def analyse(program: Program, settings: Mapping[str, Value] = {}) -> Logic:
 
 
 def declared_parameters(program: Program) -> dict[str, Parameter]:
-    today = TODAY._replace(default=Const(date.today()))
+    today = Parameter("today", types.DATE, Const(intervals.today()))
     return {parameter.name: parameter for parameter in (today, *program.parameters)}
 
 

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lemmasql.analysis.conversions import convert
-from lemmasql.analysis.functions import BY_ZERO, OVERFLOW, signature_of
+from lemmasql.analysis.functions import signature_of
 from lemmasql.analysis.logic import Check, Logic, relation_of
 from lemmasql.analysis.monotony import check_monotony
+from lemmasql.analysis.signatures import BY_ZERO, OVERFLOW
 from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.analysis.terms import call
 from lemmasql.errors import Span

@@ -16,7 +16,7 @@ from lemmasql.syntax.tree import Aggregate, Atom, Call, Column, Const, Origin, O
 from lemmasql.syntax.walk import N, Node, atoms, fresh, transform
 
 
-def resolve_names(program: Program, parameters: Mapping[str, Const], problems: list[Diagnostic]) -> Logic:
+def resolve_names(program: Program, parameters: Mapping[str, Const | Call], problems: list[Diagnostic]) -> Logic:
     """Every input must have its columns by now. A relation here still holds its facts among its rules."""
     return _Resolver(program, parameters, problems).resolve()
 
@@ -32,7 +32,7 @@ def as_head_aggregate(term: Term) -> Term:
 
 
 class _Resolver:
-    def __init__(self, program: Program, parameters: Mapping[str, Const], problems: list[Diagnostic]) -> None:
+    def __init__(self, program: Program, parameters: Mapping[str, Const | Call], problems: list[Diagnostic]) -> None:
         self.program, self.parameters, self.problems = program, parameters, problems
         self.relations: dict[str, Relation] = {}
         self.timelines: dict[str, Relation] = {}
@@ -165,7 +165,7 @@ class _Resolver:
         assert isinstance(resolved, Atom)
         return Atom(atom.relation, (*resolved.args, *atom.args[-2:]), span=atom.span)
 
-    def parameter(self, name: str, span: Span) -> Const:
+    def parameter(self, name: str, span: Span) -> Term:
         if name in self.parameters:
             return replace(self.parameters[name], span=span)
         remedy = did_you_mean(name, self.parameters, f"declare it: `param {name}: int = 1.`")

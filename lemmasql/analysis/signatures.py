@@ -1,4 +1,4 @@
-"""What the compiler knows of a function: its types, its SQL, and whether it can fail."""
+"""What analysis knows of a function: its types, whether it can fail, and which way its result moves."""
 
 from __future__ import annotations
 
@@ -6,26 +6,36 @@ from typing import NamedTuple
 
 from lemmasql.syntax.types import Type
 
+# The causes of faults, as the user reads them.
+OVERFLOW = "overflow"
+BY_ZERO = "division by zero"
+UNDEFINED = "an undefined result"
+BAD_TIME = "a date or time out of range"
+BAD_PATTERN = "a malformed pattern"
+UNCONVERTIBLE = "a failed conversion"
+OPEN_END = "an open end where a time is needed"
+REVERSED = "an interval that ends before it starts"
+TWO_STARTS = "one key with two values from the same instant"
+LOST_DIGITS = "a loss of digits"
+LONGEST_MADE = 100_000  # texts are made outside the memory limit, thousands at a time
+LONG_TEXT = f"a text of more than {LONGEST_MADE:,} characters"
+
+ARITHMETIC_TRENDS = {"+": "++", "-": "+-", "*": "**"}
+
 
 class Signature(NamedTuple):
-    """One overload of a function. `sql` is a template over `{0}`, `{1}`, ..., or `{all}` if the last parameter repeats.
+    """One overload of a function. Its SQL is in `sql.functions`.
 
-    The result is null exactly when an argument is, unless the function is not `strict`. One that can fail gives
-    the cause in `fault`; its SQL then raises or gives NULL, and the compiler does the rest. `trend` has a sign for
-    each argument: `+` if the result never falls as it grows, `-` if it never rises, `*` if that depends on the sign
-    of the other argument, and `?` otherwise. Recursion through `min` and `max` relies on it.
+    `fault` is the cause to report, if the function can fail. It then gives null, and `analysis.faults` finds out.
 
-    The SQL of one that `generates` is a table of the list's elements, since a list is built outside the memory limit.
+    `trend` has a sign for each argument: `+` if the result never falls as that grows, `-` if it never rises, `*` if
+    that depends on the sign of the other argument, and `?` otherwise. `analysis.monotony` relies on it.
     """
 
     parameters: tuple[Type, ...]
     result: Type
-    sql: str
     fault: str = ""
     trend: str = ""
-    strict: bool = True
-    generates: bool = False
-
-    @property
-    def variadic(self) -> bool:
-        return "{all}" in self.sql
+    strict: bool = True  # the result is null exactly when an argument is
+    generates: bool = False  # its list may be too long to build, so the elements come one by one
+    variadic: bool = False  # the last parameter repeats

@@ -10,11 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from lemmasql.analysis.conversions import common_type, convert, fits, type_of, whole_digits, widens
-from lemmasql.analysis.functions import AGGREGATE_ARITIES, COMPARISONS, FUNCTION_NAMES, OVERLOADS, find_signature
-from lemmasql.analysis.patterns import check_patterns
+from lemmasql.analysis.functions import AGGREGATE_ARITIES, COMPARISONS, FUNCTION_NAMES, OVERLOADS, TODAY, find_signature
+from lemmasql.analysis.patterns import refuse_varying_patterns
 from lemmasql.errors import NOWHERE, Diagnostic, RuleError, Span, counted, did_you_mean
 from lemmasql.syntax import types
-from lemmasql.syntax.intervals import LIMIT, not_a_time
+from lemmasql.syntax.intervals import INSIDE, LIMIT, not_a_time
 from lemmasql.syntax.names import written
 from lemmasql.syntax.show import show
 from lemmasql.syntax.tree import (
@@ -64,7 +64,7 @@ def call(function: str, *args: Term, span: Span = NOWHERE) -> Term:
         if find_signature(function, closed):
             return call(function, *closed, span=span)
         raise _no_signature(function, args, span)
-    check_patterns(function, args)
+    refuse_varying_patterns(function, args)
     nullable = any(arg.type.nullable for arg in args) if signature.strict else signature.result.nullable
     result = Call(function, tuple(map(convert, args, signature.parameters)), signature.result.or_null(nullable), span)
     if result.type.scale > MOST_DIGITS:
@@ -82,7 +82,7 @@ def _quote(term: Term) -> str:
 
 
 def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
-    if function in (LIMIT, "#inside"):
+    if function in (LIMIT, INSIDE):
         return not_a_time(next(arg for arg in args if not widens(arg.type, types.BOUND)))
     if function in AGGREGATE_ARITIES:
         remedy = f"write it as a whole argument of the head, or as `N = {function} {{ ... }}` in the body"
@@ -234,6 +234,9 @@ def _tested_present(body: Body) -> set[Var]:
         match literal:
             case Test(Call(function, (Var() as var, Const(value)) | (Const(value), Var() as var))):
                 if function == "!=" or (function in COMPARISONS and value is not None):
+                    present.add(var)
+            case Test(Call(function, (Var() as var, Call(day)) | (Call(day), Var() as var))):
+                if function in COMPARISONS and day == TODAY:
                     present.add(var)
     return present
 

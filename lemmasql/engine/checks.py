@@ -6,7 +6,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
-from lemmasql.analysis import functions
+from lemmasql.analysis import signatures
 from lemmasql.analysis.faults import NEGATIVE_FACTOR
 from lemmasql.analysis.logic import Check, Relation
 from lemmasql.analysis.monotony import CYCLE, NEGATIVE_TERM, TWO_VALUES
@@ -21,12 +21,12 @@ from lemmasql.syntax.tree import Row, Var
 
 MOST_EXAMPLES = 5
 REMEDIES = {
-    functions.BY_ZERO: "test the divisor `!= 0` anywhere in the body",
-    functions.OVERFLOW: "bound the values with a test, or compute with `float(...)`",
-    functions.LOST_DIGITS: "say how to round, as in `round(X, 2)`, or compute with `float(...)`",
-    functions.OPEN_END: "test it with `isfinite(...)` anywhere in the body, or bound it, as in `least(To, $today)`",
-    functions.REVERSED: "test the start `<=` the end anywhere in the body",
-    functions.TWO_STARTS: "retract one of the two, or let one start later",
+    signatures.BY_ZERO: "test the divisor `!= 0` anywhere in the body",
+    signatures.OVERFLOW: "bound the values with a test, or compute with `float(...)`",
+    signatures.LOST_DIGITS: "say how to round, as in `round(X, 2)`, or compute with `float(...)`",
+    signatures.OPEN_END: "test it with `isfinite(...)` anywhere in the body, or bound it, as in `least(To, $today)`",
+    signatures.REVERSED: "test the start `<=` the end anywhere in the body",
+    signatures.TWO_STARTS: "retract one of the two, or let one start later",
     CYCLE: "break the cycle in the data; a roll-up has a value only where nothing is part of itself",
     TWO_VALUES: "say how to combine them, with `sum`, `min` or `max` in the head",
     NEGATIVE_TERM: "a total that can fall may cross its threshold both ways: test the term `>= 0`",

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from lemmasql.analysis.functions import TWO_STARTS
 from lemmasql.analysis.internal_functions import internal_call
 from lemmasql.analysis.logic import Check, Logic, Relation
+from lemmasql.analysis.signatures import TWO_STARTS
 from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
 from lemmasql.analysis.validity import OPEN, interval_of, temporal_relations

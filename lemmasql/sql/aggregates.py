@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from lemmasql.analysis.functions import unscaled
 from lemmasql.errors import Span
 from lemmasql.sql import text
+from lemmasql.sql.functions.duckdb import unscaled
 from lemmasql.syntax.tree import Aggregate, Term
 from lemmasql.syntax.types import Type
 

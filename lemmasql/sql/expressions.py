@@ -7,6 +7,8 @@ import re
 from lemmasql.analysis.functions import COMPARISONS, signature_of
 from lemmasql.sql import text
 from lemmasql.sql.aggregates import fold
+from lemmasql.sql.functions.duckdb import DUCKDB
+from lemmasql.sql.functions.templates import Templates, template_of
 from lemmasql.syntax.tree import Aggregate, Call, Const, Rank, Term, Var
 from lemmasql.syntax.walk import variables
 
@@ -16,8 +18,8 @@ WHOLE_ARGUMENT = re.compile(r"(?:(?<=\w\()|(?<=, ))\{(\d+)\}(?=[,)])")
 class Expressions:
     """Writes any term over the variables whose SQL is in `values`."""
 
-    def __init__(self, values: dict[Var, str]) -> None:
-        self.values = values
+    def __init__(self, values: dict[Var, str], templates: Templates = DUCKDB) -> None:
+        self.values, self.templates = values, templates
 
     def term(self, term: Term, in_try: bool = False) -> str:
         match term:
@@ -52,7 +54,7 @@ class Expressions:
         # Only a strict function may pass a failure up to the TRY around it.
         in_try = signature.strict and (in_try or tries)
         args = [(self.plain if _sets_no_type(arg, call) else self.term)(arg, in_try) for arg in call.args]
-        template = WHOLE_ARGUMENT.sub(r"{bare[\1]}", signature.sql)
+        template = WHOLE_ARGUMENT.sub(r"{bare[\1]}", template_of(call, signature, self.templates))
         bare = list(map(text.bare, args))
         sql = template.format(*args, bare=bare, all=", ".join(bare))
         return f"TRY({text.bare(sql)})" if tries else sql

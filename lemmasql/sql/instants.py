@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 
-from lemmasql.analysis.functions import OVERLOADS, signature_of
 from lemmasql.analysis.internal_functions import closed
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
+from lemmasql.sql.expressions import Expressions
+from lemmasql.sql.functions.time_text import timestamp_of_text
 from lemmasql.syntax.intervals import distinctly_named, is_temporal, without_time
 from lemmasql.syntax.tree import Column, Var
-from lemmasql.syntax.types import TEXT
 
 MOMENT = '"#instant"'
 
 
 def readable_items(columns: Sequence[Column]) -> list[str]:
     """A select list in which no infinity is left."""
-    calls = [closed(Var(column.name, column.type)) for column in columns] or [None]
+    calls = [closed(Var("value", column.type)) for column in columns] or [None]
     pairs = zip(calls, column_names(columns), strict=True)
-    return [f"{signature_of(call).sql.format(name)} AS {name}" if call else name for call, name in pairs]
+    return [f"{Expressions({Var('value'): name}).term(call)} AS {name}" if call else name for call, name in pairs]
 
 
 def readable_columns(columns: Sequence[Column]) -> tuple[Column, ...]:
@@ -55,7 +55,7 @@ def at_instant(table: str, columns: Sequence[Column], moment: datetime) -> str:
 def instant_macro(macro: str, view: str, columns: Sequence[Column]) -> str:
     """It takes a time of any type, and reads it as text, where the session's zone has no say."""
     start, end = column_names(columns)[-2:]
-    instant = next(it.sql for it in OVERLOADS["timestamp"] if it.parameters == (TEXT,)).format(f"{MOMENT}::VARCHAR")
+    instant = timestamp_of_text().format(f"{MOMENT}::VARCHAR")
     return (
         f"CREATE OR REPLACE MACRO {macro}({MOMENT}) AS TABLE\n"
         f'SELECT {_values(columns)}\nFROM {view}, (SELECT {instant} AS "#utc")\n'

@@ -18,6 +18,7 @@ from lemmasql.engine.maintenance.strategy import Maintainer
 from lemmasql.errors import Document, Span
 from lemmasql.rewrite.optimise import over_time, prepare_for_store
 from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.functions.probes import refuse_malformed_patterns
 from lemmasql.store.definition import Columns, Definition
 from lemmasql.store.layout import Shape
 from lemmasql.store.rulesets import merge
@@ -35,6 +36,7 @@ class Compiled:
     def __init__(self, definition: Definition) -> None:
         self.program = _with_stored_types(merge(definition.sets), definition)
         self.analysed = analyse(self.program, definition.settings)
+        refuse_malformed_patterns(self.analysed)
         self.timed = over_time(self.analysed, maintained=True)
         relations = self.timed.relations
         # By the name that the ledger and the user know them by.

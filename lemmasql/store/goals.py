@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
@@ -21,12 +21,13 @@ from lemmasql.errors import Diagnostic, Document, RuleError, Span
 from lemmasql.rewrite.optimise import over_time
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_names
+from lemmasql.sql.functions.probes import refuse_malformed_patterns
 from lemmasql.sql.instants import at_instant, readable_query
 from lemmasql.sql.relations import base_query, derived_query
 from lemmasql.store.definition import Columns
 from lemmasql.store.history import State
 from lemmasql.store.store import Session
-from lemmasql.syntax.intervals import is_temporal, without_time
+from lemmasql.syntax.intervals import is_temporal, today, without_time
 from lemmasql.syntax.names import Role, invent, written
 from lemmasql.syntax.tree import Const, Declaration, Parameter, Program, Validity, Value
 from lemmasql.syntax.walk import atoms
@@ -103,6 +104,7 @@ def _analysed(
         for name, its in relations
     )
     logic = analyse(_asked(goal)._replace(declarations=declarations, parameters=parameters), dict(settings))
+    refuse_malformed_patterns(logic)
     if over_all_time:
         return over_time(logic).with_relations(as_input(*it) for it in temporal.items())
     return logic.with_relations(as_input(invent(name, Role.TIMELINE), columns) for name, columns in temporal.items())
@@ -112,7 +114,7 @@ def _parameters(state: State, goal: str, values: Mapping[str, Value]) -> tuple[t
     if "$" not in goal:
         return (), {}
     declared = {it.name: it for it in state.layout.compiled.program.parameters}
-    settings = {"today": date.today()} | state.layout.definition.settings | checked_settings(values)
+    settings = {"today": today()} | state.layout.definition.settings | checked_settings(values)
     own = {name: Parameter(name, type_of(value), None) for name, value in settings.items() if name in values}
     return tuple((declared | own).values()), settings
 

@@ -16,6 +16,7 @@ from lemmasql.syntax.types import BOUND
 
 DURING = "#during"  # its ends are known to be in order
 LIMIT = "#limit"  # a rule computes its ends, so they may not be
+INSIDE = "#inside"  # an instant, then the ends between which it lies
 VALID = (Column("valid_from", BOUND, valid=True), Column("valid_to", BOUND, valid=True))
 
 
@@ -75,6 +76,11 @@ def limits(literal: Literal) -> tuple[Term, ...]:
 
 def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
+
+
+def today() -> date:
+    """The value of `$today`, which is the same on every machine."""
+    return now().date()
 
 
 def instant(value: object) -> datetime:

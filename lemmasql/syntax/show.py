@@ -70,6 +70,8 @@ def show(node: Node) -> str:
             return f"during [{show(node.args)})"
         case Call("#inside", (moment, *_)):
             return f"at {show(moment)}"
+        case Call("$today"):
+            return node.function
         case Call("[]"):
             return f"[{show(node.args)}]"
         case Call() | Aggregate(bodies=()):

@@ -9,15 +9,16 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from lemmasql.analysis.functions import FUNCTION_NAMES, OVERLOADS, signature_of
+from lemmasql.analysis.functions import FAMILIES, FUNCTION_NAMES, OVERLOADS, signature_of
 from lemmasql.analysis.patterns import PATTERNS
 from lemmasql.analysis.souffle_functions import SOUFFLE_FUNCTIONS
 from lemmasql.analysis.terms import call
 from lemmasql.sql import text
-from lemmasql.sql.catalog import Catalog
-from lemmasql.sql.select import Select
+from lemmasql.sql.expressions import Expressions
+from lemmasql.sql.functions.duckdb import DUCKDB
+from lemmasql.sql.functions.templates import template_of
 from lemmasql.syntax import types
-from lemmasql.syntax.tree import Const, Var
+from lemmasql.syntax.tree import Call, Const, Var
 from lemmasql.syntax.types import BOOL, DATE, FLOAT, INT, TEXT
 
 MONEY, WIDE, TEXTS = types.decimal(18, 2), types.decimal(38, 3), types.list_of(TEXT)
@@ -71,7 +72,7 @@ def table_of(var, small):
 @pytest.mark.parametrize(("name", "parameters"), CALLS, ids=lambda it: it if isinstance(it, str) else len(it))
 def test_signature(connection, name, parameters):
     term = call(name, *(args := arguments(name, parameters)))
-    signature, select = signature_of(term), Select((), Catalog({}))
+    signature, select = signature_of(term), Expressions({})
     select.values = {arg: f"{arg.name}.value" for arg in args if isinstance(arg, Var)}
     tables = [table_of(var, small=name == "..") for var in select.values] or ["(SELECT 1)"]
     has_null = " OR ".join(f"{value} IS NULL" for value in select.values.values()) or "false"
@@ -89,6 +90,20 @@ def test_signature(connection, name, parameters):
         unknown = (None, "false") if name == "#inside" else (None,)  # a conjunction, and only ever a condition
         assert value in unknown if from_null else value is not None or signature.fault
         assert value != "-0.0"
+
+
+def test_each_signature_has_a_template_and_each_template_a_function():
+    for name, signatures in OVERLOADS.items():
+        for signature in signatures:
+            args = tuple(Var("x", type) for type in signature.parameters)
+            assert template_of(Call(name, args), signature, DUCKDB).format(*"abcd", all="a")
+    assert {name for name, _ in DUCKDB} == {*OVERLOADS, *FAMILIES, "cast"}
+
+
+def test_analysis_imports_neither_sql_nor_duckdb():
+    for path in (Path(__file__).parents[2] / "lemmasql" / "analysis").rglob("*.py"):
+        imported = re.findall(r"^ *(?:from|import) (duckdb|lemmasql\.\w+)", path.read_text(encoding="utf-8"), re.M)
+        assert set(imported) <= {"lemmasql.analysis", "lemmasql.syntax", "lemmasql.errors"}, path
 
 
 def test_keywords_are_duckdbs(connection):

@@ -9,7 +9,10 @@ import duckdb
 import pytest
 
 from lemmasql.analysis.souffle_functions import SOUFFLE_FUNCTIONS
+from lemmasql.sql.functions.duckdb import DUCKDB
+from lemmasql.sql.functions.templates import template_of
 from lemmasql.sql.text import type_name
+from lemmasql.syntax.tree import Call, Var
 from lemmasql.syntax.types import BOOL, FLOAT32, INT32, TEXT, UINT32
 
 pytestmark = pytest.mark.skipif(not shutil.which("souffle"), reason="souffle is not on PATH")
@@ -92,7 +95,8 @@ def written(name, args):
 def by_duckdb(name, signature, rows):
     """The results as Soufflé prints them, by row number, and the numbers of the rows that fault."""
     args = [f"t.c{index}" for index in range(len(signature.parameters))]
-    value = signature.sql.format(*args, all=", ".join(args))
+    call = Call(f"souffle.{name}", tuple(map(Var, args)))
+    value = template_of(call, signature, DUCKDB).format(*args, all=", ".join(args))
     value = f"ARRAY(FROM {value})" if signature.generates else value
     casts = [f"unnest(${index + 1})::{type_name(type)} AS c{index}" for index, type in enumerate(signature.parameters)]
     with duckdb.connect() as connection:
