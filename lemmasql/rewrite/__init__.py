@@ -1,1 +1,4 @@
-"""Program to Program: every rewritten rule keeps the origin of the rule that the user wrote."""
+"""Passes: functions from `Logic` to `Logic`. A rewritten rule keeps the origin of the rule that the user wrote.
+
+Each pass shows a before and after by way of `preview`, and tests/test_doctests.py runs those examples.
+"""

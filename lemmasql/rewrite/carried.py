@@ -1,11 +1,15 @@
-"""Finds the columns that a recursion only hands on, from its recursive atoms to its heads."""
+"""Finds the carried columns: those that a recursion copies unchanged from its recursive atoms to its heads.
+
+In `path(X, Z) :- path(X, Y), edge(Y, Z)`, the first column is carried and the second is not.
+"""
 
 from __future__ import annotations
 
 from lemmasql.analysis.strata import Stratum
-from lemmasql.syntax.tree import Atom, Var
+from lemmasql.syntax.tree import Var
+from lemmasql.syntax.walk import positive_atoms
 
-Columns = dict[str, int]  # a position in each relation of a stratum
+Columns = dict[str, int]  # One position in each relation of a stratum.
 
 
 def carried_columns(stratum: Stratum) -> list[Columns]:
@@ -16,15 +20,14 @@ def carried_columns(stratum: Stratum) -> list[Columns]:
 
 
 def _follow(stratum: Stratum, columns: Columns) -> Columns | None:
+    """Trace one relation's column back through the rules, to a position in every relation of the stratum."""
     relations = {relation.name: relation for relation in stratum.relations}
     pending = list(columns)
     while pending:
         name = pending.pop()
         for rule in relations[name].rules:
             carried = rule.head.args[columns[name]]
-            for atom in (
-                literal for literal in rule.body if isinstance(literal, Atom) and literal.relation in relations
-            ):
+            for atom in (atom for atom in positive_atoms(rule.body) if atom.relation in relations):
                 if not isinstance(carried, Var) or carried not in atom.args:
                     return None
                 if atom.relation not in columns:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum
-from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
-from lemmasql.rewrite.draft import Draft
+from lemmasql.rewrite.context import LARGE_ROWS, Context
+from lemmasql.rewrite.editor import Editor, deriving
 from lemmasql.rewrite.matching import alike
 from lemmasql.syntax.names import Role
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Rule, Var
@@ -18,7 +18,7 @@ ASSOCIATIVE = {"+", "souffle.add", "least", "greatest"}
 
 
 class Composition(NamedTuple):
-    """`p(X, Z) :- p(X, Y), p(Y, Z)`: each atom hands the columns at its `end` to the head."""
+    """`p(X, Z) :- p(X, Y), p(Y, Z)`: the two `sides` are its atoms, and each gives the head one of the `ends`."""
 
     rule: Rule
     sides: tuple[Atom, Atom]
@@ -26,28 +26,31 @@ class Composition(NamedTuple):
 
 
 def linearise_closures(logic: Logic, context: Context) -> Logic:
-    """`p(X, Z) :- p(X, Y), p(Y, Z)` becomes `p(X, Z) :- p(X, Y), step(Y, Z)`, where `step` has p's other rules."""
-    draft, weights = Draft(logic), context.weights(logic)
-    for stratum in draft.strata():
+    """Extend a closure by one step at a time, rather than join it with itself.
+
+    >>> preview(linearise_closures, "edge(1, 2). path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), path(Y, Z).")
+    path(X, Y) :- path#step(X, Y).
+    path(X, Z) :- path(X, Y), path#step(Y, Z).
+    path#step(X, Y) :- edge(X, Y).
+    """
+    editor, weights = Editor(logic), context.weights(logic)
+    for stratum in editor.strata():
         for relation in stratum.relations if stratum.is_recursive and not stratum.relations[0].is_timeline else ():
+            name = relation.name
             if composition := next(filter(None, (_composition(rule, relation) for rule in relation.rules)), None):
-                if context.choose(
-                    "linearise", relation.name, "joining a closure with itself finds each path many times"
-                ):
-                    side = _better_side(composition, stratum, logic, weights[relation.name], context)
-                    _linearise(draft, relation, composition, side)
-            elif turned := _turned_round(relation, stratum):
-                composition, written_side = turned
-                side = _better_side(composition, stratum, logic, weights[relation.name], context, written_side)
-                if context.choose(
-                    "turn", relation.name, "its closure is cheaper from the other end", side != written_side
-                ):
-                    exits = [rule for rule in relation.rules if not stratum.recursive_positions(rule)]
-                    _linearise(draft, relation.with_rules(exits), composition, 1 - written_side)
-    return draft.finish()
+                if context.choose("linearise", name, "joining a closure with itself finds each path many times"):
+                    side = _better_side(composition, stratum, logic, weights[name], context)
+                    _linearise(editor, relation, composition, side)
+            elif composition := _linear_as_composition(relation, stratum):
+                pays = _better_side(composition, stratum, logic, weights[name], context) == 1
+                if context.choose("turn", name, "its closure is cheaper from the other end", pays):
+                    base_cases = [rule for rule in relation.rules if not stratum.recursive_positions(rule)]
+                    _linearise(editor, relation.with_rules(base_cases), composition, side=1)
+    return editor.finish()
 
 
 def _composition(rule: Rule, relation: Relation) -> Composition | None:
+    """The rule as a composition, if it joins two rows of the relation end to end and tests nothing else."""
     match rule.body:
         case (Atom() as left, Atom() as right, *rest) if left.relation == right.relation == relation.name:
             pass
@@ -69,9 +72,9 @@ def _composition(rule: Rule, relation: Relation) -> Composition | None:
 def _combines(rule: Rule, position: int) -> bool:
     """Whether the head takes the best of an exact, associative combination of the two atoms' values."""
     values = {atom.args[position] for atom in positive_atoms(rule.body)}
-    offered = rule.head.args[position]
+    aggregate = rule.head.args[position]
     return any(
-        isinstance(offered, Aggregate) and offered.args == (literal.var,)
+        isinstance(aggregate, Aggregate) and aggregate.args == (literal.var,)
         and literal.term.function in ASSOCIATIVE and len(literal.term.args) == len(values) == 2
         and set(literal.term.args) == values and "float" not in literal.var.type.kind
         for literal in rule.body
@@ -79,10 +82,11 @@ def _combines(rule: Rule, position: int) -> bool:
     )  # fmt: skip
 
 
-def _turned_round(relation: Relation, stratum: Stratum) -> tuple[Composition, int] | None:
-    """For `p(X, Y) :- E(X, Y). p(X, Z) :- p(X, Y), E(Y, Z).`, its non-linear form and the side that recurses."""
+def _linear_as_composition(relation: Relation, stratum: Stratum) -> Composition | None:
+    """The non-linear form of `p(X, Y) :- E(X, Y). p(X, Z) :- p(X, Y), E(Y, Z).` Its side 0 is the recursive atom."""
     rules = sorted(relation.rules, key=stratum.recursive_positions)
-    if len(stratum.relations) > 1 or relation.folds or [len(stratum.recursive_positions(it)) for it in rules] != [0, 1]:
+    recursive_atoms = [len(stratum.recursive_positions(rule)) for rule in rules]
+    if len(stratum.relations) > 1 or relation.folds or recursive_atoms != [0, 1]:
         return None
     start, step = rules
     (position,) = stratum.recursive_positions(step)
@@ -96,41 +100,42 @@ def _turned_round(relation: Relation, stratum: Stratum) -> tuple[Composition, in
     args = tuple(edge[n] for n in relation.keys)
     same_types = all(relation.columns[n].type == relation.columns[m].type for n, m in zip(carried, moved, strict=True))
     composition = _composition(Rule(step.head, (known, Atom(relation.name, args)), step.origin), relation)
-    return (composition, 0) if composition and same_types and alike(start.head.args, start.body, args, rest) else None
+    return composition if composition and same_types and alike(start.head.args, start.body, args, rest) else None
 
 
-def _better_side(
-    composition: Composition, stratum: Stratum, logic: Logic, weight: int, context: Context, otherwise: int = 0
-) -> int:
-    """The side to keep recursive. Its end is carried: best a restricted one, else one that packs well."""
+def _better_side(composition: Composition, stratum: Stratum, logic: Logic, weight: int, context: Context) -> int:
+    """The side to keep recursive, whose end becomes a carried column.
+
+    The best end is one that readers restrict, since a filter on it can be pushed. Next comes one that packs well.
+    """
     name = composition.rule.head.relation
-    readers = [rule for it in logic.relations.values() if name in it.reads for rule in it.rules]
+    readers = [rule for reader in logic.relations.values() if name in reader.reads for rule in reader.rules]
     inside = [rule for rule in readers if rule.head.relation in stratum.names and rule.head.relation != name]
     outside = [rule for rule in readers if rule.head.relation not in stratum.names and name not in logic.goals]
 
     def merit(end: list[int]) -> tuple[int, int]:
         restricted = sum(
-            _is_restricted(atom, end, rule) for rule in outside for atom in atoms(rule.body) if atom.relation == name
+            _restriction(atom, end, rule) for rule in outside for atom in atoms(rule.body) if atom.relation == name
         )
-        handed_on = sum(
+        carried = sum(
             atom.args[end[0]] in rule.head.args and list(walk(rule.body)).count(atom.args[end[0]]) == 1
             for rule in inside
             for atom in positive_atoms(rule.body)
             if atom.relation == name
         )
-        return restricted, handed_on
+        return restricted, carried
 
     first, second = map(merit, composition.ends)
     if first != second:
         return int(second > first)
-    spreads = [
-        _spread(end, stratum, logic, context) if weight >= 20 * WORTHWHILE_ROWS else 0 for end in composition.ends
-    ]
-    return int(spreads[1] > spreads[0]) if max(spreads) > 1.5 * min(spreads) else otherwise
+    if weight < LARGE_ROWS:
+        return 0
+    left, right = (_distinct_values(end, stratum, logic, context) for end in composition.ends)
+    return int(right > 1.5 * left)
 
 
-def _is_restricted(atom: Atom, end: list[int], rule: Rule) -> int:
-    """2 for a constant, or a column that nothing reads; 1 for a column that the rule filters."""
+def _restriction(atom: Atom, end: list[int], rule: Rule) -> int:
+    """How far the rule restricts this end: 2 for a constant or a wildcard, 1 for a filter, and otherwise 0."""
     term = atom.args[end[0]]
     if not isinstance(term, Var) or occurrences(rule).count(term) == 1:
         return 2
@@ -138,8 +143,8 @@ def _is_restricted(atom: Atom, end: list[int], rule: Rule) -> int:
     return int(any(literal is not atom and variables(literal) and variables(literal) <= own for literal in rule.body))
 
 
-def _spread(end: list[int], stratum: Stratum, logic: Logic, context: Context) -> int:
-    """How many values an end has, if the edges are a base relation. Many, which lead to few, pack best."""
+def _distinct_values(end: list[int], stratum: Stratum, logic: Logic, context: Context) -> int:
+    """How many values an end has, if the edges are a base relation. The end with more values packs better."""
     for rule in stratum.rules:
         match rule.body:
             case (Atom() as edge,) if logic.relations[edge.relation].is_base and rule.head.args[end[0]] in edge.args:
@@ -147,23 +152,13 @@ def _spread(end: list[int], stratum: Stratum, logic: Logic, context: Context) ->
     return 0
 
 
-def _linearise(draft: Draft, relation: Relation, composition: Composition, side: int) -> None:
-    rule, step = composition.rule, draft.name(relation.name, Role.STEP)
+def _linearise(editor: Editor, relation: Relation, composition: Composition, side: int) -> None:
+    rule, step = composition.rule, editor.new_name(relation.name, Role.STEP)
     others = [other for other in relation.rules if other is not rule]
-    draft.put(
-        replace(relation, name=step, rules=tuple(replace(it, head=replace(it.head, relation=step)) for it in others))
-    )
-    row = relation.atom()
-    head = (
-        replace(fold, args=(var,)) if isinstance(fold, Aggregate) else var
-        for fold, var in zip(rule.head.args, row.args, strict=True)
-    )
-    start = Rule(
-        replace(row, args=tuple(head)), (replace(row, relation=step),), others[0].origin if others else rule.origin
-    )
-    body = (
-        composition.sides[side],
-        rename_relations(composition.sides[1 - side], {relation.name: step}),
-        *rule.body[2:],
-    )
-    draft.put(relation.with_rules([start, replace(rule, body=body)]))
+    editor.put(replace(relation, name=step, rules=tuple(deriving(step, other) for other in others)))
+    row, origin = relation.atom(), others[0].origin if others else rule.origin
+    pairs = zip(rule.head.args, row.args, strict=True)
+    head = tuple(replace(term, args=(var,)) if isinstance(term, Aggregate) else var for term, var in pairs)
+    start = Rule(replace(row, args=head), (replace(row, relation=step),), origin)
+    one_step = rename_relations(composition.sides[1 - side], {relation.name: step})
+    editor.put(relation.with_rules([start, replace(rule, body=(composition.sides[side], one_step, *rule.body[2:]))]))

@@ -1,4 +1,4 @@
-"""What a pass may know of the data, and where it says what it did."""
+"""What a pass may know of the data, and where it records the choices that it made."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from lemmasql.analysis.strata import stratify
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Bind, Call, Const, Rule
 
-# With fewer rows than this behind it, a stratum is done before a cleverer plan would have started.
+# A stratum with fewer input rows than this finishes in less time than a cleverer plan takes to set up.
 WORTHWHILE_ROWS = 500
+LARGE_ROWS = 20 * WORTHWHILE_ROWS  # The same, for rewrites that cost an extra scan of the input.
 
 
 class Statistics(Protocol):
@@ -27,17 +28,20 @@ class Statistics(Protocol):
         """The least and greatest value of a column of whole numbers, if it has any."""
 
 
-class Unmeasured:
-    """Stands in where a rewrite must hold whatever the data becomes."""
+class Unmeasured(NamedTuple):
+    """Assumes the same of every relation. It serves where a rewrite must hold whatever the data becomes."""
+
+    size: int = WORTHWHILE_ROWS
+    extremes: tuple[int, int] | None = None
 
     def rows(self, relation: str) -> int:
-        return WORTHWHILE_ROWS
+        return self.size
 
     def distinct(self, relation: str, positions: Sequence[int]) -> int:
-        return WORTHWHILE_ROWS
+        return self.size
 
     def bounds(self, relation: str, position: int) -> tuple[int, int] | None:
-        return None
+        return self.extremes
 
 
 class Note(NamedTuple):
@@ -54,10 +58,10 @@ class Context:
     forced: Mapping[str, bool] = field(default_factory=dict)
     ranked: bool = False
     notes: list[Note] = field(default_factory=list)
-    decoders: set[str] = field(default_factory=set)  # relations that only spell out the rows of their first atom
+    decoders: set[str] = field(default_factory=set)  # Relations that only decode the rows of their first atom.
 
     def choose(self, choice: str, relation: str, reason: str, pays: bool = True) -> bool:
-        """Whether to apply a sound rewrite. `pays` is what the statistics say."""
+        """Whether to apply a sound rewrite: if it `pays`, unless that is overruled. A choice made is noted."""
         chosen = self.forced.get(choice, pays)
         if chosen and (note := Note(choice, written(relation), reason)) not in self.notes[-20:]:
             self.notes.append(note)
@@ -68,12 +72,12 @@ class Context:
         weights: dict[str, int] = {}
         for stratum in stratify(logic):
             sizes = [self.statistics.rows(relation.name) for relation in stratum.relations if relation.is_base]
-            sizes += [*map(weights.__getitem__, stratum.reads), *map(_generated, stratum.rules)]
+            sizes += [*map(weights.__getitem__, stratum.reads), *map(_range_size, stratum.rules)]
             weights |= dict.fromkeys(stratum.names, max(sizes, default=0))
         return weights
 
 
-def _generated(rule: Rule) -> int:
+def _range_size(rule: Rule) -> int:
     rows = 0
     for literal in rule.body:
         match literal:

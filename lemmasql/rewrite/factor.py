@@ -7,9 +7,9 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from lemmasql.analysis.logic import Logic, Relation, relation_of
-from lemmasql.analysis.strata import Stratum
+from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
-from lemmasql.rewrite.draft import Draft
+from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax.names import Role, role_of
 from lemmasql.syntax.tree import Atom, Rule, Var
 from lemmasql.syntax.walk import atoms, ordered_variables, variables
@@ -25,13 +25,19 @@ class Product(NamedTuple):
 
 
 def factor_rules(logic: Logic, context: Context) -> Logic:
-    """`p(X, Z) :- a(X, Y), p(Y, Z).` and `p(X, Z) :- b(X, Y), p(Y, Z).` become one rule over `a` or `b`."""
-    draft, weights = Draft(logic), context.weights(logic)
-    uses = Counter(atom.relation for it in logic.relations.values() for rule in it.rules for atom in atoms(rule.body))
-    private = {
-        name for name, count in uses.items() if count == 1 and role_of(name) is Role.JOIN and name not in logic.goals
-    }
-    for stratum in draft.strata():
+    """Merge the rules that join the same recursive atom, so that each round reads it once.
+
+    >>> preview(factor_rules, "a(1, 2). b(2, 3). p(3, 4). p(X, Z) :- a(X, Y), p(Y, Z). p(X, Z) :- b(X, Y), p(Y, Z).")
+    p(X, Z) :- p#base(X, Z).
+    p(X, Z) :- p(Y, Z), p#union(X, Y).
+    p#union(X, Y) :- a(X, Y).
+    p#union(X, Y) :- b(X, Y).
+    """
+    editor, weights, strata = Editor(logic), context.weights(logic), stratify(logic)
+    uses = Counter(atom.relation for stratum in strata for rule in stratum.rules for atom in atoms(rule.body))
+    # These are the steps of split bodies that only one atom reads.
+    private = {name for name, count in uses.items() if count == 1 and role_of(name) is Role.JOIN} - set(logic.goals)
+    for stratum in strata:
         for relation in stratum.relations if stratum.is_recursive else ():
             groups: dict[Hashable, dict[int, Product]] = defaultdict(dict)
             for shape, product in _products(relation, stratum, logic):
@@ -41,8 +47,8 @@ def factor_rules(logic: Logic, context: Context) -> Logic:
                 continue
             reason = f"{len(group)} of its rules join the same atom, which is now joined once"
             if context.choose("factor", relation.name, reason, weights[relation.name] >= WORTHWHILE_ROWS):
-                _factor(draft, relation, group, private, context)
-    return draft.finish()
+                _factor(editor, relation, group, private, context)
+    return editor.finish()
 
 
 def _products(relation: Relation, stratum: Stratum, logic: Logic) -> Iterator[tuple[Hashable, Product]]:
@@ -59,12 +65,12 @@ def _products(relation: Relation, stratum: Stratum, logic: Logic) -> Iterator[tu
                         yield (common.relation, *shape), Product(rule, common, other, needed)
 
 
-def _factor(draft: Draft, relation: Relation, group: list[Product], private: set[str], context: Context) -> None:
-    name, members = draft.name(relation.name, "union"), []
+def _factor(editor: Editor, relation: Relation, group: list[Product], private: set[str], context: Context) -> None:
+    name, members = editor.new_name(relation.name, "union"), []
     for rule, _, other, needed in group:
-        source = draft.relations[other.relation]
+        source = editor.relations[other.relation]
         if other.relation in private and len(source.rules) == 1 and len(other.args) == len(needed):
-            (step,) = source.rules  # a step of a split body, whose rule can feed the union itself
+            (step,) = source.rules  # Nothing else reads this step, so its rule can feed the union directly.
             terms = dict(zip(other.args, step.head.args, strict=True))
             members.append(Rule(Atom(name, tuple(terms[var] for var in needed)), step.body, rule.origin))
         else:
@@ -72,23 +78,22 @@ def _factor(draft: Draft, relation: Relation, group: list[Product], private: set
     first = group[0]
     joined = Rule(first.rule.head, (first.common, Atom(name, first.needed)), first.rule.origin)
     others = [rule for rule in relation.rules if not any(rule is product.rule for product in group)]
-    draft.put(relation_of(*members), relation.with_rules([*others, joined]))
-    rarely_repeats = all(_rarely_repeats(member, relation, draft, context) for member in members)
+    editor.put(relation_of(*members), relation.with_rules([*others, joined]))
+    rarely_repeats = all(_rarely_repeats(member, relation, editor, context) for member in members)
     if rarely_repeats and context.choose("no-distinct", relation.name, "the union that it joins has few repeats"):
-        draft.keep_repeats(name)
+        editor.keep_repeats(name)
 
 
-def _rarely_repeats(member: Rule, owner: Relation, draft: Draft, context: Context) -> bool:
+def _rarely_repeats(member: Rule, owner: Relation, editor: Editor, context: Context) -> bool:
     """Whether the rule reads the owner at most once, beside one base relation whose row the head all but fixes.
 
-    Such a rule gives about one row for each solution, and the owner, which merges its own, ends the recursion.
+    Such a rule gives about one row for each solution, and the recursion still ends, as the owner drops repeats.
     """
     others = [literal for literal in member.body if not (isinstance(literal, Atom) and literal.relation == owner.name)]
     match others:
-        case [Atom() as atom] if len(member.body) <= 2 and draft.relations[atom.relation].is_base:
+        case [Atom() as atom] if len(member.body) <= 2 and editor.relations[atom.relation].is_base:
             shown = [position for position, arg in enumerate(atom.args) if arg in member.head.args]
             is_whole = variables(member.body) <= variables((member.head, atom))
-            return is_whole and context.statistics.rows(atom.relation) < 2 * context.statistics.distinct(
-                atom.relation, shown
-            )
+            statistics = context.statistics
+            return is_whole and statistics.rows(atom.relation) < 2 * statistics.distinct(atom.relation, shown)
     return False

@@ -10,7 +10,7 @@ from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.strata import Stratum
 from lemmasql.rewrite.carried import carried_columns
 from lemmasql.rewrite.context import Context
-from lemmasql.rewrite.draft import Draft
+from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax import types
 from lemmasql.syntax.names import written
 from lemmasql.syntax.show import show
@@ -19,11 +19,18 @@ from lemmasql.syntax.walk import positive_atoms, substitute, variables, walk
 
 
 def push_filters(logic: Logic, context: Context) -> Logic:
-    """For `path(1, Y)`, the recursion starts from 1 alone. It works on the columns that a recursion carries."""
-    draft, goals = Draft(logic), set(logic.goals)
+    """Move filters on a recursion's carried columns to its base cases, so that it starts from fewer rows.
+
+    >>> preview(push_filters, '''
+    ...     edge(1, 2). answer(Y) :- path(1, Y). output answer.
+    ...     path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z).''')
+    path(X, Y) :- edge(X, Y), X = 1.
+    path(X, Z) :- path(X, Y), edge(Y, Z).
+    """
+    editor, goals = Editor(logic), set(logic.goals)
     uses: dict[str, list[tuple[str, Atom, Body]]] = defaultdict(list)
     faults = {check.relation: written(check.relation) for check in logic.checks if check.kind == "fault"}
-    for stratum in reversed(draft.strata()):
+    for stratum in reversed(editor.strata()):
         # A recursion that is read only for given values has faults only there, so its own checks do not count as uses.
         outside = [
             (atom, body)
@@ -31,18 +38,16 @@ def push_filters(logic: Logic, context: Context) -> Logic:
             for reader, atom, body in uses[name]
             if not stratum.is_recursive or faults.get(reader) not in stratum.names
         ]
-        is_open = not goals.intersection(stratum.names) and not any(
-            it.is_ranked or it.is_base for it in stratum.relations
-        )
-        if len(outside) == 1 and is_open:
+        is_whole = any(relation.is_ranked or relation.is_base for relation in stratum.relations)
+        if len(outside) == 1 and not is_whole and goals.isdisjoint(stratum.names):
             # Where the filter decides which faults are found, it is part of the meaning and cannot be switched off.
             is_required = sum(len(uses[name]) for name in stratum.names) > 1
             chooser = replace(context, forced={"push": True}) if is_required else context
-            _push(draft, stratum, *outside[0], chooser)
-        for body in _bodies(draft.relations[name].rules for name in stratum.names):
+            _push(editor, stratum, *outside[0], chooser)
+        for body in _bodies(editor.relations[name].rules for name in stratum.names):
             for atom in positive_atoms(body):
                 uses[atom.relation].append((stratum.names[0], atom, body))
-    return draft.finish()
+    return editor.finish()
 
 
 def _bodies(rules: Iterator[tuple[Rule, ...]]) -> Iterator[Body]:
@@ -53,13 +58,13 @@ def _bodies(rules: Iterator[tuple[Rule, ...]]) -> Iterator[Body]:
             yield from node.bodies
 
 
-def _push(draft: Draft, stratum: Stratum, use: Atom, body: Body, context: Context) -> None:
+def _push(editor: Editor, stratum: Stratum, use: Atom, body: Body, context: Context) -> None:
     first = stratum.relations[0]
     carried = carried_columns(stratum) if stratum.is_recursive else [{first.name: n} for n in first.keys]
     args = [use.args[columns[use.relation]] for columns in carried]
     own = variables(tuple(args))
     filters = [item for item in body if item is not use and variables(item) and variables(item) <= own]
-    filters = [item for item in filters if isinstance(item, Test) or _can_seed(item, stratum, draft)]
+    filters = [item for item in filters if isinstance(item, Test) or _can_seed(item, stratum, editor)]
     shown = ", ".join([*(show(arg) for arg in args if isinstance(arg, Const)), *map(show, filters)])
     if not shown or not context.choose("push", use.relation, f"its one reader needs only the rows with {shown}"):
         return
@@ -77,11 +82,11 @@ def _push(draft: Draft, stratum: Stratum, use: Atom, body: Body, context: Contex
         ]
         return Rule(rule.head, (*rule.body, *equalities, *moved), rule.origin)
 
-    draft.put(*(relation.with_rules(map(restrict, relation.rules)) for relation in stratum.relations))
+    editor.put(*(relation.with_rules(map(restrict, relation.rules)) for relation in stratum.relations))
 
 
-def _can_seed(literal: Literal, stratum: Stratum, draft: Draft) -> bool:
-    """A join is worth repeating only to shrink a recursion, and must be known before it."""
+def _can_seed(literal: Literal, stratum: Stratum, editor: Editor) -> bool:
+    """Whether an atom can serve as a filter. It pays only for a recursion, and must not depend on that."""
     if not isinstance(literal, Atom) or not stratum.is_recursive:
         return False
-    return draft.finish().needed_for([literal.relation]).isdisjoint(stratum.names)
+    return editor.finish().needed_for([literal.relation]).isdisjoint(stratum.names)

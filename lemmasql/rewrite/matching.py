@@ -8,7 +8,7 @@ from lemmasql.syntax.tree import Call, Literal, Term, Test, Var
 from lemmasql.syntax.walk import Node, children, map_children
 
 MIRRORED = {"=": "=", "!=": "!=", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
-LONGEST_BODY = 7  # the search tries orders of literals
+LONGEST_BODY = 7  # The search tries every order of the literals, so it must stay short.
 
 Renaming = Mapping[Var, Var]
 
@@ -44,7 +44,7 @@ def _match(left: Node, right: Node, renaming: Renaming) -> list[Renaming]:
     if isinstance(left, Var) and isinstance(right, Var):
         is_free = left not in renaming and right not in renaming.values()
         return [{**renaming, left: right}] if is_free or renaming.get(left) == right else []
-    if isinstance(left, Var) or len(children(left)) != len(children(right)) or _outline(left) != _outline(right):
+    if len(children(left)) != len(children(right)) or _without_children(left) != _without_children(right):
         return []
     found = [renaming]
     for pair in zip(children(left), children(right), strict=True):
@@ -52,5 +52,5 @@ def _match(left: Node, right: Node, renaming: Renaming) -> list[Renaming]:
     return found
 
 
-def _outline(node: Node) -> Node:
+def _without_children(node: Node) -> Node:
     return map_children(node, lambda _: ())

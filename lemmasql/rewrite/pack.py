@@ -1,4 +1,21 @@
-"""Holds a column that rules only hand on as bits, 64 values to a word, so that one join moves them all."""
+"""Packing: holds a carried column as bits, 64 values to a word, so that one joined row moves up to 64 facts.
+
+In `path(X, Z) :- path(X, Y), edge(Y, Z)`, the rule never looks at X: whatever reaches Y also reaches Z. So all the X of
+one Y can travel together, as a set.
+
+1. Each value that the column can take gets a dense id. Value number N is bit `N mod 64` of word `N div 64`.
+2. The relation gets a twin, `#packed`, with the word's number in place of the column, and the bits in a last column.
+3. A rule that only carries the column copies word and bits from its carrier, the atom that gives it the column. Any
+   other rule looks up its value's id, and sets that one bit. The head merges the bits of a word with `bit_or`.
+4. The relation itself unpacks its twin for other readers. It cuts each word into eight bytes, and looks each byte up in
+   a small table of the bits that it has set.
+
+Say a, b and c have the ids 1, 2 and 3, and each has an edge to y. Their three facts are one row: (word 0, y, 0b1110).
+Joining that with `edge(y, z)` gives (0, z, 0b1110), which is three more facts for the work of one. The recursion ends
+when no word gains a bit. Packing pays where words are dense, so values that start together get neighbouring ids.
+
+A layout says which column of each relation in a stratum is packed. The one that packs the most joins is taken.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +31,7 @@ from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
 from lemmasql.rewrite.domains import Place, copy_column, number_values, pool_values
-from lemmasql.rewrite.draft import Draft
+from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax import types
 from lemmasql.syntax.names import Role, invent, roles_of
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Column, Const, Literal, Origin, Rule, Term, Test, Var
@@ -22,14 +39,27 @@ from lemmasql.syntax.walk import fresh, occurrences, positive_atoms
 
 MOST_LAYOUTS = 5_000
 FEWEST_VALUES = 16
-Links = list[tuple[Rule, list[tuple[Place, Place]]]]
-Layout = Mapping[str, int]  # the packed column of each relation that has one
+Links = list[list[tuple[Place, Place]]]  # For each rule, the columns of its head that it carries, with their sources.
+Layout = Mapping[str, int]  # The packed column of each relation that has one.
 
 
 def pack_carried_columns(logic: Logic, context: Context) -> Logic:
-    """`p(X, Z) :- p(X, Y), e(Y, Z)` becomes `p(Word, Z, bit_or(Bits)) :- p(Word, Y, Bits), e(Y, Z)`."""
-    draft, weights = Draft(logic), context.weights(logic)
-    for stratum in draft.strata():
+    """Pack a column of each recursion that carries one with many values.
+
+    >>> preview(pack_carried_columns, "edge(1, 2). path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z).")
+    path(X, Y) :- path#packed(Word, Y, Bits), path#bytes(Byte), path#bits(Pattern, Bit), path#values#ids(X, Id),
+        Pattern = #byte(Bits, Byte), Id = #member(Word, Byte, Bit).
+    path#values(X, min(Y)) :- edge(X, Y).
+    path#values#ranks(X, rank { Min_y, X }) :- path#values(X, Min_y).
+    path#values#ids(X, Id) :- path#values#ranks(X, Value), Id = #narrow(Value).
+    path#bytes(N) :- N2 in 0 .. 7, N = #narrow(N2).
+    path#bits(N, N2) :- N3 in 0 .. 255, N = #narrow(N3), N4 in 0 .. 7, N2 = #narrow(N4), #has_bit(N, N2).
+    path#packed(Word, Y, bit_or(Bits)) :- edge(X, Y), path#values#ids(Value, Id), Value = X, Word = #word(Id),
+        Bits = #bit(Id).
+    path#packed(Word, Z, bit_or(Bits)) :- path#packed(Word, Y, Bits), edge(Y, Z).
+    """
+    editor, weights = Editor(logic), context.weights(logic)
+    for stratum in editor.strata():
         if not stratum.is_recursive or any(relation.folds for relation in stratum.relations):
             continue
         if not context.forced.get("pack", weights[stratum.names[0]] >= WORTHWHILE_ROWS):
@@ -37,29 +67,30 @@ def pack_carried_columns(logic: Logic, context: Context) -> Logic:
         layout, recursive = _best_layout(stratum), [rule for rule in stratum.rules if stratum.recursive_positions(rule)]
         packed = [rule for rule in recursive if _carrier(rule, layout)]
         is_linear = all(len(stratum.recursive_positions(rule)) == 1 for rule in recursive)
-        # A CTE keeps only the last state of a word, which gives its bits no ranks.
-        if not packed or (context.ranked and is_linear) or not (origins := _origins(stratum, layout, draft)):
+        # A CTE keeps only the last state of a word, so it cannot give each bit the level at which it was set.
+        if not packed or (context.ranked and is_linear) or not (sources := _value_sources(stratum, layout, editor)):
             continue
-        # Unpacking in every round repays only dense words, and each further column makes them sparser.
-        has_pairs = any(len(draft.relations[name].columns) <= 2 for name in layout)
+        # A non-linear recursion unpacks in every round. Only dense words repay that, and more columns mean sparser.
+        has_pairs = any(len(editor.relations[name].columns) <= 2 for name in layout)
         pays = len(packed) == len(recursive) if is_linear else has_pairs and 3 * len(packed) >= len(recursive)
         reason = f"{len(packed)} of {len(recursive)} recursive rules only hand a column on, so it is held as bits"
-        if context.choose("pack", stratum.names[0], reason, pays and _has_many(origins, draft, context)):
-            _Packer(draft, stratum, layout, origins).run()
+        if context.choose("pack", stratum.names[0], reason, pays and _has_many(sources, editor, context)):
+            _Packer(editor, stratum, layout, sources).run()
             context.decoders.update(layout)
-    return draft.finish()
+    return editor.finish()
 
 
 def _carrier(rule: Rule, layout: Layout) -> Atom | None:
-    """The atom that hands the head its packed column, if the rule does nothing else with that."""
+    """The atom that gives the head its packed column, if the rule does nothing else with that value."""
     if rule.head.relation not in layout:
         return None
     var = rule.head.args[layout[rule.head.relation]]
-    carriers = (it for it in positive_atoms(rule.body) if it.relation in layout and it.args[layout[it.relation]] == var)
+    packed = (atom for atom in positive_atoms(rule.body) if atom.relation in layout)
+    carriers = (atom for atom in packed if atom.args[layout[atom.relation]] == var)
     return next(carriers, None) if isinstance(var, Var) and occurrences(rule).count(var) == 2 else None
 
 
-def _handed_on(rule: Rule, stratum: Stratum) -> Iterator[tuple[Place, Place]]:
+def _carried(rule: Rule, stratum: Stratum) -> Iterator[tuple[Place, Place]]:
     """Each column of the head whose value comes from a recursive atom and is not otherwise used, with its source."""
     uses = Counter(occurrences(rule))
     for atom in (atom for atom in positive_atoms(rule.body) if atom.relation in stratum.names):
@@ -70,119 +101,111 @@ def _handed_on(rule: Rule, stratum: Stratum) -> Iterator[tuple[Place, Place]]:
 
 def _best_layout(stratum: Stratum) -> Layout:
     """The layout in which most joins are packed."""
-    links = [(rule, list(_handed_on(rule, stratum))) for rule in stratum.rules]
     choices: dict[str, set[int]] = defaultdict(set)
-    for name, position in (place for _, its in links for link in its for place in link):
+    for name, position in (place for rule in stratum.rules for link in _carried(rule, stratum) for place in link):
         choices[name].add(position)
     if prod(map(len, choices.values())) > MOST_LAYOUTS:
         return {}
+    joins = [list(_carried(rule, stratum)) for rule in stratum.rules if len(rule.body) > 1]
     layouts = (dict(zip(choices, chosen, strict=True)) for chosen in product(*map(sorted, choices.values())))
-    trimmed = (_without_idlers(layout, links) for layout in layouts)
-    return max(trimmed, key=lambda layout: len(_packed_joins(layout, links)))
+    trimmed = (_only_gainers(layout, joins) for layout in layouts)
+    return max(trimmed, key=lambda layout: len(_packed_joins(layout, joins)))
 
 
-def _packed_joins(layout: Layout, links: Links) -> list[tuple[str, str]]:
-    """The head and the carrier of each packed rule that does more than copy."""
+def _packed_joins(layout: Layout, joins: Links) -> list[tuple[str, str]]:
+    """The relations of the head and of the carrier, for each join that the layout packs."""
     places = set(layout.items())
-    joins = (its for rule, its in links if len(rule.body) > 1)
-    met = (next((link for link in its if places.issuperset(link)), None) for its in joins)
-    return [(link[0][0], link[1][0]) for link in met if link]
+    packed = (next(filter(places.issuperset, links), None) for links in joins)
+    return [(head, carrier) for (head, _), (carrier, _) in filter(None, packed)]
 
 
-def _without_idlers(layout: Layout, links: Links) -> Layout:
-    """A relation gains if a join gives it bits, unless they are only unpacked again for one further join."""
-    joins = _packed_joins(layout, links)
-    gainers = {head for head, _ in joins}
-    carriers = {carrier for _, carrier in joins}
-    kept = {name: n for name, n in layout.items() if name in gainers and (name in carriers or not _is_step(name))}
-    return layout if kept == layout else _without_idlers(kept, links)
+def _only_gainers(layout: Layout, joins: Links) -> Layout:
+    """A relation gains if a packed join derives it. An intermediate result must also pass its bits on to gain."""
+    packed = _packed_joins(layout, joins)
+    heads, carriers = {head for head, _ in packed}, {carrier for _, carrier in packed}
+    gainers = {name for name in heads if name in carriers or roles_of(name) <= {Role.CODED}}
+    kept = {name: position for name, position in layout.items() if name in gainers}
+    return layout if kept == layout else _only_gainers(kept, joins)
 
 
-def _is_step(name: str) -> bool:
-    return not roles_of(name) <= {Role.CODED}
-
-
-def _origins(stratum: Stratum, layout: Layout, draft: Draft) -> list[Rule] | None:
+def _value_sources(stratum: Stratum, layout: Layout, editor: Editor) -> list[Rule] | None:
     """Rules with one column that give every value of the packed columns, if those are known before the recursion."""
-    if len({draft.relations[name].columns[position].type for name, position in layout.items()}) > 1:
+    if len({editor.relations[name].columns[position].type for name, position in layout.items()}) > 1:
         return None
-    seen, pending, origins = set(layout.items()), list(layout.items()), []
+    seen, pending, sources = set(layout.items()), list(layout.items()), []
     while pending:
         name, position = pending.pop()
         if name not in stratum.names:
-            origins.append(copy_column(draft.relations[name], position))
+            sources.append(copy_column(editor.relations[name], position))
             continue
-        for rule in draft.relations[name].rules:
+        for rule in editor.relations[name].rules:
             term, is_recursive = rule.head.args[position], bool(stratum.recursive_positions(rule))
             places = [(atom.relation, atom.args.index(term)) for atom in positive_atoms(rule.body) if term in atom.args]
             if isinstance(term, Const) or not is_recursive:
-                origins.append(Rule(Atom("", (term,)), () if isinstance(term, Const) else rule.body))
+                sources.append(Rule(Atom("", (term,)), () if isinstance(term, Const) else rule.body))
             elif not places:
                 return None
-            elif (place := min(places, key=lambda it: (it not in seen, it[0] in stratum.names))) not in seen:
+            elif (place := min(places, key=lambda at: (at not in seen, at[0] in stratum.names))) not in seen:
                 seen.add(place)
                 pending.append(place)
-    return origins
+    return sources
 
 
-def _has_many(origins: list[Rule], draft: Draft, context: Context) -> bool:
+def _has_many(sources: list[Rule], editor: Editor, context: Context) -> bool:
     """Bits pay only for many values. A derived relation or a range is taken to have them."""
 
     def is_few(term: Term, body: Body) -> bool:
-        holders = [draft.relations[atom.relation] for atom in positive_atoms(body) if term in atom.args]
-        return not body or any(it.is_base and context.statistics.rows(it.name) < FEWEST_VALUES for it in holders)
+        holders = [atom.relation for atom in positive_atoms(body) if term in atom.args]
+        sizes = (context.statistics.rows(name) for name in holders if editor.relations[name].is_base)
+        return not body or any(size < FEWEST_VALUES for size in sizes)
 
-    return not all(is_few(rule.head.args[0], rule.body) for rule in origins)
+    return not all(is_few(rule.head.args[0], rule.body) for rule in sources)
 
 
 class _Packer:
-    def __init__(self, draft: Draft, stratum: Stratum, layout: Layout, origins: list[Rule]) -> None:
-        self.draft, self.stratum, self.layout = draft, stratum, layout
+    def __init__(self, editor: Editor, stratum: Stratum, layout: Layout, sources: list[Rule]) -> None:
+        self.editor, self.stratum, self.layout = editor, stratum, layout
         self.owner = stratum.names[0]
         self.twins: dict[str, str] = {}
-        self.ids = self.number(origins)
-        # A word is unpacked by bytes: each of its eight, looked up in a table of the bits that a byte has set.
+        self.ids = self.number(sources)
         self.bytes = self.table("bytes", [8])
         self.bits = self.table("bits", [256, 8], "#has_bit")
 
     def table(self, purpose: str, sizes: list[int], condition: str = "") -> str:
+        """Add a relation of all the combinations of numbers below the `sizes` that meet the condition."""
         row, body = [fresh("N", types.INT32) for _ in sizes], list[Literal]()
         for var, size in zip(row, sizes, strict=True):
             values = call("..", Const(0, types.INT), Const(size - 1, types.INT))
             body += [Bind(wide := fresh("N", types.INT), values, each=True), Bind(var, internal_call("#narrow", wide))]
         body += [Test(internal_call(condition, *row))] if condition else []
-        return self.draft.define(self.owner, purpose, row, tuple(body), Origin()).relation
+        return self.editor.define(self.owner, purpose, row, tuple(body), Origin()).relation
 
-    def number(self, origins: list[Rule]) -> str:
-        """Values that start at the same place tend to travel together, so they get neighbouring ids."""
-        starts = [
-            rule for rule in self.stratum.rules if rule.head.relation in self.layout and not _carrier(rule, self.layout)
-        ]
+    def number(self, sources: list[Rule]) -> str:
+        """Add the ids. In a recursion of one relation, values are ordered by the other column that they start with."""
         (relation, *others) = self.stratum.relations
+        starts = [rule for rule in relation.rules if not _carrier(rule, self.layout)]
         if others or len(relation.columns) == 1 or not starts or any(map(self.stratum.recursive_positions, starts)):
-            return number_values(self.draft, pool_values(self.draft, self.owner, origins), [0])
-        name, packed = self.draft.name(self.owner, "values"), self.layout[relation.name]
+            return number_values(self.editor, pool_values(self.editor, self.owner, sources), [0])
+        name, packed = self.editor.new_name(self.owner, "values"), self.layout[relation.name]
         where = next(position for position in relation.keys if position != packed)
-        heads = (
-            (it.head.args[packed], Aggregate("min", (it.head.args[where],), type=relation.columns[where].type))
-            for it in starts
-        )
-        self.draft.put(
-            relation_of(*(Rule(Atom(name, head), it.body, it.origin) for head, it in zip(heads, starts, strict=True)))
-        )
-        return number_values(self.draft, self.draft.relations[name], [1, 0])
+        rules = []
+        for start in starts:
+            first = Aggregate("min", (start.head.args[where],), type=relation.columns[where].type)
+            rules.append(Rule(Atom(name, (start.head.args[packed], first)), start.body, start.origin))
+        self.editor.put(relation_of(*rules))
+        return number_values(self.editor, self.editor.relations[name], [1, 0])
 
     def run(self) -> None:
         for relation in (relation for relation in self.stratum.relations if relation.name in self.layout):
-            self.twins[relation.name] = twin = self.draft.name(relation.name, Role.PACKED)
+            self.twins[relation.name] = twin = self.editor.new_name(relation.name, Role.PACKED)
             columns = [*relation.columns, Column("#bits", types.BITS)]
             columns[self.layout[relation.name]] = Column(invent("", Role.PACKED, "word"), types.INT32)
-            self.draft.put(Relation(twin, tuple(columns), span=relation.span))
+            self.editor.put(Relation(twin, tuple(columns), span=relation.span))
             unpack = Rule(row := relation.atom(), self.unpacked(row), Origin(relation.span))
-            self.draft.put(replace(relation, rules=(unpack,), repeats="keep"))
+            self.editor.put(replace(relation, rules=(unpack,), repeats="keep"))
         for relation in self.stratum.relations:
-            target = self.draft.relations[self.twins.get(relation.name, relation.name)]
-            self.draft.put(target.with_rules(map(self.rule, relation.rules)))
+            target = self.editor.relations[self.twins.get(relation.name, relation.name)]
+            self.editor.put(target.with_rules(map(self.rule, relation.rules)))
 
     def packed(self, atom: Atom, word: Var, bits: Term) -> Atom:
         args = [*atom.args, bits]
@@ -192,7 +215,7 @@ class _Packer:
     def rule(self, rule: Rule) -> Rule:
         word, bits, id = fresh("Word", types.INT32), fresh("Bits", types.BITS), fresh("Id", types.INT32)
         carrier, body = _carrier(rule, self.layout), list[Literal]()
-        # Only a rule that joins two growing relations needs all the rows of one unpacked and stored.
+        # A linear rule unpacks what it reads on the fly. A non-linear one reads the stored, unpacked relation.
         is_linear = len(self.stratum.recursive_positions(rule)) == 1
         for literal in rule.body:
             if carrier and literal is carrier:
@@ -208,9 +231,8 @@ class _Packer:
             listed = fresh("Value", value.type)
             body += [Atom(self.ids, (listed, id)), Test(call("=", listed, value))]
             body += [Bind(word, internal_call("#word", id)), Bind(bits, internal_call("#bit", id))]
-        return Rule(
-            self.packed(rule.head, word, Aggregate("bit_or", (bits,), type=types.BITS)), tuple(body), rule.origin
-        )
+        head = self.packed(rule.head, word, Aggregate("bit_or", (bits,), type=types.BITS))
+        return Rule(head, tuple(body), rule.origin)
 
     def unpacked(self, atom: Atom) -> Body:
         word, byte, pattern, bit, id = (fresh(name, types.INT32) for name in ("Word", "Byte", "Pattern", "Bit", "Id"))

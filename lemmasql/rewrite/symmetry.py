@@ -10,7 +10,7 @@ from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.terms import call
 from lemmasql.rewrite.carried import carried_columns
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
-from lemmasql.rewrite.draft import Draft
+from lemmasql.rewrite.editor import Editor
 from lemmasql.rewrite.matching import alike
 from lemmasql.syntax.names import Role
 from lemmasql.syntax.tree import Atom, Bind, Origin, Rule, Test
@@ -20,11 +20,21 @@ Pair = tuple[int, int]
 
 
 def halve_symmetric_recursion(logic: Logic, context: Context) -> Logic:
-    """If the mirror image of each linear rule is a rule too, then whatever a row derives, its mirror image
-    derives the mirror image of. So one row of each pair is enough.
+    """Keep only the row with the lesser value first, of each pair of rows that mirror each other.
+
+    If the mirror image of each linear rule is a rule too, then a row's image derives the images of all that the row
+    derives. So nothing is lost by following only one of the two.
+
+    >>> preview(halve_symmetric_recursion, '''
+    ...     up(1, 2). peer(X, Y) :- up(X, P), up(Y, P).
+    ...     peer(X, Y) :- peer(P, Q), up(X, P), up(Y, Q).''')
+    peer(X, Y) :- peer#half(X, Y).
+    peer(Y, X) :- peer#half(X, Y), X != Y.
+    peer#half(End, End2) :- up(X, P), up(Y, P), End = #lesser(X, Y), End2 = #greater(X, Y).
+    peer#half(End, End2) :- peer#half(P, Q), up(X, P), up(Y, Q), End = #lesser(X, Y), End2 = #greater(X, Y).
     """
-    draft, weights = Draft(logic), context.weights(logic)
-    for stratum in draft.strata():
+    editor, weights = Editor(logic), context.weights(logic)
+    for stratum in editor.strata():
         (relation, *others) = stratum.relations
         is_linear = all(len(stratum.recursive_positions(rule)) <= 1 for rule in relation.rules)
         if not stratum.is_recursive or others or relation.folds or not is_linear or carried_columns(stratum):
@@ -32,9 +42,9 @@ def halve_symmetric_recursion(logic: Logic, context: Context) -> Logic:
         pair = next((pair for pair in combinations(relation.keys, 2) if _is_symmetric(relation, pair)), None)
         reason = "its rules treat two columns alike, so only one row of each pair is computed"
         if pair and context.choose("halve", relation.name, reason, weights[relation.name] >= WORTHWHILE_ROWS):
-            _halve(draft, relation, pair)
+            _halve(editor, relation, pair)
             context.decoders.add(relation.name)
-    return draft.finish()
+    return editor.finish()
 
 
 def _mirrored(node: N, name: str, pair: Pair) -> N:
@@ -59,21 +69,19 @@ def _is_symmetric(relation: Relation, pair: Pair) -> bool:
     )
 
 
-def _halve(draft: Draft, relation: Relation, pair: Pair) -> None:
-    half = draft.name(relation.name, Role.HALF)
+def _halve(editor: Editor, relation: Relation, pair: Pair) -> None:
+    half = editor.new_name(relation.name, Role.HALF)
 
     def ordered(rule: Rule) -> Rule:
         args, body = list(rule.head.args), list(rule.body)
         for position, function in zip(pair, ("#lesser", "#greater"), strict=True):
             args[position] = var = fresh("End", args[position].type)
             body.append(Bind(var, internal_call(function, *(rule.head.args[n] for n in pair))))
-        return rename_relations(
-            Rule(replace(rule.head, args=tuple(args)), tuple(body), rule.origin), {relation.name: half}
-        )
+        return Rule(replace(rule.head, args=tuple(args)), tuple(body), rule.origin)
 
     row, origin = relation.atom(), Origin(relation.span)
     stored = replace(row, relation=half)
     differs = Test(call("!=", *(row.args[position] for position in pair)))
     both = (Rule(row, (stored,), origin), Rule(_mirrored(row, relation.name, pair), (stored, differs), origin))
-    draft.put(replace(relation, name=half, rules=tuple(map(ordered, relation.rules))))
-    draft.put(replace(relation, rules=both, repeats="keep"))
+    rules = rename_relations(tuple(map(ordered, relation.rules)), {relation.name: half})
+    editor.put(replace(relation, name=half, rules=rules), replace(relation, rules=both, repeats="keep"))

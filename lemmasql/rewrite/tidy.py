@@ -7,13 +7,18 @@ from dataclasses import replace
 
 from lemmasql.analysis.logic import IDEMPOTENT, Logic
 from lemmasql.rewrite.context import Context
-from lemmasql.rewrite.draft import Draft
+from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Rule, Term, Test, Var
 from lemmasql.syntax.walk import Node, atoms, occurrences, positive_atoms, substitute, transform, variables, walk
 
 
 def drop_unused_relations(logic: Logic, context: Context) -> Logic:
+    """Drop the relations that no output or check reads, directly or not.
+
+    >>> preview(drop_unused_relations, "e(1, 2). source(X) :- e(X, _). target(Y) :- e(_, Y). output target.")
+    % source is dropped
+    """
     needed = logic.needed_for(logic.goals)
     kept = {
         name: relation
@@ -24,27 +29,37 @@ def drop_unused_relations(logic: Logic, context: Context) -> Logic:
 
 
 def drop_idle_checks(logic: Logic) -> Logic:
-    """A rule that no output or constraint needs is not run, so it has no faults."""
+    """A rule that no output or constraint needs is not run, so it has no faults.
+
+    >>> text = "n(0). inverse(1 / X) :- n(X). output n."
+    >>> preview(lambda logic, context: drop_orphans(drop_idle_checks(logic), context), text)
+    % inverse is dropped
+    % inverse#fault is dropped
+    """
     constraints = [check for check in logic.checks if check.kind in ("never", "warn")]
     needed = set(map(written, logic.needed_for(replace(logic, checks=tuple(constraints)).goals)))
     return replace(logic, checks=tuple(check for check in logic.checks if written(check.relation) in needed))
 
 
 def drop_orphans(logic: Logic, context: Context) -> Logic:
-    """Rewriting leaves relations that nothing reads any more, which is no news to the user."""
+    """As `drop_unused_relations`, but without notes: it clears up after other passes, which is no news to the user."""
     return drop_unused_relations(logic, replace(context, notes=[]))
 
 
 def inline_aliases(logic: Logic, context: Context) -> Logic:
-    """`p(X, Y) :- q(X, Z), Z = 1, Y = X` becomes `p(X, X) :- q(X, 1)`, so that later passes see one shape."""
+    """Replace a variable by the variable or constant that it equals, so that later passes see one shape of rule.
 
-    def inline(rule: Rule, _stratum: object) -> list[Rule]:
+    >>> preview(inline_aliases, "q(1, 2). p(X, Y) :- q(X, Z), Z = 1, Y = X.")
+    p(X, X) :- q(X, 1).
+    """
+
+    def inline(rule: Rule, _stratum: object) -> Rule:
         while found := next(((item, alias) for item in rule.body if (alias := _alias(item, rule))), None):
             rest = tuple(literal for literal in rule.body if literal is not found[0])
             rule = substitute(Rule(rule.head, rest, rule.origin), found[1])
-        return [rule]
+        return rule
 
-    return Draft(logic).rewrite_rules(inline) if context.forced.get("aliases", True) else logic
+    return Editor(logic).rewrite_rules(inline) if context.forced.get("aliases", True) else logic
 
 
 def _alias(literal: Node, rule: Rule) -> dict[Var, Term]:
@@ -72,10 +87,19 @@ def counted_relations(logic: Logic) -> set[str]:
 
 
 def drop_unused_columns(logic: Logic, context: Context) -> Logic:
-    """If only `path(_, Y)` is read, `path` needs no first column, and its recursion shrinks to reachability."""
-    whole = {*logic.goals, *counted_relations(logic)}
-    whole |= {name for name, it in logic.relations.items() if not it.rules or it.folds or it.is_ranked}
-    used = {name: set(range(len(it.columns))) if name in whole else set() for name, it in logic.relations.items()}
+    """Drop the columns that nothing reads. Here a closure shrinks to reachability.
+
+    >>> preview(drop_unused_columns, '''
+    ...     edge(1, 2). reached(Y) :- path(_, Y). output reached.
+    ...     path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z).''')
+    reached(Y) :- path(Y).
+    path(Y) :- edge(X, Y).
+    path(Z) :- path(Y), edge(Y, Z).
+    """
+    whole, used = {*logic.goals, *counted_relations(logic)}, dict[str, set[int]]()
+    for name, relation in logic.relations.items():
+        stays_whole = name in whole or not relation.rules or relation.folds or relation.is_ranked
+        used[name] = set(range(len(relation.columns))) if stays_whole else set()
     pending = dict.fromkeys(logic.relations)
     while pending:
         name, _ = pending.popitem()
@@ -86,7 +110,7 @@ def drop_unused_columns(logic: Logic, context: Context) -> Logic:
                 if read - used[atom.relation]:
                     used[atom.relation] |= read
                     pending[atom.relation] = None
-    kept = {name: sorted(used[name]) for name, it in logic.relations.items() if len(used[name]) < len(it.columns)}
+    kept = {name: sorted(used[name]) for name in used if len(used[name]) < len(logic.relations[name].columns)}
     if not kept or not all(context.choose("project", name, "nothing reads some of its columns") for name in kept):
         return logic
 

@@ -1,8 +1,8 @@
-"""A program while a pass changes it."""
+"""The working copy of a program that a pass changes. `Logic` itself is immutable."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from lemmasql.analysis.logic import Logic, Relation, relation_of
@@ -12,7 +12,7 @@ from lemmasql.syntax.tree import Atom, Body, Origin, Rule, Term, Var
 from lemmasql.syntax.walk import fresh
 
 
-class Draft:
+class Editor:
     def __init__(self, logic: Logic) -> None:
         self.original = logic
         self.relations = dict(logic.relations)
@@ -21,33 +21,36 @@ class Draft:
         return stratify(self.finish())
 
     def put(self, *relations: Relation) -> None:
+        """Add the relations, in place of any of the same name."""
         self.relations |= {relation.name: relation for relation in relations}
 
-    def name(self, owner: str, purpose: Role | str) -> str:
-        """An unused name. A purpose that no later stage needs to know is given as a plain label."""
+    def new_name(self, owner: str, purpose: Role | str) -> str:
+        """A purpose that no later stage needs to know is given as a plain label."""
         role, label = (purpose, "") if isinstance(purpose, Role) else (Role.PART, purpose)
         return invent(owner, role, label, self.relations)
 
     def define(self, owner: str, purpose: Role | str, head: Sequence[Term], body: Body, origin: Origin) -> Atom:
         """Add a hidden relation with one rule, and give the atom that reads it. An aggregate gets a new variable."""
-        name = self.name(owner, purpose)
+        name = self.new_name(owner, purpose)
         self.put(relation_of(Rule(Atom(name, tuple(head), span=origin.span), body, origin)))
         return Atom(name, tuple(term if isinstance(term, Var) else fresh("Value", term.type) for term in head))
 
-    def keep_repeats(self, name: str) -> None:
-        """Declare that the relation's rules give no row twice, if what they read holds none twice."""
-        self.put(replace(self.relations[name], repeats="keep"))
+    def keep_repeats(self, *names: str) -> None:
+        """Spare the relations their DISTINCT, because their rules give no row twice or a repeat does no harm."""
+        self.put(*(replace(self.relations[name], repeats="keep") for name in names))
 
-    def rewrite_rules(self, change: RuleChange) -> Logic:
-        """Apply the change to every rule that the program had. It may add relations meanwhile."""
+    def rewrite_rules(self, change: Callable[[Rule, Stratum], Rule]) -> Logic:
+        """Apply the change to every rule that the program has now. The change may add relations as it goes."""
         for stratum in self.strata():
             for relation in stratum.relations:
                 if relation.rules:
-                    self.put(relation.with_rules([new for rule in relation.rules for new in change(rule, stratum)]))
+                    self.put(relation.with_rules(change(rule, stratum) for rule in relation.rules))
         return self.finish()
 
     def finish(self) -> Logic:
         return replace(self.original, relations=dict(self.relations))
 
 
-RuleChange = Callable[[Rule, Stratum], Iterable[Rule]]
+def deriving(name: str, rule: Rule) -> Rule:
+    """The same rule, with another relation in its head."""
+    return replace(rule, head=replace(rule.head, relation=name))
