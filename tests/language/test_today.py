@@ -26,8 +26,8 @@ def test_no_zone_has_a_say(zone, monkeypatch):
         time.tzset()
         constant = parameter_values(parse(""), {})["today"].value
     time.tzset()
-    live = duckdb.connect().sql(f"SET TimeZone = '{zone}'; SELECT {Expressions({}).term(call('$today'))}").fetchone()
-    assert constant == live[0] == datetime.now(UTC).date()
+    live = duckdb.connect().sql(f"SET TimeZone = '{zone}'; SELECT {Expressions({}).term(call('$today'))}").fetchall()
+    assert constant == live[0][0] == datetime.now(UTC).date()
 
 
 @pytest.mark.parametrize(
