@@ -1,18 +1,22 @@
-"""`#include`, `#define` and `#if`, through pcpp."""
+"""Runs `#include`, `#define` and `#if` through pcpp, corrected to agree with mcpp, which is what Soufflé uses."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from io import StringIO
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pcpp import Preprocessor
+from pcpp import Action, OutputDirective, Preprocessor
+from pcpp.evaluator import Value
 
-from lemmasql.errors import Document, Span
+from lemmasql.errors import Diagnostic, Document, Span
 from lemmasql.syntax.files import Files, relative_path
 from lemmasql.syntax.parsers import Problems
+from lemmasql.syntax.souffle.c_conditions import holds
+from lemmasql.syntax.souffle.c_lexer import Lexer, tokenize
 from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.source import Text
 
@@ -30,50 +34,61 @@ def preprocess(
     problems: Problems,
 ) -> Text:
     """Each of `macros` is `NAME` or `NAME=VALUE`."""
-    preprocessor = _Preprocessor(document, files)
+    preprocessor, tokens = _Preprocessor(document, files, problems), list[Any]()
     try:
-        for folder in includes:
-            preprocessor.add_path(str(folder))
-        for macro in ["RAM_DOMAIN_SIZE=32", *macros]:
-            preprocessor.define(macro.replace("=", " ", 1) if "=" in macro else f"{macro} 1")
-        preprocessor.parse(document.text, str(path or "rules"))
-        tokens = [token for token in iter(preprocessor.token, None) if token.type != preprocessor.t_LINECONT]
+        with problems:
+            for folder in includes:
+                preprocessor.add_path(str(folder))
+            for macro in ["RAM_DOMAIN_SIZE=32", *macros]:
+                preprocessor.define(macro.replace("=", " ", 1) if "=" in macro else f"{macro} 1")
+            preprocessor.parse(document.text, str(path or "rules"))
+            tokens += iter(preprocessor.token, None)
     except RecursionError:
-        raise invalid("macro", "macros are nested too deeply", preprocessor.place, "flatten them") from None
+        preprocessor.report("macros are nested too deeply", "flatten them")
     except (IndexError, AttributeError, TypeError):  # pcpp's answer to a directive that lacks its operand
-        raise invalid("macro", "this directive is malformed", preprocessor.place, "write it as in C") from None
-    pieces = [str(token.value) for token in tokens]
+        preprocessor.report("this directive is malformed", "write it as in C")
+    pieces = [f"{token.before}{token.value}{token.after}" for token in tokens]
     starts = [0, *accumulate(map(len, pieces))][:-1]
     return Text(Document(document.name, "".join(pieces)), starts, [token.source for token in tokens])
 
 
 class _Preprocessor(Preprocessor):  # type: ignore[misc]
-    """A token's `source` is its span. pcpp gives an expansion the source of the macro's name, where it is used."""
+    """`place` is the directive that is being run, and `opened` the file that is about to be read."""
 
-    def __init__(self, document: Document, files: Files) -> None:
-        super().__init__()
-        self.files = files
-        self.opened = document
-        self.place = Span(document, 0, 0)
-        self.expanded = 0
+    def __init__(self, document: Document, files: Files, problems: Problems) -> None:
+        super().__init__(Lexer())
+        self.files, self.problems, self.evaluator = files, problems, self.evaluate
+        self.opened, self.place, self.expanded = document, Span(document, 0, 0), 0
+
+    def report(self, message: str, remedy: str, code: str = "macro", span: Span | None = None) -> None:
+        self.problems.note(Diagnostic(code, message, span or self.place, remedy))
 
     def group_lines(self, input: str, abssource: str) -> Iterator[list[Any]]:
         # `input` has had its trigraphs replaced, which Soufflé does not do.
-        return self._lines(Document(self.opened.name, self.opened.text.replace("\r\n", "\n").lstrip("\ufeff") + "\n"))
-
-    def _lines(self, document: Document) -> Iterator[list[Any]]:
-        lexer = self.lexer.clone()
-        lexer.input(document.text)
-        lexer.lineno = 1
-        line = []
-        for token in iter(lexer.token, None):
-            token.source = Span(document, token.lexpos, token.lexpos + len(token.value))
+        text, line = self.opened.text.replace("\r\n", "\n").lstrip("\ufeff") + "\n", []
+        for token in tokenize(Document(self.opened.name, text)):
             line.append(token)
-            if token.type in self.t_WS and token.value == "\n":
+            if token.value == "\n":
                 yield line
                 line = []
         if line:
             yield line
+
+    def define(self, tokens: Any) -> None:
+        super().define(tokens)
+        macro = None if isinstance(tokens, str) else self.macros.get(tokens[0].value)
+        if macro and macro.arglist is None and any(token.value == "##" for token in macro.value):
+            # pcpp pastes tokens only in a macro that has parameters, so we expand a copy with an empty list of them.
+            super().define([tokens[0], *self.tokenize("()"), *macro.value])
+            macro.value = self.macro_expand_args(self.macros[macro.name], [])
+            self.macros[macro.name] = macro
+
+    def evaluate(self, tokens: list[Any], **hooks: Any) -> Any:
+        try:
+            return Value(int(holds([token.value for token in tokens if token.type not in self.t_WS])))
+        except ValueError as error:
+            self.report(f"this condition has no value: {error}", "write it as in C")
+            return Value(0)
 
     def expand_macros(self, tokens: list[Any], expanding_from: Sequence[str] = ()) -> list[Any]:
         if expanding_from:
@@ -82,6 +97,9 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
             message = f"macros expand to more than {MOST_EXPANDED_TOKENS:,} tokens"
             raise invalid("macro", message, self.place, "move the data to a facts file")
         expansion: list[Any] = super().expand_macros(tokens, list(expanding_from))
+        if expanding_from and expansion:  # an expansion stays apart from its neighbours: `F(1)2` is not `12`
+            expansion = list(map(copy, expansion))
+            expansion[0].before = expansion[-1].after = " "
         return expansion
 
     def on_directive_handle(self, directive: Any, *context: Any) -> Any:
@@ -91,10 +109,9 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
     def on_directive_unknown(self, directive: Any, tokens: list[Any], *context: Any) -> bool:
         if directive.value == "error":
             message = "#error " + "".join(token.value for token in tokens)
-            raise invalid("macro", message, self.place, "define the macros that the program needs")
-        if directive.value not in ("pragma", "warning", "line") and not directive.value.isdigit():
-            remedy = "a comment starts with `//` in Soufflé's dialect"
-            raise invalid("macro", f"unknown directive `#{directive.value}`", self.place, remedy)
+            self.report(message, "define the macros that the program needs")
+        elif directive.value not in ("pragma", "warning", "line") and not directive.value.isdigit():
+            self.report(f"unknown directive `#{directive.value}`", "a comment starts with `//` in Soufflé's dialect")
         return True
 
     def on_file_open(self, is_system_include: bool, includepath: str) -> StringIO:
@@ -107,8 +124,10 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
 
     def on_include_not_found(self, is_malformed: bool, is_system: bool, folder: str, name: str) -> NoReturn:
         remedy = "give its path in double quotes, relative to this file or to an include folder"
-        raise invalid("include", f"cannot find `{name}`", self.place, remedy)
+        self.report(f"cannot find `{name}`", remedy, "include")
+        raise OutputDirective(Action.IgnoreAndRemove)
 
-    def on_error(self, file: object, line: int, message: str) -> NoReturn:
-        place = file if isinstance(file, Span) else self.place
-        raise invalid("macro", message.strip(), place, "write directives and macros as in C")
+    def on_error(self, file: object, line: int, message: str) -> None:
+        self.report(
+            message.strip(), "write directives and macros as in C", span=file if isinstance(file, Span) else None
+        )
