@@ -19,8 +19,8 @@ from lemmasql.cli.memory_options import MemorySettings, memory_options
 from lemmasql.cli.options import FILE, FOLDER
 from lemmasql.cli.stores import StoreOptions, store_options
 from lemmasql.engine.database import memory_bytes
-from lemmasql.server.ceiling import cap_memory, collect_promptly
 from lemmasql.server.errors import Refusal
+from lemmasql.server.process_memory import cap_memory, collect_promptly
 
 if TYPE_CHECKING:
     from lemmasql.memory import Command
@@ -153,7 +153,7 @@ def serve(bind: tuple[str, int], store: StoreOptions, settings: MemorySettings, 
     """Serve the engine and its memory over HTTP."""
     with _extra("serve"):
         from lemmasql.server.http import app
-        from lemmasql.server.http.site import Settings
+        from lemmasql.server.http.context import Settings
         from lemmasql.server.service import Limits
 
     variable = flags.pop("bearer_token_env")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from lemmasql.results import Result
 from lemmasql.server import models
 from lemmasql.server.errors import Refusal
 from lemmasql.server.models import Cell, Committed, Edit, Explanation
+from lemmasql.server.workers import abandonable
 from lemmasql.store.facts import parse_facts
 from lemmasql.store.transaction import Commit
 from lemmasql.syntax.tree import Column
@@ -55,9 +56,15 @@ class Engine:
 
     # Writing
 
+    @contextmanager
+    def transaction(self) -> Iterator[Commit]:
+        """A transaction whose caller gets a timeout on time, even while the work is busy in Python."""
+        with self.db.transaction() as commit, abandonable():
+            yield commit
+
     def edit_all(self, edits: list[Edit]) -> list[Committed]:
         """One commit. The edits were sent at the same time, so any order of them is right."""
-        with self.db.transaction() as commit:
+        with self.transaction() as commit:
             self.apply(edits)
         return [committed(commit, len(edits))] * len(edits)
 
@@ -85,14 +92,19 @@ class Engine:
             self.db.insert(name, _typed(rows, relations.get(name, ())), valid=_validity(edit), **how)
 
     def set_rules(self, rules: models.RuleSet) -> Committed:
-        return committed(self.db.set_rules(rules.rules, _own(rules.name)))
+        with self.transaction() as commit:
+            self.db.set_rules(rules.rules, _own(rules.name))
+        return committed(commit)
 
     def remove_rules(self, name: str) -> Committed:
-        return committed(self.db.remove_rules(_own(name)))
+        with self.transaction() as commit:
+            self.db.remove_rules(_own(name))
+        return committed(commit)
 
     def what_if(self, request: models.WhatIf) -> Page:
         add, retract = request.add or (), request.retract or ()
-        return self.page(request, lambda limit: self.db.what_if(request.goal, add=add, retract=retract, limit=limit))
+        with abandonable():
+            return self.page(request, lambda rows: self.db.what_if(request.goal, add=add, retract=retract, limit=rows))
 
     # Reading
 

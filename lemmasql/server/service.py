@@ -15,7 +15,7 @@ from lemmasql.memory import Memory
 from lemmasql.memory.models import ManageRequest, ProjectReport, RememberRequest, RememberResponse
 from lemmasql.server.engine import Engine
 from lemmasql.server.models import Committed, Edit
-from lemmasql.server.tenure import ONE_TRY, Tenure, patiently
+from lemmasql.server.watchdog import ONE_TRY, Watchdog, patiently
 from lemmasql.server.workers import Workers
 
 OpenMemory = Callable[[Database, Callable[[], bool]], Memory]  # the second says when a call is to stop
@@ -48,8 +48,8 @@ class Service(ExitStack):
         with ExitStack() as opened:
             self.db = opened.enter_context(patiently(lambda: open(True), time.monotonic() + wait))
             self.engine = Engine(opened.enter_context(open(False)), limits.rows)
-            self.memory = open_memory(self.db, lambda: self.workers.tenure.is_overdue())
-            self.workers: Workers = Workers(Tenure(self.db, limits.idle), limits.tasks, limits.timeout)
+            self.memory = open_memory(self.db, lambda: self.workers.watchdog.is_overdue())
+            self.workers: Workers = Workers(Watchdog(self.db, limits.idle), limits.tasks, limits.timeout)
             opened.callback(self.workers.close)
             self.push(opened.pop_all())
 

@@ -11,7 +11,7 @@ from serving import command, serving
 
 from lemmasql.errors import Diagnostic, EvaluationError
 from lemmasql.server.http import audit
-from lemmasql.server.http.failures import fit_to_show
+from lemmasql.server.http.error_replies import fit_to_show
 
 FULL = "CREATE TRIGGER full BEFORE INSERT ON audit BEGIN SELECT raise(FAIL, 'no room'); END"
 TOKENS = '[acme]\ntoken = "for-acme"\ntenants = ["acme"]\n[ops]\ntoken = "for-ops"\n'

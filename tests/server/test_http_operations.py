@@ -1,5 +1,6 @@
 """Saturation, timeouts, upkeep, idleness and the two ways to stop."""
 
+import asyncio
 import signal
 import sqlite3
 import subprocess
@@ -7,14 +8,19 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import duckdb
 import httpx
 import pytest
+import uvicorn
 from serving import ENDLESS, command, serving
+from starlette.responses import PlainTextResponse
+from uvicorn.server import ServerState
 
 import lemmasql
+from lemmasql.server.http import connections
 
 RULES = "input number(n: int). total(sum(N)) :- number(N)."
 
@@ -42,6 +48,39 @@ def test_slow_work_is_cancelled_while_reads_and_probes_go_on(server):
     server.until("db_tasks", 0)
     assert list(server.call("GET", "engine/rules")["rules"]) == ["main"]
     assert server.call("GET", "metrics")["db_timeout_requests"] == 2
+
+
+@pytest.mark.parametrize(
+    ("opening", "trickle"),
+    [
+        (b"", b""),
+        (b"GET /v1/stats HTTP/1.1\r\nhost: loc", b""),
+        (b"GET /livez HTTP/1.1\r\nx: ", b"x"),
+        (b"GET /livez HTTP/1.1\r\n\r\n", b"\r\n"),
+        (b"POST /v1/query HTTP/1.1\r\ncontent-length: 99999\r\n\r\n", b"x"),
+        (b"GET /livez HTTP/1.1\r\nx: ", b"x" * 50_000),
+    ],
+    ids=["silent", "half", "slow", "after-a-reply", "refused-body", "large"],
+)
+def test_a_connection_that_sends_no_whole_request_is_closed(monkeypatch, opening, trickle):
+    """The limit is shortened, which takes a server in this process."""
+    monkeypatch.setattr(connections, "HEADER_SECONDS", 600 if len(trickle) > 10 else 0.1)
+
+    async def talk():
+        config = uvicorn.Config(PlainTextResponse("no"), http=connections.BoundedProtocol, log_config=None)
+        config.load()
+        protocol = partial(connections.BoundedProtocol, config, ServerState(), {})
+        async with await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", 0) as listener:
+            reader, writer = await asyncio.open_connection(*listener.sockets[0].getsockname())
+            writer.write(opening)
+            reply = asyncio.ensure_future(reader.read())
+            for _ in range(200):
+                if (await asyncio.wait([reply], timeout=0.02))[0]:
+                    return not reply.exception() or isinstance(reply.exception(), ConnectionError)
+                writer.write(trickle)
+        return False
+
+    assert asyncio.run(talk())
 
 
 def test_an_idle_server_lets_others_have_the_file(server):

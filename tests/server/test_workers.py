@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -13,10 +14,11 @@ import pytest
 from serving import ENDLESS
 
 import lemmasql
+from lemmasql.server import models
 from lemmasql.server.engine import Engine
 from lemmasql.server.errors import code_of
 from lemmasql.server.models import Edit
-from lemmasql.server.tenure import Tenure
+from lemmasql.server.watchdog import Watchdog
 from lemmasql.server.workers import READERS, Lane, Workers
 from lemmasql.store import goals
 
@@ -24,7 +26,7 @@ from lemmasql.store import goals
 @pytest.fixture
 def workers():
     with lemmasql.connect() as db:
-        workers = Workers(Tenure(db, idle=60), most=READERS + 32, timeout=60)
+        workers = Workers(Watchdog(db, idle=60), most=READERS + 32, timeout=60)
         yield workers
         workers.close()
 
@@ -78,16 +80,16 @@ def test_edits_in_a_group_fare_as_they_would_alone(workers, seed):
 
     edits, accepted = [Edit(**it) for it in Random(seed).sample(EDITS, 12)], []
     with lemmasql.connect() as alone:
-        for db in (alone, workers.tenure.db):
+        for db in (alone, workers.watchdog.db):
             db.set_rules(RULES)
         for edit in edits:
             with suppress(lemmasql.Error):
                 Engine(alone, 1).edit_all([edit])
                 accepted.append(edit)
-        apply = Engine(workers.tenure.db, 1).edit_all
+        apply = Engine(workers.watchdog.db, 1).edit_all
         outcomes = asyncio.run(held_back(workers, *(workers.together(apply, it) for it in edits)))
         assert [edit for edit, it in zip(edits, outcomes, strict=True) if not code_of(it)] == accepted
-        assert state(workers.tenure.db) == state(alone)
+        assert state(workers.watchdog.db) == state(alone)
 
 
 def test_slow_reads_hold_no_other_up(workers):
@@ -127,13 +129,45 @@ def test_a_write_that_expires_in_the_queue_never_runs(workers):
 
 def test_a_write_that_ends_late_is_not_called_cancelled(workers):
     def late():
-        commit = workers.tenure.db.add("a(1).")
-        while not workers.tenure.is_overdue():
+        commit = workers.watchdog.db.add("a(1).")
+        while not workers.watchdog.is_overdue():
             threading.Event().wait(0.1)
         return commit.id
 
-    workers.tenure.db.add("a(0).")
+    workers.watchdog.db.add("a(0).")
     assert asyncio.run(workers.write(late, timeout=1)) == 2
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda engine: engine.set_rules(models.RuleSet(rules="b(X) :- a(X).", name="more")),
+        lambda engine: engine.remove_rules("main"),
+        lambda engine: engine.edit_all([Edit(add="a(2).")]),
+        lambda engine: engine.what_if(models.WhatIf(add="a(2).")),
+    ],
+    ids=["set_rules", "remove_rules", "edit", "what_if"],
+)
+def test_a_write_that_is_stuck_in_python_times_out_and_never_commits(workers, monkeypatch, call):
+    db, answered = workers.watchdog.db, threading.Event()
+    db.set_rules("input a(x: int).")
+    for name in ("set_rules", "remove_rules", "add"):
+        monkeypatch.setattr(db, name, partial(after, answered, getattr(db, name)))
+    monkeypatch.setattr(db, "interrupt", lambda thread: None)
+
+    async def write():
+        with pytest.raises(lemmasql.Error, match="timeout"):
+            await workers.write(lambda: call(Engine(db, 10)), timeout=0.2)
+        assert workers.busy == 1
+        answered.set()
+        return await workers.write(lambda: len(db.log()))
+
+    assert asyncio.run(write()) == 1
+
+
+def after(event, work, *args, **options):
+    event.wait(20)
+    return work(*args, **options)
 
 
 def test_work_that_will_not_stop_is_noticed(workers):
@@ -149,7 +183,7 @@ def test_work_that_will_not_stop_is_noticed(workers):
 def test_work_stops_when_its_caller_gives_up(workers):
     async def give_up():
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(workers.write(lambda: workers.tenure.db.query(ENDLESS)), 0.3)
+            await asyncio.wait_for(workers.write(lambda: workers.watchdog.db.query(ENDLESS)), 0.3)
         return await workers.write(lambda: "next", timeout=20)
 
     assert asyncio.run(give_up()) == "next"
@@ -157,7 +191,7 @@ def test_work_stops_when_its_caller_gives_up(workers):
 
 def test_long_goals_do_not_pile_up(workers):
     for n in range(3):
-        assert workers.tenure.db.query("N = length($text)", {"text": "x" * (5000 + n)}).rows() == [(5000 + n,)]
+        assert workers.watchdog.db.query("N = length($text)", {"text": "x" * (5000 + n)}).rows() == [(5000 + n,)]
     assert goals._analysed.cache_info().currsize == 1
 
 

@@ -24,10 +24,11 @@ from lemmasql.memory.errors import bad_request, described
 from lemmasql.server.errors import Refusal
 from lemmasql.server.http import engine_routes, memory_routes, upkeep_routes
 from lemmasql.server.http.audit import Audit, now_ms, trail_of
-from lemmasql.server.http.failures import reply_to
-from lemmasql.server.http.gate import Gate, is_guarded
+from lemmasql.server.http.connections import BoundedProtocol
+from lemmasql.server.http.context import Settings, Site
+from lemmasql.server.http.error_replies import reply_to
 from lemmasql.server.http.metrics import Metrics
-from lemmasql.server.http.site import Settings, Site
+from lemmasql.server.http.middleware import Gate, is_guarded
 from lemmasql.server.service import Service
 
 ROUTERS = (upkeep_routes.probes, memory_routes.router, engine_routes.router, upkeep_routes.router)
@@ -53,6 +54,7 @@ def serve(service: Service, settings: Settings, listener: socket.socket, announc
         longest = 2 * service.limits.distilling + settings.upkeep_timeout_ms / 1000
         config = uvicorn.Config(
             application(Site(service, settings, audit, Metrics(service.workers))),
+            http=BoundedProtocol,
             log_config=None,
             access_log=False,
             ws="none",
@@ -94,7 +96,8 @@ def application(site: Site) -> FastAPI:
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:
-    fields = RequestValidationError([it | {"loc": it["loc"][1:] or it["loc"]} for it in error.errors()])  # less "body"
+    # Each location starts with "body", which tells the caller nothing.
+    fields = RequestValidationError([field | {"loc": field["loc"][1:] or field["loc"]} for field in error.errors()])
     raise bad_request(described(cast(ValidationError, fields)), "/openapi.json describes each field")
 
 

@@ -11,7 +11,7 @@ from fastapi import Depends, Query, Request, Response
 from lemmasql.memory.models import Name
 from lemmasql.server import models
 from lemmasql.server.engine import Page
-from lemmasql.server.http.site import Call, Current, guarded_router
+from lemmasql.server.http.context import Call, Current, guarded_router
 from lemmasql.server.models import Committed, Explanation
 
 ARROW = "application/vnd.apache.arrow.stream"

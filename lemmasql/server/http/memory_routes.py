@@ -6,7 +6,7 @@ import time
 from typing import TypeVar
 
 from lemmasql.memory import models
-from lemmasql.server.http.site import Call, Current, at_most, guarded_router
+from lemmasql.server.http.context import Call, Current, at_most, guarded_router
 
 M = TypeVar("M", bound=models.Model)
 

@@ -33,7 +33,7 @@ class Metrics:
         self.queries = Summary("lemmasql_query_seconds", "Latency of memory queries.", ["tier"], registry=registry)
         Gauge("lemmasql_db_tasks", "Calls running or waiting.", registry=registry).set_function(lambda: workers.busy)
         held = Gauge("lemmasql_store_held", "1 while the server has the file.", registry=registry)
-        held.set_function(lambda: workers.tenure.is_held)
+        held.set_function(lambda: workers.watchdog.is_held)
         ProcessCollector("lemmasql", registry=registry)
 
     def served(self, route: str, outcome: models.Outcome, status: int, seconds: float) -> None:
@@ -77,7 +77,7 @@ class Metrics:
             db_busy_requests=found["db_busy_requests_total"][()],
             db_timeout_requests=found["db_timeout_requests_total"][()],
             db_tasks=self.workers.busy,
-            store_held=self.workers.tenure.is_held,
+            store_held=self.workers.watchdog.is_held,
             providers={name: found[f"{name}_total"][()] for name in self.providers},
             tiers=tiers,
         )

@@ -15,8 +15,8 @@ from lemmasql.memory.models import GraphIntegrity
 from lemmasql.server.errors import Refusal, code_of
 from lemmasql.server.http import models
 from lemmasql.server.http.audit import trail_of
+from lemmasql.server.http.context import Call, Current, at_most, guarded_router
 from lemmasql.server.http.memory_routes import stats
-from lemmasql.server.http.site import Call, Current, at_most, guarded_router
 from lemmasql.store.schema import FORMAT, PRODUCT
 
 T = TypeVar("T")

@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from operator import add, and_, eq, ge, gt, le, lshift, lt, mul, ne, or_, rshift, sub, xor
 from typing import NamedTuple
 
 LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")  # from the loosest to the tightest
 PRECEDENCE = {sign: level for level, signs in enumerate(LEVELS) for sign in signs.split()}
-TESTS: dict[str, Callable[[int, int], object]] = {
-    **{"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"&&": lambda left, right: left and right, "||": lambda left, right: left or right},
-}
-ARITHMETIC: dict[str, Callable[[int, int], int]] = {
-    **{"|": operator.or_, "^": operator.xor, "&": operator.and_, "<<": operator.lshift, ">>": operator.rshift},
-    **{"+": operator.add, "-": operator.sub, "*": operator.mul},
-    "/": lambda left, right: left // right if (left < 0) == (right < 0) else -(-left // right),  # towards zero
-    "%": lambda left, right: left - right * ARITHMETIC["/"](left, right),
-}
+TESTS = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
+ARITHMETIC = {"|": or_, "^": xor, "&": and_, "<<": lshift, ">>": rshift, "+": add, "-": sub, "*": mul}
 INTEGER = re.compile(r"(?i)(0x[0-9a-f]+|0[0-7]*|[1-9][0-9]{0,30})(u?l{0,2}|l{1,2}u)")
 WORD = 2**64
 
@@ -83,12 +75,16 @@ def _apply(sign: str, left: Number, right: Number) -> Number:
     is_shift = sign in ("<<", ">>")
     is_unsigned = left.is_unsigned or (right.is_unsigned and not is_shift)
     first, second = _number(left.value, is_unsigned).value, _number(right.value, is_unsigned).value
-    if first is not None and sign == ("||" if first else "&&"):  # the right side does not count, even if it fails
-        return Number(int(first != 0))
+    if sign in ("&&", "||"):  # once the left side decides, the right one may fail
+        deciding = first if first is None or bool(first) == (sign == "||") else second
+        return Number(None if deciding is None else int(deciding != 0))
     if first is None or second is None or (sign in "/%" and not second) or (is_shift and second not in range(64)):
         return Number(None, is_unsigned and sign not in TESTS)
     if sign in TESTS:
-        return Number(int(bool(TESTS[sign](first, second))))
+        return Number(int(TESTS[sign](first, second)))
+    if sign in "/%":
+        quotient = first // second if (first < 0) == (second < 0) else -(-first // second)  # C rounds towards zero
+        return _number(quotient if sign == "/" else first - second * quotient, is_unsigned)
     value = ARITHMETIC[sign](first, second)
     return _number((value + WORD // 2) % WORD - WORD // 2 if is_shift else value, is_unsigned)
 

@@ -15,7 +15,8 @@ TOKEN = re.compile(
     | (?P<CPP_COMMENT1>/\*[\s\S]*?\*/) | (?P<ENDLESS_COMMENT>/\*[\s\S]*) | (?P<CPP_COMMENT2>//.*)
     | (?P<CPP_STRING>L?"(?:[^"\\\n]|\\.)*") | (?P<CPP_CHAR>L?'(?:[^'\\\n]|\\.)*')
     | (?P<CPP_ID>[A-Za-z_]\w*) | (?P<CPP_INTEGER>\.?\d(?:[eE][+-]|[\w.])*)
-    | (?P<CPP_DPOUND>\#\#) | (?P<CPP_COLON>:) | (?P<CPP_QUESTION>\?) | (?P<CPP_OTHER><<|>>|[<>=!]=|&&|\|\||\+\+|--|.)""",
+    | (?P<CPP_DPOUND>\#\#) | (?P<CPP_COLON>:) | (?P<CPP_QUESTION>\?)
+    | (?P<CPP_OTHER><<|>>|[<>=!]=|&&|\|\||\+\+|--|.)""",
     re.ASCII | re.VERBOSE,
 )
 

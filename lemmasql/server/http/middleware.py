@@ -19,9 +19,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lemmasql.server.errors import Refusal
 from lemmasql.server.http.access import RateLimit
-from lemmasql.server.http.failures import fit_to_show, reply_to
+from lemmasql.server.http.context import Call, Site
+from lemmasql.server.http.error_replies import fit_to_show, reply_to
 from lemmasql.server.http.models import Outcome
-from lemmasql.server.http.site import Call, Site
 
 REQUEST_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
 FOR_TENANTS = {"/v1/remember", "/v1/query", "/v1/stats"}  # all else is closed to a token that is bound to some

@@ -27,7 +27,7 @@ def patiently(open: Callable[[], T], until: float) -> T:
                 raise
 
 
-class Tenure:
+class Watchdog:
     """Its methods can block, so an event loop calls none of them."""
 
     def __init__(self, db: Database, idle: float) -> None:
@@ -36,12 +36,12 @@ class Tenure:
         self._last_used = time.monotonic()
         self._running: dict[threading.Thread, Callable[[], bool]] = {}
         self._changed = threading.Condition()
-        self._watcher = threading.Thread(target=self._watch, name="tenure", daemon=True)
+        self._watcher = threading.Thread(target=self._watch, name="watchdog", daemon=True)
         self._watcher.start()
 
     @contextmanager
     def held(self, is_overdue: Callable[[], bool], renews: bool = True) -> Iterator[None]:
-        """The block is interrupted once it is overdue. Unless it `renews` the tenure, it counts as idle time."""
+        """The block is interrupted once it is overdue. Unless it `renews` the watchdog, it counts as idle time."""
         thread = threading.current_thread()
         while not self._enter(thread, is_overdue):
             time.sleep(TICK)

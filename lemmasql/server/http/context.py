@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, Request
 from lemmasql.server.errors import Refusal
 from lemmasql.server.http.access import ANONYMOUS, Actor, Tokens
 from lemmasql.server.http.audit import Audit
-from lemmasql.server.http.failures import DOCUMENTED
+from lemmasql.server.http.error_replies import DOCUMENTED
 from lemmasql.server.http.metrics import Metrics
 from lemmasql.server.http.requests import StrictRoute
 from lemmasql.server.service import Service
