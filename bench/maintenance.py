@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import LEMMASQL, WORKLOADS, arguments, facts_of, souffle_commands, timed
 
 import lemmasql
-from lemmasql.engine.evaluate import Evaluation
+from lemmasql.engine.executor import Executor
 from lemmasql.engine.options import Options
 from lemmasql.engine.statistics import Input
 from lemmasql.job import Job
@@ -44,7 +44,7 @@ class Fresh:
             rest = f"CREATE OR REPLACE TABLE rest_{name} AS FROM {inputs[name].table} EXCEPT FROM removed"
             inputs[name] = Input(f"rest_{name}", self.connection.execute(rest).fetchall()[0][0])
         self.connection.execute("SET preserve_insertion_order = false")
-        done = Evaluation(self.connection, self.job.plan(), inputs, self.job.options).run()
+        done = Executor(self.connection, self.job.plan(), inputs, self.job.options).run()
         return {it.name: digest(self.connection, done.query(it.name)) for it in self.job.logic.outputs}
 
 

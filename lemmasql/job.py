@@ -11,14 +11,13 @@ from time import perf_counter
 from lemmasql import sources
 from lemmasql.analysis.analyse import analyse
 from lemmasql.analysis.logic import Logic
+from lemmasql.compiler import Purpose, compile_logic, optimise
 from lemmasql.engine.database import open_scratch, worded
-from lemmasql.engine.evaluate import Evaluation, Progress
+from lemmasql.engine.executor import Executor, Progress
 from lemmasql.engine.options import Options
-from lemmasql.engine.plan import Plan, make_plan
 from lemmasql.engine.statistics import Input, Measured
 from lemmasql.errors import DataError, Diagnostic
-from lemmasql.rewrite.context import Context
-from lemmasql.rewrite.optimise import over_time, prepare_for_script
+from lemmasql.plan.nodes import Procedure
 from lemmasql.rewrite.tidy import drop_idle_checks
 from lemmasql.sql import text
 from lemmasql.sql.functions.probes import refuse_malformed_patterns
@@ -48,11 +47,7 @@ class Job:
         declarations = tuple(map(self.typed, program.declarations))
         self.analysed = analyse(program._replace(declarations=declarations), settings)
         refuse_malformed_patterns(self.analysed)
-        self.logic = over_time(self.analysed)
-        if self.logic is not self.analysed:
-            from lemmasql.rewrite.readable import make_readable
-
-            self.logic = make_readable(self.logic, as_of)
+        self.logic = compile_logic(self.analysed, Purpose.RUN, as_of).logic
 
     def typed(self, declaration: Declaration) -> Declaration:
         if not declaration.is_input or not declaration.needs_data:
@@ -79,19 +74,20 @@ class Job:
         loaded = {name: self.load(declaration) for name, declaration in declarations.items()}
         return {name: Input(table, rows.rows) for name, (table, rows) in loaded.items() if rows.rows}
 
-    def plan(self) -> Plan:
+    def plan(self) -> Procedure:
         logic = drop_idle_checks(self.logic)
         statistics = Measured(self.connection, logic, self.inputs(logic))
         with worded("planning"):
-            return make_plan(logic, Context(statistics, self.options.forced))
+            return optimise(logic, statistics, self.options.forced)
 
-    def evaluate(self, streamed: bool = False, keep_all: bool = False) -> Evaluation:
-        plan = self.plan()
+    def evaluate(self, streamed: bool = False, keep_all: bool = False) -> Executor:
+        procedure, inputs = self.plan(), self.inputs(drop_idle_checks(self.logic))
         self.connection.execute("SET preserve_insertion_order = false")
-        inputs = self.inputs(plan.source)
-        evaluation = Evaluation(self.connection, plan, inputs, self.options, "", streamed, keep_all).run(self.progress)
+        evaluation = Executor(self.connection, procedure, inputs, self.options, "", streamed, keep_all).run(
+            self.progress
+        )
         # Tables are written faster in order, but a view in order would be held in memory.
-        if not evaluation.views.intersection(plan.context.decoders):
+        if not evaluation.views.intersection(procedure.decoders):
             self.connection.execute("SET preserve_insertion_order = true")
         return evaluation
 
@@ -99,7 +95,7 @@ class Job:
         """`stage` is a folder for Parquet copies of the sources that plain DuckDB cannot read."""
         inputs = {name: relation.input for name, relation in self.logic.relations.items() if relation.input}
         queries = {name: self.portable(declaration, stage) for name, declaration in inputs.items()}
-        return write_script(prepare_for_script(self.logic), queries, tables)
+        return write_script(compile_logic(self.analysed, Purpose.SCRIPT).procedure, queries, tables)
 
     def portable(self, declaration: Declaration, stage: Path | None) -> str:
         table, loaded = self.load(declaration)

@@ -13,7 +13,7 @@ import click
 from lemmasql.cli.options import AS_OF, FILE, FOLDER, JobOptions, job_options
 from lemmasql.cli.outputs import Rows, check_destination, deliver_as_souffle, print_relations, write_relations
 from lemmasql.cli.stores import WAIT, StoreOptions
-from lemmasql.engine.evaluate import Evaluation
+from lemmasql.engine.executor import Executor
 from lemmasql.errors import counted
 from lemmasql.sources.paths import source_patterns
 
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 FORMATS = ["csv", "tsv", "parquet", "jsonl", "json", "xlsx"]
 
 
-def outputs_of(evaluation: Evaluation) -> list[Rows]:
-    logic = evaluation.plan.source
+def outputs_of(evaluation: Executor) -> list[Rows]:
+    logic = evaluation.procedure.logic
     return [
         Rows(
             options.get("name", name),
@@ -141,7 +141,7 @@ def explain(rules: Path, analyze: bool, sql: bool | None, options: JobOptions) -
 
     with options.job(rules) as job:
         evaluation = job.evaluate(keep_all=True) if analyze else None
-        plan = evaluation.plan if evaluation else job.plan()
-        report = [describe_plan(plan, not analyze if sql is None else sql, evaluation)]
-        report += [describe_profile(evaluation)] if evaluation else []
+        plan = evaluation.procedure if evaluation else job.plan()
+        report = [describe_plan(job.logic, plan, not analyze if sql is None else sql, evaluation)]
+        report += [describe_profile(job.logic, evaluation)] if evaluation else []
     click.echo("\n\n".join(report))

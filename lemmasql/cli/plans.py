@@ -6,70 +6,71 @@ from collections import defaultdict
 from collections.abc import Iterator
 from textwrap import indent, shorten
 
-from lemmasql.analysis.logic import Relation
+from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import stratify
 from lemmasql.cli.terminal import format_table
-from lemmasql.engine.evaluate import Evaluation
-from lemmasql.engine.plan import Plan, Step
+from lemmasql.engine.executor import Executor
 from lemmasql.engine.profile import profile_rules
 from lemmasql.errors import counted
+from lemmasql.plan.nodes import Assign, Fixpoint, Load, Procedure, Step, Strategy, Verify
+from lemmasql.plan.show import show_heading, show_joins
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.recursion import RecursiveCte
-from lemmasql.sql.relations import derived_query, rule_select
-from lemmasql.syntax.show import show
+from lemmasql.sql.relations import assign_query, candidates_query
 
-STRATEGIES = {"query": "one query", "cte": "a recursive CTE", "loop": "a loop over tables"}
 LONGEST_RULE = 70
 
 
-def describe_plan(plan: Plan, with_sql: bool, evaluation: Evaluation | None) -> str:
+def describe_plan(source: Logic, procedure: Procedure, with_sql: bool, executor: Executor | None) -> str:
     """First the user's strata with what was chosen for them, then the steps that they became."""
     reasons: dict[str, dict[str, None]] = defaultdict(dict)
-    for note in plan.context.notes:
+    for note in procedure.notes:
         reasons[note.relation][f"{note.choice}: {note.reason}"] = None
     lines = ["Strata"]
-    shown = ([it for it in stratum.relations if not it.hidden] for stratum in stratify(plan.source))
+    shown = ([relation for relation in stratum.relations if not relation.hidden] for stratum in stratify(source))
     for number, relations in enumerate(filter(None, shown), 1):
-        lines += [f"{number if it is relations[0] else '':>3}  {_signature(it)}" for it in relations]
+        lines += [f"{'' if n else number:>3}  {_signature(relation)}" for n, relation in enumerate(relations)]
         lines += [f"       {reason}" for relation in relations for reason in reasons[relation.name]]
-    catalog = Catalog(plan.logic.relations)
+    catalog = Catalog(procedure.logic.relations)
     lines += ["", "Steps"]
-    for number, step in enumerate((step for step in plan.steps if step.strategy != "base"), 1):
-        lines.append(f"{number:>3}  {_heading(step, evaluation)}")
-        lines += [indent(part, " " * 7) for part in _sql(step, catalog)] if with_sql else []
+    for number, step in enumerate((step for step in procedure.steps if not isinstance(step, Load)), 1):
+        lines.append(f"{number:>3}  {show_heading(step)}{_cost(step, executor) if executor else ''}")
+        details = [*(() if executor else show_joins(step)), *(_sql(step, catalog) if with_sql else ())]
+        lines += [indent(part, " " * 7) for part in details]
     return "\n".join(lines)
 
 
 def _signature(relation: Relation) -> str:
     columns = ", ".join(f"{column.name}: {column.type}" for column in relation.columns)
-    return f"{'input ' * bool(relation.input)}{relation.name}({columns})"
+    return f"{'input ' if relation.input else ''}{relation.name}({columns})"
 
 
-def _heading(step: Step, evaluation: Evaluation | None) -> str:
+def _cost(step: Step, executor: Executor) -> str:
+    if isinstance(step, Verify):
+        return ""
     names = step.stratum.names
-    heading = f"{', '.join(names)}: {STRATEGIES[step.strategy]}{', in parts' * step.parallel}"
-    if not evaluation:
-        return heading
-    rows = counted(sum(evaluation.sizes[name] for name in names), "row")
-    return f"{heading}; {rows} in {evaluation.seconds[names[0]] * 1000:,.0f} ms"
+    rows = counted(sum(executor.sizes[name] for name in names), "row")
+    return f"; {rows} in {executor.seconds[names[0]] * 1000:,.0f} ms"
 
 
 def _sql(step: Step, catalog: Catalog) -> Iterator[str]:
-    match step.strategy:
-        case "query":
-            yield derived_query(step.stratum.relations[0], catalog)
-        case "cte":
-            yield f"WITH RECURSIVE {RecursiveCte(step.stratum, catalog).definition()}"
-        case _:
-            yield from (f"-- {show(rule)}\n{rule_select(rule, catalog)}" for rule in step.stratum.rules)
-    yield ""
+    match step:
+        case Assign():
+            yield f"\n{assign_query(step, catalog)}\n"
+        case Fixpoint(strategy=Strategy.CTE):
+            yield f"\nWITH RECURSIVE {RecursiveCte(step, catalog).definition()}\n"
+        case Fixpoint():
+            for relation, seeds, variants in step.merges:
+                joins = (*seeds, *variants)
+                query = candidates_query(relation, joins, catalog, lambda table: catalog.version(*table))
+                yield f"\n-- The candidates for {relation.name}\n{query}\n"
 
 
-def describe_profile(evaluation: Evaluation) -> str:
-    def shortened(text: str) -> str:
-        return shorten(text, LONGEST_RULE, placeholder=" ...")
-
-    costs = sorted(profile_rules(evaluation).items(), key=lambda item: -item[1].seconds)
-    rows = [(round(cost.seconds * 1000), cost.rows, it.span.place, shortened(it.span.text)) for it, cost in costs]
-    total = f"Rules, of {sum(evaluation.seconds.values()) * 1000:,.0f} ms in all"
+def describe_profile(source: Logic, executor: Executor) -> str:
+    costs = sorted(profile_rules(executor, source).items(), key=lambda item: -item[1].seconds)
+    rows = [
+        (round(cost.seconds * 1000), cost.rows, span.place, shorten(span.text, LONGEST_RULE, placeholder=" ..."))
+        for (span, *_), cost in costs
+    ]
+    total = f"Rules, of {sum(executor.seconds.values()) * 1000:,.0f} ms in all"
     return f"{total}\n{format_table(['ms', 'rows', 'place', 'rule'], rows)}"

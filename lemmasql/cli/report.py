@@ -23,7 +23,7 @@ from lemmasql.syntax.names import written
 
 if TYPE_CHECKING:
     from lemmasql.api import Database
-    from lemmasql.engine.evaluate import Evaluation
+    from lemmasql.engine.executor import Executor
     from lemmasql.job import Job
     from lemmasql.store.transaction import Commit
 
@@ -45,9 +45,9 @@ class Report:
     relations: dict[str, Figures] = field(default_factory=dict)
     warnings: list[Diagnostic] = field(default_factory=list)
 
-    def add_job(self, job: Job, evaluation: Evaluation) -> None:
+    def add_job(self, job: Job, evaluation: Executor) -> None:
         seconds = defaultdict(float, job.seconds)
-        for step in evaluation.plan.steps:
+        for step in evaluation.procedure.computations:
             names = {written(name) for name in step.stratum.names}
             for name in names:
                 seconds[name] += evaluation.seconds[step.stratum.names[0]] / len(names)

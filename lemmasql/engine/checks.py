@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.analysis import signatures
 from lemmasql.analysis.faults import NEGATIVE_FACTOR
-from lemmasql.analysis.logic import Check, Relation
+from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.monotony import CYCLE, NEGATIVE_TERM, TWO_VALUES
 from lemmasql.errors import ConstraintError, DataError, Diagnostic, EvaluationError, counted
+from lemmasql.plan.nodes import Verify
 from lemmasql.sql.catalog import column_names
 from lemmasql.sql.instants import readable_items
 from lemmasql.sql.relations import repeated_rows
-from lemmasql.syntax.intervals import is_temporal, show_interval
+from lemmasql.syntax.intervals import is_temporal, show_interval, split_interval
 from lemmasql.syntax.names import written
 from lemmasql.syntax.show import show_fact, show_row, show_value
-from lemmasql.syntax.tree import Row, Var
+from lemmasql.syntax.tree import Row
 
 MOST_EXAMPLES = 5
 REMEDIES = {
@@ -34,14 +36,13 @@ REMEDIES = {
 }
 
 
-def report(connection: Connection, check: Check, relation: Relation, table: str) -> Diagnostic | None:
-    """`relation` is the check's own, as analysis gave it. A fatal check raises, and another gives its warning."""
-    columns = ", ".join(readable_items(relation.columns))
+def report(connection: Connection, step: Verify, table: str) -> Diagnostic | None:
+    """`table` has the rows of the check's relation. A fatal check raises, and another gives its warning."""
+    check, names, columns = step.check, step.variables, ", ".join(readable_items(step.columns))
     query = f"SELECT {columns}, count(*) OVER () FROM {table} ORDER BY ALL LIMIT {MOST_EXAMPLES}"
     if not (found := connection.execute(query).fetchall()):
         return None
-    rows, total = [row[: len(relation.columns)] for row in found], found[0][-1]
-    names = [written(term.name) if isinstance(term, Var) else "" for term in relation.rules[0].head.args]
+    rows, total = [row[: len(step.columns)] for row in found], found[0][-1]
     more = (f"and {total - len(rows):,} more",) if total > len(rows) else ()
     match check.kind:
         case "fault":
@@ -50,31 +51,30 @@ def report(connection: Connection, check: Check, relation: Relation, table: str)
             remedy = REMEDIES.get(cause, "keep such values out with a test anywhere in the body")
             raise EvaluationError(Diagnostic("fault", f"{cause} in {check.origin}", check.span, remedy, notes + more))
         case "merged":
-            name = written(relation.name)
+            name = written(check.relation)
             message = f"this sum reads `{name}`, where {check.origin} merged equal rows"
             notes = tuple(f"{show_fact(name, row[:-1])} stands for {row[-1]} solutions" for row in rows)
             remedy = f"to count each, give `{name}` a column that tells them apart, such as an id"
             return Diagnostic("merged-rows", message, check.span, remedy, notes + more, "warning")
     label = f"`{check.origin.label}`" if check.origin.label else "this constraint"
-    message, notes = (
-        f"{label} is broken by {counted(total, 'solution')}",
-        _timed_solutions(names, rows, relation) + more,
-    )
+    message = f"{label} is broken by {counted(total, 'solution')}"
+    notes = (_timed_solutions if is_temporal(step.columns) else _solutions)(names, rows) + more
     if check.kind == "never":
         remedy = "correct the facts, or change `never` to `warn`"
         raise ConstraintError(Diagnostic("constraint", message, check.span, remedy, notes))
     return Diagnostic("constraint", message, check.span, notes=notes, severity="warning")
 
 
-def _solutions(names: list[str], rows: list[Row]) -> tuple[str, ...]:
+def _solutions(names: Sequence[str], rows: list[Row]) -> tuple[str, ...]:
     pairs = (zip(names, row, strict=True) for row in rows if names)
     return tuple("with " + ", ".join(f"{name} = {show_value(value)[:200]}" for name, value in row) for row in pairs)
 
 
-def _timed_solutions(names: list[str], rows: list[Any], relation: Relation) -> tuple[str, ...]:
-    if not is_temporal(relation.columns):
-        return _solutions(names, rows)
-    return tuple(" ".join([*_solutions(names[:-2], [row[:-2]]), "during", show_interval(*row[-2:])]) for row in rows)
+def _timed_solutions(names: Sequence[str], rows: list[Any]) -> tuple[str, ...]:
+    return tuple(
+        " ".join([*_solutions(names[: len(values)], [values]), "during", show_interval(start, end)])
+        for values, start, end in map(split_interval, rows)
+    )
 
 
 def refuse_repeats(connection: Connection, relation: Relation, table: str) -> None:

@@ -79,13 +79,15 @@ def interruptibly(*calls: tuple[Connection, Callable[[], T]]) -> list[T]:
         futures = [pool.submit(call) for _, call in calls]
         try:
             while (state := wait(futures, LOOK_EVERY, FIRST_EXCEPTION)).not_done and not any(
-                it.exception() for it in state.done
+                future.exception() for future in state.done
             ):
-                if futures[0].done():  # whoever cancels the work knows only the first connection
+                if futures[0].done():  # A canceller knows only the first connection, so that one is kept listening.
                     calls[0][0].execute("SELECT sleep_ms(50)").fetchall()
             return [future.result() for future in (futures if not state.not_done else state.done)]
         finally:
-            while running := [connection for (connection, _), it in zip(calls, futures, strict=True) if not it.done()]:
+            while running := [
+                connection for (connection, _), job in zip(calls, futures, strict=True) if not job.done()
+            ]:
                 for connection in running:
                     connection.interrupt()
                 wait(futures, timeout=0.05)

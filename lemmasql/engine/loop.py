@@ -1,4 +1,4 @@
-"""Semi-naive evaluation over tables: slower to start than a CTE, but it spills, and plans each round anew."""
+"""Runs a fixpoint as a loop over tables. That is slower to start than a CTE, but it can spill to disk."""
 
 from __future__ import annotations
 
@@ -8,199 +8,140 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.analysis.logic import Relation
-from lemmasql.analysis.strata import Stratum
 from lemmasql.engine.database import count_of
-from lemmasql.engine.endless import Limit
+from lemmasql.engine.limits import Limit
+from lemmasql.plan.nodes import Fixpoint, Join, Merge, Table, Version
 from lemmasql.sql import text
-from lemmasql.sql.catalog import Catalog, column_types
-from lemmasql.sql.recursion import RANK, delta_variants
-from lemmasql.sql.relations import empty_query, rule_select
+from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.merging import LEVEL, appending, applying, gathered, news, overwrites
+from lemmasql.sql.relations import candidates_query, empty_query
 from lemmasql.sql.select import union
-from lemmasql.syntax.tree import Rule
-
-STEP = RANK
-KNOWN = '"#known"'
-# For each aggregate: what a delta holds of a candidate, whether that is news, and the value after merging it.
-MERGES = {
-    "min": ("least({new}, {old})", "least({new}, {old}) IS DISTINCT FROM {old}", "{new}"),
-    "max": ("greatest({new}, {old})", "greatest({new}, {old}) IS DISTINCT FROM {old}", "{new}"),
-    "sum": ("{new} + coalesce({old}, 0)", "{new} != 0", "{new}"),
-    "bit_or": ("{new} & (~coalesce({old}, 0))", "({new} & (~{old})) != 0", "{old} | {new}"),
-}
 
 
 class Loop:
-    """Relations take turns, each reading the latest delta of the others. A row's table keeps the step that found it,
-    which is above the steps of its premises.
+    """In each round the merges run one after another, and each reads the latest deltas of the others.
+
+    Merges are numbered as they run, and a row's level is the number of the merge that found it. So a relation's old
+    rows are those below the level of its delta. With `keeps_history`, a relation whose values are overwritten also
+    has every delta appended to a table in `histories`.
     """
 
-    def __init__(self, connection: Connection, stratum: Stratum, catalog: Catalog, history: bool = False) -> None:
-        self.connection, self.stratum, self.catalog = connection, stratum, catalog
-        self.logged = [relation.name for relation in stratum.relations if history and _overwrites(relation)]
-        self.step = 0
-        self.templates: dict[int, list[str]] = {}
-        self.merging: dict[str, Future[int]] = {}
-        self.sizes = dict.fromkeys(stratum.names, 0)
-        self.deltas = dict.fromkeys(stratum.names, 0)
-        self.last_steps = dict.fromkeys(stratum.names, 0)
-
-    def delta(self, name: str) -> str:
-        return self.catalog.companion(name, "#delta")
-
-    def history(self, name: str) -> str:
-        """Every delta of an aggregated relation, superseded or not."""
-        return self.catalog.companion(name, "#history")
-
-    def new(self, name: str) -> str:
-        return self.catalog.tables[name]
-
-    def old(self, name: str) -> str:
-        if _overwrites(self.catalog.relations[name]) or not self.deltas[name]:
-            return self.new(name)
-        return f"(FROM {self.new(name)} WHERE {STEP} < {self.last_steps[name]})"
+    def __init__(self, connection: Connection, step: Fixpoint, catalog: Catalog, keeps_history: bool = False) -> None:
+        self.connection, self.step, self.stratum, self.catalog = connection, step, step.stratum, catalog
+        logged = (relation.name for relation in self.stratum.relations if keeps_history and overwrites(relation))
+        self.histories = {name: catalog.companion(name, "#history") for name in logged}
+        self.level = 0
+        self.sizes = dict.fromkeys(self.stratum.names, 0)
+        self.delta_sizes = dict.fromkeys(self.stratum.names, 0)
+        self.delta_levels = dict.fromkeys(self.stratum.names, 0)  # This stays 0 while a relation has no rows.
+        self._applying: dict[str, Future[int]] = {}
+        self._texts: dict[int, str] = {}  # the SQL of each join, which is the same in every round
 
     def run(self, limit: Limit | None = None, on_round: Callable[[int, int], None] = lambda *_: None) -> dict[str, int]:
         for relation in self.stratum.relations:
-            columns = f"SELECT *, 0::BIGINT AS {STEP} FROM ({empty_query(relation)})"
-            self.connection.execute(f"CREATE OR REPLACE TABLE {self.new(relation.name)} AS {columns}")
-        for name in self.logged:
-            self.connection.execute(f"CREATE OR REPLACE TABLE {self.history(name)} AS FROM {self.new(name)}")
-        order, rounds, found = _in_order_of_flow(self.stratum), 0, 0
-        with self.connection.cursor() as cursor, ThreadPoolExecutor(1) as merger:
+            columns = f"SELECT *, 0::BIGINT AS {LEVEL} FROM ({empty_query(relation)})"
+            for table in filter(None, [self.catalog.tables[relation.name], self.histories.get(relation.name)]):
+                self.connection.execute(f"CREATE OR REPLACE TABLE {table} AS {columns}")
+        merges, rounds, found = _in_order_of_flow(self.step), 0, 0
+        with self.connection.cursor() as cursor, ThreadPoolExecutor(1) as background:
             try:
-                while rounds == 0 or any(self.deltas.values()):
-                    for relation in order:
-                        if self.advance(relation, first=rounds == 0):
-                            self.merging[relation.name] = merger.submit(self.merge, relation, self.step, cursor)
-                    rounds, found = rounds + 1, found + sum(self.deltas.values())
+                while rounds == 0 or any(self.delta_sizes.values()):
+                    for merge in merges:
+                        if self._find_delta(merge, is_first=rounds == 0):
+                            work = background.submit(self._apply_delta, merge.relation, self.level, cursor)
+                            self._applying[merge.relation.name] = work
+                    rounds, found = rounds + 1, found + sum(self.delta_sizes.values())
                     on_round(rounds, sum(self.sizes.values()))
                     if limit:
-                        self.enforce(limit, rounds, found)
-                self.wait_for(self.stratum.names)
+                        self._enforce(limit, rounds, found)
+                self._wait_for(self.stratum.names)
             finally:
                 cursor.interrupt()
         for name in self.stratum.names:
-            self.connection.execute(f"DROP TABLE IF EXISTS {self.delta(name)}")
+            self.connection.execute(f"DROP TABLE IF EXISTS {self._delta(name)}")
         return self.sizes
 
-    def wait_for(self, names: Iterable[str]) -> None:
-        """A delta is merged into its table on another thread, until a statement needs that table."""
-        for name in names:
-            if merging := self.merging.pop(name, None):
-                self.sizes[name] += merging.result()
+    def _delta(self, name: str) -> str:
+        return self.catalog.version(name, Version.DELTA)
 
-    def advance(self, relation: Relation, first: bool) -> int:
-        name = relation.name
-        candidates = self.candidates(relation, first) if first or any(map(self.deltas.get, relation.reads)) else ""
-        self.deltas[name] = 0
+    def _table(self, table: Table) -> str:
+        """A relation whose values are overwritten has no old rows to give, so all its rows stand in for them."""
+        name, version = table
+        is_lost = version is Version.OLD and overwrites(self.catalog.relations[name])
+        return self.catalog.version(name, Version.NEW if is_lost else version)
+
+    def _old_rows(self, joins: Iterable[Join]) -> str:
+        """A WITH clause that says which rows are old in this round, so that the text of a join need not."""
+        definitions = []
+        for old in dict.fromkeys(table for join in joins for _, table in join.reads if table.version is Version.OLD):
+            name = old.relation
+            if not overwrites(self.catalog.relations[name]):
+                before = f" WHERE {LEVEL} < {self.delta_levels[name]}" if self.delta_sizes[name] else ""
+                definitions.append(f"{self._table(old)} AS NOT MATERIALIZED (FROM {self.catalog.tables[name]}{before})")
+        return f"WITH {', '.join(definitions)}\n" if definitions else ""
+
+    def _find_delta(self, merge: Merge, is_first: bool) -> int:
+        relation, name = merge.relation, merge.relation.name
+        joins = [*filter(self._can_fire, merge.variants), *(merge.seeds if is_first else ())]
+        candidates = self._candidates(relation, joins) if joins else ""
+        self.delta_sizes[name] = 0
         if candidates:
-            self.wait_for([name])
-            self.step += 1
-            news = (self.improvements if _overwrites(relation) else self.additions)(relation, candidates)
-            self.deltas[name] = count_of(self.connection, f"CREATE OR REPLACE TABLE {self.delta(name)} AS {news}")
-        if self.deltas[name]:
-            self.last_steps[name] = self.step
-        return self.deltas[name]
+            self._wait_for([name])
+            self.level += 1
+            delta = news(relation, text.nested(gathered(relation, candidates)), self.catalog.tables[name])
+            self.delta_sizes[name] = count_of(
+                self.connection, f"CREATE OR REPLACE TABLE {self._delta(name)} AS {delta}"
+            )
+        if self.delta_sizes[name]:
+            self.delta_levels[name] = self.level
+        return self.delta_sizes[name]
 
-    def candidates(self, relation: Relation, first: bool) -> str:
-        if relation.regroups:
-            return self.regrouped(relation)
-        selects = []
-        for rule in relation.rules:
-            variants = list(delta_variants(rule, self.stratum, self.delta, self.old, self.new))
-            read = [name for name, _ in variants]
-            if any(map(self.deltas.get, read)) and all(map(self.last_steps.get, read)):
-                self.wait_for(read if len(read) > 1 else [])
-                selects += [self.select(rule, reads) for name, reads in variants if self.deltas[name]]
-            if first and not variants:
-                selects.append(rule_select(rule, self.catalog))
-        return union(selects)
+    def _can_fire(self, join: Join) -> bool:
+        return bool(self.delta_sizes[join.driver]) and all(self.delta_levels[read.relation] for _, read in join.reads)
 
-    def regrouped(self, relation: Relation) -> str:
-        from lemmasql.sql.timelines import regrouped_query
+    def _candidates(self, relation: Relation, joins: list[Join]) -> str:
+        if relation.regroups:  # It reads all the terms of a group. Until those have a delta, their table stands in.
+            self._wait_for(relation.reads)
 
-        self.wait_for(relation.reads)
-        return regrouped_query(
-            relation, self.catalog, lambda it: self.delta(it) if self.deltas[it] else self.new(it), self.new
-        )
+            def table(read: Table) -> str:
+                return self._table(read) if self.delta_sizes[read.relation] else self.catalog.tables[read.relation]
 
-    def select(self, rule: Rule, reads: dict[int, str]) -> str:
-        """Written once, as only the tables that it reads change from round to round. No query holds a NUL."""
-        if id(rule) not in self.templates:
-            self.templates[id(rule)] = rule_select(rule, self.catalog, {n: f"\0{n}\0" for n in reads}).split("\0")
-        return "".join(reads[int(part)] if n % 2 else part for n, part in enumerate(self.templates[id(rule)]))
+            return candidates_query(relation, joins, self.catalog, table)
+        self._wait_for(read.relation for join in joins for _, read in join.reads if read.version is not Version.DELTA)
+        for join in joins:
+            if id(join) not in self._texts:
+                self._texts[id(join)] = candidates_query(relation, [join], self.catalog, self._table)
+        return self._old_rows(joins) + union([self._texts[id(join)] for join in joins])
 
-    def same_key(self, relation: Relation) -> str:
-        names = self.catalog.columns(relation.name)
-        operators = {n: "IS NOT DISTINCT FROM" if relation.columns[n].type.nullable else "=" for n in relation.keys}
-        return " AND ".join(f"new.{names[n]} {operator} old.{names[n]}" for n, operator in operators.items()) or "true"
+    def _apply_delta(self, relation: Relation, level: int, cursor: Connection) -> int:
+        delta = self._delta(relation.name)
+        if history := self.histories.get(relation.name):
+            cursor.execute(appending(relation, history, delta, level))
+        return count_of(cursor, applying(relation, self.catalog.tables[relation.name], delta, level))
 
-    def additions(self, relation: Relation, candidates: str) -> str:
-        if relation.is_timeline:
-            from lemmasql.sql.timelines import news_query
+    def _wait_for(self, names: Iterable[str]) -> None:
+        """A delta goes into its table on another thread, while the loop runs on until a statement needs that table."""
+        for name in names:
+            if work := self._applying.pop(name, None):
+                self.sizes[name] += work.result()
 
-            return news_query(relation, candidates, self.new(relation.name))
-        if relation.repeats == "keep":  # it unpacks bits, and a delta has only the new ones
-            return candidates
-        known = f"ANTI JOIN {self.new(relation.name)} AS old ON {self.same_key(relation)}"
-        return f"FROM (SELECT DISTINCT * FROM {text.nested(candidates)}) AS new {known}"
-
-    def merged(self, relation: Relation, part: int) -> dict[str, str]:
-        names = self.catalog.columns(relation.name)
-        return {
-            names[n]: MERGES[function][part].format(new=f"new.{names[n]}", old=f"old.{names[n]}")
-            for n, function in relation.folds.items()
-        }
-
-    def improvements(self, relation: Relation, candidates: str) -> str:
-        names = self.catalog.columns(relation.name)
-        best = (
-            f"{relation.folds[n]}({name}) AS {name}" if n in relation.folds else name for n, name in enumerate(names)
-        )
-        values, grouping = self.merged(relation, 0), "GROUP BY ALL" if relation.keys else "HAVING count(*) > 0"
-        columns = zip(names, column_types(relation.columns), strict=True)
-        items = (f"({values.get(name, f'new.{name}')})::{type} AS {name}" for name, type in columns)
-        return (
-            f"SELECT {', '.join(items)}, old.{STEP} AS {KNOWN}\n"
-            f"FROM (SELECT {', '.join(best)} FROM {text.nested(candidates)} {grouping}) AS new\n"
-            f"LEFT JOIN {self.new(relation.name)} AS old ON {self.same_key(relation)}\n"
-            f"WHERE old.{STEP} IS NULL OR {' OR '.join(self.merged(relation, 1).values())}"
-        )
-
-    def merge(self, relation: Relation, step: int, cursor: Connection) -> int:
-        name, columns = relation.name, ", ".join(self.catalog.columns(relation.name))
-        insert = f"INSERT INTO {self.new(name)} SELECT {columns}, {step} FROM {self.delta(name)}"
-        if name in self.logged:
-            cursor.execute(insert.replace(self.new(name), self.history(name), 1))
-        if _overwrites(relation):
-            changes = ", ".join(f"{column} = {value}" for column, value in self.merged(relation, 2).items())
-            update = f"UPDATE {self.new(name)} AS old SET {changes} FROM {self.delta(name)} AS new"
-            cursor.execute(f"{update} WHERE new.{KNOWN} IS NOT NULL AND {self.same_key(relation)}")
-            insert += f" WHERE {KNOWN} IS NULL"
-        return count_of(cursor, insert)
-
-    def enforce(self, limit: Limit, rounds: int, found: int) -> None:
+    def _enforce(self, limit: Limit, rounds: int, found: int) -> None:
         if rounds > limit.rounds:
             raise limit.passed("rounds")
         if found > limit.rows:
             raise limit.passed("new rows")
         for name, condition in limit.long_texts(self.stratum, self.catalog.columns):
-            if self.deltas[name] and count_of(
-                self.connection, f"SELECT count(*) FROM {self.delta(name)} WHERE {condition}"
-            ):
+            too_long = f"SELECT count(*) FROM {self._delta(name)} WHERE {condition}"
+            if self.delta_sizes[name] and count_of(self.connection, too_long):
                 raise limit.passed("bytes in one text")
 
 
-def _overwrites(relation: Relation) -> bool:
-    return bool(relation.folds) and not relation.is_timeline
-
-
-def _in_order_of_flow(stratum: Stratum) -> list[Relation]:
-    """Each relation after those that it reads, as far as the cycles allow, so that one round carries news far."""
-    unseen = {relation.name: relation for relation in stratum.relations}
-    order, path = [], [unseen.pop(stratum.names[0])]
+def _in_order_of_flow(step: Fixpoint) -> list[Merge]:
+    """Each merge after those that it reads, as far as the cycles allow, so that one round carries new rows far."""
+    unseen = {merge.relation.name: merge for merge in step.merges}
+    order, path = [], [unseen.pop(step.merges[0].relation.name)]
     while path:
-        if read := next((name for name in path[-1].reads if name in unseen), None):
+        if read := next((name for name in path[-1].relation.reads if name in unseen), None):
             path.append(unseen.pop(read))
         else:
             order.append(path.pop())

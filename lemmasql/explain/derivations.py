@@ -15,12 +15,11 @@ from lemmasql.explain.joins import PRIOR, Stage, one_atom_at_a_time
 from lemmasql.explain.rules import ProofRules
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
-from lemmasql.sql.recursion import RANK
-from lemmasql.sql.relations import offered
+from lemmasql.sql.merging import LEVEL
 from lemmasql.sql.select import Select, union
 from lemmasql.syntax.names import Role, invent, role_of
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Rank, Rule, Term, Test, Var
-from lemmasql.syntax.walk import bound_variables, ordered_variables, positive_atoms, variables
+from lemmasql.syntax.walk import bound_variables, offered, ordered_variables, positive_atoms, variables
 
 LONGEST_WHOLE_BODY = 4  # atoms: a longer body is joined in stages, lest its solutions multiply
 NUMBERS = {"int", "decimal", "float", "int32", "uint32", "float32"}
@@ -152,7 +151,7 @@ class Derivations:
         for position, term in enumerate(way.rule.head.args):
             is_matched = position in relation.keys or position == way.attains
             if is_matched and position not in way.given.values() and not isinstance(term, Rank):
-                select.conditions.append(f"{select.term(offered(term))} IS NOT DISTINCT FROM {PRIOR}.c{position}")
+                select = select.where(f"{select.term(offered(term))} IS NOT DISTINCT FROM {PRIOR}.c{position}")
         reported = [(select.term(var), var.type) for var in way.reported]
         sorter = ", ".join(
             f"{value}, 'ASC NULLS LAST'" for value in [*(it for it, _ in reported), "''"]
@@ -176,12 +175,12 @@ class Derivations:
             if isinstance(literal, Atom):
                 name, alias = literal.relation, select.aliases[position]
                 values = [f"{alias}.{column}" for column in self.catalog.columns(name)]
-                rank = f"{alias}.{RANK}" if name in self.rules.ranked else _instant_read(literal, way.rule, select)
+                rank = f"{alias}.{LEVEL}" if name in self.rules.ranked else _instant_read(literal, way.rule, select)
                 premises.append(as_goal(name, rank, row_cells(values, self.relation(name).columns)))
                 if name in self.rules.ranked.get(way.rule.head.relation, ()):
-                    ranks.append(f"{alias}.{RANK}")
+                    ranks.append(f"{alias}.{LEVEL}")
                 if name in below:
-                    select.conditions.append(f"{rank} < {PRIOR}.goal.rank")
+                    select = select.where(f"{rank} < {PRIOR}.goal.rank")
             elif isinstance(literal, Bind) and (total := way.aggregates.get(literal.var)):
                 values = [*map(select.term, total.rules[0].head.args[:-1]), select.term(literal.var)]
                 premises.append(as_goal(total.name, None, row_cells(values, total.columns)))

@@ -6,15 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date, datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.analysis.logic import Logic, Relation
-from lemmasql.engine.maintenance.offers import separate_offers
 from lemmasql.engine.maintenance.tables import temporary_name
-from lemmasql.explain.rules import ProofRules, rules_at
-from lemmasql.rewrite.optimise import prepare_for_store
+from lemmasql.explain.rules import ProofRules
 from lemmasql.rewrite.tidy import drop_idle_checks
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
@@ -36,15 +35,16 @@ class Removal(NamedTuple):
 class Evidence(ABC):
     """Once it is loaded, `as_of` is the `moment` if time has a bearing on the relation."""
 
-    def __init__(self, connection: Connection, program: Program, analysed: Logic, as_of: date | None) -> None:
+    def __init__(self, connection: Connection, program: Program, as_of: date | None) -> None:
         self.connection, self.program = connection, program
         self.moment = now() if as_of is None else instant(as_of)
-        self.rules = self.rules_of(analysed)
         self.catalog = Catalog({})
         self.as_of: datetime | None = None
 
-    def rules_of(self, analysed: Logic) -> ProofRules:
-        return rules_at(analysed, self.moment)
+    @cached_property
+    @abstractmethod
+    def rules(self) -> ProofRules:
+        """The rules of this instant."""
 
     def load(self, name: str) -> None:
         """Makes ready all that an explanation of the relation may read."""
@@ -107,8 +107,3 @@ def same_values(names: list[str], given: Given) -> list[str]:
 
 def with_outputs(logic: Logic, names: Iterable[str]) -> Logic:
     return drop_idle_checks(replace(logic, outputs=tuple(map(Output, sorted(names)))))
-
-
-def for_ranking(rules: ProofRules, names: set[str]) -> Logic:
-    """What to evaluate, with ranks, to have the tables that a store would."""
-    return with_outputs(separate_offers(prepare_for_store(rules.written)), names)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from lemmasql.sql.catalog import Catalog
-from lemmasql.sql.select import Select
+from lemmasql.sql.select import Prior, Select
 from lemmasql.syntax.tree import Atom, Bind, Body, Const, Literal, Var
 from lemmasql.syntax.walk import bound_variables, variables
 
@@ -16,11 +16,8 @@ class Stage:
     """`select` joins the body to the rows of `source`, in which `columns` hold the variables bound so far."""
 
     def __init__(self, source: str, columns: Mapping[Var, str], body: Body, catalog: Catalog) -> None:
-        outer = Select((), catalog)
-        outer.values = {var: f"{PRIOR}.{column}" for var, column in columns.items()}
-        self.select = select = Select(body, catalog, outer=outer)
-        first = [clause.replace("FROM", "CROSS JOIN", 1) for clause in select.sources[:1]]
-        select.sources = [f"FROM {source} AS {PRIOR}", *first, *select.sources[1:]]
+        prior = Prior(f"{source} AS {PRIOR}", {var: f"{PRIOR}.{column}" for var, column in columns.items()})
+        self.select = select = Select(body, catalog, prior=prior)
         new = [var for var in bound_variables(body) if var not in columns]
         self.columns = {**columns, **{var: f"v{n}" for n, var in enumerate(new, len(columns))}}
         self.new_items = [f"{select.values[var]} AS {self.columns[var]}" for var in new]

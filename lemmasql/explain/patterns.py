@@ -15,7 +15,7 @@ from lemmasql.explain.cells import Goal, as_goal, read_goal, row_cells
 from lemmasql.explain.evidence import Evidence
 from lemmasql.explain.wording import row_text
 from lemmasql.sql import text
-from lemmasql.sql.recursion import RANK
+from lemmasql.sql.merging import LEVEL
 from lemmasql.syntax.names import Role, role_of
 from lemmasql.syntax.parse import parse_goal
 from lemmasql.syntax.show import show_value
@@ -41,7 +41,9 @@ class Pattern(NamedTuple):
     def rows(self, evidence: Evidence) -> str:
         """A query for the matching rows, in their columns and then as `#goal`."""
         name, columns = self.relation.name, evidence.catalog.columns(self.relation.name)
-        goal = as_goal(name, RANK if name in evidence.rules.ranked else None, row_cells(columns, self.relation.columns))
+        goal = as_goal(
+            name, LEVEL if name in evidence.rules.ranked else None, row_cells(columns, self.relation.columns)
+        )
         tests = (f"{columns[n]} {'IS NULL' if it is None else f'= {self.sql(n)}'}" for n, it in self.given.items())
         source = f"FROM {evidence.catalog.tables[name]} WHERE {' AND '.join(tests) or 'true'}"
         return f'SELECT {", ".join(columns)}, {goal} AS "#goal" {source}'

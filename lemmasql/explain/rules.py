@@ -5,20 +5,21 @@ Splitting a body or hoisting a subquery leaves a row ranked above the premises o
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.analysis.validity import speaks_of_time, temporal_relations
-from lemmasql.engine.maintenance.offers import separate_offers
+from lemmasql.compiler import Compiled
+from lemmasql.rewrite.candidates import separate_candidates
+from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.instant import at_one_instant
-from lemmasql.rewrite.optimise import linearise_for_store
-from lemmasql.sql.relations import offered
 from lemmasql.syntax.intervals import without_time
 from lemmasql.syntax.names import Role, invent, parent_of, role_of, roles_of, written
 from lemmasql.syntax.tree import Atom, Call, Column, Rule, Test
+from lemmasql.syntax.walk import offered
 
 # Relations of ours whose rows are facts of the user's relation, and those in which such a fact may be superseded.
 STAND_IN = {Role.BASE, Role.STATED, Role.STEP, Role.DRAFT, Role.CANDIDATES}
@@ -31,9 +32,13 @@ class ProofRules:
     The rules are those of one instant. Each of the inputs that are `filled` takes its rows from a whole timeline.
     """
 
-    def __init__(self, logic: Logic, temporal: Set[str] = frozenset(), filled: Mapping[str, str] = {}) -> None:
-        self.written, self.temporal, self.filled = logic, temporal, filled
-        stored = separate_offers(_linearised(logic))
+    def __init__(self, compiled: Compiled, moment: datetime) -> None:
+        logic, proved_on = compiled.analysed, compiled.proved_on
+        self.temporal, self.filled = set[str](), dict[str, str]()
+        if speaks_of_time(logic):
+            self.temporal = temporal_relations(logic)
+            (logic, self.filled), proved_on = at_one_instant(logic, moment), at_one_instant(proved_on, moment)[0]
+        self.written, stored = logic, separate_candidates(proved_on, Context())
         recursive = [stratum for stratum in stratify(stored) if stratum.is_recursive]
         self.ranked = {name: frozenset(stratum.names) for stratum in recursive for name in stratum.names}
         self.logic = stored.with_relations(_around_running_totals(logic))
@@ -70,13 +75,6 @@ class ProofRules:
         return not all(map(is_copy, rules))
 
 
-def rules_at(analysed: Logic, moment: datetime) -> ProofRules:
-    if not speaks_of_time(analysed):
-        return ProofRules(analysed)
-    logic, filled = at_one_instant(analysed, moment)
-    return ProofRules(logic, temporal_relations(analysed), filled)
-
-
 def own_columns(relation: Relation) -> tuple[Column, ...]:
     """Less the interval, if it has one."""
     return relation.columns[:-2] if relation.role is Role.TIMELINE else without_time(relation.columns)
@@ -96,13 +94,6 @@ def is_copy(rule: Rule) -> bool:
             are_facts = roles_of(name) | roles_of(rule.head.relation) <= STAND_IN
             return are_facts and args == tuple(map(offered, rule.head.args))
     return False
-
-
-def _linearised(logic: Logic) -> Logic:
-    """Only the closures are rewritten, so that other relations keep the variables that the user wrote."""
-    linear = linearise_for_store(logic).relations
-    steps = [name for name in linear if name not in logic.relations]
-    return logic.with_relations(linear[name] for step in steps for name in (step, parent_of(step)))
 
 
 def _around_running_totals(logic: Logic) -> Iterator[Relation]:

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date, datetime
+from functools import cached_property
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from lemmasql.analysis.logic import Logic, Relation
+from lemmasql.analysis.logic import Relation
+from lemmasql.compiler import Purpose, compile_logic
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import as_input, evaluate
 from lemmasql.engine.maintenance.tables import SIGN, temporary_name
 from lemmasql.engine.statistics import Input
-from lemmasql.explain.evidence import Evidence, Given, Removal, for_ranking, same_values
+from lemmasql.explain.evidence import Evidence, Given, Removal, same_values, with_outputs
 from lemmasql.explain.rules import ProofRules
 from lemmasql.sql import text
 from lemmasql.store.compiled import Compiled
@@ -21,7 +23,7 @@ from lemmasql.store.history import Past, Present, latest_commit, state_at
 from lemmasql.store.schema import COMMIT, COMMITS, FEED, ROW, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.syntax.intervals import is_temporal, without_time
-from lemmasql.syntax.names import Role, parent_of, roles_of
+from lemmasql.syntax.names import Role, parent_of
 
 if TYPE_CHECKING:
     from lemmasql.store.history import Moment
@@ -36,14 +38,11 @@ class Stored(Evidence):
             self.state = Past(session, latest_commit(session))
         self.compiled, self.known = self.state.layout.compiled, self.state.condition
         self._timelines: dict[str, str] = {}
-        super().__init__(session.connection, self.compiled.program, self.compiled.analysed, as_of)
+        super().__init__(session.connection, self.compiled.program, as_of)
 
-    def rules_of(self, analysed: Logic) -> ProofRules:
-        if not (rules := _TIMELESS.get(self.compiled)):
-            bases = (
-                as_input(it.name, it.columns) for it in self.compiled.bases.values() if not is_temporal(it.columns)
-            )
-            rules = super().rules_of(replace(analysed.with_relations(bases), outputs=self.compiled.logic.outputs))
+    @cached_property
+    def rules(self) -> ProofRules:
+        rules = _TIMELESS.get(self.compiled) or ProofRules(self.compiled.maintained, self.moment)
         if not rules.temporal:
             _TIMELESS[self.compiled] = rules
         return rules
@@ -54,8 +53,9 @@ class Stored(Evidence):
     def tables(self, names: set[str]) -> Mapping[str, str]:
         if self._has_ranks_for(names):
             return self.compiled.catalog.tables
-        logic, scratch = replace(for_ranking(self.rules, names), checks=()), self.session.aside()
-        bases = [it for name in logic.needed_for(names) if (it := logic.relations[name]).is_base]
+        compiled = compile_logic(self.compiled.analysed, Purpose.PROOF, self.moment)
+        logic, scratch = replace(with_outputs(compiled.logic, names), checks=()), self.session.aside()
+        bases = [it for name in logic.needed_for(names) if not (it := logic.relations[name]).rules]
         stored = {base.name: self.rules.filled.get(base.name, base.name) for base in bases}
         tables, inputs = self.state.tables(stored.values()), {}
         for name, source in stored.items():
@@ -64,19 +64,14 @@ class Stored(Evidence):
             table = f"{scratch.database}.{temporary_name()}"
             inputs[name] = Input(table, count_of(scratch.connection, f'CREATE TABLE {table} AS FROM "#carried"'))
         logic = logic.with_relations(as_input(base.name, base.columns) for base in bases)
-        return evaluate(logic, inputs, scratch, self.session.options, ranked=True).catalog.tables
+        return evaluate(logic, inputs, scratch, self.session.options, levelled=True).catalog.tables
 
     def _has_ranks_for(self, names: set[str]) -> bool:
         """Whether the stored tables are those of the rules that the proof is made on."""
-        rules, stored = self.rules, self.compiled.maintained.relations
+        rules, stored = self.rules, self.compiled.maintained.logic.relations
         if isinstance(self.state, Past) or not names <= stored.keys():
             return False
-        if not names.isdisjoint([*rules.temporal, *rules.filled]) or rules.has_threshold(names):
-            return False
-        linear = (name for name in names if any(Role.STEP in roles_of(read) for read in stored[name].reads))
-        return (
-            all(stored[name].reads == rules.logic.relations[name].reads for name in linear) if rules.temporal else True
-        )
+        return names.isdisjoint([*rules.temporal, *rules.filled]) and not rules.has_threshold(names)
 
     def timeline(self, name: str) -> str:
         if name not in self._timelines:

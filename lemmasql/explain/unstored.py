@@ -7,19 +7,21 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime
+from functools import cached_property
 
 from lemmasql import sources
 from lemmasql.analysis.logic import Logic, Relation
+from lemmasql.compiler import Purpose, compile_logic
 from lemmasql.engine.database import count_of, worded
-from lemmasql.engine.evaluate import Evaluation
+from lemmasql.engine.executor import Executor
 from lemmasql.engine.maintenance.recompute import evaluate
 from lemmasql.engine.maintenance.tables import Scratch, temporary_name
 from lemmasql.engine.statistics import Input
 from lemmasql.errors import Diagnostic
-from lemmasql.explain.evidence import Evidence, for_ranking, with_outputs
+from lemmasql.explain.evidence import Evidence, with_outputs
 from lemmasql.explain.explainer import Explainer
+from lemmasql.explain.rules import ProofRules
 from lemmasql.job import Job
-from lemmasql.rewrite.optimise import over_time
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.sql.relations import base_query
@@ -45,10 +47,14 @@ class RuleFile(Explainer):
 
 class Unstored(Evidence):
     def __init__(self, job: Job, program: Program, as_of: date | None = None) -> None:
-        super().__init__(job.connection, program, job.analysed, as_of)
-        self.job = job
+        super().__init__(job.connection, program, as_of)
+        self.job, self.compiled = job, compile_logic(job.analysed, Purpose.PROOF, self.moment)
         self.warnings: list[Diagnostic] = []
         self._timelines: dict[str, str] = {}
+
+    @cached_property
+    def rules(self) -> ProofRules:
+        return ProofRules(self.compiled, self.moment)
 
     def at(self, moment: datetime) -> Evidence:
         other = Unstored(self.job, self.program, moment)
@@ -56,25 +62,25 @@ class Unstored(Evidence):
         return other
 
     def tables(self, names: set[str]) -> Mapping[str, str]:
-        logic, filled = for_ranking(self.rules, names), self.rules.filled
+        logic, filled = with_outputs(self.compiled.logic, names), self.rules.filled
         read = logic.with_relations(replace(logic.relations[name], input=None) for name in filled)
         tables = {name: self.timeline(filled[name]) for name in logic.needed_for(logic.goals) if name in filled}
         inputs = {
             name: Input(it, count_of(self.connection, f"SELECT count(*) FROM {it}")) for name, it in tables.items()
         }
-        done = self._evaluated(logic, self.job.inputs(read) | inputs, ranked=True)
+        done = self._evaluated(logic, self.job.inputs(read) | inputs, levelled=True)
         self.warnings = done.warnings
         return done.catalog.tables
 
     def timeline(self, name: str) -> str:
         if name not in self._timelines:
-            logic = with_outputs(over_time(self.job.analysed), [name])
+            logic = with_outputs(compile_logic(self.job.analysed, Purpose.GOAL).logic, [name])
             self._timelines[name] = self._evaluated(logic, self.job.inputs(logic)).query(name)
         return self._timelines[name]
 
-    def _evaluated(self, logic: Logic, inputs: Mapping[str, Input], ranked: bool = False) -> Evaluation:
+    def _evaluated(self, logic: Logic, inputs: Mapping[str, Input], levelled: bool = False) -> Executor:
         self.connection.execute(f"CREATE SCHEMA {(schema := temporary_name())}")
-        return evaluate(logic, inputs, Scratch(self.connection, schema), self.job.options, ranked)
+        return evaluate(logic, inputs, Scratch(self.connection, schema), self.job.options, levelled)
 
     def claims(self, base: Relation, among: str) -> str:
         base = self.job.analysed.relations[base.name]

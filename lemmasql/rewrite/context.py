@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from lemmasql.analysis.logic import Logic
@@ -52,11 +53,12 @@ class Note(NamedTuple):
 
 @dataclass
 class Context:
-    """With `ranked`, the rules must keep their shape, since each recursive row is to get a rank under them."""
+    """With `levelled`, the rules must keep their shape, since each recursive row is to get a level under them."""
 
     statistics: Statistics = field(default_factory=Unmeasured)
     forced: Mapping[str, bool] = field(default_factory=dict)
-    ranked: bool = False
+    levelled: bool = False
+    as_of: datetime | None = None  # the instant that is asked about, if there is one
     notes: list[Note] = field(default_factory=list)
     decoders: set[str] = field(default_factory=set)  # Relations that only decode the rows of their first atom.
 

@@ -123,7 +123,7 @@ def narrow_integers(logic: Logic, context: Context) -> Logic:
 
 def _keeps_no_history(stratum: Stratum, context: Context) -> bool:
     """Levels need the values that a `min` or `max` superseded. A twin would keep those where nothing decodes them."""
-    return not (context.ranked and stratum.supersedes)
+    return not (context.levelled and stratum.supersedes)
 
 
 def _is_heavy(stratum: Stratum, context: Context) -> bool:

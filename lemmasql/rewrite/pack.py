@@ -68,7 +68,7 @@ def pack_carried_columns(logic: Logic, context: Context) -> Logic:
         packed = [rule for rule in recursive if _carrier(rule, layout)]
         is_linear = all(len(stratum.recursive_positions(rule)) == 1 for rule in recursive)
         # A CTE keeps only the last state of a word, so it cannot give each bit the level at which it was set.
-        if not packed or (context.ranked and is_linear) or not (sources := _value_sources(stratum, layout, editor)):
+        if not packed or (context.levelled and is_linear) or not (sources := _value_sources(stratum, layout, editor)):
             continue
         # A non-linear recursion unpacks in every round. Only dense words repay that, and more columns mean sparser.
         has_pairs = any(len(editor.relations[name].columns) <= 2 for name in layout)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from copy import copy
 
 from lemmasql.analysis.logic import Relation
+from lemmasql.plan.nodes import Version
 from lemmasql.sql import text
 from lemmasql.syntax.names import is_hidden
 from lemmasql.syntax.tree import Column
@@ -32,6 +33,12 @@ class Catalog:
     def companion(self, relation: str, suffix: str) -> str:
         """The name of a working table that goes with the relation."""
         return (f"{self.schema}." if self.schema else "") + text.name(self.names[relation] + suffix)
+
+    def version(self, relation: str, version: Version) -> str:
+        """What a loop calls a version of the relation. The old rows are a CTE, so their name has no schema."""
+        if version is Version.OLD:
+            return text.name(f"{self.names[relation]}#old")
+        return self.companion(relation, "#delta") if version is Version.DELTA else self.tables[relation]
 
     def columns(self, relation: str) -> list[str]:
         return column_names(self.relations[relation].columns)

@@ -1,19 +1,21 @@
-"""The query that gives a relation of a stratum without recursion."""
+"""The queries for the steps of a plan that do not recurse, and for the joins of any step."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from lemmasql.analysis.logic import Relation
+from lemmasql.plan.nodes import Assign, Join, Table
 from lemmasql.sql import text
 from lemmasql.sql.aggregates import fold, offers, pooled
 from lemmasql.sql.catalog import Catalog, column_names, column_types
 from lemmasql.sql.select import Select, aliased, union
 from lemmasql.syntax.tree import Aggregate, Row, Rule
-from lemmasql.syntax.walk import offered as offered
+from lemmasql.syntax.walk import offered
 
-MOST_VALUES = 500  # rows: DuckDB parses more of them far faster as JSON
+MOST_VALUES = 500  # DuckDB parses more rows than this far faster as JSON.
+Tables = Callable[[Table], str]  # gives the SQL for a version of a recursive relation
 
 
 def empty_query(relation: Relation) -> str:
@@ -44,19 +46,32 @@ def repeated_rows(table: str) -> str:
     return f"SELECT * FROM {table} GROUP BY ALL HAVING count(*) > 1"
 
 
-def rule_select(rule: Rule, catalog: Catalog, reads: Mapping[int, str] = {}, distinct: bool = False) -> str:
-    """A row for each solution, in which an aggregated column has the value that the solution offers."""
-    select = Select(rule.body, catalog, reads)
-    return select.sql(select.items(map(offered, rule.head.args), catalog.columns(rule.head.relation)), distinct)
+def join_select(join: Join, catalog: Catalog, tables: Tables | None = None) -> Select:
+    reads = {position: tables(table) for position, table in join.reads if tables}
+    return Select(join.rule.body, catalog, reads, order=join.order)
 
 
-def derived_query(relation: Relation, catalog: Catalog) -> str:
-    rules, merges = relation.rules, relation.repeats == "merge"
-    if not rules:
-        return empty_query(relation)
-    if not relation.folds:
-        return union([rule_select(rule, catalog, distinct=merges and len(rules) == 1) for rule in rules], merges)
-    return folded_query(relation, catalog, [(rule, Select(rule.body, catalog)) for rule in rules])
+def head_query(rule: Rule, select: Select, distinct: bool = False) -> str:
+    """A row for each solution, in which an aggregated column has the value that the solution contributes."""
+    return select.sql(select.items(map(offered, rule.head.args), select.catalog.columns(rule.head.relation)), distinct)
+
+
+def candidates_query(relation: Relation, joins: Sequence[Join], catalog: Catalog, tables: Tables) -> str:
+    """The rows that the joins put forward for a merge."""
+    if relation.regroups:
+        from lemmasql.sql.timelines import regrouped_query
+
+        return regrouped_query(relation, catalog, tables)
+    return union([head_query(join.rule, join_select(join, catalog, tables)) for join in joins])
+
+
+def assign_query(step: Assign, catalog: Catalog) -> str:
+    relation, bodies = step.relation, [(join.rule, join_select(join, catalog)) for join in step.joins]
+    if relation.folds:
+        return folded_query(relation, catalog, bodies)
+    merges = relation.repeats == "merge"
+    selects = [head_query(rule, select, distinct=merges and len(bodies) == 1) for rule, select in bodies]
+    return union(selects, merges) or empty_query(relation)
 
 
 def folded_query(relation: Relation, catalog: Catalog, bodies: Sequence[tuple[Rule, Select]]) -> str:

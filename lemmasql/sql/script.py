@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
-from lemmasql.analysis.logic import Check, Logic, Relation
-from lemmasql.analysis.strata import Stratum, stratify
+from lemmasql.analysis.logic import Check, Relation
+from lemmasql.analysis.strata import Stratum
+from lemmasql.plan.nodes import Assign, Fixpoint, Procedure
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_names, column_types
 from lemmasql.sql.instants import instant_macro
 from lemmasql.sql.recursion import RecursiveCte
-from lemmasql.sql.relations import base_query, derived_query, repeated_rows
+from lemmasql.sql.relations import assign_query, base_query, repeated_rows
 from lemmasql.sql.select import union
 from lemmasql.syntax.intervals import is_temporal
 from lemmasql.syntax.names import Role, is_hidden, role_of, written
@@ -23,9 +24,9 @@ SETTING = "-- This optimizer can merge subqueries that differ.\nSET disabled_opt
 MOST_STACKED = 24  # views that DuckDB expands to plan one of them
 
 
-def write_script(logic: Logic, sources: Mapping[str, str], tables: bool = False) -> str:
+def write_script(procedure: Procedure, sources: Mapping[str, str], tables: bool = False) -> str:
     """`sources` has the query that reads each input. With `tables`, each relation is stored rather than a view."""
-    script = _Script(logic, sources)
+    script = _Script(procedure, sources)
     behind = (script.strata_behind(name, script.is_base) for name in reversed(script.shown))
     too_deep = any(sum(len(stratum.relations) for stratum in strata) > MOST_INLINED for strata in behind)
     note = [f"-- A view over more than {MOST_INLINED} relations is too slow to plan, so these are tables."] * too_deep
@@ -34,10 +35,12 @@ def write_script(logic: Logic, sources: Mapping[str, str], tables: bool = False)
 
 
 class _Script:
-    def __init__(self, logic: Logic, sources: Mapping[str, str]) -> None:
+    def __init__(self, procedure: Procedure, sources: Mapping[str, str]) -> None:
+        logic = procedure.logic
+        self.steps = {step.stratum.names[0]: step for step in procedure.computations}
         self.relations, self.sources, self.checks = logic.relations, sources, logic.checks
         self.catalog = Catalog(logic.relations)
-        self.strata = stratify(logic)
+        self.strata = [step.stratum for step in procedure.computations]
         self.home = {name: number for number, stratum in enumerate(self.strata) for name in stratum.names}
         self.shown = [name for name in self.home if self.is_shown(name)]
         self.expansions: dict[str, int] = {}
@@ -58,7 +61,7 @@ class _Script:
         for stratum in self.strata:
             queries = self.queries(stratum, self.catalog)
             if stratum.is_recursive:
-                cte = RecursiveCte(stratum, self.catalog)
+                cte = self.cte(stratum, self.catalog)
                 recursion = f"WITH RECURSIVE {cte.definition()}\n"
                 if cte.is_tagged:
                     yield f"CREATE OR REPLACE TEMP TABLE {cte.name} AS\n{recursion}FROM {cte.name};"
@@ -110,7 +113,7 @@ class _Script:
         final = f"FROM {catalog.tables[name]}"
         for stratum in strata:
             if stratum.is_recursive:
-                ctes.append(RecursiveCte(stratum, catalog).definition())
+                ctes.append(self.cte(stratum, catalog).definition())
             for member, query in self.queries(stratum, catalog).items():
                 if faults or self.home[member] != self.home[name]:
                     ctes.append(f"{catalog.tables[member]} AS MATERIALIZED {text.nested(query)}")
@@ -120,13 +123,18 @@ class _Script:
         guards = [_guard(self.relations[name], catalog.tables[it.relation], self.message(it)) for it in faults]
         return (keyword + ",\n".join(ctes) + "\n" if ctes else "") + union([*guards, final])
 
+    def cte(self, stratum: Stratum, catalog: Catalog) -> RecursiveCte:
+        step = self.steps[stratum.names[0]]
+        assert isinstance(step, Fixpoint)
+        return RecursiveCte(step, catalog)
+
     def queries(self, stratum: Stratum, catalog: Catalog) -> dict[str, str]:
         if stratum.is_recursive:
-            cte = RecursiveCte(stratum, catalog)
+            cte = self.cte(stratum, catalog)
             return {name: cte.rows(name) for name in stratum.names}
         (relation,) = stratum.relations
-        if not relation.is_base:
-            return {relation.name: derived_query(relation, catalog)}
+        if isinstance(step := self.steps[relation.name], Assign):
+            return {relation.name: assign_query(step, catalog)}
         source = text.nested(self.sources[relation.name]) if relation.name in self.sources else None
         if relation.repeats != "refuse" or not source:
             return {relation.name: base_query(relation, source)}

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
 from lemmasql.analysis.logic import ALWAYS_VALUED
 from lemmasql.analysis.lowering import pad_solutions
+from lemmasql.plan.planner import join_order
 from lemmasql.sql import text
 from lemmasql.sql.aggregates import fold
 from lemmasql.sql.catalog import Catalog
@@ -16,7 +18,8 @@ from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Not, Term, Test, Var
 from lemmasql.syntax.walk import occurrences, positive_atoms, variables
 
-LONGEST_REPEATED = 300  # characters of SQL: a longer value is named, lest a chain of bindings double it each time
+# A value with more characters of SQL than this is named. Otherwise a chain of bindings could double it at each link.
+LONGEST_REPEATED = 300
 
 
 class Wanted(NamedTuple):
@@ -26,12 +29,20 @@ class Wanted(NamedTuple):
     columns: Mapping[Var, str]
 
 
+class Prior(NamedTuple):
+    """Rows that give some variables their values before the body is joined. `source` is a table with its alias."""
+
+    source: str
+    values: Mapping[Var, str]
+
+
 class Select(Expressions):
     """The FROM and WHERE of a body, and the SQL for any term over its variables.
 
     `reads` gives the table that the atom at a position of the body reads, where that is not the catalog's: a delta,
     an old state, a set of candidates. `aliases` then has each atom's name in the query, for its other columns.
     DuckDB would sweep the timelines of all values in a subquery, unless it is told which are `wanted`.
+    A select does not change once it is made.
     """
 
     def __init__(
@@ -41,33 +52,41 @@ class Select(Expressions):
         reads: Mapping[int, str] = {},
         outer: Select | None = None,
         wanted: Wanted | None = None,
+        prior: Prior | None = None,
+        order: Sequence[int] | None = None,
     ) -> None:
         self.catalog = catalog
         self.wanted: Wanted | None = outer.wanted if outer else wanted
-        super().__init__(dict(outer.values) if outer else {})
-        self.taken: set[str] = outer.taken if outer else set()
+        super().__init__(dict(given.values) if (given := outer or prior) else {})
+        self._taken: set[str] = outer._taken if outer else set()
         self.aliases: dict[int, str] = {}
-        self.sources: list[str] = []
-        self.conditions: list[str] = []
+        self._sources = [f"FROM {prior.source}"] if prior else []
+        self._conditions: list[str] = []
         self._body = body
         self._correlated = set(self.values)
-        for position in _connected_order(body):
+        for position in join_order(body) if order is None else order:
             match literal := body[position]:
                 case Atom():
                     self.aliases[position] = self._join(literal, reads.get(position))
                 case Bind():
                     self._bind(literal)
                 case Test():
-                    self.conditions.append(self.condition(literal.term))
+                    self._conditions.append(self.condition(literal.term))
                 case Not((Not() as twice,)):
-                    self.conditions.append(f"EXISTS {text.nested(self._inner(twice.body).sql(['1']))}")
+                    self._conditions.append(f"EXISTS {text.nested(self._inner(twice.body).sql(['1']))}")
                 case Not():
-                    self.conditions.append(f"NOT EXISTS {text.nested(self._inner(literal.body).sql(['1']))}")
+                    self._conditions.append(f"NOT EXISTS {text.nested(self._inner(literal.body).sql(['1']))}")
+
+    def where(self, *conditions: str) -> Select:
+        """Those of its solutions that also meet the conditions."""
+        narrower = copy(self)
+        narrower._conditions = [*self._conditions, *conditions]
+        return narrower
 
     def sql(self, items: Iterable[str], distinct: bool = False) -> str:
-        lines = [text.select(items, distinct), *self.sources]
-        if self.conditions:
-            lines.append("WHERE " + "\n  AND ".join(self.conditions))
+        lines = [text.select(items, distinct), *self._sources]
+        if self._conditions:
+            lines.append("WHERE " + "\n  AND ".join(self._conditions))
         return "\n".join(lines)
 
     def items(self, terms: Iterable[Term], names: Iterable[str]) -> list[str]:
@@ -77,17 +96,17 @@ class Select(Expressions):
 
     def _alias(self, stem: str) -> str:
         alias, number = stem, 1
-        while alias.lower() in self.taken:
+        while alias.lower() in self._taken:
             alias = f"{stem}_{(number := number + 1)}"
-        self.taken.add(alias.lower())
+        self._taken.add(alias.lower())
         return text.name(alias)
 
     def _add_source(self, source: str, joined_on: Sequence[str] = ()) -> None:
-        if not self.sources:
-            self.conditions += joined_on
-            self.sources.append(f"FROM {source}")
+        if not self._sources:
+            self._conditions += joined_on
+            self._sources.append(f"FROM {source}")
         else:
-            self.sources.append(f"JOIN {source} ON {' AND '.join(joined_on)}" if joined_on else f"CROSS JOIN {source}")
+            self._sources.append(f"JOIN {source} ON {' AND '.join(joined_on)}" if joined_on else f"CROSS JOIN {source}")
 
     def _join(self, atom: Atom, table: str | None) -> str:
         alias = self._alias(atom.relation.replace("#", "_"))
@@ -98,7 +117,7 @@ class Select(Expressions):
             elif isinstance(arg, Var) and arg not in self._correlated:
                 joined_on.append(f"{alias}.{column} = {self.term(arg)}")
             else:
-                self.conditions.append(f"{alias}.{column} = {self.plain(arg)}")
+                self._conditions.append(f"{alias}.{column} = {self.plain(arg)}")
         table = table or self._narrowed(atom)
         self._add_source(table if table == alias else f"{table} AS {alias}", joined_on)
         return alias
@@ -123,11 +142,11 @@ class Select(Expressions):
             self.values[var] = alias = self._alias("gaps" if term.function == "#gaps" else "stretches")
             self._add_source(f"{text.nested(self._stretches(term))} AS {alias}")
             if term.function not in (*ALWAYS_VALUED, "#gaps"):
-                self.conditions.append(f"{alias}.value IS NOT NULL")
+                self._conditions.append(f"{alias}.value IS NOT NULL")
         elif isinstance(term, Aggregate):
             self._lateral(var, text.nested(self._aggregate(term)))
             if term.function not in ALWAYS_VALUED:
-                self.conditions.append(f"{self.values[var]} IS NOT NULL")
+                self._conditions.append(f"{self.values[var]} IS NOT NULL")
         elif bind.each:
             self._lateral(var, self._elements(term))
         else:
@@ -135,7 +154,7 @@ class Select(Expressions):
             if len(value) > LONGEST_REPEATED and occurrences(self._body).count(var) > 1:
                 self._lateral(var, f"(SELECT {text.bare(value)})")
         if known:
-            self.conditions.append(f"{known} = {self.values[var]}")
+            self._conditions.append(f"{known} = {self.values[var]}")
             self.values[var] = known
 
     def _lateral(self, var: Var, source: str) -> None:
@@ -151,7 +170,7 @@ class Select(Expressions):
         return Select(body, self.catalog, outer=self)
 
     def _aggregate(self, aggregate: Aggregate) -> str:
-        """Arguments other than its own columns are selected first, lest SQL take it for the outer query's aggregate."""
+        """Outer values are selected first. SQL would take an aggregate of those for the outer query's own."""
         first, *others = aggregate.bodies
         if not others and set(aggregate.args) <= variables(tuple(positive_atoms(first))) - self.values.keys():
             inner = self._inner(first)
@@ -199,15 +218,3 @@ def union(selects: Sequence[str], distinct: bool = False) -> str:
     while len(selects) > (group := 100):
         selects = [text.nested(separator.join(selects[n : n + group])) for n in range(0, len(selects), group)]
     return separator.join(selects)
-
-
-def _connected_order(body: Body) -> list[int]:
-    """Atoms first, each joined to an earlier one where it can be; then the rest as it stands."""
-    pending = {position: variables(literal) for position, literal in enumerate(body) if isinstance(literal, Atom)}
-    others = [position for position in range(len(body)) if position not in pending]
-    order: list[int] = []
-    seen: set[Var] = set()
-    while pending:
-        order.append(next((position for position, own in pending.items() if own & seen), next(iter(pending))))
-        seen |= pending.pop(order[-1])
-    return order + others

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from lemmasql.analysis.logic import Relation
+from lemmasql.plan.nodes import Table, Version
 from lemmasql.sql import sweeps, text
 from lemmasql.sql.aggregates import offers, pooled
 from lemmasql.sql.catalog import Catalog, column_names
@@ -68,7 +69,7 @@ def _ranked(relation: Relation, rule: Rule, select: Select) -> str:
     return sweeps.merged(sweeps.layer(items, sweeps.split(rows, shared)), names[:-2])
 
 
-def news_query(relation: Relation, candidates: str, known: str) -> str:
+def uncovered_query(relation: Relation, candidates: str, known: str) -> str:
     """The time of the candidates that `known` does not cover: with the same row, or under `min` or `max` one as good.
 
     Both have the relation's columns first.
@@ -85,9 +86,7 @@ def news_query(relation: Relation, candidates: str, known: str) -> str:
     return named(sweeps.uncovered(rows, names[:-2], old, covers, disjoint=not best), relation)
 
 
-def regrouped_query(
-    relation: Relation, catalog: Catalog, delta: Callable[[str], str], everything: Callable[[str], str]
-) -> str:
+def regrouped_query(relation: Relation, catalog: Catalog, tables: Callable[[Table], str]) -> str:
     """For a relation that `regroups`, each group that has news in its terms, aggregated anew over all of them."""
 
     def reads(rule: Rule) -> Mapping[int, str]:
@@ -95,6 +94,7 @@ def regrouped_query(
             return {}
         names = catalog.columns(terms.relation)
         same = " AND ".join(f"terms.{names[n]} IS NOT DISTINCT FROM news.{names[n]}" for n in relation.keys) or "true"
-        return {0: f"(FROM {everything(terms.relation)} AS terms SEMI JOIN {delta(terms.relation)} AS news ON {same})"}
+        everything, delta = (tables(Table(terms.relation, version)) for version in (Version.NEW, Version.DELTA))
+        return {0: f"(FROM {everything} AS terms SEMI JOIN {delta} AS news ON {same})"}
 
     return timeline_query(relation, [(rule, Select(rule.body, catalog, reads(rule))) for rule in relation.rules])

@@ -7,16 +7,17 @@ from dataclasses import fields, is_dataclass, replace
 from functools import cached_property, lru_cache
 from hashlib import sha256
 
+from lemmasql import compiler
 from lemmasql.analysis.analyse import analyse
 from lemmasql.analysis.conversions import common_type
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.names import columns_of
-from lemmasql.analysis.strata import Stratum, stratify
-from lemmasql.engine.maintenance.offers import separate_offers
+from lemmasql.analysis.strata import Stratum
+from lemmasql.compiler import Purpose, compile_logic
 from lemmasql.engine.maintenance.recompute import as_input
 from lemmasql.engine.maintenance.strategy import Maintainer
 from lemmasql.errors import Document, Span
-from lemmasql.rewrite.optimise import over_time, prepare_for_store
+from lemmasql.plan.nodes import Load
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.functions.probes import refuse_malformed_patterns
 from lemmasql.store.definition import Columns, Definition
@@ -26,47 +27,51 @@ from lemmasql.store.schema import STATE, table_in
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import is_temporal, without_time
 from lemmasql.syntax.names import Role, parent_of
-from lemmasql.syntax.tree import Column, Declaration, Output, Program, Rule, Validity, Var
+from lemmasql.syntax.tree import Column, Declaration, Program, Rule, Validity, Var
 from lemmasql.syntax.walk import atoms
 
 
 class Compiled:
-    """`analysed` has the rules of one instant, `timed` those of all, and `logic` those over stored base relations."""
+    """`analysed` has the rules as written, and `bases` the relations that the ledger fills, by the ledger's names."""
 
     def __init__(self, definition: Definition) -> None:
         self.program = _with_stored_types(merge(definition.sets), definition)
         self.analysed = analyse(self.program, definition.settings)
         refuse_malformed_patterns(self.analysed)
-        self.timed = over_time(self.analysed, maintained=True)
-        relations = self.timed.relations
-        # By the name that the ledger and the user know them by.
-        self.bases = {
-            parent_of(name) if it.role is Role.BASE else name: it for name, it in relations.items() if not it.rules
-        }
-        visible = tuple(Output(name) for name, relation in relations.items() if not relation.hidden)
-        stored = self.timed.with_relations(as_input(it.name, it.columns) for it in self.bases.values())
-        self.logic = replace(stored, outputs=(*visible, *stored.outputs))
+        bases = (relation for relation in self.analysed.relations.values() if not relation.rules)
+        self.bases = {parent_of(base.name) if base.role is Role.BASE else base.name: base for base in bases}
+
+    def _from_ledger(self, purpose: Purpose) -> compiler.Compiled:
+        """The facts in the rules are in the ledger too, so every base relation is simply an input."""
+        compiled = compile_logic(self.analysed, purpose)
+        inputs = (as_input(base.name, base.columns) for base in self.bases.values())
+        return replace(compiled, logic=compiled.logic.with_relations(inputs))
 
     @cached_property
-    def maintained(self) -> Logic:
-        return separate_offers(prepare_for_store(self.logic))
+    def logic(self) -> Logic:
+        """What derives any relation from the ledger alone."""
+        return self._from_ledger(Purpose.GOAL).logic
+
+    @cached_property
+    def maintained(self) -> compiler.Compiled:
+        return self._from_ledger(Purpose.STORE)
 
     @cached_property
     def catalog(self) -> Catalog:
-        relations = self.maintained.relations
+        relations = self.maintained.logic.relations
         return Catalog(relations, tables={name: table_in(STATE, name) for name in relations})
 
     @cached_property
     def maintainers(self) -> list[Maintainer]:
-        return [Maintainer(stratum) for stratum in stratify(self.maintained) if not stratum.relations[0].input]
+        return [Maintainer(step) for step in self.maintained.procedure.computations if not isinstance(step, Load)]
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:
         shapes: dict[str, Shape] = {}
-        for stratum in stratify(self.maintained):
-            fingerprint, is_ranked = _fingerprint(stratum), stratum.is_recursive
-            for it in stratum.relations:
-                shapes[it.name] = Shape(it.columns, fingerprint, is_ranked, it.name in self.bases)
+        for stratum in (step.stratum for step in self.maintained.procedure.computations):
+            fingerprint, has_levels = _fingerprint(stratum), stratum.is_recursive
+            for relation in stratum.relations:
+                shapes[relation.name] = Shape(relation.columns, fingerprint, has_levels, relation.name in self.bases)
         return shapes
 
     def open_columns(self, name: str) -> Columns:

@@ -11,7 +11,7 @@ from lemmasql.engine.maintenance.tables import SIGN
 from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
-from lemmasql.sql.recursion import RANK
+from lemmasql.sql.merging import LEVEL
 from lemmasql.sql.relations import empty_query
 from lemmasql.store import inputs, views
 from lemmasql.store.compiled import Compiled, compile_definition
@@ -159,7 +159,7 @@ class _Change:
             self.run(f"CREATE TABLE IF NOT EXISTS {table} AS {empty}")
             self.tables.sizes.pop(name, None)
         if old and (_names(old) != _names(shape) or (old.is_ranked and not shape.is_ranked)):
-            rank = f", {RANK}" * (shape.is_ranked and name not in self.stale)
+            rank = f", {LEVEL}" * (shape.is_ranked and name not in self.stale)
             create(name, f"SELECT {_names(shape)}{rank} FROM {table} AS old({_names(shape)})", self.tables)
         if not is_hidden(name) and (not old or self.distrust):
             columns = f"{slot_definitions(shape.columns)}, {SIGN} TINYINT, {COMMIT} BIGINT"

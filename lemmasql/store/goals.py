@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -12,18 +13,16 @@ from lemmasql.analysis.analyse import analyse
 from lemmasql.analysis.conversions import SIMPLE_TYPES, type_of
 from lemmasql.analysis.goals import ANSWER, with_goal
 from lemmasql.analysis.logic import Logic
-from lemmasql.analysis.strata import stratify
+from lemmasql.compiler import Compiled, Purpose, compile_logic
 from lemmasql.engine.checks import report
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import OPTIMISED_FROM, as_input, evaluate, has_long_body
 from lemmasql.engine.statistics import Input
 from lemmasql.errors import Diagnostic, Document, RuleError, Span
-from lemmasql.rewrite.optimise import over_time
-from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_names
 from lemmasql.sql.functions.probes import refuse_malformed_patterns
 from lemmasql.sql.instants import at_instant, readable_query
-from lemmasql.sql.relations import base_query, derived_query
+from lemmasql.sql.queries import single_query
 from lemmasql.store.definition import Columns
 from lemmasql.store.history import State
 from lemmasql.store.store import Session
@@ -54,14 +53,15 @@ def _answer(session: Session, state: State, goal: str, values: Mapping[str, Valu
         raise RuleError(Diagnostic("bad-goal", "a goal must be a text", help='write a rule body, as in "path(1, Y)"'))
     if len(goal) + len(repr(values)) > LONGEST_KEPT:  # the caches count goals, not bytes
         _asked.cache_clear()
-        _analysed.cache_clear()
+        _compiled.cache_clear()
     program = _asked(goal)
     names = {written(atom.relation) for atom in atoms(program.rules)}
     if not names - {written(ANSWER)} <= state.relations.keys():
         names = set(state.relations)  # to suggest a spelling
     relations = tuple((name, columns) for name, columns in state.relations.items() if name in names)
     parameters, settings = _parameters(state, goal, values)
-    logic = _analysed(goal, relations, parameters, tuple(settings.items()), repr(settings), as_of is None)
+    compiled = _compiled(goal, relations, parameters, tuple(settings.items()), repr(settings), as_of is None)
+    logic, procedure = compiled.logic, compiled.procedure
     read = {name: written(name) for name in logic.needed_for(logic.goals) if logic.relations[name].input}
     stored = state.tables(set(read.values()))
     tables = {
@@ -75,11 +75,9 @@ def _answer(session: Session, state: State, goal: str, values: Mapping[str, Valu
             whole = logic.with_relations(as_input(name, logic.relations[name].columns) for name in tables)
             return Answer(f"FROM {evaluate(whole, inputs, session.aside(), session.options).query(ANSWER)}", columns)
     catalog = Catalog(logic.relations, tables=tables)
-    for check in logic.checks:
-        report(
-            session.connection, check, logic.relations[check.relation], f"({_query(check.relation, logic, catalog)})"
-        )
-    return Answer(_query(ANSWER, logic, catalog), columns)
+    for step in procedure.verifications:
+        report(session.connection, step, f"({single_query(procedure, step.check.relation, catalog)})")
+    return Answer(single_query(procedure, ANSWER, catalog), columns)
 
 
 @lru_cache(maxsize=512)
@@ -88,14 +86,14 @@ def _asked(goal: str) -> Program:
 
 
 @lru_cache(maxsize=512)
-def _analysed(
+def _compiled(
     goal: str,
     relations: tuple[tuple[str, Columns], ...],
     parameters: tuple[Parameter, ...],
     settings: tuple[tuple[str, Value], ...],
     _spelling: str,  # 1.0 and 1.00 are equal, but of different types
     over_all_time: bool,
-) -> Logic:
+) -> Compiled:
     """Its inputs are stored relations. At one instant, only the timelines that the goal reads whole have intervals."""
     temporal = {name: columns for name, columns in relations if is_temporal(columns)}
     dated = dict.fromkeys(temporal, Validity()) if over_all_time else {}
@@ -106,8 +104,10 @@ def _analysed(
     logic = analyse(_asked(goal)._replace(declarations=declarations, parameters=parameters), dict(settings))
     refuse_malformed_patterns(logic)
     if over_all_time:
-        return over_time(logic).with_relations(as_input(*it) for it in temporal.items())
-    return logic.with_relations(as_input(invent(name, Role.TIMELINE), columns) for name, columns in temporal.items())
+        compiled, stored = compile_logic(logic, Purpose.GOAL), (as_input(*pair) for pair in temporal.items())
+        return replace(compiled, logic=compiled.logic.with_relations(stored))
+    timelines = (as_input(invent(name, Role.TIMELINE), columns) for name, columns in temporal.items())
+    return Compiled(logic, logic, logic.with_relations(timelines))
 
 
 def _parameters(state: State, goal: str, values: Mapping[str, Value]) -> tuple[tuple[Parameter, ...], dict[str, Value]]:
@@ -145,11 +145,3 @@ def _joins_whole_relations(logic: Logic) -> bool:
 def _input(session: Session, table: str, columns: Columns) -> Input:
     rows = count_of(session.connection, f"SELECT count(*) FROM {table}")
     return Input(f"(SELECT {', '.join(column_names(columns))} FROM {table})", rows)
-
-
-def _query(name: str, logic: Logic, catalog: Catalog) -> str:
-    needed = logic.needed_for([name])
-    own = (it for stratum in stratify(logic) for it in stratum.relations if it.name in needed and not it.input)
-    queries = {it.name: base_query(it, None) if it.is_base else derived_query(it, catalog) for it in own}
-    ctes = ",\n".join(f"{catalog.tables[it]} AS {text.nested(query)}" for it, query in queries.items())
-    return f"WITH {ctes}\nFROM {catalog.tables[name]}"

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from lemmasql.engine.maintenance.tables import equals
 from lemmasql.sql import sweeps, text
 from lemmasql.sql.catalog import column_names
+from lemmasql.sql.merging import equals
 from lemmasql.store.definition import Columns
 from lemmasql.store.schema import BATCH, BATCHES, LEDGER, ROW, slot_definitions, slots, table_in
 from lemmasql.syntax.intervals import is_temporal, without_time

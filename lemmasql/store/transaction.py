@@ -10,13 +10,13 @@ from functools import cached_property
 from time import perf_counter
 from typing import NamedTuple
 
-from lemmasql.analysis.logic import Check
 from lemmasql.engine.checks import report
 from lemmasql.engine.database import worded
 from lemmasql.engine.maintenance.recompute import build, recompute
 from lemmasql.engine.maintenance.strategy import Maintainer
 from lemmasql.engine.maintenance.tables import SIGN, Delta, Tables
 from lemmasql.errors import Diagnostic
+from lemmasql.plan.nodes import Verify
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
 from lemmasql.store.compiled import Compiled
@@ -125,31 +125,29 @@ class Transaction:
             if delta := tables.delta(name):
                 self._feed(name, delta)
         tables.deltas.clear()
-        tables.has_faults = any(tables.size(it.relation) for it in self._checks() if it.kind == "fault")
+        tables.has_faults = any(tables.size(check.relation) for check, *_ in self._checks() if check.kind == "fault")
 
-    def _checks(self) -> list[Check]:
-        return [check for check in self.compiled.timed.checks if check.relation in self.unchecked]
+    def _checks(self) -> list[Verify]:
+        steps = self.compiled.maintained.procedure.verifications
+        return [step for step in steps if step.check.relation in self.unchecked]
 
-    def _report(self, checks: Iterable[Check]) -> None:
-        for check in checks:
-            relation, table = (
-                self.compiled.timed.relations[check.relation],
-                self.tables.catalog.tables[check.relation],
-            )
-            self.commit.warnings += filter(None, [report(self.connection, check, relation, table)])
+    def _report(self, steps: Iterable[Verify]) -> None:
+        for step in steps:
+            if warning := report(self.connection, step, self.tables.catalog.tables[step.check.relation]):
+                self.commit.warnings.append(warning)
 
     def prepare_to_read(self) -> None:
         """Constraints wait for the end, but a state with a fault has no rows to show."""
         self.propagate()
         if self.tables.has_faults:
-            self._report(check for check in self._checks() if check.kind == "fault")
+            self._report(step for step in self._checks() if step.check.kind == "fault")
 
     def _update(self, maintainer: Maintainer, stale: set[str], unbuilt: set[str]) -> None:
         stratum = maintainer.stratum
         if unbuilt.issuperset(stratum.names):
-            build(stratum, self.tables)
+            build(maintainer.step, self.tables)
         elif stale.intersection(stratum.names) or unbuilt.intersection([*stratum.names, *maintainer.reads]):
-            recompute(stratum, self.tables)
+            recompute(maintainer.step, self.tables)
         else:
             maintainer.maintain(self.tables)
 

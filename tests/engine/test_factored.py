@@ -3,7 +3,7 @@
 import pytest
 
 from lemmasql import sources
-from lemmasql.engine import evaluate
+from lemmasql.engine import executor
 from lemmasql.engine.options import Options
 from lemmasql.job import Job
 from lemmasql.syntax.parse import parse
@@ -22,8 +22,8 @@ PROGRAMS = [
 
 @pytest.mark.parametrize("rules", PROGRAMS, ids=["pairs", "middle", "narrowed", "interned", "quoted"])
 def test_the_lines_are_the_same(rules, tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluate, "STREAM_FROM", 100)
-    monkeypatch.setattr(evaluate, "FACTOR_FROM", 1)
+    monkeypatch.setattr(executor, "STREAM_FROM", 100)
+    monkeypatch.setattr(executor, "FACTOR_FROM", 1)
     job = Job(parse(f"{rules} output p."), options=Options(forced=dict.fromkeys(["pack", "intern", "narrow"], True)))
     evaluation = job.evaluate(streamed=True)
     assert evaluation.factored("p")

@@ -9,7 +9,7 @@ from select import select
 
 import pytest
 
-from lemmasql.engine import evaluate
+from lemmasql.engine import executor
 from lemmasql.engine.options import Options
 from lemmasql.errors import EvaluationError
 from lemmasql.job import Job
@@ -58,7 +58,7 @@ def test_recursion_that_must_end_has_no_limit(rules):
 
 
 def test_a_recursion_too_large_for_one_cte_runs_in_parts(monkeypatch):
-    monkeypatch.setattr(evaluate, "Loop", None)
+    monkeypatch.setattr(executor, "Loop", None)
     rules = "e(X, X + 1) :- X in 1..29. p(O, 1) :- O in 1..100000. p(O, Y) :- p(O, X), e(X, Y)."
     assert count(rules, "p", memory_limit="80MB", threads=1, forced={"pack": False, "parts": False}) == 3_000_000
 

@@ -8,7 +8,7 @@ from helpers import run, seeds
 
 from lemmasql.engine.options import Options
 from lemmasql.job import Job
-from lemmasql.rewrite.optimise import CHOICES
+from lemmasql.rewrite.recipes import CHOICES
 from lemmasql.syntax.parse import parse
 
 ALL_OFF = dict.fromkeys(CHOICES, False)
@@ -74,7 +74,7 @@ def facts(seed):
 
 
 def choices_made(text, forced):
-    return {note.choice for note in Job(parse(text), options=Options(forced=forced)).plan().context.notes}
+    return {note.choice for note in Job(parse(text), options=Options(forced=forced)).plan().notes}
 
 
 @pytest.mark.parametrize(("choice", "rules"), SHAPES)

@@ -16,7 +16,7 @@ from lemmasql.analysis.goals import ANSWER, with_goal
 from lemmasql.engine.options import Options
 from lemmasql.explain.unstored import RuleFile
 from lemmasql.job import Job
-from lemmasql.rewrite.optimise import CHOICES
+from lemmasql.rewrite.recipes import CHOICES
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.show import show_fact
 

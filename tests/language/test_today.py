@@ -5,13 +5,13 @@ from datetime import UTC, date, datetime
 
 import duckdb
 import pytest
+from lemmasql.rewrite.optimise import over_time
 
 from lemmasql.analysis.analyse import analyse, parameter_values
 from lemmasql.analysis.goals import ANSWER, with_goal
 from lemmasql.analysis.terms import call
 from lemmasql.engine.options import Options
 from lemmasql.job import Job
-from lemmasql.rewrite.optimise import over_time
 from lemmasql.sql.expressions import Expressions
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.show import show

@@ -16,6 +16,7 @@ import duckdb
 import pytest
 
 import lemmasql
+from lemmasql.rewrite.recipes import RECIPES, Purpose, Recipe
 from lemmasql.store import compiled, layout
 from lemmasql.store.schema import FORMAT
 
@@ -85,7 +86,8 @@ def contents(db):
 def later_compiler(monkeypatch):
     """One that has none of the hidden relations and ranks of the store's own."""
     compiled.compile_definition.cache_clear()
-    monkeypatch.setattr(compiled, "prepare_for_store", lambda logic: logic)
+    recipe = RECIPES[Purpose.STORE]
+    monkeypatch.setitem(RECIPES, Purpose.STORE, Recipe((recipe.passes[0], recipe.passes[-1]), recipe.first[:1]))
     yield
     compiled.compile_definition.cache_clear()
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import run, run_script, seeds
 from timelines import dated, with_intervals
 
-from lemmasql.rewrite.optimise import CHOICES
+from lemmasql.rewrite.recipes import CHOICES
 
 SEEDS = seeds(24)
 BATCH = 12

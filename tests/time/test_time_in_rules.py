@@ -14,7 +14,7 @@ from timelines import POINTS, STRETCHES, dated_fact, random_interval, runs
 import lemmasql
 from lemmasql.engine.options import Options
 from lemmasql.job import Job
-from lemmasql.rewrite.optimise import CHOICES
+from lemmasql.rewrite.recipes import CHOICES
 from lemmasql.syntax.parse import parse
 
 EXAMPLES = Path(lemmasql.__file__).parent.parent / "rules" / "examples"

@@ -1,26 +1,24 @@
-"""Looks for the derivations of given rows, starting from the premise that gives the fewest to try.
-
-DuckDB assumes that values are spread evenly, and would pair each of many rows with all the neighbours of a hub.
-"""
+"""Goes from changed rows to the keys that they affect, and from keys to their derivations."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lemmasql.engine.database import count_of
-from lemmasql.engine.maintenance.tables import Rows, Tables, equals
-from lemmasql.engine.maintenance.triggers import matching, wanted_by
-from lemmasql.sql.relations import offered
-from lemmasql.sql.select import Select
-from lemmasql.syntax.tree import Atom, Rule, Var
+from lemmasql.engine.maintenance.tables import Rows, Tables
+from lemmasql.plan.triggers import Trigger
+from lemmasql.sql import text
+from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.merging import equals
+from lemmasql.sql.select import Select, Wanted
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Rule, Var
+from lemmasql.syntax.walk import fresh, offered, positive_atoms, variables
 
 MEASURED_FROM = 50  # rows
 FEW_PER_ROW = 20
 FEW_IN_ALL = 100_000
 GIVEN = '"#given"'
-
-Pairs = dict[str, str]  # columns of an atom, each with the column of the head that has the same variable
 
 
 class TooCostly(Exception):
@@ -34,43 +32,90 @@ class Derivations(NamedTuple):
     given: str
 
 
+class _Start(NamedTuple):
+    """An atom to look for derivations from. `pairs` maps its columns to those of the head with the same variable."""
+
+    position: int
+    relation: str
+    pairs: dict[str, str]
+
+    @property
+    def condition(self) -> str:
+        return " AND ".join(f"premise.{own} = {GIVEN}.{head}" for own, head in self.pairs.items())
+
+
+def head_items(rule: Rule, select: Select, positions: Sequence[int]) -> list[str]:
+    names = select.catalog.columns(rule.head.relation)
+    terms = [offered(rule.head.args[n]) for n in positions]
+    return select.items(terms, [names[n] for n in positions] or [text.PLACEHOLDER])
+
+
+def affected_keys(trigger: Trigger, rows: str, positions: Sequence[int], tables: Tables) -> str:
+    """The other atoms read the rows from both before and after the change, so that no solution of either is missed."""
+    reads = {n: tables.old_or_new(atom.relation) for n, atom in enumerate(positive_atoms(trigger.body))}
+    select = Select(trigger.body, tables.catalog, reads | {trigger.position: rows})
+    return select.sql(head_items(trigger.rule, select, positions))
+
+
 def derivations(rule: Rule, rows: Rows, positions: Sequence[int], tables: Tables) -> Derivations:
-    catalog, name = tables.catalog, rule.head.relation
-    head = {catalog.columns(name)[n]: offered(rule.head.args[n]) for n in positions}
+    """The solutions of the rule whose head matches one of the rows at the positions.
+
+    DuckDB assumes that values are spread evenly, so it might pair each of many rows with all the neighbours of a hub.
+    For many rows, we therefore measure which premise gives the fewest solutions to try, and start from that one.
+    """
+    catalog = tables.catalog
+    head = {catalog.columns(rule.head.relation)[n]: offered(rule.head.args[n]) for n in positions}
     columns = {term: column for column, term in head.items() if isinstance(term, Var) and not term.type.nullable}
-
-    def shared(atom: Atom) -> Pairs:
-        own = zip(catalog.columns(atom.relation), atom.args, strict=False)
-        return {column: columns[arg] for column, arg in own if isinstance(arg, Var) and arg in columns}
-
-    starts = [(n, it, pairs) for n, it in enumerate(rule.body) if isinstance(it, Atom) and (pairs := shared(it))]
+    starts = []
+    for position, atom in enumerate(rule.body):
+        if isinstance(atom, Atom):
+            args = zip(catalog.columns(atom.relation), atom.args, strict=False)
+            if pairs := {column: columns[arg] for column, arg in args if isinstance(arg, Var) and arg in columns}:
+                starts.append(_Start(position, atom.relation, pairs))
     if len(starts) < 2 or not tables.options.forced.get("measure", rows.size >= MEASURED_FROM):
-        select = matching(rule, rows.table, positions, catalog)
-        return Derivations(select, select.aliases[len(rule.body)])
-    place, atom, pairs = _cheapest(starts, rows, tables)
-    joined = f"FROM {catalog.tables[atom.relation]} AS premise JOIN {rows.table} AS {GIVEN} ON {_joined(pairs)}"
-    reads = {place: tables.temporary(f"SELECT premise.*, {GIVEN} {joined}").table}
-    select = Select(rule.body, catalog, reads, wanted=wanted_by(rule, rows.table, columns))
-    given = f"{select.aliases[place]}.{GIVEN}"
-    for column, term in head.items():
-        select.conditions.append(f"{given}.{column} {equals(term.type.nullable)} ({select.term(term)})")
-    return Derivations(select, given)
+        return _matching(rule, rows.table, positions, catalog)
+    start = _cheapest(starts, rows, tables)
+    joined = f"FROM {catalog.tables[start.relation]} AS premise JOIN {rows.table} AS {GIVEN} ON {start.condition}"
+    reads = {start.position: tables.temporary(f"SELECT premise.*, {GIVEN} {joined}").table}
+    select = Select(rule.body, catalog, reads, wanted=_wanted(rule, rows.table, columns))
+    given = f"{select.aliases[start.position]}.{GIVEN}"
+    tests = (f"{given}.{column} {equals(term.type.nullable)} ({select.term(term)})" for column, term in head.items())
+    return Derivations(select.where(*tests), given)
 
 
-def _joined(pairs: Pairs) -> str:
-    return " AND ".join(f"premise.{own} = {GIVEN}.{head}" for own, head in pairs.items())
+def _matching(rule: Rule, rows: str, positions: Sequence[int], catalog: Catalog) -> Derivations:
+    """The rows join the body as one more atom. A column that no join can match, such as one with nulls, is tested."""
+    head = {n: offered(rule.head.args[n]) for n in positions}
+    joined = variables(tuple(positive_atoms(rule.body)))
+    direct = {
+        n: term for n, term in head.items() if isinstance(term, Var) and term in joined and not term.type.nullable
+    }
+    atom = Atom(rule.head.relation, tuple(direct.get(n) or fresh() for n in range(len(rule.head.args))))
+    names = catalog.columns(atom.relation)
+    wanted = _wanted(rule, rows, {var: names[n] for n, var in direct.items()})
+    select = Select((*rule.body, atom), catalog, {len(rule.body): rows}, wanted=wanted)
+    given = select.aliases[len(rule.body)]
+    others = ((names[n], term) for n, term in head.items() if n not in direct)
+    tests = (f"{given}.{column} {equals(term.type.nullable)} ({select.term(term)})" for column, term in others)
+    return Derivations(select.where(*tests), given)
 
 
-def _cheapest(starts: Sequence[tuple[int, Atom, Pairs]], rows: Rows, tables: Tables) -> tuple[int, Atom, Pairs]:
-    """Small tables are measured first, and spare the scan of a large one if they will do."""
+def _wanted(rule: Rule, rows: str, columns: Mapping[Var, str]) -> Wanted | None:
+    """DuckDB narrows other subqueries to the given values by itself, but not one that sweeps over time."""
+    binds = (literal for literal in rule.body if isinstance(literal, Bind))
+    return Wanted(rows, columns) if any(bind.each and isinstance(bind.term, Aggregate) for bind in binds) else None
+
+
+def _cheapest(starts: Sequence[_Start], rows: Rows, tables: Tables) -> _Start:
+    """Small tables are measured first, and if one of them will do, the large ones are not scanned."""
     sizes = {}
-    for start in sorted(starts, key=lambda it: tables.size(it[1].relation)):
-        place, atom, pairs = start
-        counts = f'(SELECT {", ".join(dict.fromkeys(pairs.values()))}, count(*) AS "#n" FROM {rows.table} GROUP BY ALL)'
-        join = f"FROM {tables.catalog.tables[atom.relation]} AS premise JOIN {counts} AS {GIVEN} ON {_joined(pairs)}"
-        sizes[place] = count_of(tables.connection, f'SELECT coalesce(sum("#n"), 0) {join}')
-        if sizes[place] <= max(FEW_PER_ROW * rows.size, FEW_IN_ALL):
+    for start in sorted(starts, key=lambda start: tables.size(start.relation)):
+        keys = ", ".join(dict.fromkeys(start.pairs.values()))
+        counts = f'(SELECT {keys}, count(*) AS "#n" FROM {rows.table} GROUP BY ALL) AS {GIVEN}'
+        join = f"FROM {tables.catalog.tables[start.relation]} AS premise JOIN {counts} ON {start.condition}"
+        sizes[start.position] = count_of(tables.connection, f'SELECT coalesce(sum("#n"), 0) {join}')
+        if sizes[start.position] <= max(FEW_PER_ROW * rows.size, FEW_IN_ALL):
             return start
-    if min(sizes.values()) > FEW_IN_ALL + sum(tables.size(atom.relation) for _, atom, _ in starts):
+    if min(sizes.values()) > FEW_IN_ALL + sum(tables.size(start.relation) for start in starts):
         raise TooCostly
-    return min(starts, key=lambda start: sizes[start[0]])
+    return min(starts, key=lambda start: sizes[start.position])

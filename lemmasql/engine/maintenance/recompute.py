@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum
-from lemmasql.engine.evaluate import Evaluation
+from lemmasql.compiler import optimise
+from lemmasql.engine.executor import Executor
 from lemmasql.engine.maintenance.tables import Rows, Scratch, Tables, temporary_name
 from lemmasql.engine.options import Options
-from lemmasql.engine.plan import make_plan
 from lemmasql.engine.statistics import Input, Measured
+from lemmasql.plan.nodes import Assign, Fixpoint
 from lemmasql.rewrite.carried import Columns, carried_columns
-from lemmasql.rewrite.context import Context
-from lemmasql.sql.recursion import RANK
-from lemmasql.sql.relations import derived_query
+from lemmasql.sql.merging import LEVEL
+from lemmasql.sql.relations import assign_query
 from lemmasql.syntax.names import invent
 from lemmasql.syntax.tree import Atom, Column, Declaration, Output, Rule
 from lemmasql.syntax.walk import positive_atoms
@@ -37,11 +37,11 @@ class Slice(NamedTuple):
 
 
 def evaluate(
-    logic: Logic, inputs: Mapping[str, Input], scratch: Scratch, options: Options, ranked: bool = False
-) -> Evaluation:
+    logic: Logic, inputs: Mapping[str, Input], scratch: Scratch, options: Options, levelled: bool = False
+) -> Executor:
     connection, database = scratch
-    plan = make_plan(logic, Context(Measured(connection, logic, inputs), options.forced, ranked=ranked))
-    return Evaluation(connection, plan, inputs, options, database).run()
+    procedure = optimise(logic, Measured(connection, logic, inputs), options.forced, levelled)
+    return Executor(connection, procedure, inputs, options, database).run()
 
 
 def as_input(name: str, columns: tuple[Column, ...]) -> Relation:
@@ -53,15 +53,15 @@ def has_long_body(relation: Relation) -> bool:
     return any(len(positive_atoms(rule.body)) > 2 for rule in relation.rules)
 
 
-def build(stratum: Stratum, tables: Tables) -> None:
+def build(step: Assign | Fixpoint, tables: Tables) -> None:
     """Makes the tables of a stratum that has none."""
-    for name, (query, is_shared) in _queries(stratum, tables).items():
-        create(name, query, tables, is_shared, _joined_column(name, stratum))
+    for name, (query, is_shared) in _queries(step, tables).items():
+        create(name, query, tables, is_shared, _joined_column(name, step.stratum))
 
 
 def _joined_column(name: str, stratum: Stratum) -> int | None:
     """The column by which a change finds its way through a recursion. Text costs more to sort than that saves."""
-    relation = next(it for it in stratum.relations if it.name == name)
+    relation = next(member for member in stratum.relations if member.name == name)
     carried = {columns.get(name) for columns in carried_columns(stratum)}
     joined = [n for n in relation.keys if n not in carried and stratum.is_recursive]
     return joined[0] if joined and relation.columns[joined[0]].type.kind != "text" else None
@@ -79,13 +79,14 @@ def create(name: str, query: str, tables: Tables, is_shared: bool = False, order
     tables.uncommitted[name] = f"({query})" if is_shared else None
 
 
-def recompute(stratum: Stratum, tables: Tables, part: Slice | None = None) -> None:
-    for name, (query, is_shared) in _queries(stratum, tables, part).items():
+def recompute(step: Assign | Fixpoint, tables: Tables, part: Slice | None = None) -> None:
+    stratum = step.stratum
+    for name, (query, is_shared) in _queries(step, tables, part).items():
         table = tables.catalog.tables[name]
         old = part.stored(name, tables) if part else f"FROM {table}"
         if not stratum.is_recursive:
             tables.replace(name, old, f"FROM ({query})")
-        elif part:  # rows that stay take their new ranks too
+        elif part:  # The rows that stay take their new levels too.
             tables.record(name, tables.difference(name, old, f"FROM ({query})"))
             tables.connection.execute(f"DELETE {old}; INSERT INTO {table} {query}")
         else:
@@ -93,20 +94,22 @@ def recompute(stratum: Stratum, tables: Tables, part: Slice | None = None) -> No
             create(name, query, tables, is_shared, _joined_column(name, stratum))
 
 
-def _queries(stratum: Stratum, tables: Tables, part: Slice | None = None) -> dict[str, tuple[str, bool]]:
-    """For each relation, the query for its rows, with their ranks if it recurses, and whether that is shared."""
-    first = stratum.relations[0]
-    if not stratum.is_recursive and not (has_long_body(first) and sum(map(tables.size, first.reads)) >= OPTIMISED_FROM):
-        return {first.name: (derived_query(replace(first, repeats="merge"), tables.catalog), False)}
+def _queries(step: Assign | Fixpoint, tables: Tables, part: Slice | None = None) -> dict[str, tuple[str, bool]]:
+    """For each relation, the query for its rows, with their levels if it recurses, and whether that is shared."""
+    stratum, first = step.stratum, step.stratum.relations[0]
+    if isinstance(step, Assign) and not (has_long_body(first) and sum(map(tables.size, first.reads)) >= OPTIMISED_FROM):
+        return {
+            first.name: (assign_query(step._replace(relation=replace(first, repeats="merge")), tables.catalog), False)
+        }
     scratch = tables.aside()
     inputs = {name: _shared(name, tables, scratch) for name in stratum.reads}
     if part:
         inputs[SLICE] = _copied(part.values, tables, scratch)
     logic = _alone(stratum, tables.catalog.relations, part)
-    ranked = stratum.is_recursive and not stratum.has_running_totals  # those are only ever recomputed
-    done = evaluate(logic, inputs, scratch, tables.options, ranked).catalog.tables
-    rank = f", {RANK if ranked else 0}::BIGINT AS {RANK}" * stratum.is_recursive
-    return {name: (f"SELECT {tables.listed(name)}{rank} FROM {done[name]}", True) for name in stratum.names}
+    levelled = stratum.is_recursive and not stratum.has_running_totals  # Those are only ever recomputed.
+    done = evaluate(logic, inputs, scratch, tables.options, levelled).catalog.tables
+    level = f", {LEVEL if levelled else 0}::BIGINT AS {LEVEL}" if stratum.is_recursive else ""
+    return {name: (f"SELECT {tables.listed(name)}{level} FROM {done[name]}", True) for name in stratum.names}
 
 
 def _shared(name: str, tables: Tables, scratch: Scratch) -> Input:
@@ -125,6 +128,8 @@ def _copied(rows: Rows, tables: Tables, scratch: Scratch) -> Input:
 
 
 def _alone(stratum: Stratum, relations: Mapping[str, Relation], part: Slice | None) -> Logic:
+    """The stratum as a program of its own, whose inputs are the relations that it reads."""
+
     def restricted(rule: Rule) -> Rule:
         if not part or stratum.recursive_positions(rule):
             return rule
@@ -134,5 +139,5 @@ def _alone(stratum: Stratum, relations: Mapping[str, Relation], part: Slice | No
     if part:
         first = stratum.relations[0]
         members.append(as_input(SLICE, (first.columns[part.columns[first.name]],)))
-    members += [replace(it, rules=tuple(map(restricted, it.rules)), repeats="merge") for it in stratum.relations]
-    return Logic({it.name: it for it in members}, tuple(map(Output, stratum.names)))
+    members += [replace(own, rules=tuple(map(restricted, own.rules)), repeats="merge") for own in stratum.relations]
+    return Logic({member.name: member for member in members}, tuple(map(Output, stratum.names)))

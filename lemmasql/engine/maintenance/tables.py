@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection as Connection
 from lemmasql.engine.database import count_of
 from lemmasql.engine.options import Options
 from lemmasql.sql.catalog import Catalog
-from lemmasql.sql.recursion import RANK
+from lemmasql.sql.merging import LEVEL, same_row
 from lemmasql.sql.select import union
 
 SIGN = '"#sign"'
@@ -42,7 +42,7 @@ class Delta(NamedTuple):
 
     def rows(self, sign: int) -> str | None:
         """Those with the sign, or all for 0. None if there are none."""
-        wanted = self.gained * (sign >= 0) + self.lost * (sign <= 0)
+        wanted = {1: self.gained, -1: self.lost, 0: self.size}[sign]
         if not wanted:
             return None
         return self.table if wanted == self.size else f"(FROM {self.table} WHERE sign({SIGN}) = {sign})"
@@ -60,11 +60,6 @@ class Scratch(NamedTuple):
 
 def temporary_name() -> str:
     return f'"#{next(_serial)}"'
-
-
-def equals(is_nullable: bool) -> str:
-    """Rows are the same if they have the same nulls, but DuckDB skips more of a table with `=`."""
-    return "IS NOT DISTINCT FROM" if is_nullable else "="
 
 
 def netted(columns: Sequence[str], selects: Sequence[str]) -> str:
@@ -91,13 +86,17 @@ class Tables:
         sizes: dict[str, int],
     ) -> None:
         self.connection, self.aside, self.catalog, self.options, self.sizes = connection, aside, catalog, options, sizes
-        self.has_faults = False  # a function that failed has left null in a column that takes none
+        self.has_faults = False  # A function that failed has left null in a column that takes none.
         self.deltas: dict[str, list[Delta]] = defaultdict(list)
-        self.uncommitted: dict[str, str | None] = {}  # with a copy that other connections can see, if there is one
+        # The tables that this transaction has changed, each with a copy that other connections can see if there is one.
+        self.uncommitted: dict[str, str | None] = {}
 
     def temporary(self, query: str) -> Rows:
         table = temporary_name()
         return Rows(table, count_of(self.connection, f"CREATE TEMP TABLE {table} AS {query}"))
+
+    def distinct(self, selects: Sequence[str]) -> Rows:
+        return self.temporary(f"SELECT DISTINCT * FROM ({union(selects)})")
 
     def listed(self, name: str) -> str:
         return ", ".join(self.catalog.columns(name))
@@ -109,10 +108,7 @@ class Tables:
 
     def same(self, name: str, left: str, right: str, positions: Iterable[int] | None = None) -> str:
         """The condition that two rows of the relation agree, in all columns unless `positions` are given."""
-        columns, names = self.catalog.relations[name].columns, self.catalog.columns(name)
-        chosen = range(len(columns)) if positions is None else positions
-        operators = {names[n]: equals(columns[n].type.nullable or self.has_faults) for n in chosen}
-        return " AND ".join(f"{left}.{it} {operator} {right}.{it}" for it, operator in operators.items()) or "true"
+        return same_row(self.catalog.relations[name], left, right, positions, self.has_faults)
 
     def among(self, name: str, rows: str, positions: Iterable[int] | None = None) -> str:
         """The FROM clause for the stored rows that match `rows`. DuckDB then skips most of a large table."""
@@ -123,10 +119,10 @@ class Tables:
         """The FROM clause for those of `rows` that are not stored."""
         return f"FROM {rows} AS new ANTI JOIN ({self.among(name, rows)}) AS old ON {self.same(name, 'new', 'old')}"
 
-    def insert(self, name: str, rows: Rows, ranked: bool = False) -> None:
+    def insert(self, name: str, rows: Rows, levelled: bool = False) -> None:
         """`rows` have a sign of 1, and none is stored yet."""
         if rows:
-            columns = self.listed(name) + f", {RANK}" * ranked
+            columns = f"{self.listed(name)}, {LEVEL}" if levelled else self.listed(name)
             self.connection.execute(f"INSERT INTO {self.catalog.tables[name]} SELECT {columns} FROM {rows.table}")
             self.record(name, Delta(rows.table, rows.size, 0))
 
@@ -148,7 +144,7 @@ class Tables:
         return self.net(name, [f"SELECT {listed}, -1 {old}", f"SELECT {listed}, 1 {new}"])
 
     def whole_difference(self, name: str, new: str) -> Delta:
-        """From all the stored rows to those of the query. Often the sizes show that one join has found it all."""
+        """The delta from all the stored rows to those of the query. The sizes often show that one join is enough."""
         table = self.catalog.tables[name]
         if self.has_faults:
             return self.difference(name, f"FROM {table}", f"FROM ({new})")
@@ -183,7 +179,7 @@ class Tables:
     def delta(self, name: str) -> Delta | None:
         """All that the relation has gained and lost since its delta was last taken."""
         if len(deltas := self.deltas.get(name, [])) > 1:
-            whole = self.net(name, [f"SELECT {self.listed(name)}, {SIGN} FROM {it.table}" for it in deltas])
+            whole = self.net(name, [f"SELECT {self.listed(name)}, {SIGN} FROM {part.table}" for part in deltas])
             deltas[:] = [whole] if whole.size else []
         return deltas[0] if deltas else None
 

@@ -1,70 +1,47 @@
-"""Delete and rederive over time: a row is a piece of a timeline, and loses only the part that has no support left."""
+"""Deleting over time, where a row is a piece of a timeline and loses only the part that is no longer founded."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from lemmasql.engine.maintenance.derivations import derivations
-from lemmasql.engine.maintenance.recursive import Work
+from lemmasql.engine.maintenance.recursive import Repair
 from lemmasql.engine.maintenance.tables import SIGN, Rows
 from lemmasql.sql import sweeps
-from lemmasql.sql.recursion import RANK
+from lemmasql.sql.merging import LEVEL
 from lemmasql.sql.select import aliased, union
-from lemmasql.sql.timelines import news_query, slots
+from lemmasql.sql.timelines import slots
+from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.walk import offered
 
 
-class TimelineWork(Work):
-    """At each instant of a piece, it has a derivation from pieces of lower rank."""
+class TimelineRepair(Repair):
+    """At each of its instants, a piece has a derivation from pieces of lower levels."""
 
-    def values(self, name: str) -> range:
-        return range(len(self.recursion.relations[name].columns) - len(sweeps.ENDS))
-
-    def unsupported(self, name: str, keys: Rows) -> Rows:
-        if not (suspects := self.suspects(name, keys)):
-            return suspects
-        *columns, start, end = self.catalog.columns(name)
+    def unfounded(self, name: str, suspects: Rows) -> Rows:
+        columns, start, end = split_interval(self.catalog.columns(name))
         supported = []
         for rule in self.recursion.relations[name].rules:
-            select, given = derivations(rule, suspects, self.values(name), self.tables)
-            select.conditions += [f"{rank} < {given}.{RANK}" for rank in self.premise_ranks(rule, select)]
-            first, last = (select.term(offered(term)) for term in rule.head.args[-2:])
-            ends = f"greatest({first}, {given}.{start})", f"least({last}, {given}.{end})"
-            select.conditions.append(" < ".join(ends))
-            supported.append(select.sql([*(f"{given}.{column}" for column in columns), *ends]))
-        return self.remainder(name, suspects.table, f"({union(supported)})", -1)
-
-    def remainder(self, name: str, pieces: str, taken: str, sign: int) -> Rows:
-        """What is left of ranked pieces without the time of the same rows in `taken`."""
-        names = slots(self.recursion.relations[name])
-        rows = f"SELECT {', '.join(names)}, {RANK} FROM {pieces} AS pieces({', '.join(names)})"
-        covers = [f"old.{value} IS NOT DISTINCT FROM new.{value}" for value in names[:-2]]
-        left = sweeps.uncovered(
-            rows, [*names[:-2], RANK], f"{taken} AS old({', '.join(names)})", covers, disjoint=False
-        )
-        items = [*map(aliased, names, self.catalog.columns(name)), RANK, f"{sign} AS {SIGN}"]
-        return self.tables.temporary(sweeps.layer(items, left))
+            select, suspect = self.founded(rule, suspects, range(len(columns)))
+            first, last = (select.term(offered(term)) for term in split_interval(rule.head.args).ends)
+            ends = f"greatest({first}, {suspect}.{start})", f"least({last}, {suspect}.{end})"
+            supported.append(
+                select.where(" < ".join(ends)).sql([*(f"{suspect}.{column}" for column in columns), *ends])
+            )
+        return self._remainder(name, suspects.table, f"({union(supported)})", -1)
 
     def remove(self, name: str, rows: Rows) -> None:
-        tables, (start, end) = self.tables, self.catalog.columns(name)[-2:]
+        tables, (columns, start, end) = self.tables, split_interval(self.catalog.columns(name))
         overlap = f"stored.{start} < wanted.{end} AND wanted.{start} < stored.{end}"
-        cut = tables.temporary(
-            f"SELECT *, -1 AS {SIGN} {tables.among(name, rows.table, self.values(name))} AND {overlap}"
-        )
-        kept = self.remainder(name, cut.table, rows.table, 1)
+        pieces = tables.among(name, rows.table, range(len(columns)))
+        cut = tables.temporary(f"SELECT *, -1 AS {SIGN} {pieces} AND {overlap}")
+        kept = self._remainder(name, cut.table, rows.table, 1)
         tables.delete(name, cut)
-        tables.insert(name, kept, ranked=True)
+        tables.insert(name, kept, levelled=True)
 
-    def admit(self, name: str, offers: Sequence[str]) -> Rows:
-        tables, relation = self.tables, self.recursion.relations[name]
-        if not (found := tables.temporary(union(offers))):
-            return found
-        fresh = news_query(relation, f"FROM {found.table}", f"({tables.among(name, found.table, relation.keys)})")
-        values = ", ".join([*self.catalog.columns(name)[:-2], f"max({RANK}) AS {RANK}"])
-        news = tables.temporary(
-            f"SELECT new.*, ranks.{RANK}, 1 AS {SIGN} FROM ({fresh}) AS new\n"
-            f"JOIN (SELECT {values} FROM {found.table} GROUP BY ALL) AS ranks\n"
-            f"ON {tables.same(name, 'new', 'ranks', self.values(name))}"
-        )
-        tables.insert(name, news, ranked=True)
-        return news
+    def _remainder(self, name: str, pieces: str, taken: str, sign: int) -> Rows:
+        """What is left of the pieces, with their levels, without the time that the same values have in `taken`."""
+        names = slots(self.recursion.relations[name])
+        listed, values = ", ".join(names), split_interval(names).values
+        rows = f"SELECT {listed}, {LEVEL} FROM {pieces} AS pieces({listed})"
+        covers = [f"old.{value} IS NOT DISTINCT FROM new.{value}" for value in values]
+        left = sweeps.uncovered(rows, [*values, LEVEL], f"{taken} AS old({listed})", covers, disjoint=False)
+        items = [*map(aliased, names, self.catalog.columns(name)), LEVEL, f"{sign} AS {SIGN}"]
+        return self.tables.temporary(sweeps.layer(items, left))

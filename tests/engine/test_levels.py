@@ -1,4 +1,4 @@
-"""A ranked evaluation puts each recursive row after the premises of one of its derivations."""
+"""A levelled plan puts each recursive row after the premises of one of its derivations."""
 
 from dataclasses import replace
 
@@ -6,18 +6,16 @@ import pytest
 from test_passes import ALL_OFF, ALL_ON, facts
 
 from lemmasql.analysis.strata import stratify
-from lemmasql.engine.evaluate import Evaluation
+from lemmasql.compiler import Purpose, compile_logic, optimise
+from lemmasql.engine.executor import Executor
 from lemmasql.engine.options import Options
-from lemmasql.engine.plan import make_plan
 from lemmasql.engine.statistics import Measured
 from lemmasql.job import Job
-from lemmasql.rewrite.context import Context
-from lemmasql.rewrite.optimise import prepare_for_store
-from lemmasql.sql.recursion import RANK
-from lemmasql.sql.relations import offered
+from lemmasql.sql.merging import LEVEL
 from lemmasql.sql.select import Select
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.tree import Output
+from lemmasql.syntax.walk import offered
 
 LARGE = "g(X, Y) :- X in 0..499, K in 1..3, Y = (X * 7 + K * K * 31) mod 500. "
 PROGRAMS = [
@@ -32,24 +30,24 @@ PROGRAMS = [
 
 @pytest.mark.parametrize("rules", PROGRAMS)
 @pytest.mark.parametrize("forced", [ALL_OFF, ALL_ON, ALL_ON | {"loop": False}], ids=["off", "on", "cte"])
-def test_ranks_are_well_founded(rules, forced):
+def test_levels_are_well_founded(rules, forced):
     job = Job(parse(rules + facts(1)), options=Options(threads=2))
-    logic = prepare_for_store(job.logic)
+    logic = compile_logic(job.analysed, Purpose.STORE).logic
     logic = replace(logic, outputs=tuple(map(Output, logic.relations)))
-    plan = make_plan(logic, Context(Measured(job.connection, logic, {}), forced, ranked=True))
+    plan = optimise(logic, Measured(job.connection, logic, {}), forced, levelled=True)
     job.connection.execute("SET preserve_insertion_order = false")
-    catalog = Evaluation(job.connection, plan, {}, job.options).run().catalog
+    catalog = Executor(job.connection, plan, {}, job.options).run().catalog
     recursive = [stratum for stratum in stratify(logic) if stratum.is_recursive]
     assert recursive
     for stratum, relation in ((it, relation) for it in recursive for relation in it.relations):
         columns, derivations = catalog.columns(relation.name), []
         for rule in relation.rules:
             select = Select(rule.body, catalog)
-            ranks = ["-1", *(f"{select.aliases[n]}.{RANK}" for n in stratum.recursive_positions(rule))]
+            levels = ["-1", *(f"{select.aliases[n]}.{LEVEL}" for n in stratum.recursive_positions(rule))]
             items = select.items(map(offered, rule.head.args), columns)
-            derivations.append(select.sql([*items, f"greatest({', '.join(ranks)}) AS premise"]))
+            derivations.append(select.sql([*items, f"greatest({', '.join(levels)}) AS premise"]))
         same = " AND ".join(f"derived.{column} = stored.{column}" for column in columns)
         table = catalog.tables[relation.name]
         unfounded = f"FROM {table} stored ANTI JOIN ({' UNION ALL '.join(derivations)}) derived ON {same}"
         assert job.connection.execute(f"FROM {table} LIMIT 1").fetchall()
-        assert job.connection.execute(f"{unfounded} AND premise < stored.{RANK}").fetchall() == []
+        assert job.connection.execute(f"{unfounded} AND premise < stored.{LEVEL}").fetchall() == []

@@ -1,4 +1,4 @@
-"""Stops recursion that invents values without end. Other recursion always ends, and has no limit."""
+"""Stops a recursion that goes on inventing values. `plan.termination` says which recursions need that."""
 
 from __future__ import annotations
 
@@ -13,71 +13,22 @@ from lemmasql.analysis.strata import Stratum
 from lemmasql.errors import Diagnostic, EvaluationError
 from lemmasql.sql import text
 from lemmasql.sql.recursion import RecursiveCte
-from lemmasql.sql.relations import offered
 from lemmasql.syntax.names import written
-from lemmasql.syntax.tree import Aggregate, Bind, Call, Const, Rule, Term, Test, Var
-from lemmasql.syntax.walk import positive_atoms, variables, walk
+from lemmasql.syntax.tree import Aggregate, Bind, Call, Const, Rule, Test
+from lemmasql.syntax.walk import offered, positive_atoms
 
-STEPS = {"+": 1, "-": -1, "souffle.add": 1, "souffle.sub": -1}
 ROWS_PER_ROUND = 100
 ROUNDS_PER_BYTE = 10
-ROUNDS_PER_PAIRED_ROW = 20  # the work grows with the square of the rows
-ROUNDS_PER_SWEEP = 200  # a round over timelines sorts, so far fewer fit in the same wait
+ROUNDS_PER_PAIRED_ROW = 20  # The work grows with the square of the rows.
+ROUNDS_PER_SWEEP = 200  # A round over timelines sorts, so far fewer fit in the same wait.
 PASSED = "recursion limit passed: "
-
-
-def inventing_rule(stratum: Stratum) -> Rule | None:
-    """A recursive rule whose head has a value computed from what the recursion found."""
-    for rule in stratum.rules:
-        found = variables(tuple(rule.body[position] for position in stratum.recursive_positions(rule)))
-        invented: set[Var] = set()
-        for bind in (literal for literal in rule.body if isinstance(literal, Bind)):
-            if found & (uses := variables(bind.term)):
-                found.add(bind.var)
-                if invented & uses or _computes(bind.term):
-                    invented.add(bind.var)
-        if invented & variables(rule.head) and not _counts_to_a_bound(rule, found):
-            return rule
-    return None
-
-
-def _counts_to_a_bound(rule: Rule, found: set[Var]) -> bool:
-    """Whether a column of the head steps towards a bound, as in `n(X + 1) :- n(X), X < 1000000`."""
-    for literal in rule.body:
-        match literal:
-            case Bind(var, Call(function, (Var() as before, Const(int() as step)))) if function in STEPS and step:
-                own = (atom for atom in positive_atoms(rule.body) if atom.relation == rule.head.relation)
-                is_counter = any((var, before) in zip(rule.head.args, atom.args, strict=True) for atom in own)
-                if is_counter and (STEPS[function] * step > 0) in _bounds(rule, {var, before}, found):
-                    return True
-    return False
-
-
-def _bounds(rule: Rule, counter: set[Var], found: set[Var]) -> Iterator[bool]:
-    """For each fixed bound that the rule puts on the counter, whether it is an upper one."""
-    for literal in rule.body:
-        match literal:
-            case Test(Call("<" | "<=" | ">" | ">=" as function, (left, right))):
-                lower, upper = (left, right) if "<" in function else (right, left)
-                for side, bound in ((lower, upper), (upper, lower)):
-                    if side in counter and not variables(bound) & found:
-                        yield side is lower
-
-
-def _computes(term: Term) -> bool:
-    """The optimiser's own functions only move values between representations."""
-    return any(
-        (isinstance(node, Aggregate) and node.function != "#gaps")
-        or (isinstance(node, Call) and node.function[0] != "#")
-        for node in walk(term)
-    )
 
 
 def _pairs_all_rows(rule: Rule) -> bool:
     """Whether it meets every row of its own relation with every other, as `n(X + Y) :- n(X), n(Y)` does."""
     atoms = positive_atoms(rule.body)
     terms = [arg for atom in atoms for arg in atom.args]
-    tests = [it.term.function for it in rule.body if isinstance(it, Test) and isinstance(it.term, Call)]
+    tests = [test.term.function for test in rule.body if isinstance(test, Test) and isinstance(test.term, Call)]
     is_joined = len(set(terms)) < len(terms) or "=" in tests or any(isinstance(term, Const) for term in terms)
     return [atom.relation for atom in atoms].count(rule.head.relation) > 1 and not is_joined
 
@@ -121,12 +72,12 @@ class Limit(NamedTuple):
             for rule in stratum.rules
             if stratum.recursive_positions(rule)
             for position, term in enumerate(map(offered, rule.head.args))
-            if term.type.kind == "text" and any(isinstance(it, Bind) and it.var == term for it in rule.body)
+            if term.type.kind == "text" and any(isinstance(bind, Bind) and bind.var == term for bind in rule.body)
         ]
 
     @contextmanager
     def watching(self, connection: Connection, cte: RecursiveCte) -> Iterator[list[str]]:
-        """Branches for the CTE that count its rounds and rows."""
+        """Gives branches for the CTE that count its rounds and rows, and stop it with an error past the limit."""
 
         def stop(condition: str, what: str) -> str:
             return f"WHERE CASE WHEN {condition} THEN error({text.string(PASSED + what)}) END"
@@ -142,7 +93,7 @@ class Limit(NamedTuple):
             ],
         }
         try:
-            yield [f"FROM {source} {condition}" for source, its in conditions.items() for condition in its]
+            yield [f"FROM {source} {condition}" for source, stops in conditions.items() for condition in stops]
         except duckdb.InvalidInputException as error:
             if PASSED in str(error):
                 raise self.passed(str(error).partition(PASSED)[2].partition("\n")[0]) from None

@@ -1,0 +1,58 @@
+"""The one compiler. Runs, scripts, stores, goals and proofs all get their rules and their plan here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from lemmasql.analysis.logic import Logic
+from lemmasql.plan.nodes import Fixpoint, Procedure
+from lemmasql.plan.planner import plan_steps
+from lemmasql.plan.strategies import choose_strategy
+from lemmasql.rewrite.context import Context, Statistics
+from lemmasql.rewrite.recipes import RECIPES, REPRESENTING, RESHAPING, apply_passes
+from lemmasql.rewrite.recipes import Purpose as Purpose
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    """A program, rewritten for a purpose.
+
+    `analysed` has the rules as written, which speak of one instant. `proved_on` has the rules that proofs are searched
+    on, and `logic` those that are computed.
+    """
+
+    analysed: Logic
+    proved_on: Logic
+    logic: Logic
+
+    @cached_property
+    def procedure(self) -> Procedure:
+        """A plan that does not depend on the data."""
+        return Procedure(self.logic, plan_steps(self.logic, self.analysed))
+
+
+def compile_logic(analysed: Logic, purpose: Purpose, as_of: datetime | None = None) -> Compiled:
+    """`as_of` is the instant that a proof is about, or at which a run gives its outputs."""
+    recipe = RECIPES[purpose]
+    # Turning a closure round pays only on certain data, which is not known here.
+    context = Context(forced={"turn": False} | dict.fromkeys(recipe.forced, True), as_of=as_of)
+    proved_on = apply_passes(recipe.first, analysed, context)
+    return Compiled(analysed, proved_on, apply_passes(recipe.passes, proved_on, context))
+
+
+def optimise(logic: Logic, statistics: Statistics, forced: Mapping[str, bool], levelled: bool = False) -> Procedure:
+    """A plan for the outputs of compiled logic, on the data that `statistics` measures.
+
+    A `levelled` plan leaves the rules their shape, because each recursive row is to get a level under those very rules.
+    """
+    context = Context(statistics, forced, levelled)
+    optimised = apply_passes(REPRESENTING if levelled else (*RESHAPING, *REPRESENTING), logic, context)
+    weights = context.weights(optimised)
+    steps = tuple(
+        choose_strategy(step, weights[step.stratum.names[0]], context) if isinstance(step, Fixpoint) else step
+        for step in plan_steps(optimised, logic)
+    )
+    return Procedure(optimised, steps, levelled, frozenset(context.decoders), tuple(context.notes))

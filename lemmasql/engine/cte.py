@@ -1,0 +1,105 @@
+"""Runs a fixpoint as a CTE: whole, or in parts that share out the cores and bound the memory."""
+
+from __future__ import annotations
+
+from collections import deque
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import duckdb
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.engine.database import OutOfMemory, count_of, interruptibly, is_full_disk
+from lemmasql.engine.limits import Limit
+from lemmasql.plan.nodes import Fixpoint, Join
+from lemmasql.plan.planner import plan_join
+from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.merging import LEVEL
+from lemmasql.sql.recursion import RecursiveCte
+from lemmasql.syntax import types
+from lemmasql.syntax.tree import Call, Const, Test
+
+MOST_PARTS = 512
+MOST_SIDE_BY_SIDE = 8  # Each part builds its own copy of the hash tables.
+SPLIT = 4
+
+
+class Part(NamedTuple):
+    """The values of the carried column whose hash leaves this remainder."""
+
+    remainder: int = 0
+    modulus: int = 1
+
+    def split(self, ways: int) -> list[Part]:
+        return [Part(self.remainder + self.modulus * n, self.modulus * ways) for n in range(ways)]
+
+
+class CteRun:
+    def __init__(
+        self, connection: Connection, step: Fixpoint, catalog: Catalog, limit: Limit | None, levelled: bool
+    ) -> None:
+        self.connection, self.step, self.catalog, self.limit = connection, step, catalog, limit
+        self.cte, self.levels = RecursiveCte(step, catalog), [LEVEL] if levelled else []
+        name = step.stratum.names[0]
+        self.table = catalog.companion(name, "#shared") if self.cte.is_tagged else catalog.tables[name]
+
+    def run(self) -> dict[str, int]:
+        """A CTE's state cannot spill, so a part that does not fit is split. Raises `OutOfMemory` if none can be."""
+        columns = [self.cte.column_definitions(), *(f"{level} BIGINT" for level in self.levels)]
+        self.connection.execute(f"CREATE OR REPLACE TABLE {self.table} ({', '.join(columns)})")
+        threads = count_of(self.connection, "SELECT current_setting('threads')") if self.step.parallel else 1
+        pending = deque(Part().split(min(max(threads, 2), MOST_SIDE_BY_SIDE)) if self.step.parallel else [Part()])
+        if threads > 1:
+            pending = deque(smaller for part in self._side_by_side(list(pending)) for smaller in part.split(SPLIT))
+        while pending:
+            if self._side_by_side([part := pending.popleft()]):
+                if not self.step.carried or part.modulus >= MOST_PARTS:
+                    self.connection.execute(f"DROP TABLE {self.table}")
+                    raise OutOfMemory
+                pending.extendleft(part.split(SPLIT))
+        return self._into_own_tables()
+
+    def _side_by_side(self, parts: list[Part]) -> list[Part]:
+        """Runs the parts at once, and gives those that did not fit in memory."""
+        connections = [self.connection, *(self.connection.cursor() for _ in parts[1:])]
+        calls = ((cursor, partial(self._fits, cursor, part)) for cursor, part in zip(connections, parts, strict=True))
+        return [part for part, fits in zip(parts, interruptibly(*calls), strict=True) if not fits]
+
+    def _fits(self, connection: Connection, part: Part) -> bool:
+        cte = RecursiveCte(self._restricted(part), self.catalog)
+        # A CTE gives its rows round by round, so their numbers serve as levels. A test holds DuckDB to that.
+        rows = f"SELECT {', '.join(['*', *('row_number() OVER ()' for _ in self.levels)])} FROM {cte.name}"
+        try:
+            with ExitStack() as stack:
+                branches = stack.enter_context(self.limit.watching(connection, cte)) if self.limit else []
+                connection.execute(f"INSERT INTO {self.table}\nWITH RECURSIVE {cte.definition(branches)}\n{rows}")
+        except duckdb.OutOfMemoryException as error:
+            if is_full_disk(error):
+                raise
+            return False
+        return True
+
+    def _restricted(self, part: Part) -> Fixpoint:
+        """Only the seeds need the test, because the rounds hand the carried column on unchanged."""
+        if not (columns := self.step.carried) or part.modulus == 1:
+            return self.step
+
+        def in_part(seed: Join) -> Join:
+            head = seed.rule.head
+            args = (head.args[columns[head.relation]], *(Const(number, types.INT) for number in part))
+            return plan_join(replace(seed.rule, body=(*seed.rule.body, Test(Call("#in_part", args, types.BOOL)))))
+
+        merges = (merge._replace(seeds=tuple(map(in_part, merge.seeds))) for merge in self.step.merges)
+        return self.step._replace(merges=tuple(merges))
+
+    def _into_own_tables(self) -> dict[str, int]:
+        if not self.cte.is_tagged:
+            return {self.step.stratum.names[0]: count_of(self.connection, f"SELECT count(*) FROM {self.table}")}
+        sizes = {}
+        for name in self.step.stratum.names:
+            rows = self.cte.rows(name, self.table, self.levels)
+            sizes[name] = count_of(self.connection, f"CREATE OR REPLACE TABLE {self.catalog.tables[name]} AS {rows}")
+        self.connection.execute(f"DROP TABLE {self.table}")
+        return sizes

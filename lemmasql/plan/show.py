@@ -1,0 +1,45 @@
+"""A plan as text, for `explain`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from lemmasql.plan.nodes import Assign, Fixpoint, Join, Load, Step, Verify
+from lemmasql.syntax.names import written
+from lemmasql.syntax.show import show
+from lemmasql.syntax.tree import Var
+from lemmasql.syntax.walk import ordered_variables, substitute
+
+
+def show_heading(step: Step) -> str:
+    match step:
+        case Load():
+            return f"{step.relation.name}: loaded"
+        case Assign():
+            return f"{step.relation.name}: one query"
+        case Fixpoint():
+            return f"{', '.join(step.stratum.names)}: {step.strategy.value}{', in parts' if step.parallel else ''}"
+        case Verify():
+            return f"{step.check.relation}: {'must' if step.check.is_fatal else 'should'} be empty"
+
+
+def show_joins(step: Step) -> Iterator[str]:
+    """A line for each join, with its body in the order of joining."""
+    if isinstance(step, Assign):
+        yield from map(_show_join, step.joins)
+    for merge in step.merges if isinstance(step, Fixpoint) else ():
+        yield from (f"once:       {_show_join(join)}" for join in merge.seeds)
+        yield from (f"each round: {_show_join(join)}" for join in merge.variants)
+
+
+def _show_join(join: Join) -> str:
+    """Different variables that came from the same one of the user's are numbered."""
+    uses, names = Counter[str](), {}
+    for var in ordered_variables(join.rule):
+        uses[name := written(var.name)] += 1
+        names[var] = Var(name if uses[name] == 1 or name == "_" else f"{name}{uses[name]}")
+    rule = substitute(join.rule, names)
+    versions = {position: f"{table.version.value} " for position, table in join.reads}
+    body = ", ".join(versions.get(position, "") + show(rule.body[position]) for position in join.order)
+    return f"{show(rule.head)} :- {body}." if body else f"{show(rule.head)}."

@@ -1,0 +1,35 @@
+"""Sets apart the values that a recursive `min` or `max` has superseded."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from lemmasql.analysis.logic import Logic, Relation
+from lemmasql.analysis.strata import stratify
+from lemmasql.rewrite.context import Context
+from lemmasql.syntax.names import Role, invent
+from lemmasql.syntax.tree import Aggregate, Atom, Rule
+from lemmasql.syntax.walk import rename_relations
+
+
+def separate_candidates(logic: Logic, _context: Context) -> Logic:
+    """The recursion keeps every value that it finds for a key, and a later relation picks the best.
+
+    A row's only finite proof may use a value that was later bettered, so stores and proofs need them all.
+    """
+    for stratum in stratify(logic):
+        if stratum.supersedes and not stratum.has_running_totals:
+            aggregated = [relation for relation in stratum.relations if relation.folds]
+            names: dict[str, str] = {relation.name: invent(relation.name, Role.CANDIDATES) for relation in aggregated}
+            inside = (
+                replace(member, name=names.get(member.name, member.name), rules=rename_relations(member.rules, names))
+                for member in stratum.relations
+            )
+            logic = logic.with_relations([*inside, *(_best(relation, names[relation.name]) for relation in aggregated)])
+    return logic
+
+
+def _best(relation: Relation, candidates: str) -> Relation:
+    row, folds = relation.atom().args, relation.folds
+    head = tuple(Aggregate(folds[n], (var,), type=var.type) if n in folds else var for n, var in enumerate(row))
+    return relation.with_rules([Rule(Atom(relation.name, head), (Atom(candidates, row),), relation.rules[0].origin)])

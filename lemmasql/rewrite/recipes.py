@@ -1,0 +1,138 @@
+"""Which passes run for which purpose, and in what order. A new pass is one more entry in a tuple here.
+
+`RECIPES` hold whatever the data becomes. `RESHAPING` and `REPRESENTING` follow them when there is data to measure.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from enum import Enum
+from typing import NamedTuple
+
+from lemmasql.analysis.logic import Logic
+from lemmasql.analysis.validity import speaks_of_time
+from lemmasql.rewrite.candidates import separate_candidates
+from lemmasql.rewrite.closure import linearise_closures
+from lemmasql.rewrite.context import Context
+from lemmasql.rewrite.cyclic import join_triangles
+from lemmasql.rewrite.demand import derive_on_demand
+from lemmasql.rewrite.encode import intern_text, narrow_integers
+from lemmasql.rewrite.factor import factor_rules
+from lemmasql.rewrite.filters import push_filters
+from lemmasql.rewrite.hoist import hoist_subqueries
+from lemmasql.rewrite.instant import at_one_instant
+from lemmasql.rewrite.pack import pack_carried_columns
+from lemmasql.rewrite.readable import make_readable
+from lemmasql.rewrite.repeats import drop_needless_distincts
+from lemmasql.rewrite.split import project_filters, split_bodies
+from lemmasql.rewrite.symmetry import halve_symmetric_recursion
+from lemmasql.rewrite.tidy import drop_orphans, drop_unused_columns, drop_unused_relations, inline_aliases
+from lemmasql.syntax.names import parent_of
+from lemmasql.syntax.tree import Output
+
+Pass = Callable[[Logic, Context], Logic]
+
+
+class Purpose(Enum):
+    RUN = "a batch run"
+    SCRIPT = "a script for plain DuckDB"
+    GOAL = "a question about a store's rows"
+    STORE = "the tables that a store maintains"
+    PROOF = "tables like a store's, for one instant"
+
+
+def apply_passes(passes: Iterable[Pass], logic: Logic, context: Context) -> Logic:
+    for rewrite in passes:
+        logic = rewrite(logic, context)
+    return logic
+
+
+def _if_temporal(*passes: Pass) -> Pass:
+    return lambda logic, context: apply_passes(passes, logic, context) if speaks_of_time(logic) else logic
+
+
+def _add_time(logic: Logic, _context: Context) -> Logic:
+    from lemmasql.rewrite.time import add_time  # Most programs never need it, and start sooner without.
+
+    return add_time(logic)
+
+
+def _make_readable(logic: Logic, context: Context) -> Logic:
+    return make_readable(logic, context.as_of)
+
+
+def _at_one_instant(logic: Logic, context: Context) -> Logic:
+    assert context.as_of
+    return at_one_instant(logic, context.as_of)[0]
+
+
+def _keep_every_relation(logic: Logic, _context: Context) -> Logic:
+    """Any relation of a store can be read, so none may lose rows or columns."""
+    visible = (Output(name) for name, relation in logic.relations.items() if not relation.hidden)
+    return replace(logic, outputs=(*visible, *logic.outputs))
+
+
+def _linearise_only(logic: Logic, context: Context) -> Logic:
+    """Finds closures through their aliases too, but leaves all other rules with the variables that the user wrote."""
+    linear = apply_passes((inline_aliases, linearise_closures), logic, context).relations
+    steps = [name for name in linear if name not in logic.relations]
+    return logic.with_relations(linear[name] for step in steps for name in (step, parent_of(step)))
+
+
+class Recipe(NamedTuple):
+    """Proofs are searched on the rules as `first` leaves them, so those passes decide what a row's level means.
+
+    The `passes` that follow may split a rule, which still leaves a row above the premises of the whole rule.
+    """
+
+    passes: tuple[Pass, ...]
+    first: tuple[Pass, ...] = ()
+    forced: tuple[str, ...] = ()  # the choices to make whether they seem to pay or not
+
+
+# Long bodies are joined in steps before time is added, while the solutions of a step can still be merged.
+IN_STEPS = (hoist_subqueries, project_filters, split_bodies)
+FOR_READERS = _if_temporal(linearise_closures, *IN_STEPS, _add_time, _make_readable)
+FOR_LEVELS = (_keep_every_relation, _linearise_only)
+MAINTAINABLE = (inline_aliases, *IN_STEPS, separate_candidates)
+RECIPES = {
+    Purpose.RUN: Recipe((FOR_READERS,)),
+    # People read a script, so it is rewritten only where it might otherwise never finish.
+    Purpose.SCRIPT: Recipe((FOR_READERS, linearise_closures, split_bodies)),
+    Purpose.GOAL: Recipe((_if_temporal(linearise_closures, *IN_STEPS, _add_time),)),
+    Purpose.STORE: Recipe((_if_temporal(*IN_STEPS, _add_time), *MAINTAINABLE), FOR_LEVELS, ("hoist",)),
+    Purpose.PROOF: Recipe((_if_temporal(_at_one_instant), *MAINTAINABLE), FOR_LEVELS, ("hoist",)),
+}
+
+# These change which rules derive a row.
+RESHAPING = (
+    drop_unused_relations,
+    inline_aliases,
+    linearise_closures,  # first, as it decides which column is carried
+    push_filters,
+    inline_aliases,  # a pushed constant arrives as an equality
+    drop_unused_columns,
+    derive_on_demand,  # for what pushing filters could not restrict
+    drop_orphans,
+    hoist_subqueries,
+    project_filters,
+    split_bodies,
+    factor_rules,
+    drop_orphans,
+)
+# These change only how rows are held and joined.
+REPRESENTING = (
+    intern_text,
+    narrow_integers,
+    join_triangles,
+    halve_symmetric_recursion,  # after encoding, so that it orders codes
+    pack_carried_columns,
+    drop_orphans,
+    drop_needless_distincts,  # last: it must see every reader
+)
+# What `Context.forced` can switch.
+CHOICES = (
+    *("prune", "aliases", "linearise", "turn", "push", "demand", "project", "hoist", "semijoin", "split", "factor"),
+    *("intern", "narrow", "cyclic", "halve", "pack", "no-distinct", "loop", "parts"),
+)
