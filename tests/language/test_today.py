@@ -5,11 +5,11 @@ from datetime import UTC, date, datetime
 
 import duckdb
 import pytest
-from lemmasql.rewrite.optimise import over_time
 
 from lemmasql.analysis.analyse import analyse, parameter_values
 from lemmasql.analysis.goals import ANSWER, with_goal
 from lemmasql.analysis.terms import call
+from lemmasql.compiler import Purpose, compile_logic
 from lemmasql.engine.options import Options
 from lemmasql.job import Job
 from lemmasql.sql.expressions import Expressions
@@ -46,7 +46,7 @@ def test_the_day_of_the_query_stands_wherever_a_constant_may(rules):
     program = with_goal(parse(rules), "q(X)")
     job = Job(program, options=Options(threads=1))
     rows = []
-    for logic in (job.logic, over_time(analyse(program, live_today=True))):
+    for logic in (job.logic, compile_logic(analyse(program, live_today=True), Purpose.GOAL).logic):
         job.logic = logic
         rows.append(sorted(job.connection.sql(f"FROM {job.evaluate().catalog.tables[ANSWER]}").fetchall()))
         job = Job(program, options=Options(threads=1))
