@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench bench-batch bench-store clean
+.PHONY: demo test test-full record-souffle lint bench bench-batch bench-store clean
 
 demo: $(VENV)/.installed
 	$(BIN)/lemmasql run rules/examples/investigation/investigation.dl
@@ -11,6 +11,14 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto
+
+# Also the tests marked `slow`, and every seed of the property tests.
+test-full: $(VENV)/.dev
+	LEMMASQL_FULL=1 $(BIN)/pytest -q -n auto
+
+# Needs souffle and mcpp on PATH.
+record-souffle: $(VENV)/.dev
+	$(BIN)/pytest -q --record-souffle
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

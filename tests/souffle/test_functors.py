@@ -1,9 +1,7 @@
-"""Each functor's SQL against Soufflé itself, on edge values and seeded random ones."""
+"""Each functor's SQL against Soufflé's recorded results, on edge values and seeded random ones."""
 
 import itertools
 import random
-import shutil
-import subprocess
 
 import duckdb
 import pytest
@@ -14,8 +12,6 @@ from lemmasql.sql.functions.templates import template_of
 from lemmasql.sql.text import type_name
 from lemmasql.syntax.tree import Call, Var
 from lemmasql.syntax.types import BOOL, FLOAT32, INT32, TEXT, UINT32
-
-pytestmark = pytest.mark.skipif(not shutil.which("souffle"), reason="souffle is not on PATH")
 
 RANDOM = random.Random(32)
 TYPES = {INT32: "number", UINT32: "unsigned", FLOAT32: "float", TEXT: "symbol"}
@@ -112,7 +108,7 @@ def by_duckdb(name, signature, rows):
     return results, {number for number, value in enumerate(values) if value is None}
 
 
-def by_souffle(name, signature, rows, folder):
+def by_souffle(souffle, name, signature, rows, folder):
     args = [f"c{index}" for index in range(len(signature.parameters))]
     attributes = ", ".join(f"{arg}: {TYPES[type]}" for arg, type in zip(args, signature.parameters, strict=True))
     result = TYPES.get(signature.result.element or signature.result, "symbol")
@@ -122,17 +118,17 @@ def by_souffle(name, signature, rows, folder):
         f".decl t(n: number, {attributes})\n.input t\n.decl out(n: number, r: {result})\n.output out\n"
         f"out(n, r) :- t(n, {', '.join(args)}), {use}.\n"
     )
-    subprocess.run(["souffle", "--no-preprocessor", "p.dl"], cwd=folder, check=True, capture_output=True)
+    souffle(folder, "--no-preprocessor", "p.dl")
     return set((folder / "out.csv").read_text(encoding="utf-8").replace("-nan", "nan").splitlines())
 
 
 @pytest.mark.parametrize(("name", "signature"), CASES, ids=[f"{n}-{s.parameters[0]}" for n, s in CASES])
-def test_functor_agrees_with_souffle(name, signature, tmp_path):
+def test_functor_agrees_with_souffle(name, signature, souffle, tmp_path):
     rows = rows_for(name, signature.parameters)
     ours, faulted = by_duckdb(name, signature, rows)
     assert not faulted or (name in MAY_REFUSE and len(faulted) < len(rows) * 0.7)
     accepted = [(number, *row) for number, row in enumerate(rows) if number not in faulted]
-    theirs = by_souffle(name, signature, accepted, tmp_path)
+    theirs = by_souffle(souffle, name, signature, accepted, tmp_path)
     differing = [(rows[int(line.split("\t")[0])], line, line in ours) for line in sorted(ours ^ theirs)]
     assert not differing
     assert ours

@@ -3,7 +3,6 @@
 import gzip
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -43,10 +42,10 @@ def test_program_gives_its_rows(program, tmp_path):
     assert outputs(tmp_path) == expected(program)
 
 
-@pytest.mark.skipif(not shutil.which("souffle"), reason="souffle is not on PATH")
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
-def test_souffle_gives_the_same_rows(program, tmp_path):
-    subprocess.run(["souffle", program, "-D", tmp_path], check=True, capture_output=True)
+def test_souffle_gives_the_same_rows(program, souffle, tmp_path):
+    shutil.copy(program, tmp_path)
+    souffle(tmp_path, program.name)
     assert outputs(tmp_path) == expected(program)
 
 

@@ -1,9 +1,7 @@
-"""Soufflé's formats. Where `souffle` is installed, it is asked for the same bytes."""
+"""Soufflé's formats. Its recorded outputs must have the same bytes."""
 
 import gzip
 import json
-import shutil
-import subprocess
 
 import pytest
 
@@ -15,7 +13,7 @@ CASES = [
     (PAIR, '1\t"x" y \n-2\t\n+3\té\\n', {}, {}, '1\t"x" y \n-2\t\n3\té\\n\n'),
     (PAIR, "1\tx\r\n2\ty\n3\ta\rb\n", {}, {}, "1\tx\n2\ty\n3\ta\rb\n"),
     (PAIR, "1\tx\textra\n2\ty\n3\tz\t\tmore\n", {}, {}, "1\tx\n2\ty\n3\tz\n"),
-    (PAIR, gzip.compress(b"1\tx\n"), {}, {"compress": ""}, "1\tx\n"),
+    (PAIR, gzip.compress(b"1\tx\n", mtime=0), {}, {"compress": ""}, "1\tx\n"),
     (PAIR, "a\tb\n1\tx\n", {"headers": "true"}, {"headers": "true", "delimiter": "; "}, "a; b\n1; x\n"),
     (PAIR, "", {}, {"headers": "true"}, "a\tb\n"),
     (PAIR, "x\t9\t1\n", {"columns": "2:0"}, {}, "1\tx\n"),
@@ -45,9 +43,8 @@ def test_facts_in_and_out(read, declared, content, reading, writing, expected):
     assert lines(read.folder / "ours") == sorted(expected.split("\n"))
 
 
-@pytest.mark.skipif(not shutil.which("souffle"), reason="needs souffle")
 @pytest.mark.parametrize(("declared", "content", "reading", "writing", "expected"), CASES)
-def test_souffle_agrees(read, declared, content, reading, writing, expected):
+def test_souffle_agrees(read, souffle, declared, content, reading, writing, expected):
     def directive(name, options):
         return f".{name} r(IO=file, {', '.join(f'{key}={json.dumps(value)}' for key, value in options.items())})\n"
 
@@ -57,7 +54,7 @@ def test_souffle_agrees(read, declared, content, reading, writing, expected):
         "output", writing | {"filename": "o"}
     )
     read.save("p.dl", f".decl r({attributes})\n{directives}")
-    subprocess.run(["souffle", "--no-preprocessor", "p.dl"], cwd=read.folder, check=True)
+    souffle(read.folder, "--no-preprocessor", "p.dl")
     assert lines(read.folder / "o") == sorted(expected.split("\n"))
 
 
