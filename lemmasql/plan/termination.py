@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from lemmasql.analysis.internal_functions import RESULTS as INTERNAL
 from lemmasql.analysis.strata import Stratum
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Rule, Term, Test, Var
 from lemmasql.syntax.walk import variables, walk
@@ -42,7 +43,7 @@ def _computes(term: Term) -> bool:
     """The optimiser's own functions only move values between representations."""
     return any(
         (isinstance(node, Aggregate) and node.function != "#gaps")
-        or (isinstance(node, Call) and node.function[0] != "#")
+        or (isinstance(node, Call) and node.function not in INTERNAL)
         for node in walk(term)
     )
 

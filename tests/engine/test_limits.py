@@ -28,6 +28,9 @@ def count(rules, name, **options):
         ("n(0). grow: n(X + 1) :- n(X).", "rounds"),
         ("n(0). grow: n(X + 1) :- n(X), X > -5.", "rounds"),
         ("n(1, 0). w(1, 2, 1). w(2, 1, -2). grow: n(Y, min(D + W)) :- n(X, D), w(X, Y, W).", "rounds"),
+        ("n(0). a(X) :- n(X), X < 9. a(X) :- n(X). grow: n(X + 1) :- a(X).", "rounds"),
+        ("n(0, 0). a(Y, X) :- n(X, Y), X > -9. grow: n(X + 1, Y) :- a(X, Y).", "rounds"),
+        ("n(0). grow: n(X + 1) :- a(X), X < 9. a(X - 2) :- n(X).", "rounds"),
         ("n(1). grow: n(3 * X + K) :- n(X), K in 0..2.", "new rows"),
         ("n(1). grow: n(X + Y) :- n(X), n(Y).", "past 3 new rows"),
         ("n(a). grow: n(concat(X, X)) :- n(X).", "bytes in one text"),
@@ -51,6 +54,10 @@ def test_the_limit_can_be_raised():
         "n(0). n(X + 1) :- n(X), X < 300.",
         "n(300). n(Y) :- n(X), Y = X - 1, 0 <= Y.",
         "e(X, X + 1) :- X in 0..299. n(0). n(Y) :- n(X), e(X, Y).",
+        "n(0). seen(X) :- n(X), X >= 0. n(X + 1) :- seen(X), X < 300.",
+        "n(0). seen(X) :- n(X), X < 300. n(1 + X) :- seen(X).",
+        "n(0). a(X) :- n(X). b(k, X) :- a(X), X in 0..299. n(Y) :- b(_, X), Y = X + 1.",
+        "n(0). half(X + 1) :- n(X), X < 600. n(X + 1) :- half(X).",
     ],
 )
 def test_recursion_that_must_end_has_no_limit(rules):
