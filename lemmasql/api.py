@@ -6,25 +6,26 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
-from lemmasql.errors import did_you_mean
+from lemmasql.errors import Error, did_you_mean
 from lemmasql.explain.explainer import Explainer
 from lemmasql.results import Result
 from lemmasql.sql.instants import readable_columns, readable_query
-from lemmasql.store import defining, erasure, facts, feed, files, goals, inspection, upkeep
+from lemmasql.store import days, defining, erasure, facts, feed, files, goals, inspection, upkeep
 from lemmasql.store.dating import checked_valid
 from lemmasql.store.errors import DerivedFact, refusal
 from lemmasql.store.history import commit_at, state_at
-from lemmasql.store.layout import columns_in
+from lemmasql.store.layout import EMPTY, columns_in
 from lemmasql.store.rulesets import MAIN, checked_rules, read_rules
 from lemmasql.store.store import Session, Store, join
 from lemmasql.store.transaction import Commit, Transaction
-from lemmasql.syntax.intervals import instant, now, today
+from lemmasql.syntax import intervals
+from lemmasql.syntax.intervals import instant, now
 from lemmasql.syntax.tree import Column, Value
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ def connect(
     options = Options(threads and _whole(threads, "threads"), memory_limit, _whole(recursion_limit, "rounds"), forced)
     file = None if path is None or str(path) == ":memory:" else _located(path)
     if file and create and not read_only and not os.path.exists(file):
+        _refuse_ambiguous_name(file)
         files.create(file)
     return Database(join(file, read_only and bool(file), wait, options), options, read_only, trusted)
 
@@ -79,6 +81,8 @@ def restore(backup: Location, path: Location, *, replace: bool = False, wait: fl
     """Checks the backup, and then puts a copy at `path`. Only with `replace` may a store be there already."""
     if not replace and _located(path).exists():
         raise refusal("unconfirmed", f"restoring discards all that {path} holds now", "confirm it with replace=True")
+    if not _located(path).exists():
+        _refuse_ambiguous_name(_located(path))
     upkeep.restore(_located(backup), _located(path), wait, Options())
 
 
@@ -87,6 +91,13 @@ def _located(path: Location) -> Path:
         return Path(os.path.realpath(Path(path).expanduser()))
     except (TypeError, ValueError, RuntimeError):
         raise refusal("file", f"{path!r} is not a path", "give a str or a Path") from None
+
+
+def _refuse_ambiguous_name(file: Path) -> None:
+    """DuckDB names a database after its file, up to the first full stop, and the store has a schema `lemmasql`."""
+    if file.name.lstrip(".").partition(".")[0].lower() == "lemmasql":
+        message = f"a store cannot be named {file.name}: plain DuckDB would confuse it with its own schema `lemmasql`"
+        raise refusal("bad-name", message, "choose another name, such as store.duckdb")
 
 
 def _instant(as_of: date | None) -> datetime | None:
@@ -155,6 +166,7 @@ class Database(Explainer):
 
         The `reason` goes into the log, and `why_not` shows it for each fact that the commit removes.
         """
+        self._commit_new_day()
         with self._writing() as transaction:
             transaction.reason = _reason(reason) or transaction.reason
             yield transaction.commit
@@ -176,10 +188,7 @@ class Database(Explainer):
 
         def change(transaction: Transaction) -> None:
             found = read_rules(rules, name, trusted and self.trusted, includes, macros)
-            others, values = dict(transaction.layout.definition.sets), goals.checked_settings(settings)
-            former = others.pop(name, None)
-            if found.reads_today or (name == MAIN and any(it.reads_today for it in others.values())):
-                values = {"today": today()} | values
+            former, values = transaction.layout.definition.sets.get(name), goals.checked_settings(settings)
             folder = (former and trusted and self.trusted and former.facts) if facts is None else str(_located(facts))
             found = found._replace(facts=folder or None, settings=tuple(sorted(values.items())))
             defining.set_rules(transaction, name, found._replace(reads_sources=read_sources), allow_empty)
@@ -211,15 +220,17 @@ class Database(Explainer):
         commit on. With `create`, the rules need not know the relation yet.
         """
         return self._write(
-            lambda it: facts.insert(it, relation, rows, source, confidence, when=checked_valid(valid), create=create)
+            lambda transaction: facts.insert(
+                transaction, relation, rows, source, confidence, when=checked_valid(valid), create=create
+            )
         )
 
     def delete(self, relation: str, rows: object, *, valid: Valid | None = None, source: str | None = None) -> Commit:
-        """Retracts the facts whatever their sources or, with `source`, withdraws just its word for them.
+        """Retracts the facts whatever their sources or, with `source`, withdraws only that source's support.
 
         With `valid`, only for that interval: `(t, None)` ends them at `t`.
         """
-        return self._write(lambda it: facts.delete(it, relation, rows, source, checked_valid(valid)))
+        return self._write(lambda transaction: facts.delete(transaction, relation, rows, source, checked_valid(valid)))
 
     def add(
         self, text: str, *, source: str | None = None, confidence: float | None = None, create: bool = False
@@ -246,21 +257,49 @@ class Database(Explainer):
         return self._write(change)
 
     def _write(self, change: Callable[[Transaction], None], redefines: bool = False) -> Commit:
-        """A change that `redefines` the tables needs none in order first, so it can mend rules that no longer pass."""
+        """A change that `redefines` the tables does not catch up first, so it can mend rules that no longer pass."""
+        if not redefines:
+            self._commit_new_day()
         with self._writing() as transaction, self._store.worded("writing to the store"):
-            if not redefines and not transaction.layout.is_current:
-                defining.rebuild(transaction)
+            if not redefines:
+                defining.catch_up(transaction)
             try:
                 change(transaction)
             except DerivedFact as error:
                 from lemmasql.explain.supports import with_supports
 
                 raise with_supports(error, transaction.session) from None
+            defining.narrow(transaction)
         return transaction.commit
+
+    def _commit_new_day(self, wait: bool = True) -> None:
+        """Gives a new day a commit of its own, so that its changes are not taken for those of the next write.
+
+        If that cannot be done now, as when the day breaks a constraint, reads derive today's answers on the side, and
+        the next write brings the day in along with its own changes.
+        """
+        store = self._store
+        if self.read_only or self._current():
+            return
+        if store.layout is EMPTY:  # it is read from the file by the first session
+            with store.session("reading the rules", self._options):
+                pass
+        attempt = intervals.today(), store.layout.token
+        if not days.is_behind(store.layout.definition) or store.failed_day == attempt:
+            return
+        if store.writing.acquire(blocking=wait):
+            try:
+                self._write(defining.catch_up, redefines=True)
+            except Error as error:
+                if error.diagnostics[0].code == "cancelled":
+                    raise
+                store.failed_day = attempt
+            finally:
+                store.writing.release()
 
     @contextmanager
     def _writing(self, keep: bool = True) -> Iterator[Transaction]:
-        """Joins this thread's transaction, if it has one. Any failure then dooms it, even if the caller carries on."""
+        """Joins this thread's transaction, if it has one. It cannot commit after a failure, even a caught one."""
         store = self._writable_store
         if current := self._current():
             try:
@@ -298,12 +337,19 @@ class Database(Explainer):
                 yield session
             return
         with self._writing() as transaction, self._store.worded(doing):
+            if days.is_behind(transaction.layout.definition):
+                defining.catch_up(transaction)
             transaction.prepare_to_read()
             yield transaction.session
 
+    def _answering(self, doing: str) -> AbstractContextManager[Session]:
+        """As `_reading`, for what may depend on the day."""
+        self._commit_new_day(wait=False)
+        return self._reading(doing)
+
     def relation(self, name: str, *, as_of: date | None = None, known_at: Moment | None = None) -> Result:
         """Its rows in order, with their intervals unless `as_of`: as they are, or as known at a commit or a time."""
-        with self._reading(f"reading `{name}`") as session:
+        with self._answering(f"reading `{name}`") as session:
             state = state_at(session, known_at)
             columns = columns_in(state.relations, name)
             query, columns = readable_query(state.tables([name])[name], columns, _instant(as_of))
@@ -330,7 +376,7 @@ class Database(Explainer):
         """
         if history and as_of is not None:
             raise refusal("history", "a history covers all time, and `as_of` one instant", "ask for one of the two")
-        with self._reading("answering the query") as session:
+        with self._answering("answering the query") as session:
             moment = None if history else _instant(as_of) or now()
             query, columns = goals.answer(session, state_at(session, known_at), goal, values, moment)
             rows = session.connection.sql(f"{query} ORDER BY ALL{_limited(limit)}")
@@ -346,7 +392,7 @@ class Database(Explainer):
         """DuckDB's own connection, in a read-only transaction, for results too large to hold."""
         if not self.trusted:
             raise refusal("untrusted", "this connection runs no SQL", "ask with `query`")
-        with self._reading("reading the store") as session:
+        with self._answering("reading the store") as session:
             yield inspection.sql_cursor(session)
 
     def changes(
@@ -369,14 +415,14 @@ class Database(Explainer):
             return self._changes(since, until, relation, without, limit)
         if since is not None or not (instants := checked_valid(between)) or None in (between or ()):
             raise refusal("changes", "changes are either since a commit or between two instants", "give one of the two")
-        with self._reading("comparing the instants") as session:
+        with self._answering("comparing the instants") as session:
             query = feed.passage_query(state_at(session, until), *instants, relation, without)
             return Result(session.connection.sql(query + _limited(limit)))
 
     def _changes(
         self, since: Moment, until: Moment | None, relation: str | None, without: Collection[str], limit: int | None
     ) -> Result:
-        with self._reading("reading the changes") as session:
+        with self._answering("reading the changes") as session:
             first, last = commit_at(session, since), None if until is None else commit_at(session, until)
             query = feed.changes_query(session, first, last, relation, without)
             return Result(session.connection.sql(query + _limited(limit)))
@@ -391,10 +437,14 @@ class Database(Explainer):
         history: bool = False,
         limit: int | None = None,
     ) -> Result:
-        """What the goal would answer, or with none what would change. The store stays as it is."""
+        """What the goal would answer, or with none what would change. The store stays as it is.
+
+        The result has the `warnings` that the commit would have.
+        """
         self._store.refuse_in_session()
         if goal is None and (as_of is not None or history):
             raise refusal("no-goal", "the changes cover all time", "give a goal, to ask about an instant or a history")
+        self._commit_new_day()
         with self._writing(keep=False) as transaction:
             before = transaction.commit.id - 1
             for change, texts in ((self.retract, retract), (self.add, add)):
@@ -402,8 +452,11 @@ class Database(Explainer):
                     change(str(text))
             transaction.finish()
             if goal is None:
-                return self._changes(before, None, None, (), limit)
-            return self.query(goal, as_of=as_of, history=history, limit=limit)
+                result = self._changes(before, None, None, (), limit)
+            else:
+                result = self.query(goal, as_of=as_of, history=history, limit=limit)
+        result.warnings = transaction.commit.warnings
+        return result
 
     def log(self, last: int | None = None) -> Result:
         """The commits or the `last` few, latest first, each with its time, summary, and the rows gained and lost."""
@@ -417,7 +470,7 @@ class Database(Explainer):
 
     def outputs(self, as_of: date | None = None) -> list[inspection.Stored]:
         """The relations that the rules name as outputs, each with a subquery for `cursor`."""
-        with self._reading("reading the outputs") as session:
+        with self._answering("reading the outputs") as session:
             return inspection.outputs(session, _instant(as_of))
 
     def sources(self, relation: str) -> Result:
@@ -434,7 +487,7 @@ class Database(Explainer):
     def _evidence(self, doing: str, as_of: date | None, known_at: Moment | None) -> Iterator[Evidence]:
         from lemmasql.explain.stored import Stored
 
-        with self._reading(doing) as session:
+        with self._answering(doing) as session:
             yield Stored(session, as_of, known_at)
 
     # Upkeep

@@ -16,7 +16,19 @@ if TYPE_CHECKING:
 def _length_of_time(value: Any) -> Any:
     """A `timedelta` holds no months."""
     rest = timedelta(days=value.days, microseconds=value.nanoseconds // 1000)
-    return f"{value.months} months" + f" {rest}" * bool(rest) if value.months else rest
+    return f"{value.months} months {rest or ''}".rstrip() if value.months else rest
+
+
+def _python_values(column: Any) -> list[Any]:
+    """Python has no date outside the years 1 to 9999, so such a date is given as text, as DuckDB's own client does."""
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError):
+        import duckdb
+        import pyarrow
+
+        with duckdb.connect() as connection:
+            return [value for (value,) in connection.from_arrow(pyarrow.table({"value": column})).fetchall()]
 
 
 # Arrow has the widest whole numbers as decimals, and intervals as triples.
@@ -28,18 +40,17 @@ class Result:
 
     def __init__(self, relation: DuckDBPyRelation, columns: Sequence[str] | None = None) -> None:
         self.columns = list(relation.columns if columns is None else columns)
-        self._converters = {n: FROM_ARROW[str(it)] for n, it in enumerate(relation.types) if str(it) in FROM_ARROW}
+        self._converters = {
+            n: FROM_ARROW[type] for n, type in enumerate(map(str, relation.types)) if type in FROM_ARROW
+        }
+        self.warnings: list[Diagnostic] = []
         table = relation.to_arrow_table()
         self._table = table.rename_columns(self.columns) if self.columns else table
 
     def rows(self, limit: int | None = None) -> list[tuple[Any, ...]]:
         """A goal or relation with no columns has one empty row if it holds."""
         table = self._table.slice(0, limit)
-        try:
-            columns = [column.to_pylist() for column in table.columns[: len(self.columns)]]
-        except OverflowError:
-            message = "a date is outside the years 1 to 9999"
-            raise DataError(Diagnostic("bad-value", message, help="ask for `text(...)` of it")) from None
+        columns = [_python_values(column) for column in table.columns[: len(self.columns)]]
         for position, convert in self._converters.items():
             columns[position] = [value if value is None else convert(value) for value in columns[position]]
         return list(zip(*columns, strict=True)) if columns else [()] * table.num_rows
@@ -50,7 +61,10 @@ class Result:
     def df(self) -> Any:
         """Whole numbers with nulls among them are `Int64`, since as floats they could lose digits."""
         pandas = _library("pandas")
-        frame = self._table.to_pandas()
+        try:
+            frame = self._table.to_pandas()
+        except (OverflowError, ValueError):  # a date is beyond Python's years, and `datetime64` has room for it
+            frame = self._table.to_pandas(date_as_object=False)
         for position, column in enumerate(self._table.columns):
             if column.null_count and str(column.type) == "int64":
                 frame.isetitem(position, pandas.Int64Dtype().__from_arrow__(column))

@@ -24,6 +24,7 @@ FEATURES = {
     *("linear", "non-linear", "mutual", "closure", "symmetric", "recursive min", "recursive max", "superseded"),
     *("negation", "nested negation", "disjunction", "head aggregate", "pooled aggregate", "body aggregate", "rank"),
     *("arithmetic", "comparison", "constant", "repeated variable", "named columns", "long body", "null test"),
+    "nested recursion",
 }
 
 
@@ -144,6 +145,8 @@ class _Generator:
         strata = [self.plain, self.plain, self.recursion, self.recursion, self.closure, self.totals, self.totals]
         for _ in range(rng.randint(2, 4)):
             self.finished |= rng.choice([*strata, self.best_values, self.ranking])()
+        if self.chance(0.25, "nested recursion"):
+            self.finished |= self.nested_recursion()
         facts = {
             name: {random_row(rng, its) for _ in range(rng.randint(3 * len(its), 6 * len(its)))}
             for name, its in self.inputs.items()
@@ -352,6 +355,14 @@ class _Generator:
             self.verbatim(f"{name}(Y, X) :- {name}(X, Y).")
         self.features |= {"closure", "non-linear" if first == second else "linear"}
         return {name: ("int", "int")}
+
+    def nested_recursion(self):
+        """A recursion whose step reads the whole of another, alone or joined with an input."""
+        (inner,), name = self.closure(), self.fresh("trip")
+        step = self.rng.choice([f"{inner}(Y, Z)", f"{inner}(Y, W), road(W, Z, _)", f"road(Y, W, _), {inner}(W, Z)"])
+        self.verbatim(f"{name}(X, X) :- {self.rng.choice(['edge(X, _)', 'road(X, _, _)'])}.")
+        self.verbatim(f"{name}(X, Z) :- {name}(X, Y), {step}.")
+        return {inner: ("int", "int"), name: ("int", "int")}
 
     def totals(self):
         name, body = self.fresh("total"), self.body()

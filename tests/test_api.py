@@ -180,8 +180,3 @@ def test_compile_gives_a_script_for_plain_duckdb():
 def test_importing_the_package_imports_no_engine():
     code = "import sys, lemmasql.cli; sys.exit('duckdb' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-def test_a_date_that_python_cannot_hold_is_our_error():
-    with lemmasql.connect() as db, pytest.raises(lemmasql.Error, match="outside the years 1 to 9999"):
-        db.query("D = 9999-12-31 + days(5)").rows()

@@ -12,6 +12,7 @@ import click
 
 from lemmasql.cli.options import AS_OF, HISTORY, JobOptions, job_options
 from lemmasql.cli.stores import FORMAT, StoreOptions, print_result, reading, report_commit, store_options, summarise
+from lemmasql.cli.terminal import print_diagnostics
 from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.syntax.files import DISK
 from lemmasql.syntax.parse import parse
@@ -36,7 +37,7 @@ def add(facts: str, source: str | None, confidence: float | None, format: str | 
 
     text = _text(facts)
     if not store.db.exists():
-        parse_facts(text)  # a slip of the pen starts no store
+        parse_facts(text)  # so that mistyped facts do not leave an empty store behind
     with store.open(writes=True, create=True) as db:
         report_commit(db, db.add(text, source=source, confidence=confidence), format)
 
@@ -78,6 +79,7 @@ def what_if(
         raise click.UsageError("give --add FACTS, --retract FACTS, or both")
     with store.open(writes=True) as db:
         result = db.what_if(goal, add=added, retract=retracted, as_of=as_of, history=history)
+    print_diagnostics(*result.warnings)
     print_result(result, format)
 
 
@@ -120,8 +122,9 @@ def add_rules(given: str, name: str | None, allow_empty: bool, store: StoreOptio
 def name_for(source: str | Path, sets: dict[str, str]) -> str:
     """Rules that are there already keep their name, as a second copy would count twice in totals."""
     text = DISK.read(source).text if isinstance(source, Path) else source
-    new = source.stem if isinstance(source, Path) else next(it for n in count(1) if (it := f"rules_{n}") not in sets)
-    return next((name for name, its in sets.items() if its == text), new)
+    unused = (name for n in count(1) if (name := f"rules_{n}") not in sets)
+    new = source.stem if isinstance(source, Path) else next(unused)
+    return next((name for name in sets if sets[name] == text), new)
 
 
 @rules.command("remove")

@@ -108,7 +108,7 @@ def _print_formatted(result: Result, format: str) -> None:
     with open_scratch(Options()) as connection, worded("showing the results"):
         table = result.arrow()
         connection.register("shown", table.rename_columns([f"c{n}" for n in range(table.num_columns)]))
-        kinds = (type_of(it.id) for it in connection.table("shown").types)
+        kinds = (type_of(type.id) for type in connection.table("shown").types)
         sys.stdout.flush()
         export = Export("FROM shown", tuple(map(Column, result.columns, kinds)), Path(), format)
         print_diagnostics(*render(connection, export, sys.stdout.buffer))

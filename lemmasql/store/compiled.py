@@ -123,6 +123,8 @@ def _typed(declaration: Declaration, read: Columns | None, given: Columns | None
     if declaration.columns is None:
         declaration = declaration._replace(columns=tuple(map(with_open_digits, columns)))
     if given and len(given) == len(columns):
+        if sorted(names := [column.name for column in columns]) == sorted(column.name for column in given):
+            given = tuple(sorted(given, key=lambda column: names.index(column.name)))  # they may have changed places
         columns = tuple(map(_widened, columns, given, declaration.columns or ()))
     return declaration.as_loaded(columns)
 
@@ -133,6 +135,10 @@ def with_open_digits(column: Column) -> Column:
 
 def _narrowest(type: types.Type) -> types.Type:
     return types.decimal(1, 0).or_null(type.nullable) if type.required == types.DECIMAL else type
+
+
+def _storable(type: types.Type) -> types.Type:
+    return types.decimal(type.precision, type.scale).or_null(type.nullable) if type.kind == "decimal" else type
 
 
 def _widened(column: Column, given: Column, declared: Column) -> Column:
@@ -147,9 +153,9 @@ def _implied(name: str, given: Columns, rules: list[Rule], program: Program) -> 
     readers = [atom for atom in atoms(tuple(rule.body for rule in program.rules)) if atom.relation == name]
     found = columns_of(rules, readers) if rules else ()
     names = [column.name for column in (found if len(found) == len(given) else given)]
-    text = f"{name}({', '.join(f'{it}: {column.type}' for it, column in zip(names, given, strict=True))})"
+    text = f"{name}({', '.join(f'{it}: {_storable(column.type)}' for it, column in zip(names, given, strict=True))})"
     span = Span(Document(BY_HAND, text), 0, len(text))
-    loaded = tuple(column.type for column in given)
+    loaded = tuple(_storable(column.type) for column in given)
     return Declaration(name, tuple(map(Column, names)), distinct=True, span=span, loaded=loaded, validity=validity)
 
 

@@ -14,7 +14,7 @@ from lemmasql.store.errors import refusal
 from lemmasql.store.history import Past
 from lemmasql.store.layout import columns_in
 from lemmasql.store.ledger import Ledger
-from lemmasql.store.schema import BATCH, BATCHES, COMMIT, COMMITS, DEFINITIONS, FEED, slots, table_in
+from lemmasql.store.schema import ARCHIVE, BATCH, BATCHES, COMMIT, COMMITS, DEFINITIONS, FEED, slots, table_in
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax.intervals import without_time
 from lemmasql.syntax.tree import Value
@@ -46,6 +46,8 @@ def erase(transaction: Transaction, matching: Mapping[str, Values], sources: Col
             for name in layout.visible.keys() & relations.keys()
             if relations[name].rules and not erased.isdisjoint(compiled.logic.needed_for([name]))
         }
+    archived = transaction.connection.execute(f"SELECT DISTINCT relation FROM {ARCHIVE}").fetchall()
+    derived |= {name for (name,) in archived if name in first_commits and name in layout.visible}
     for name in sorted(derived):
         _empty_feed(transaction, name, since)
     transaction.deeds["erase"] = None
@@ -93,6 +95,7 @@ def _erase_entries(transaction: Transaction, ledger: Ledger, matches: str, batch
 
 def _empty_feed(transaction: Transaction, name: str, since: int) -> None:
     transaction.connection.execute(f"DELETE FROM {table_in(FEED, name)} WHERE {COMMIT} >= {since}")
+    transaction.connection.execute(f"DELETE FROM {ARCHIVE} WHERE relation = {text.string(name)} AND commit >= {since}")
     entry = f"struct_update(entry, itemised := entry.itemised AND entry.relation != {text.string(name)})"
     transaction.connection.execute(
         f"UPDATE {COMMITS} SET changes = list_transform(changes, lambda entry: {entry}) WHERE id >= {since}"

@@ -16,7 +16,7 @@ from lemmasql.engine.maintenance.tables import SIGN, Rows, temporary_name
 from lemmasql.errors import NOWHERE, DataError, Diagnostic, RuleError, counted, did_you_mean
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
-from lemmasql.store import defining
+from lemmasql.store import defining, given_types
 from lemmasql.store.compiled import with_open_digits
 from lemmasql.store.dating import When, end_facts, from_now, load_dated, not_temporal, when_of
 from lemmasql.store.definition import Columns
@@ -34,7 +34,7 @@ from lemmasql.syntax.tree import Column, Const, Row, Value
 LONGEST_LABEL = 2000
 
 
-class _Given(NamedTuple):
+class _Arrival(NamedTuple):
     data: object
     spelt: bool
     when: When | None
@@ -43,7 +43,7 @@ class _Given(NamedTuple):
 def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str, Value]]]:
     """The rows of each relation, as dictionaries where they name their columns. The last full stop is optional.
 
-    Those with an interval come apart, with its ends as two more values.
+    Rows with an interval are listed separately, with its ends as two more values.
     """
     if not isinstance(facts, str):
         raise DataError(Diagnostic("bad-data", "facts must be a text", help='write them as in "edge(1, 2)."'))
@@ -55,8 +55,8 @@ def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str
         except RuleError as other:
             raise error if other.diagnostics[0].code == "syntax" else other from None
     others = [rule.origin.span for rule in program.rules if not is_fact(rule)]
-    others += [it.origin.span for it in program.constraints]
-    others += [it.span for its in (program.declarations, program.outputs, program.parameters) for it in its]
+    others += [constraint.origin.span for constraint in program.constraints]
+    others += [line.span for lines in (program.declarations, program.outputs, program.parameters) for line in lines]
     if others or not program.rules:
         remedy = "give plain values, as in `edge(1, 2).`; rules go in with `rules add`"
         message = "this is not a fact" if others else "there are no facts here"
@@ -70,7 +70,7 @@ def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str
         names = (*head.columns, *(column.name for column in VALID))
         row = dict(zip(names, values, strict=False)) if head.columns else values
         rows[head.relation, "own" if valid else None][head.columns, values, *map(type, values)] = row
-    return {name: list(its.values()) for name, its in rows.items()}
+    return {name: list(distinct.values()) for name, distinct in rows.items()}
 
 
 def insert(
@@ -83,7 +83,7 @@ def insert(
     when: When | None = None,
     create: bool = False,
 ) -> None:
-    """`spelt` data gives numbered columns too, and its repeats mean nothing.
+    """`spelt` data was written as facts: it gives the values of `row` columns too, and a repeat counts once.
 
     With `create`, the relation may be new.
     """
@@ -99,11 +99,11 @@ def insert(
     columns = () if is_open and str(name) not in visible and _is_name(name) else columns_in(visible, name)
     if is_temporal(columns):
         when = (when if spelt else when_of(data, columns, when)) or from_now(transaction)
-    base, given = _admit(transaction, name, _Given(data, spelt, when))
+    base, given, given_as = _admit(transaction, name, _Arrival(data, spelt, when))
     tables, ledger = transaction.tables, transaction.layout.ledgers[name]
     new = tables.temporary(f"SELECT *, 1 AS {SIGN} {tables.missing(base.name, given.table)}")
     rows = f"SELECT *, NULL FROM {given.table}"
-    if new.size < given.size:  # a source need not say again what it has said
+    if new.size < given.size:  # what this source asserts already gets no second entry
         same = f"{source.condition} AND confidence IS NOT DISTINCT FROM {text.literal(confidence)}"
         said = f"({ledger.supports(given.table)} AND {same})"
         rows += f" AS given ANTI JOIN {said} AS said ON {ledger.same('said', 'given', with_time=True)}"
@@ -114,7 +114,10 @@ def insert(
         query = f"SELECT {ledger.slots}, max(commit) {retracted} GROUP BY ALL ORDER BY ALL LIMIT {MOST_EXAMPLES}"
         for *row, commit in transaction.connection.execute(query).fetchall():
             transaction.warn("once-retracted", f"{show_row(name, base.columns, row)} was retracted in commit {commit}")
-    transaction.append(ledger, "add", source, rows, confidence)
+    if transaction.append(ledger, "add", source, rows, confidence):
+        given_types.note_batch(transaction, ledger, given_as, data)
+    if name in transaction.layout.definition.given and not tables.size(base.name):  # it has the types of past facts
+        transaction.shrunk.add(name)
     tables.insert(base.name, new)
 
 
@@ -123,7 +126,9 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None,
     layout, tables, source = transaction.layout, transaction.tables, _caller(label)
     columns = columns_in(layout.visible, name)
     base = transaction.compiled.bases.get(name)
-    lenient = tuple(with_open_digits(it)._replace(numbered=False) for it in (base or layout.shapes[name]).columns)
+    transaction.shrunk.add(name)
+    stored = (base or layout.shapes[name]).columns
+    lenient = tuple(with_open_digits(column)._replace(numbered=False) for column in stored)
     data = sources.rereadable(data)
     if is_temporal(columns):
         when = when_of(data, lenient, when) or ALWAYS
@@ -171,12 +176,13 @@ def _refuse_derived(transaction: Transaction, name: str, given: str, held: Rows)
 def retract_source(transaction: Transaction, label: str) -> None:
     _caller(label)
     known = known_sources(transaction)
-    names = [name for name, its in known.items() if any(it.label == label and it.kind != "rules" for it in its)]
+    names = [name for name in known if {Source("caller", label), Source("file", label)}.intersection(known[name])]
     if not names:
-        labels = {source.label for its in known.values() for source in its}
+        labels = {source.label for name in known for source in known[name]}
         raise refusal(
             "unknown-source", f"there is no source `{label}`", did_you_mean(label, labels, "see `lemmasql.ledger`")
         )
+    transaction.shrunk.update(names)
     for name in sorted(names):
         _withdraw(transaction, name, label, None)
 
@@ -214,57 +220,78 @@ def _load(
     return sources.load_frame(transaction.connection, data, name, columns, table), table
 
 
-def _admit(transaction: Transaction, name: str, offer: _Given) -> tuple[Relation, Rows]:
-    """The distinct rows in the relation's types, which widen first if they may and must."""
-    loaded, table, columns = _read(transaction, name, offer)
+def _admit(transaction: Transaction, name: str, arrival: _Arrival) -> tuple[Relation, Rows, Columns]:
+    """The distinct rows in the relation's types, which widen first if they may and must, and the types they came in."""
+    loaded, table, given_as = _read(transaction, name, arrival)
     base = transaction.compiled.bases.get(name)
-    if not base or [it.type for it in columns] != [it.type for it in base.columns]:
-        defining.widen(transaction, name, columns)
-        base = transaction.compiled.bases[name]
+    if not base or not _holds(base.columns, loaded.columns):
+        columns = given_types.with_counted_digits(transaction, loaded.columns, table)
+        if not base or not _holds(base.columns, columns):
+            defining.widen(transaction, name, columns)
+            transaction.shrunk.add(name)
+            base = transaction.compiled.bases[name]
     names, tables = column_names(base.columns), transaction.tables
-    values = [f"{it}::{type}" for it, type in zip(names, column_types(base.columns), strict=True)]
+    values = list(map("{}::{}".format, names, column_types(base.columns)))
     for position in (n for n, column in enumerate(loaded.columns) if column.numbered):
         ledger = transaction.layout.ledgers[name]
         values[position] += f" + (SELECT coalesce(max({slots(base.columns)[position]}), 0) FROM {ledger.table})"
     rows = f"{table} AS given({', '.join(names)})"
     given = tables.temporary(f"SELECT DISTINCT {', '.join(map('{} AS {}'.format, values, names))} FROM {rows}")
-    if given.size < loaded.rows and base.repeats == "refuse" and not offer.spelt:
+    if given.size < loaded.rows and base.repeats == "refuse" and not arrival.spelt:
         refuse_repeats(transaction.connection, base, rows)
-    return base, given
+    return base, given, given_as
 
 
-def _read(transaction: Transaction, name: str, offer: _Given) -> tuple[sources.Loaded, str, Columns]:
-    """Also gives the columns that hold both these rows and the stored ones."""
-    compiled, layout, (data, spelt, when) = transaction.compiled, transaction.layout, offer
+def _holds(stored: Columns, given: Columns) -> bool:
+    pairs = zip(stored, given, strict=False)
+    return len(stored) == len(given) and all(common_type(old.type, new.type) in (old.type, None) for old, new in pairs)
+
+
+def _read(transaction: Transaction, name: str, arrival: _Arrival) -> tuple[sources.Loaded, str, Columns]:
+    """Loads the rows in kinds that hold the stored ones too. Also gives the columns that the rows alone would have."""
+    compiled, layout, (data, spelt, when) = transaction.compiled, transaction.layout, arrival
     if name not in layout.visible:
         loaded, table = _load(transaction, name, data, None, when)
         return loaded, table, loaded.columns
     if not (base := compiled.bases.get(name)):
-        message, remedy = (
-            f"`{name}` is derived, so facts cannot be added to it",
-            f"declare it too: `input {name}(...).`",
-        )
+        message = f"`{name}` is derived, so facts cannot be added to it"
+        remedy = f"declare it too: `input {name}(...).`"
         raise RuleError(Diagnostic("derived-relation", message, compiled.analysed.relations[name].span, remedy))
     if when and not is_temporal(base.columns) and compiled.is_declared(name):
         raise not_temporal(name)
-    stored = (*without_time(base.columns), *VALID) if when else base.columns
-    wanted = tuple(it._replace(numbered=it.numbered and not spelt) for it in compiled.open_columns(name))
-    if any(it.numbered for it in wanted) and name in layout.definition.read:
-        message, remedy = (
-            f"the rows of `{name}` are numbered by its files",
-            "add them there, or to an input of their own",
-        )
-        raise DataError(Diagnostic("bad-data", message, base.span, remedy))
-    try:
-        loaded, table = _load(transaction, name, data, wanted, when)
-    except DataError as error:
-        if compiled.is_declared(name):
-            raise
-        loaded, table = _load(transaction, name, data, tuple(Column(it.name) for it in without_time(wanted)), when)
-        if not all(common_type(old.type, new.type) for old, new in zip(stored, loaded.columns, strict=True)):
-            raise error from None
-    pairs = zip(stored, loaded.columns, strict=True)
-    return loaded, table, tuple(old._replace(type=common_type(old.type, new.type) or old.type) for old, new in pairs)
+    wanted = tuple(column._replace(numbered=column.numbered and not spelt) for column in compiled.open_columns(name))
+    if any(column.numbered for column in wanted) and name in layout.definition.read:
+        message = f"the rows of `{name}` are numbered by its files"
+        raise DataError(Diagnostic("bad-data", message, base.span, "add them there, or to an input of their own"))
+    if not compiled.is_declared(name):
+        with suppress(DataError):  # loading the rows in the relation's own types words the error better
+            return _read_undeclared(transaction, name, arrival, without_time(wanted))
+    loaded, table = _load(transaction, name, data, wanted, when)
+    return loaded, table, loaded.columns
+
+
+def _read_undeclared(
+    transaction: Transaction, name: str, arrival: _Arrival, stored: Columns
+) -> tuple[sources.Loaded, str, Columns]:
+    """The rows take their types from their own values, as they would in a new store."""
+    data, _, when = arrival
+    is_frame = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
+    untyped = None if is_frame else tuple(Column(column.name) for column in stored)
+    loaded, table = _load(transaction, name, data, untyped, when)
+    names, found = [column.name for column in stored], {column.name: column for column in without_time(loaded.columns)}
+    if len(found) == len(names) and found.keys().isdisjoint(names):  # such a frame goes by position
+        found = dict(zip(names, found.values(), strict=True))
+    own, shared = [], []
+    for old in stored:
+        new = found.get(old.name, old)
+        type = common_type(old.type, new.type)
+        own.append(new if type else old)
+        shared.append(with_open_digits(old._replace(type=(type or old.type).or_null(new.type.nullable))))
+    if list(found) != names or any(column.type.kind != found[column.name].type.kind for column in shared):
+        loaded, table = _load(transaction, name, data, tuple(shared), when)
+    renamed = (column._replace(name=old.name) for column, old in zip(loaded.columns, stored, strict=False))
+    loaded = loaded._replace(columns=(*renamed, *loaded.columns[len(stored) :]))
+    return loaded, table, tuple(own)
 
 
 def _is_name(name: object) -> bool:

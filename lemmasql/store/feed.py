@@ -11,10 +11,12 @@ from lemmasql.sql.catalog import column_names
 from lemmasql.sql.instants import holds_at, readable_items
 from lemmasql.sql.select import union
 from lemmasql.store.dating import not_temporal
+from lemmasql.store.definition import Columns
 from lemmasql.store.errors import refusal
+from lemmasql.store.given_types import joined
 from lemmasql.store.history import Past, Present, State
 from lemmasql.store.layout import columns_in
-from lemmasql.store.schema import COMMIT, COMMITS, FEED, slots, table_in
+from lemmasql.store.schema import ARCHIVE, COMMIT, COMMITS, FEED, as_typed, has_additions, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.store.views import CHANGE, fact_text
 from lemmasql.syntax.intervals import is_temporal
@@ -32,11 +34,16 @@ def changes_query(session: Session, since: int, until: int | None, only: str | N
         session.connection.execute(f"SELECT entry.relation, bool_and(entry.itemised) {entries} GROUP BY 1").fetchall()
     )
     changed = {name: itemised for name, itemised in changed.items() if name not in without}
+    span = f"commit > {since}" + ("" if until is None else f" AND commit <= {until}")
+    archived = f"FROM {ARCHIVE} WHERE {span}"
+    if has_additions(session.connection):  # the feed lacks the entries that no longer fit their relation's types
+        incomplete = session.connection.execute(f"SELECT DISTINCT relation {archived}").fetchall()
+        changed |= {name: False for (name,) in incomplete if name in changed}
     whole = [name for name, itemised in changed.items() if not itemised and only in (None, name)]
     visible = session.layout.visible
     # Each part is a relation, its columns, and a query for their values and a sign.
     parts = [
-        (name, visible[name], netted(slots(visible[name]), [_fed(name, len(visible[name]), since, until)]))
+        (name, visible[name], _fed(name, len(visible[name]), since, until))
         for name in changed
         if name not in whole and only in (None, name)
     ]
@@ -46,15 +53,22 @@ def changes_query(session: Session, since: int, until: int | None, only: str | N
             1: Present(session) if until is None else Past(session, until),
         }
         for sign, state in ends.items():
-            for name, table in state.tables(it for it in whole if it in state.relations).items():
+            for name, table in state.tables(name for name in whole if name in state.relations).items():
                 columns = state.relations[name]
                 parts.append((name, columns, f"SELECT {', '.join(column_names(columns))}, {sign} FROM {table}"))
     if only is not None:
         columns = columns_in(visible, only)
-        if any([it.type.kind for it in its] != [it.type.kind for it in columns] for _, its, _ in parts):
+        if any(_kinds(former) != _kinds(columns) for _, former, _ in parts):
             raise refusal("other-columns", f"`{only}` had other columns then", "ask for the changes of all relations")
         names = column_names(columns)
-        rows = netted(names, [query for _, _, query in parts] or [_fed(only, len(columns), since, since)])
+        # In a union of decimals with 38 digits, DuckDB rounds to the smallest scale.
+        for _, former, _ in parts:
+            columns = joined(former, columns)
+        signed = [
+            f"SELECT {as_typed(columns)}, {SIGN} FROM ({query}) AS rows({', '.join(names)}, {SIGN})"
+            for _, _, query in parts
+        ]
+        rows = netted(names, signed or [_fed(only, len(columns), since, since)])
         return f"FROM (SELECT {CHANGE} AS change, {', '.join(readable_items(columns))} FROM ({rows})) ORDER BY ALL"
     texts = [
         f"SELECT {text.string(name)}, {fact_text(name, columns, slots(columns))}, {SIGN}\n"
@@ -71,17 +85,24 @@ def passage_query(state: State, first: datetime, last: datetime, only: str | Non
     temporal = {name: columns for name, columns in chosen.items() if is_temporal(columns) and name not in without}
     if only is not None and not temporal:
         raise not_temporal(only)
-    selects = ["SELECT '' AS change, '' AS relation, '' AS fact WHERE false"] * (only is None)
+    selects = ["SELECT '' AS change, '' AS relation, '' AS fact WHERE false"] if only is None else []
     for name, table in state.tables(temporal).items():
         columns, names = temporal[name], column_names(temporal[name])
         sign = f"({holds_at(columns, last)})::INTEGER - ({holds_at(columns, first)})::INTEGER AS {SIGN}"
-        values = f"PARTITION BY {', '.join(names[:-2])}" * bool(names[:-2])
+        values = f"PARTITION BY {', '.join(names[:-2])}" if names[:-2] else ""
         rows = f"(FROM (SELECT *, {sign} FROM {table}) WHERE {SIGN} != 0 QUALIFY sum({SIGN}) OVER ({values}) != 0)"
         items = [text.string(name), fact_text(name, columns, names)] if only is None else readable_items(columns)
         selects.append(f"SELECT {CHANGE} AS change, {', '.join(items)} FROM {rows}")
     return f"FROM ({union(selects)}) ORDER BY {'relation, change, fact' if only is None else 'ALL'}"
 
 
+def _kinds(columns: Columns) -> list[str]:
+    return [column.type.kind for column in columns]
+
+
 def _fed(name: str, width: int, since: int, until: int | None) -> str:
+    """The net change of each row, by its first and last entry. A sum would count twice what a rebuild repeated."""
     span = f"{COMMIT} > {since}" + ("" if until is None else f" AND {COMMIT} <= {until}")
-    return f"SELECT {', '.join(slots(range(width)))}, {SIGN} FROM {table_in(FEED, name)} WHERE {span}"
+    first, last = f"arg_min({SIGN}, {COMMIT})", f"arg_max({SIGN}, {COMMIT})"
+    entries = f"FROM {table_in(FEED, name)} WHERE {span}"
+    return f"SELECT {', '.join(slots(range(width)))}, {last} {entries} GROUP BY ALL HAVING {first} = {last}"

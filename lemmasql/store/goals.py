@@ -23,10 +23,10 @@ from lemmasql.sql.catalog import Catalog, column_names
 from lemmasql.sql.functions.probes import refuse_malformed_patterns
 from lemmasql.sql.instants import at_instant, readable_query
 from lemmasql.sql.queries import single_query
-from lemmasql.store.definition import Columns
+from lemmasql.store.definition import TODAY, Columns
 from lemmasql.store.history import State
 from lemmasql.store.store import Session
-from lemmasql.syntax.intervals import is_temporal, today, without_time
+from lemmasql.syntax.intervals import is_temporal, without_time
 from lemmasql.syntax.names import Role, invent, written
 from lemmasql.syntax.tree import Const, Declaration, Parameter, Program, Validity, Value
 from lemmasql.syntax.walk import atoms
@@ -114,7 +114,8 @@ def _parameters(state: State, goal: str, values: Mapping[str, Value]) -> tuple[t
     if "$" not in goal:
         return (), {}
     declared = {it.name: it for it in state.layout.compiled.program.parameters}
-    settings = {"today": today()} | state.layout.definition.settings | checked_settings(values)
+    settings: dict[str, Value] = {} if TODAY in declared else {TODAY: state.today}
+    settings |= state.layout.definition.settings | checked_settings(values)
     own = {name: Parameter(name, type_of(value), None) for name, value in settings.items() if name in values}
     return tuple((declared | own).values()), settings
 

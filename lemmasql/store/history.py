@@ -7,16 +7,23 @@ from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
+from lemmasql.analysis.logic import Check
+from lemmasql.analysis.strata import stratify
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import evaluate
 from lemmasql.engine.maintenance.tables import temporary_name
 from lemmasql.engine.statistics import Input
 from lemmasql.sql import text
+from lemmasql.sql.relations import base_query
+from lemmasql.store import days
 from lemmasql.store.definition import Columns
 from lemmasql.store.errors import refusal
 from lemmasql.store.layout import EMPTY, Layout, decode_ledgers
+from lemmasql.store.ledger import Ledger
 from lemmasql.store.schema import COMMITS, DEFINITIONS, STATE, as_typed, table_in
 from lemmasql.store.store import Session
+from lemmasql.syntax import intervals
+from lemmasql.syntax.intervals import instant
 from lemmasql.syntax.tree import Output
 
 if TYPE_CHECKING:
@@ -46,12 +53,15 @@ def commit_at(session: Session, moment: Moment) -> int:
 
 
 class Present:
-    """The relations as they are stored. A state's `condition` holds for the commits that made it."""
+    """The relations as they are stored.
+
+    In every state, `condition` holds for the commits that made it, and `today` is the day for its goals.
+    """
 
     condition = "true"
 
-    def __init__(self, session: Session) -> None:
-        self.layout = session.layout
+    def __init__(self, session: Session, today: date | None = None) -> None:
+        self.layout, self.today = session.layout, today or intervals.today()
         self.relations: Mapping[str, Columns] = session.layout.visible
 
     def tables(self, names: Iterable[str]) -> dict[str, str]:
@@ -61,39 +71,91 @@ class Present:
 class Past:
     """The relations as they were. Those that are asked for are derived from the ledger alone."""
 
-    def __init__(self, session: Session, commit: int) -> None:
-        self.session, self.condition = session, f"commit <= {commit}"
+    def __init__(self, session: Session, commit: int, today: date | None = None) -> None:
+        self.session, self.condition, self.today = session, f"commit <= {commit}", today or intervals.today()
         query = f"SELECT definition, ledgers FROM {DEFINITIONS} WHERE {self.condition} ORDER BY commit DESC LIMIT 1"
-        found = session.connection.execute(query).fetchall()
-        self.layout = Layout("", found[0][0], {}, decode_ledgers(found[0][1])) if found else EMPTY
-        relations = self.layout.compiled.logic.relations
-        self.relations: Mapping[str, Columns] = {name: it.columns for name, it in relations.items() if not it.hidden}
+        self.layout = EMPTY
+        for source, ledgers in session.connection.execute(query).fetchall():
+            source = days.upgraded(source, session.connection, self.condition)
+            self.layout = Layout("", source, {}, decode_ledgers(ledgers))
+        relations = self.layout.compiled.logic.relations.values()
+        self.relations: Mapping[str, Columns] = {
+            relation.name: relation.columns for relation in relations if not relation.hidden
+        }
 
-    def tables(self, names: Iterable[str]) -> dict[str, str]:
+    def tables(self, names: Iterable[str], checks: tuple[Check, ...] = ()) -> dict[str, str]:
         if not (names := list(names)):
             return {}
         compiled, scratch = self.layout.compiled, self.session.aside()
-        logic = replace(compiled.logic, outputs=tuple(map(Output, names)), checks=())
-        needed, inputs = logic.needed_for(names), {}
+        logic = replace(compiled.logic, outputs=tuple(map(Output, names)), checks=checks)
+        needed, inputs = logic.needed_for(logic.goals), {}
         for name, base in compiled.bases.items():
             if base.name in needed:
                 table = f"{scratch.database}.{temporary_name()}"
-                ledger = self.layout.ledgers[name]._replace(columns=base.columns)
-                facts = f"SELECT {as_typed(base.columns)} FROM ({ledger.standing(condition=self.condition)})"
+                standing = self.standing(self.layout.ledgers[name]._replace(columns=base.columns))
+                facts = f"SELECT {as_typed(base.columns)} FROM ({standing})"
                 inputs[base.name] = Input(table, count_of(scratch.connection, f"CREATE TABLE {table} AS {facts}"))
         done = evaluate(logic, inputs, scratch, self.session.options)
         return {name: done.query(name) for name in names}
+
+    def standing(self, ledger: Ledger) -> str:
+        return ledger.standing(condition=self.condition)
+
+
+class LaterDay(Past):
+    """The facts and rules of a commit, on another day than its own. `dated` names the relations that may differ."""
+
+    def __init__(self, session: Session, commit: int, today: date) -> None:
+        super().__init__(session, commit, today)
+        self.committed, self.is_latest = self.layout.compiled, commit == latest_commit(session)
+        self.layout = replace(self.layout, source=self.layout.definition._replace(today=today).encode())
+        before, after = self.committed, self.layout.compiled
+        self.dated = {base.name for name, base in after.bases.items() if base.facts != before.bases[name].facts}
+        for stratum in stratify(after.logic):
+            is_changed = any(relation != before.logic.relations.get(relation.name) for relation in stratum.relations)
+            if is_changed or not self.dated.isdisjoint(stratum.reads):
+                self.dated.update(stratum.names)
+
+    def tables(self, names: Iterable[str], checks: tuple[Check, ...] = ()) -> dict[str, str]:
+        names = list(names)
+        stored = {name: table_in(STATE, name) for name in names if self.is_stored(name)}
+        faults = (check for check in self.layout.compiled.logic.checks if check.kind == "fault")
+        checks = tuple(check for check in faults if check.relation in self.dated)
+        return stored | super().tables((name for name in names if name not in stored), checks)
+
+    def is_stored(self, name: str) -> bool:
+        return self.is_latest and name not in self.dated and name in self.session.layout.visible
+
+    def standing(self, ledger: Ledger) -> str:
+        """The ledger has the facts that the rules gave on the commit's day, such as `day($today).`"""
+        old, new = (compiled.bases[ledger.relation] for compiled in (self.committed, self.layout.compiled))
+        query = super().standing(ledger)
+        if gone := set(old.facts) - set(new.facts):
+            others = ledger.standing(condition=f"{self.condition} AND kind != 'rules'")
+            query = f"({query}) EXCEPT ({base_query(replace(old, facts=tuple(gone)), None)}) UNION ({others})"
+        if come := set(new.facts) - set(old.facts):
+            query = f"({query}) UNION ({base_query(replace(new, facts=tuple(come)), None)})"
+        return query
 
 
 State = Present | Past
 
 
 def state_at(session: Session, moment: Moment | None) -> State:
+    """What the store answers now, or what it answered at a commit or would have at a time."""
     if moment is None:
-        return Present(session)
+        is_behind = not session.is_writing and days.is_behind(session.layout.definition)
+        return LaterDay(session, latest_commit(session), intervals.today()) if is_behind else Present(session)
     commit = commit_at(session, moment)
     if not commit:
         remedy = "give a later time, or one of the commits that `log` lists"
         raise refusal("unknown-commit", "the store knew nothing then, before its first commit", remedy)
+    if isinstance(moment, date):
+        day = min(instant(moment).date(), intervals.today())
+    else:
+        [(day,)] = session.connection.execute(f"SELECT time::DATE FROM {COMMITS} WHERE id = {commit}").fetchall()
     is_latest = not session.is_writing and commit == latest_commit(session)
-    return Present(session) if is_latest else Past(session, commit)
+    state = Present(session, day) if is_latest else Past(session, commit, day)
+    if isinstance(moment, date) and state.layout.definition.today not in (None, day):
+        return LaterDay(session, commit, day)
+    return state

@@ -82,17 +82,21 @@ def rule_contents(base: Relation) -> Contents:
 
 
 def known_sources(transaction: Transaction) -> dict[str, list[Source]]:
-    """For each relation, the sources that have ever said anything of it."""
+    """For each relation, the sources that have ever had an entry in its ledger."""
     query = f"SELECT relation, list(DISTINCT (kind, source)) FROM {BATCHES} GROUP BY ALL"
-    return {name: sorted(Source(*it) for it in its) for name, its in transaction.connection.execute(query).fetchall()}
+    found = transaction.connection.execute(query).fetchall()
+    return {name: sorted(Source(*pair) for pair in pairs) for name, pairs in found}
 
 
 def synchronise(
-    transaction: Transaction, ledger: Ledger, kind: Kind, known: list[Source], present: Contents, may_empty: bool
+    transaction: Transaction, ledger: Ledger, kind: Kind, known: list[Source], present: Contents
 ) -> list[str]:
-    """Gives tables of the facts that it touched. A source adds and withdraws a fact by turns, so signs add up."""
-    touched, names = [], ", ".join(column_names(ledger.columns))
-    for source in dict.fromkeys([*(it for it in known if it.kind == kind), *present]):
+    """Enters what the sources of this kind have gained and lost, and gives tables of those facts.
+
+    A source adds and withdraws a fact by turns, so the sum of the signs says whether it has the fact now.
+    """
+    touched, names = [], ledger.names
+    for source in dict.fromkeys([*(source for source in known if source.kind == kind), *present]):
         if source not in known:
             transaction.append(ledger, "add", source, present[source])
             touched.append(f"({present[source]})")
@@ -106,17 +110,24 @@ def synchronise(
         if difference:
             rows = f"SELECT {names}, {ROW} FROM {difference.table} WHERE {SIGN}"
             transaction.append(ledger, "add", source, f"{rows} > 0")
-            gone = transaction.append(ledger, "withdraw", source, f"{rows} < 0")
-            if gone and not may_empty and source in present:
-                _refuse_emptied(transaction, ledger, source, present[source], gone)
+            transaction.append(ledger, "withdraw", source, f"{rows} < 0")
             touched.append(difference.table)
     return touched
 
 
-def _refuse_emptied(transaction: Transaction, ledger: Ledger, source: Source, rows: str, gone: int) -> None:
-    if not count_of(transaction.connection, f"SELECT count(*) FROM ({rows})"):
-        message = f"{source.label} had {counted(gone, 'row')} of `{written(ledger.relation)}`, and now has none"
-        raise DataError(Diagnostic("emptied-source", message, help="if that is right, pass --allow-empty"))
+def refuse_emptied(transaction: Transaction, ledger: Ledger, present: Contents) -> None:
+    """Refuses a file with no rows, if it had some before or takes the place of a file that had."""
+    run = transaction.connection.execute
+    empty = [source.label for source, rows in present.items() if not run(f"{rows} LIMIT 1").fetchall()]
+    if not empty:
+        return
+    entries = ledger.entries(condition="kind = 'file'")
+    query = f"SELECT source, sum(if(action = 'add', 1, -1)) AS size {entries} GROUP BY ALL HAVING size > 0 ORDER BY ALL"
+    for label, size in run(query).fetchall():
+        had = f"{label} had {counted(size, 'row')} of `{written(ledger.relation)}`"
+        if label in empty or Source("file", label) not in present:
+            message = f"{had}, and now has none" if label in empty else f"{had}, and {empty[0]} in its place has none"
+            raise DataError(Diagnostic("emptied-source", message, help="if that is right, pass --allow-empty"))
 
 
 def settle(transaction: Transaction, name: str, touched: list[str]) -> None:

@@ -11,16 +11,19 @@ import duckdb
 
 from lemmasql.engine.database import count_of
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
+from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
-from lemmasql.sql.instants import readable_items, readable_query
+from lemmasql.sql.instants import instant_macro, readable_items, readable_query
 from lemmasql.sql.select import union
 from lemmasql.store.definition import Columns
 from lemmasql.store.errors import refusal
 from lemmasql.store.files import cause_of
+from lemmasql.store.history import LaterDay, state_at
 from lemmasql.store.layout import Layout, columns_in
 from lemmasql.store.schema import COMMITS, DATABASE, ROW, STATE, slots, table_in
 from lemmasql.store.store import Session
-from lemmasql.store.views import fact_text
+from lemmasql.store.views import fact_text, view_names
+from lemmasql.syntax.intervals import is_temporal
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Output
 
@@ -33,7 +36,27 @@ def sql_cursor(session: Session) -> duckdb.DuckDBPyConnection:
     """A query can hide a write in its WITH, so only a read-only transaction may run it."""
     if session.is_writing:
         raise refusal("in-transaction", "SQL cannot run inside a transaction", "ask with `query`, or commit first")
-    return session.connection.execute(f"USE {DATABASE}")
+    session.connection.execute(f"USE {DATABASE}")
+    if isinstance(state := state_at(session, None), LaterDay):
+        _shadow_dated_views(session, state)
+    return session.connection
+
+
+def _shadow_dated_views(session: Session, state: LaterDay) -> None:
+    """The stored views are those of an earlier day, so temporary ones of the same names stand in front of them."""
+    views = view_names(session.layout.shapes)
+    for name, table in state.tables(state.dated & views.keys()).items():
+        columns, view = state.relations[name], text.name(views[name])
+        session.connection.execute(f"CREATE TEMP VIEW {_of_today(name)} AS FROM {table}")
+        session.connection.execute(f"CREATE TEMP VIEW {view} AS {readable_query(table, columns)[0]}")
+        if is_temporal(columns):
+            session.connection.execute(
+                instant_macro(text.name(f"{views[name]}_at"), view, columns).replace(" MACRO ", " TEMP MACRO ", 1)
+            )
+
+
+def _of_today(name: str) -> str:
+    return table_in("temp.main", f"{name}#today")
 
 
 def run_sql(
@@ -70,8 +93,14 @@ class Stored(NamedTuple):
 
 
 def outputs(session: Session, as_of: datetime | None = None) -> list[Stored]:
+    state = state_at(session, None)
+    dated = state.dated if isinstance(state, LaterDay) else set()
+    if isinstance(state, LaterDay):
+        _shadow_dated_views(session, state)
+
     def stored(output: Output) -> Stored:
-        columns, table = session.layout.shapes[output.name].columns, table_in(STATE, output.name)
+        columns = session.layout.shapes[output.name].columns
+        table = _of_today(output.name) if output.name in dated else table_in(STATE, output.name)
         query, columns = readable_query(table, columns, as_of)
         size = count_of(session.connection, f"SELECT count(*) FROM ({query})")
         return Stored(output.options.get("name", output.name), f"({query})", columns, size, output.options)
@@ -80,7 +109,9 @@ def outputs(session: Session, as_of: datetime | None = None) -> list[Stored]:
 
 
 def log_query(last: int | None) -> str:
-    totals = (f"coalesce(list_sum([it.{part} FOR it IN changes]), 0)::BIGINT AS {part}" for part in ("gained", "lost"))
+    totals = (
+        f"coalesce(list_sum([entry.{part} FOR entry IN changes]), 0)::BIGINT AS {part}" for part in ("gained", "lost")
+    )
     recent = "" if last is None else f"WHERE id > (SELECT max(id) FROM {COMMITS}) - {last}"
     return f"SELECT id AS commit, time, summary, {', '.join(totals)} FROM {COMMITS} {recent} ORDER BY id DESC"
 

@@ -7,11 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from hashlib import sha256
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+import duckdb
 
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
 from lemmasql.store.definition import Columns, Definition, decode_columns
 from lemmasql.store.ledger import Ledger
+from lemmasql.store.schema import DEFINITIONS
 from lemmasql.syntax.names import from_storage, is_hidden
 
 if TYPE_CHECKING:
@@ -31,14 +35,21 @@ class Shape(NamedTuple):
 
 @cache
 def this_release() -> str:
+    """The version, with a digest of the package's code.
+
+    So a corrected build derives a store's tables again, whether or not its version was raised.
+    """
     from importlib.metadata import version
 
-    return version("lemmasql")
+    package, digest = Path(__file__).parent.parent, sha256(duckdb.__version__.encode())
+    for file in sorted(package.rglob("*.py")):
+        digest.update(file.read_bytes())
+    return f"{version('lemmasql')}+{digest.hexdigest()[:12]}"
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`release` is that of the lemmasql which made the tables. The hidden ones, and all ranks, are its own affair."""
+    """`release` names the lemmasql that made the tables. No other can rely on the hidden tables, or on any ranks."""
 
     token: str
     source: str  # the definition, encoded
@@ -74,7 +85,7 @@ class Layout:
             return compile_definition(self.source)
         except RuleError as error:
             note = "an earlier lemmasql took these rules into the store: correct them and set them again"
-            raise RuleError(*(it._replace(notes=(*it.notes, note)) for it in error.diagnostics)) from None
+            raise RuleError(*(found._replace(notes=(*found.notes, note)) for found in error.diagnostics)) from None
 
     @cached_property
     def is_current(self) -> bool:
@@ -95,9 +106,16 @@ def encode_ledgers(ledgers: Mapping[str, Ledger]) -> str:
 
 def decode_ledgers(text: str) -> dict[str, Ledger]:
     return {
-        from_storage(name): Ledger(from_storage(its), n, decode_columns(columns))
-        for name, (its, n, columns) in json.loads(text).items()
+        from_storage(name): Ledger(from_storage(relation), number, decode_columns(columns))
+        for name, (relation, number, columns) in json.loads(text).items()
     }
+
+
+def all_ledgers(connection: duckdb.DuckDBPyConnection) -> list[Ledger]:
+    """Every ledger that a commit has had, with those of one relation from the oldest to the newest."""
+    found = connection.execute(f"SELECT ledgers FROM {DEFINITIONS} GROUP BY ALL ORDER BY max(commit)").fetchall()
+    by_table = {ledger.table: ledger for (encoded,) in found for ledger in decode_ledgers(encoded).values()}
+    return sorted(by_table.values())
 
 
 def columns_in(relations: Mapping[str, Columns], name: str) -> Columns:

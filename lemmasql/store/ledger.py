@@ -45,6 +45,10 @@ class Ledger(NamedTuple):
         return ", ".join(slots(self.columns))
 
     @property
+    def names(self) -> str:
+        return ", ".join(column_names(self.columns))
+
+    @property
     def creation(self) -> str:
         return f"CREATE TABLE {self.table} ({slot_definitions(self.columns)}, {BATCH} BIGINT, {ROW} BIGINT)"
 
@@ -52,7 +56,7 @@ class Ledger(NamedTuple):
         """`right` has the relation's own column names. Intervals need not agree, unless `with_time`."""
         columns = self.columns if with_time else without_time(self.columns)
         triples = zip(slots(columns), column_names(self.columns), columns, strict=False)
-        tests = (f"{left}.{a} {equals(it.type.nullable)} {right}.{b}" for a, b, it in triples)
+        tests = (f"{left}.{a} {equals(column.type.nullable)} {right}.{b}" for a, b, column in triples)
         return " AND ".join(tests) or "true"
 
     def overlapping(self, left: str, right: str) -> str:
@@ -108,19 +112,18 @@ class Ledger(NamedTuple):
     def overridden(self) -> str:
         """A FROM clause for each claim of a file or the rules that a retraction by hand overrides, if only in part."""
         entries = self.entries(condition="action IN ('retract', 'end')")
-        retracted = f"(FROM (SELECT {self.slots} {entries}) AS retracted({', '.join(column_names(self.columns))}))"
+        retracted = f"(FROM (SELECT {self.slots} {entries}) AS retracted({self.names}))"
         is_cut = f"kind != 'caller' AND EXISTS ({self.cuts()})" if is_temporal(self.columns) else "overridden"
         return f"FROM ({self.claims(retracted)}) AS claim WHERE {is_cut}"
 
     def standing(self, among: str | None = None, condition: str = "true") -> str:
         """A query for the facts that stand. Most were only ever added, which spares them the work of `supports`."""
-        names = ", ".join(column_names(self.columns))
         removals = self.entries(among, f"{condition} AND action != 'add'")
         return f"""
-            WITH revised({names}) AS MATERIALIZED (SELECT DISTINCT {self.slots} {removals})
+            WITH revised({self.names}) AS MATERIALIZED (SELECT DISTINCT {self.slots} {removals})
             FROM (
                 SELECT DISTINCT {self.slots} {self.entries(among, condition)}
                 ANTI JOIN revised ON {self.same("entry", "revised")}
                 UNION ALL
                 SELECT DISTINCT {self.slots} {self.supports("revised", condition)}
-            ) AS standing({names})"""
+            ) AS standing({self.names})"""

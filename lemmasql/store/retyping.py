@@ -7,36 +7,106 @@ from lemmasql.engine.maintenance.tables import SIGN, Tables
 from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
+from lemmasql.store import given_types
 from lemmasql.store.compiled import Compiled
 from lemmasql.store.definition import Columns
-from lemmasql.store.ledger import Ledger
-from lemmasql.store.schema import BATCH, COMMIT, FEED, ROW, STATE, slots, table_in
+from lemmasql.store.given_types import BY_CALLERS
+from lemmasql.store.layout import all_ledgers
+from lemmasql.store.ledger import Ledger, Source
+from lemmasql.store.schema import (
+    ARCHIVE,
+    BATCH,
+    COMMIT,
+    CREATE_ADDITIONS,
+    FEED,
+    ROW,
+    STATE,
+    has_additions,
+    slots,
+    table_in,
+)
 from lemmasql.store.transaction import Transaction
+from lemmasql.store.views import fact_text
 from lemmasql.syntax.intervals import ALWAYS, is_temporal, without_time
-from lemmasql.syntax.names import is_hidden, written
+from lemmasql.syntax.names import written
 from lemmasql.syntax.show import show_row
+from lemmasql.syntax.types import Type
+
+
+def upgrade(transaction: Transaction) -> None:
+    """Adds the tables that release 0.1 lacked. A fact of then is taken to be given in the types of its first ledger."""
+    is_upgraded = has_additions(transaction.connection)
+    transaction.connection.execute(CREATE_ADDITIONS)
+    for ledger in () if is_upgraded else transaction.layout.ledgers.values():
+        for earlier in _earlier_ledgers(transaction, ledger):
+            given_types.note_former_types(transaction, earlier, ledger.columns)
+
+
+def _earlier_ledgers(transaction: Transaction, ledger: Ledger) -> list[Ledger]:
+    """The relation's ledgers before this one, as far as their columns correspond by position."""
+    positions = list(range(len(ledger.columns)))
+    return [
+        earlier
+        for earlier in all_ledgers(transaction.connection)
+        if earlier.relation == ledger.relation and earlier.number < ledger.number
+        if _order(earlier.columns, ledger.columns, by_name=True) == positions
+    ]
 
 
 def ledger_for(transaction: Transaction, name: str, compiled: Compiled) -> Ledger:
-    """No value is rounded. Files and rules say their facts again, but one added by hand must still fit."""
-    old, base = transaction.layout.ledgers.get(name), compiled.bases[name]
+    """The relation's ledger under the new rules: the old one, or a copy with the new types in which nothing is rounded.
+
+    Files and rules give their facts again, but a standing fact that was added by hand must fit.
+    """
+    old, base, run = transaction.layout.ledgers.get(name), compiled.bases[name], transaction.connection.execute
     order = _order(old.columns, base.columns, compiled.reads_by_name(name)) if old else []
-    if old and order == sorted(order) and [it.type for it in old.columns] == [it.type for it in base.columns]:
+    if old and order == sorted(order) and _types(old.columns) == _types(base.columns):
         return old._replace(columns=base.columns)
     new = Ledger(name, old.number + 1 if old else 1, base.columns)
-    transaction.connection.execute(new.creation)
-    if old:
-        values, fits = _carried_over([f"c{n + 1}" for n in order], tuple(old.columns[n] for n in order), new.columns)
-        misfits = f"SELECT {old.slots} {old.supports()} AND kind = 'caller' AND NOT ({fits}) ORDER BY ALL LIMIT 1"
-        for row in transaction.connection.execute(misfits).fetchall():
-            message = f"{show_row(name, old.columns, row)} was added by hand, and does not fit the new `{name}`"
-            raise RuleError(Diagnostic("type", message, base.span, "retract such facts first, or keep the columns"))
-        if fits == "false":
-            _refuse_lapsing_overrides(transaction, old, base.span)
-        else:
-            rows = f"SELECT {values}, {BATCH}, {ROW} FROM {old.table} WHERE {fits}"
-            transaction.connection.execute(f"INSERT INTO {new.table} {rows}")
+    run(new.creation)
+    if not old:
+        return new
+    values, fits = _carried_over(old.columns, order, new.columns)
+    misfits = f"SELECT {old.slots} {old.supports(condition=BY_CALLERS)} AND NOT ({fits}) ORDER BY ALL LIMIT 1"
+    for row in run(misfits).fetchall():
+        message = f"{show_row(name, old.columns, row)} was added by hand, and does not fit the new `{name}`"
+        raise RuleError(Diagnostic("type", message, base.span, "retract such facts first, or keep the columns"))
+    if fits == "false":
+        _refuse_lapsing_overrides(transaction, old, base.span)
+        return new
+    _withdraw_misfits(transaction, old, fits)
+    selects = [f"SELECT {values}, {BATCH}, {ROW} FROM {old.table} WHERE {fits}"]
+    # A retraction that did not fit the old types counts again once it fits the new ones.
+    for earlier in _earlier_ledgers(transaction, old):
+        values, fits = _carried_over(earlier.columns, order, new.columns)
+        _, was_kept = _carried_over(earlier.columns, sorted(order), old.columns)
+        if fits != "false":
+            entries = earlier.entries(condition=BY_CALLERS)
+            selects.append(f"SELECT {values}, {BATCH}, {ROW} {entries} WHERE {fits} AND NOT ({was_kept})")
+    restored = f" UNION ALL ({' UNION '.join(selects[1:])})" if selects[1:] else ""
+    run(f"INSERT INTO {new.table} {selects[0]}{restored}")
+    if order != sorted(order):
+        given_types.reorder_notes(transaction, name, order)
+    given_types.note_former_types(transaction, old._replace(columns=tuple(old.columns[n] for n in order)), new.columns)
     return new
+
+
+def _types(columns: Columns) -> list[Type]:
+    return [column.type for column in columns]
+
+
+def _withdraw_misfits(transaction: Transaction, old: Ledger, fits: str) -> None:
+    """Files and rules no longer have the facts that do not fit. Only the old ledger can record that these went."""
+    misfits = transaction.tables.temporary(
+        f"FROM (SELECT DISTINCT {old.slots} FROM {old.table} WHERE NOT ({fits})) AS misfits({old.names})"
+    )
+    if not misfits:
+        return
+    claims = transaction.tables.temporary(f"FROM ({old.claims(misfits.table, f'NOT {BY_CALLERS}')}) WHERE NOT ({fits})")
+    found = transaction.connection.execute(f"SELECT DISTINCT kind, source FROM {claims.table} ORDER BY ALL").fetchall()
+    for source in (Source(*pair) for pair in found):
+        rows = f"SELECT {old.slots}, NULL FROM {claims.table} WHERE {source.condition}"
+        transaction.append(old, "withdraw", source, rows)
 
 
 def _refuse_lapsing_overrides(transaction: Transaction, old: Ledger, span: Span) -> None:
@@ -51,7 +121,7 @@ def _refuse_lapsing_overrides(transaction: Transaction, old: Ledger, span: Span)
 
 def _order(old: Columns, new: Columns, by_name: bool) -> list[int]:
     """The old positions in their new order. A column that keeps its name keeps its values; the rest stay in order."""
-    before, after = ([column.name for column in without_time(its)] for its in (old, new))
+    before, after = ([column.name for column in without_time(columns)] for columns in (old, new))
     if not by_name or len(before) != len(after) or len(set(after)) < len(after):
         return list(range(len(old)))
     kept = {name: before.index(name) for name in after if name in before}
@@ -59,32 +129,44 @@ def _order(old: Columns, new: Columns, by_name: bool) -> list[int]:
     return [*(kept[name] if name in kept else next(others) for name in after), *others]
 
 
-def _carried_over(held: list[str], old: Columns, new: Columns) -> tuple[str, str]:
+def _carried_over(columns: Columns, order: list[int], new: Columns) -> tuple[str, str]:
     """The values of an old entry in the new ledger, and whether it fits. A fact with no interval always holds."""
+    held, old = [f"c{n + 1}" for n in order], tuple(columns[n] for n in order)
     values, always = held[: len(without_time(old))], list(map(text.literal, ALWAYS))
     tests, ends = [_fits(values, without_time(old), without_time(new))], held[len(values) :]
     if is_temporal(new):
         values += ends or always
     elif tests != ["false"]:
         tests += map("{} = {}".format, ends, always)
-    return ", ".join(values) or "true", " AND ".join(tests)
+    casts = map("TRY_CAST({} AS {})".format, values, column_types(new))
+    return ", ".join(casts) or "true", " AND ".join(tests)
 
 
-def convert_tables(tables: Tables, name: str, old: Columns, new: Columns) -> bool:
-    """Gives a relation's table and feed other digits, if no value needs those that it loses."""
-    if [it.type.kind for it in old] != [it.type.kind for it in new]:
+def convert_tables(tables: Tables, name: str, old: Columns, new: Columns, has_feed: bool) -> bool:
+    """Gives a relation's table and feed other digits, unless a value in the table needs those that it would lose."""
+    if [column.type.kind for column in old] != [column.type.kind for column in new]:
         return False
-    own = [table_in(STATE, name), *[table_in(FEED, name)] * (not is_hidden(name))]
-    rows = [f"{table} AS old({', '.join(slots(old))})" for table in own]
-    fits = _fits(slots(old), old, new)
-    if any(tables.connection.execute(f"FROM {it} WHERE NOT ({fits}) LIMIT 1").fetchall() for it in rows):
+    run, fits = tables.connection.execute, _fits(slots(old), old, new)
+
+    def convert(table: str, names: list[str], *others: str) -> None:
+        items = ", ".join([*map("{}::{} AS {}".format, slots(old), column_types(new), names), *others])
+        run(f"CREATE OR REPLACE TABLE {table} AS SELECT {items} FROM {table} AS old({listed}) WHERE {fits}")
+
+    listed = ", ".join(slots(old))
+    if run(f"FROM {table_in(STATE, name)} AS old({listed}) WHERE NOT ({fits}) LIMIT 1").fetchall():
         return False
-    for table, source, names in zip(own, rows, (column_names(old), slots(old)), strict=False):
-        casts = ", ".join(map("{}::{} AS {}".format, slots(old), column_types(new), names))
-        items = ", ".join([casts, *[f"{SIGN}, {COMMIT}"] * (table != own[0])])
-        tables.connection.execute(f"CREATE OR REPLACE TABLE {table} AS SELECT {items} FROM {source}")
+    convert(table_in(STATE, name), column_names(old))
+    if has_feed:
+        archive_feed(tables, name, old, f"NOT ({fits})")
+        convert(table_in(FEED, name), slots(old), SIGN, COMMIT)
     tables.uncommitted[name] = None
     return True
+
+
+def archive_feed(tables: Tables, name: str, columns: Columns, condition: str = "true") -> None:
+    """Keeps, as text, the entries that the feed cannot hold in its new types."""
+    items = f"{COMMIT}, {text.string(name)}, {fact_text(name, columns, slots(columns))}, {SIGN}"
+    tables.connection.execute(f"INSERT INTO {ARCHIVE} SELECT {items} FROM {table_in(FEED, name)} WHERE {condition}")
 
 
 def _fits(held: list[str], old: Columns, new: Columns) -> str:

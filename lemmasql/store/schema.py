@@ -6,6 +6,9 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.engine.maintenance.tables import SIGN
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.syntax.tree import Column
@@ -20,7 +23,17 @@ META, LEDGER, STATE, FEED = (f'{DATABASE}."lemmasql#{part}"' for part in ("meta"
 STAMP, COMMITS, BATCHES, DEFINITIONS, LAYOUT, RULES = (
     f"{META}.{table}" for table in ("stamp", "commits", "batches", "definitions", "layout", "rules")
 )
+GIVEN_TYPES, ARCHIVE = f"{META}.given_types", f"{META}.archived_changes"
 BATCH, ROW, COMMIT = '"#batch"', '"#row"', '"#commit"'
+
+# Release 0.1 had neither of these tables, so only writes may count on them. given_types.py explains the first. The
+# second has, as text, the entries of feeds that no longer fit the types of their relations.
+CREATE_ADDITIONS = f"""
+CREATE TABLE IF NOT EXISTS {GIVEN_TYPES} (
+    relation VARCHAR, batch BIGINT, position INTEGER, kind VARCHAR, scale INTEGER, only_values VARCHAR[]
+);
+CREATE TABLE IF NOT EXISTS {ARCHIVE} (commit BIGINT, relation VARCHAR, fact VARCHAR, {SIGN} TINYINT);
+"""
 
 # A batch is what one source did to one relation in one commit. Each row of a ledger belongs to a batch.
 CREATE = f"""
@@ -37,7 +50,7 @@ CREATE TABLE {BATCHES} (
 CREATE TABLE {DEFINITIONS} (commit BIGINT, definition VARCHAR, ledgers VARCHAR);
 CREATE TABLE {LAYOUT} (token VARCHAR, layout VARCHAR);
 CREATE TABLE {RULES} (rule_set VARCHAR, relation VARCHAR, label VARCHAR, place VARCHAR, rule VARCHAR);
-"""
+{CREATE_ADDITIONS}"""
 
 
 def table_in(schema: str, relation: str) -> str:
@@ -59,6 +72,16 @@ def slots(columns: Sequence[Any]) -> list[str]:
 def as_typed(columns: Sequence[Column]) -> str:
     """Items that read the columns of these names, and give them these types."""
     return ", ".join(map("{0}::{1} AS {0}".format, column_names(columns), column_types(columns)))
+
+
+def feed_creation(relation: str, columns: Sequence[Column]) -> str:
+    definitions = f"{slot_definitions(columns)}, {SIGN} TINYINT, {COMMIT} BIGINT"
+    return f"CREATE TABLE IF NOT EXISTS {table_in(FEED, relation)} ({definitions})"
+
+
+def has_additions(connection: Connection) -> bool:
+    found = f"FROM duckdb_tables() WHERE database_name = '{DATABASE}' AND table_name = 'given_types'"
+    return bool(connection.execute(f"{found} AND schema_name = 'lemmasql#meta'").fetchall())
 
 
 def slot_definitions(columns: Sequence[Column]) -> str:

@@ -6,6 +6,8 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from datetime import date
 from itertools import count
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from lemmasql.engine.database import is_full_disk, worded
 from lemmasql.engine.maintenance.tables import Scratch
 from lemmasql.engine.options import Options
 from lemmasql.errors import Diagnostic, EvaluationError
-from lemmasql.store import files
+from lemmasql.store import days, files
 from lemmasql.store.errors import refusal
 from lemmasql.store.layout import EMPTY, Layout
 from lemmasql.store.schema import LAYOUT
@@ -66,6 +68,7 @@ class Store:
         self.layout = EMPTY
         self.sizes: dict[str, int] = {}  # the rows of each table, as of the last commit
         self.local = threading.local()  # has each thread's open transaction
+        self.failed_day: tuple[date, str] | None = None  # a day that could not be committed, with the layout's token
         self.users = 0
         self._root: Connection | None = None
         self._sessions: list[Session] = []
@@ -84,8 +87,10 @@ class Store:
     @contextmanager
     def session(self, doing: str, options: Options, writes: bool = False) -> Iterator[Session]:
         with self._gate:
-            thread = threading.get_ident()  # one that is at work already may need another session to finish
-            self._gate.wait_for(lambda: not self._is_clearing or any(it.thread == thread for it in self._sessions))
+            thread = threading.get_ident()  # a thread that has a session may need a second one to finish its work
+            self._gate.wait_for(
+                lambda: not self._is_clearing or any(other.thread == thread for other in self._sessions)
+            )
             session = Session(self.open(), options)
             self._sessions.append(session)
         try:
@@ -116,7 +121,8 @@ class Store:
         known = self.layout
         found = connection.execute(f"SELECT token, layout FROM {LAYOUT} WHERE token != '{known.token}'").fetchall()
         if found:
-            self.layout = known = Layout.decode(*found[0])
+            stored = Layout.decode(*found[0])
+            self.layout = known = replace(stored, source=days.upgraded(stored.source, connection))
         return known
 
     @contextmanager
@@ -137,7 +143,9 @@ class Store:
     def interrupt(self, thread: int | None = None) -> None:
         """Cancels what is running, or what one thread is. A transaction that is open will not commit."""
         with self._gate:
-            doomed = [it for it in self._sessions if thread in (None, it.thread) and not it.cancelled]
+            doomed = [
+                session for session in self._sessions if thread in (None, session.thread) and not session.cancelled
+            ]
             for session in doomed:
                 session.cancelled = True
         if doomed:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -64,6 +64,7 @@ class Transaction:
         self.deeds: dict[str, None] = {}  # for the log
         self.reason = ""  # the caller's, for the log
         self.unchecked: set[str] = set()
+        self.shrunk: set[str] = set()  # the relations whose types may now be wider than their facts need
         self.failure: BaseException | None = None
 
     @property
@@ -103,8 +104,11 @@ class Transaction:
     def warn(self, code: str, message: str, notes: Iterable[str] = ()) -> None:
         self.commit.warnings.append(Diagnostic(code, message, notes=tuple(notes), severity="warning"))
 
-    def propagate(self, stale: Iterable[str] = (), unbuilt: Iterable[str] = ()) -> None:
-        """Brings every derived table up to date. `stale` ones came from other rules, and `unbuilt` ones are new."""
+    def propagate(self, stale: Iterable[str] = (), unbuilt: Iterable[str] = (), former: Mapping[str, str] = {}) -> None:
+        """Brings every derived table up to date. `stale` ones came from other rules, and `unbuilt` ones are new.
+
+        `former` has, for a relation that is built anew, a table of the rows that it had before.
+        """
         tables, stale, unbuilt = self.tables, set(stale), set(unbuilt)
         if not (tables.deltas or stale or unbuilt):
             return
@@ -117,10 +121,13 @@ class Transaction:
                 with worded(f"computing `{written(first.name)}`", first.span), self.timing(*maintainer.stratum.names):
                     self._update(maintainer, stale, unbuilt)
         self.unchecked |= (
-            unbuilt | stale | {name for name, its in tables.deltas.items() if any(it.gained for it in its)}
+            unbuilt | stale | {name for name, deltas in tables.deltas.items() if any(delta.gained for delta in deltas)}
         )
         for name in unbuilt & self.layout.visible.keys():
-            self._built(name)
+            if name in former:
+                self._feed(name, tables.difference(name, f"FROM {former[name]}", f"FROM {tables.catalog.tables[name]}"))
+            else:
+                self._built(name)
         for name in [name for name in tables.deltas if name in self.layout.visible and name not in unbuilt]:
             if delta := tables.delta(name):
                 self._feed(name, delta)
@@ -137,7 +144,7 @@ class Transaction:
                 self.commit.warnings.append(warning)
 
     def prepare_to_read(self) -> None:
-        """Constraints wait for the end, but a state with a fault has no rows to show."""
+        """Constraints are checked only at the end. A fault is raised now, because the rows would be wrong."""
         self.propagate()
         if self.tables.has_faults:
             self._report(step for step in self._checks() if step.check.kind == "fault")
@@ -179,7 +186,7 @@ class Transaction:
             self.commit.changes[name] = Change(delta.gained, delta.lost)
 
     def finish(self) -> None:
-        """Does all but commit."""
+        """Does everything except DuckDB's own COMMIT."""
         self.propagate()
         self._report(self._checks())
         commit = self.commit
@@ -189,11 +196,12 @@ class Transaction:
         commit.time = self.time
         commit.changes, commit.is_new = dict(sorted(commit.changes.items())), True
         deeds = list(self.deeds)
-        summary = ", ".join(deeds[:MOST_DESCRIBED]) + ", ..." * (len(deeds) > MOST_DESCRIBED)
+        summary = ", ".join(deeds if len(deeds) <= MOST_DESCRIBED else [*deeds[:MOST_DESCRIBED], "..."])
         summary += BEFORE_REASON + self.reason if self.reason else ""
         entry: Row = commit.id, commit.time, summary, self.last_batch
         values = ", ".join(map(text.literal, entry))
         changes = ", ".join(
-            f"row({text.string(name)}, {', '.join(map(text.literal, it))})" for name, it in commit.changes.items()
+            f"row({text.string(name)}, {', '.join(map(text.literal, change))})"
+            for name, change in commit.changes.items()
         )
         self.connection.execute(f"INSERT INTO {COMMITS} VALUES ({values}, [{changes}])")

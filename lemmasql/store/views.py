@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
+from hashlib import sha256
 
 from lemmasql.engine.maintenance.tables import SIGN
 from lemmasql.sql import text
@@ -12,12 +14,14 @@ from lemmasql.store.definition import Columns
 from lemmasql.store.layout import Shape
 from lemmasql.store.ledger import Ledger
 from lemmasql.store.schema import (
+    ARCHIVE,
     BATCH,
     BATCHES,
     COMMIT,
     COMMITS,
     DATABASE,
     FEED,
+    META,
     ROW,
     RULES,
     STATE,
@@ -41,7 +45,7 @@ def fact_text(relation: str, columns: Columns, values: Sequence[str]) -> str:
         return f"concat({fact}, CASE WHEN isfinite({start}) OR isfinite({end}) THEN {interval} END)"
     if not columns:
         return text.string(relation)
-    shown = ", ', ', ".join(_value_text(value, it.type) for value, it in zip(values, columns, strict=True))
+    shown = ", ', ', ".join(_value_text(value, column.type) for value, column in zip(values, columns, strict=True))
     return f"concat({text.string(relation + '(')}, {shown}, ')')"
 
 
@@ -69,18 +73,39 @@ def view_names(shapes: Mapping[str, Shape]) -> dict[str, str]:
     return dict(zip(visible, text.unique(visible), strict=True))
 
 
-def removals(shapes: Mapping[str, Shape]) -> str:
-    names = view_names(shapes)
-    macros = (f"DROP MACRO TABLE IF EXISTS {macro};" for macro in _macros(shapes, names).values())
-    return "".join([*macros, *(f"DROP VIEW IF EXISTS {DATABASE}.main.{text.name(view)};" for view in names.values())])
+def removals(shapes: Mapping[str, Shape], store_id: str) -> str:
+    drops = []
+    for name, view in view_names(shapes).items():
+        if is_temporal(shapes[name].columns):
+            drops.append(f"DROP MACRO TABLE IF EXISTS {DATABASE}.main.{text.name(view + '_at')};")
+            drops.append(f"DROP VIEW IF EXISTS {META}.{_unique_name(view, store_id)};")
+        drops.append(f"DROP VIEW IF EXISTS {DATABASE}.main.{text.name(view)};")
+    return "".join(drops)
 
 
-def _macros(shapes: Mapping[str, Shape], views: Mapping[str, str]) -> dict[str, str]:
-    temporal = (name for name in views if is_temporal(shapes[name].columns))
-    return {name: f"{DATABASE}.main.{text.name(views[name] + '_at')}" for name in temporal}
+def _unique_name(view: str, store_id: str) -> str:
+    return "at_" + sha256(f"{store_id} {view}".encode()).hexdigest()[:24]
 
 
-def statements(shapes: Mapping[str, Shape], ledgers: Iterable[Ledger], derived: Set[str]) -> str:
+def _instant_macro(view: str, query: str, columns: Columns, store_id: str) -> str:
+    """The macro `NAME_at`, which must find this store's rows under whatever name the file is attached.
+
+    DuckDB looks a macro's tables up in the caller's database, not in the macro's own. So the macro reads a view whose
+    name no other store has, and learns where that is from the candidates that DuckDB offers for the bare name. Only a
+    copy of the store has the same view, and with both attached the macro fails rather than guess.
+    """
+    name, schema = _unique_name(view, store_id), in_file(META)
+    candidates = f"json_serialize_plan('FROM {name}') ->> 'candidates'"
+    database = f"regexp_extract({candidates}, '^(?:(.*?)\\.)??lemmasql#meta\\.{name}', 1)"
+    place = f"""concat('"' || replace(nullif({database}, ''), '"', '""') || '".', '{schema}.{name}')"""
+    refusal = text.string(f"two copies of this store are attached: filter the view {view} instead of using {view}_at")
+    alone = f"(SELECT if(count(*) = 1, true, error({refusal})) FROM duckdb_views() WHERE view_name = '{name}')"
+    macro = f"{DATABASE}.main.{text.name(view + '_at')}"
+    rows = f"(FROM query_table({place}) WHERE {alone})"
+    return f"CREATE OR REPLACE VIEW {META}.{name} AS {query};\n{instant_macro(macro, rows, columns)}"
+
+
+def statements(shapes: Mapping[str, Shape], ledgers: Iterable[Ledger], derived: Set[str], store_id: str = "") -> str:
     """`ledgers` are all that there have been, and `derived` the relations that the user's rules add to."""
     names = view_names(shapes)
     queries = {
@@ -99,9 +124,11 @@ def statements(shapes: Mapping[str, Shape], ledgers: Iterable[Ledger], derived: 
     queries |= {f"lemmasql.{name}": query for name, query in catalog.items()}
     views = (f"CREATE OR REPLACE VIEW {DATABASE}.{view} AS {query};" for view, query in queries.items())
     macros = (
-        instant_macro(it, text.name(names[name]), shapes[name].columns) for name, it in _macros(shapes, names).items()
+        _instant_macro(view, queries[f"main.{text.name(view)}"], shapes[name].columns, store_id)
+        for name, view in names.items()
+        if is_temporal(shapes[name].columns)
     )
-    # A macro names its view as a reader of the file sees it.
+    # DuckDB checks a macro as it is made, and must then see the store as a reader of the file does.
     return "\n".join([*views, f"SET search_path = '{DATABASE}.main';", *macros, "RESET search_path;"])
 
 
@@ -139,16 +166,18 @@ def _changes(relations: Mapping[str, Columns]) -> str:
         f"FROM {in_file(table_in(FEED, name))}"
         for name, columns in relations.items()
     )
-    return _typed([whole, *itemised], commit="BIGINT", relation="VARCHAR", change="VARCHAR", fact="VARCHAR")
+    archived = f"SELECT commit, relation, {CHANGE}, fact FROM {in_file(ARCHIVE)}"
+    return _typed([whole, archived, *itemised], commit="BIGINT", relation="VARCHAR", change="VARCHAR", fact="VARCHAR")
 
 
 def _ledger(ledgers: Iterable[Ledger]) -> str:
     """Each entry is shown from the ledger that it was made in, as a later one has only those that fit its types."""
-    rows, copied = [], dict[str, str]()
-    for it in sorted(ledgers):
-        fact, table = fact_text(written(it.relation), it.columns, slots(it.columns)), in_file(it.table)
-        rows.append(f"SELECT {BATCH}, {fact}, {ROW} FROM {table}{copied.get(it.relation, '')}")
-        copied[it.relation] = f" WHERE {BATCH} > (SELECT coalesce(max({BATCH}), 0) FROM {table})"
+    rows, earlier = [], defaultdict[str, list[str]](list)
+    for ledger in sorted(ledgers):
+        fact, table = fact_text(written(ledger.relation), ledger.columns, slots(ledger.columns)), in_file(ledger.table)
+        last_copied = f"greatest({', '.join(['0', *earlier[ledger.relation]])})"
+        rows.append(f"SELECT {BATCH}, {fact}, {ROW} FROM {table} WHERE {BATCH} > {last_copied}")
+        earlier[ledger.relation].append(f"(SELECT max({BATCH}) FROM {table})")
     entries = _typed(rows, batch="BIGINT", fact="VARCHAR", row_number="BIGINT")
     return (
         "SELECT commit, action, relation, fact, kind, source, row_number, confidence "

@@ -4,9 +4,12 @@ from random import Random
 
 import pytest
 from generate import generate, random_row
+from helpers import seeds
 from oracle import expected
 
 import lemmasql
+
+SEEDS = seeds(18)
 
 STRATEGIES = {
     "chosen": {},
@@ -39,13 +42,13 @@ def edit(db, rng, program):
 
 def check_edits(seed, forced, edits=6):
     program, rng = generate(seed), Random(seed)
-    with lemmasql.connect(forced=forced) as db:
+    with lemmasql.connect(threads=1, forced=forced) as db:
         db.set_rules(program.text())
         for step in range(edits):
             program = edit(db, rng, program)
             assert stored(db, program.derived) == expected(program), f"seed {seed}, edit {step}"
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_edits(seed):
     check_edits(seed, list(STRATEGIES.values())[seed % len(STRATEGIES)])

@@ -74,11 +74,16 @@ STORIES = {
 }
 
 
+def described(column):
+    """Without the precision, which release 0.1 left as wide as past facts had made it."""
+    return column._replace(type=column.type._replace(precision=0))
+
+
 def contents(db):
     commits = [(commit, gained, lost) for commit, _, _, gained, lost in db.log()]
     past = [db.changes(0, commit).rows() for commit, _, _ in commits[::4]]
     ledger = db.sql("FROM lemmasql.ledger ORDER BY ALL").rows()
-    now = {name: (columns, db.relation(name).rows()) for name, columns in db.relations().items()}
+    now = {name: (list(map(described, columns)), db.relation(name).rows()) for name, columns in db.relations().items()}
     return commits, past, ledger, now, db.rules(), db.overrides().rows()
 
 
