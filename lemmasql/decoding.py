@@ -14,15 +14,25 @@ TELLING_WORD = rb"[a-zA-Z]{0,9}[\x80-\xff][a-zA-Z\x80-\xff]*"
 
 
 def likely_encoding(data: bytes) -> str | None:
-    """One that is not `SURE` is only for an error to suggest."""
+    """Callers decode only with an encoding that is in `SURE`. Any other is a suggestion for an error message."""
     if b"\0" in data:
         return chardet.detect(data, include_encodings=WIDE, no_match_encoding=None, compat_names=False)["encoding"]
     words = b" ".join(dict.fromkeys(re.findall(TELLING_WORD, data)))
     guesses = chardet.detect_all(words, True, include_encodings=(WESTERN, *RIVALS), compat_names=False)
     as_western = words.decode(WESTERN, "ignore")
-    alike = [it["confidence"] for it in guesses if words.decode(it["encoding"] or WESTERN, "replace") == as_western]
+    alike = [g["confidence"] for g in guesses if words.decode(g["encoding"] or WESTERN, "replace") == as_western]
     # A few names can look as Czech as they do Danish, so only a clear lead counts against Windows-1252.
     if 0.8 * guesses[0]["confidence"] - max(alike, default=0) > 0.01:
         return guesses[0]["encoding"]
     has_utf8 = not words.decode("utf-8", "ignore").isascii()  # a stray byte must not garble the rest
     return None if has_utf8 or re.search(rb"[\x80-\xff]{4}", words) else WESTERN
+
+
+def doubtful_word(data: bytes) -> tuple[str, str, str] | None:
+    """The first word that is another word in a Latin code page: as Windows-1252 has it, that page, and as it has it."""
+    for word in dict.fromkeys(re.findall(TELLING_WORD, data)):
+        for rival in ("cp1250", "cp1254", "cp1257"):
+            western, other = word.decode(WESTERN, "replace"), word.decode(rival, "replace")
+            if other != western and other.isalpha():
+                return western, rival, other
+    return None

@@ -103,6 +103,10 @@ class DataError(Error):
     """An input cannot be read as declared, or an output cannot be written."""
 
 
+class DataWarning(UserWarning):
+    """An input was read in the likeliest of several ways. Its one argument is a `Diagnostic`."""
+
+
 class EvaluationError(Error):
     """A rule faulted on its data, or evaluation passed a limit."""
 

@@ -7,13 +7,14 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 import click
 
-from lemmasql.errors import Error
+from lemmasql.errors import DataWarning, Error
 
 # Modules are imported only for the command that runs, which keeps start-up short.
 COMMANDS = {
@@ -46,7 +47,9 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings(action="default", category=DataWarning):
+                warnings.showwarning = lambda warning, *_: click.echo(f"{warning}\n", err=True)
+                return super().invoke(ctx)
         except Error as error:
             from lemmasql.cli.terminal import print_diagnostics
 

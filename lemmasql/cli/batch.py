@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from lemmasql.analysis.logic import Relation
 from lemmasql.cli.options import AS_OF, FILE, FOLDER, JobOptions, job_options
 from lemmasql.cli.outputs import Rows, check_destination, deliver_as_souffle, print_relations, write_relations
 from lemmasql.cli.stores import WAIT, StoreOptions
 from lemmasql.engine.executor import Executor
-from lemmasql.errors import counted
+from lemmasql.errors import Diagnostic, counted
 from lemmasql.sources.paths import source_patterns
 
 if TYPE_CHECKING:
@@ -83,6 +84,15 @@ def run(
     action()
 
 
+def unfilled_inputs(relations: Iterable[Relation], facts: Path | None) -> Iterator[Diagnostic]:
+    """Without a store, nothing can add rows to an input later."""
+    for relation in relations:
+        if relation.input and not (facts or relation.input.sources or relation.facts):
+            message = f"nothing fills the input `{relation.input.name}`, so it is empty"
+            remedy = 'add `from "FILE"`, pass `--facts DIR`, or keep its rows in a store with `--db FILE`'
+            yield Diagnostic("empty-input", message, relation.input.span, remedy, severity="warning")
+
+
 def run_alone(
     rules: Path,
     out: Path | None,
@@ -94,6 +104,7 @@ def run_alone(
     with options.job(rules, as_of=as_of) as job:
         is_souffle = job.logic.dialect == "souffle"
         check_destination(out, format, is_souffle)
+        options.warn(*unfilled_inputs(job.analysed.relations.values(), options.facts))
         evaluation = job.evaluate(streamed=bool(out or format) or is_souffle)
         if report:
             report.add_job(job, evaluation)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
+from warnings import catch_warnings
 
 import click
 import duckdb
@@ -20,7 +21,7 @@ from lemmasql.cli.terminal import progress_line
 from lemmasql.display import declared
 from lemmasql.engine.database import count_of, open_scratch, worded
 from lemmasql.engine.options import Options
-from lemmasql.errors import DataError, Diagnostic, Error, counted
+from lemmasql.errors import DataError, DataWarning, Diagnostic, Error, counted
 from lemmasql.sources.names import column_name
 from lemmasql.sources.paths import SUFFIXES, literal, matching, suffix_of
 from lemmasql.sql import text as sql
@@ -60,7 +61,7 @@ def init(data: Sequence[str], out: Path, given: Sequence[str]) -> None:
         raise DataError(Diagnostic("file", f"there is no folder {out.parent}", help="make it first"))
     inputs: dict[str, tuple[str, tuple[Column, ...]]] = {}
     with progress_line() as progress:
-        for found in (it for location in dict.fromkeys(data) for it in _find(location, out.parent, options)):
+        for found in (found for location in dict.fromkeys(data) for found in _find(location, out.parent, options)):
             name = _free_name(found.name, inputs)
             progress(f"reading `{name}`")
             inputs[name] = _declare(found._replace(name=name), out.parent)
@@ -79,11 +80,11 @@ def init(data: Sequence[str], out: Path, given: Sequence[str]) -> None:
 def _find(location: str, folder: Path, options: Mapping[str, str]) -> list[Found]:
     path = Path(location).expanduser()
     if os.path.isdir(path):
-        return [it for inner in _data_in(path) for it in _find(str(inner), folder, options)]
+        return [found for inner in _data_in(path) for found in _find(str(inner), folder, options)]
     is_near = not path.is_absolute() or path.is_relative_to(folder.absolute())
     quoted = quote(Path(os.path.relpath(path, folder.resolve()) if is_near else path).as_posix())
     stem = Path(path.name.removesuffix(".gz")).stem
-    if not os.path.isfile(path):  # a pattern, or a slip that the reader will name
+    if not os.path.isfile(path):  # a pattern, or a mistake that the reader will report
         words = (re.sub(r"[*?]|\[.*?\]", "", part).strip("-_ .") for part in (stem, *path.parts[-2::-1]))
         return [Found(next(filter(None, words), ""), quoted, options)]
     if path.suffix.lower() in (".duckdb", ".ddb", ".db"):
@@ -96,8 +97,8 @@ def _find(location: str, folder: Path, options: Mapping[str, str]) -> list[Found
 
 def _data_in(folder: Path) -> list[Path]:
     """Its data files or, if it is one table in partitions such as `year=2026`, the pattern for those."""
-    if found := [it for it in matching(f"{literal(folder)}/*") if suffix_of(it) in SUFFIXES]:
-        return [folder / it.name for it in found]
+    if found := [path for path in matching(f"{literal(folder)}/*") if suffix_of(path) in SUFFIXES]:
+        return [folder / path.name for path in found]
     if matching(f"{literal(folder)}/*=*/**/*.parquet"):
         return [Path(glob.escape(str(folder)), "**", "*.parquet")]
     remedy = f"their names end in .{', .'.join(SUFFIXES)}"
@@ -112,12 +113,11 @@ def _tables(database: Path) -> list[tuple[str, str]]:
             tables = connection.execute(query).fetchall()
     except duckdb.Error:
         remedy = "check that it is one, and that no other program is writing to it"
-        raise DataError(
-            Diagnostic("unreadable-data", f"cannot open {database} as a DuckDB file", help=remedy)
-        ) from None
+        message = f"cannot open {database} as a DuckDB file"
+        raise DataError(Diagnostic("unreadable-data", message, help=remedy)) from None
     if not tables:
         raise DataError(Diagnostic("missing-table", f"{database} has no tables", help="check the path"))
-    return [(it[1], ".".join(part if part.isidentifier() else sql.name(part) for part in it)) for it in tables]
+    return [(row[1], ".".join(part if part.isidentifier() else sql.name(part) for part in row)) for row in tables]
 
 
 def _sheets(workbook: Path) -> list[str]:
@@ -136,21 +136,24 @@ def _sheets(workbook: Path) -> list[str]:
 def _free_name(wanted: str, taken: Mapping[str, object]) -> str:
     name = re.sub(r"^column_", "data_", column_name(wanted or "data"))
     name = f"data_{name}" if name in STATEMENT_WORDS else name
-    return next(it for n in count(1) if (it := name + f"_{n}" * (n > 1)) not in taken)
+    return next(free for n in count(1) if (free := f"{name}_{n}" if n > 1 else name) not in taken)
 
 
 def _declare(found: Found, folder: Path) -> tuple[str, tuple[Column, ...]]:
     options = ", ".join(f"{name}: {quote(value)}" for name, value in found.options.items())
-    source = f"from {found.source}" + f" with ({options})" * bool(options)
+    source = f"from {found.source}" + (f" with ({options})" if options else "")
     bare = f"input {found.name} {source}."
     with open_scratch(Options()) as connection, worded(f"reading `{found.name}`"):
-        loaded = _load(connection, bare, folder, "inferred")
-        notes, line = list(_remarks(connection, loaded, "inferred")), _declaration(found.name, loaded.columns, source)
+        with catch_warnings(record=True, action="always", category=DataWarning) as doubts:
+            loaded = _load(connection, bare, folder, "inferred")
+        notes = [*_remarks(connection, loaded, "inferred")]
+        notes += dict.fromkeys(f"{d.message.args[0].message}." for d in doubts if isinstance(d.message, DataWarning))
+        line = _declaration(found.name, loaded.columns, source)
         connection.execute("DROP TABLE inferred")
         try:
             _load(connection, line, folder, "declared")
         except Error:  # a list has no declaration, and two headings may be too alike to tell apart by name
-            notes, line = [*notes, f"Its columns are {', '.join(it.name for it in loaded.columns)}."], bare
+            notes, line = [*notes, f"Its columns are {', '.join(column.name for column in loaded.columns)}."], bare
     return "".join(f"% {note}\n" for note in notes) + line, loaded.columns
 
 
@@ -168,13 +171,6 @@ def _remarks(connection: Connection, loaded: sources.Loaded, table: str) -> Iter
     yield counted(loaded.rows, "row")
     if repeats := loaded.rows - count_of(connection, f"SELECT count(*) FROM (SELECT DISTINCT * FROM {table})"):
         yield f"{repeats:,} repeated: to count or sum the rows, add a column `n: row` or end with `distinct`."
-    for position, column in enumerate(loaded.columns, 1):
-        if column.type.kind == "text":
-            cells = f"(SELECT #{position} AS cell FROM {table} WHERE #{position} IS NOT NULL)"
-            is_odd = "NOT regexp_full_match(cell, '[-+0-9 .,/:]*')"
-            query = f"SELECT min(cell) FILTER ({is_odd}) FROM {cells} HAVING count(*) FILTER ({is_odd}) * 2 < count(*)"
-            for odd in (cell for (cell,) in connection.execute(query).fetchall() if cell):
-                yield f"`{column.name}` looks numeric, but is text because of values like {quote(odd[:40])}."
 
 
 def _for_the_command_line(problem: Diagnostic) -> Diagnostic:
@@ -196,7 +192,7 @@ def _rule_file(inputs: Mapping[str, tuple[str, tuple[Column, ...]]]) -> str:
 
 def _first_rule(inputs: Mapping[str, tuple[str, tuple[Column, ...]]]) -> Iterator[str]:
     name, (_, columns) = next(iter(inputs.items()))
-    for column in sorted(columns, key=lambda it: it.type.kind != "text")[:1]:
+    for column in sorted(columns, key=lambda column: column.type.kind != "text")[:1]:
         head = _free_name(f"{column.name}_seen", inputs)
         lines = [f"{head}(Value) :- {name}({column.name}: Value).", f"output {head}."]
         yield "\n% ".join(["% A rule names the columns that it needs. To try this one, uncomment it:", *lines])

@@ -10,6 +10,7 @@ from datetime import datetime
 from functools import wraps
 from pathlib import Path
 from typing import Any
+from warnings import simplefilter
 
 import click
 
@@ -18,7 +19,7 @@ from lemmasql.analysis.goals import with_goal
 from lemmasql.cli.terminal import print_diagnostics, progress_line
 from lemmasql.engine.database import memory_bytes
 from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
-from lemmasql.errors import Error
+from lemmasql.errors import DataWarning, Error
 from lemmasql.job import Job
 from lemmasql.sources import parse_value
 from lemmasql.syntax import types
@@ -57,6 +58,8 @@ class JobOptions:
     @contextmanager
     def job(self, rules: Path, goal: str | None = None, as_of: datetime | None = None) -> Iterator[Job]:
         """Shows progress for as long as the block runs."""
+        if self.no_warn:
+            simplefilter("ignore", DataWarning)
         program = self.parse(rules)
         asked = program if goal is None else with_goal(program, goal)
         with progress_line() as progress:

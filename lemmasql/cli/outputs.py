@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     factored: Factored | None = None
 
     def export(self, path: Path, format: str) -> sources.Export:
-        query = f"FROM {self.table}" + " ORDER BY ALL" * (self.size < MOST_SORTED)
+        query = f"FROM {self.table}" + (" ORDER BY ALL" if self.size < MOST_SORTED else "")
         return sources.Export(query, self.columns, path, format, self.options, self.factored)
 
 
@@ -53,11 +53,13 @@ def print_rows(connection: Connection, rows: Rows, format: str | None, titled: b
         total = count_of(connection, f"SELECT count(*) FROM {rows.table}")
         limit = f" LIMIT {MOST_SHOWN}" if sys.stdout.isatty() else ""
         # Python would get a month as 30 days.
-        cells = [f"#{n}" + "::VARCHAR" * (it.type.kind == "months") for n, it in enumerate(rows.columns, 1)] or ["*"]
-        shown = connection.execute(f"SELECT {', '.join(cells)} FROM (FROM {rows.table} ORDER BY ALL{limit})").fetchall()
+        cells = [f"#{n}::VARCHAR" if c.type.kind == "months" else f"#{n}" for n, c in enumerate(rows.columns, 1)]
+        shown = connection.execute(
+            f"SELECT {', '.join(cells) or '*'} FROM (FROM {rows.table} ORDER BY ALL{limit})"
+        ).fetchall()
     title = click.style(rows.name, bold=True)
     if not rows.columns:
-        click.echo(f"{title}: " * titled + ("true" if total else "false"))
+        click.echo((f"{title}: " if titled else "") + ("true" if total else "false"))
         return
     if titled:
         click.echo(f"{title}: {counted(total, 'row')}")
@@ -86,7 +88,7 @@ def write_relations(
     names = text.unique(rows.name for rows in relations)  # some file systems ignore case, too
     exports = [rows.export(folder / f"{name}.{format}", format) for rows, name in zip(relations, names, strict=True)]
     kept = {path.resolve() for pattern in read for path in matching(pattern)}
-    for export in (it for it in exports if it.path.resolve() in kept):
+    for export in (export for export in exports if export.path.resolve() in kept):
         message = f"the rules read {export.path}, so an output cannot replace it"
         raise DataError(Diagnostic("unwritable-output", message, help="write to another folder, as in `-D out`"))
     _write(connection, exports)
@@ -103,7 +105,7 @@ def deliver_as_souffle(connection: Connection, relations: Sequence[Rows], folder
     for rows in relations:
         target = rows.options.get("IO", "file")
         if target == "file" and str(folder) != "-":
-            default = f"{rows.name}.{format or 'csv'}" + ".gz" * ("compress" in rows.options and not format)
+            default = f"{rows.name}.{format or 'csv'}" + (".gz" if "compress" in rows.options and not format else "")
             export = rows.export(folder / rows.options.get("filename", default), format or "souffle")
             exports.append(export._replace(options={}) if format else export)
         else:
@@ -116,6 +118,6 @@ def deliver_as_souffle(connection: Connection, relations: Sequence[Rows], folder
             continue
         header = rows.options.get("attributeNames") or "\t".join(column.name for column in rows.columns)
         has_header = str(folder) == "-" or rows.options.get("headers") == "true"
-        click.echo("\n".join(["---------------", rows.name, *[header] * has_header, "==============="]))
+        click.echo("\n".join(["---------------", rows.name, *([header] if has_header else []), "==============="]))
         print_rows(connection, rows._replace(options={**rows.options, "headers": "false"}), "souffle")
         click.echo("===============")

@@ -101,4 +101,4 @@ class Unstored(Evidence):
             case (source,) if source.kind == "file" and glob.escape(source.location) == source.location:
                 return table, ((source.location, loaded.rows),)
         table = temporary_name()
-        return table, sources.load(self.connection, declaration, table, self.job.facts, counted=True).parts
+        return table, sources.load(self.connection, declaration, table, self.job.facts).parts

@@ -1,6 +1,7 @@
 """Files, databases and frames in; files out."""
 
-from lemmasql.sources.loading import Loaded, load, load_frame, parse_value, rereadable
+from lemmasql.sources.loading import load, load_frame, parse_value, rereadable
+from lemmasql.sources.scan import Loaded
 from lemmasql.sources.writers.files import render, write
 from lemmasql.sources.writers.formats import Export
 

@@ -5,20 +5,22 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import duckdb
 
 from lemmasql.errors import NOWHERE, DataError, Diagnostic
 from lemmasql.sources.conversion.convert import convert
 from lemmasql.sources.conversion.faults import is_not
-from lemmasql.sources.conversion.selects import NO_COLUMNS, Plan, portable_select, select
+from lemmasql.sources.conversion.portable import portable_query
+from lemmasql.sources.conversion.selects import NO_COLUMNS
 from lemmasql.sources.options import check_options
-from lemmasql.sources.paths import files_named, matched_folders, pattern_in, source_in, suffix_of
+from lemmasql.sources.paths import files_named, matched_folders, source_in, suffix_of
 from lemmasql.sources.readers.fact_files import scan_facts
 from lemmasql.sources.readers.files import File, open_file
-from lemmasql.sources.scan import Field, Request, Scan, Workspace
+from lemmasql.sources.scan import Field, Loaded, Request, Scan, Workspace
+from lemmasql.sources.temporal import load_temporal
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column, Declaration, Source, Value
 from lemmasql.syntax.types import Type
@@ -32,33 +34,19 @@ FOREIGN = (
 )
 
 
-class Loaded(NamedTuple):
-    """`portable` gives the same rows on plain DuckDB, where that can read the source."""
-
-    columns: tuple[Column, ...]
-    rows: int
-    portable: str | None
-    parts: tuple[tuple[str, int], ...] = ()  # the label and the rows of each file, if they were counted
-
-
 def load(
     connection: duckdb.DuckDBPyConnection,
     declaration: Declaration,
     table: str,
     facts: Path | None = None,
     shared: bool = False,
-    counted: bool = False,
 ) -> Loaded:
     """Create `table` with the rows of every source, in order and with their repeats.
 
     It is temporary, unless it has a source and is to be `shared` with other cursors.
     """
     if declaration.validity:
-        from lemmasql.sources.temporal import load_temporal
-
-        return load_temporal(
-            connection, declaration, table, shared, lambda it, raw: load(connection, it, raw, facts, counted=counted)
-        )
+        return load_temporal(connection, declaration, table, shared, partial(load, connection, facts=facts))
     sources = declaration.sources or (() if facts is None else (source_in(facts, declaration),))
     if not sources:
         if declaration.columns is None:
@@ -78,17 +66,10 @@ def load(
             source = source._replace(folder=facts or Path()) if source.kind == "facts" else source
             span = declaration.span if source.span is NOWHERE else source.span
             groups.append((source, _scans(Request(source.location, columns, source.options, span, workspace), source)))
-        plan, rows = convert(
-            connection, [scan for _, scans in groups for _, scan in scans], declaration.columns, table, shared
-        )
-        parts = _parts(connection, plan, rows) if counted else ()
-    return Loaded(plan.columns, rows, _portable(plan, groups), parts)
-
-
-def _parts(connection: duckdb.DuckDBPyConnection, plan: Plan, rows: int) -> tuple[tuple[str, int], ...]:
-    queries = (f"SELECT count(*) FROM ({select(plan, index)})" for index in range(len(plan.scans) - 1))
-    sizes = [connection.execute(query).fetchall()[0][0] for query in queries]
-    return tuple(zip((scan.label for scan in plan.scans), [*sizes, rows - sum(sizes)], strict=True))
+        scans = [scan for _, group in groups for scan in group]
+        plan, sizes = convert(connection, scans, declaration.columns, table, shared)
+    parts = tuple(zip((scan.label for scan in scans), sizes, strict=True))
+    return Loaded(plan.columns, sum(sizes), portable_query(plan, groups), parts)
 
 
 def load_frame(
@@ -101,10 +82,10 @@ def load_frame(
         if _is_arrow(data):
             from lemmasql.sources.readers.frames import load_arrow
 
-            return Loaded(*load_arrow(request, data, table), None)
+            return load_arrow(request, data, table)
         from lemmasql.sources.readers.tuples import load_tuples
 
-        return Loaded(*load_tuples(request, data, table), None)
+        return load_tuples(request, data, table)
 
 
 def rereadable(data: object) -> object:
@@ -128,10 +109,11 @@ def parse_value(text: str, type: Type) -> Value:
         return None
     if type.kind == "text":
         return text
-    field = Field("value", "value", witnesses=[text])
+    field = Field("value", "value", samples=[text])
     relation = f"(SELECT {sql.string(text.encode(errors='replace').decode())} AS value)"
-    scan = Scan("the text", relation, [field], str, prefers_point=True)
     with duckdb.connect() as connection:
+        request = Request("the text", None, {}, NOWHERE, Workspace(connection))
+        scan = Scan(request, relation, [field], str, prefers_point=True)
         try:
             convert(connection, [scan], (Column("value", type),), "parsed")
         except DataError:
@@ -142,38 +124,33 @@ def parse_value(text: str, type: Type) -> Value:
     return value
 
 
-def _scans(request: Request, source: Source) -> list[tuple[Path | None, Scan]]:
+def _scans(request: Request, source: Source) -> list[Scan]:
+    """A new kind of source starts here, and a new format of file in `_scan_file`."""
     try:
         if source.kind in ("table", "sql"):
-            from lemmasql.sources.readers import typed
+            from lemmasql.sources.readers.databases import scan_database
 
-            database = files_named(request, source.folder, source.database)[0] if source.database else None
-            label = f"table {source.location}" if source.kind == "table" else "the query"
-            request = request._replace(label=f"{label} in {source.database}" if database else label)
-            reader = typed.scan_table if source.kind == "table" else typed.scan_query
-            return [(None, reader(request, source.location, database))]
-        scans: list[tuple[Path | None, Scan]] = []
+            return [scan_database(request, source)]
+        scans = []
         for path in files_named(request, source.folder, source.location):
             if path.is_relative_to(source.folder.absolute()) and source.kind == "file":
                 request = request._replace(label=str(path.relative_to(source.folder.absolute())))
             file = open_file(request, path)
-            folders = matched_folders(path, source)
-            scan = scan_facts(request, file) if source.kind == "facts" else _scan_file(request, file, folders)
-            scans.append((path, scan))
+            scans.append(scan_facts(request, file) if source.kind == "facts" else _scan_file(request, file, source))
     except (duckdb.Error, OSError, EOFError, ValueError, RuntimeError, zlib.error) as error:
         raise request.unreadable(error) from None
     return scans
 
 
-def _scan_file(request: Request, file: File, folders: list[str]) -> Scan:
+def _scan_file(request: Request, file: File, source: Source) -> Scan:
     for signature, kind, help in () if "format" in request.options else FOREIGN:
         if re.match(signature, file.head):
             raise request.fault("unreadable-data", f"{request.label} is {kind}", help)
     match request.options.get("format") or SIGNATURES.get(file.head[:4], suffix_of(file.path)):
         case "parquet":
-            from lemmasql.sources.readers.typed import scan_parquet
+            from lemmasql.sources.readers.parquet import scan_parquet
 
-            return scan_parquet(request, file, folders)
+            return scan_parquet(request, file, matched_folders(file.path, source))
         case "json" | "jsonl" | "ndjson":
             from lemmasql.sources.readers.json_files import scan_json
 
@@ -188,25 +165,3 @@ def _scan_file(request: Request, file: File, folders: list[str]) -> Scan:
     from lemmasql.sources.readers.delimited import scan_delimited
 
     return scan_delimited(request, file)
-
-
-def _portable(plan: Plan, groups: list[tuple[Source, list[tuple[Path | None, Scan]]]]) -> str | None:
-    """Files that are read alike keep their pattern, so that later files are read too."""
-    selects: list[str] = []
-    indexes = iter(range(len(plan.scans)))
-    for source, scans in groups:
-        label = "the query" if source.kind == "sql" else source.location
-        texts = [text for _ in scans if (text := portable_select(plan, next(indexes), label))]
-        if len(texts) < len(scans):
-            return None
-        named = source.folder / source.location
-        if source.kind == "file" and not named.exists() and not any("auto_detect=false" in text for text in texts):
-            pattern = sql.string(pattern_in(source.folder, source.location))
-            alike = {
-                text.replace(File(path, b"").literal, pattern)
-                for (path, _), text in zip(scans, texts, strict=True)
-                if path
-            }
-            texts = list(alike) if len(alike) == 1 else texts
-        selects += texts
-    return plan.numbering("\nUNION ALL\n".join(selects))

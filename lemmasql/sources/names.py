@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from unicodedata import normalize
 
-from lemmasql.errors import DataError, Diagnostic, counted, did_you_mean
+from lemmasql.errors import DataError, counted, did_you_mean
 from lemmasql.sources.scan import Field, Scan, listed
 from lemmasql.syntax.tree import Column
 
@@ -50,7 +50,7 @@ def _keys(scan: Scan) -> frozenset[str]:
 def _by_position(scan: Scan, columns: Sequence[Column]) -> list[Field]:
     if len(scan.fields) != len(columns):
         message = f"{scan.label} has {counted(len(scan.fields), 'column')}, not {len(columns)}"
-        raise DataError(Diagnostic("missing-column", message, scan.span, "with no header, columns match by position"))
+        raise scan.request.fault("missing-column", message, "with no header, columns match by position")
     return scan.fields
 
 
@@ -59,12 +59,12 @@ def _by_name(scan: Scan, column: Column, shapes: Mapping[frozenset[str], Scan]) 
     found = alike if scan.sparse else [field for field in alike if field.name == column.name] or alike
     if len(found) > 1:
         message = f"{scan.label} has several columns that could be `{column.name}`: {listed([f.name for f in found])}"
-        raise DataError(Diagnostic("ambiguous-column", message, scan.span, "rename all but one of them"))
+        raise scan.request.fault("ambiguous-column", message, "rename all but one of them")
     return found[0] if found else _absent(scan, column, shapes)
 
 
 def _absent(scan: Scan, column: Column, shapes: Mapping[frozenset[str], Scan]) -> Field:
-    """A file may predate a column. But one that has a column of its own may have this one under another name."""
+    """A column is null in a file that predates it, unless that file has a heading that may be its older name."""
     headings = [field.name for field in scan.fields if field.name]
     having = [keys for keys in shapes if name_key(column.name) in keys]
     is_older = bool(headings) and any(_keys(scan) < keys for keys in having)
@@ -75,7 +75,7 @@ def _absent(scan: Scan, column: Column, shapes: Mapping[frozenset[str], Scan]) -
         help = f"if some files may lack it, declare `{column.name}: {column.type.or_null()}`"
     elif having:
         help = f"{shapes[having[0]].label} has it: make the headings alike, or declare only the columns that all have"
-    elif scan.has_blank_rows:
+    elif scan.is_grid:
         help = "if it has no header, add `with (header: false)` to match columns by position"
     else:
         help = "declare only columns that it has"
@@ -86,4 +86,4 @@ def _missing(scan: Scan, column: Column, help: str) -> DataError:
     headings = [field.name for field in scan.fields if field.name]
     message, notes = f"{scan.label} has no column `{column.name}`", (f"its columns are {listed(headings)}",)
     help = did_you_mean(column.name, headings, help)
-    return DataError(Diagnostic("missing-column", message, scan.span, help, notes if headings else ()))
+    return scan.request.fault("missing-column", message, help, notes if headings else ())

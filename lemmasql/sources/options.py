@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 
 from lemmasql.errors import did_you_mean
 from lemmasql.sources.scan import Request, shown
 
 _COUNT = (r"[0-9]{1,6}", "a number of rows")
+_TRUTH = (r"true|false", "true or false")
 _TEXT = (r"(?s).*", "")
 VALUES = {
     "dates": (
@@ -20,16 +20,18 @@ VALUES = {
     "encoding": _TEXT,
     "footer": _COUNT,
     "format": (r"csv|tsv|parquet|json|jsonl|xlsx|facts", '"csv", "tsv", "parquet", "json", "jsonl", "xlsx" or "facts"'),
-    "header": (r"true|false", "true or false"),
+    "header": _TRUTH,
     "merged": (r"repeat|once", '"repeat" or "once"'),
     "mixed": (r"text", '"text"'),
     "null": _TEXT,
     "quote": (r"[\"']?", '"\\"", "\'" or ""'),
+    "ragged": _TRUTH,
     "sheet": _TEXT,
     "skip": _COUNT,
+    "subheaders": _COUNT,
 }
 FOR_VALUES = {"dates", "decimal", "mixed", "null"}
-FOR_GRIDS = FOR_VALUES | {"format", "header", "skip", "footer"}
+FOR_GRIDS = FOR_VALUES | {"format", "header", "skip", "subheaders", "footer"}
 
 
 def check_options(request: Request, allowed: set[str]) -> None:
@@ -41,7 +43,3 @@ def check_options(request: Request, allowed: set[str]) -> None:
         pattern, expected = VALUES[name]
         if not re.fullmatch(pattern, value):
             raise request.fault("bad-option", f"`{name}` cannot be {shown(value)}", f"it takes {expected}")
-
-
-def conventions(options: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in options.items() if name in FOR_VALUES}

@@ -1,7 +1,8 @@
-"""What every reader returns: a source's rows as SQL, before any value is trusted."""
+"""What a reader is asked for, and what it returns: a source's rows as SQL, before any value is trusted."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from lemmasql.errors import NOWHERE, DataError, Diagnostic, Span
+from lemmasql.errors import DataError, DataWarning, Diagnostic, Span
 from lemmasql.syntax.tree import Column
 from lemmasql.syntax.types import TEXT, Type
 
@@ -23,53 +24,67 @@ _serial = count(1)
 
 @dataclass(eq=False)
 class Field:
-    """A column of a source.
-
-    A `written` field holds text that may spell a value of any type. `witnesses` are the texts seen so far, from
-    which its spelling is chosen, and `conventions` holds what is known of its `decimal` mark and order of `dates`.
-    """
+    """A column of a source, with the SQL for its `value`."""
 
     name: str
     value: str
     type: Type = TEXT
     sql_type: str = "VARCHAR"
-    written: bool = True
-    witnesses: list[str] = field(default_factory=list)
-    conventions: dict[str, str] = field(default_factory=dict)
-    quoted: bool = False  # its format has numbers, and these are not
+    written: bool = True  # it holds text that may spell a value of any type
+    samples: list[str] = field(default_factory=list)  # the texts seen so far, from which its spelling is chosen
+    conventions: dict[str, str] = field(default_factory=dict)  # the options for values, given or worked out
+    quoted: bool = False  # it holds JSON strings, which are not inferred to be numbers
     proven: bool = False  # its bytes are such that no cast can misread it
+    changed: str = ""  # a condition under which a compiled script can no longer read it
 
 
 @dataclass(eq=False)
 class Scan:
     """`relation` goes after FROM, as does `portable` on plain DuckDB. `place` names its nth row for people."""
 
-    label: str
+    request: Request
     relation: str
     fields: list[Field]
     place: Callable[[int], str]
     portable: str | None = None
-    span: Span = NOWHERE
+    changed: dict[str, str] = field(default_factory=dict)  # conditions that stop a compiled script, by their messages
     file: str = ""  # its literal in `relation`, if a list of files can stand there
+    portable_file: str = ""  # its literal in `portable`, if a pattern can stand there
     positional: bool = False  # fields match columns by position
     sparse: bool = False  # a field that is absent is null
     strict: bool = False  # text is never a number, nor a number text
     prefers_point: bool = False  # 1.234 is a fraction
-    has_blank_rows: bool = False
+    is_grid: bool = False  # it is delimited text or a sheet, and so may have empty rows and a total
     mend: Callable[[], Scan] | None = None  # reads what DuckDB cannot, or says where it is broken
+
+    @property
+    def label(self) -> str:
+        return self.request.label
+
+
+class Loaded(NamedTuple):
+    """`portable` gives the same rows on plain DuckDB, where that can read the source."""
+
+    columns: tuple[Column, ...]
+    rows: int
+    portable: str | None = None
+    parts: tuple[tuple[str, int], ...] = ()  # the label and the rows of each file
 
 
 class Request(NamedTuple):
     """One file or table to be read."""
 
     label: str
-    columns: tuple[Column, ...] | None  # less the numbered ones
+    columns: tuple[Column, ...] | None  # without the numbered ones
     options: Mapping[str, str]
     span: Span
     workspace: Workspace
 
-    def fault(self, code: str, message: str, help: str = "") -> DataError:
-        return DataError(Diagnostic(code, message, self.span, help))
+    def fault(self, code: str, message: str, help: str = "", notes: tuple[str, ...] = ()) -> DataError:
+        return DataError(Diagnostic(code, message, self.span, help, notes))
+
+    def warn(self, code: str, message: str, help: str) -> None:
+        warnings.warn(DataWarning(Diagnostic(code, message, help=help, severity="warning")), stacklevel=1)
 
     def unreadable(self, error: Exception, help: str = "") -> DataError:
         raise_unless_from_data(error)
@@ -95,6 +110,11 @@ class Workspace(ExitStack):
     def new_file(self) -> Path:
         return self._folder / self.new_name()
 
+    def register(self, frame: object) -> str:
+        self.connection.register(name := self.new_name(), frame)
+        self.callback(self.connection.unregister, name)
+        return name
+
 
 def raise_unless_from_data(error: Exception) -> None:
     """An interrupt, a lack of memory or a fault in DuckDB is for the caller to word."""
@@ -105,7 +125,7 @@ def raise_unless_from_data(error: Exception) -> None:
 
 
 def reason(error: Exception) -> str:
-    """The cause in a library's or the system's error, without its dressing."""
+    """The cause in a library's or the system's error, without the prefix that names its class."""
     text = (getattr(error, "strerror", None) or str(error) or type(error).__name__).splitlines()[0]
     return str(text.partition(" Error: ")[2] or text)
 

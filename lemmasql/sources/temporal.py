@@ -8,8 +8,8 @@ from itertools import compress
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.errors import DataError, Diagnostic, did_you_mean
-from lemmasql.sources.loading import Loaded
 from lemmasql.sources.names import name_key
+from lemmasql.sources.scan import Loaded
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import ALWAYS, VALID
@@ -34,11 +34,8 @@ def load_temporal(connection: Connection, declaration: Declaration, table: str, 
     during = declaration.validity and declaration.validity.during
     loaded = _as_found(read, during) if declaration.columns is None else _as_declared(read, declaration.columns, during)
     ends = [_position(name, loaded.columns, declaration, bool(during)) for name in during or USUAL]
-    is_own = (
-        [n not in ends for n in range(len(loaded.columns))]
-        if declaration.columns is None
-        else [True] * len(declaration.columns)
-    )
+    is_own = [n not in ends for n in range(len(loaded.columns))]
+    is_own = is_own if declaration.columns is None else [True for _ in declaration.columns]
     names = [sql.name(name) for name in sql.unique(column.name for column in loaded.columns)]
     start, end = (
         sql.literal(open_end) if n is None else f"coalesce({names[n]}::TIMESTAMP, {sql.literal(open_end)})"
@@ -49,10 +46,8 @@ def load_temporal(connection: Connection, declaration: Declaration, table: str, 
     select = sql.select(map("{} AS {}".format, [*compress(names, is_own), start, end], titles))
     first_reversed = f"{select}, rowid + 1 FROM {raw} WHERE {start} > {end} ORDER BY rowid LIMIT 1"
     for *row, number in connection.execute(first_reversed).fetchall():
-        message, note = (
-            f"`{declaration.name}` {REVERSED}",
-            f"row {number:,}: {show_row(declaration.name, columns, row)}",
-        )
+        note = f"row {number:,}: {show_row(declaration.name, columns, row)}"
+        message = f"`{declaration.name}` {REVERSED}"
         raise DataError(Diagnostic("interval", message, declaration.span, "correct the row", (note,)))
     connection.execute(f"CREATE {'' if shared else 'TEMP '}TABLE {table} AS {select} FROM {raw}; DROP TABLE {raw}")
     guard = f"CASE WHEN {start} > {end} THEN error({sql.string(f'{declaration.name} {REVERSED}')}) ELSE true END"
@@ -61,12 +56,11 @@ def load_temporal(connection: Connection, declaration: Declaration, table: str, 
 
 
 def _as_found(read: Callable[[tuple[Column, ...] | None], Loaded], during: Sequence[str] | None) -> Loaded:
-    """An end that does not look like a time is read again as one: it is all empty, or has a cell to report."""
+    """An end that was not inferred to be a time is read again as one, since it is either empty or has a bad cell."""
     loaded = read(None)
     ends = {_find(name, loaded.columns) for name in during or USUAL}
-    wanted = tuple(
-        it._replace(type=END_TYPE) if n in ends and not _is_time(it) else it for n, it in enumerate(loaded.columns)
-    )
+    untimed = [column for n, column in enumerate(loaded.columns) if n in ends and not _is_time(column)]
+    wanted = tuple(column._replace(type=END_TYPE) if column in untimed else column for column in loaded.columns)
     return loaded if wanted == loaded.columns else read(wanted)
 
 
@@ -74,9 +68,8 @@ def _as_declared(
     read: Callable[[tuple[Column, ...]], Loaded], columns: tuple[Column, ...], during: Sequence[str] | None
 ) -> Loaded:
     def with_ends(ends: Sequence[str]) -> Loaded:
-        return read(
-            (*columns, *(Column(it, END_TYPE) for it in dict.fromkeys(ends) if it and _find(it, columns) is None))
-        )
+        added = [Column(name, END_TYPE) for name in dict.fromkeys(ends) if name and _find(name, columns) is None]
+        return read((*columns, *added))
 
     for ends in () if during else (USUAL, USUAL[:1], USUAL[1:]):
         try:

@@ -44,9 +44,7 @@ def read_input(declaration: Declaration, rules: RuleSet, scratch: Scratch) -> Re
         return None
     table = f"{scratch.database}.{temporary_name()}"
     with worded(f"reading `{written(declaration.name)}`", declaration.span):
-        return Reading(
-            table, sources.load(scratch.connection, declaration, table, folder, shared=True, counted=True), folder
-        )
+        return Reading(table, sources.load(scratch.connection, declaration, table, folder, shared=True), folder)
 
 
 def file_contents(base: Relation, reading: Reading, scratch: Scratch) -> Contents:

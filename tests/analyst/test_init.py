@@ -67,9 +67,24 @@ def test_an_ambiguous_file_names_the_option_as_it_is_typed(cli, save):
 
 
 def test_a_stray_word_among_numbers_is_pointed_out(cli, save):
-    save("d.csv", "amount,zip,name\n1.5,01067,a\n2,2,b\nabout 3,3,4\n")
-    notes = [line for line in cli("init", "d.csv", "-o", "-").stdout.splitlines() if "numeric" in line]
-    assert notes == ['% `amount` looks numeric, but is text because of values like "about 3".']
+    save("d.csv", "floor,zip,name\n1,01067,a\n2,2,b\n3a,3,4\n")
+    notes = [line for line in cli("init", "d.csv", "-o", "-").stdout.splitlines() if "numbers" in line]
+    assert notes == ["% d.csv, column `floor` looks like numbers, but `3a` makes it text."]
+
+
+def test_a_run_says_when_nothing_fills_an_input(cli, save):
+    save("r.dl", "input p(x: int). q(X) :- p(X).")
+    assert "nothing fills the input `p`" in cli("run", "r.dl").stderr
+    assert "nothing fills" not in cli("run", "r.dl", "--db", "kb.duckdb").stderr
+    save("p.csv", "x\n")
+    assert not cli("run", "r.dl", "--facts", ".").stderr
+
+
+def test_a_run_shows_how_it_read_a_doubtful_file(cli, save):
+    save("p.csv", "name\nDvořák\n".encode("cp1250"))
+    save("r.dl", 'input p from "p.csv". output p.')
+    assert cli("run", "r.dl").stderr.startswith("warning[guessed-encoding]: p.csv is not UTF-8")
+    assert not cli("run", "r.dl", "--no-warn").stderr
 
 
 def test_nothing_is_overwritten(cli, save):

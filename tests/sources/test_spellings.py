@@ -176,6 +176,6 @@ def test_parse_value():
 def test_no_source_brings_a_negative_zero(read):
     for rows in (
         read(column("-0"), "x: float"),
-        *(read.frame(it, "x: float") for it in ([-0.0], table({"x": [-0.0]}))),
+        *(read.frame(data, "x: float") for data in ([-0.0], table({"x": [-0.0]}))),
     ):
         assert repr(rows) == "[(0.0,)]"

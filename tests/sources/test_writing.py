@@ -9,6 +9,7 @@ from decimal import Decimal
 import duckdb
 import pytest
 
+from lemmasql.atomic import Drafts
 from lemmasql.errors import DataError
 from lemmasql.sources import Export, render, write
 from lemmasql.sources.writers import files
@@ -54,11 +55,11 @@ def test_a_workbook_holds_no_formula(read):
 
 
 def test_a_csv_file_holds_no_formula_and_says_so(read):
-    formulas = ["=1+1", "=A1", " =1=F()", "+SUM(A1)", "-2+cmd|' /C calc'!A0", "@x.y(1)", "\t=a\nb"]
-    plain = ["-5", "+49 (30) 1234", "@ann (admin)", "- note", "=", "==1.2rc1", "a=f(x)", "", None]
+    formulas = ["=1+1", "=A1", " =1=F()", "+SUM(A1)", "-2+cmd|' /C calc'!A0", "@x.y(1)", "\t=a\nb", "'=A1", "''=A1"]
+    plain = ["-5", "+49 (30) 1234", "@ann (admin)", "- note", "=", "==1.2rc1", "a=f(x)", "'tis", "", None]
     read.frame(formulas + plain, "s: text?")
     [warning] = write(read.connection, [Export("FROM t", read.loaded.columns, read.folder / "t.csv", "csv")])
-    assert "7 texts in" in warning.message
+    assert "9 texts in" in warning.message
     assert read.source("t.csv", "s: text?") == [(f"'{text}",) for text in formulas] + [(text,) for text in plain]
     read.frame(formulas, "s: text")
     for format in ("tsv", "xlsx"):
@@ -127,11 +128,20 @@ def test_a_lack_of_room_is_named(read, format):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
     try:
-        with pytest.raises(DataError, match=r"cannot write .*: File too large"):
+        with pytest.raises(DataError, match=r"cannot write .*: File too large\n"):
             write(read.connection, [Export("FROM range(20000)", N, read.folder / "a", format)])
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert list(read.folder.iterdir()) == []
+
+
+def test_drafts_that_a_killed_run_left_are_cleared(read):
+    read.save(".lemmasql-0123456789ab.tmp/draft-0.tmp", "half")
+    with Drafts() as concurrent:
+        concurrent.add(read.folder / "b.csv").write_text("whole")
+        write(read.connection, [Export("SELECT 1", N, read.folder / "a.csv", "csv")])
+        concurrent.publish()
+    assert {path.name: path.read_text() for path in read.folder.iterdir()} == {"a.csv": "n\n1\n", "b.csv": "whole"}
 
 
 def test_a_replaced_file_keeps_its_link_and_permissions(read):

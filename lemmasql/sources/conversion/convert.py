@@ -6,39 +6,38 @@ fails, a survey brings back the values at fault. They join the sample, and eithe
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
-from lemmasql.errors import DataError, Diagnostic
+from lemmasql.errors import DataError
 from lemmasql.sources.conversion import faults, readings
 from lemmasql.sources.conversion.faults import ROW, numbered
+from lemmasql.sources.conversion.lookalikes import check_lookalikes
 from lemmasql.sources.conversion.readings import Cell, Reading
-from lemmasql.sources.conversion.selects import Plan, blank_test, select_all
+from lemmasql.sources.conversion.selects import FILE, Plan, blank_test, select_all
 from lemmasql.sources.conversion.spellings import NOTHING, SOUFFLE_NUMBERS, Spelling, matches
+from lemmasql.sources.conversion.totals import check_totals
 from lemmasql.sources.names import column_name, fields_for
-from lemmasql.sources.scan import SAMPLED_ROWS, Scan, raise_unless_from_data, reason
+from lemmasql.sources.scan import SAMPLED_ROWS, Scan, raise_unless_from_data
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Column
 
 
-class Converted(NamedTuple):
-    plan: Plan
-    rows: int
-
-
 def convert(
     connection: Connection, scans: list[Scan], columns: tuple[Column, ...] | None, table: str, shared: bool = False
-) -> Converted:
+) -> tuple[Plan, list[int]]:
+    """Creates `table`, and returns how it was read and how many rows each scan gave."""
     try:
         return _Conversion(connection, scans, columns).into(table, shared)
     except duckdb.Error as error:
         raise_unless_from_data(error)
         if scans[0].strict or (mended := [_mended(connection, scan) for scan in scans]) == scans:
-            raise _unreadable(scans[0], error) from None
+            raise scans[0].request.unreadable(error) from None
     return convert(connection, mended, columns, table, shared)
 
 
@@ -48,13 +47,9 @@ def _mended(connection: Connection, scan: Scan) -> Scan:
     except duckdb.Error as error:
         raise_unless_from_data(error)
         if not scan.mend:
-            raise _unreadable(scan, error) from None
+            raise scan.request.unreadable(error) from None
         return scan.mend()
     return scan
-
-
-def _unreadable(scan: Scan, error: Exception) -> DataError:
-    return DataError(Diagnostic("unreadable-data", f"cannot read {scan.label}: {reason(error)}", scan.span))
 
 
 class _Conversion:
@@ -63,13 +58,13 @@ class _Conversion:
         self.declared = self._columns_found() if columns is None else columns
         self.columns = [column for column in self.declared if not column.numbered]
         fields = [scans[0].fields] if self.inferring and len(scans) == 1 else fields_for(scans, self.columns)
-        by_scan = [[Cell(scan, field) for field in its] for scan, its in zip(scans, fields, strict=True)]
+        by_scan = [[Cell(scan, field) for field in found] for scan, found in zip(scans, fields, strict=True)]
         self.cells = [list(cells) for cells in zip(*by_scan, strict=True)]
 
     def _columns_found(self) -> tuple[Column, ...]:
-        """Those of every source, less any that has neither a heading nor a value."""
+        """The columns of every source, except those that have neither a heading nor a value."""
         for scan in self.scans:
-            unnamed = [field for field in scan.fields if not (field.name or field.witnesses or scan.positional)]
+            unnamed = [field for field in scan.fields if not (field.name or field.samples or scan.positional)]
             counts = self._row([f"count(nullif({field.value}::VARCHAR, ''))" for field in unnamed], scan.relation)
             empty = [field for field, count in zip(unnamed, counts, strict=True) if not count]
             scan.fields = [field for field in scan.fields if field not in empty]
@@ -79,10 +74,10 @@ class _Conversion:
         names = list(dict.fromkeys(field.name for scan in self.scans for field in scan.fields))
         if not names:
             message = f"{self.scans[0].label} has no columns"
-            raise DataError(Diagnostic("empty-file", message, self.scans[0].span, "declare the columns of the input"))
+            raise self.scans[0].request.fault("empty-file", message, "declare the columns of the input")
         return tuple(Column(name, types.UNKNOWN.or_null()) for name in names)
 
-    def into(self, table: str, shared: bool) -> Converted:
+    def into(self, table: str, shared: bool) -> tuple[Plan, list[int]]:
         self._sample()
         while True:
             plan = self._plan()
@@ -97,7 +92,23 @@ class _Conversion:
                 if self.scans[0].strict or not self._survey(plan):
                     raise
             else:
-                return Converted(self._with_nulls(plan, table), rows)
+                return self._checked(plan, table, rows)
+
+    def _checked(self, plan: Plan, table: str, rows: int) -> tuple[Plan, list[int]]:
+        """The checks that need whole columns run on the loaded table, where they are cheap."""
+        try:
+            check_totals(plan, table)
+            if self.inferring:
+                check_lookalikes(plan, table, rows)
+            plan = self._with_nulls(plan, table)
+        except DataError:
+            self.connection.execute(f"DROP TABLE {table}")
+            raise
+        if len(self.scans) == 1:
+            return plan, [rows]
+        sizes = dict(self.connection.execute(f"SELECT {FILE}, count(*) FROM {table} GROUP BY ALL").fetchall())
+        self.connection.execute(f"ALTER TABLE {table} DROP COLUMN {FILE}")
+        return plan, [sizes.get(index, 0) for index in range(len(self.scans))]
 
     def _row(self, aggregates: Sequence[str], relation: str) -> tuple[str | None, ...]:
         if not aggregates:
@@ -105,19 +116,18 @@ class _Conversion:
         return self.connection.execute(f"SELECT {', '.join(aggregates)} FROM {relation}").fetchall()[0]
 
     def _sample(self) -> None:
-        """Find witnesses for the fields whose reader brought none."""
+        """Find samples for the fields whose reader brought none."""
         for index, scan in enumerate(self.scans):
             wanted = [
                 cells[index]
                 for column, cells in zip(self.columns, self.cells, strict=True)
-                if not scan.has_blank_rows and _goes_by_text(cells[index], column)
+                if not scan.is_grid and _goes_by_text(cells[index], column)
             ]
             if wanted:
                 query = f"SELECT {', '.join(cell.raw for cell in wanted)} FROM {scan.relation} LIMIT {SAMPLED_ROWS}"
-                for cell, texts in zip(
-                    wanted, zip(*self.connection.execute(query).fetchall(), strict=True), strict=False
-                ):
-                    cell.field.witnesses = [text for text in dict.fromkeys(texts) if text is not None]
+                columns = zip(*self.connection.execute(query).fetchall(), strict=True)
+                for cell, texts in zip(wanted, columns, strict=False):
+                    cell.field.samples = [text for text in dict.fromkeys(texts) if text is not None]
 
     def _plan(self) -> Plan:
         while True:
@@ -139,7 +149,7 @@ class _Conversion:
 
     def _reading(self, column: Column, cell: Cell, peers: list[Cell]) -> Reading:
         if self.inferring and all(peer.field.written and not peer.texts for peer in peers):
-            # It is text only for as long as it stays empty.
+            # The sample of this column is empty. The test fails at its first value, which then decides the type.
             return Reading(text := cell.or_null(cell.raw), text, f"{cell.text} IS NULL")
         if reading := readings.read_directly(cell, column.type):
             return reading
@@ -150,10 +160,10 @@ class _Conversion:
         raise self._misfit(cell, column, next(text for text in cell.texts if not best.accepts(text)))
 
     def _misfit(self, cell: Cell, column: Column, text: str) -> DataError:
-        """Digits that were only guessed are no part of the complaint."""
+        """The message gives the digits of a decimal only if the user declared them."""
         is_guessed = not any(c.name == column.name and c.type.precision for c in self.columns)
         type = column.type._replace(precision=0, scale=0) if is_guessed else column.type
-        return faults.misfit(self.connection, cell, column._replace(type=type), text, self.inferring)
+        return faults.misfit(cell, column._replace(type=type), text, self.inferring)
 
     def _settle_doubts(self, columns: list[Column]) -> bool:
         """Where two spellings fit, look to the rest of the column, and then to the other columns. True if any did."""
@@ -166,18 +176,27 @@ class _Conversion:
         doubts = [(column, cell, self._dispute(cell, *both)) for column, cell, both in spelt if len(both) == 2]
         if any(dispute[0] is not None for _, _, dispute in doubts):
             for _, cell, (evidence, _) in doubts:
-                cell.field.witnesses += [] if evidence is None else [evidence]
+                cell.field.samples += [] if evidence is None else [evidence]
             return True
+        settled = defaultdict[tuple[Scan, str], set[str]](set)
+        for column, cell, fitting in spelt:
+            if len(fitting) == 1 and fitting[0].convention:
+                settled[cell.scan, readings.option_of(column.type.kind)].add(fitting[0].convention)
+        for column, cell, fitting in spelt if self.inferring else ():
+            if [spelling.convention for spelling in fitting] == [","] and "decimal" not in cell.field.conventions:
+                # Beside decimal points, or in a comma-separated file, `1,2` may well be a list of two numbers.
+                has_cents = all(re.search(r",\d\d\D*$", text) for text in cell.texts)
+                if "." in settled[cell.scan, "decimal"] or (cell.scan.prefers_point and not has_cents):
+                    if "mixed" not in cell.field.conventions:
+                        raise faults.ambiguous(cell, column, max(cell.texts, key=lambda text: "," in text), "comma")
+                    cell.field.conventions["decimal"] = "."
+                    return True
         for column, cell, (_, disputed) in doubts:
             option = readings.option_of(column.type.kind)
-            shown = {
-                fitting[0].convention
-                for other, sibling, fitting in spelt
-                if sibling.scan is cell.scan and readings.option_of(other.type.kind) == option and len(fitting) == 1
-            } - {""}
+            shown = settled[cell.scan, option]
             is_count = cell.scan.prefers_point and column.type.kind == "int" and not self.inferring
             if disputed is not None and len(shown) != 1 and not is_count:
-                raise faults.ambiguous(self.connection, cell, column, disputed, option)
+                raise faults.ambiguous(cell, column, disputed, option)
             if disputed is not None:
                 cell.field.conventions[option] = shown.pop() if len(shown) == 1 else "."
                 return True
@@ -188,11 +207,11 @@ class _Conversion:
         text = f"trim({cell.raw}, {sql.string(readings.SPACES)})"
         fits, also = matches(text, one.pattern), matches(text, other.pattern)
         differs = f"{fits} AND {also} AND TRY({one.rewrite(text)}) IS DISTINCT FROM TRY({other.rewrite(text)})"
-        firsts = [f"arg_min({cell.raw}, {ROW}) FILTER ({test})" for test in (f"{fits} <> {also}", differs)]
+        firsts = [f"arg_min({cell.raw}, if({test}, {ROW}, NULL))" for test in (f"{fits} <> {also}", differs)]
         return self._row(firsts, numbered(cell.scan))
 
     def _survey(self, plan: Plan) -> bool:
-        """Add values that fail their test to the witnesses. True if there were any."""
+        """Add values that fail their test to the samples. True if there were any."""
         found = False
         for index, scan in enumerate(self.scans):
             tested = [entry for entry in plan.of_scan(index) if entry[2].test]
@@ -200,9 +219,9 @@ class _Conversion:
             answers = iter(self._row([a for _, cell, reading in tested for a in _misfits(cell, reading)], rows))
             for column, cell, _ in tested:
                 texts = [text for _ in range(3) if (text := next(answers)) is not None]
-                if texts and (texts[0] in cell.field.witnesses or column.type.kind in SOUFFLE_NUMBERS):
+                if texts and (texts[0] in cell.field.samples or column.type.kind in SOUFFLE_NUMBERS):
                     raise self._misfit(cell, column, texts[0])
-                cell.field.witnesses += texts
+                cell.field.samples += texts
                 found = found or bool(texts)
         return found
 
@@ -214,12 +233,11 @@ class _Conversion:
         if self.inferring:
             return plan._replace(columns=tuple(c._replace(type=c.type.or_null(nullable)) for c, nullable in pairs))
         for column in [column for column, has_null in pairs if has_null and not column.type.nullable]:
-            self.connection.execute(f"DROP TABLE {table}")
             for index, scan in enumerate(self.scans):
                 [(cell, reading)] = [(cell, reading) for c, cell, reading in plan.of_scan(index) if c is column]
                 is_empty = f"{reading.text or reading.value} IS NULL AND NOT ({blank_test(plan, index) or 'false'})"
                 if self._row([f"bool_or({is_empty})"], scan.relation)[0]:
-                    raise faults.missing(self.connection, cell, column, is_empty)
+                    raise faults.missing(cell, column, is_empty)
         return plan
 
 
@@ -236,4 +254,5 @@ def _misfits(cell: Cell, reading: Reading) -> list[str]:
     """The first value at fault, and the two likeliest to need the widest type."""
     fails = f"{reading.text} IS NOT NULL AND (({reading.test}) IS NOT TRUE OR TRY({reading.value}) IS NULL)"
     orders = (f"-{ROW}", f"strlen({cell.raw})", rf"strlen(regexp_extract({cell.raw}, '[.,]\d*$'))")
-    return [f"arg_max({cell.raw}, {order}) FILTER ({fails})" for order in orders]
+    # FILTER clauses would take time that is quadratic in the number of columns.
+    return [f"arg_max({cell.raw}, if({fails}, {order}, NULL))" for order in orders]

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import re
 
-from duckdb import DuckDBPyConnection as Connection
-
-from lemmasql.errors import DataError, Diagnostic
+from lemmasql.errors import DataError
 from lemmasql.sources.conversion import spellings as spell
 from lemmasql.sources.conversion.readings import NUMERIC, SPACES, TEMPORAL, Cell
 from lemmasql.sources.scan import Scan, shown
@@ -18,6 +16,7 @@ ROW = '"#row"'
 SOUFFLE_NAMES = {"int32": "number", "uint32": "unsigned", "float32": "float"}
 AMBIGUITIES = {
     "decimal": ("may hold a decimal mark or a thousands separator", '`with (decimal: ".")` or `with (decimal: ",")`'),
+    "comma": ("may be a fraction or a list", '`with (decimal: ",")` for numbers, or `with (mixed: "text")` for text'),
     "dates": ("may give the day or the month first", '`with (dates: "day-first")` or `with (dates: "month-first")`'),
 }
 
@@ -26,36 +25,38 @@ def numbered(scan: Scan) -> str:
     return f"(SELECT *, row_number() OVER () AS {ROW} FROM {scan.relation})"
 
 
-def _fault(connection: Connection, cell: Cell, condition: str, code: str, problem: str, help: str) -> DataError:
-    scan = cell.scan
+def _fault(cell: Cell, condition: str, code: str, problem: str, help: str) -> DataError:
+    scan, connection = cell.scan, cell.scan.request.workspace.connection
     [(row,)] = connection.execute(f"SELECT min({ROW}) FROM {numbered(scan)} WHERE {condition}").fetchall()
     place = f"{scan.label}, {scan.place(row)}" if row else scan.label
-    return DataError(Diagnostic(code, f"{place}, {problem}", scan.span, help))
+    return scan.request.fault(code, f"{place}, {problem}", help)
 
 
 def _holds(cell: Cell, text: str) -> str:
     return f"{sql.string(text)} IN ({cell.raw}, trim({cell.raw}, {sql.string(SPACES)}))"
 
 
-def misfit(connection: Connection, cell: Cell, column: Column, text: str, inferred: bool) -> DataError:
+def misfit(cell: Cell, column: Column, text: str, inferred: bool) -> DataError:
     problem = f"column `{column.name}`: {is_not(text, column.type)}"
     help = _remedy(text.strip(SPACES), column.type, inferred)
-    if cell.field.sql_type == "TIMESTAMP_NS" and column.type.kind == "timestamp":
+    if cell.field.sql_type.startswith("TIMESTAMP_NS") and column.type.kind != "date":
         help = "a `timestamp` has microseconds: round the column to those first"
+    elif column.type.kind == "float" and spell.WHOLE.accepts(text):
+        help = "a `float` would round this whole number: declare an `int` or a `decimal`"
     elif cell.scan.strict and cell.field.type.kind != column.type.kind:
         help = f"the column holds {cell.field.sql_type} values; convert them first"
-    return _fault(connection, cell, _holds(cell, text), "bad-value", problem, help)
+    return _fault(cell, _holds(cell, text), "bad-value", problem, help)
 
 
-def missing(connection: Connection, cell: Cell, column: Column, condition: str) -> DataError:
+def missing(cell: Cell, column: Column, condition: str) -> DataError:
     problem = f"column `{column.name}` is empty"
-    return _fault(connection, cell, condition, "missing-value", problem, allow_null(column))
+    return _fault(cell, condition, "missing-value", problem, allow_null(column))
 
 
-def ambiguous(connection: Connection, cell: Cell, column: Column, text: str, option: str) -> DataError:
+def ambiguous(cell: Cell, column: Column, text: str, option: str) -> DataError:
     doubt, remedy = AMBIGUITIES[option]
     problem = f"column `{column.name}`: {shown(text)} {doubt}, and no other value settles which"
-    return _fault(connection, cell, _holds(cell, text), "ambiguous-value", problem, f"add {remedy}")
+    return _fault(cell, _holds(cell, text), "ambiguous-value", problem, f"add {remedy}")
 
 
 def allow_null(column: Column) -> str:
@@ -73,6 +74,11 @@ def _remedy(text: str, type: Type, inferred: bool) -> str:
         nullable = "" if type.nullable else f" and declare `{type.or_null()}`"
         marker = text.replace("\\", "\\\\")
         return f'if it marks a missing value, add `with (null: "{marker}")`{nullable}'
+    if type.kind in TEMPORAL and (short := re.fullmatch(r"\d\d?([-/.])\d\d?\1\d\d", text)):
+        example = short[1].join(["%d", "%m", "%y"])
+        return f'a year of two digits needs a format that gives the order, as in `with (dates: "{example}")`'
+    if inferred and type.kind in TEMPORAL and re.search(r"\d.*\d", text):
+        return 'add a format, as in `with (dates: "%d %b %y")`, or keep it all as text `with (mixed: "text")`'
     if inferred:
         return f'most of the column is {type.kind}: correct the value, or keep it all as text `with (mixed: "text")`'
     if type.kind in NUMERIC and re.fullmatch(spell.NOT_FINITE, text):
@@ -80,10 +86,8 @@ def _remedy(text: str, type: Type, inferred: bool) -> str:
     if type.kind in NUMERIC and text.endswith("%"):
         return "`50%` may stand for 50 or for 0.5: save the column as plain numbers"
     if type.kind in NUMERIC and (readings := {s.convention for s in spell.numbers([text]) if s.accepts(text)}):
-        mark = ', or give the decimal mark as in `with (decimal: ",")`' * ("," in readings and "" not in readings)
-        return (
-            f"numbers are never rounded, and must be spelt alike, in one currency; declare a type that holds it{mark}"
-        )
+        mark = ', or give the decimal mark as in `with (decimal: ",")`' if readings - {"."} == {","} else ""
+        return f"numbers are never rounded, and must be spelt alike in one currency; declare a type that holds it{mark}"
     if type.kind in TEMPORAL and spell.PLAIN.accepts(text):
         return 'say what it counts: `with (dates: "excel")`, or "epoch-seconds" or "epoch-milliseconds"'
     if type.kind == "date" and ":" in text:

@@ -22,8 +22,8 @@ from lemmasql.syntax.types import Type
 SPACES = " \t\xa0"
 NUMERIC = {"int", "decimal", "float"}
 TEMPORAL = {"date", "timestamp"}
-USUAL_SHARE = 0.8
 LARGEST_INT = 2**63 - 1
+EXACT_FLOATS = 2**53  # a float holds every whole number below this
 HAS_FIGURE = re.compile(r"\d|^[+-]?(?i:nan|inf)")
 TOO_WIDE = ("UBIGINT", "HUGEINT", "UHUGEINT")
 
@@ -36,29 +36,33 @@ class Cell(NamedTuple):
 
     @property
     def texts(self) -> list[str]:
-        """The witnesses that spell a value."""
-        missing = ("", self.field.conventions.get("null"))
-        return [text for witness in self.field.witnesses if (text := witness.strip(SPACES)) not in missing]
+        """The samples that spell a value."""
+        missing = ("", self.field.conventions.get("null", "").strip(SPACES))
+        return [text for sample in self.field.samples if (text := sample.strip(SPACES)) not in missing]
 
     @property
     def raw(self) -> str:
         """SQL for the text of the field."""
-        field = self.field
-        return field.value if field.sql_type == "VARCHAR" else f"{_in_utc(field)}::VARCHAR"
+        return self.field.value if self.field.sql_type == "VARCHAR" else f"{self.field.value}::VARCHAR"
 
     @property
     def text(self) -> str:
         """SQL for the text of the field as `texts` has it."""
-        is_padded = any(not witness or witness != witness.strip(SPACES) for witness in self.field.witnesses)
+        is_padded = any(not sample or sample != sample.strip(SPACES) for sample in self.field.samples)
         return self.or_null(f"nullif(trim({self.raw}, {sql.string(SPACES)}), '')" if is_padded else self.raw)
 
     def or_null(self, text: str) -> str:
-        marker = self.field.conventions.get("null")
-        return text if marker is None else f"nullif({text}, {sql.string(marker)})"
+        """The marker of a missing value counts whatever spaces surround it."""
+        if (marker := self.field.conventions.get("null")) is None:
+            return text
+        return f"if(trim({text}, {sql.string(SPACES)}) = {sql.string(marker.strip(SPACES))}, NULL, {text})"
 
 
 class Reading(NamedTuple):
-    """`value` is right for `text` unless `test` is false. `quick` makes, of the value, a cheaper test that suffices."""
+    """SQL for a value, the text that it is read from, and a test that is false where the value would be wrong.
+
+    `quick` takes the SQL for the value, and gives a cheaper test. Where that one holds, `test` need not be run.
+    """
 
     value: str
     text: str = ""
@@ -89,7 +93,7 @@ def spellings_of(cell: Cell, kind: str, inferring: bool) -> Sequence[Spelling]:
 
 
 def candidates(cell: Cell, kind: str, inferring: bool) -> list[Spelling]:
-    """The plainest spelling that fits every witness and, if there is one, its rival."""
+    """The plainest spelling that fits every sample and, if there is one, its rival."""
     texts = cell.texts
     allowed = spellings_of(cell, kind, inferring)
     if not texts and kind not in spell.SOUFFLE_NUMBERS:
@@ -130,7 +134,7 @@ def infer(cells: Sequence[Cell]) -> Type:
     """The narrowest type that holds the column of every source."""
     found = {_infer_one(cell) for cell in cells} - {types.NULL}
     if types.TEXT in found:
-        found = {_infer_despite_strays(cell) for cell in cells} - {types.NULL} or found
+        found = {_infer_without_markers(cell) for cell in cells} - {types.NULL} or found
     kinds = {type.kind for type in found}
     if len(found) == 1 and kinds != {"decimal"}:
         return found.pop()
@@ -140,19 +144,10 @@ def infer(cells: Sequence[Cell]) -> Type:
     return types.TIMESTAMP if kinds == TEMPORAL else types.TEXT
 
 
-def _infer_despite_strays(cell: Cell) -> Type:
-    """Strays are errors to be settled, lest amounts sort as text. Whole numbers among words are most often codes."""
-
-    def type_of(texts: list[str]) -> Type:
-        return _infer_one(Cell(cell.scan, replace(cell.field, witnesses=texts)))
-
-    if "mixed" in cell.field.conventions:
-        return _infer_one(cell)
-    texts = [text for text in cell.texts if not re.fullmatch(spell.MISSING, text)]
-    figures = [text for text in texts if re.fullmatch(spell.FIGURES, text, re.ASCII)]
-    if len(texts) > len(figures) >= USUAL_SHARE * len(texts) and (type := type_of(figures)) != types.INT:
-        return type
-    return type_of(texts)
+def _infer_without_markers(cell: Cell) -> Type:
+    """Numbers with an `NA` among them are still numbers, so that the `NA` is reported and they do not sort as text."""
+    texts = [text for text in cell.texts if "mixed" in cell.field.conventions or not re.fullmatch(spell.MISSING, text)]
+    return _infer_one(Cell(cell.scan, replace(cell.field, samples=texts)))
 
 
 def _infer_one(cell: Cell) -> Type:
@@ -176,11 +171,6 @@ def _infer_one(cell: Cell) -> Type:
     return next((type for type in (types.DATE, types.TIMESTAMP) if candidates(cell, type.kind, True)), types.TEXT)
 
 
-def _in_utc(field: Field) -> str:
-    has_zone = "ZONE" in field.sql_type or "TZ" in field.sql_type
-    return f"make_timestamp(epoch_us({field.value}))" if has_zone and field.type == types.TIMESTAMP else field.value
-
-
 def read_directly(cell: Cell, type: Type) -> Reading | None:
     """For values that need not go by way of their text."""
     field, source, target = cell.field, cell.field.type, sql.type_name(type)
@@ -195,12 +185,20 @@ def read_directly(cell: Cell, type: Type) -> Reading | None:
         return Reading(cell.or_null(cell.raw))
     if field.sql_type == "TIMESTAMP_NS" and type.kind == "timestamp":
         return Reading(f"{field.value}::{target}", cell.raw, f"epoch_ns({field.value}) % 1000 = 0")
+    if field.sql_type == "TIMESTAMP_NS[]" and source == type.required:
+        finer = f"list_filter({field.value}, lambda instant: epoch_ns(instant) % 1000 <> 0)"
+        return Reading(f"{field.value}::{target}", cell.raw, f"len({finer}) = 0")
+    if pair == ("int", "float"):
+        value = f"{field.value}::{target}"
+        return Reading(value, cell.raw, f"coalesce(TRY({value}::{field.sql_type}) = {field.value}, {value} IS NULL)")
     is_widened = pair == ("decimal", "decimal") and (
         type.scale >= source.scale and type.precision - type.scale >= source.precision - source.scale
     )
     is_same = source == type.required and field.sql_type not in TOO_WIDE
-    if is_same or is_widened or pair in (("int", "float"), ("decimal", "float"), ("date", "timestamp")):
-        value = field.value if field.sql_type == target else f"{_in_utc(field)}::{target}"
+    # DuckDB finds the nearest float only for a short decimal. A longer one goes by way of its text.
+    is_short = pair == ("decimal", "float") and source.precision <= 15
+    if is_same or is_widened or is_short or pair == ("date", "timestamp"):
+        value = field.value if field.sql_type == target else f"{field.value}::{target}"
         return Reading(_without_negative_zero(value, type))
     return None
 
@@ -221,6 +219,9 @@ def read_spelt(cell: Cell, type: Type, spelling: Spelling, inferring: bool) -> R
         tests = [exact] if spelling is spell.PLAIN else [*tests, exact]
     if type.kind in ("float", "float32"):
         tests.append(f"(isfinite(TRY({value})) OR {text} ILIKE '%n%')")
+    if type.kind == "float":  # a fraction becomes the nearest float, but a whole number must be held exactly
+        whole = rf"regexp_extract({plain}, '^[+-]?0*(\d{{16,}})(\.0*)?$', 1)"
+        tests.append(f"({text} IS NULL OR {whole} IN ('', printf('%.0f', abs(TRY({value})))))")
     if type.kind in TEMPORAL and plain.startswith("CASE"):
         tests.append(f"({text} IS NULL OR TRY({value}) IS NOT NULL)")
     if inferring and type.kind in NUMERIC:
@@ -251,5 +252,5 @@ def _quick(text: str, type: Type, spelling: Spelling, value: str) -> str:
     if spelling.rewrite is not str or type.kind == "float32":
         return "false"
     if type.kind == "float":
-        return "false" if spelling is spell.WHOLE else f"isfinite({value})"
+        return "false" if spelling is spell.WHOLE else f"abs({value}) < {EXACT_FLOATS}"
     return f"{value}::VARCHAR = {text}"

@@ -12,7 +12,7 @@ from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column
 
 NO_COLUMNS = f"true AS {sql.PLACEHOLDER}"
-FILES = "\0"  # holds their place in a query
+FILE = '"#file"'  # while an input of several files is being checked, the number of each row's file
 
 
 class Plan(NamedTuple):
@@ -33,18 +33,22 @@ class Plan(NamedTuple):
     def names(self) -> dict[Column, str]:
         return dict(zip(self.columns, map(sql.name, sql.unique(c.name for c in self.columns)), strict=True))
 
-    def numbering(self, query: str) -> str:
+    @property
+    def file(self) -> str:
+        return FILE if len(self.scans) > 1 else "0::BIGINT"
+
+    def numbering(self, query: str, *kept: str) -> str:
         if not any(column.numbered for column in self.columns):
             return query
         items = [f"row_number() OVER () AS {name}" if c.numbered else name for c, name in self.names.items()]
-        return f"SELECT {', '.join(items)} FROM {sql.nested(query)}"
+        return f"SELECT {', '.join([*items, *kept])} FROM {sql.nested(query)}"
 
 
 def blank_test(plan: Plan, index: int) -> str:
-    """An empty row is left out, unless the declaration makes it a row of nulls, or its quotes one of empty texts."""
+    """A condition for the empty rows to leave out. They stay if every column is nullable, or they hold quoted text."""
     scan = plan.scans[index]
     types = [column.type for column, _, _ in plan.of_scan(index)]
-    if not scan.has_blank_rows or (not plan.inferred and all(type.nullable for type in types)):
+    if not scan.is_grid or (not plan.inferred and all(type.nullable for type in types)):
         return ""
     values = [field.value for field in scan.fields]
     every = ", ".join(values)  # DuckDB plans a long conjunction in quadratic time
@@ -55,23 +59,22 @@ def blank_test(plan: Plan, index: int) -> str:
 def select_all(plan: Plan) -> str:
     """Neighbouring files that are read alike share one reader, which is much cheaper than one for each."""
 
-    def shape(index: int) -> str:
-        query, file = select(plan, index), plan.scans[index].file
-        return query.replace(f"({file},", f"({FILES},") if file else query
+    def shape(index: int) -> object:
+        scan = plan.scans[index]
+        return _select(plan, index, scan.relation.replace(scan.file, "", 1), "") if scan.file else index
 
-    selects = [
-        query.replace(FILES, f"[{', '.join(plan.scans[index].file for index in indexes)}]")
-        if FILES in query
-        else "\nUNION ALL\n".join(query for _ in indexes)
-        for query, indexes in groupby(range(len(plan.scans)), shape)
-    ]
-    return plan.numbering("\nUNION ALL\n".join(selects))
+    selects = []
+    for _, (first, *others) in groupby(range(len(plan.scans)), shape):
+        scan, files = plan.scans[first], ", ".join(plan.scans[index].file for index in (first, *others))
+        relation = scan.relation.replace(scan.file, f"[{files}]", 1) if others else scan.relation
+        selects.append(_select(plan, first, relation, f"{first} + file_index::INTEGER" if others else str(first)))
+    return plan.numbering("\nUNION ALL\n".join(selects), *([FILE] if len(plan.scans) > 1 else []))
 
 
-def select(plan: Plan, index: int) -> str:
-    """For loading, where a failure is only the signal for a survey.
+def _select(plan: Plan, index: int, relation: str, file_number: str) -> str:
+    """Reads one scan. Its error has no detail, since a survey then finds the values at fault.
 
-    The tests ride on one column and reuse the cast values, which costs half as much as a WHERE clause.
+    All tests are part of one column's expression and reuse the cast values, which costs half as much as WHERE.
     """
     entries, names = list(plan.of_scan(index)), plan.names
     items = [f'"#{position}"' for position in range(len(entries))]
@@ -87,30 +90,5 @@ def select(plan: Plan, index: int) -> str:
         )
     named = [f"{item} AS {names[column]}" for (column, _, _), item in zip(entries, items, strict=True)]
     where = f" WHERE NOT ({blank})" if (blank := blank_test(plan, index)) else ""
-    rows = f"SELECT {', '.join(['*', *casts])} FROM {plan.scans[index].relation}{where}"
-    return f"SELECT {', '.join(named) or NO_COLUMNS} FROM ({rows})"
-
-
-def portable_select(plan: Plan, index: int, label: str) -> str | None:
-    """For plain DuckDB, where the source may have changed. The tests are in WHERE, so that no query prunes them."""
-    relation, names = plan.scans[index].portable, plan.names
-    checks = [f"WHEN {blank} THEN false"] if (blank := blank_test(plan, index)) else []
-    items = []
-    for column, cell, reading in plan.of_scan(index):
-        items.append(reading.value if reading.value == names[column] else f"{reading.value} AS {names[column]}")
-        checks += _checks(f"{label}, column {column.name}", column, cell, reading)
-    separator = "\n    "
-    where = f"\nWHERE CASE{separator}{separator.join(checks)}{separator}ELSE true\nEND" if checks else ""
-    return relation and f"SELECT{separator}{(',' + separator).join(items) or NO_COLUMNS}\nFROM {relation}{where}"
-
-
-def _checks(place: str, column: Column, cell: Cell, reading: Reading) -> Iterator[str]:
-    field = cell.field
-    if not field.written and field.type.kind != "null":
-        message = sql.string(f"{place} is no longer {field.sql_type}")
-        yield f"WHEN typeof({field.value}) <> {sql.string(field.sql_type)} THEN error({message})"
-    if not column.type.nullable:
-        yield f"WHEN {reading.text or reading.value} IS NULL THEN error({sql.string(place + ' is empty')})"
-    if reading.test:
-        message = f"{sql.string(f'{place} does not fit {column.type}: ')} || {cell.raw}"
-        yield f"WHEN NOT ({reading.test})\n        THEN error({message})"
+    rows = f"SELECT {', '.join(['*', *casts, f'{file_number} AS {FILE}'])} FROM {relation}{where}"
+    return f"SELECT {', '.join(named) or NO_COLUMNS}{f', {FILE}' if len(plan.scans) > 1 else ''} FROM ({rows})"

@@ -37,7 +37,8 @@ def matches(text: str, pattern: str) -> str:
 
 
 SHEET_ERRORS = r"#n/a|#[a-z/0]+[!?]|#{2,}"
-MISSING = rf"(?i)n[/.]?a\.?|null|none|nil|nan|unknown|missing|tb[acd]|[-\u2013\u2014]+|\?|\\N|{SHEET_ERRORS}"
+DASHES = "-\u2013\u2014"
+MISSING = rf"(?i)n[/.]?a\.?|null|none|nil|nan|unknown|missing|tb[acd]|[{DASHES}]+|\?|\\N|{SHEET_ERRORS}"
 NOTHING = Spelling(r"[^\s\S]")
 
 EXPONENT = r"([eE][+-]?\d{1,3})?"
@@ -45,7 +46,6 @@ NOT_FINITE = r"[+-]?(?i:nan|inf|infinity)"
 GROUP_MARKS = " '\u2019\xa0\u202f"
 MINUS = "\u2212"
 CURRENCIES = "$€£¥₹"
-FIGURES = rf"[-+( {CURRENCIES}]*\d[-\d.,/:TZ){GROUP_MARKS}{CURRENCIES}]*"
 CODE = r"[+-]?0\d.*|\+[\d ]{7,}|\d+[eE]\d+"  # text, unless it is declared a number
 
 
@@ -71,7 +71,7 @@ SCIENTIFIC = Spelling(f"{PLAIN.pattern}{EXPONENT}|{NOT_FINITE}", convention=".")
 
 
 def numbers(texts: Iterable[str]) -> list[Spelling]:
-    """A column may have one currency, for amounts in two are not to be compared."""
+    """A column may have only one currency, since amounts in different currencies cannot be compared."""
     currency = "".join(re.findall(f"[{CURRENCIES}]", "".join(texts))[:1])
     return [WHOLE, PLAIN, SCIENTIFIC, _styled(".", ",", currency), _styled(",", ".", currency)]
 
@@ -130,7 +130,7 @@ def _instant(day: str, formats: list[str], has_clock: bool, text: str) -> str:
 
 def _counted(pattern: str, milliseconds: int, zero: str, has_clock: bool) -> Spelling:
     def rewrite(text: str) -> str:
-        # Days counted in binary fractions are good to a millisecond.
+        # A serial day is a binary fraction, which is exact only to about a millisecond.
         elapsed = f"to_microseconds(round({text}::DECIMAL(28, 12) * {milliseconds})::BIGINT * 1000)"
         return _whole_days(f"(TIMESTAMP '{zero}' + {elapsed})", has_clock)
 
@@ -148,8 +148,9 @@ def times(kind: str, option: str, inferring: bool) -> list[Spelling]:
     for day, formats, convention in DAYS:
         spellings.append(Spelling(f"(?i)(?:{day}){clock}", partial(_instant, day, formats, has_clock), convention))
     match option:
-        case "excel":
-            return [_counted(r"\d{3,7}(\.\d+)?", 86_400_000, "1899-12-30", has_clock), *spellings]
+        case "excel" | "excel-1904":
+            zero = "1899-12-30" if option == "excel" else "1904-01-01"
+            return [_counted(r"\d{3,7}(\.\d+)?", 86_400_000, zero, has_clock), *spellings]
         case "epoch-seconds":
             return [_counted(r"-?\d{1,11}(\.\d{1,3}0*)?", 1_000, "1970-01-01", has_clock), *spellings]
         case "epoch-milliseconds":
@@ -160,7 +161,7 @@ def times(kind: str, option: str, inferring: bool) -> list[Spelling]:
 
 
 def _formatted(format: str, has_clock: bool) -> Spelling:
-    """The pattern only tells it from other spellings, for strptime checks the rest."""
+    """The pattern need only tell this format from other spellings, since strptime checks the rest."""
     parts = {"%Y": r"\d{4}", "%z": r"[-+Z][\d:]*", "%f": r"\d{1,6}"} | dict.fromkeys(["%a", "%A", "%b", "%B"], r"\w+")
     pattern = "".join(
         parts.get(part, r"(\d\d?|[APap][Mm])") if len(part) > 1 else re.escape(part).replace("\\ ", " ")

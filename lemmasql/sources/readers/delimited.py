@@ -12,16 +12,25 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from io import StringIO
 from itertools import islice
 from mmap import ACCESS_READ, mmap
 from typing import NamedTuple
 
 from lemmasql.errors import counted
+from lemmasql.sources.conversion.totals import check_label
 from lemmasql.sources.options import FOR_GRIDS, check_options
 from lemmasql.sources.readers import grids
-from lemmasql.sources.readers.copies import clean_copy
-from lemmasql.sources.readers.files import BLOCK_BYTES, HEAD_BYTES, LONGEST_ROW, File, as_utf8, open_file
+from lemmasql.sources.readers.files import (
+    BLOCK_BYTES,
+    LONGEST_ROW,
+    File,
+    as_utf8,
+    clean_copy,
+    numbered_names,
+    open_file,
+    text_columns,
+    without_end_mark,
+)
 from lemmasql.sources.readers.grids import Layout, Record
 from lemmasql.sources.scan import Request, Scan
 from lemmasql.sql import text as sql
@@ -69,12 +78,12 @@ class Dialect(NamedTuple):
 
 
 def scan_delimited(request: Request, file: File, mended: bool = False) -> Scan:
-    check_options(request, FOR_GRIDS | {"delimiter", "quote", "encoding"})
+    check_options(request, FOR_GRIDS | {"delimiter", "quote", "encoding", "ragged"})
     file = as_utf8(request, file, thorough=mended)
     try:
-        return _scan(request, file, mended)
+        return _scan(request, without_end_mark(request, file), mended)
     except UnicodeDecodeError:
-        return _scan(request, as_utf8(request, file, thorough=True), mended)
+        return _scan(request, without_end_mark(request, as_utf8(request, file, thorough=True)), mended)
     except csv.Error as error:
         message = f"{request.label}, line {error} has a quote that is not closed at the end of its field"
         help = 'double each quote inside a quoted field, or add `with (quote: "")` if quotes are ordinary text'
@@ -84,11 +93,10 @@ def scan_delimited(request: Request, file: File, mended: bool = False) -> Scan:
 def _scan(request: Request, file: File, mended: bool) -> Scan:
     dialect, head = _dialect(request, file)
     layout = grids.find_layout(request, head)
-    width, footer = len(layout.headings), int(request.options.get("footer", 0))
-    if last := _last_record(file, dialect):
-        grids.check_footer(request, last)
+    width, footer = len(layout.headings), 0 if file.tidied else int(request.options.get("footer", 0))
+    check_label(request, [] if file.tidied else _last_cells(file, dialect))
     by_name = _has_plain_header(dialect, head, layout)
-    names = layout.headings if by_name else grids.numbered_names(width)
+    names = layout.headings if by_name else numbered_names(width)
 
     def rows(strict: bool = False) -> Iterator[Record]:
         with file.text() as lines:
@@ -103,29 +111,42 @@ def _scan(request: Request, file: File, mended: bool) -> Scan:
     table = [record for record in head[max(0, layout.start - 1) :] if record.filled]
     if _is_padded(table, dialect):
         for field in fields:
-            field.value, field.witnesses = f"nullif(trim({field.value}), '')", [w.strip() for w in field.witnesses]
+            field.value, field.samples = f"nullif(trim({field.value}), '')", [w.strip() for w in field.samples]
     elif width > 1 and all(record.text == dialect.all_quoted(record.cells) for record in table):
-        for field in fields:  # such a file has no other way to leave a cell empty
+        for field in fields:  # a file that quotes every field has no other way to write a null
             field.value = f"nullif({field.value}, '')"
-    scan = Scan(request.label, "", fields, place, span=request.span, positional=not layout.has_header)
-    scan.prefers_point, scan.has_blank_rows = dialect.delimiter == "," and width > 1, True
+    scan = Scan(request, "", fields, place, positional=not layout.has_header, is_grid=True)
+    scan.prefers_point = dialect.delimiter == "," and width > 1
     needs_copy = mended or footer or _misleads_duckdb(file, dialect, head, layout)
     is_long = len(head) == grids.head_size(request)
     if needs_copy and is_long and not file.tidied and (tidy := _tidied(request, file, dialect, footer)):
-        kept = {**request.options, "delimiter": dialect.delimiter} | ({"footer": "0"} if footer else {})
-        return _scan(request._replace(options=kept), tidy, mended=False)
+        return _scan(request._replace(options={**request.options, "delimiter": dialect.delimiter}), tidy, mended=False)
     if needs_copy:
         lines = (_line(request, record, width, dialect) for record in _before_footer(rows(strict=True), footer))
         scan.relation = clean_copy(request, lines, names, str(dialect))
         return scan
     start = f"header={sql.literal(layout.has_header)}, skip={layout.start - layout.has_header}"
     reader = f"read_csv({file.arguments}, {start},\n    {dialect}, comment='', allow_quoted_nulls=false"
-    scan.relation = f"{reader},\n    {grids.text_columns(names)})"
+    scan.relation = f"{reader},\n    {text_columns(names)})"
     if file.original:
         scan.portable = f"{reader}, all_varchar=true, strict_mode=true)" if by_name else scan.relation
+        scan.portable_file = file.literal if by_name else ""
+        scan.changed["has a changed header"] = _header_changed(file, dialect, head, layout, by_name)
+        scan.changed["ends in the byte 0x1A"] = f"ends_with({sql.name(names[-1])}, chr(26))" if names else "false"
     scan.file = file.literal
     scan.mend = lambda: scan_delimited(request, file, mended=True)
     return scan
+
+
+def _header_changed(file: File, dialect: Dialect, head: Sequence[Record], layout: Layout, by_name: bool) -> str:
+    """A condition on the header's line. Columns that are read by name may move, but not gain quotes or padding."""
+    if layout.header is None:
+        return "false"
+    text, pattern = head[layout.header].text, f'^".*"$|[{dialect.delimiter}] | $'
+    differs = f"regexp_matches(line, {sql.string(pattern)}) <> {sql.literal(bool(re.search(pattern, text)))}"
+    differs = differs if by_name else f"line IS DISTINCT FROM {sql.string(text)}"
+    options = f"skip={layout.header}, delim=chr(31), quote='', escape='', strict_mode=false, {text_columns(['line'])}"
+    return f"(SELECT {differs}\n        FROM read_csv({file.arguments},\n        {options}) LIMIT 1)"
 
 
 def _dialect(request: Request, file: File) -> tuple[Dialect, list[Record]]:
@@ -158,10 +179,11 @@ def _regularity(request: Request, records: Sequence[Record]) -> tuple[bool, floa
 
 
 def _has_plain_header(dialect: Dialect, head: Sequence[Record], layout: Layout) -> bool:
-    """If so, the portable query can go by name, and stays right when the columns of the file later move."""
+    """Whether DuckDB reads the headings as we do, so that a compiled script can find moved columns by name."""
     headings, table = layout.headings, head[layout.start - 1 :]
     return (
-        layout.has_header
+        layout.header == layout.start - 1
+        and not {"filename", "file_index"} & {heading.lower() for heading in headings}  # DuckDB's own columns
         and bool(head[0].cells)  # DuckDB's sniffer miscounts a first line that is empty
         and all(heading and heading.isprintable() for heading in headings)
         and sql.unique(headings) == headings
@@ -177,7 +199,7 @@ def _is_padded(lines: Sequence[Record], dialect: Dialect) -> bool:
 
 
 def _misleads_duckdb(file: File, dialect: Dialect, head: Sequence[Record], layout: Layout) -> bool:
-    """DuckDB has its own way with skipped rows, a quote after a byte-order mark, and mixed line ends."""
+    """DuckDB misreads quotes or line breaks in skipped rows, a quote after a byte-order mark, and mixed line ends."""
     top = head[: max(1, layout.start)]
     is_plain = all(
         "\n" not in r.text and "\r" not in r.text and r.text.count(dialect.quote or "\n") % 2 == 0 for r in top
@@ -208,12 +230,11 @@ def _tidied(request: Request, file: File, dialect: Dialect, footer: int) -> File
     return open_file(request, path)._replace(original=False, tidied=True)
 
 
-def _last_record(file: File, dialect: Dialect) -> Record | None:
-    with file.binary() as stream, suppress(csv.Error):
-        stream.seek(max(0, stream.seek(0, 2) - HEAD_BYTES))
-        lines = stream.read().decode(errors="replace").rstrip(" \r\n" + dialect.delimiter).splitlines()
-        return next(dialect.records(StringIO(lines[-1])), None) if len(lines) > 2 else None
-    return None
+def _last_cells(file: File, dialect: Dialect) -> list[str]:
+    lines = file.tail().decode(errors="replace").rstrip(" \r\n" + dialect.delimiter).splitlines()
+    with suppress(csv.Error):
+        return next(dialect.records(lines[-1:])).cells if len(lines) > 2 else []
+    return []
 
 
 def _before_footer(records: Iterable[Record], footer: int) -> Iterator[Record]:
@@ -235,10 +256,12 @@ def _line(request: Request, record: Record, width: int, dialect: Dialect) -> str
         return record.text.strip(" ") if len(record.cells) == width else dialect.delimiter * (width - 1)
     if record.width <= width < len(record.cells):
         return record.text.rsplit(dialect.delimiter, len(record.cells) - width)[0]
+    if len(record.cells) < width and request.options.get("ragged") == "true":
+        return record.text.ljust(len(record.text) + width - len(record.cells), dialect.delimiter)
     message = f"{request.label}, line {record.line} has {counted(len(record.cells), 'field')}, not {width}"
     help = (
         f"put quotes around a field that holds `{dialect.delimiter}`"
         if len(record.cells) > width
-        else "fill in the row or, if it is a note under the table, add `with (footer: 1)`"
+        else "add `with (ragged: true)` if rows leave out empty last fields, or `with (footer: 1)` for a last note"
     )
     raise request.fault("bad-row", message, help)

@@ -22,18 +22,18 @@ from python_calamine import (
 from xlsxwriter.utility import xl_range, xl_rowcol_to_cell
 
 from lemmasql.errors import did_you_mean
+from lemmasql.sources.conversion.totals import check_label
 from lemmasql.sources.names import name_key
 from lemmasql.sources.options import FOR_GRIDS, check_options
 from lemmasql.sources.readers import grids
-from lemmasql.sources.readers.copies import clean_copy, quoted_line
-from lemmasql.sources.readers.excel_xml import uncalculated
-from lemmasql.sources.readers.files import File
+from lemmasql.sources.readers.excel_xml import counts_from_1904, uncalculated
+from lemmasql.sources.readers.files import File, clean_copy, numbered_names, quoted_line
 from lemmasql.sources.readers.grids import Layout, Record
 from lemmasql.sources.scan import Request, Scan, listed, shown
 
 Rows = list[list[Any]]
 Merges = list[tuple[tuple[int, int], tuple[int, int]]]
-THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")  # or a fraction, when it is typed as text
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")  # in a text cell, this may be a fraction or a whole number
 
 
 class Table(NamedTuple):
@@ -47,6 +47,8 @@ def scan_spreadsheet(request: Request, file: File) -> Scan:
         with file.binary() as stream, CalamineWorkbook.from_filelike(stream) as book:
             sheet = _choose_sheet(request, book)
             valueless = uncalculated(stream, sheet.name)
+            if request.options.get("dates") == "excel" and counts_from_1904(stream):
+                request = request._replace(options={**request.options, "dates": "excel-1904"})
     except (CalamineError, BadZipFile, LookupError, SyntaxError) as error:
         if "Cell limit" in str(error):
             message = f"a sheet of {request.label} spans more than 100 million cells"
@@ -61,7 +63,7 @@ def scan_spreadsheet(request: Request, file: File) -> Scan:
         message = f"{request.label}, cell {xl_rowcol_to_cell(*place)} has a formula that was never calculated"
         raise request.fault("bad-value", message, "open the workbook in a spreadsheet, recalculate, and save it")
     _fill_merged(request, _merges(request, file, sheet), rows, table)
-    names = grids.numbered_names(len(layout.headings))
+    names = numbered_names(len(layout.headings))
     floats = {name_key(column.name) for column in request.columns or () if column.type.kind == "float"}
     keeps_noise = [name_key(heading) in floats for heading in layout.headings]
     point = request.options.get("decimal", ".")
@@ -76,8 +78,8 @@ def scan_spreadsheet(request: Request, file: File) -> Scan:
     relation = clean_copy(request, map(quoted_line, islice(texts(), layout.start, None)), names)
     sample = [Record(0, [cell or "" for cell in row]) for row in islice(texts(), len(head))]
     fields = grids.grid_fields(request, layout, names, sample)
-    scan = Scan(request.label, relation, fields, lambda row: f"row {layout.start + row}", span=request.span)
-    scan.positional, scan.has_blank_rows = not layout.has_header, True
+    scan = Scan(request, relation, fields, lambda row: f"row {layout.start + row}")
+    scan.positional, scan.is_grid = not layout.has_header, True
     scan.prefers_point = not any(map(THOUSANDS.fullmatch, {c for row in rows for c in row if type(c) is str}))
     return scan
 
@@ -85,7 +87,7 @@ def scan_spreadsheet(request: Request, file: File) -> Scan:
 def filled_sheets(book: CalamineWorkbook) -> list[CalamineSheet]:
     """Those that are visible and not empty."""
     wanted = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-    sheets = (_sheet(book, it.name) for it in book.sheets_metadata if (it.typ, it.visible) == wanted)
+    sheets = (_sheet(book, entry.name) for entry in book.sheets_metadata if (entry.typ, entry.visible) == wanted)
     return [sheet for sheet in sheets if sheet.height]
 
 
@@ -98,10 +100,10 @@ def _choose_sheet(request: Request, book: CalamineWorkbook) -> CalamineSheet:
         return _sheet(book, named)
     if not (sheets := filled_sheets(book)):
         raise request.fault("empty-file", f"{request.label} is empty")
-    fits = [grids.best_header(request, _head(request, _rows(it, grids.head_size(request))))[0] for it in sheets]
+    fits = [grids.best_header(request, _head(request, _rows(sheet, grids.head_size(request))))[0] for sheet in sheets]
     best = [sheet for sheet, fit in zip(sheets, fits, strict=True) if fit == max(fits)]
     if len(best) > 1:
-        message = f"{request.label} has several sheets that could be meant: {listed([it.name for it in best])}"
+        message = f"{request.label} has several sheets that could be meant: {listed([sheet.name for sheet in best])}"
         longest = max(best, key=lambda sheet: sheet.height)
         raise request.fault("ambiguous-sheet", message, f'name one: `with (sheet: "{longest.name}")`')
     return best[0]
@@ -131,7 +133,7 @@ def _without_footer(request: Request, rows: Rows) -> Rows:
     filled = (index for index in reversed(range(len(rows))) if any(cell not in (None, "") for cell in rows[index]))
     last = list(islice(filled, max(3, footer)))
     if len(last) > 2:
-        grids.check_footer(request, _record(0, rows[last[0]]))
+        check_label(request, _record(0, rows[last[0]]).cells)
     return rows[: min(last[:footer], default=0)] if footer else rows
 
 
@@ -153,7 +155,7 @@ def _merges(request: Request, file: File, sheet: CalamineSheet) -> Merges:
 
 
 def _fill_merged(request: Request, merges: Merges, rows: Rows, table: Table) -> None:
-    """A label that is merged down belongs to each of its rows. A number may, or may be their total."""
+    """Copies a label that is merged down to each of its rows. A merged number may be their total instead."""
     option = request.options.get("merged")
     for (top, column), (bottom, right) in merges:
         if top == bottom or top not in table.rows or column not in table.columns:
@@ -190,5 +192,5 @@ def _text(cell: object) -> str | None:
             return cell.value
         case timedelta():
             hours, rest = divmod(abs(cell), timedelta(hours=1))
-            return f"{'-' * (cell.days < 0)}{hours:02}{str(rest)[1:]}"
+            return f"{'-' if cell.days < 0 else ''}{hours:02}{str(rest)[1:]}"
     return str(cell)

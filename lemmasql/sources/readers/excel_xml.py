@@ -1,4 +1,4 @@
-"""Finds formulas that have no value, as in a workbook that a script wrote and no spreadsheet has saved."""
+"""What Calamine does not tell about a workbook, read from its own parts."""
 
 from __future__ import annotations
 
@@ -13,14 +13,23 @@ BOOK, LINKS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
 FORMULA = re.compile(rb'<c r="([A-Z]+\d+)"([^>]*)><f\b(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v[^>/]*>([^<]*))?')
 
 
+def counts_from_1904(workbook: IO[bytes]) -> bool:
+    """Whether its serial days start in 1904, as in workbooks from older Macs."""
+    if is_zipfile(workbook):
+        book = ZipFile(workbook)
+        return BOOK in book.namelist() and bool(re.search(rb"""date1904=["'](1|true)""", book.read(BOOK)))
+    workbook.seek(0)
+    return b"\x22\0\x02\0\x01\0\x0e\0\x02\0" in workbook.read()  # in .xls, a Date1904 record and the next one's head
+
+
 def uncalculated(workbook: IO[bytes], sheet: str) -> list[tuple[int, int]]:
-    """The row and column of each. Calamine gives them as empty cells or, where the script put in zeros, as those."""
+    """The row and column of each formula with no value. A script leaves such cells empty, or fills them with zeros."""
     if not is_zipfile(workbook) or not {BOOK, LINKS} <= set((book := ZipFile(workbook)).namelist()):
         return []
     contents = fromstring(book.read(BOOK))
-    [entry] = (it for it in contents.iterfind("{*}sheets/{*}sheet") if it.get("name") == sheet)
+    [entry] = (node for node in contents.iterfind("{*}sheets/{*}sheet") if node.get("name") == sheet)
     [link] = (value for key, value in entry.items() if key.endswith("}id"))
-    [target] = (it.attrib["Target"] for it in fromstring(book.read(LINKS)) if it.get("Id") == link)
+    [target] = (node.attrib["Target"] for node in fromstring(book.read(LINKS)) if node.get("Id") == link)
     cells = book.read(target[1:] if target.startswith("/") else f"xl/{target}")
     formulas = FORMULA.findall(cells) if b"<f" in cells else []
     is_stale = contents.find("{*}calcPr[@fullCalcOnLoad='1']") is not None

@@ -7,17 +7,15 @@ from collections.abc import Iterator
 from itertools import islice
 
 from lemmasql.errors import counted
-from lemmasql.sources.readers.copies import clean_copy, quoted_line
-from lemmasql.sources.readers.files import File
-from lemmasql.sources.readers.grids import numbered_names, text_columns
+from lemmasql.sources.readers.files import File, clean_copy, numbered_names, quoted_line, text_columns
 from lemmasql.sources.scan import Field, Request, Scan, shown
 from lemmasql.sql import text as sql
 
 LONGEST_DELIMITER = 4  # bytes, in DuckDB
-LENIENCIES = b".eExXbB_ \t"  # without these, DuckDB casts to an integer only what Soufflé reads as the same one
+LENIENCIES = b".eExXbB_ \t"  # in a file with none of these bytes, DuckDB and Soufflé read integers alike
 
 
-def delimiter_of(request: Request) -> str:
+def _delimiter(request: Request) -> str:
     return request.options.get("delimiter", "," if _is_quoted(request) else "\t")
 
 
@@ -26,7 +24,7 @@ def _is_quoted(request: Request) -> bool:
 
 
 def scan_facts(request: Request, file: File, mended: bool = False) -> Scan:
-    delimiter, skip = delimiter_of(request), int(request.options.get("headers") == "true")
+    delimiter, skip = _delimiter(request), int(request.options.get("headers") == "true")
     if not delimiter or (_is_quoted(request) and '"' in delimiter):
         raise request.fault("bad-option", f"{shown(delimiter)} cannot be the delimiter of {request.label}")
     first = b"".join(file.head.split(b"\n", skip + 1)[skip : skip + 1])
@@ -37,7 +35,7 @@ def scan_facts(request: Request, file: File, mended: bool = False) -> Scan:
     def place(row: int) -> str:
         return f"line {next(islice(_records(request, file, needed), row - 1, None), (row,))[0]}"
 
-    scan = Scan(request.label, "", [], place, span=request.span, positional=True)
+    scan = Scan(request, "", [], place, positional=True)
     if not positions:
         scan.relation = scan.portable = f"(FROM read_blob({file.literal}) WHERE size > 0)"
         return scan
@@ -46,7 +44,7 @@ def scan_facts(request: Request, file: File, mended: bool = False) -> Scan:
         scan.relation = clean_copy(request, (quoted_line(cells) for _, cells in _records(request, file, needed)), names)
     else:
         names = numbered_names(max(needed, found))
-        quote = sql.string('"' * _is_quoted(request))
+        quote = sql.string('"' if _is_quoted(request) else "")
         scan.relation = (
             f"read_csv({file.arguments}, header=false, skip={skip},\n"
             f"    delim={sql.string(delimiter)}, quote={quote}, escape={quote}, force_not_null={names},\n"
@@ -71,7 +69,7 @@ def _positions(request: Request, arity: int) -> list[int]:
 
 
 def _needs_own_splitting(request: Request, file: File) -> bool:
-    delimiter = delimiter_of(request)
+    delimiter = _delimiter(request)
     if len(delimiter.encode()) > LONGEST_DELIMITER or re.search(r"[\\\r\n\0]", delimiter):
         return True
     if re.search(rb"\r[^\n]", file.head):  # to DuckDB, a line may end so
@@ -83,7 +81,7 @@ def _needs_own_splitting(request: Request, file: File) -> bool:
 
 def _records(request: Request, file: File, needed: int) -> Iterator[tuple[int, list[str]]]:
     """Each row's line and its first `needed` fields."""
-    delimiter, is_quoted = delimiter_of(request), _is_quoted(request)
+    delimiter, is_quoted = _delimiter(request), _is_quoted(request)
     lines = islice(_lines(request, file), request.options.get("headers") == "true", None)
     for number, line in lines:
         cells = _split_quoted(line, delimiter, lines) if is_quoted else _split(_chomp(line), delimiter)

@@ -1,17 +1,23 @@
-"""Files as bytes and as text."""
+"""Files as bytes and as text, and clean copies of those that DuckDB cannot read as they are."""
 
 from __future__ import annotations
 
 import glob
-from collections.abc import Iterator
+import gzip
+import os
+import re
+from codecs import getincrementaldecoder
+from collections.abc import Iterable, Iterator, Sequence
+from io import TextIOWrapper
 from pathlib import Path
 from typing import IO, NamedTuple, TextIO, cast
 
-from lemmasql.sources.scan import Request
+from lemmasql.sources.scan import Request, shown
 from lemmasql.sql import text as sql
 
 HEAD_BYTES = 1 << 15
 BLOCK_BYTES = 1 << 18
+USUAL_ROW = 1 << 21
 LONGEST_ROW = 1 << 24
 UTF8 = "utf-8-sig"
 
@@ -31,21 +37,15 @@ class File(NamedTuple):
 
     @property
     def arguments(self) -> str:
-        """How a DuckDB reader is told of this file, so that it reads nothing into its name."""
+        """The first arguments of a DuckDB reader, which keep it from guessing anything from the path."""
         misnamed = self.zipped != (self.path.suffix == ".gz") or self.path.suffix == ".zst"
         compression = f", compression='{'gzip' if self.zipped else 'none'}'" if misnamed else ""
         return f"{self.literal}{compression}, hive_partitioning=false"
 
     def binary(self) -> IO[bytes]:
-        if not self.zipped:
-            return self.path.open("rb")
-        import gzip
-
-        return cast(IO[bytes], gzip.open(self.path))
+        return cast(IO[bytes], gzip.open(self.path)) if self.zipped else self.path.open("rb")
 
     def text(self, encoding: str = UTF8, newline: str | None = "") -> TextIO:
-        from io import TextIOWrapper
-
         return TextIOWrapper(self.binary(), encoding, newline=newline)
 
     def blocks(self) -> Iterator[bytes]:
@@ -53,13 +53,16 @@ class File(NamedTuple):
             while block := stream.read(BLOCK_BYTES):
                 yield block
 
+    def tail(self) -> bytes:
+        with self.binary() as stream:
+            stream.seek(max(0, stream.seek(0, os.SEEK_END) - HEAD_BYTES))
+            return stream.read()
+
     def holds_any(self, characters: bytes) -> bool:
         return any(character in block for block in self.blocks() for character in characters)
 
     def head_text(self) -> str | None:
         """None unless it is UTF-8."""
-        from codecs import getincrementaldecoder
-
         try:
             text = getincrementaldecoder(UTF8)().decode(self.head, final=len(self.head) < HEAD_BYTES)
         except UnicodeDecodeError:
@@ -88,8 +91,17 @@ def copied(request: Request, file: File) -> File:
     return open_file(request, path)._replace(original=False)
 
 
+def without_end_mark(request: Request, file: File) -> File:
+    """Programs from the days of DOS end a text file with the byte 0x1A."""
+    if not (mark := re.search(rb"\x1a[\x1a\s]*\Z", file.tail())):
+        return file
+    path = copied(request, file).path
+    os.truncate(path, path.stat().st_size - len(mark[0]))
+    return open_file(request, path)._replace(original=False)
+
+
 def as_utf8(request: Request, file: File, thorough: bool = False) -> File:
-    """The file, or a copy in UTF-8. Unless `thorough`, a head in UTF-8 speaks for the rest."""
+    """The file, or a copy in UTF-8. Unless `thorough`, a file whose head is UTF-8 is taken to be so throughout."""
     if not file.original and not thorough:
         return file
     encoding = request.options.get("encoding") if file.original else None
@@ -109,7 +121,7 @@ def as_utf8(request: Request, file: File, thorough: bool = False) -> File:
 
 
 def _encoding(request: Request, file: File) -> str:
-    from lemmasql.decoding import SURE, likely_encoding
+    from lemmasql.decoding import SURE, doubtful_word, likely_encoding
 
     is_wide = b"\0" in file.head and file.head_text() is None
     with file.binary() as stream:
@@ -117,6 +129,10 @@ def _encoding(request: Request, file: File) -> str:
     if not is_wide and _is_utf8(sample):
         return UTF8
     if (guess := likely_encoding(sample)) in SURE:
+        if not is_wide and (doubt := doubtful_word(sample)):
+            message = f"{request.label} is not UTF-8, and was read as Windows-1252, in which it has {shown(doubt[0])}"
+            help = f'if that is right, add `with (encoding: "cp1252")`; "{doubt[1]}" would give {shown(doubt[2])}'
+            request.warn("guessed-encoding", message, help)
         return guess
     with file.binary() as stream:
         line = next((number for number, line in enumerate(stream, 1) if not _is_utf8(line)), 1)
@@ -127,3 +143,32 @@ def _encoding(request: Request, file: File) -> str:
 
 def _is_utf8(data: bytes) -> bool:
     return data.decode("utf-8", "ignore").encode() == data
+
+
+def quoted_line(cells: Iterable[str | None]) -> str:
+    return ",".join(["" if cell is None else '"' + cell.replace('"', '""') + '"' for cell in cells])
+
+
+def clean_copy(
+    request: Request, lines: Iterable[str], names: Sequence[str], dialect: str = "delim=',', quote='\"', escape='\"'"
+) -> str:
+    """Write the lines, and return the SQL that reads them."""
+    path, longest = request.workspace.new_file(), USUAL_ROW
+    with path.open("wb") as copy:
+        for line in lines:
+            longest = max(longest, copy.write(line.encode() + b"\n") + 1)
+    if longest > LONGEST_ROW:
+        raise request.fault("long-row", f"{request.label} has a row of more than {LONGEST_ROW >> 20} MB")
+    return (
+        f"read_csv({File(path, b'').arguments}, header=false, {dialect}, new_line='\\n', allow_quoted_nulls=false, "
+        f"max_line_size={longest}, {text_columns(names)})"
+    )
+
+
+def numbered_names(width: int) -> list[str]:
+    return [f"column_{number}" for number in range(1, width + 1)]
+
+
+def text_columns(names: Sequence[str]) -> str:
+    """The options that keep read_csv from guessing."""
+    return "auto_detect=false, columns={" + ", ".join(f"{sql.string(name)}: 'VARCHAR'" for name in names) + "}"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from decimal import Context
 from typing import Any
 
 import duckdb
@@ -10,46 +11,53 @@ import pyarrow
 
 from lemmasql.errors import DataError, Diagnostic
 from lemmasql.sources.conversion.convert import convert
+from lemmasql.sources.conversion.readings import decimal_for, digits_of
 from lemmasql.sources.names import name_key
 from lemmasql.sources.readers.tuples import load_tuples
 from lemmasql.sources.readers.typed import scan_typed
-from lemmasql.sources.scan import Request, reason
-from lemmasql.syntax.tree import Column, Value
+from lemmasql.sources.scan import Loaded, Request, Scan, reason
 
-ARROW_TYPES = {
-    "int": pyarrow.int64(),
-    "int32": pyarrow.int32(),
-    "uint32": pyarrow.uint32(),
-    "float": pyarrow.float64(),
-    "float32": pyarrow.float32(),
-    "text": pyarrow.large_string(),
-    "bool": pyarrow.bool_(),
-    "date": pyarrow.date32(),
-    "timestamp": pyarrow.timestamp("us"),
-}
 ARROW_FAULTS = (pyarrow.ArrowException, duckdb.Error, ValueError, TypeError, OverflowError, OSError)
 
 
-def load_arrow(request: Request, data: Any, table: str) -> tuple[tuple[Column, ...], int]:
+def load_arrow(request: Request, data: Any, table: str) -> Loaded:
     wanted = {name_key(column.name) for column in request.columns or () if not column.numbered}
-    if is_pandas := hasattr(data, "reset_index"):
-        data = _plain_pandas(data)
+    is_pandas, is_renamed = hasattr(data, "reset_index"), False
+    if is_pandas:
+        data, is_renamed = _plain_pandas(data, len(wanted))
     try:
-        frame = _from_pandas(data) if is_pandas else _as_table(data)
-        if wanted and wanted <= set(keys := list(map(name_key, frame.column_names))):
-            frame = frame.select([index for index, key in enumerate(keys) if key in wanted])
-        with request.workspace.connection.cursor() as cursor:  # where an unknown type cannot end the transaction
-            cursor.from_arrow(frame.slice(0, 0))
+        if isinstance(data, duckdb.DuckDBPyRelation) and re.search("UHUGEINT|BIGNUM", str(data.types)):
+            # Arrow has no type for these, and DuckDB would hand over their bits as a signed number.
+            return load_tuples(request, [dict(zip(data.columns, row, strict=True)) for row in data.fetchall()], table)
+        scan = scan_arrow(request, _from_pandas(data) if is_pandas else _as_table(data))
     except ARROW_FAULTS as error:
         if not is_pandas or not data.columns.is_unique:
             raise request.unreadable(error, "cast its columns to plain types, with a name for each") from None
-        # Some column mixes types, and the way of tuples names the row.
+        # Some column mixes types. Reading the frame as tuples either converts it exactly or names the row at fault.
         return load_tuples(request, data.astype(object).where(data.notna(), None).to_dict("records"), table)
-    scan = scan_typed(request, _register(request, _in_utc(frame)), None)
-    scan.strict = True
-    scan.positional = len(wanted) == len(scan.fields) and wanted.isdisjoint(map(name_key, frame.column_names))
-    plan, rows = convert(request.workspace.connection, [scan], request.columns, table)
-    return plan.columns, rows
+    scan.strict, found = True, {name_key(field.name) for field in scan.fields}
+    scan.positional = len(wanted) == len(scan.fields) and (wanted.isdisjoint(found) or (is_renamed and wanted != found))
+    plan, [rows] = convert(request.workspace.connection, [scan], request.columns, table)
+    return Loaded(plan.columns, rows)
+
+
+def scan_arrow(request: Request, frame: pyarrow.Table) -> Scan:
+    wanted = {name_key(column.name) for column in request.columns or () if not column.numbered}
+    if wanted and wanted <= set(keys := list(map(name_key, frame.column_names))):
+        frame = frame.select([index for index, key in enumerate(keys) if key in wanted])
+    frame = pyarrow.table(list(map(_within_duckdb, frame.columns)), frame.column_names) if frame.columns else frame
+    with request.workspace.connection.cursor() as cursor:  # here an unknown type cannot end the transaction
+        cursor.from_arrow(frame.slice(0, 0))
+    return scan_typed(request, request.workspace.register(frame), None)
+
+
+def _within_duckdb(column: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray:
+    """Casts what DuckDB would refuse or round. Arrow raises if that would change a value."""
+    if pyarrow.types.is_decimal256(column.type):
+        exact = Context(prec=column.type.precision)
+        type = decimal_for(*digits_of([value.normalize(exact) for value in column.drop_null().unique().to_pylist()]))
+        return column.cast(pyarrow.decimal128(type.precision, type.scale))
+    return column.cast(pyarrow.duration("us")) if column.type == pyarrow.duration("ns") else column
 
 
 def drained(stream: Any) -> pyarrow.Table:
@@ -59,20 +67,33 @@ def drained(stream: Any) -> pyarrow.Table:
         raise DataError(Diagnostic("unreadable-data", f"cannot read the stream: {reason(error)}")) from None
 
 
-def _plain_pandas(data: Any) -> Any:
-    """An index is data only if it has a name. Periods and bins are their labels, not their inner numbers."""
-    data = data.to_frame() if data.ndim == 1 else data
-    data = data.reset_index([name for name in data.index.names if name and name not in data.columns])
+def _plain_pandas(data: Any, width: int) -> tuple[Any, bool]:
+    """Moves the index into columns, and turns periods and bins into their labels. Also says if it made up a name.
+
+    An index is data if it has a name, or holds labels that the `width` declared columns have room for.
+    """
+    data = data.to_frame() if data.ndim == 1 else data.copy(deep=False)
+    has_room, is_renamed = not 0 < width <= len(data.columns), False
+    for level, name in reversed(list(enumerate(data.index.names))):
+        labels = data.index.get_level_values(level)
+        is_copy = name in data.columns and labels.tolist() == data[name].to_numpy().tolist()
+        if not is_copy and (name is not None or (has_room and labels.dtype.kind not in "iu" and len(labels))):
+            is_renamed |= name is None or name in data.columns
+            if name is not None and has_room:  # as after `groupby("k")["k"].count()`
+                data = data.rename(columns={name: f"{name}_2"})
+            if name not in data.columns:
+                data.insert(0, f"index_{level}" if name is None else name, labels)
     for index, dtype in enumerate(data.dtypes):
         if str(getattr(dtype, "categories", data.iloc[:0, index]).dtype).startswith(("period", "interval")):
             data.isetitem(index, data.iloc[:, index].astype(object).map(str, na_action="ignore"))
-    return data
+    return data, is_renamed
 
 
 def _from_pandas(data: Any) -> pyarrow.Table:
-    """Arrow would bend the values of a mixed column to fit its first, and so cut a time down to its day."""
+    """Arrow converts Python objects to the type of the first, and drops nanoseconds, so such columns are refused."""
     for index, dtype in enumerate(data.dtypes):
-        if str(dtype) == "object" and len(set(map(type, data.iloc[:, index].dropna()))) > 1:
+        values = data.iloc[:, index].dropna() if str(dtype) == "object" else ()
+        if len(classes := set(map(type, values))) > 1 or (classes - {str} and any(map(_has_nanoseconds, values))):
             raise TypeError("a column mixes types")
     return pyarrow.Table.from_pandas(data, preserve_index=False)
 
@@ -90,27 +111,7 @@ def _as_table(data: Any) -> pyarrow.Table:
     )
 
 
-def _in_utc(frame: pyarrow.Table) -> pyarrow.Table:
-    """Arrow keeps an aware time in UTC, so its zone can simply be dropped."""
-    for index, field in enumerate(frame.schema):
-        if getattr(field.type, "tz", None):
-            frame = frame.set_column(index, field.name, frame[index].cast(pyarrow.timestamp(field.type.unit)))
-    return frame
-
-
-def register_columns(request: Request, columns: Sequence[Column], values: Sequence[Sequence[Value]]) -> str:
-    arrays = {
-        str(index): pyarrow.array(
-            column_values,
-            ARROW_TYPES.get(column.type.kind) or pyarrow.decimal128(column.type.precision, column.type.scale),
-        )
-        for index, (column, column_values) in enumerate(zip(columns, values, strict=True))
-    }
-    return _register(request, pyarrow.table(arrays))
-
-
-def _register(request: Request, frame: pyarrow.Table) -> str:
-    workspace, name = request.workspace, request.workspace.new_name()
-    workspace.connection.register(name, frame)
-    workspace.callback(workspace.connection.unregister, name)
-    return name
+def _has_nanoseconds(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_has_nanoseconds, value))
+    return bool(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0))

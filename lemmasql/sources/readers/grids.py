@@ -7,16 +7,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lemmasql.sources.conversion.lookalikes import DATE, NUMBER
 from lemmasql.sources.conversion.spellings import MISSING
 from lemmasql.sources.names import name_key
-from lemmasql.sources.options import conventions
 from lemmasql.sources.scan import SAMPLED_ROWS, Field, Request, shown
 from lemmasql.sql import text as sql
+from lemmasql.syntax.types import UNKNOWN
 
 HEADER_WITHIN = 50
 MOST_COLUMNS = 5000
 LOOKS_LIKE_DATA = r"(?!(19|20)\d\d$)[-+]?\d[-\d.,/: ]*"
-LOOKS_LIKE_TOTAL = r"(?i)(grand )?totals?:?"
+MOST_SUBHEADERS = 3
 
 
 class Record(NamedTuple):
@@ -30,7 +31,7 @@ class Record(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Less the empty cells at its end."""
+        """The number of cells, without the empty ones at the end."""
         width = len(self.cells)
         while width and not self.cells[width - 1].strip():
             width -= 1
@@ -38,11 +39,15 @@ class Record(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """`start` records come before the rows. `headings` are empty where there is no header."""
+    """`start` and `header` are the positions of the first row and of the header. With no header, headings are empty."""
 
     start: int
     headings: list[str]
-    has_header: bool
+    header: int | None = None
+
+    @property
+    def has_header(self) -> bool:
+        return self.header is not None
 
 
 def head_size(request: Request) -> int:
@@ -66,61 +71,97 @@ def find_layout(request: Request, records: Sequence[Record]) -> Layout:
     first = next((index for index in range(skip, len(records)) if records[index].filled), None)
     if request.options.get("header") == "false":
         width = len(request.columns or ()) if first is None else len(records[first].cells)
-        return Layout(skip, [""] * width, has_header=False)
+        return Layout(skip, ["" for _ in range(width)])
     if first is None:
         help = "even with no rows, it needs a header that names its columns"
         raise request.fault("empty-file", f"{request.label} is empty", help)
     if "skip" not in request.options:
         named, index = best_header(request, records[first:])
-        first += index if named or request.columns else _title_rows(request, records[first:])
-    header, rows = records[first], records[first + 1 :]
-    if request.columns is None and "header" not in request.options:
+        index = index if named or request.columns else _first_wide_row(records[first:])
+        if named or not request.columns:
+            _check_titles(request, records, first + index)
+        first += index
+    start = first + 1 + int(request.options.get("subheaders", 0))
+    header, rows = records[first], records[start:]
+    if not request.options.keys() & {"header", "subheaders"}:
         _check_single_header(request, header, rows)
     width = max(record.width for record in (header, *rows) if record.width <= len(header.cells))
     if width > MOST_COLUMNS:
         message = f"{request.label} has {width:,} columns, and the limit is {MOST_COLUMNS:,}"
         raise request.fault("limit", message, "delete any stray cells beside the table, or split it")
-    return Layout(first + 1, [cell.strip() for cell in header.cells[:width]], has_header=True)
+    return Layout(start, [cell.strip() for cell in header.cells[:width]], first)
 
 
-def _title_rows(request: Request, records: Sequence[Record]) -> int:
-    """With no names to look for, a title is a lone cell, or a narrow row that an empty row sets off."""
+def _first_wide_row(records: Sequence[Record]) -> int:
+    """With no names to look for, the header comes after any lone cells, and any narrow rows above an empty row."""
     widths = Counter(record.width for record in records if len(record.filled) > 1)
     usual = widths.most_common(1)[0][0] if widths else 1
     top = records[:HEADER_WITHIN]
     wide = next((index for index, record in enumerate(top) if record.width >= usual), 0)
     gap = max((index + 1 for index in range(wide) if not top[index].filled), default=0)
-    index = next((index for index in range(gap, wide) if top[index].width > 1), wide)
-    header = records[index]
-    is_doubtful = index or "header" not in request.options
-    if is_doubtful and (value := next((c for c in header.filled if re.fullmatch(LOOKS_LIKE_DATA, c)), None)):
+    return next((index for index in range(gap, wide) if top[index].width > 1), wide)
+
+
+def _kind(request: Request, cell: str) -> str:
+    if (cell := cell.strip()) in ("", request.options.get("null")) or re.fullmatch(MISSING, cell):
+        return ""
+    return "date" if re.fullmatch(DATE, cell) else "number" if re.fullmatch(NUMBER, cell) else "word"
+
+
+def _columns(request: Request, rows: Sequence[Record], width: int) -> list[list[str]]:
+    """The kinds of the first cells of each column."""
+    table = [row.cells for row in rows[:HEADER_WITHIN] if row.filled]
+    return [[_kind(request, "".join(cells[index : index + 1])) for cells in table] for index in range(width)]
+
+
+def _check_titles(request: Request, records: Sequence[Record], skipped: int) -> None:
+    """The rows above the header are left out only if none of them could be a row of the table, or its true header."""
+    titles, header, rows = records[:skipped], records[skipped], records[skipped + 1 :]
+    filled = [title for title in titles if title.filled and not re.fullmatch("sep=.", title.text)]
+    is_guessed = request.columns is None and (filled or "header" not in request.options)
+    if is_guessed and (value := next((c for c in header.filled if re.fullmatch(LOOKS_LIKE_DATA, c.strip())), None)):
         message = f"{request.label}, line {header.line} should name the columns, but holds {shown(value)}"
         help = "add `with (header: false)` if there is no header, or `with (skip: N)` for the N rows above it"
         raise request.fault("no-header", message, help)
-    return index
+    if not filled:
+        return
+    is_set_off, columns = not titles[-1].filled, [set(kinds) for kinds in _columns(request, rows, header.width)]
+    declared = {name_key(column.name): column.type for column in request.columns or ()}
+    types = [declared.get(name_key(heading), UNKNOWN) for heading in header.cells]
+
+    def could_be_row(title: Record) -> bool:
+        if len(title.cells) < header.width or (is_set_off and len(title.filled) == 1):
+            return False
+        for cell, seen, type in zip(title.cells, columns, types, strict=False):
+            kind, holds_anything = _kind(request, cell), seen <= {"word", ""} or type.kind == "text"
+            may_be_empty = "" in seen or type.nullable or 2 * len(title.filled) > header.width
+            if not (kind in seen or (holds_anything and not is_set_off) if kind else may_be_empty):
+                return False
+        return True
+
+    # A header that no declaration confirms must show what it is, by standing over figures or after an empty row.
+    is_over_figures = any(seen - {""} and "word" not in seen for seen in columns)
+    is_evident = request.columns or is_over_figures or (is_set_off and ", " not in header.text)
+    if doubtful := [title.line for title in filled if not is_evident or could_be_row(title)]:
+        message = f"line {header.line} looks like the header, but line {doubtful[0]} may be part of the table"
+        help = f"add `with (skip: {skipped})` if all above it is a title; if not, quote fields that hold the delimiter"
+        raise request.fault("ambiguous-header", f"{request.label}, {message}", help + ", or add `with (header: false)`")
 
 
 def _check_single_header(request: Request, header: Record, rows: Sequence[Record]) -> None:
-    """A second row of headings or units would turn every column that it stands over into text."""
-    table = [row for row in rows[:HEADER_WITHIN] if row.filled]
-    numeric = [
-        first
-        for first, *rest in zip(*(row.cells for row in table), strict=False)
-        if len(rest) > 1 and all(re.fullmatch(LOOKS_LIKE_DATA, cell) for cell in rest)
-    ]
-    words = [cell for cell in numeric if cell.strip() and not re.fullmatch(MISSING, cell)]
+    """Further rows of headings or units would be read as data, and turn the numbers under them into text."""
+    table, columns = [row for row in rows if row.filled], _columns(request, rows, header.width)
     has_gaps = len(header.filled) < len(header.cells) - 1
-    if words and (has_gaps or len(words) > 1) and not any(re.search(r"\d", cell) for cell in numeric):
-        message = f"{request.label}, line {table[0].line} looks like a second header row: it has {shown(words[0])}"
-        help = "remove it, add `with (skip: N)` to make it the header, or `with (header: true)` to keep it as a row"
-        raise request.fault("two-headers", message, help)
-
-
-def check_footer(request: Request, last: Record) -> None:
-    if "footer" not in request.options and re.fullmatch(LOOKS_LIKE_TOTAL, "".join(last.filled[:1]).strip()):
-        message = f"the last row of {request.label} starts with {shown(last.filled[0])}, and looks like a total"
-        help = "add `with (footer: 1)` to leave it out, or `with (footer: 0)` to keep it"
-        raise request.fault("total-row", message, help)
+    for count in range(MOST_SUBHEADERS, 0, -1):
+        below = [(kinds[:count], list(filter(None, kinds[count:]))) for kinds in columns]
+        tops = [top for top, rest in below if len(rest) > 1 and "word" not in rest]
+        headed = [top for top in tops if top[-1] == "word"]
+        is_clear = len(headed) > 1 or (not request.columns and any(has_gaps or top.count("word") > 1 for top in headed))
+        if is_clear and all(set(top) <= {"word", ""} for top in tops):
+            message = f"{request.label}, line {table[0].line} looks like a second header row, with words over numbers"
+            option = f"subheaders: {rows.index(table[count - 1]) + 1}"
+            help = f"add `with ({option})` to leave such rows out, or `with (header: true)` to keep them"
+            raise request.fault("two-headers", message, help)
 
 
 def grid_fields(request: Request, layout: Layout, names: Sequence[str], records: Sequence[Record]) -> list[Field]:
@@ -130,17 +171,8 @@ def grid_fields(request: Request, layout: Layout, names: Sequence[str], records:
         Field(
             heading,
             sql.name(name),
-            witnesses=list(dict.fromkeys(row[index] for row in rows if row[index])),
-            conventions=conventions(request.options),
+            samples=list(dict.fromkeys(row[index] for row in rows if row[index])),
+            conventions=dict(request.options),
         )
         for index, (heading, name) in enumerate(zip(layout.headings, names, strict=True))
     ]
-
-
-def numbered_names(width: int) -> list[str]:
-    return [f"column_{number}" for number in range(1, width + 1)]
-
-
-def text_columns(names: Sequence[str]) -> str:
-    """The options that keep read_csv from guessing."""
-    return "auto_detect=false, columns={" + ", ".join(f"{sql.string(name)}: 'VARCHAR'" for name in names) + "}"

@@ -4,29 +4,35 @@ from __future__ import annotations
 
 import json
 import re
+from codecs import BOM_UTF8
 from itertools import islice
 
 import duckdb
 
 from lemmasql.errors import DataError
-from lemmasql.sources.options import check_options, conventions
+from lemmasql.sources.names import name_key
+from lemmasql.sources.options import check_options
 from lemmasql.sources.readers.files import File, as_utf8, copied
 from lemmasql.sources.scan import Field, Request, Scan, raise_unless_from_data
 from lemmasql.sql import text as sql
 
-BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+# DuckDB parses a number into a double. So each is first put in quotes, between two marks that no text contains, which
+# are taken out again afterwards. The 0 at the end keeps the last match from starting inside a string.
+WITH_NUMBERS_QUOTED = r"""regexp_replace('[' || json || ',0]',
+    '((?:"(?:[^"\\]|\\.)*"|[^"\d-]|-[IiNn])*)(-?\d[-+.\deE]*)', '\1"\\ufdd0\2\\ufdd0"', 'g')"""
+UNQUOTED = r"""list_transform({}, lambda cell: regexp_replace(cell, '"?\x{{fdd0}}"?', '', 'g'))"""
 
 
 def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
     check_options(request, {"format", "encoding", "dates", "mixed", "null"})
     file = as_utf8(request, file, thorough)
-    if file.head.startswith(BYTE_ORDER_MARK):
+    if file.head.startswith(BOM_UTF8):
         file = copied(request, file)
         with file.path.open("r+b") as copy:
-            copy.write(b" " * len(BYTE_ORDER_MARK))
+            copy.write(b" " * len(BOM_UTF8))
     if not file.head.strip() and request.label.lower().removesuffix(".gz").endswith(".json"):
         raise request.fault("unreadable-data", f"{request.label} is empty", "even with no rows, it needs `[]`")
-    is_array = file.head.removeprefix(BYTE_ORDER_MARK).lstrip().startswith(b"[")
+    is_array = file.head.removeprefix(BOM_UTF8).lstrip().startswith(b"[")
     objects = f"read_json_objects({file.arguments}, format='{'array' if is_array else 'unstructured'}')"
 
     def place(row: int) -> str:
@@ -51,24 +57,30 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
             raise request.fault("bad-row", f"{request.label}, {place(first)} is not a JSON object", help)
         for key, kind in shape.items():
             kinds.setdefault(key, set()).add(kind if isinstance(kind, str) else "VARCHAR")
-    fields = [_field(request, key, index, found) for index, (key, found) in enumerate(kinds.items(), 1)]
-    pointers = ", ".join(sql.string("/" + key.replace("~", "~0").replace("/", "~1")) for key in kinds)
-    relation = f"(SELECT json, json ->> [{pointers}] AS cells FROM {objects})" if kinds else objects
-    portable = relation if file.original else None
-    return Scan(request.label, relation, fields, place, portable, request.span, sparse=True, prefers_point=True)
-
-
-def _field(request: Request, key: str, index: int, kinds: set[str]) -> Field:
-    value = f"cells[{index}]"
-    if "DOUBLE" in kinds:  # DuckDB has rounded it to a double, so its digits are taken from the text
-        written = re.sub(r"[^\w ]", lambda mark: rf"\x{{{ord(mark[0]):x}}}", json.dumps(key, ensure_ascii=False))
-        digits = f"regexp_extract(json, {sql.string(rf'[{{,][[:space:]]*{written}[^-0-9,]*([-0-9][-+.eE0-9]*)')}, 1)"
-        value = f"CASE WHEN TRY_CAST({digits} AS DOUBLE) = TRY_CAST({value} AS DOUBLE) THEN {digits} ELSE {value} END"
-    return Field(key, value, conventions=conventions(request.options), quoted=kinds <= {"VARCHAR", "NULL"})
+    fields = [
+        Field(key, f"cells[{index}]", conventions=dict(request.options), quoted=found <= {"VARCHAR", "NULL"})
+        for index, (key, found) in enumerate(kinds.items(), 1)
+    ]
+    pointers = ", ".join(sql.string("/0/" + key.replace("~", "~0").replace("/", "~1")) for key in kinds)
+    relation = exact = (
+        f"(SELECT json, {UNQUOTED.format(f'{WITH_NUMBERS_QUOTED} ->> [{pointers}]')} AS cells\n    FROM {objects})"
+    )
+    if not any(re.search('"(DOUBLE|JSON)"', shape) for shape, _ in shapes):
+        relation = f"(SELECT json, ('[' || json || ']') ->> [{pointers}] AS cells FROM {objects})"
+    scan = Scan(request, relation if kinds else objects, fields, place, sparse=True, prefers_point=True)
+    scan.portable, scan.portable_file = (exact if kinds else objects) if file.original else None, file.literal
+    wanted = ", ".join(sql.string(name_key(column.name)) for column in request.columns or ())
+    is_wanted = rf" AND regexp_replace(lower(key), '[^\pL\pN]', '', 'g') IN [{wanted}]" if wanted else ""
+    is_new = f"NOT list_contains([{', '.join(map(sql.string, kinds))}], key){is_wanted}"
+    scan.changed["has a row that is not a JSON object"] = "NOT starts_with(json, '{')"
+    scan.changed["has a key that is new since it was compiled"] = (
+        f"len(list_filter(json_keys(json), lambda key: {is_new})) > 0"
+    )
+    return scan
 
 
 def _has_lines(file: File) -> bool:
-    first = file.head.removeprefix(BYTE_ORDER_MARK).lstrip().partition(b"\n")[0].rstrip()
+    first = file.head.removeprefix(BOM_UTF8).lstrip().partition(b"\n")[0].rstrip()
     return first.startswith(b"{") and first.endswith(b"}")
 
 

@@ -13,7 +13,7 @@ from lemmasql.errors import counted, did_you_mean
 from lemmasql.sources.conversion.faults import allow_null
 from lemmasql.sources.conversion.readings import decimal_for, digits_of
 from lemmasql.sources.names import column_name
-from lemmasql.sources.scan import Request, shown
+from lemmasql.sources.scan import Loaded, Request, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Column, Value
@@ -33,7 +33,7 @@ NATURAL = {
 }
 
 
-def load_tuples(request: Request, data: object, table: str) -> tuple[tuple[Column, ...], int]:
+def load_tuples(request: Request, data: object, table: str) -> Loaded:
     if not isinstance(data, Iterable) or isinstance(data, str | bytes | Mapping):
         message = f"{request.label} must be rows, and is of type {type(data).__name__}"
         raise request.fault("bad-data", message, "pass a list of tuples, such as [(1, 2)], or a data frame")
@@ -48,7 +48,7 @@ def load_tuples(request: Request, data: object, table: str) -> tuple[tuple[Colum
     checked = [_checked(request, c, range(1, len(rows) + 1) if c.numbered else next(read)) for c in declared]
     columns = tuple(column for column, _ in checked)
     _create(request, table, columns, [values for _, values in checked], len(rows))
-    return columns, len(rows)
+    return Loaded(columns, len(rows))
 
 
 def _columns_found(request: Request, rows: list[Any]) -> tuple[Column, ...]:
@@ -68,7 +68,8 @@ def _row(request: Request, number: int, row: Any, names: list[str]) -> Sequence[
                 help = did_you_mean(name, map(str, row), "give None for a missing value")
                 raise request.fault("missing-column", f"{request.label}, row {number} has no key `{name}`", help)
         return [keyed[name] for name in names]
-    row = row.tolist() if hasattr(row, "tolist") else row
+    if getattr(row, "ndim", 0) or getattr(getattr(row, "dtype", None), "names", None):
+        row = tuple(row)  # NumPy's `tolist` would turn nanosecond times into integers
     values = row if isinstance(row, tuple | list) else (row,)
     if len(values) != len(names):
         message = f"{request.label}, row {number} has {counted(len(values), 'value')}, not {len(names)}"
@@ -124,7 +125,7 @@ def _plain(value: Any) -> Any:
 
 
 def _infer(values: Sequence[Any]) -> Type:
-    """Values of a class that does not fit are then reported one by one."""
+    """The widest type of a column of numbers or times, or else that of its first value."""
     classes = list(dict.fromkeys(type(value) for value in values if value is not None))
     if set(classes) <= {int, Decimal, float} or set(classes) <= {date, datetime}:
         classes = [widest for widest in (float, Decimal, int, datetime, date) if widest in classes]
@@ -147,7 +148,7 @@ def _exactly(value: Any, wanted: Type) -> Value:
             return value if value.encode(errors="replace").decode() == value else None
         case "timestamp", datetime() if type(value) is datetime:
             return value if value.utcoffset() is None else value.astimezone(UTC).replace(tzinfo=None)
-        case "date", datetime():
+        case "date", datetime() if type(value) is datetime:
             return value.date() if value.timetz() in (time(), time(tzinfo=UTC)) else None
         case "date" | "timestamp", date() if not isinstance(value, datetime):
             return value if wanted.kind == "date" else datetime.combine(value, time())
@@ -158,7 +159,7 @@ def _exactly(value: Any, wanted: Type) -> Value:
     if wanted.kind in ("float", "float32"):
         near = float(number) + 0.0  # there is no negative zero
         is_held = isfinite(near) and (wanted.kind == "float" or abs(near) <= LARGEST_FLOAT32)
-        return near if is_held and (near == value or not isinstance(value, int)) else None
+        return near if is_held and (near == value or number != number.to_integral_value()) else None
     if wanted.kind not in (*RANGES, "decimal") or (number and abs(number.adjusted()) > types.MOST_DIGITS):
         return None
     numerator, denominator = number.as_integer_ratio()
@@ -178,7 +179,11 @@ def _create(request: Request, table: str, columns: Sequence[Column], values: lis
         tuples = ", ".join(f"({', '.join(row)})" for row in zip(*literals, strict=True))
         rows = f"(VALUES {tuples}) AS given({', '.join(names)}){'' if count else ' WHERE false'}"
     else:
-        from lemmasql.sources.readers.frames import register_columns
+        import pyarrow
 
-        rows = f"{register_columns(request, columns, values)} AS given({', '.join(names)})"
+        # DuckDB knows the Arrow type of each of its own.
+        empty = ", ".join(f"NULL::{sql.type_name(c.type)} AS c{n}" for n, c in enumerate(columns))
+        schema = request.workspace.connection.sql(f"SELECT {empty}").to_arrow_table().schema
+        frame = pyarrow.table(list(map(pyarrow.array, values, schema.types)), schema=schema)
+        rows = f"{request.workspace.register(frame)} AS given({', '.join(names)})"
     request.workspace.connection.execute(f"CREATE TEMP TABLE {table} AS SELECT {', '.join(items)} FROM {rows}")

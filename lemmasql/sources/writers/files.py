@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import errno
 import os
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 import duckdb
 
+from lemmasql.atomic import Drafts
 from lemmasql.errors import DataError, Diagnostic
 from lemmasql.sources.readers.files import File
 from lemmasql.sources.scan import Workspace, reason
@@ -18,27 +19,23 @@ from lemmasql.sources.writers.formats import Export, write_file
 
 
 def write(connection: duckdb.DuckDBPyConnection, files: Sequence[Export]) -> list[Diagnostic]:
-    """Each file is drafted beside its place, and none is moved there until all are whole. Gives any warnings."""
-    warnings = []
-    with ExitStack() as cleanup:
-        drafts = []
-        for export in files:  # a path that cannot be written is found before any query runs
-            with _writing(export.path):
-                drafts.append(_draft(export.path, cleanup))
-        for export, (draft, _) in zip(files, drafts, strict=True):
-            if draft:
-                with _writing(export.path, draft):
-                    warnings += write_file(connection, export, draft)
-        moves = [(draft, target) for draft, target in drafts if draft]
-        try:
-            _move(moves)
-        except KeyboardInterrupt:  # stopping halfway would mix old files with new
-            _move(moves)
-            raise
-    for export, (draft, target) in zip(files, drafts, strict=True):
-        if not draft:
-            with _writing(export.path), target.open("wb") as stream:
-                warnings += render(connection, export, stream)
+    """Gives any warnings. No file takes its place until all are whole, except a device or pipe, which comes last."""
+    streams = [
+        export for export in files if export.path.exists() and not (export.path.is_file() or export.path.is_dir())
+    ]
+    warnings, drafted = [], []
+    with Drafts() as drafts:
+        for export in (export for export in files if export not in streams):
+            with _writing(export.path):  # a path that cannot be written is found before any query runs
+                drafted.append((export, drafts.add(export.path)))
+        for export, draft in drafted:
+            with _writing(export.path, draft):
+                warnings += write_file(connection, export, draft)
+        with _writing(None):
+            drafts.publish()
+    for export in streams:
+        with _writing(export.path), export.path.open("wb") as stream:
+            warnings += render(connection, export, stream)
     return warnings
 
 
@@ -53,41 +50,15 @@ def render(connection: duckdb.DuckDBPyConnection, export: Export, stream: Binary
     return warnings
 
 
-def _draft(path: Path, cleanup: ExitStack) -> tuple[Path | None, Path]:
-    """A device or pipe has no draft. A link is kept, and so are the permissions of a file that is replaced."""
-    if path.is_dir():
-        raise OSError(errno.EISDIR, "it is a folder")
-    if path.exists() and not path.is_file():
-        return None, path
-    target = Path(os.path.realpath(path))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".lemmasql-{os.urandom(6).hex()}.tmp")
-    cleanup.callback(_remove, draft)
-    draft.touch(exist_ok=False)
-    if target.exists():
-        draft.chmod(target.stat().st_mode | 0o200)
-    return draft, target
-
-
-def _remove(draft: Path) -> None:
-    with suppress(OSError):
-        draft.unlink()
-
-
-def _move(moves: Sequence[tuple[Path, Path]]) -> None:
-    for draft, target in moves:
-        if draft.exists():
-            with _writing(target):
-                draft.replace(target)
-
-
 @contextmanager
-def _writing(path: Path, draft: Path | None = None) -> Iterator[None]:
+def _writing(path: Path | None, draft: Path | None = None) -> Iterator[None]:
     try:
         yield
     except (OSError, duckdb.IOException) as error:
         if isinstance(error, duckdb.IOException) and not (draft and draft.name in str(error)):
             raise  # it comes from the query
-        cause = reason(error).rpartition(": ")[2]
+        code = re.search(r'"errno":"(\d+)"', str(error))  # DuckDB reports a failed background write as JSON
+        cause = os.strerror(int(code[1])) if code else reason(error).rpartition(": ")[2]
+        path = path or getattr(error, "filename", None)
         help = "check that its folder can be written to, and has room"
         raise DataError(Diagnostic("unwritable-output", f"cannot write {path}: {cause}", help=help)) from None

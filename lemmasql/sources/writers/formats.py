@@ -24,7 +24,8 @@ COPY_OPTIONS = {
 SEPARATORS = {"csv": ",", "tsv": "\t", "souffle": "\t"}
 NEEDS_QUOTES = r'[",#\t\r\n]|^$'
 # `+49 (30) 1234`, `@ann`, `- note` and `==1.2` call and refer to nothing, and so stay as they are.
-FORMULA = r"(?s)^\s*(=|[-+@].*(\pL[\w.]*\(|\|.*!))"
+# A formula that already follows apostrophes gains one more, so that different texts never give the same cell.
+FORMULA = r"(?s)^'*\s*(=|[-+@].*(\pL[\w.]*\(|\|.*!))"
 VERSION = r"=+ ?(\d[\w.]*)?"
 
 
@@ -88,9 +89,9 @@ def _is_formula(text: str) -> str:
 
 
 def _factored_lines(connection: Connection, export: Export, factored: Factored) -> tuple[str, str] | None:
-    """Many lines at a time: the values of a word are joined once, and the other cells put in at each line break."""
+    """Writes many lines in each row: it joins a word's values once, and adds the other cells to each line."""
     kinds = {column.type.kind for column in export.columns}
-    is_plain = kinds <= {"int", "int32", "uint32", "text"} and not any(it.type.nullable for it in export.columns)
+    is_plain = kinds <= {"int", "int32", "uint32", "text"} and not any(c.type.nullable for c in export.columns)
     names = [column.name for column in export.columns]
     if export.format not in SEPARATORS or export.options.keys() - {"IO", "filename", "name"} or not is_plain:
         return None
@@ -131,7 +132,7 @@ def _souffle(export: Export, rows: str, names: list[str]) -> tuple[str, str]:
     options = f"FORMAT csv, DELIMITER '\\t', QUOTE '', ESCAPE '', COMPRESSION {compression}"
     has_header = export.options.get("headers") == "true"
     if not items:
-        header = "SELECT '' UNION ALL " * has_header
+        header = "SELECT '' UNION ALL " if has_header else ""
         return f"{header}(SELECT '()' FROM {rows} LIMIT 1)", f"{options}, HEADER false"
     if delimiter != "\t" or has_header:
         # Soufflé joins the names with a tab even where rfc4180 makes the delimiter a comma.

@@ -1,0 +1,138 @@
+"""Tables, views and queries in DuckDB."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from lemmasql.errors import did_you_mean
+from lemmasql.sources.options import FOR_VALUES, check_options
+from lemmasql.sources.paths import files_named, literal
+from lemmasql.sources.readers.files import File
+from lemmasql.sources.readers.typed import IN_UTC, scan_typed
+from lemmasql.sources.scan import Request, Scan, listed, raise_unless_from_data, shown
+from lemmasql.sql import text as sql
+from lemmasql.syntax.tree import Source
+
+NAME_PART = r'"((?:[^"]|"")+)"|([^."]+)'
+FILE_FUNCTION = r"read_\w+|parquet_\w+|glob|sniff_csv"
+FILE_NAME = r"(?is).*\.(csv|tsv|parquet|json|jsonl|ndjson|duckdb)(\.gz|\.zst)?"
+
+
+def scan_database(request: Request, source: Source) -> Scan:
+    database = files_named(request, source.folder, source.database)[0] if source.database else None
+    label = f"table {source.location}" if source.kind == "table" else "the query"
+    request = request._replace(label=f"{label} in {source.database}" if database else label)
+    check_options(request, FOR_VALUES)
+    if source.kind == "table":
+        return _scan_table(request, source.location, database)
+    return _scan_query(request, source.location, source.folder, database)
+
+
+def _scan_table(request: Request, name: str, database: Path | None) -> Scan:
+    connection = request.workspace.connection
+    catalog = sql.string(_attach(request, database)) if database else "current_database()"
+    wanted = [(quoted.replace('""', '"') or plain).lower() for quoted, plain in re.findall(NAME_PART, name)]
+    tables = connection.execute(
+        "SELECT table_catalog, table_schema, table_name, table_type = 'VIEW' FROM information_schema.tables "
+        f"WHERE table_catalog = {catalog} ORDER BY ALL"
+    ).fetchall()
+    for owner, schema, table, is_view in tables:
+        if [schema.lower(), table.lower()] in (wanted, ["main", *wanted]):
+            portable = local = f"{sql.name(schema)}.{sql.name(table)}"
+            if database:
+                names = f"schema_name={sql.string(schema)}, table_name={sql.string(table)}"
+                portable = f"read_duckdb({File(database, b'').literal}, {names})"
+            connection.execute(IN_UTC)  # a view may turn an aware time into a date
+            relation = f"{sql.name(owner)}.{local}"
+            return scan_typed(request, relation, None if database and is_view else portable, has_collations=True)
+    known = [table if schema == "main" else f"{schema}.{table}" for _, schema, table, _ in tables]
+    help = f"its tables are {listed(known)}" if known else 'name a file that has it: `in "warehouse.duckdb"`'
+    message = f"{database.name if database else 'the database'} has no table {shown(name)}"
+    raise request.fault("missing-table", message, did_you_mean(name, known, help))
+
+
+def _scan_query(request: Request, query: str, folder: Path, database: Path | None) -> Scan:
+    """The query runs once, on a cursor of its own, where no temporary table can hide a table that it names."""
+    connection = request.workspace.connection
+    if [statement.type for statement in connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
+        raise request.fault("bad-query", "the query of an input must be a single SELECT")
+    query = _with_paths_in(folder, query, connection)
+    ends = [start for start, _ in duckdb.tokenize(query) if query.encode()[start : start + 1] == b";"]
+    select = "(\n" + query.encode()[: min(ends, default=None)].decode() + "\n)"
+    catalog = _attach(request, database) if database else None
+    scratch = request.workspace.new_name()
+    connection.execute(f"ATTACH ':memory:' AS {scratch} (READ_WRITE)")
+    request.workspace.callback(connection.execute, f"DETACH {scratch}")
+    with connection.cursor() as cursor:
+        cursor.execute(IN_UTC + (f"; USE {sql.name(catalog)}" if catalog else ""))
+        try:
+            cursor.execute(f"CREATE TABLE {scratch}.result AS FROM {select}")
+        except duckdb.Error as error:
+            hints = re.findall(r"(?m)^(?:Did you mean|Candidate bindings).*", str(error))
+            raise request.unreadable(error, next(iter(hints), "correct the query")) from None
+    return scan_typed(request, f"{scratch}.result", None if database else select, has_collations=True)
+
+
+def _with_paths_in(folder: Path, query: str, connection: duckdb.DuckDBPyConnection) -> str:
+    """Makes the query's relative paths start at `folder`. DuckDB would look in the working folder first."""
+    [(tree,)] = connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
+    text, found = query.encode(), list[tuple[Any, str]]()
+
+    def note(node: dict[str, Any]) -> dict[str, Any]:
+        if node.get("type") == "BASE_TABLE" and re.fullmatch(
+            FILE_NAME, name := ".".join(node["qualified_name"]["path"])
+        ):
+            found.append((node, name))
+        elif node.get("type") == "TABLE_FUNCTION" and re.fullmatch(
+            FILE_FUNCTION, node["function"]["function_name"].lower()
+        ):
+            found.extend(
+                path for argument in node["function"]["arguments"][:1] for path in _paths(argument["expression"])
+            )
+        return node
+
+    json.loads(tree, object_hook=note)
+    for node, path in sorted(found, key=lambda pair: -pair[0]["query_location"]):
+        if "://" not in path and not os.path.isabs(os.path.expanduser(path)):
+            start, written = node["query_location"], sql.string(os.path.join(literal(folder), path))
+            if node["type"] == "BASE_TABLE":
+                alias = node["alias"] or Path(path).name.partition(".")[0]
+                written += f" AS {sql.name(alias)}"
+            text = text[:start] + written.encode() + text[start + node["query_location_length"] :]
+    return text.decode()
+
+
+def _paths(expression: dict[str, Any]) -> Iterator[tuple[Any, str]]:
+    """The constants with which the paths in an expression start."""
+    if expression.get("literal", {}).get("kind") == "STRING":
+        yield expression, expression["literal"]["text"]
+    elif (function := expression.get("function_name")) in ("list_value", "||", "concat", "format", "printf"):
+        for argument in expression["arguments"][: None if function == "list_value" else 1]:
+            yield from _paths(argument["expression"])
+
+
+def _attach(request: Request, database: Path) -> str:
+    connection, path = request.workspace.connection, sql.string(str(database.resolve()))
+    for (name,) in connection.execute(f"SELECT database_name FROM duckdb_databases() WHERE path = {path}").fetchall():
+        return str(name)
+    name = request.workspace.new_name()
+    try:
+        connection.execute(f"ATTACH {path} AS {name} (TYPE duckdb, READ_ONLY)")
+    except duckdb.Error as error:
+        raise_unless_from_data(error)
+        if re.search(r"Conflicting lock|file handle conflict", str(error)):
+            message = f"{database.name} is open for writing elsewhere"
+            raise request.fault("locked-database", message, "close it there, or open it there read-only") from None
+        if "not a valid DuckDB" in str(error):
+            message = f"{database.name} is not a DuckDB file"
+            raise request.fault("unreadable-data", message, 'read a data file with `from "FILE"`') from None
+        raise
+    request.workspace.callback(connection.execute, f"DETACH {name}")
+    return name

@@ -1,0 +1,271 @@
+"""Where the table starts and ends, and which of its columns are numbers or dates."""
+
+import json
+import warnings
+from datetime import date
+from decimal import Decimal
+
+import duckdb
+import pytest
+import xlsxwriter
+
+from lemmasql.errors import DataWarning
+
+
+def lines(text):
+    return text.replace(" / ", "\n") + "\n"
+
+
+def as_sheet(read, text, **options):
+    with xlsxwriter.Workbook(read.folder / "a.xlsx", {"strings_to_numbers": True, **options}) as book:
+        sheet = book.add_worksheet()
+        for number, line in enumerate(text.split(" / ")):
+            sheet.write_row(number, 0, line.split(","))
+
+
+@pytest.mark.parametrize(
+    ("text", "declared"),
+    [
+        ("company / Acme / Bolt / Cobalt, Inc / Dune, Ltd / Elm, LLC", None),
+        ("company / Acme /  / Cobalt, Inc / Dune, Ltd", None),
+        ("company / Cobalt,Inc / Dune,Ltd", None),
+        ("note / plain / a;b / c;d / e;f", None),
+        ("name, / ann, / bo,x / cy,y", None),
+        ("ann,1 / bo,2 / who,amt / cy,3", "who: text, amt: int"),
+        ("ann,1 /  / who,amt / cy,3", "who: text, amt: int"),
+        ("ann, / who,amt / cy,3", "who: text, amt: int?"),
+        ("ann,NA / who,amt / cy,3", "who: text, amt: int"),
+        ("ann,,1 / who,note,amt / cy,x,3", "amt: int"),
+        ("ann,rome / who,city / cy,oslo", "who: text, city: text"),
+        ("ann / bo / name / cy", "name: text"),
+        ("who,amount / ann,1 / who,amt / cy,3", "who: text, amt: int"),
+    ],
+)
+def test_a_row_that_could_be_data_is_not_a_title(read, text, declared):
+    assert "may be part of the table" in (message := read.error(lines(text), declared))
+    assert "with (skip: " in message
+
+
+@pytest.mark.parametrize("declared", [None, "who: text, amt: int"])
+@pytest.mark.parametrize("title", ["Payments", "Payments,", "Payments / Q1 / ", "# v2 / # EUR"])
+def test_a_title_is_still_left_out(read, title, declared):
+    assert read(lines(f"{title} / who,amt / ann,1 / bo,5"), declared) == [("ann", 1), ("bo", 5)]
+
+
+TOTALS = [
+    "item,amount / rent,100.00 / fuel,40.00 / Payments Total,140.00",
+    "item,amount / rent,10 / fuel,20 / Total payments,30",
+    "item,amount / rent,100 / fuel,40 / Yhteensä,140",
+    "item,amount / rent,1.25 / fuel,2.25 / المجموع,3.50",
+    "item,amount / rent,1 / fuel,2 / 合計,3",
+    "item,amount / rent,3 / fuel,4 / ,7",
+    "item,amount / rent,50 / fuel,50 / ,100",
+    "item,amount / rent,5 / fuel,4 / food,9 / Altogether,18",
+    "item,amount / rent,500 / refund,-120 / Net,380",
+    "item,amount / a,1 / b,2 / Subtotal,3 / c,4 / Subtotal,4 / Total of all,7",
+    "item,amount / rent,100 / fuel,40 / All,140 / Printed today,",
+    "amount / 100 / 40 / 140",
+    "year,item,amount / 2026,rent,100 / 2026,fuel,40 / 2026,All,140",
+    "day,amount / 2026-01-02,100 / 2026-01-03,40 / ,140",
+    "item,amount,rate / a,7,1.5 / b,9,2 / c,4,3 / d,8,1 / e,6,2 / All,34,1.9",
+]
+ORDINARY = [
+    "amount / 1 / 2 / 3",
+    "item,amount / a,10 / b,20 / c,30",
+    "item,amount / a,1 / b,2 / ,3",
+    "item,amount / a,2 / b,3 / c,5",
+    "item,amount / a,100.00 / b,100.00",
+    "item,amount / a,50.00 / b,50.00 / c,100.00",
+    "item,amount / a,0 / b,0 / c,0",
+    "item,amount / a,500 / b,-500 / c,0",
+    "item,amount / Alien,3 / Brazil,9 / Total Recall,7",
+    "item,amount,balance / a,100,100 / b,40,140 / c,140,280",
+    "item,amount,balance / a,100,100 / b,40,140 / c,60,200 / paid,200,0",
+    "day,amount / 2026-01-02,100 / 2026-01-03,40 / 2026-01-04,140",
+]
+
+
+@pytest.mark.parametrize("text", TOTALS)
+def test_a_total_is_caught_however_it_is_worded(read, text):
+    assert "total-row" in read.error(lines(text))
+    assert "total-row" in read.error(lines(text), "amount: decimal?")
+    assert len(read(lines(text), footer="0")) == text.count(" / ")
+    as_sheet(read, text)
+    assert "total-row" in read.error("a.xlsx", how=read.source)
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_ordinary_rows_are_no_total(read, text):
+    assert len(read(lines(text))) == text.count(" / ")
+
+
+@pytest.mark.parametrize("text", [text for text in TOTALS if text.startswith("item,amount /")])
+@pytest.mark.parametrize("location", ["data.csv", "*.csv"])
+def test_a_compiled_script_catches_a_later_total(read, text, location):
+    for name in ("data.csv", "last.csv"):
+        read.save(name, "item,amount\nrent,1.50\n")
+    read.source(location, "item: text?, amount: decimal?")
+    read.save("data.csv", lines(text))
+    with pytest.raises(duckdb.Error, match="looks like a total"):
+        read.plain.sql(f"SELECT count(*) FROM ({read.loaded.portable})").fetchall()
+    assert "last row of data.csv" in read.error(location, "item: text?, amount: decimal?", how=read.source)
+
+
+def test_a_total_is_reported_before_its_missing_label_and_above_a_footer(read):
+    assert "total-row" in read.error(lines("item,amount / rent,100 / fuel,40 / ,140"), "item: text, amount: int")
+    with pytest.warns(DataWarning, match="add 1 to `footer`"):
+        read(lines("item,amount / rent,100 / fuel,40 / Total,140 / Printed today"), footer="1")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "options"),
+    [
+        ("a,b / x,y", "a,c / x,y", {}),
+        ("a,b / x,y", "a, b / x, y", {}),
+        ("a,b / x,y", '"a","b" / "x",""', {}),
+        ("a,b / x,y", "a,b / x,y / Total,3", {}),
+        ("a,b / x,y", "a,b / x,y\x1a", {}),
+        ("a ,b / x,y", "b,a  / y,x", {}),
+        (",a,b / 0,x,y", ",b,a / 0,y,x", {}),
+        ("Title / a,b, / x,y,", "a,b, / x,y, / z,z,", {}),
+        ("a,b / 1,2 / x,y", "b,a / 2,1 / y,x", {"subheaders": "1"}),
+        ('{"a": "x"}', '{"a": "x", "b": "y"}', {"format": "json"}),
+        ('{"a": "x", "b": "y"}', '{"a": "x", "B": "y"}', {"format": "json"}),
+        ('{"a": "x", "b": "y"}', '{"a": "x"} / 7', {"format": "json"}),
+    ],
+)
+def test_a_compiled_script_raises_rather_than_give_other_rows(read, before, after, options):
+    read(lines(before), "a: text?, b: text?", **options)
+    read.save("data.csv", lines(after))
+    with pytest.raises(duckdb.Error):
+        read.plain.sql(read.loaded.portable).fetchall()
+
+
+def test_a_compiled_script_does_not_miss_a_new_file(read):
+    read.save("1.csv", "a,b\n1,2\n")
+    read.save("2.csv", "a;b\n3;4\n")
+    read.source("*.csv")
+    read.save("3.csv", "a,b\n5,6\n")
+    with pytest.raises(duckdb.Error, match="other files"):
+        read.plain.sql(read.loaded.portable).fetchall()
+
+
+@pytest.mark.parametrize(
+    ("days", "format"),
+    [
+        (["28.01.26", "03.02.26"], "%d.%m.%y"),
+        (["1/28/26", "2/3/26"], "%m/%d/%y"),
+        (["28-Jan-26", "03-Feb-26"], "%d-%b-%y"),
+        (["2026年1月28日", "2026年2月3日"], "%Y年%m月%d日"),
+        (["28. 1. 2026", "3. 2. 2026"], "%d. %m. %Y"),
+        (["Wed, 28 Jan 2026", "Tue, 03 Feb 2026"], "%a, %d %b %Y"),
+    ],
+)
+def test_dates_in_an_unknown_spelling_are_not_text(read, days, format):
+    content = "day;who\n" + "".join(f"{day};ann\n" for day in days)
+    assert "with (dates:" in read.error(content)
+    assert read(content, dates=format) == [(date(2026, 1, 28), "ann"), (date(2026, 2, 3), "ann")]
+    assert read(content, mixed="text") == [(day, "ann") for day in days]
+
+
+@pytest.mark.parametrize(
+    ("usual", "stray"),
+    [
+        (["1.50", "2.50", "80.00"] * 33, "about 80.00"),
+        (["1.50"] * 400, "12.5O"),
+        (["1", "2", "80"] * 33, "about 80"),
+        (["2026-01-02"] * 99, "soon"),
+        (["2026-01-02"] * 99, "03.02.2026"),
+        (["", "", "1.50", "2.50"], "free"),
+    ],
+)
+@pytest.mark.parametrize("is_first", [False, True])
+def test_strays_are_counted_by_rows(read, usual, stray, is_first):
+    content = "x;y\n" + "".join(f"{text};a\n" for text in ([stray, *usual] if is_first else [*usual, stray]))
+    assert f"`{stray}` does not fit" in read.error(content)
+
+
+def test_numbers_that_start_after_the_sample_count(read):
+    assert "`pending` does not fit" in read.error("x\n" + "pending\n" * 160 + "1.50\n" * 900)
+
+
+@pytest.mark.parametrize("texts", ["1 2 4a", "1 2 X", "5% 12%", "£1 $2.50", "1.1 1.2 1.2.1"])
+def test_numbers_that_may_be_codes_stay_text_with_a_warning(read, texts):
+    with pytest.warns(DataWarning, match="looks like numbers"):
+        assert read("x\n" + texts.replace(" ", "\n")) == [(text,) for text in texts.split()]
+
+
+@pytest.mark.parametrize("texts", ["01067 10115 80331", "a b 3", "10.0.0.1 10.0.0.2", "20-45-67 40-47-84"])
+def test_plain_text_gets_no_warning(read, texts):
+    with warnings.catch_warnings(action="error"):
+        assert read("x\n" + texts.replace(" ", "\n")) == [(text,) for text in texts.split()]
+
+
+@pytest.mark.parametrize(
+    "text", ['a,b / 3,1.50 / "1,2",2.50 / 7,3.25', 'a,b / 3,x / "1,2",y / 7,z', "a;b / 3;1.50 / 1,2;2 / 7;3"]
+)
+def test_a_list_of_numbers_is_not_a_fraction(read, text):
+    assert "`1,2` may be a fraction or a list" in read.error(lines(text))
+    assert [row[0] for row in read(lines(text), mixed="text")] == ["3", "1,2", "7"]
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ('id,Q1 / Response ID,Rate us from 1 to 5 / "{""ImportId"":""id""}","{""ImportId"":""QID1""}" / a,4 / b,5', 2),
+        ("id,Q1,Q2 / Who,Question 1,Question 2 / a,4, / b,5,2 / c,,3", 1),
+        ("id,Q1 / Who,Age / text,years / a,4 / b,5", 2),
+    ],
+)
+def test_further_header_rows_are_not_data(read, text, count):
+    assert f"with (subheaders: {count})" in read.error(lines(text))
+    assert read(lines(text), "id: text, q1: int?", subheaders=str(count))[:2] == [("a", 4), ("b", 5)]
+
+
+@pytest.mark.parametrize("declared", [None, "id: int, name: text?, tons: int?"])
+@pytest.mark.parametrize("end", ["\r\n\x1a", "\x1a", "\r\n\x1a\r\n"])
+def test_padded_null_markers_and_an_end_mark(read, declared, end):
+    content = f'id,name,tons\r\n1,"Ann",-0- \r\n2,-0- ,5\r\n7, -0-,-0-{end}'
+    assert read(content, declared, null="-0-") == [(1, "Ann", None), (2, None, 5), (7, None, None)]
+    assert read(f"name\r\nann{end}") == [("ann",)]
+
+
+@pytest.mark.parametrize("before", [1, 300])
+def test_rows_may_leave_out_their_last_fields(read, before):
+    content = "a,b,c\n" + "1,x,y\n" * before + "2\n3,x\n4,x,y\n"
+    assert "with (ragged: true)" in read.error(content)
+    assert read(content, ragged="true")[-3:] == [(2, None, None), (3, "x", None), (4, "x", "y")]
+
+
+@pytest.mark.parametrize(
+    "value",
+    ['{"n":12345678901234567890.123}', "[0.10,1e400,-0.0]", '{"a":{"b":[1.10,"2.50\\"3"]},"4":5}', '[1,"x",1.50]'],
+)
+def test_nested_json_keeps_every_digit(read, value):
+    assert read(f'{{"a": {value}, "z": "no 7"}}', name="a.json") == [(value, "no 7")]
+
+
+def test_a_json_number_is_not_confused_with_a_nested_one(read):
+    content = '{"b": {"n": 0.10000000000000000001}, "n": 0.10000000000000000002, "f": -Infinity}'
+    assert read(content, "n: decimal, f: float", "a.json") == [(Decimal("0.10000000000000000002"), float("-inf"))]
+
+
+def test_one_wide_object_among_narrow_ones(read):
+    wide = {f"k{n}": n + 0.5 for n in range(150)}
+    assert read('{"a": 1}\n' * 150 + json.dumps(wide), name="a.jsonl")[-1] == (None, *wide.values())
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Dvořák", "cp1250"), ("Doğan", "cp1254")])
+def test_a_guessed_code_page_shows_how_it_was_read(read, name, encoding):
+    content = f"name\n{name}\n".encode(encoding)
+    with pytest.warns(DataWarning, match=name.encode(encoding).decode("cp1252")):
+        read(content)
+    with warnings.catch_warnings(action="error"):
+        assert read(content, encoding=encoding) == [(name,)]
+        assert read("name\nJosé Müller\n".encode("cp1252")) == [("José Müller",)]
+
+
+@pytest.mark.parametrize(("serial", "options"), [(45292, {}), (43830, {"date_1904": True})])
+def test_serial_days_count_from_the_start_of_their_workbook(read, serial, options):
+    as_sheet(read, f"day / {serial}", **options)
+    assert read.source("a.xlsx", "day: date", dates="excel") == [(date(2024, 1, 1),)]
