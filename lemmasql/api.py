@@ -31,7 +31,7 @@ from lemmasql.syntax.tree import Column, Value
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-    from lemmasql.explain.evidence import Evidence
+    from lemmasql.explain.evidence.base import Evidence
     from lemmasql.store.history import Moment
 
 Location = str | os.PathLike[str]
@@ -266,7 +266,7 @@ class Database(Explainer):
             try:
                 change(transaction)
             except DerivedFact as error:
-                from lemmasql.explain.supports import with_supports
+                from lemmasql.explain.why.retraction import with_supports
 
                 raise with_supports(error, transaction.session) from None
             defining.narrow(transaction)
@@ -485,10 +485,10 @@ class Database(Explainer):
 
     @contextmanager
     def _evidence(self, doing: str, as_of: date | None, known_at: Moment | None) -> Iterator[Evidence]:
-        from lemmasql.explain.stored import Stored
+        from lemmasql.explain.evidence.store import StoreEvidence
 
         with self._answering(doing) as session:
-            yield Stored(session, as_of, known_at)
+            yield StoreEvidence(session, as_of, known_at)
 
     # Upkeep
 

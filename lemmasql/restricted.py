@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lemmasql.errors import Diagnostic, RuleError
-from lemmasql.explain.misses import Miss, WhyNot
-from lemmasql.explain.proof import Part, Proof, WrittenRule
+from lemmasql.explain.misses import Diagnosis, Miss
+from lemmasql.explain.steps import Part, Step, WrittenRule
 from lemmasql.facts import read_facts
 from lemmasql.store.rulesets import parse_alone
 from lemmasql.store.transaction import BEFORE_REASON
@@ -20,6 +20,9 @@ from lemmasql.syntax.walk import atoms
 
 if TYPE_CHECKING:
     from lemmasql import Commit, Database, Result
+    from lemmasql.explain.answers import Proof, WhyNot
+
+Answer = TypeVar("Answer", bound=Diagnosis)
 
 
 class Restricted:
@@ -59,7 +62,7 @@ class Restricted:
         proof = self._db.why(self.checked_goal(fact), **options)
         for step in sorted(proof.steps(), key=lambda step: step.height):  # premises come before their conclusions
             if step.rule and self._reads_hidden(step.rule):
-                hidden = [part for part in step.parts if isinstance(part, Proof) and self._is_hidden(part.relation)]
+                hidden = [part for part in step.parts if isinstance(part, Step) and self._is_hidden(part.relation)]
                 shown = (part for holder in (step, *hidden) for part in holder.parts if self._is_shown(part))
                 step.sources = tuple(dict.fromkeys(source for part in hidden for source in part.sources))
                 step.rule, step.bindings = None, {}
@@ -86,7 +89,7 @@ class Restricted:
         return text
 
     def _is_shown(self, part: Part) -> bool:
-        return isinstance(part, Proof) and not self._is_hidden(part.relation)
+        return isinstance(part, Step) and not self._is_hidden(part.relation)
 
     def _reads_hidden(self, rule: WrittenRule) -> bool:
         try:
@@ -95,7 +98,7 @@ class Restricted:
             return any(name in rule.text for name in self._db.relations() if self._is_hidden(name))
         return any(self._is_hidden(written(atom.relation)) for parsed in rules for atom in atoms(parsed))
 
-    def _pruned(self, answer: WhyNot) -> WhyNot:
+    def _pruned(self, answer: Answer) -> Answer:
         misses = tuple(self._pruned_miss(miss) for miss in answer.misses if not self._reads_hidden(miss.rule))
         if not (removal := answer.removal):
             return replace(answer, misses=misses)

@@ -16,9 +16,8 @@ from lemmasql.cli.options import FILE, JobOptions, job_options
 from lemmasql.cli.stores import print_result
 
 if TYPE_CHECKING:
+    from lemmasql.explain.answers import Proof, WhyNot
     from lemmasql.explain.explainer import Explainer
-    from lemmasql.explain.misses import WhyNot
-    from lemmasql.explain.proof import Proof
 
 PROOF_FORMATS, TABLE_FORMATS = ("tree", "json", "dot", "html"), ("csv", "tsv", "json", "jsonl")
 STYLES: dict[str, dict[str, Any]] = {
@@ -42,7 +41,7 @@ def _explainer(asking: Asking) -> Iterator[Explainer]:
         with store.open(engine=options.engine) as db:
             yield db
         return
-    from lemmasql.explain.unstored import RuleFile
+    from lemmasql.explain.explainer import RuleFile
 
     with options.job(rules) as job:
         yield (file := RuleFile(job, options.parse(rules)))

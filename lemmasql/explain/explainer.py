@@ -1,19 +1,23 @@
-"""The questions that a store and a rule file both answer. What answers them is imported when one is asked."""
+"""The questions that a store and a rule file both answer. The code that answers is imported only when needed."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from typing import TYPE_CHECKING
 
+from lemmasql.engine.database import worded
 from lemmasql.results import Result
 
 if TYPE_CHECKING:
-    from lemmasql.explain.evidence import Evidence
-    from lemmasql.explain.misses import WhyNot
-    from lemmasql.explain.proof import Proof
+    from lemmasql.errors import Diagnostic
+    from lemmasql.explain.answers import Proof, WhyNot
+    from lemmasql.explain.evidence.base import Evidence
+    from lemmasql.job import Job
     from lemmasql.store.history import Moment
+    from lemmasql.syntax.tree import Program
 
 
 class Explainer(ABC):
@@ -32,7 +36,7 @@ class Explainer(ABC):
         limit: int | None = 50,
     ) -> Proof:
         """A proof of the fact, which must hold. `limit` bounds each total's solutions and each fact's alternatives."""
-        from lemmasql.explain.why import why
+        from lemmasql.explain.why.prove import why
 
         with self._evidence("proving the fact", as_of, known_at) as evidence:
             return why(evidence, fact, all, confidence, limit)
@@ -41,15 +45,31 @@ class Explainer(ABC):
         self, fact: str, *, as_of: date | None = None, known_at: Moment | None = None, depth: int = 3
     ) -> WhyNot:
         """The nearest miss of each rule that could give the fact, and what removed it if it once held."""
-        from lemmasql.explain.why_not import why_not
+        from lemmasql.explain.why_not.inquiry import why_not
 
         with self._evidence("looking for the nearest miss", as_of, known_at) as evidence:
             return why_not(evidence, fact, depth)
 
     def base_facts(self, relation: str, *, as_of: date | None = None, known_at: Moment | None = None) -> Result:
         """Each row of a relation, or of a fact with `_` in it, with each base fact of its proof."""
-        from lemmasql.explain.lineage import base_facts
+        from lemmasql.explain.why.base_facts import base_facts
 
         with self._evidence("tracing the base facts", as_of, known_at) as evidence:
             query, columns = base_facts(evidence, relation)
             return Result(evidence.connection.sql(query), columns)
+
+
+class RuleFile(Explainer):
+    """It has no commits, so `known_at` changes nothing. `warnings` are those of evaluating the last question."""
+
+    def __init__(self, job: Job, program: Program) -> None:
+        self.job, self.program = job, program
+        self.warnings: list[Diagnostic] = []
+
+    @contextmanager
+    def _evidence(self, doing: str, as_of: date | None, known_at: object) -> Iterator[Evidence]:
+        from lemmasql.explain.evidence.rule_file import RuleFileEvidence
+
+        with worded(doing):
+            yield (evidence := RuleFileEvidence(self.job, self.program, as_of))
+        self.warnings = evidence.warnings

@@ -33,36 +33,36 @@ class Graph(NamedTuple):
     reads: dict[str, list[Edge]]
     strata: list[list[str]]
 
-    def is_recursive(self, stratum: list[str]) -> bool:
-        return any(edge.read in stratum for name in stratum for edge in self.reads[name])
-
-    def title(self, number: int) -> str:
-        return f"stratum {number}" + ", recursive" * self.is_recursive(self.strata[number]) if number else "base facts"
+    def groups(self) -> Iterator[tuple[int, str, list[str]]]:
+        """The number, title and relations of each stratum that has any."""
+        for number, stratum in enumerate(self.strata):
+            is_recursive = any(edge.read in stratum for name in stratum for edge in self.reads[name])
+            title = f"stratum {number}, recursive" if is_recursive else f"stratum {number}"
+            if stratum:
+                yield number, title if number else "base facts", stratum
 
     def text(self) -> str:
         lines = []
-        for number, stratum in enumerate(self.strata):
-            lines += [self.title(number)] * bool(stratum)
+        for _, title, stratum in self.groups():
+            lines.append(title)
             for name in stratum:
                 reads = ", ".join(f"{how} {read}".strip() for read, how in self.reads[name])
-                lines.append(f"  {name}" + f" <- {reads}" * bool(reads))
+                lines.append(f"  {name} <- {reads}" if reads else f"  {name}")
         return "\n".join(lines)
 
     def dot(self) -> str:
         ids, statements = self._ids(), ["rankdir=LR;"]
-        for number, stratum in enumerate(self.strata):
+        for number, title, stratum in self.groups():
             nodes = " ".join(f"{ids[name]} [{label(name)}];" for name in stratum)
-            statements += [
-                f'subgraph cluster{number} {{ {label(self.title(number))}; color="#bbbbbb"; {nodes} }}'
-            ] * bool(stratum)
+            statements.append(f'subgraph cluster{number} {{ {label(title)}; color="#bbbbbb"; {nodes} }}')
         edges = (f"{ids[read]} -> {ids[name]}{DOT_STYLES[how]};" for name in ids for read, how in self.reads[name])
         return digraph("rules", [*statements, *edges])
 
     def mermaid(self) -> str:
         ids, lines = self._ids(), []
-        for number, stratum in enumerate(self.strata):
+        for number, title, stratum in self.groups():
             nodes = (f'  {ids[name]}["{_entities(name)}"]' for name in stratum)
-            lines += [f'subgraph s{number} ["{self.title(number)}"]', *nodes, "end"] * bool(stratum)
+            lines += [f'subgraph s{number} ["{title}"]', *nodes, "end"]
         lines += (f"{ids[read]} {MERMAID_ARROWS[how]} {ids[name]}" for name in ids for read, how in self.reads[name])
         return "\n  ".join(["flowchart LR", *lines])
 
@@ -71,16 +71,16 @@ class Graph(NamedTuple):
 
 
 def _entities(name: str) -> str:
-    return "".join(it if it.isalnum() or it in "_ ." else f"#{ord(it)};" for it in name)
+    return "".join(char if char.isalnum() or char in "_ ." else f"#{ord(char)};" for char in name)
 
 
 def dependencies(program: Program, logic: Logic) -> Graph:
-    """From the rules as written, so that it shows no relation of ours. A constraint counts as a relation."""
-    reads: dict[str, dict[Edge, None]] = {name: {} for name, it in logic.relations.items() if not it.hidden}
+    """From the rules as written, so that it shows no hidden relation. A constraint counts as a relation."""
+    reads: dict[str, dict[Edge, None]] = {name: {} for name in logic.relations if not is_hidden(name)}
     derived = set()
     for rule in (rule for rule in program.rules if rule.body and written(rule.head.relation) in reads):
         name = written(rule.head.relation)
-        is_total = any(isinstance(it := as_head_aggregate(arg), Aggregate) and not it.bodies for arg in rule.head.args)
+        is_total = any(isinstance(arg, Aggregate) and not arg.bodies for arg in map(as_head_aggregate, rule.head.args))
         is_ranked = any(isinstance(node, Rank) for node in walk(rule))
         derived.add(name)
         for read, how in _edges((*rule.body, *rule.head.args), "aggregate" if is_total or is_ranked else ""):
@@ -90,14 +90,13 @@ def dependencies(program: Program, logic: Logic) -> Graph:
         derived.add(name := f"{severity} {origin.label or origin.span.place}")
         reads.setdefault(name, {}).update({edge: None for edge in _edges(body, "") if edge.read in reads})
     ordered = components({name: [edge.read for edge in edges] for name, edges in reads.items()})
-    strata = [[name for name in reads if name not in derived], *(it for it in ordered if it[0] in derived)]
+    strata = [[name for name in reads if name not in derived], *(names for names in ordered if names[0] in derived)]
     return Graph({name: list(edges) for name, edges in reads.items()}, strata)
 
 
 def _edges(node: Node, how: Reading) -> Iterator[Edge]:
     if isinstance(node, Atom):
         yield Edge(node.relation, how)
+    inner: Reading = "not" if isinstance(node, Not) else "aggregate" if isinstance(node, Aggregate) else how
     for child in children(node):
-        yield from _edges(
-            child, "not" if isinstance(node, Not) else "aggregate" if isinstance(node, Aggregate) else how
-        )
+        yield from _edges(child, inner)

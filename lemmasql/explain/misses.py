@@ -1,19 +1,27 @@
-"""The answer to "why not?"."""
+"""Why a fact does not hold: how near each rule comes to it, literal by literal."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from lemmasql.explain.evidence import Removal
-from lemmasql.explain.proof import WrittenRule
+from lemmasql.explain.steps import WrittenRule
 from lemmasql.syntax.tree import Value
 
-# An atom is `missing`, a negation is `contradicted`, a test is `false`, and what needs a value that nothing gave is
-# `unreached`. A rule whose `head` has other values never gets that far.
-Outcome = Literal["holds", "missing", "contradicted", "false", "unreached", "head"]
+# An atom is `missing` or would have to join on a `null`, a negation is `contradicted`, and a test is `false`. What
+# needs a value that nothing gave is `unreached`. A rule whose `head` has other values never gets that far.
+Outcome = Literal["holds", "missing", "null", "contradicted", "false", "unreached", "head"]
+
+
+class Removal(NamedTuple):
+    """How a fact that once held came to an end: by a `commit`, at the end of its interval, or both."""
+
+    commit: int | None = None
+    time: datetime | None = None
+    summary: str = ""
+    valid_to: datetime | None = None
 
 
 class Finding(NamedTuple):
@@ -22,7 +30,7 @@ class Finding(NamedTuple):
     text: str
     outcome: Outcome
     instead: tuple[str, ...] = ()
-    cause: WhyNot | None = None
+    cause: Diagnosis | None = None
 
 
 class Miss(NamedTuple):
@@ -38,7 +46,7 @@ class Miss(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class WhyNot:
+class Diagnosis:
     """`misses` has an entry for each rule, nearest first. `similar` facts hold, and differ in one value or a total."""
 
     fact: str
@@ -48,31 +56,4 @@ class WhyNot:
     similar: tuple[str, ...] = ()
     misses: tuple[Miss, ...] = ()
     as_of: datetime | None = None
-    holds_from: datetime | None = None  # if it holds at a later instant
-
-    def text(self) -> str:
-        from lemmasql.explain.formats.tree import why_not_tree
-
-        return why_not_tree(self)
-
-    def data(self) -> dict[str, Any]:
-        """What `json.dumps` takes."""
-        from lemmasql.explain.formats.data import why_not_data
-
-        return why_not_data(self)
-
-    def html(self) -> str:
-        from lemmasql.explain.formats.page import why_not_page
-
-        return why_not_page(self)
-
-    def _repr_html_(self) -> str:
-        from lemmasql.explain.formats.page import why_not_fragment
-
-        return why_not_fragment(self)
-
-    def __str__(self) -> str:
-        return self.text()
-
-    def __repr__(self) -> str:
-        return f"<WhyNot {self.fact}: {'holds' if self.holds else 'does not hold'}>"
+    holds_from: datetime | None = None  # The next instant at which it holds, if there is one.

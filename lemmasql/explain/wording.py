@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from lemmasql.errors import Span
-from lemmasql.syntax.intervals import show_end
+from lemmasql.syntax.intervals import show_end, split_interval
 from lemmasql.syntax.names import Role, is_hidden, role_of, written
 from lemmasql.syntax.show import show, show_value
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Literal, Not, Rule, Term, Test, Value, Var
@@ -18,7 +18,7 @@ TEXT_OR_SPACE = re.compile(r'("(?:[^"\\]|\\.)*")|(?:\s|%[^\n]*\n|#[^\n]*\n|//[^\
 
 
 def one_line(source: str) -> str:
-    """Less its comments and line breaks."""
+    """The source without its comments and line breaks."""
     return TEXT_OR_SPACE.sub(lambda found: found[1] or " ", source).strip() if "\n" in source else source
 
 
@@ -35,7 +35,7 @@ def shown_with(node: Node, values: Values) -> str:
 
 
 def with_values(node: Term | Not, rule: Rule, values: Values) -> str:
-    """Analysis may have moved parts of the node elsewhere in its rule."""
+    """The node's source text, with values put in. The whole rule is searched, as analysis may have moved its parts."""
     if not (span := node.span).text:
         return shown_with(node, values)
     changes = {}
@@ -44,17 +44,17 @@ def with_values(node: Term | Not, rule: Rule, values: Values) -> str:
             changes[part.span] = values[part]
         elif isinstance(part, Const) and part.span.text.startswith("$"):
             changes[part.span] = part.value
-    pieces, position = [], span.start
+    chunks, position = [], span.start
     for place in sorted(changes, key=lambda place: place.start):
         if place.document.name == span.document.name and position <= place.start and place.end <= span.end:
-            pieces += [span.document.text[position : place.start], show_value(changes[place])]
+            chunks += [span.document.text[position : place.start], show_value(changes[place])]
             position = place.end
-    return one_line("".join([*pieces, span.document.text[position : span.end]]))
+    return one_line("".join([*chunks, span.document.text[position : span.end]]))
 
 
 def atom_text(atom: Atom, values: Values) -> str:
     """Every column by position, with `_` where any value would do."""
-    return row_text(atom.relation, len(atom.args), known_values(atom, values))
+    return row_text(atom.relation, len(atom.args), known_values(atom, values), repeated_variables(atom, values))
 
 
 def known_values(atom: Atom, values: Values) -> dict[int, Value]:
@@ -62,12 +62,19 @@ def known_values(atom: Atom, values: Values) -> dict[int, Value]:
     return constants | {n: values[arg] for n, arg in enumerate(atom.args) if isinstance(arg, Var) and arg in values}
 
 
-def row_text(relation: str, width: int, known: Mapping[int, Value]) -> str:
-    args, interval = [show_value(known[n]) if n in known else "_" for n in range(width)], ""
+def repeated_variables(atom: Atom, values: Values) -> dict[int, str]:
+    """The variables with no value that stand in several columns. A `_` would hide that those must be equal."""
+    free = {position: arg for position, arg in enumerate(atom.args) if isinstance(arg, Var) and arg not in values}
+    repeated = {position: var for position, var in free.items() if atom.args.count(var) > 1}
+    return {n: written(var.name) if is_written(var) else f"V{atom.args.index(var) + 1}" for n, var in repeated.items()}
+
+
+def row_text(relation: str, width: int, known: Mapping[int, Value], repeated: Mapping[int, str]) -> str:
+    args, interval = tuple(show_value(known[n]) if n in known else repeated.get(n, "_") for n in range(width)), ""
     if role_of(relation) is Role.TIMELINE:
-        *args, start, end = args
-        interval = f" [{start}, {end})".replace(" 00:00:00", "") * (start != "_" or end != "_")
-    return written(relation) + f"({', '.join(args)})" * bool(args) + interval
+        args, start, end = split_interval(args)
+        interval = "" if start == end == "_" else f" [{start}, {end})".replace(" 00:00:00", "")
+    return f"{written(relation)}({', '.join(args)}){interval}" if args else written(relation) + interval
 
 
 def literal_text(literal: Literal, rule: Rule, values: Values) -> str | None:
@@ -95,12 +102,10 @@ def literal_text(literal: Literal, rule: Rule, values: Values) -> str | None:
 
 
 def _end(term: Term, rule: Rule, values: Values) -> str:
+    if isinstance(term, Call) and term.function in ("cast", "coalesce"):
+        return _end(term.args[0], rule, values)
     if isinstance(term, Call):
-        return (
-            _end(term.args[0], rule, values)
-            if term.function in ("cast", "coalesce")
-            else with_values(term, rule, values)
-        )
+        return with_values(term, rule, values)
     if isinstance(term, Var) and term not in values:
         return "_"
     value = values[term] if isinstance(term, Var) else getattr(term, "value", None)
@@ -122,5 +127,6 @@ def place_in(rule: Rule, literal: Literal) -> int:
 
 def _span_of(literal: Literal) -> Span:
     if isinstance(literal, Test | Bind):
-        return next((it.span for it in walk(literal.term) if isinstance(it, Term) and it.span.text), literal.term.span)
+        spans = (node.span for node in walk(literal.term) if isinstance(node, Term) and node.span.text)
+        return next(spans, literal.term.span)
     return literal.span

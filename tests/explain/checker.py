@@ -9,7 +9,8 @@ from collections import Counter, defaultdict
 from functools import cache
 from itertools import product
 
-from lemmasql.explain.proof import Proof, Total
+from lemmasql.explain.answers import Proof
+from lemmasql.explain.steps import Total
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.tree import Aggregate, Atom, Call, Const, Not, Or, Rank, Var
 from lemmasql.syntax.tree import Test as Comparison
@@ -56,14 +57,15 @@ def value(term, env):
 
 def conjunctions(body):
     choices = [
-        [each for arm in it.arms for each in conjunctions(arm)] if isinstance(it, Or) else [(it,)] for it in body
+        [each for arm in item.arms for each in conjunctions(arm)] if isinstance(item, Or) else [(item,)]
+        for item in body
     ]
     return [sum(choice, ()) for choice in product(*choices)]
 
 
 def fold(function, args, envs):
     values = [value(args[0], env) if args else 1 for env in envs]
-    return FOLDS[function]([it for it in values if it is not None])
+    return FOLDS[function]([cell for cell in values if cell is not None])
 
 
 class Solver:
@@ -85,7 +87,7 @@ class Solver:
         if not pending:
             yield env, read, totals
             return
-        literal = next(it for it in pending if self.is_ready(it, outer, env))
+        literal = next(item for item in pending if self.is_ready(item, outer, env))
         rest = [other for other in pending if other is not literal]
         for more, fact, total in self.satisfy(literal, facts, env):
             yield from self.extend(rest, facts, outer, more, read | fact, totals + total)
@@ -162,12 +164,12 @@ class Checker(Solver):
         head = [arg.args[0] if is_fold(arg) else arg for arg in rule.head.args]
         solutions = (
             self.ranked(rule)
-            if any(isinstance(it, Rank) for it in walk(rule))
+            if any(isinstance(node, Rank) for node in walk(rule))
             else self.solutions(rule.body, premises, {})
         )
         return any(
             tuple(value(arg, solution[0]) for arg in head) == step.row
-            and all(solution[0].get(Var(name), it) == it for name, it in step.bindings.items())
+            and all(solution[0].get(Var(name), cell) == cell for name, cell in step.bindings.items())
             and self.shows(step.parts, solution)
             for arms in solutions
             for solution in arms
@@ -181,8 +183,8 @@ class Checker(Solver):
 
     def lists(self, total, solutions):
         listed = total.contributions
-        is_sound = all(any(self.shows(it.parts, arm) for arms in solutions for arm in arms) for it in listed)
-        is_whole = all(any(self.shows(it.parts, arm) for it in listed for arm in arms) for arms in solutions)
+        is_sound = all(any(self.shows(each.parts, arm) for arms in solutions for arm in arms) for each in listed)
+        is_whole = all(any(self.shows(each.parts, arm) for each in listed for arm in arms) for arms in solutions)
         return is_sound and is_whole and total.solutions == len(listed) == len(solutions)
 
     def is_total(self, step):
@@ -195,20 +197,22 @@ class Checker(Solver):
                     offers[value(function.args[0], arms[0][0]) if function.args else 1] += 1
         if function.function in ("min", "max", "count_distinct"):  # arms that coincide cannot change these
             solutions = [[arm for arms in solutions for arm in arms]] * len(total.contributions)
-        shown = [it.offers[0] for it in total.contributions if it.offers[0] is not None]
+        shown = [each.offers[0] for each in total.contributions if each.offers[0] is not None]
         result = FOLDS["sum" if function.function == "count" else function.function](shown)
         return result == step.row[position] and self.lists(total, solutions)
 
     def ranked(self, rule):
         [(place, rank)] = [
-            it.term.args for it in rule.body if isinstance(it, Comparison) and isinstance(it.term.args[-1], Rank)
+            test.term.args
+            for test in rule.body
+            if isinstance(test, Comparison) and isinstance(test.term.args[-1], Rank)
         ]
         early = tuple(literal for literal in rule.body if place not in variables(literal))
-        [bound] = [it.term for it in rule.body if place in variables(it) and it.term.function == "<="]
+        [bound] = [test.term for test in rule.body if place in variables(test) and test.term.function == "<="]
         solutions, [key] = self.solutions(early, self.model, {}), rank.keys
         ahead = operator.gt if rank.descending[0] else operator.lt
         for arms in solutions:
             own = arms[0][0]
-            rivals = [its[0][0][key] for its in solutions if all(its[0][0][it] == own[it] for it in rank.groups)]
-            number = 1 + sum(it is not None and (own[key] is None or ahead(it, own[key])) for it in rivals)
+            rivals = [env[key] for (env, *_), *_ in solutions if all(env[var] == own[var] for var in rank.groups)]
+            number = 1 + sum(rival is not None and (own[key] is None or ahead(rival, own[key])) for rival in rivals)
             yield [(env | {place: number}, *rest) for env, *rest in arms if value(bound, {place: number})]

@@ -14,7 +14,7 @@ from oracle import expected
 import lemmasql
 from lemmasql.analysis.goals import ANSWER, with_goal
 from lemmasql.engine.options import Options
-from lemmasql.explain.unstored import RuleFile
+from lemmasql.explain.explainer import RuleFile
 from lemmasql.job import Job
 from lemmasql.rewrite.recipes import CHOICES
 from lemmasql.syntax.parse import parse
@@ -32,8 +32,8 @@ MODES = [
 def shortcuts_for_large_proofs(request, monkeypatch):
     """Odd seeds take them at once."""
     if hasattr(request.node, "callspec") and request.node.callspec.params["seed"] % 2:
-        monkeypatch.setattr("lemmasql.explain.search.SLICE_FROM", 0)
-        monkeypatch.setattr("lemmasql.explain.search.WALK_AFTER", 2)
+        monkeypatch.setattr("lemmasql.explain.why.search.SLICE_FROM", 0)
+        monkeypatch.setattr("lemmasql.explain.why.search.WALK_AFTER", 2)
 
 
 def checker_of(program):
@@ -103,13 +103,12 @@ def test_alternatives_are_sound_and_the_table_agrees_with_the_proofs(seed):
             table = db.base_facts(name).rows()
             assert {each[: len(row)] for each in table} == checker.model[name]
             cited = {each[len(row) + 1] for each in table if each[: len(row)] == row} - {None}
-            listed = {
-                (it.relation, tuple(arg.value for arg in it.args)) for it in (rule_of(f"{it}.").head for it in cited)
-            }
-            assert listed == {(it.relation, it.row) for it in db.why(fact(name, row), limit=None).base_facts()}
+            heads = [rule_of(f"{text}.").head for text in cited]
+            listed = {(head.relation, tuple(arg.value for arg in head.args)) for head in heads}
+            assert listed == {(step.relation, step.row) for step in db.why(fact(name, row), limit=None).base_facts()}
 
 
-@pytest.mark.parametrize("seed", seeds("300:305"))
+@pytest.mark.parametrize("seed", [0, *seeds("300:304")])
 def test_every_rule_is_blocked_by_something_that_really_fails(seed):
     program, rng = generate(seed), Random(seed)
     model = checker_of(program).model
@@ -121,15 +120,25 @@ def test_every_rule_is_blocked_by_something_that_really_fails(seed):
             written = [rule for rule in program.rules if rule.head == name]
             assert answer.holds or len(answer.misses) == len(written) or answer.similar
             assert all(miss.blockers for miss in answer.misses), answer
-            for finding in (it for miss in answer.misses for it in miss.findings):
+            for finding in (finding for miss in answer.misses for finding in miss.findings):
                 if finding.text.partition("(")[0] in model and finding.outcome in ("holds", "missing"):
                     assert matches(finding.text, model) == (finding.outcome == "holds"), answer
 
 
 def matches(text, model):
     atom = rule_of(f"x :- {text}.").body[0]
-    given = {position: arg.value for position, arg in enumerate(atom.args) if hasattr(arg, "value")}
-    return any(all(row[position] == value for position, value in given.items()) for row in model[atom.relation])
+
+    def fits(row):
+        values = {}
+        for arg, cell in zip(atom.args, row, strict=True):
+            if hasattr(arg, "value") and arg.value != cell:
+                return False
+            if arg in values and not hasattr(arg, "value") and (cell is None or values[arg] != cell):
+                return False
+            values[arg] = cell
+        return True
+
+    return any(map(fits, model[atom.relation]))
 
 
 @pytest.mark.parametrize("seed", seeds("400:410"))
@@ -142,7 +151,7 @@ def test_demand_gives_the_answers_of_full_evaluation(seed):
         asked = with_goal(parse(program.text()), f"{name}({', '.join(args)})")
         job = Job(asked, options=Options(threads=1, forced={"demand": True, "push": bool(seed % 2)}))
         answers = job.connection.execute(f"FROM {job.evaluate().query(ANSWER)}").fetchall()
-        wanted = [it[:position] + it[position + 1 :] for it in model[name] if it[position] == row[position]]
+        wanted = [other[:position] + other[position + 1 :] for other in model[name] if other[position] == row[position]]
         assert (set(answers), len(answers)) == (set(wanted), len(wanted))
 
 
@@ -184,7 +193,7 @@ def test_proofs_at_an_instant_follow_from_the_facts_of_that_instant(seed):
         for name, rows in program.facts.items()
         for row in sorted(rows, key=repr)
     }
-    dated = "".join(f"{fact(*it)} [{start}, {end}).\n" for it, (start, end) in spans.items())
+    dated = "".join(f"{fact(*held)} [{start}, {end}).\n" for held, (start, end) in spans.items())
     held = {
         name: {row for row in rows if spans[name, row][0] <= days[1] < spans[name, row][1]}
         for name, rows in program.facts.items()
@@ -195,7 +204,9 @@ def test_proofs_at_an_instant_follow_from_the_facts_of_that_instant(seed):
         for name, row in list(some_facts(checker, program, rng, 1))[-2:]:
             checker.check(proof := db.why(fact(name, row), as_of=days[1], limit=None))
             for step in proof.base_facts():
-                assert [it.date() for it in step.sources[0][-2:]] == spans[step.relation, step.row]
+                assert [step.sources[0].valid_from.date(), step.sources[0].valid_to.date()] == spans[
+                    step.relation, step.row
+                ]
 
 
 @pytest.mark.parametrize("seed", seeds("600:603"))
@@ -209,4 +220,6 @@ def test_the_likeliest_proof_is_sound_and_no_alternative_beats_it(seed):
                 db.insert(name, sorted(rows, key=repr)[part::2], confidence=confidence)
         for name, row in list(some_facts(checker, program, rng, 1))[-2:]:
             checker.check(proof := db.why(fact(name, row), all=True, confidence=True, limit=None))
-            assert all(it.confidence <= step.confidence + 1e-12 for step in proof.steps() for it in step.alternatives)
+            assert all(
+                other.confidence <= step.confidence + 1e-12 for step in proof.steps() for other in step.alternatives
+            )

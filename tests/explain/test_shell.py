@@ -42,7 +42,9 @@ def piped(script, *options):
 )
 def test_statements(script, expected):
     statements = split(script, {"?", "why", "log", "retract", "sql"})
-    assert [it[:2] for it in statements] == expected and all(it.is_complete for it in statements)
+    assert [statement[:2] for statement in statements] == expected and all(
+        statement.is_complete for statement in statements
+    )
 
 
 def test_a_conclusion_its_proof_and_its_retraction():
@@ -98,4 +100,4 @@ def test_a_prompt_joins_lines_and_remembers_them(db, tmp_path, monkeypatch, caps
 def test_completion(given, typed, expected):
     names = Names(shell := Shell(given("whale(1)."), OPTIONS))
     names.refresh(shell)
-    assert [it.text for it in names.get_completions(Document(typed), None)] == expected
+    assert [completion.text for completion in names.get_completions(Document(typed), None)] == expected

@@ -66,7 +66,7 @@ def test_a_total_lists_its_weightiest_solutions_and_counts_the_rest(given):
     db = given("paid(I, ann, A) :- I in 1..6, A = I mod 3 * 10. total(P, sum(A)) :- paid(_, P, A).")
     [total] = db.why("total(ann, 60)", limit=3).totals
     assert (total.text, total.solutions) == ("sum(A) = 60", 6)
-    assert [it.offers for it in total.contributions] == [(20,), (20,), (10,)]
+    assert [solution.offers for solution in total.contributions] == [(20,), (20,), (10,)]
     assert "3 more solutions" in db.why("total(ann, 60)", limit=3).text()
     assert len(db.why("total(ann, _)", limit=None).premises) == 6
 
@@ -179,7 +179,7 @@ def test_alternatives_and_those_that_only_go_round(given):
         "a. b. c :- a. c :- b. d :- c. root(1). link(1, 2). link(2, 1). on(X) :- root(X). on(Y) :- on(X), link(X, Y)."
     )
     [c] = db.why("d", all=True).premises
-    assert [facts(it.premises) for it in (c, *c.alternatives)] == [["a"], ["b"]]
+    assert [facts(way.premises) for way in (c, *c.alternatives)] == [["a"], ["b"]]
     assert db.why("d").premises[0].alternatives == ()
     [other] = db.why("on(1)", all=True).alternatives
     assert other.circular and facts(other.premises) == ["on(2)", "link(2, 1)"]
@@ -187,7 +187,7 @@ def test_alternatives_and_those_that_only_go_round(given):
 
 def test_a_base_fact_may_be_derived_too(given):
     proof = given("p(1). q(1). p(X) :- q(X).").why("p(1)", all=True)
-    assert proof.rule is None and [facts(it.premises) for it in proof.alternatives] == [["q(1)"]]
+    assert proof.rule is None and [facts(way.premises) for way in proof.alternatives] == [["q(1)"]]
 
 
 def test_alternatives_stop_at_a_limit_and_say_so(given):
@@ -222,7 +222,7 @@ def test_confidence_is_that_of_the_likeliest_path(given, closure, seed):
 def test_negations_and_totals_leave_confidence_alone(given):
     db = given("input a(x: int). input b(x: int). n(count()) :- a(_). p(X) :- a(X), n(X), not b(X).")
     db.add("a(1)", confidence=0.5)
-    assert [it.confidence for it in db.why("p(1)", confidence=True).steps()] == [0.5, 0.5, 1.0]
+    assert [step.confidence for step in db.why("p(1)", confidence=True).steps()] == [0.5, 0.5, 1.0]
 
 
 def test_why_did_we_believe_that_then(given):
@@ -231,7 +231,7 @@ def test_why_did_we_believe_that_then(given):
     db.retract(source="rumour")
     db.set_rules("input edge(a: int, b: int).")
     proof = db.why("path(1, 3)", known_at=then.id)
-    assert proof.rule.label == "step" and {it.sources[0].source for it in proof.base_facts()} == {"rumour"}
+    assert proof.rule.label == "step" and {step.sources[0].source for step in proof.base_facts()} == {"rumour"}
 
 
 def test_a_transaction_can_ask_about_its_own_changes(given):
@@ -291,11 +291,11 @@ def test_souffle_programs_have_proofs_in_their_own_words(db, program):
     for name, columns in list(db.relations().items())[-4:]:
         for row in db.relation(name).rows()[-1:]:
             given = [
-                "_" if "float" in column.type.kind else show_fact("", [it])[1:-1]
-                for it, column in zip(row, columns, strict=True)
+                "_" if "float" in column.type.kind else show_fact("", [value])[1:-1]
+                for value, column in zip(row, columns, strict=True)
             ]
             if "_" not in given:
-                proof = db.why(name + f"({', '.join(given)})" * bool(row), all=True)
+                proof = db.why(f"{name}({', '.join(given)})" if row else name, all=True)
                 assert proof.row == row and "#" not in proof.text().replace("#define", "")
                 assert all(step.sources or step.rule.line <= source.count("\n") for step in proof.steps())
         assert len(db.base_facts(name)) >= len(db.relation(name))
@@ -346,4 +346,4 @@ def test_alternatives_in_a_cycle_have_their_best_confidence(given):
     db.add("e(1, 2). e(2, 3). e(3, 1).", confidence=0.5)
     proof = db.why("p(1, 3)", all=True, confidence=True)
     assert proof.confidence == 0.25
-    assert sorted(it.confidence for it in proof.alternatives) == [0.03125, 0.03125, 0.1]
+    assert sorted(way.confidence for way in proof.alternatives) == [0.03125, 0.03125, 0.1]

@@ -9,7 +9,7 @@ import lemmasql
 
 
 def blockers(answer):
-    return [[(it.text, it.outcome, *it.instead) for it in miss.blockers] for miss in answer.misses]
+    return [[(blocker.text, blocker.outcome, *blocker.instead) for blocker in miss.blockers] for miss in answer.misses]
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,11 @@ def blockers(answer):
         ("n(1, 4). n(2, null). p(X, Y) :- n(X, Y).", "p(1, null)", [[("4 = null", "false")]]),
         ("s(a, 1). s(b, 2). top(X) :- s(X, N), rank { N desc } = 1.", "top(a)", [[("rank { N desc } = 1", "false")]]),
         ("a(1, 1). b(1, 1). n(X, count()) :- (a(X, Y) ; b(X, Y)).", "n(2, _)", [[("a(2, _)", "missing")]]),
+        ("road(1, 2, 0). p :- road(X, X, 0).", "p", [[("road(X, X, 0)", "missing")]]),
+        ("r(1, 1, 2, 3). p :- r(X, X, Y, Y).", "p", [[("r(X, X, Y, Y)", "missing")]]),
+        ("e(1, 1). e(2, 3). p :- not e(X, X).", "p", [[("not e(X, X)", "contradicted", "e(1, 1)")]]),
+        ("a(null). a(1). b(null). b(2). p :- a(X), b(X).", "p", [[("b(1)", "missing")]]),
+        ("a(1, null). a(2, 2). b(null). b(2). p(K) :- a(K, X), b(X).", "p(1)", [[("b(null)", "null")]]),
         ("a(1). b(2). p(X, Y) :- a(X), b(Y).", "p(5, 6)", [[("a(5)", "missing"), ("b(6)", "missing")]]),
     ],
 )
@@ -51,7 +56,7 @@ def test_what_is_missing_is_explained_in_turn(given):
     chain = [answer]
     while chain[-1].misses:
         chain.append(chain[-1].misses[0].blockers[0].cause)
-    assert [(it.fact, it.is_input) for it in chain] == [
+    assert [(link.fact, link.is_input) for link in chain] == [
         ("d(1)", False),
         ("c(1)", False),
         ("b(1)", False),
@@ -60,6 +65,21 @@ def test_what_is_missing_is_explained_in_turn(given):
     assert answer.misses[1].blockers[0].cause is None
     assert db.why_not("d(1)", depth=1).misses[0].blockers[0].cause is None
     assert json.loads(json.dumps(answer.data()))["misses"][0]["findings"][0]["cause"]["fact"] == "c(1)"
+
+
+def test_a_repeated_variable_still_counts_further_down(given):
+    db = given("input e(a: int, b: int). link(A, B) :- e(A, B). loop :- link(X, X). open :- not link(X, X).")
+    db.add("e(1, 2). e(3, 3). e(4, 5).")
+    lost = db.retract("e(3, 3).")
+    db.retract("e(4, 5).")
+    cause = db.why_not("loop").misses[0].blockers[0].cause
+    assert (cause.fact, cause.removal.commit, blockers(cause)) == ("link(X, X)", lost.id, [[("1 = 2", "false")]])
+    assert db.why("open").absences == ["not link(X, X)"]
+
+
+def test_a_repeated_variable_counts_at_other_instants(given):
+    db = given("e(1, 2) [2026-01-01, 2026-02-01). e(3, 4) [2026-04-01, ...). e(5, 5) [2026-05-01, ...). p :- e(X, X).")
+    assert "e(X, X)  (missing; it holds only from 2026-05-01)" in db.why_not("p", as_of=date(2026, 3, 1)).text()
 
 
 def test_facts_that_hold_instead(given):

@@ -8,16 +8,16 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from lemmasql.explain.misses import WhyNot
-from lemmasql.explain.proof import Absence, Condition, Part, Proof, Total
+from lemmasql.explain.misses import Diagnosis
+from lemmasql.explain.steps import Absence, Condition, Part, Step, Total
 
 
-def proof_data(root: Proof) -> dict[str, Any]:
+def proof_data(root: Step) -> dict[str, Any]:
     numbers = {step: number for number, step in enumerate(root.steps())}
     return {"fact": root.fact, "as_of": _plain(root.as_of), "steps": [_step(step, numbers) for step in numbers]}
 
 
-def _step(step: Proof, numbers: Mapping[Proof, int]) -> dict[str, Any]:
+def _step(step: Step, numbers: Mapping[Step, int]) -> dict[str, Any]:
     fields = {
         "sources": step.sources,
         "bindings": step.bindings,
@@ -26,10 +26,9 @@ def _step(step: Proof, numbers: Mapping[Proof, int]) -> dict[str, Any]:
         "more_alternatives": step.more_alternatives,
         "circular": step.circular,
     }
+    fact = {"id": numbers[step], "fact": step.fact, "relation": step.relation, "row": step.row, "rule": step.rule}
     return {
-        **_plain(
-            {"id": numbers[step], "fact": step.fact, "relation": step.relation, "row": step.row, "rule": step.rule}
-        ),
+        **_plain(fact),
         **_body(step.parts, numbers),
         "premises": [numbers[premise] for premise in step.premises],
         **_plain({name: value for name, value in fields.items() if value}),
@@ -37,9 +36,9 @@ def _step(step: Proof, numbers: Mapping[Proof, int]) -> dict[str, Any]:
     }
 
 
-def _body(parts: Sequence[Part], numbers: Mapping[Proof, int]) -> dict[str, Any]:
+def _body(parts: Sequence[Part], numbers: Mapping[Step, int]) -> dict[str, Any]:
     fields = {
-        "premises": [numbers[part] for part in parts if isinstance(part, Proof)],
+        "premises": [numbers[part] for part in parts if isinstance(part, Step)],
         "absences": [part.text for part in parts if isinstance(part, Absence)],
         "conditions": [part.text for part in parts if isinstance(part, Condition)],
         "totals": [_total(part, numbers) for part in parts if isinstance(part, Total)],
@@ -47,21 +46,21 @@ def _body(parts: Sequence[Part], numbers: Mapping[Proof, int]) -> dict[str, Any]
     return {name: value for name, value in fields.items() if value or name == "premises"}
 
 
-def _total(total: Total, numbers: Mapping[Proof, int]) -> dict[str, Any]:
+def _total(total: Total, numbers: Mapping[Step, int]) -> dict[str, Any]:
     contributions = [
-        {**_plain({"offers": it.offers, "rule": it.rule, "bindings": it.bindings}), **_body(it.parts, numbers)}
-        for it in total.contributions
+        {**_plain({"offers": offers, "rule": rule, "bindings": bindings}), **_body(parts, numbers)}
+        for offers, rule, parts, bindings in total.contributions
     ]
     return {"text": total.text, "solutions": total.solutions, "contributions": contributions}
 
 
-def why_not_data(answer: WhyNot) -> dict[str, Any]:
+def why_not_data(answer: Diagnosis) -> dict[str, Any]:
     return {name: _plain(value) for name, value in vars(answer).items()}
 
 
 def _plain(value: Any) -> Any:
     match value:
-        case WhyNot():
+        case Diagnosis():
             return why_not_data(value)
         case Mapping():
             return {name: _plain(part) for name, part in value.items()}

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lemmasql.errors import counted
 from lemmasql.explain.formats.outline import citation_text, rule_name
-from lemmasql.explain.proof import Absence, Part, Proof, Total
+from lemmasql.explain.steps import Absence, Part, Step, Total
 from lemmasql.syntax.show import printable, show_value
 
 PREAMBLE = (
@@ -17,15 +17,16 @@ PREAMBLE = (
 
 def label(*lines: str) -> str:
     """Graphviz reads backslashes and entities in a label, so both are escaped."""
-    escaped = (printable(it).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for it in lines if it)
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    escaped = (printable(line).translate(escapes) for line in lines if line)
     return 'label="' + "\\n".join(escaped) + '"'
 
 
 def digraph(name: str, statements: Sequence[str]) -> str:
-    return "\n".join([f"digraph {name} {{", *(f"  {it}" for it in (*PREAMBLE, *statements)), "}"])
+    return "\n".join([f"digraph {name} {{", *(f"  {line}" for line in (*PREAMBLE, *statements)), "}"])
 
 
-def proof_dot(root: Proof) -> str:
+def proof_dot(root: Step) -> str:
     names = {step: f"n{number}" for number, step in enumerate(root.steps())}
     statements = ["rankdir=BT;"]
     for step, name in names.items():
@@ -38,9 +39,9 @@ def proof_dot(root: Proof) -> str:
     return digraph("proof", statements)
 
 
-def _parts(parts: Sequence[Part], whole: str, names: Mapping[Proof, str]) -> Iterator[str]:
+def _parts(parts: Sequence[Part], whole: str, names: Mapping[Step, str]) -> Iterator[str]:
     for number, part in enumerate(parts):
-        name = names[part] if isinstance(part, Proof) else f"{whole}_{number}"
+        name = names[part] if isinstance(part, Step) else f"{whole}_{number}"
         if isinstance(part, Total):
             listed = f"{len(part.contributions):,} of {counted(part.solutions, 'solution')}"
             yield f"{name} [{label(part.text, listed)}, shape=ellipse];"
@@ -48,6 +49,6 @@ def _parts(parts: Sequence[Part], whole: str, names: Mapping[Proof, str]) -> Ite
                 yield f"{name}_{position} [{label(', '.join(map(show_value, contribution.offers)))}, shape=plain];"
                 yield f"{name}_{position} -> {name};"
                 yield from _parts(contribution.parts, f"{name}_{position}", names)
-        elif not isinstance(part, Proof):
+        elif not isinstance(part, Step):
             yield f"{name} [{label(part.text)}, {'style=dashed' if isinstance(part, Absence) else 'shape=plain'}];"
         yield f"{name} -> {whole};"

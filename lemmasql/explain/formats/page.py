@@ -12,8 +12,8 @@ from importlib.resources import files
 from lemmasql.errors import counted
 from lemmasql.explain.formats.outline import Line, ProofOutline, rules_in, why_not_lines
 from lemmasql.explain.formats.timeline import timeline
-from lemmasql.explain.misses import WhyNot
-from lemmasql.explain.proof import Proof
+from lemmasql.explain.misses import Diagnosis
+from lemmasql.explain.steps import Step
 from lemmasql.syntax.intervals import show_end
 from lemmasql.syntax.show import printable
 
@@ -21,7 +21,7 @@ MOST_OPEN = 120  # lines, when the page is first shown
 BUTTONS = '<p><button data-open="true">Expand all</button> <button data-open="false">Collapse all</button></p>'
 
 
-def proof_page(proof: Proof) -> str:
+def proof_page(proof: Step) -> str:
     lines, steps = list(ProofOutline(full=True).lines(proof)), list(proof.steps(alternatives=False))
     base = [step for step in steps if not step.rule]
     summary = f"{counted(len(steps) - len(base), 'derived fact')} from {counted(len(base), 'base fact')}"
@@ -29,17 +29,17 @@ def proof_page(proof: Proof) -> str:
     return _page("Why", proof.fact, summary + _as_of(proof.as_of), body)
 
 
-def proof_fragment(proof: Proof) -> str:
+def proof_fragment(proof: Step) -> str:
     return _fragment(list(ProofOutline(full=False).lines(proof)))
 
 
-def why_not_page(answer: WhyNot) -> str:
+def why_not_page(answer: Diagnosis) -> str:
     lines = list(why_not_lines(answer))
     summary = "It holds" if answer.holds else "The nearest miss of each rule"
     return _page("Why not", answer.fact, summary + _as_of(answer.as_of), BUTTONS + _tree(lines, True) + _rules(lines))
 
 
-def why_not_fragment(answer: WhyNot) -> str:
+def why_not_fragment(answer: Diagnosis) -> str:
     return _fragment(list(why_not_lines(answer)))
 
 
@@ -97,7 +97,7 @@ def _tree(lines: Sequence[Line], linked: bool) -> str:
         hint = f' title="{escape(line.rule.text)}"' if line.rule else ""
         content = f'<code class="{line.kind}">{_text(line.text)}</code> <span class="note"{hint}>{note}</span>'
         if next_depth > line.depth:
-            parts.append(f"<details{' open' * (line.depth < open_below)}><summary{target}>{content}</summary>")
+            parts.append(f"<details{' open' if line.depth < open_below else ''}><summary{target}>{content}</summary>")
         else:
             parts.append(f'<div class="leaf"{target}>{content}</div>' + "</details>" * (line.depth - next_depth))
     return "\n".join([*parts, "</div>"])
@@ -105,7 +105,7 @@ def _tree(lines: Sequence[Line], linked: bool) -> str:
 
 def _rules(lines: Sequence[Line]) -> str:
     rows = [
-        f'<tr><td class="note">{_text(it.place)}</td><td><pre>{escape(it.text)}</pre></td></tr>'
-        for it in rules_in(lines)
+        f'<tr><td class="note">{_text(rule.place)}</td><td><pre>{escape(rule.text)}</pre></td></tr>'
+        for rule in rules_in(lines)
     ]
     return f'<h2>Rules</h2><table class="rules">{"".join(rows)}</table>' if rows else ""

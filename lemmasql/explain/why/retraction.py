@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lemmasql.errors import DataError, Error
-from lemmasql.explain.stored import Stored
-from lemmasql.explain.why import why
+from lemmasql.explain.evidence.store import StoreEvidence
+from lemmasql.explain.why.prove import why
 from lemmasql.store.errors import DerivedFact
 from lemmasql.store.store import Session
 
@@ -14,7 +14,7 @@ MOST_SUPPORTS = 5
 
 
 def with_supports(refusal: DerivedFact, session: Session) -> DataError:
-    """The refusal stands even where no proof can be had."""
+    """The refusal, with notes on the derivations of the fact if those can be found."""
     try:
         notes = tuple(_supports(refusal, session))
     except Error:
@@ -23,8 +23,11 @@ def with_supports(refusal: DerivedFact, session: Session) -> DataError:
 
 
 def _supports(refusal: DerivedFact, session: Session) -> Iterator[str]:
-    proof = why(Stored(session, refusal.moment, None), refusal.fact, all=True, confidence=False, limit=MOST_SUPPORTS)
+    proof = why(
+        StoreEvidence(session, refusal.moment, None), refusal.fact, all=True, confidence=False, limit=MOST_SUPPORTS
+    )
     for way in (proof, *proof.alternatives)[:MOST_SUPPORTS]:
         if way.rule:
             premises = ", ".join(premise.fact for premise in way.premises)
-            yield f"by {way.rule.label or 'the rule'} at {way.rule.place}" + f", from {premises}" * bool(premises)
+            rule = f"by {way.rule.label or 'the rule'} at {way.rule.place}"
+            yield f"{rule}, from {premises}" if premises else rule

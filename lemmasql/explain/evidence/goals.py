@@ -1,4 +1,7 @@
-"""A proof carries each value as text, which every type survives exactly, and which one query can mix."""
+"""Goals, which are the rows still to be proved, and how they pass between SQL and Python.
+
+Each value of a goal is a cell of text. Every type survives that exactly, and one query can then mix relations.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from lemmasql.syntax.tree import Column, Row
 from lemmasql.syntax.types import Type
 
 Cells = tuple[str | None, ...]
-GOAL_TYPE = "STRUCT(relation VARCHAR, rank BIGINT, cells VARCHAR[])"
+GOAL_TYPE = "STRUCT(relation VARCHAR, level BIGINT, cells VARCHAR[])"
 OPEN_ENDS: dict[str | None, datetime] = {str(end): end for end in ALWAYS}
 READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("int", "int32", "uint32"), int),
@@ -28,15 +31,15 @@ READERS: dict[str, Callable[[str], Any]] = {
 
 
 class Goal(NamedTuple):
-    """A stored row. It has a rank if its relation recurses. On a timeline, that is the microsecond that `at` read."""
+    """A stored row, with its level if it is recursive. For a timeline, `level` is the microsecond that `at` read."""
 
     relation: str
-    rank: int | None
+    level: int | None
     cells: Cells
 
 
 def as_cells(values: Iterable[tuple[str, Type]]) -> str:
-    cells = (f"to_json({it}::VARCHAR[])::VARCHAR" if type.element else f"({it})::VARCHAR" for it, type in values)
+    cells = (f"to_json({sql}::VARCHAR[])::VARCHAR" if type.element else f"({sql})::VARCHAR" for sql, type in values)
     return f"[{', '.join(cells)}]::VARCHAR[]"
 
 
@@ -44,12 +47,12 @@ def row_cells(values: Sequence[str], columns: Sequence[Column]) -> str:
     return as_cells(zip(values, (column.type for column in columns), strict=False))
 
 
-def as_goal(relation: str, rank: str | None, cells: str) -> str:
-    return f"{{relation: {text.string(relation)}, rank: {rank or 'NULL'}::BIGINT, cells: {cells}}}"
+def as_goal(relation: str, level: str | None, cells: str) -> str:
+    return f"{{relation: {text.string(relation)}, level: {level or 'NULL'}::BIGINT, cells: {cells}}}"
 
 
 def typed_cells(cells: str, columns: Sequence[Column]) -> list[str]:
-    """The casts forgive, as DuckDB may try them on goals of other relations before it filters those out."""
+    """The casts must not raise, as DuckDB may try them on the goals of other relations before it filters those out."""
     values = []
     for number, column in enumerate(columns, 1):
         cell = f"TRY(from_json({cells}[{number}], '[\"VARCHAR\"]'))" if column.type.element else f"{cells}[{number}]"
@@ -60,12 +63,12 @@ def typed_cells(cells: str, columns: Sequence[Column]) -> list[str]:
 def goal_table(goals: Iterable[Goal]) -> str:
     """A subquery with the one column `goal`."""
     listed = text.string(json.dumps([goal._asdict() for goal in goals]))
-    shape = """'[{"relation": "VARCHAR", "rank": "BIGINT", "cells": ["VARCHAR"]}]'"""
+    shape = """'[{"relation": "VARCHAR", "level": "BIGINT", "cells": ["VARCHAR"]}]'"""
     return f"(SELECT unnest(from_json({listed}, {shape})) AS goal)"
 
 
 def read_goal(fields: dict[str, Any]) -> Goal:
-    return Goal(fields["relation"], fields["rank"], tuple(fields["cells"]))
+    return Goal(fields["relation"], fields["level"], tuple(fields["cells"]))
 
 
 def read_value(cell: str | None, type: Type) -> Any:

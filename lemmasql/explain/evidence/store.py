@@ -15,23 +15,26 @@ from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import as_input, evaluate
 from lemmasql.engine.maintenance.tables import SIGN, temporary_name
 from lemmasql.engine.statistics import Input
-from lemmasql.explain.evidence import Evidence, Given, Removal, same_values, with_outputs
-from lemmasql.explain.rules import ProofRules
+from lemmasql.explain.evidence.base import Evidence, with_outputs
+from lemmasql.explain.evidence.patterns import Pattern
+from lemmasql.explain.evidence.rules import ProofRules
+from lemmasql.explain.misses import Removal
 from lemmasql.sql import text
 from lemmasql.store.compiled import Compiled
 from lemmasql.store.history import Past, Present, latest_commit, state_at
 from lemmasql.store.schema import COMMIT, COMMITS, FEED, ROW, slots, table_in
 from lemmasql.store.store import Session
-from lemmasql.syntax.intervals import is_temporal, without_time
+from lemmasql.syntax.intervals import is_temporal, split_interval, without_time
 from lemmasql.syntax.names import Role, parent_of
 
 if TYPE_CHECKING:
     from lemmasql.store.history import Moment
 
+# Rules that do not speak of time are the same at every instant, so they are worked out once.
 _TIMELESS: WeakKeyDictionary[Compiled, ProofRules] = WeakKeyDictionary()
 
 
-class Stored(Evidence):
+class StoreEvidence(Evidence):
     def __init__(self, session: Session, as_of: date | None, known_at: Moment | None) -> None:
         self.session, self.known_at, self.state = session, known_at, state_at(session, known_at)
         if isinstance(self.state, Present) and not session.layout.is_current:
@@ -48,25 +51,25 @@ class Stored(Evidence):
         return rules
 
     def at(self, moment: datetime) -> Evidence:
-        return Stored(self.session, moment, self.known_at)
+        return StoreEvidence(self.session, moment, self.known_at)
 
     def tables(self, names: set[str]) -> Mapping[str, str]:
-        if self._has_ranks_for(names):
+        if self._has_levels_for(names):
             return self.compiled.catalog.tables
         compiled = compile_logic(self.compiled.analysed, Purpose.PROOF, self.moment)
         logic, scratch = replace(with_outputs(compiled.logic, names), checks=()), self.session.aside()
-        bases = [it for name in logic.needed_for(names) if not (it := logic.relations[name]).rules]
+        bases = [logic.relations[name] for name in logic.needed_for(names) if not logic.relations[name].rules]
         stored = {base.name: self.rules.filled.get(base.name, base.name) for base in bases}
         tables, inputs = self.state.tables(stored.values()), {}
         for name, source in stored.items():
-            # Only Arrow carries rows out of this session's own snapshot.
+            # The scratch connection cannot see this session's snapshot, so the rows are carried over as Arrow.
             scratch.connection.register("#carried", self.connection.sql(f"FROM {tables[source]}").to_arrow_table())
             table = f"{scratch.database}.{temporary_name()}"
             inputs[name] = Input(table, count_of(scratch.connection, f'CREATE TABLE {table} AS FROM "#carried"'))
         logic = logic.with_relations(as_input(base.name, base.columns) for base in bases)
         return evaluate(logic, inputs, scratch, self.session.options, levelled=True).catalog.tables
 
-    def _has_ranks_for(self, names: set[str]) -> bool:
+    def _has_levels_for(self, names: set[str]) -> bool:
         """Whether the stored tables are those of the rules that the proof is made on."""
         rules, stored = self.rules, self.compiled.maintained.logic.relations
         if isinstance(self.state, Past) or not names <= stored.keys():
@@ -78,22 +81,23 @@ class Stored(Evidence):
             self._timelines |= self.state.tables([name])
         return self._timelines[name]
 
-    def claims(self, base: Relation, among: str) -> str:
+    def sources_of(self, base: Relation, among: str) -> str:
         ledger = self.state.layout.ledgers[parent_of(base.name) if base.role is Role.BASE else base.name]
         return (
             f"SELECT {ledger.slots}, kind, source, {ROW}, commit, made.time, confidence\n"
             f"FROM (SELECT * {ledger.supports(among, self.known)}) LEFT JOIN {COMMITS} AS made ON made.id = commit"
         )
 
-    def lost_in(self, relation: Relation, given: Given) -> Removal:
-        columns = self.session.layout.visible.get(relation.name)
-        if columns is None or [it.type.kind for it in without_time(columns)] != [
-            it.type.kind for it in relation.columns
-        ]:
-            return Removal()
+    def lost_in(self, pattern: Pattern) -> Removal:
+        relation, columns = pattern.relation, self.session.layout.visible.get(pattern.relation.name)
+        kinds = [column.type.kind for column in relation.columns]
+        if columns is None or [column.type.kind for column in without_time(columns)] != kinds:
+            return Removal()  # The relation has since been dropped, or given other columns.
         names, moment = slots(columns), text.literal(self.moment)
-        tests = [f"{SIGN} < 0", *same_values(names, given)]
-        tests += [f"{names[-2]} <= {moment} AND {moment} < {names[-1]}"] if is_temporal(columns) else []
+        tests = [f"{SIGN} < 0", pattern.condition(names)]
+        if is_temporal(columns):
+            _, start, end = split_interval(names)
+            tests.append(f"{start} <= {moment} AND {moment} < {end}")
         lost = f"SELECT {COMMIT} AS commit FROM {table_in(FEED, relation.name)} WHERE {' AND '.join(tests)}"
         latest = f"SELECT max(commit) FROM ({lost}) WHERE {self.known}"
         return Removal(*next(iter(self.fetch(f"SELECT id, time, summary FROM {COMMITS} WHERE id = ({latest})")), ()))

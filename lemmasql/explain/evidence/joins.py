@@ -24,10 +24,9 @@ class Stage:
 
 
 def is_ready(literal: Literal, known: Set[Var], outer: Set[Var]) -> bool:
-    """`outer` has the variables of the whole body, as against those local to a subquery."""
-    return (
-        isinstance(literal, Atom) or variables(literal.term if isinstance(literal, Bind) else literal) & outer <= known
-    )
+    """Whether all that it needs is `known`. `outer` has the body's variables, without those local to a subquery."""
+    needs = literal.term if isinstance(literal, Bind) else literal
+    return isinstance(literal, Atom) or variables(needs) & outer <= known
 
 
 def next_literal(pending: Sequence[Literal], known: Set[Var], outer: Set[Var]) -> Literal | None:
@@ -39,7 +38,7 @@ def next_literal(pending: Sequence[Literal], known: Set[Var], outer: Set[Var]) -
         given = sum(isinstance(arg, Const) or arg in known for arg in literal.args)
         return given == len(literal.args), bool(variables(literal) & known), bool(given), given - len(literal.args)
 
-    return max((it for it in pending if is_ready(it, known, outer)), key=merit, default=None)
+    return max((literal for literal in pending if is_ready(literal, known, outer)), key=merit, default=None)
 
 
 def one_atom_at_a_time(body: Body, given: Iterable[Var]) -> list[Body]:

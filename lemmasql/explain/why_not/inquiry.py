@@ -6,36 +6,27 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.terms import call
 from lemmasql.errors import DataError, Diagnostic, Span
-from lemmasql.explain.attempts import Attempt, nearest
-from lemmasql.explain.cells import read_row
-from lemmasql.explain.evidence import Evidence
-from lemmasql.explain.misses import Finding, Miss, WhyNot
-from lemmasql.explain.patterns import Pattern, read_pattern
-from lemmasql.explain.proof import WrittenRule
-from lemmasql.explain.rules import holds_facts, is_copy
-from lemmasql.explain.wording import (
-    Values,
-    atom_text,
-    known_values,
-    literal_text,
-    named_values,
-    one_line,
-    place_in,
-    shown_with,
-    with_values,
-)
+from lemmasql.explain import wording
+from lemmasql.explain.answers import WhyNot
+from lemmasql.explain.evidence.base import Evidence
+from lemmasql.explain.evidence.goals import read_row
+from lemmasql.explain.evidence.patterns import Pattern, read_pattern
+from lemmasql.explain.evidence.rules import holds_facts, is_copy
+from lemmasql.explain.misses import Finding, Miss
+from lemmasql.explain.steps import WrittenRule
+from lemmasql.explain.why_not.attempts import Attempt, nearest
+from lemmasql.explain.wording import Values, atom_text, literal_text, named_values
 from lemmasql.syntax.names import Role, invent, parent_of, role_of, written
 from lemmasql.syntax.show import show, show_fact, show_value
 from lemmasql.syntax.tree import Atom, Bind, Call, Const, Literal, Not, Rank, Rule, Test, Value, Var
-from lemmasql.syntax.walk import fresh, positive_atoms, rename_relations
+from lemmasql.syntax.walk import fresh, positive_atoms, rename_relations, variables
 
 DEEPEST = 30
-MOST_EXPLAINED = 40  # facts
+MOST_EXPLAINED = 40
 MOST_NAMED = 3
-Placed = list[tuple[int, Finding]]  # each with where it stands in its rule
+Placed = list[tuple[int, Finding]]  # Each finding comes with its offset in the rule's text.
 
 
 def why_not(evidence: Evidence, fact: str, depth: int) -> WhyNot:
@@ -44,7 +35,7 @@ def why_not(evidence: Evidence, fact: str, depth: int) -> WhyNot:
         raise DataError(Diagnostic("bad-value", f"{depth!r} is no depth", help=f"give a number from 1 to {DEEPEST}"))
     pattern = read_pattern(fact, evidence.rules.written)
     evidence.load(pattern.relation.name)
-    if pattern.matches(evidence, 1):
+    if evidence.matches(pattern, 1):
         return WhyNot(str(pattern), holds=True, as_of=evidence.as_of)
     return _Inquiry(evidence).explain(pattern, depth)
 
@@ -68,39 +59,32 @@ class _Inquiry:
         relation = pattern.relation
         self.explained.add(str(pattern))
         is_input = not relation.rules or invent(relation.name, Role.BASE) in self.relations
-        given = {position: pattern.sql(position) for position in pattern.given}
         answer = WhyNot(str(pattern), is_input=is_input, similar=self.similar(pattern), as_of=self.evidence.as_of)
-        answer.removal, answer.holds_from = (
-            self.evidence.removal(relation, given),
-            self.evidence.next_start(relation, given),
-        )
+        last_end, answer.holds_from = self.evidence.nearest_times(pattern)
+        removal = self.evidence.lost_in(pattern)._replace(valid_to=last_end)
+        answer.removal = removal if any(removal) else None
         if not (relation.folds and answer.similar):
             answer.misses = tuple(self.miss(*found, depth) for found in self.attempts(pattern))
         return answer
 
     def similar(self, pattern: Pattern) -> tuple[str, ...]:
-        """With only two values given, nearly any row would be one value away."""
-        relation, given = pattern
+        """Facts with another total, or one other value. With under three values given, nearly any row would be one."""
+        relation, given, _ = pattern
         dropped = [set(relation.folds)] if relation.folds else [{n} for n in given if len(given) > 2]
-        wider = (Pattern(relation, {n: value for n, value in given.items() if n not in its}) for its in dropped)
-        goals = [goal for it in wider for goal in it.matches(self.evidence, MOST_NAMED)][:MOST_NAMED]
+        wider = map(pattern.without, dropped)
+        goals = [goal for other in wider for goal in self.evidence.matches(other, MOST_NAMED)][:MOST_NAMED]
         return tuple(show_fact(written(relation.name), read_row(goal.cells, relation.columns)) for goal in goals)
 
     def attempts(self, pattern: Pattern) -> list[tuple[Rule, Attempt | None]]:
         """For each rule as written, its nearest arm. There is no attempt where the head cannot give the fact."""
         arms: dict[Span, list[tuple[Rule, Attempt | None]]] = defaultdict(list)
-        for rule in self.rules_of(pattern.relation):
-            arms[rule.origin.span].append(self.attempt(rule, pattern))
+        for rule in (rule for rule in pattern.relation.rules if not is_copy(rule)):
+            arms[rule.origin.span].append(self.attempt(rename_relations(rule, self.finals), pattern))
 
         def distance(found: tuple[Rule, Attempt | None]) -> tuple[bool, tuple[int, int]]:
             return found[1] is None, found[1].distance if found[1] else (0, 0)
 
-        return sorted((min(its, key=distance) for its in arms.values()), key=distance)
-
-    def rules_of(self, relation: Relation) -> Iterator[Rule]:
-        for rule in relation.rules:
-            if not is_copy(rule):
-                yield rename_relations(rule, self.finals)
+        return sorted((min(tried, key=distance) for tried in arms.values()), key=distance)
 
     def attempt(self, rule: Rule, pattern: Pattern) -> tuple[Rule, Attempt | None]:
         values: dict[Var, Value] = {}
@@ -113,10 +97,13 @@ class _Inquiry:
                     return rule, None
                 case Var() if values.setdefault(term, value) != value:
                     return rule, None
-                case Var() if value is None:  # it would join with nothing
+                case Var() if value is None:  # As a given value, null would join with nothing.
                     tests.append(Test(call("is_null", term)))
                 case Var():
                     given[term] = pattern.sql(position)
+        for left, right in ((rule.head.args[m], rule.head.args[n]) for m, n in pattern.equal_pairs):
+            if isinstance(left, Var | Const) and isinstance(right, Var | Const):
+                tests.append(Test(call("=", left, right)))
         rule = replace(rule, body=(*rule.body, *tests))
         return rule, nearest(self.evidence, rule.body, given)
 
@@ -130,7 +117,7 @@ class _Inquiry:
     def findings(self, rule: Rule, attempt: Attempt, values: Values, depth: int) -> Placed:
         placed: Placed = []
         for literal in rule.body:
-            start, shown = place_in(rule, literal), literal_text(literal, rule, values)
+            start, shown = wording.place_in(rule, literal), literal_text(literal, rule, values)
             has_failed = any(literal is other for other in attempt.failed)
             if isinstance(literal, Atom) and not holds_facts(self.relations[literal.relation]):
                 placed += self.inside(literal, values, has_failed, depth)
@@ -142,8 +129,10 @@ class _Inquiry:
         return placed
 
     def blocker(self, literal: Literal, rule: Rule, attempt: Attempt, values: Values, depth: int) -> Finding:
-        shown = literal_text(literal, rule, values) or shown_with(literal, values)
+        shown = literal_text(literal, rule, values) or wording.shown_with(literal, values)
         match literal:
+            case Atom() if any(values.get(var, True) is None for var in variables(literal)):
+                return Finding(shown, "null")  # No row would help, not even one with a null there.
             case Atom():
                 pattern = self.pattern(literal, values)
                 is_new = depth > 1 and str(pattern) not in self.explained and len(self.explained) < MOST_EXPLAINED
@@ -157,15 +146,18 @@ class _Inquiry:
             case Bind(var, term, False):
                 actual = fresh("Actual", term.type)
                 found = attempt.values(self.evidence, (Bind(actual, term),))
-                wanted = f"{with_values(term, rule, values)} = {show_value(values[var]) if var in values else '_'}"
+                wanted = (
+                    f"{wording.with_values(term, rule, values)} = {show_value(values[var]) if var in values else '_'}"
+                )
                 return Finding(wanted, "false", tuple(show_value(each[actual]) for each in found))
         return Finding(shown, "false")
 
     def pattern(self, atom: Atom, values: Values) -> Pattern:
-        return Pattern(self.relations[atom.relation], known_values(atom, values))
+        given, repeated = wording.known_values(atom, values), wording.repeated_variables(atom, values)
+        return Pattern(self.relations[atom.relation], given, repeated)
 
     def inside(self, atom: Atom, values: Values, has_failed: bool, depth: int) -> Placed:
-        """An atom on a relation of ours stands for the part of the body that defines it."""
+        """An atom on a hidden relation stands for the part of the body that defines it."""
         pattern, placed = self.pattern(atom, values), []
         self.opened.append(atom.relation)
         for rule, attempt in self.attempts(pattern)[:1] if self.opened.count(atom.relation) == 1 else ():
@@ -181,9 +173,8 @@ class _Inquiry:
     def ranks(self, rule: Rule, pattern: Pattern, values: Values, has_failed: bool) -> Iterator[tuple[int, Finding]]:
         for position, term in enumerate(rule.head.args):
             if isinstance(term, Rank) and position in pattern.given:
-                shown = f"{one_line(term.span.text)} = {pattern.given[position]}"
+                shown = f"{wording.one_line(term.span.text)} = {pattern.given[position]}"
                 row = {n: values[arg] for n, arg in enumerate(rule.head.args) if isinstance(arg, Var)}
-                actual = tuple(
-                    str(it.cells[position]) for it in Pattern(pattern.relation, row).matches(self.evidence, 1)
-                )
+                found = self.evidence.matches(Pattern(pattern.relation, row), 1)
+                actual = tuple(str(goal.cells[position]) for goal in found)
                 yield term.span.start, Finding(shown, "false", actual) if has_failed else Finding(shown, "holds")

@@ -1,4 +1,4 @@
-"""Why a fact holds."""
+"""Proves one fact: finds its row, searches for derivations, and assembles them."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from datetime import datetime
 from functools import cache
 
 from lemmasql.errors import DataError, Diagnostic
-from lemmasql.explain.alternatives import add_alternatives
-from lemmasql.explain.assembly import Assembly
-from lemmasql.explain.cells import Goal, read_row
-from lemmasql.explain.confidence import LikeliestSearch, has_doubt, rate
-from lemmasql.explain.evidence import Evidence
-from lemmasql.explain.patterns import Pattern, read_pattern
-from lemmasql.explain.proof import Proof
-from lemmasql.explain.search import Search
+from lemmasql.explain.answers import Proof
+from lemmasql.explain.evidence.base import Evidence
+from lemmasql.explain.evidence.goals import Goal, read_row
+from lemmasql.explain.evidence.patterns import Pattern, read_pattern
+from lemmasql.explain.why.alternatives import add_alternatives
+from lemmasql.explain.why.assembly import Assembly
+from lemmasql.explain.why.confidence import LikeliestSearch, has_doubt, rate
+from lemmasql.explain.why.search import Search
 from lemmasql.syntax.intervals import show_end
 from lemmasql.syntax.show import show_fact
 from lemmasql.syntax.tree import Row
@@ -56,15 +56,14 @@ def _prove(evidence: Evidence, pattern: Pattern, all: bool, confidence: bool, li
 
 
 def _only_match(pattern: Pattern, evidence: Evidence) -> Goal:
-    goals = pattern.matches(evidence, MOST_NAMED + 1)
+    goals = evidence.matches(pattern, MOST_NAMED + 1)
     if not goals:
         when = f" at {show_end(evidence.as_of)}" if evidence.as_of else ""
-        raise DataError(
-            Diagnostic("does-not-hold", f"{pattern} does not hold{when}", help="`why-not` says what is missing")
-        )
+        remedy = "`why-not` says what is missing"
+        raise DataError(Diagnostic("does-not-hold", f"{pattern} does not hold{when}", help=remedy))
     if len(goals) > 1:
         facts = [show_fact(goal.relation, read_row(goal.cells, pattern.relation.columns)) for goal in goals]
-        notes = (*facts[:MOST_NAMED], *["..."] * (len(facts) > MOST_NAMED))
+        notes = (*facts[:MOST_NAMED], "...") if len(facts) > MOST_NAMED else tuple(facts)
         remedy = "ask about one of them, or list the base facts of each with `why --table`"
         raise DataError(Diagnostic("several-facts", f"several facts match {pattern}", help=remedy, notes=notes))
     return goals[0]

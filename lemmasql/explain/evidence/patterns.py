@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 from lemmasql.analysis.conversions import convert_value, fits
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.names import resolve_names
 from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, did_you_mean, raise_any
-from lemmasql.explain.cells import Goal, as_goal, read_goal, row_cells
-from lemmasql.explain.evidence import Evidence
 from lemmasql.explain.wording import row_text
 from lemmasql.sql import text
-from lemmasql.sql.merging import LEVEL
 from lemmasql.syntax.names import Role, role_of
 from lemmasql.syntax.parse import parse_goal
 from lemmasql.syntax.show import show_value
@@ -27,31 +25,34 @@ NAME = re.compile(r"\s*([^\s(]+?)\s*(?:\(|\.?\s*$)")
 
 
 class Pattern(NamedTuple):
-    """`given` has the values of some columns, by position."""
+    """By position, `given` has values, and `repeated` has the variables with no value that stand in several columns."""
 
     relation: Relation
     given: Mapping[int, Value]
+    repeated: Mapping[int, str] = {}
 
     def __str__(self) -> str:
-        return row_text(self.relation.name, len(self.relation.columns), self.given)
+        return row_text(self.relation.name, len(self.relation.columns), self.given, self.repeated)
+
+    @property
+    def equal_pairs(self) -> list[tuple[int, int]]:
+        names = self.repeated
+        return [(left, right) for left, right in combinations(names, 2) if names[left] == names[right]]
+
+    def without(self, positions: Container[int]) -> Pattern:
+        given = {position: value for position, value in self.given.items() if position not in positions}
+        return Pattern(self.relation, given, {n: name for n, name in self.repeated.items() if n not in positions})
 
     def sql(self, position: int) -> str:
         return f"{_literal(self.given[position])}::{text.type_name(self.relation.columns[position].type)}"
 
-    def rows(self, evidence: Evidence) -> str:
-        """A query for the matching rows, in their columns and then as `#goal`."""
-        name, columns = self.relation.name, evidence.catalog.columns(self.relation.name)
-        goal = as_goal(
-            name, LEVEL if name in evidence.rules.ranked else None, row_cells(columns, self.relation.columns)
-        )
-        tests = (f"{columns[n]} {'IS NULL' if it is None else f'= {self.sql(n)}'}" for n, it in self.given.items())
-        source = f"FROM {evidence.catalog.tables[name]} WHERE {' AND '.join(tests) or 'true'}"
-        return f'SELECT {", ".join(columns)}, {goal} AS "#goal" {source}'
-
-    def matches(self, evidence: Evidence, most: int) -> list[Goal]:
-        order = ", ".join(evidence.catalog.columns(self.relation.name))
-        query = f'SELECT "#goal" FROM ({self.rows(evidence)}) ORDER BY {order} LIMIT {most}'
-        return [read_goal(goal) for (goal,) in evidence.fetch(query)]
+    def condition(self, columns: Sequence[str]) -> str:
+        """The SQL that tests whether a row with these columns matches."""
+        tests = [
+            f"{columns[n]} {'IS NULL' if value is None else f'= {self.sql(n)}'}" for n, value in self.given.items()
+        ]
+        tests += [f"{columns[left]} = {columns[right]}" for left, right in self.equal_pairs]
+        return " AND ".join(tests) or "true"
 
 
 def _literal(value: Value | list[Value]) -> str:
@@ -64,12 +65,11 @@ def read_pattern(fact: str, logic: Logic, whole: bool = False) -> Pattern:
     """With `whole`, a bare name stands for all the rows of its relation."""
     if not isinstance(fact, str):
         raise RuleError(Diagnostic("bad-goal", "a fact must be a text", help='write it as in "path(1, 2)"'))
-    relations = {name: it for name, it in logic.relations.items() if not it.hidden}
+    relations = {name: relation for name, relation in logic.relations.items() if not relation.hidden}
     atom = _parse(fact, relations)
     if not (relation := relations.get(atom.relation)):
-        remedy = did_you_mean(
-            atom.relation, relations, f"the relations are: {', '.join(list(relations)[:30]) or 'none'}"
-        )
+        known = ", ".join(list(relations)[:30]) or "none"
+        remedy = did_you_mean(atom.relation, relations, f"the relations are: {known}")
         raise RuleError(Diagnostic("unknown-relation", f"there is no relation `{atom.relation}`", atom.span, remedy))
     if whole and not atom.args:
         return Pattern(relation, {})
@@ -79,15 +79,14 @@ def read_pattern(fact: str, logic: Logic, whole: bool = False) -> Pattern:
     raise_any(problems)
     atom = atoms(resolved.relations["#"].rules[0].body)[0]
     for arg in (arg for arg in atom.args if isinstance(arg, Var) and atom.args.count(arg) > 1):
-        raise RuleError(
-            Diagnostic("not-a-fact", f"`{arg.name}` is used twice", arg.span, "give its value, or use `query`")
-        )
+        remedy = "give its value, or use `query`"
+        raise RuleError(Diagnostic("not-a-fact", f"`{arg.name}` is used twice", arg.span, remedy))
     terms = {position: arg for position, arg in enumerate(atom.args) if not isinstance(arg, Var)}
     return Pattern(relation, {n: _value(term, relation.columns[n].type, relation, n) for n, term in terms.items()})
 
 
 def _parse(fact: str, relations: Mapping[str, Relation]) -> Atom:
-    """Soufflé allows names that our own dialect would not read as such."""
+    """Soufflé allows names that our dialect cannot parse. Such a name is parsed as x's, and then put back."""
     found = NAME.match(fact)
     is_odd = found and found[1] in relations and not re.fullmatch(r"[a-z]\w*", found[1])
     body, span = parse_goal(fact.replace(found[1], "x" * len(found[1]), 1) if found and is_odd else fact)
@@ -97,9 +96,8 @@ def _parse(fact: str, relations: Mapping[str, Relation]) -> Atom:
             raise RuleError(Diagnostic("not-a-fact", message, span, remedy))
         case (Atom() as atom,) if found and is_odd:
             typed = Document(span.document.name, fact)
-            return transform(
-                replace(atom, relation=found[1]), lambda it: replace(it, span=it.span._replace(document=typed))
-            )
+            named = replace(atom, relation=found[1])
+            return transform(named, lambda node: replace(node, span=node.span._replace(document=typed)))
         case (Atom() as atom,):
             return atom
     raise RuleError(Diagnostic("not-a-fact", "this is not one fact", span, "write one, as in `path(1, 2)`"))
@@ -108,14 +106,13 @@ def _parse(fact: str, relations: Mapping[str, Relation]) -> Atom:
 def _value(term: Term, type: Type, relation: Relation, position: int) -> Value:
     match term:
         case Call("[]", elements) if type.element:
-            return [_value(it, type.element, relation, position) for it in elements]  # type: ignore[return-value]
+            return [_value(item, type.element, relation, position) for item in elements]  # type: ignore[return-value]
         case Const(value) if fits(value, type):
             return convert_value(value, type)
         case Const(value):
             column = f"column `{relation.columns[position].name}` of `{relation.name}`"
             remedy = "put text in quotes" if type.kind == "text" else "check the order of the values, and their digits"
-            raise RuleError(
-                Diagnostic("type", f"{column} is {type}, which {show_value(value)} is not", term.span, remedy)
-            )
+            message = f"{column} is {type}, which {show_value(value)} is not"
+            raise RuleError(Diagnostic("type", message, term.span, remedy))
     span = term.span if term.span.text else NOWHERE
     raise RuleError(Diagnostic("not-a-fact", "this is not a value", span, "give a plain value, or `_` for any"))

@@ -1,11 +1,11 @@
-"""A proof, in terms of the rules as they were written."""
+"""The steps of a proof, in terms of the rules as they were written."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias, cast
 
 from lemmasql.syntax.tree import Origin, Row, Value
 
@@ -18,7 +18,7 @@ class WrittenRule(NamedTuple):
 
     @staticmethod
     def at(origin: Origin) -> WrittenRule:
-        """What a Soufflé declaration implies, as `eqrel` does, has that line as its text."""
+        """A rule that a Soufflé declaration such as `eqrel` implies has the declaration's line as its text."""
         span = origin.span
         text = span.text if span.text.endswith(".") else span.document.text.split("\n")[span.line - 1].strip()
         return WrittenRule(origin.label, span.document.name, span.line, text)
@@ -32,7 +32,7 @@ class WrittenRule(NamedTuple):
 
 
 class Citation(NamedTuple):
-    """One source's word for a base fact. Its `kind` is `file`, `caller` or `rules`, whose `row` is a line."""
+    """One source of a base fact. Its `kind` is `file`, `caller` or `rules`. For the last, `row` is a line number."""
 
     kind: str
     source: str
@@ -60,13 +60,13 @@ class Contribution(NamedTuple):
     """One solution of an aggregate's body. `offers` has what it gives to each aggregate."""
 
     offers: Row
-    rule: WrittenRule | None  # None for a base fact of the aggregated relation itself
+    rule: WrittenRule | None  # This is None for a base fact of the aggregated relation itself.
     parts: tuple[Part, ...]
     bindings: Mapping[str, Value]
 
 
 class Total(NamedTuple):
-    """An aggregate over `solutions` solutions, of which `contributions` may list only the weightiest."""
+    """An aggregate over `solutions` solutions, of which `contributions` may list only those that matter most."""
 
     text: str
     solutions: int
@@ -74,7 +74,7 @@ class Total(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Proof:
+class Step:
     """A base fact has `sources` and no `rule`. A fact that is used several times is one object.
 
     A `superseded` fact is a value that a recursive aggregate held on the way, and later improved on.
@@ -89,9 +89,9 @@ class Proof:
     sources: tuple[Citation, ...] = ()
     superseded: bool = False
     confidence: float | None = None
-    alternatives: tuple[Proof, ...] = ()
-    more_alternatives: bool = False  # some were left out, or never looked for
-    circular: bool = False  # of an alternative: the proofs of its premises use this very fact
+    alternatives: tuple[Self, ...] = ()
+    more_alternatives: bool = False  # Some were left out, or never looked for.
+    circular: bool = False  # This is an alternative, and the proofs of its premises use the very fact that it proves.
     as_of: datetime | None = None
     height: int = field(init=False)
 
@@ -99,9 +99,9 @@ class Proof:
         self.height = max((premise.height + 1 for premise in self.premises), default=0)
 
     @property
-    def premises(self) -> list[Proof]:
+    def premises(self) -> list[Self]:
         """The facts that the rule read, in the order of its body. Those that it aggregated are among them."""
-        return premises_in(self.parts)
+        return cast("list[Self]", premises_in(self.parts))
 
     @property
     def absences(self) -> list[str]:
@@ -115,7 +115,7 @@ class Proof:
     def totals(self) -> list[Total]:
         return [part for part in self.parts if isinstance(part, Total)]
 
-    def steps(self, alternatives: bool = True) -> Iterator[Proof]:
+    def steps(self, alternatives: bool = True) -> Iterator[Self]:
         """This proof and all within it, each once, nearest first."""
         queue, seen = [self], {self}
         for step in queue:
@@ -125,52 +125,18 @@ class Proof:
                     seen.add(other)
                     queue.append(other)
 
-    def base_facts(self) -> list[Proof]:
+    def base_facts(self) -> list[Self]:
         return [step for step in self.steps(alternatives=False) if not step.rule]
 
-    def text(self, full: bool = False) -> str:
-        """The tree that `why` prints. Unless `full`, the middle of a very long chain is left out."""
-        from lemmasql.explain.formats.tree import proof_tree
 
-        return proof_tree(self, full)
-
-    def data(self) -> dict[str, Any]:
-        """What `json.dumps` takes. Steps refer to each other by number, so no depth is too great."""
-        from lemmasql.explain.formats.data import proof_data
-
-        return proof_data(self)
-
-    def dot(self) -> str:
-        from lemmasql.explain.formats.dot import proof_dot
-
-        return proof_dot(self)
-
-    def html(self) -> str:
-        """A page that needs no other file."""
-        from lemmasql.explain.formats.page import proof_page
-
-        return proof_page(self)
-
-    def _repr_html_(self) -> str:
-        from lemmasql.explain.formats.page import proof_fragment
-
-        return proof_fragment(self)
-
-    def __str__(self) -> str:
-        return self.text()
-
-    def __repr__(self) -> str:
-        return f"<Proof of {self.fact}>"
+Part: TypeAlias = Step | Absence | Condition | Total
 
 
-Part: TypeAlias = Proof | Absence | Condition | Total
-
-
-def premises_in(parts: Sequence[Part]) -> list[Proof]:
+def premises_in(parts: Sequence[Part]) -> list[Step]:
     premises = []
     for part in parts:
-        if isinstance(part, Proof):
+        if isinstance(part, Step):
             premises.append(part)
         elif isinstance(part, Total):
-            premises += dict.fromkeys(it for each in part.contributions for it in premises_in(each.parts))
+            premises += dict.fromkeys(step for solution in part.contributions for step in premises_in(solution.parts))
     return premises

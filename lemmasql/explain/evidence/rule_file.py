@@ -1,10 +1,9 @@
-"""Evidence from a rule file: just what the question needs is evaluated, with ranks."""
+"""Evidence from a rule file: just what the question needs is evaluated, with levels."""
 
 from __future__ import annotations
 
 import glob
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date, datetime
 from functools import cached_property
@@ -12,15 +11,14 @@ from functools import cached_property
 from lemmasql import sources
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.compiler import Purpose, compile_logic
-from lemmasql.engine.database import count_of, worded
+from lemmasql.engine.database import count_of
 from lemmasql.engine.executor import Executor
 from lemmasql.engine.maintenance.recompute import evaluate
 from lemmasql.engine.maintenance.tables import Scratch, temporary_name
 from lemmasql.engine.statistics import Input
 from lemmasql.errors import Diagnostic
-from lemmasql.explain.evidence import Evidence, with_outputs
-from lemmasql.explain.explainer import Explainer
-from lemmasql.explain.rules import ProofRules
+from lemmasql.explain.evidence.base import Evidence, with_outputs
+from lemmasql.explain.evidence.rules import ProofRules
 from lemmasql.job import Job
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
@@ -31,21 +29,7 @@ from lemmasql.syntax.tree import Declaration, Program
 NO_COMMIT = "NULL::BIGINT, NULL::TIMESTAMP, NULL::DOUBLE"
 
 
-class RuleFile(Explainer):
-    """It has no commits, so it knows all at any time. `warnings` are those of evaluating the last question."""
-
-    def __init__(self, job: Job, program: Program) -> None:
-        self.job, self.program = job, program
-        self.warnings: list[Diagnostic] = []
-
-    @contextmanager
-    def _evidence(self, doing: str, as_of: date | None, known_at: object) -> Iterator[Evidence]:
-        with worded(doing):
-            yield (evidence := Unstored(self.job, self.program, as_of))
-        self.warnings = evidence.warnings
-
-
-class Unstored(Evidence):
+class RuleFileEvidence(Evidence):
     def __init__(self, job: Job, program: Program, as_of: date | None = None) -> None:
         super().__init__(job.connection, program, as_of)
         self.job, self.compiled = job, compile_logic(job.analysed, Purpose.PROOF, self.moment)
@@ -57,17 +41,17 @@ class Unstored(Evidence):
         return ProofRules(self.compiled, self.moment)
 
     def at(self, moment: datetime) -> Evidence:
-        other = Unstored(self.job, self.program, moment)
+        other = RuleFileEvidence(self.job, self.program, moment)
         other._timelines = self._timelines
         return other
 
     def tables(self, names: set[str]) -> Mapping[str, str]:
         logic, filled = with_outputs(self.compiled.logic, names), self.rules.filled
         read = logic.with_relations(replace(logic.relations[name], input=None) for name in filled)
-        tables = {name: self.timeline(filled[name]) for name in logic.needed_for(logic.goals) if name in filled}
-        inputs = {
-            name: Input(it, count_of(self.connection, f"SELECT count(*) FROM {it}")) for name, it in tables.items()
-        }
+        inputs = {}
+        for name in logic.needed_for(logic.goals) & filled.keys():
+            table = self.timeline(filled[name])
+            inputs[name] = Input(table, count_of(self.connection, f"SELECT count(*) FROM {table}"))
         done = self._evaluated(logic, self.job.inputs(read) | inputs, levelled=True)
         self.warnings = done.warnings
         return done.catalog.tables
@@ -82,7 +66,7 @@ class Unstored(Evidence):
         self.connection.execute(f"CREATE SCHEMA {(schema := temporary_name())}")
         return evaluate(logic, inputs, Scratch(self.connection, schema), self.job.options, levelled)
 
-    def claims(self, base: Relation, among: str) -> str:
+    def sources_of(self, base: Relation, among: str) -> str:
         base = self.job.analysed.relations[base.name]
         names = ", ".join(column_names(base.columns))
         selects = [f"SELECT *, 'rules', '', NULL::BIGINT FROM ({base_query(replace(base, repeats='merge'), None)})"]

@@ -9,16 +9,17 @@ from datetime import datetime
 from lemmasql.analysis.conversions import convert_value
 from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.names import is_fact
-from lemmasql.explain.cells import Goal, goal_table, read_goal, read_row, typed_cells
-from lemmasql.explain.evidence import Evidence
-from lemmasql.explain.proof import Citation
-from lemmasql.explain.rules import own_columns
+from lemmasql.explain.evidence.base import Evidence
+from lemmasql.explain.evidence.goals import Goal, goal_table, read_goal, read_row, typed_cells
+from lemmasql.explain.evidence.rules import own_columns
+from lemmasql.explain.steps import Citation
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
+from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.names import Role, written
 from lemmasql.syntax.tree import Const, Interval, Program, Rule, Value
 
-FIELDS = [f'"#{field}"' for field in Citation._fields]
+FIELDS = split_interval([f'"#{field}"' for field in Citation._fields])
 
 
 def cited(evidence: Evidence, relation: Relation, goals: str) -> str:
@@ -30,18 +31,18 @@ def cited(evidence: Evidence, relation: Relation, goals: str) -> str:
     names, width = column_names(base.columns), len(own_columns(relation))
     values = typed_cells("goal.cells", base.columns) or ["true"]
     wanted = f'(FROM (SELECT {", ".join(values)}, goal FROM {goals}) AS wanted({", ".join(names)}, "#goal"))'
-    tests = [f"wanted.{name} IS NOT DISTINCT FROM claim.{name}" for name in names[:width]]
-    interval = ["NULL::TIMESTAMP"] * 2
+    tests = [f"wanted.{name} IS NOT DISTINCT FROM given.{name}" for name in names[:width]]
+    interval = ["NULL::TIMESTAMP", "NULL::TIMESTAMP"]
     if width < len(base.columns):
-        start, end = names[-2:]
-        tests.append(f"greatest(wanted.{start}, claim.{start}) < least(wanted.{end}, claim.{end})")
-        moment = 'make_timestamp("#goal".rank)' if relation.role is Role.TIMELINE else text.literal(evidence.moment)
-        tests.append(f"coalesce(claim.{start} <= {moment} AND {moment} < claim.{end}, true)")
-        last = f"least(wanted.{end}, claim.{end})" if base.name in evidence.rules.filled else f"claim.{end}"
-        interval = [f"nullif(claim.{start}, '-infinity')", f"nullif({last}, 'infinity')"]
-    claims = f"({evidence.claims(base, wanted)}) AS claim({', '.join([*names, *FIELDS[:-2]])})"
-    items = ", ".join(['"#goal"', *FIELDS[:-2], *map("{} AS {}".format, interval, FIELDS[-2:])])
-    return f"SELECT {items} FROM {wanted} AS wanted JOIN {claims} ON {' AND '.join(tests) or 'true'}"
+        start, end = split_interval(names).ends
+        tests.append(f"greatest(wanted.{start}, given.{start}) < least(wanted.{end}, given.{end})")
+        moment = 'make_timestamp("#goal".level)' if relation.role is Role.TIMELINE else text.literal(evidence.moment)
+        tests.append(f"coalesce(given.{start} <= {moment} AND {moment} < given.{end}, true)")
+        last = f"least(wanted.{end}, given.{end})" if base.name in evidence.rules.filled else f"given.{end}"
+        interval = [f"nullif(given.{start}, '-infinity')", f"nullif({last}, 'infinity')"]
+    given = f"({evidence.sources_of(base, wanted)}) AS given({', '.join([*names, *FIELDS.values])})"
+    items = ", ".join(['"#goal"', *FIELDS.values, *map("{} AS {}".format, interval, FIELDS.ends)])
+    return f"SELECT {items} FROM {wanted} AS wanted JOIN {given} ON {' AND '.join(tests) or 'true'}"
 
 
 def cite(evidence: Evidence, relation: Relation, goals: Iterable[Goal]) -> dict[Goal, list[Citation]]:
@@ -52,7 +53,7 @@ def cite(evidence: Evidence, relation: Relation, goals: Iterable[Goal]) -> dict[
         if citation.kind == "rules":
             facts = facts or _written_facts(evidence.program, relation)
             row = _as_stored(read_row(goal.cells, relation.columns), relation)
-            for fact in [it for it in facts.get(row, ()) if _covers(it.valid, citation)][:1]:
+            if fact := next((fact for fact in facts.get(row, ()) if _covers(fact.valid, citation)), None):
                 citation = citation._replace(source=fact.origin.span.document.name, row=fact.origin.span.line)
         citations[goal].append(citation)
     return citations
@@ -73,5 +74,6 @@ def _covers(valid: Interval | None, citation: Citation) -> bool:
 
 def _as_stored(values: Iterable[Value], relation: Relation) -> tuple[object, ...]:
     """A written value may have been widened to its column's type, or rounded to 32 bits."""
-    pairs = ((convert_value(value, it.type), it.type) for value, it in zip(values, own_columns(relation), strict=False))
+    types = [column.type for column in own_columns(relation)]
+    pairs = zip(map(convert_value, values, types), types, strict=False)
     return tuple(struct.pack("f", value) if type.kind == "float32" else value for value, type in pairs)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from lemmasql.explain.cells import as_cells, read_value
-from lemmasql.explain.evidence import Evidence
-from lemmasql.explain.joins import PRIOR, Stage, next_literal
+from lemmasql.explain.evidence.base import Evidence
+from lemmasql.explain.evidence.goals import as_cells, read_value
+from lemmasql.explain.evidence.joins import PRIOR, Stage, next_literal
 from lemmasql.syntax.tree import Atom, Body, Literal, Value, Var
 from lemmasql.syntax.walk import bound_variables, variables
 
-MOST_PARTIAL = 500_000  # solutions kept after each literal; with more, a nearer miss may be overlooked
+MOST_PARTIAL = 500_000  # Only so many solutions are kept after each literal, so a nearer miss may be overlooked.
 MOST_RETRIES = 12
 
 
@@ -39,7 +39,7 @@ class Attempt(NamedTuple):
 def nearest(evidence: Evidence, body: Body, given: Mapping[Var, str]) -> Attempt:
     """`given` has the SQL for the values of some variables.
 
-    If only one literal need fail, leaving it to the last finds that, so each atom has its turn at being last.
+    If just one literal is to blame, joining it last shows that. So while several fail, each atom is tried as last.
     """
     best = _attempt(evidence, body, given, None)
     for last in [literal for literal in body if isinstance(literal, Atom)][:MOST_RETRIES]:
@@ -49,9 +49,9 @@ def nearest(evidence: Evidence, body: Body, given: Mapping[Var, str]) -> Attempt
 
 
 def _attempt(evidence: Evidence, body: Body, given: Mapping[Var, str], last: Literal | None) -> Attempt:
-    """Joins one literal at a time, and passes over any that would leave no solution."""
+    """Join one literal at a time, and pass over any that would leave no solution."""
     columns = {var: f"v{n}" for n, var in enumerate(given)}
-    source = f"(SELECT {', '.join(['true AS holds', *(f'{given[var]} AS {it}' for var, it in columns.items())])})"
+    source = f"(SELECT {', '.join(['true AS holds', *(f'{given[var]} AS {columns[var]}' for var in given)])})"
     outer, pending, failed = {*given, *bound_variables(body)}, list(body), []
     while literal := _next(pending, last, set(columns), outer):
         pending = [other for other in pending if other is not literal]

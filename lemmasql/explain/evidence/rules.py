@@ -1,6 +1,6 @@
-"""The rules that proofs are searched on: the user's own, but for the rewrites on which a store's ranks depend.
+"""The rules that proofs are searched on: the user's own, except for the rewrites that decide the levels of rows.
 
-Splitting a body or hoisting a subquery leaves a row ranked above the premises of the whole rule, so those are not here.
+Passes that split a body or hoist a subquery are left out. After those, a row is still above the whole rule's premises.
 """
 
 from __future__ import annotations
@@ -16,20 +16,21 @@ from lemmasql.compiler import Compiled
 from lemmasql.rewrite.candidates import separate_candidates
 from lemmasql.rewrite.context import Context
 from lemmasql.rewrite.instant import at_one_instant
-from lemmasql.syntax.intervals import without_time
+from lemmasql.syntax.intervals import split_interval, without_time
 from lemmasql.syntax.names import Role, invent, parent_of, role_of, roles_of, written
 from lemmasql.syntax.tree import Atom, Call, Column, Rule, Test
 from lemmasql.syntax.walk import offered
 
-# Relations of ours whose rows are facts of the user's relation, and those in which such a fact may be superseded.
+# The rows of these hidden relations are facts of the user's relation. In the provisional ones, they may be superseded.
 STAND_IN = {Role.BASE, Role.STATED, Role.STEP, Role.DRAFT, Role.CANDIDATES}
 PROVISIONAL = {Role.STEP, Role.DRAFT, Role.CANDIDATES}
 
 
 class ProofRules:
-    """`ranked` has, for each relation with ranks, the relations whose ranks compare with its own.
+    """The rules of one instant, as `written` and as searched (`logic`).
 
-    The rules are those of one instant. Each of the inputs that are `filled` takes its rows from a whole timeline.
+    `levelled` gives each relation with levels the relations whose levels compare with its own. `filled` gives each
+    input that takes its rows from a whole timeline the name of that timeline.
     """
 
     def __init__(self, compiled: Compiled, moment: datetime) -> None:
@@ -40,11 +41,11 @@ class ProofRules:
             (logic, self.filled), proved_on = at_one_instant(logic, moment), at_one_instant(proved_on, moment)[0]
         self.written, stored = logic, separate_candidates(proved_on, Context())
         recursive = [stratum for stratum in stratify(stored) if stratum.is_recursive]
-        self.ranked = {name: frozenset(stratum.names) for stratum in recursive for name in stratum.names}
+        self.levelled = {name: frozenset(stratum.names) for stratum in recursive for name in stratum.names}
         self.logic = stored.with_relations(_around_running_totals(logic))
         strata = stratify(self.logic)
         self.strata: dict[str, Stratum] = {name: stratum for stratum in strata for name in stratum.names}
-        self.levels = {name: level for level, stratum in enumerate(strata) for name in stratum.names}
+        self.stratum_order = {name: number for number, stratum in enumerate(strata) for name in stratum.names}
 
     def needed_for(self, name: str) -> set[str]:
         """The relations that a proof may read, with those that tell whether a value was superseded."""
@@ -53,31 +54,25 @@ class ProofRules:
         return self.logic.needed_for(needed)
 
     def has_threshold(self, names: Iterable[str]) -> bool:
-        """A store keeps no ranks for these."""
-        return any(
-            name in self.ranked and "sum" in self.logic.relations[name].folds.values() and role_of(name) is Role.DRAFT
-            for name in names
-        )
+        """Whether a recursive `sum` is among them. A store keeps no levels for one."""
+        drafts = (self.logic.relations[name] for name in names if name in self.levelled and role_of(name) is Role.DRAFT)
+        return any("sum" in draft.folds.values() for draft in drafts)
 
     def base_behind(self, relation: Relation) -> Relation:
         """The base relation whose sources give the rows of this one, which has no rules."""
-        return self.written.relations[
-            invent(relation.owner, Role.BASE) if relation.role is Role.TIMELINE else relation.name
-        ]
+        name = invent(relation.owner, Role.BASE) if relation.role is Role.TIMELINE else relation.name
+        return self.written.relations[name]
 
     def is_derived_timeline(self, name: str) -> bool:
         """Whether each row holds for reasons that are found at other instants."""
-        rules = (
-            self.written.relations[self.logic.relations[name].owner].rules
-            if name in self.filled and self.logic.relations[name].role is Role.TIMELINE
-            else ()
-        )
-        return not all(map(is_copy, rules))
+        relation = self.logic.relations[name]
+        is_timeline = name in self.filled and relation.role is Role.TIMELINE
+        return is_timeline and not all(map(is_copy, self.written.relations[relation.owner].rules))
 
 
 def own_columns(relation: Relation) -> tuple[Column, ...]:
-    """Less the interval, if it has one."""
-    return relation.columns[:-2] if relation.role is Role.TIMELINE else without_time(relation.columns)
+    """Its columns, without those of the interval."""
+    return split_interval(relation.columns).values if relation.role is Role.TIMELINE else without_time(relation.columns)
 
 
 def holds_facts(relation: Relation) -> bool:
@@ -86,7 +81,7 @@ def holds_facts(relation: Relation) -> bool:
 
 
 def is_copy(rule: Rule) -> bool:
-    """Whether the rule only hands a fact on between two of our relations for the same one of the user's."""
+    """Whether the rule only copies a fact between two relations that stand for the same relation of the user's."""
     match rule.body:
         case (Atom(name, _), Test(Call("#inside"))) if name == invent(rule.head.relation, Role.BASE):
             return True
@@ -97,7 +92,11 @@ def is_copy(rule: Rule) -> bool:
 
 
 def _around_running_totals(logic: Logic) -> Iterator[Relation]:
-    """A roll-up has no cycle, so the user's rules prove it. A threshold is proved by the part that first reached it."""
+    """Copying rules that choose where a recursive total is proved.
+
+    A roll-up has no cycle in its data, so it is proved on the final relations. A threshold may have one, so it is
+    proved on the drafts, by the part of the total that first reached it.
+    """
     for stratum in (stratum for stratum in stratify(logic) if stratum.has_running_totals):
         for draft in (relation for relation in stratum.relations if relation.role is Role.DRAFT):
             final = logic.relations[parent_of(draft.name)]

@@ -5,24 +5,26 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from copy import copy
+from itertools import chain
 
-from lemmasql.explain.assembly import Assembly
-from lemmasql.explain.cells import Goal
-from lemmasql.explain.proof import Proof
-from lemmasql.explain.search import Derivation
+from lemmasql.explain.answers import Proof
+from lemmasql.explain.evidence.goals import Goal
+from lemmasql.explain.steps import Step
+from lemmasql.explain.why.assembly import Assembly
+from lemmasql.explain.why.search import Derivation
 from lemmasql.syntax.names import Role, role_of
 
-MOST_EXAMINED = 200  # facts, nearest first: each alternative brings more, up to the whole of a recursion
+MOST_EXAMINED = 200  # Each alternative brings more facts, up to a whole recursion, so only the nearest are examined.
 
 
 def add_alternatives(root: Proof, assembly: Assembly) -> None:
-    """They need no ranks, so they come from the rules exactly as written."""
+    """An alternative may rest on rows of any level, so it is looked for with the rules exactly as written."""
     search, relations = assembly.search, assembly.evidence.rules.written.relations
     examined: set[str] = set()
 
     def may_have_some(step: Proof) -> bool:
         relation = relations[step.relation]
-        is_plain = bool(relation.rules) and len(relation.folds) < 2 and not search.sql.method(relation).is_total
+        is_plain = bool(relation.rules) and len(relation.folds) < 2 and not search.sql.plan(relation).is_total
         return is_plain and not step.superseded and step.fact not in examined
 
     while True:
@@ -40,12 +42,12 @@ def add_alternatives(root: Proof, assembly: Assembly) -> None:
         found: dict[Goal, list[Derivation]] = {}
         for name, goals in asked.items():
             found |= search.derivations(relations[name], list(goals), "some", search.most and search.most + 1)
-        search.run(premise for derivations in found.values() for it in derivations for premise in it.premises)
+        search.run(premise for derivation in chain(*found.values()) for premise in derivation.premises)
         assembly.build()
         for goal, derivations in found.items():
             step = asked[goal.relation][goal]
-            step.alternatives = _others(step, (assembly.by(goal, [it]) for it in derivations))
-            step.more_alternatives = any(it.solutions > len(derivations) for it in derivations)
+            step.alternatives = _others(step, (assembly.derived_by(goal, [derivation]) for derivation in derivations))
+            step.more_alternatives = any(derivation.solutions > len(derivations) for derivation in derivations)
 
 
 def _is_of_this_instant(goal: Goal, built: object) -> bool:
@@ -54,10 +56,10 @@ def _is_of_this_instant(goal: Goal, built: object) -> bool:
 
 def _others(step: Proof, candidates: Iterable[Proof]) -> tuple[Proof, ...]:
     def likeness(proof: Proof) -> object:
-        return proof.rule, *(part.fact if isinstance(part, Proof) else part.text for part in proof.parts)
+        return proof.rule, *(part.fact if isinstance(part, Step) else part.text for part in proof.parts)
 
     others = {likeness(proof): copy(proof) for proof in candidates if likeness(proof) != likeness(step)}
     for other in others.values():
         other.alternatives = ()
-        other.circular = any(it.fact == step.fact for it in other.steps(alternatives=False) if it is not other)
+        other.circular = any(used.fact == step.fact for used in other.steps(alternatives=False) if used is not other)
     return tuple(sorted(others.values(), key=lambda other: other.circular))
