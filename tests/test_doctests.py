@@ -11,6 +11,7 @@ import lemmasql
 from lemmasql.rewrite.preview import preview
 
 PACKAGE = Path(lemmasql.__file__).parent
+PASS_SIGNATURE = ["Logic", "Context", "Logic"]
 
 
 def module_name(path):
@@ -30,8 +31,8 @@ def test_the_examples_print_what_they_show(name):
 def test_every_pass_has_a_before_and_after():
     modules = [import_module(module_name(path)) for path in PACKAGE.glob("rewrite/*.py")]
     functions = {function for module in modules for _, function in inspect.getmembers(module, inspect.isfunction)}
-    signature = {"logic": "Logic", "context": "Context", "return": "Logic"}
-    passes = [function for function in functions if function.__annotations__ == signature]
+    public = [function for function in functions if not function.__name__.startswith("_")]
+    passes = [function for function in public if list(function.__annotations__.values()) == PASS_SIGNATURE]
     examples = "".join(function.__doc__ or "" for function in functions if ">>> preview(" in (function.__doc__ or ""))
     assert len(passes) > 10
-    assert {function.__name__ for function in passes if function.__name__ not in examples} <= {"optimise"}
+    assert [function.__name__ for function in passes if function.__name__ not in examples] == []
