@@ -46,7 +46,7 @@ class Program(NamedTuple):
     def declarations(self, suffix=""):
         """`suffix` goes before each full stop, as in " temporal"."""
         columns = {name: [f"c{n}: {type}" for n, type in enumerate(types)] for name, types in self.inputs.items()}
-        lines = (f"input {name}({', '.join(its)}){suffix}.\n" for name, its in columns.items())
+        lines = (f"input {name}({', '.join(typed)}){suffix}.\n" for name, typed in columns.items())
         return "".join(lines).replace("decimal", "decimal(6, 2)")
 
     def rules_text(self):
@@ -148,8 +148,8 @@ class _Generator:
         if self.chance(0.25, "nested recursion"):
             self.finished |= self.nested_recursion()
         facts = {
-            name: {random_row(rng, its) for _ in range(rng.randint(3 * len(its), 6 * len(its)))}
-            for name, its in self.inputs.items()
+            name: {random_row(rng, types) for _ in range(rng.randint(3 * len(types), 6 * len(types)))}
+            for name, types in self.inputs.items()
         }
         derived = {name: types for name, types in self.finished.items() if name not in self.inputs}
         rng.shuffle(self.rules)
@@ -308,7 +308,7 @@ class _Generator:
         """The arguments of a head, as we write them and as clingo does."""
         terms = []
         for type in types:
-            fitting = [(name, name) for name, its in body.scope.items() if its in (type, kind(type))]
+            fitting = [(name, name) for name, own in body.scope.items() if own in (type, kind(type))]
             terms.append(self.rng.choice([term for term in fitting if term not in terms] or [self.constant(type)]))
         return [ours for ours, _ in terms], [theirs for _, theirs in terms]
 

@@ -25,11 +25,13 @@ class Dated(NamedTuple):
 
     def text(self):
         plain = self.program._replace(facts={k: v for k, v in self.program.facts.items() if k not in self.facts})
-        dated = (dated_fact(name, *it) for name, its in self.facts.items() for it in sorted(its, key=repr))
+        dated = (dated_fact(name, *fact) for name, facts in self.facts.items() for fact in sorted(facts, key=repr))
         return self.rules_text() + plain.facts_text() + "".join(f"{fact}.\n" for fact in dated)
 
     def during(self, stretch):
-        held = {name: {row for row, start, end in its if start <= stretch < end} for name, its in self.facts.items()}
+        held = {
+            name: {row for row, start, end in facts if start <= stretch < end} for name, facts in self.facts.items()
+        }
         return self.program._replace(facts=self.program.facts | held)
 
     def expected(self):
@@ -39,7 +41,7 @@ class Dated(NamedTuple):
             for name, rows in expected(self.during(stretch)).items():
                 for row in rows:
                     stretches[name][row].append(stretch)
-        return {name: {(*row, *ends) for row in its for ends in runs(its[row])} for name, its in stretches.items()}
+        return {name: {(*row, *ends) for row in held for ends in runs(held[row])} for name, held in stretches.items()}
 
 
 def runs(stretches):
@@ -65,8 +67,8 @@ def dated(seed, rng):
     return Dated(
         program,
         {
-            name: {(row, *random_interval(rng)) for row in its for _ in range(rng.randint(1, 2))}
-            for name, its in rows.items()
+            name: {(row, *random_interval(rng)) for row in chosen for _ in range(rng.randint(1, 2))}
+            for name, chosen in rows.items()
         },
     )
 

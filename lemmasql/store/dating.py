@@ -66,7 +66,7 @@ def load_dated(
     transaction: Transaction, name: str, data: object, columns: Columns | None, when: When
 ) -> tuple[sources.Loaded, str]:
     """The rows, each with its interval."""
-    own = tuple(Column(it.name, types.TIMESTAMP.or_null()) for it in VALID if when == "own")
+    own = tuple(Column(end.name, types.TIMESTAMP.or_null()) for end in VALID if when == "own")
     raw = temporary_name()
     loaded = sources.load_frame(
         transaction.connection, data, name, None if columns is None else (*without_time(columns), *own), raw

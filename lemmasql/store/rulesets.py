@@ -62,7 +62,7 @@ def read_rules(
     else:
         folder, root, text = Path.cwd(), "<rules>" if name == MAIN else f"<{name}>", rules
     shelf = _Shelf(str(folder), {root: text}, trusted)
-    found = RuleSet(str(folder), root, (), tuple(str(it.absolute()) for it in includes), tuple(macros))
+    found = RuleSet(str(folder), root, (), tuple(str(include.absolute()) for include in includes), tuple(macros))
     program = _parse(found, shelf)
     if not trusted:
         _refuse_sources(program)
@@ -126,7 +126,10 @@ def in_step_with(newest: RuleSet, rules: RuleSet) -> RuleSet:
     rules = rules._replace(settings=tuple((name, values.get(name, value)) for name, value in rules.settings))
     if all(texts.get(_place(rules, key), text) == text for key, text in rules.files):
         return rules
-    own = {it if it.startswith(LIBRARY) else relative_path(it, rules.folder): text for it, text in texts.items()}
+    own = {
+        place if place.startswith(LIBRARY) else relative_path(place, rules.folder): text
+        for place, text in texts.items()
+    }
     shelf = _Shelf(rules.folder, dict(rules.files) | own, None)
     _parse(rules, shelf)
     return rules._replace(files=tuple(shelf.used.items()))
@@ -157,9 +160,9 @@ def _without(documents: set[str], program: Program) -> Program:
     if not documents:
         return program
     return program._replace(
-        rules=tuple(it for it in program.rules if it.origin.span.document.name not in documents),
-        constraints=tuple(it for it in program.constraints if it.origin.span.document.name not in documents),
-        declarations=tuple(it for it in program.declarations if it.span.document.name not in documents),
-        parameters=tuple(it for it in program.parameters if it.span.document.name not in documents),
-        outputs=tuple(it for it in program.outputs if it.span.document.name not in documents),
+        rules=tuple(rule for rule in program.rules if rule.origin.span.document.name not in documents),
+        constraints=tuple(check for check in program.constraints if check.origin.span.document.name not in documents),
+        declarations=tuple(line for line in program.declarations if line.span.document.name not in documents),
+        parameters=tuple(line for line in program.parameters if line.span.document.name not in documents),
+        outputs=tuple(line for line in program.outputs if line.span.document.name not in documents),
     )

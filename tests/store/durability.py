@@ -69,5 +69,5 @@ def kill_repeatedly(path, kills, seed):
 
 def write_at_once(path, writers, commits):
     processes = [start(path, writer, commits) for writer in range(writers)]
-    assert [(it.communicate()[1], it.returncode) for it in processes] == [("", 0)] * writers
+    assert [(process.communicate()[1], process.returncode) for process in processes] == [("", 0)] * writers
     check(path, dict.fromkeys(range(writers), commits - 1))

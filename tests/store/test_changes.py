@@ -149,7 +149,7 @@ def test_a_broken_constraint_undoes_the_whole_commit(db):
         db.insert("edge", [(1, 2)])
         db.insert("edge", [(2, 1)])
     assert rows(db, "edge") == []
-    assert [it.code for it in db.insert("edge", [(10, 11)]).warnings] == ["constraint"]
+    assert [warning.code for warning in db.insert("edge", [(10, 11)]).warnings] == ["constraint"]
 
 
 def test_retracting_a_derived_fact_names_its_supports(db):

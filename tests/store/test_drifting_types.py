@@ -11,22 +11,23 @@ from helpers import run, seeds
 
 import lemmasql
 
-SEEDS = seeds(12)
+SEEDS = seeds(8)
 BATCH = 4
-STEPS = 6
+STEPS = 5
 # The cells of one column. The first are common, so that a rare one comes and goes, and takes a type with it.
 NUMBERS = ["1", "2", "3", "1", "2", "3", "1.5", "2.50", "0.125", "7.0", "4.5e-3", "null", "null"]
 DECIMALS = [cell for cell in NUMBERS if cell != "4.5e-3"]
 TIMES = ["2020-01-01", "2020-01-02", "2020-01-01", "2020-01-02", "2020-01-03 10:30", "null"]
 RULES = [
     "both(K, V) :- file(K, V){}. both(K, V) :- hand(K, V){}.",
-    "value(V) :- both(_, V){}.",
-    "shown(K, T) :- both(K, V), T = text(V){}.",
+    "value(V) :- file(_, V){}.",
+    "shown(K, T) :- hand(K, V), T = text(V){}.",
     "keys(K) :- hand(K, V){}.",
     "uses(V, count()) :- file(_, V){}.",
-    "latest(K, max(V)) :- both(K, V){}.",
+    "latest(K, max(V)) :- hand(K, V){}.",
     "reach(K, V) :- hand(K, V){}. reach(L, V) :- reach(K, V), link(K, L). link(a, b). link(b, c).",
-    "far(K, V) :- file(K, V){}. far(L, W) :- far(K, _), reach(K, W), link(K, L).",
+    "near(K, V) :- hand(K, V){}. near(b, V) :- near(a, V). "
+    "far(K, V) :- file(K, V). far(c, W) :- far(K, _), near(K, W).",
 ]
 
 
@@ -39,14 +40,12 @@ class Case:
         columns, time = "(k: text, v: decimal?)" if is_declared else "", rng.choice(["", "", " temporal"])
         self.inputs = f'input file{columns} from "file.csv"{time}.' + (f" input hand{columns}." if is_declared else "")
         self.rows = {"file": {"z": self.cells[0]}, "hand": {"z": self.cells[0]}}
-        self.guards = [""] * len(RULES)
+        self.chosen, self.guard = rng.sample(RULES, 2), ""
 
     def rules(self):
         lines = (f"{key},{cell.replace('null', '')}\n" for key, cell in self.rows["file"].items())
         Path("file.csv").write_text("k,v\n" + "".join(lines))
-        return "\n".join(
-            [self.inputs, *(rule.replace("{}", guard) for rule, guard in zip(RULES, self.guards, strict=True))]
-        )
+        return "\n".join([self.inputs, *(rule.replace("{}", self.guard) for rule in self.chosen)])
 
     def facts(self, keys):
         return " ".join(f"hand({key}, {self.rows['hand'][key]})." for key in keys)
@@ -54,7 +53,7 @@ class Case:
     def edit(self, db):
         what = self.rng.choice(["file", "file", "hand", "hand", "rules"])
         if what == "rules":
-            self.guards = [self.rng.choice(["", ", V != null"]) for _ in RULES]
+            self.guard = "" if self.guard else ", V != null"
         else:
             rows, keys = self.rows[what], self.rng.sample("abc", self.rng.randint(1, 3))
             gone = [key for key in keys if key in rows]

@@ -103,10 +103,10 @@ def unpacked(file, folder):
 
 
 def test_the_present_format_is_kept():
-    assert {it.name for it in FORMATS.glob(f"*.{FORMAT}.xz")} == {f"{name}.{FORMAT}.xz" for name in STORIES}
+    assert {file.name for file in FORMATS.glob(f"*.{FORMAT}.xz")} == {f"{name}.{FORMAT}.xz" for name in STORIES}
 
 
-@pytest.mark.parametrize("file", sorted(FORMATS.glob("*.xz")), ids=lambda it: it.stem)
+@pytest.mark.parametrize("file", sorted(FORMATS.glob("*.xz")), ids=lambda file: file.stem)
 def test_a_kept_store_reads_proves_and_changes_as_a_new_one(file, tmp_path, monkeypatch):
     story, facts, edit = STORIES[file.name.partition(".")[0]]
     path = unpacked(file, tmp_path)

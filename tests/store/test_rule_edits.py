@@ -104,7 +104,7 @@ def test_the_ledger_shows_each_entry_once_whatever_became_of_its_columns(db):
 
 def test_each_run_warns_of_what_is_still_wrong(db):
     for _ in range(2):
-        assert [it.code for it in db.set_rules("p(1). warn odd: p(1).").warnings] == ["constraint"]
+        assert [warning.code for warning in db.set_rules("p(1). warn odd: p(1).").warnings] == ["constraint"]
 
 
 def test_explain_cannot_be_made_to_write(db):

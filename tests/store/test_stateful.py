@@ -44,10 +44,14 @@ class Edits(RuleBasedStateMachine):
     def edit_rules(self, seed):
         """Leaves out some rules. If the rest are not a program, the store must stay as it was."""
         rng = Random(seed)
-        kept = {it.head: it for it in self.all_rules}.values()  # without any rule, a relation is not empty but gone
-        optional = [it for it in self.all_rules if it.head[0] in "pr" and it.head[1].isdigit() and it not in kept]
+        kept = {
+            each.head: each for each in self.all_rules
+        }.values()  # without any rule, a relation is not empty but gone
+        optional = [
+            each for each in self.all_rules if each.head[0] in "pr" and each.head[1].isdigit() and each not in kept
+        ]
         gone = rng.sample(optional, min(len(optional), rng.randint(0, 2)))
-        program = self.program._replace(rules=tuple(it for it in self.all_rules if it not in gone))
+        program = self.program._replace(rules=tuple(each for each in self.all_rules if each not in gone))
         try:
             self.db.set_rules(program.rules_text())
             self.program = program

@@ -15,9 +15,9 @@ STEPS = 4
 
 
 def without(facts, row, start, end):
-    for its, first, last in facts:
-        parts = [(first, min(last, start)), (max(first, end), last)] if its == row else [(first, last)]
-        yield from ((its, *part) for part in parts if part[0] < part[1])
+    for held, first, last in facts:
+        parts = [(first, min(last, start)), (max(first, end), last)] if held == row else [(first, last)]
+        yield from ((held, *part) for part in parts if part[0] < part[1])
 
 
 def edit(db, case, rng):

@@ -231,7 +231,9 @@ def test_plain_duckdb_reads_an_instant_in_any_zone(tmp_path):
         assert plain.execute("FROM try").fetchall() == [("a", datetime(2020, 1, 1, 10), None)]
         held = ["'2020-01-01 10:00'", "'2020-01-01 05:00-05:00'", "TIMESTAMP '2020-01-01 10:00'", "now()"]
         early = ["DATE '2020-01-01'", "'2020-01-01 11:00+02'", "TIMESTAMPTZ '2020-01-01 18:59'"]
-        assert [bool(plain.execute(f"FROM try_at({it})").fetchall()) for it in held + early] == [True] * 4 + [False] * 3
+        assert [bool(plain.execute(f"FROM try_at({moment})").fetchall()) for moment in held + early] == [True] * 4 + [
+            False
+        ] * 3
 
 
 @pytest.mark.skipif(not hasattr(time, "tzset"), reason="the zone cannot be set here")

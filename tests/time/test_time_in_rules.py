@@ -118,7 +118,7 @@ OWNERSHIP = "b(K) :- r(K, 0, _). held(V, sum(D)) :- b(K), r(K, V, D), D > 0. b(V
 @pytest.mark.parametrize(
     "rules",
     [
-        "".join(f"p{n}(K, {it}) :- r(K, V, D), F = D / 3. " for n, it in enumerate(FOLDS.split())),
+        "".join(f"p{n}(K, {fold}) :- r(K, V, D), F = D / 3. " for n, fold in enumerate(FOLDS.split())),
         f"p({FOLDS.replace(' ', ', ')}) :- r(_, V, D), F = D / 3.",
         "p(K, L, A) :- r(K, _, _), L = list { V : r(_, V, _), V != K }, A = avg { D : r(_, K, D) }."
         "q(K, M) :- r(_, K, _), M = arg_max { V, D : r(K, V, D) }.",
@@ -131,7 +131,7 @@ OWNERSHIP = "b(K) :- r(K, 0, _). held(V, sum(D)) :- b(K), r(K, V, D), D > 0. b(V
 )
 def test_each_instant_is_a_plain_run(rules):
     rng, declaration = Random(0), "input r(k: int, v: int?, d: decimal(4, 2))"
-    amounts = [Decimal(it) for it in ("0.10", "0.70", "1.10", "-0.30")]
+    amounts = [Decimal(amount) for amount in ("0.10", "0.70", "1.10", "-0.30")]
     rows = [(rng.randrange(4), rng.choice([0, 1, 2, 3, None]), rng.choice(amounts)) for _ in range(24)]
     facts, stretches = [(row, *random_interval(rng)) for row in rows], {}
     for stretch in STRETCHES:
@@ -141,14 +141,16 @@ def test_each_instant_is_a_plain_run(rules):
         for name, found in run(f"{declaration}. {rules} {' '.join(held)}").items():
             for row in found:
                 stretches.setdefault(name, {}).setdefault(row, []).append(stretch)
-    expected = {name: {(*row, *ends) for row in its for ends in runs(its[row])} for name, its in stretches.items()}
-    text = f"{declaration} temporal. {rules} " + " ".join(dated_fact("r", *it) + "." for it in facts[1:])
+    expected = {name: {(*row, *ends) for row in held for ends in runs(held[row])} for name, held in stretches.items()}
+    text = f"{declaration} temporal. {rules} " + " ".join(dated_fact("r", *fact) + "." for fact in facts[1:])
     whole = f"{text} {dated_fact('r', *facts[0])}."
     assert both(whole) == run(whole, dict.fromkeys(CHOICES, True)) == expected
     with lemmasql.connect(threads=1, forced={"incremental": True}) as db:
         db.set_rules(text)
         db.insert("r", rows[:1], valid=(POINTS[facts[0][1]], POINTS[facts[0][2]]))
-        assert {name: len(db.relation(name)) for name in expected} == {name: len(it) for name, it in expected.items()}
+        assert {name: len(db.relation(name)) for name in expected} == {
+            name: len(rows) for name, rows in expected.items()
+        }
         assert not db.health().problems
 
 
