@@ -1,0 +1,72 @@
+"""Takes passwords out of a rule file as it is read.
+
+The text of rules goes far: into a store, scripts, proofs and errors. So a password in the address of a database is
+replaced by `***` before anything else sees the text. This process alone remembers it, for the moment of connecting.
+"""
+
+from __future__ import annotations
+
+import re
+
+from lemmasql.syntax.constants import quote, unquote
+
+MASK = "***"
+# People do not escape the `@` or `/` in a password, so it runs up to the `@` after which only a host, a path and a
+# query are left. In `host:5432/db?user=me@corp`, what follows the colon is a port.
+LOGIN = re.compile(
+    r"(?P<user>://[^:/?]{0,200}):(?!\d+(?:,[^/?@]*)?(?:/[^@?]*)?\?)(?P<password>.{0,4096}?)"
+    r"@(?=[^@/?]*(?:/[^@?]*)?(?:\?.*)?$)"
+)
+PARAMETER = re.compile(r"(?i)(?<=[?&])(\w*password=)[^&]*|(\bpassword *= *)(?:'[^']*'|[^\s&]+)")
+# Every string is matched, so that a `%` in one starts no comment. Those that are values of the rules stay as they are.
+COMMENT_OR_STRING = re.compile(
+    r'''(?P<comment>[%#].*)|"""[\s\S]*?"""|'''
+    r"""(?P<keyword>\b(?:in|from|table)\s*(?:[%#].*\n\s*)*)?"""
+    r"""(?P<string>"(?:[^"\\\n]|\\.)*"?|[“„”](?:[^“”"\\\n]|\\.)*[”“"]?|(?<=\s)'[^'\n]*'|(?<=\s)\w+://\S+)"""
+)
+
+_addresses: dict[str, str] = {}  # by their masked form
+
+
+def masked(address: str) -> str:
+    """
+    >>> masked("postgresql://ann:p@ss/word@db:5432/shop?sslpassword=key&sslmode=require")
+    'postgresql://ann:***@db:5432/shop?sslpassword=***&sslmode=require'
+    """
+    address = LOGIN.sub(rf"\g<user>:{MASK}@", address, count=1)
+    return PARAMETER.sub(lambda found: (found[1] or found[2]) + MASK, address)
+
+
+def hidden(address: str) -> str:
+    """Masks an address, and remembers it for `revealed`."""
+    shown = masked(address)
+    if shown != address:
+        _addresses[shown] = address
+    return shown
+
+
+def revealed(address: str) -> str:
+    """An address that was masked in another process stays masked."""
+    return _addresses.get(address, address)
+
+
+def hide_passwords(rules: str, remember: bool = True) -> str:
+    """Masks the addresses of sources, and those in comments.
+
+    >>> hide_passwords('input a from table "a" in "postgresql://ann:secret@db". url("ftp://bob:fact@host").')
+    'input a from table "a" in "postgresql://ann:***@db". url("ftp://bob:fact@host").'
+    """
+
+    def replacement(found: re.Match[str]) -> str:
+        if found["comment"]:
+            return re.sub(r'\b(?:postgres[\w+]{0,20}|s3)://[^\s"]+', lambda address: masked(address[0]), found[0])
+        if not found["keyword"]:
+            return found[0]
+        string = found["string"]
+        if not re.fullmatch(r'["“„”].*["”“]', string):  # this is a syntax error, which will quote its line
+            return found["keyword"] + masked(string)
+        address = unquote(string)
+        shown = hidden(address) if remember else masked(address)
+        return found[0] if shown == address else found["keyword"] + quote(shown)
+
+    return COMMENT_OR_STRING.sub(replacement, rules) if "://" in rules or "password" in rules else rules
