@@ -10,6 +10,7 @@ import sys
 import warnings
 from contextlib import suppress
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
@@ -68,10 +69,18 @@ def lemmasql() -> None:
 
 def main() -> None:
     gc.set_threshold(100_000)  # parsing and importing make many objects, and nearly all of them stay
+    _use_utf8()
     try:
         lemmasql()
     except SystemExit as done:
         leave(done.code)
+
+
+def _use_utf8() -> None:
+    """Pipes and files get UTF-8, whatever the system's code page. A terminal escapes what it cannot show."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def leave(status: Any) -> None:
