@@ -98,7 +98,7 @@ def _classes(column: str) -> str:
 
 
 def _form(declared: str, classes: set[str]) -> Form:
-    """The values decide. The declared type tells truths from numbers and dates from texts, and types an empty column."""
+    """The values decide. The declared type tells truths from numbers, dates from texts, and types an empty column."""
 
     def says(*words: str) -> bool:
         return any(word in declared for word in words)
