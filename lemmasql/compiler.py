@@ -11,7 +11,7 @@ from lemmasql.analysis.logic import Logic
 from lemmasql.plan.nodes import Fixpoint, Procedure
 from lemmasql.plan.planner import plan_steps
 from lemmasql.plan.strategies import choose_strategy
-from lemmasql.rewrite.context import Context, Statistics
+from lemmasql.rewrite.context import PassContext, Statistics
 from lemmasql.rewrite.recipes import RECIPES, REPRESENTING, RESHAPING, apply_passes
 from lemmasql.rewrite.recipes import Purpose as Purpose
 
@@ -38,7 +38,7 @@ def compile_logic(analysed: Logic, purpose: Purpose, as_of: datetime | None = No
     """`as_of` is the instant that a proof is about, or at which a run gives its outputs."""
     recipe = RECIPES[purpose]
     # Turning a closure round pays only on certain data, which is not known here.
-    context = Context(forced={"turn": False} | dict.fromkeys(recipe.forced, True), as_of=as_of)
+    context = PassContext(forced={"turn": False} | dict.fromkeys(recipe.forced, True), as_of=as_of)
     proved_on = apply_passes(recipe.first, analysed, context)
     return Compiled(analysed, proved_on, apply_passes(recipe.passes, proved_on, context))
 
@@ -48,7 +48,7 @@ def optimise(logic: Logic, statistics: Statistics, forced: Mapping[str, bool], l
 
     A `levelled` plan leaves the rules their shape, because each recursive row is to get a level under those very rules.
     """
-    context = Context(statistics, forced, levelled)
+    context = PassContext(statistics, forced, levelled)
     optimised = apply_passes(REPRESENTING if levelled else (*RESHAPING, *REPRESENTING), logic, context)
     weights = context.weights(optimised)
     steps = tuple(

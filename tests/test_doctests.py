@@ -11,7 +11,7 @@ import lemmasql
 from lemmasql.rewrite.preview import preview
 
 PACKAGE = Path(lemmasql.__file__).parent
-PASS_SIGNATURE = ["Logic", "Context", "Logic"]
+PASS_SIGNATURE = ["Logic", "PassContext", "Logic"]
 
 
 def module_name(path):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from lemmasql.plan.nodes import Fixpoint, Strategy
 from lemmasql.rewrite.carried import carried_columns
-from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context, Note
+from lemmasql.rewrite.context import WORTHWHILE_ROWS, Note, PassContext
 
 MOST_CTE_RULES = 12  # A CTE runs every rule in every round, while a loop skips those whose premises did not change.
 PARTS_PAY_FROM = 5_000  # rows
 
 
-def choose_strategy(fixpoint: Fixpoint, weight: int, context: Context) -> Fixpoint:
+def choose_strategy(fixpoint: Fixpoint, weight: int, context: PassContext) -> Fixpoint:
     """`weight` is the size of the largest base relation behind the recursion."""
     stratum = fixpoint.stratum
     first = stratum.relations[0]

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import stratify
-from lemmasql.rewrite.context import Context
+from lemmasql.rewrite.context import PassContext
 from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.tree import Aggregate, Atom, Rule
 from lemmasql.syntax.walk import rename_relations
 
 
-def separate_candidates(logic: Logic, _context: Context) -> Logic:
+def separate_candidates(logic: Logic, _context: PassContext) -> Logic:
     """The recursion keeps every value that it finds for a key, and a later relation picks the best.
 
     A row's only finite proof may use a value that was later bettered, so stores and proofs need them all.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum
-from lemmasql.rewrite.context import LARGE_ROWS, Context
+from lemmasql.rewrite.context import LARGE_ROWS, PassContext
 from lemmasql.rewrite.editor import Editor, deriving
 from lemmasql.rewrite.matching import alike
 from lemmasql.syntax.names import Role
@@ -25,7 +25,7 @@ class Composition(NamedTuple):
     ends: tuple[list[int], list[int]]
 
 
-def linearise_closures(logic: Logic, context: Context) -> Logic:
+def linearise_closures(logic: Logic, context: PassContext) -> Logic:
     """Extend a closure by one step at a time, rather than join it with itself.
 
     >>> preview(linearise_closures, "edge(1, 2). path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), path(Y, Z).")
@@ -103,7 +103,7 @@ def _linear_as_composition(relation: Relation, stratum: Stratum) -> Composition 
     return composition if composition and same_types and alike(start.head.args, start.body, args, rest) else None
 
 
-def _better_side(composition: Composition, stratum: Stratum, logic: Logic, weight: int, context: Context) -> int:
+def _better_side(composition: Composition, stratum: Stratum, logic: Logic, weight: int, context: PassContext) -> int:
     """The side to keep recursive, whose end becomes a carried column.
 
     The best end is one that readers restrict, since a filter on it can be pushed. Next comes one that packs well.
@@ -143,7 +143,7 @@ def _restriction(atom: Atom, end: list[int], rule: Rule) -> int:
     return int(any(literal is not atom and variables(literal) and variables(literal) <= own for literal in rule.body))
 
 
-def _distinct_values(end: list[int], stratum: Stratum, logic: Logic, context: Context) -> int:
+def _distinct_values(end: list[int], stratum: Stratum, logic: Logic, context: PassContext) -> int:
     """How many values an end has, if the edges are a base relation. The end with more values packs better."""
     for rule in stratum.rules:
         match rule.body:

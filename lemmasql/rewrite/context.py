@@ -52,7 +52,7 @@ class Note(NamedTuple):
 
 
 @dataclass
-class Context:
+class PassContext:
     """With `levelled`, the rules must keep their shape, since each recursive row is to get a level under them."""
 
     statistics: Statistics = field(default_factory=Unmeasured)

@@ -24,10 +24,10 @@ from lemmasql.analysis.functions import COMPARISONS
 from lemmasql.analysis.internal_functions import internal_call
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum
-from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
-from lemmasql.rewrite.cyclic import find_triangle
+from lemmasql.rewrite.context import WORTHWHILE_ROWS, PassContext
 from lemmasql.rewrite.domains import Domain, Place, copy_column, find_domains, number_values, pool_values
 from lemmasql.rewrite.editor import Editor
+from lemmasql.rewrite.triangles import find_triangle
 from lemmasql.syntax import types
 from lemmasql.syntax.names import Role
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Origin, Rule, Term, Var
@@ -56,7 +56,7 @@ class Code(NamedTuple):
 Coded = Mapping[Var, tuple[Var, Code]]  # For a variable of a rule, the variable that holds its code.
 
 
-def intern_text(logic: Logic, context: Context) -> Logic:
+def intern_text(logic: Logic, context: PassContext) -> Logic:
     """Encode the text of each heavy stratum, together with the later strata that read it.
 
     >>> preview(intern_text, "edge(ann, bo). path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z).")
@@ -92,7 +92,7 @@ def intern_text(logic: Logic, context: Context) -> Logic:
     return editor.finish()
 
 
-def narrow_integers(logic: Logic, context: Context) -> Logic:
+def narrow_integers(logic: Logic, context: PassContext) -> Logic:
     """Hold as 32 bits the whole numbers of heavy strata, where the statistics show that they all fit.
 
     >>> preview(narrow_integers, "edge(1, 2). path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z).")
@@ -121,19 +121,19 @@ def narrow_integers(logic: Logic, context: Context) -> Logic:
     return editor.finish()
 
 
-def _keeps_no_history(stratum: Stratum, context: Context) -> bool:
+def _keeps_no_history(stratum: Stratum, context: PassContext) -> bool:
     """Levels need the values that a `min` or `max` superseded. A twin would keep those where nothing decodes them."""
     return not (context.levelled and stratum.supersedes)
 
 
-def _is_heavy(stratum: Stratum, context: Context) -> bool:
+def _is_heavy(stratum: Stratum, context: PassContext) -> bool:
     """Whether its work can far exceed its input."""
     if stratum.is_recursive:
         return _keeps_no_history(stratum, context) and any(len(relation.columns) > 1 for relation in stratum.relations)
     return any(find_triangle(rule, stratum) for rule in stratum.rules)
 
 
-def _with_readers(seed: Stratum, editor: Editor, light: set[str], context: Context) -> list[str]:
+def _with_readers(seed: Stratum, editor: Editor, light: set[str], context: PassContext) -> list[str]:
     """The seed's relations, and those of its readers that are to be encoded with it.
 
     No path between two members may leave the group, because the dictionary needs all of the group's inputs first.
@@ -163,7 +163,9 @@ def _encodable(members: Sequence[str], heavy: Sequence[Stratum], kind: str, edit
 class _Encoder:
     """Each relation with an encoded column gets a twin. A member's rules move to its twin, from which it is decoded."""
 
-    def __init__(self, editor: Editor, members: Sequence[str], codes: Mapping[Place, Code], context: Context) -> None:
+    def __init__(
+        self, editor: Editor, members: Sequence[str], codes: Mapping[Place, Code], context: PassContext
+    ) -> None:
         self.editor, self.members, self.codes, self.context = editor, members, codes, context
         self.twins: dict[str, str] = {}
 

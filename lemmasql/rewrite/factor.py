@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lemmasql.analysis.logic import Logic, Relation, relation_of
 from lemmasql.analysis.strata import Stratum, stratify
-from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
+from lemmasql.rewrite.context import WORTHWHILE_ROWS, PassContext
 from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax.names import Role, role_of
 from lemmasql.syntax.tree import Atom, Rule, Var
@@ -24,7 +24,7 @@ class Product(NamedTuple):
     needed: tuple[Var, ...]
 
 
-def factor_rules(logic: Logic, context: Context) -> Logic:
+def factor_rules(logic: Logic, context: PassContext) -> Logic:
     """Merge the rules that join the same recursive atom, so that each round reads it once.
 
     >>> preview(factor_rules, "a(1, 2). b(2, 3). p(3, 4). p(X, Z) :- a(X, Y), p(Y, Z). p(X, Z) :- b(X, Y), p(Y, Z).")
@@ -65,7 +65,7 @@ def _products(relation: Relation, stratum: Stratum, logic: Logic) -> Iterator[tu
                         yield (common.relation, *shape), Product(rule, common, other, needed)
 
 
-def _factor(editor: Editor, relation: Relation, group: list[Product], private: set[str], context: Context) -> None:
+def _factor(editor: Editor, relation: Relation, group: list[Product], private: set[str], context: PassContext) -> None:
     name, members = editor.new_name(relation.name, "union"), []
     for rule, _, other, needed in group:
         source = editor.relations[other.relation]
@@ -84,7 +84,7 @@ def _factor(editor: Editor, relation: Relation, group: list[Product], private: s
         editor.keep_repeats(name)
 
 
-def _rarely_repeats(member: Rule, owner: Relation, editor: Editor, context: Context) -> bool:
+def _rarely_repeats(member: Rule, owner: Relation, editor: Editor, context: PassContext) -> bool:
     """Whether the rule reads the owner at most once, beside one base relation whose row the head all but fixes.
 
     Such a rule gives about one row for each solution, and the recursion still ends, as the owner drops repeats.

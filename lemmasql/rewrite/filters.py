@@ -9,7 +9,7 @@ from dataclasses import replace
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.strata import Stratum
 from lemmasql.rewrite.carried import carried_columns
-from lemmasql.rewrite.context import Context
+from lemmasql.rewrite.context import PassContext
 from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax import types
 from lemmasql.syntax.names import written
@@ -18,7 +18,7 @@ from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, No
 from lemmasql.syntax.walk import positive_atoms, substitute, variables, walk
 
 
-def push_filters(logic: Logic, context: Context) -> Logic:
+def push_filters(logic: Logic, context: PassContext) -> Logic:
     """Move filters on a recursion's carried columns to its base cases, so that it starts from fewer rows.
 
     >>> preview(push_filters, '''
@@ -58,7 +58,7 @@ def _bodies(rules: Iterator[tuple[Rule, ...]]) -> Iterator[Body]:
             yield from node.bodies
 
 
-def _push(editor: Editor, stratum: Stratum, use: Atom, body: Body, context: Context) -> None:
+def _push(editor: Editor, stratum: Stratum, use: Atom, body: Body, context: PassContext) -> None:
     first = stratum.relations[0]
     carried = carried_columns(stratum) if stratum.is_recursive else [{first.name: n} for n in first.keys]
     args = [use.args[columns[use.relation]] for columns in carried]

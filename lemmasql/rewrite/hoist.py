@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from lemmasql.analysis.logic import ALWAYS_VALUED, Logic
 from lemmasql.analysis.strata import Stratum
-from lemmasql.rewrite.context import Context
+from lemmasql.rewrite.context import PassContext
 from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax.tree import Aggregate, Bind, Body, Literal, Not, Rule, Var
 from lemmasql.syntax.walk import bound_variables, ordered_variables, positive_atoms, variables
 
 
-def hoist_subqueries(logic: Logic, context: Context) -> Logic:
+def hoist_subqueries(logic: Logic, context: PassContext) -> Logic:
     """Hoist subqueries out of recursive rules. Elsewhere DuckDB does better: it computes them only for rows that ask.
 
     >>> preview(hoist_subqueries, '''

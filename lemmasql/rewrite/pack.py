@@ -29,7 +29,7 @@ from lemmasql.analysis.internal_functions import internal_call
 from lemmasql.analysis.logic import Logic, Relation, relation_of
 from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
-from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
+from lemmasql.rewrite.context import WORTHWHILE_ROWS, PassContext
 from lemmasql.rewrite.domains import Place, copy_column, number_values, pool_values
 from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax import types
@@ -43,7 +43,7 @@ Links = list[list[tuple[Place, Place]]]  # For each rule, the columns of its hea
 Layout = Mapping[str, int]  # The packed column of each relation that has one.
 
 
-def pack_carried_columns(logic: Logic, context: Context) -> Logic:
+def pack_carried_columns(logic: Logic, context: PassContext) -> Logic:
     """Pack a column of each recursion that carries one with many values.
 
     >>> preview(pack_carried_columns, "edge(1, 2). path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z).")
@@ -151,7 +151,7 @@ def _value_sources(stratum: Stratum, layout: Layout, editor: Editor) -> list[Rul
     return sources
 
 
-def _has_many(sources: list[Rule], editor: Editor, context: Context) -> bool:
+def _has_many(sources: list[Rule], editor: Editor, context: PassContext) -> bool:
     """Bits pay only for many values. A derived relation or a range is taken to have them."""
 
     def is_few(term: Term, body: Body) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from lemmasql.analysis.analyse import analyse
 from lemmasql.analysis.logic import Logic
-from lemmasql.rewrite.context import LARGE_ROWS, Context, Unmeasured
+from lemmasql.rewrite.context import LARGE_ROWS, PassContext, Unmeasured
 from lemmasql.syntax.names import written
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.show import show
@@ -16,10 +16,10 @@ from lemmasql.syntax.types import BOUND
 from lemmasql.syntax.walk import OURS, ordered_variables, substitute
 
 
-def preview(rewrite: Callable[[Logic, Context], Logic], text: str) -> None:
+def preview(rewrite: Callable[[Logic, PassContext], Logic], text: str) -> None:
     """Print the relations that the pass adds, changes or drops, if every input is large and holds small numbers."""
     before = analyse(parse(text))
-    after = rewrite(before, Context(Unmeasured(LARGE_ROWS, (0, LARGE_ROWS))))
+    after = rewrite(before, PassContext(Unmeasured(LARGE_ROWS, (0, LARGE_ROWS))))
     for name, relation in {**before.relations, **after.relations}.items():
         old = before.relations.get(name)
         if name not in after.relations:

@@ -14,24 +14,24 @@ from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.validity import speaks_of_time
 from lemmasql.rewrite.candidates import separate_candidates
 from lemmasql.rewrite.closure import linearise_closures
-from lemmasql.rewrite.context import Context
-from lemmasql.rewrite.cyclic import join_triangles
-from lemmasql.rewrite.demand import derive_on_demand
+from lemmasql.rewrite.context import PassContext
+from lemmasql.rewrite.distincts import drop_needless_distincts
 from lemmasql.rewrite.encode import intern_text, narrow_integers
 from lemmasql.rewrite.factor import factor_rules
 from lemmasql.rewrite.filters import push_filters
 from lemmasql.rewrite.hoist import hoist_subqueries
 from lemmasql.rewrite.instant import at_one_instant
+from lemmasql.rewrite.magic_sets import derive_on_demand
 from lemmasql.rewrite.pack import pack_carried_columns
 from lemmasql.rewrite.readable import make_readable
-from lemmasql.rewrite.repeats import drop_needless_distincts
 from lemmasql.rewrite.split import project_filters, split_bodies
 from lemmasql.rewrite.symmetry import halve_symmetric_recursion
 from lemmasql.rewrite.tidy import drop_orphans, drop_unused_columns, drop_unused_relations, inline_aliases
+from lemmasql.rewrite.triangles import join_triangles
 from lemmasql.syntax.names import parent_of
 from lemmasql.syntax.tree import Output
 
-Pass = Callable[[Logic, Context], Logic]
+Pass = Callable[[Logic, PassContext], Logic]
 
 
 class Purpose(Enum):
@@ -42,7 +42,7 @@ class Purpose(Enum):
     PROOF = "tables like a store's, for one instant"
 
 
-def apply_passes(passes: Iterable[Pass], logic: Logic, context: Context) -> Logic:
+def apply_passes(passes: Iterable[Pass], logic: Logic, context: PassContext) -> Logic:
     for rewrite in passes:
         logic = rewrite(logic, context)
     return logic
@@ -52,28 +52,28 @@ def _if_temporal(*passes: Pass) -> Pass:
     return lambda logic, context: apply_passes(passes, logic, context) if speaks_of_time(logic) else logic
 
 
-def _add_time(logic: Logic, _context: Context) -> Logic:
+def _add_time(logic: Logic, _context: PassContext) -> Logic:
     from lemmasql.rewrite.time import add_time  # Most programs never need it, and start sooner without.
 
     return add_time(logic)
 
 
-def _make_readable(logic: Logic, context: Context) -> Logic:
+def _make_readable(logic: Logic, context: PassContext) -> Logic:
     return make_readable(logic, context.as_of)
 
 
-def _at_one_instant(logic: Logic, context: Context) -> Logic:
+def _at_one_instant(logic: Logic, context: PassContext) -> Logic:
     assert context.as_of
     return at_one_instant(logic, context.as_of)[0]
 
 
-def _keep_every_relation(logic: Logic, _context: Context) -> Logic:
+def _keep_every_relation(logic: Logic, _context: PassContext) -> Logic:
     """Any relation of a store can be read, so none may lose rows or columns."""
     visible = (Output(name) for name, relation in logic.relations.items() if not relation.hidden)
     return replace(logic, outputs=(*visible, *logic.outputs))
 
 
-def _linearise_only(logic: Logic, context: Context) -> Logic:
+def _linearise_only(logic: Logic, context: PassContext) -> Logic:
     """Finds closures through their aliases too, but leaves all other rules with the variables that the user wrote."""
     linear = apply_passes((inline_aliases, linearise_closures), logic, context).relations
     steps = [name for name in linear if name not in logic.relations]
@@ -131,7 +131,7 @@ REPRESENTING = (
     drop_orphans,
     drop_needless_distincts,  # last: it must see every reader
 )
-# What `Context.forced` can switch.
+# What `PassContext.forced` can switch.
 CHOICES = (
     *("prune", "aliases", "linearise", "turn", "push", "demand", "project", "hoist", "semijoin", "split", "factor"),
     *("intern", "narrow", "cyclic", "halve", "pack", "no-distinct", "loop", "parts"),

@@ -8,7 +8,7 @@ from operator import eq
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum
-from lemmasql.rewrite.context import Context
+from lemmasql.rewrite.context import PassContext
 from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax.names import Role, written
 from lemmasql.syntax.tree import Atom, Bind, Const, Literal, Not, Rule, Test, Var
@@ -19,7 +19,7 @@ SHORT_BODY = 4
 MOST_STARTS = 40
 
 
-def project_filters(logic: Logic, context: Context) -> Logic:
+def project_filters(logic: Logic, context: PassContext) -> Logic:
     """Let an atom that only filters read a projection, so that its wildcards do not multiply the solutions.
 
     >>> preview(project_filters, "bought(1, 2). sold(1, 3). trader(X) :- bought(X, _), sold(X, _).")
@@ -55,7 +55,7 @@ def project_filters(logic: Logic, context: Context) -> Logic:
     return editor.rewrite_rules(change)
 
 
-def split_bodies(logic: Logic, context: Context) -> Logic:
+def split_bodies(logic: Logic, context: PassContext) -> Logic:
     """Join long walks, and chains of recursive atoms, in steps. DuckDB orders other joins better, knowing true sizes.
 
     >>> preview(split_bodies, "e(1, 2). far(A, E) :- e(A, B), e(B, C), e(C, D), e(D, E).")

@@ -9,7 +9,7 @@ from lemmasql.analysis.internal_functions import internal_call
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.terms import call
 from lemmasql.rewrite.carried import carried_columns
-from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
+from lemmasql.rewrite.context import WORTHWHILE_ROWS, PassContext
 from lemmasql.rewrite.editor import Editor
 from lemmasql.rewrite.matching import alike
 from lemmasql.syntax.names import Role
@@ -19,7 +19,7 @@ from lemmasql.syntax.walk import N, Node, fresh, rename_relations, transform
 Pair = tuple[int, int]
 
 
-def halve_symmetric_recursion(logic: Logic, context: Context) -> Logic:
+def halve_symmetric_recursion(logic: Logic, context: PassContext) -> Logic:
     """Keep only the row with the lesser value first, of each pair of rows that mirror each other.
 
     If the mirror image of each linear rule is a rule too, then a row's image derives the images of all that the row

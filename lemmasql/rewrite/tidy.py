@@ -6,14 +6,14 @@ from collections import Counter
 from dataclasses import replace
 
 from lemmasql.analysis.logic import IDEMPOTENT, Logic
-from lemmasql.rewrite.context import Context
+from lemmasql.rewrite.context import PassContext
 from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Rule, Term, Test, Var
 from lemmasql.syntax.walk import Node, atoms, occurrences, positive_atoms, substitute, transform, variables, walk
 
 
-def drop_unused_relations(logic: Logic, context: Context) -> Logic:
+def drop_unused_relations(logic: Logic, context: PassContext) -> Logic:
     """Drop the relations that no output or check reads, directly or not.
 
     >>> preview(drop_unused_relations, "e(1, 2). source(X) :- e(X, _). target(Y) :- e(_, Y). output target.")
@@ -41,12 +41,12 @@ def drop_idle_checks(logic: Logic) -> Logic:
     return replace(logic, checks=tuple(check for check in logic.checks if written(check.relation) in needed))
 
 
-def drop_orphans(logic: Logic, context: Context) -> Logic:
+def drop_orphans(logic: Logic, context: PassContext) -> Logic:
     """As `drop_unused_relations`, but without notes: it clears up after other passes, which is no news to the user."""
     return drop_unused_relations(logic, replace(context, notes=[]))
 
 
-def inline_aliases(logic: Logic, context: Context) -> Logic:
+def inline_aliases(logic: Logic, context: PassContext) -> Logic:
     """Replace a variable by the variable or constant that it equals, so that later passes see one shape of rule.
 
     >>> preview(inline_aliases, "q(1, 2). p(X, Y) :- q(X, Z), Z = 1, Y = X.")
@@ -86,7 +86,7 @@ def counted_relations(logic: Logic) -> set[str]:
     return counted
 
 
-def drop_unused_columns(logic: Logic, context: Context) -> Logic:
+def drop_unused_columns(logic: Logic, context: PassContext) -> Logic:
     """Drop the columns that nothing reads. Here a closure shrinks to reachability.
 
     >>> preview(drop_unused_columns, '''

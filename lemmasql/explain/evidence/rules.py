@@ -14,7 +14,7 @@ from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.analysis.validity import speaks_of_time, temporal_relations
 from lemmasql.compiler import Compiled
 from lemmasql.rewrite.candidates import separate_candidates
-from lemmasql.rewrite.context import Context
+from lemmasql.rewrite.context import PassContext
 from lemmasql.rewrite.instant import at_one_instant
 from lemmasql.syntax.intervals import split_interval, without_time
 from lemmasql.syntax.names import Role, invent, parent_of, role_of, roles_of, written
@@ -39,7 +39,7 @@ class ProofRules:
         if speaks_of_time(logic):
             self.temporal = temporal_relations(logic)
             (logic, self.filled), proved_on = at_one_instant(logic, moment), at_one_instant(proved_on, moment)[0]
-        self.written, stored = logic, separate_candidates(proved_on, Context())
+        self.written, stored = logic, separate_candidates(proved_on, PassContext())
         recursive = [stratum for stratum in stratify(stored) if stratum.is_recursive]
         self.levelled = {name: frozenset(stratum.names) for stratum in recursive for name in stratum.names}
         self.logic = stored.with_relations(_around_running_totals(logic))

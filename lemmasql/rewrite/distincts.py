@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lemmasql.analysis.logic import Logic, Relation
-from lemmasql.rewrite.context import LARGE_ROWS, Context
+from lemmasql.rewrite.context import LARGE_ROWS, PassContext
 from lemmasql.rewrite.editor import Editor
 from lemmasql.rewrite.tidy import counted_relations
 from lemmasql.syntax.tree import Bind, Rule, Var
 from lemmasql.syntax.walk import bound_variables, positive_atoms, variables
 
 
-def drop_needless_distincts(logic: Logic, context: Context) -> Logic:
+def drop_needless_distincts(logic: Logic, context: PassContext) -> Logic:
     """An input may keep its repeats if nothing counts or shows them, and a rule that drops no variable makes none.
 
     >>> preview(drop_needless_distincts, "e(1, 2). walk(X, Y, Z) :- e(X, Y), e(Y, Z). ends(X, Z) :- walk(X, _, Z).")
@@ -44,7 +44,7 @@ def drop_needless_distincts(logic: Logic, context: Context) -> Logic:
     return editor.finish()
 
 
-def _may_keep_repeats(relation: Relation, context: Context) -> bool:
+def _may_keep_repeats(relation: Relation, context: PassContext) -> bool:
     """Repeats multiply in joins, so they are kept only if they are few."""
     rows = context.statistics.rows(relation.name)
     pays = rows >= LARGE_ROWS and 2 * context.statistics.distinct(relation.name, relation.keys) > rows

@@ -7,7 +7,7 @@ from itertools import permutations
 from lemmasql.analysis.logic import Logic, relation_of
 from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
-from lemmasql.rewrite.context import LARGE_ROWS, Context
+from lemmasql.rewrite.context import LARGE_ROWS, PassContext
 from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Aggregate, Atom, Literal, Not, Rule, Test
@@ -37,7 +37,7 @@ def _filters(atom: Atom, rule: Rule) -> list[Literal]:
     return [literal for literal in others if variables(literal) & bound <= variables(atom)]
 
 
-def join_triangles(logic: Logic, context: Context) -> Logic:
+def join_triangles(logic: Logic, context: PassContext) -> Logic:
     """Extend each edge by the atom with fewer matches. The other only checks, as `not (not ...)`, a semi-join.
 
     >>> preview(join_triangles, "e(1, 2). t(X, Y, Z) :- e(X, Y), e(Y, Z), e(Z, X).")

@@ -21,7 +21,7 @@ from dataclasses import replace
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import stratify, unstratified_cycles
-from lemmasql.rewrite.context import WORTHWHILE_ROWS, Context
+from lemmasql.rewrite.context import WORTHWHILE_ROWS, PassContext
 from lemmasql.rewrite.editor import Editor, deriving
 from lemmasql.syntax.names import invent
 from lemmasql.syntax.tree import Atom, Body, Const, Literal, Rule, Term, Test, Var
@@ -31,7 +31,7 @@ MOST_ADORNMENTS = 200
 Adornment = tuple[str, tuple[int, ...]]  # A relation, and the positions whose values are given.
 
 
-def derive_on_demand(logic: Logic, context: Context) -> Logic:
+def derive_on_demand(logic: Logic, context: PassContext) -> Logic:
     """Derive a recursion only for the values that its readers give.
 
     >>> preview(derive_on_demand, '''
