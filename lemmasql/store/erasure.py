@@ -9,10 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
+from lemmasql.analysis.conversions import common_type
 from lemmasql.sql import text
 from lemmasql.store.errors import refusal
+from lemmasql.store.given_types import drop_erased_values
 from lemmasql.store.history import Past
-from lemmasql.store.layout import columns_in
+from lemmasql.store.layout import all_ledgers, columns_in
 from lemmasql.store.ledger import Ledger
 from lemmasql.store.schema import ARCHIVE, BATCH, BATCHES, COMMIT, COMMITS, DEFINITIONS, FEED, slots, table_in
 from lemmasql.store.transaction import Transaction
@@ -29,8 +31,19 @@ def erase(transaction: Transaction, matching: Mapping[str, Values], sources: Col
     labels = ", ".join(map(text.string, sources)) or "NULL"
     batches = f"SELECT id FROM {BATCHES} WHERE kind = 'caller' AND source IN ({labels})"
     for name, ledger in layout.ledgers.items():
-        if first := _erase_entries(transaction, ledger, _matches(ledger, matching.get(name, {})), batches):
-            first_commits[name] = first
+        wanted = matching.get(name, {})
+        firsts = [_erase_entries(transaction, ledger, _matches(ledger, wanted), batches)]
+        for earlier in all_ledgers(transaction.connection):
+            if earlier.relation == name and earlier.number < ledger.number:
+                firsts.append(_erase_earlier(transaction, earlier, ledger, wanted, batches))
+        for number in range(1, ledger.number):  # one that was replaced within its commit is in no definition
+            transaction.connection.execute(
+                f"DELETE FROM {ledger._replace(number=number).table} WHERE {BATCH} IN ({batches}) "
+                f"AND {BATCH} NOT IN (SELECT {BATCH} FROM {ledger.table})"
+            )
+        if any(firsts):
+            first_commits[name] = min(filter(None, firsts))
+            drop_erased_values(transaction, ledger)
     if not first_commits:
         return
     since = min(first_commits.values())
@@ -85,12 +98,35 @@ def _erase_entries(transaction: Transaction, ledger: Ledger, matches: str, batch
     """
     gone = transaction.tables.temporary(f"FROM {named.table} AS entry WHERE NOT {among(kept)}")
     is_gone = among(f"FROM {gone.table}")
-    for number in range(1, ledger.number):  # the copies from before the relation's types changed
-        run(f"DELETE FROM {ledger._replace(number=number).table} WHERE {BATCH} IN ({batches})")
     run(f"DELETE FROM {ledger.table} AS entry WHERE {is_gone}")
     if ledger.relation in transaction.layout.visible:
         run(f"DELETE FROM {table_in(FEED, ledger.relation)} AS entry WHERE {is_gone}")
     return int(first) if gone else None
+
+
+def _erase_earlier(
+    transaction: Transaction, earlier: Ledger, ledger: Ledger, wanted: Values, batches: str
+) -> int | None:
+    """As `_erase_entries`, for a ledger from before the types changed. It may have facts that the present one lacks."""
+    run, own = transaction.connection.execute, slots(without_time(earlier.columns))
+    now = {
+        column.name: (slot, column.type) for slot, column in zip(slots(ledger.columns), ledger.columns, strict=False)
+    }
+    names = {column.name for column in earlier.columns}
+    matches = _matches(earlier, {name: values for name, values in wanted.items() if name in names})
+    shared = [
+        f"entry.{slot} IS NOT DISTINCT FROM kept.{now[column.name][0]}"
+        for slot, column in zip(own, earlier.columns, strict=False)
+        if column.name in now and common_type(column.type, now[column.name][1])
+    ]
+    is_kept = f"EXISTS (FROM {ledger.table} AS kept WHERE {' AND '.join([f'kept.{BATCH} = entry.{BATCH}', *shared])})"
+    gone = transaction.tables.temporary(
+        f"FROM {earlier.table} AS entry WHERE ({matches} OR {BATCH} IN ({batches})) AND NOT {is_kept}"
+    )
+    same = " AND ".join(f"entry.{slot} IS NOT DISTINCT FROM gone.{slot}" for slot in own)
+    run(f"DELETE FROM {earlier.table} AS entry WHERE EXISTS (FROM {gone.table} AS gone WHERE {same}) AND NOT {is_kept}")
+    first: int | None = run(f"SELECT min(commit) FROM {gone.table} JOIN {BATCHES} ON id = {BATCH}").fetchall()[0][0]
+    return first
 
 
 def _empty_feed(transaction: Transaction, name: str, since: int) -> None:

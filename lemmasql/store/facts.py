@@ -12,6 +12,7 @@ from lemmasql.analysis.conversions import common_type
 from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.names import is_fact
 from lemmasql.engine.checks import MOST_EXAMPLES, refuse_repeats
+from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.tables import SIGN, Rows, temporary_name
 from lemmasql.errors import NOWHERE, DataError, Diagnostic, RuleError, counted, did_you_mean
 from lemmasql.sql import text
@@ -27,6 +28,7 @@ from lemmasql.store.ledger import Source
 from lemmasql.store.rulesets import parse_alone
 from lemmasql.store.schema import slots
 from lemmasql.store.transaction import Transaction
+from lemmasql.syntax import types
 from lemmasql.syntax.intervals import ALWAYS, VALID, is_temporal, without_time
 from lemmasql.syntax.show import show_fact, show_row
 from lemmasql.syntax.tree import Column, Const, Row, Value
@@ -115,7 +117,7 @@ def insert(
         for *row, commit in transaction.connection.execute(query).fetchall():
             transaction.warn("once-retracted", f"{show_row(name, base.columns, row)} was retracted in commit {commit}")
     if transaction.append(ledger, "add", source, rows, confidence):
-        given_types.note_batch(transaction, ledger, given_as, data)
+        given_types.note_batch(transaction, ledger, given_as, data, given.table)
     if name in transaction.layout.definition.given and not tables.size(base.name):  # it has the types of past facts
         transaction.shrunk.add(name)
     tables.insert(base.name, new)
@@ -251,7 +253,7 @@ def _read(transaction: Transaction, name: str, arrival: _Arrival) -> tuple[sourc
     """Loads the rows in kinds that hold the stored ones too. Also gives the columns that the rows alone would have."""
     compiled, layout, (data, spelt, when) = transaction.compiled, transaction.layout, arrival
     if name not in layout.visible:
-        loaded, table = _load(transaction, name, data, None, when)
+        loaded, table = _load_untyped(transaction, name, arrival, None)
         return loaded, table, loaded.columns
     if not (base := compiled.bases.get(name)):
         message = f"`{name}` is derived, so facts cannot be added to it"
@@ -270,6 +272,20 @@ def _read(transaction: Transaction, name: str, arrival: _Arrival) -> tuple[sourc
     return loaded, table, loaded.columns
 
 
+def _load_untyped(
+    transaction: Transaction, name: str, arrival: _Arrival, columns: Columns | None
+) -> tuple[sources.Loaded, str]:
+    """A column with nothing but nulls is loaded as text. It gets the type `null`, which any later value can widen."""
+    loaded, table = _load(transaction, name, arrival.data, columns, arrival.when)
+    typed, own = list(loaded.columns), slots(loaded.columns)
+    for position in (n for n, column in enumerate(loaded.columns) if column.type == types.TEXT.or_null()):
+        if not count_of(
+            transaction.connection, f"SELECT count({own[position]}) FROM {table} AS rows({', '.join(own)})"
+        ):
+            typed[position] = typed[position]._replace(type=types.NULL)
+    return loaded._replace(columns=tuple(typed)), table
+
+
 def _read_undeclared(
     transaction: Transaction, name: str, arrival: _Arrival, stored: Columns
 ) -> tuple[sources.Loaded, str, Columns]:
@@ -277,7 +293,7 @@ def _read_undeclared(
     data, _, when = arrival
     is_frame = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
     untyped = None if is_frame else tuple(Column(column.name) for column in stored)
-    loaded, table = _load(transaction, name, data, untyped, when)
+    loaded, table = _load_untyped(transaction, name, arrival, untyped)
     names, found = [column.name for column in stored], {column.name: column for column in without_time(loaded.columns)}
     if len(found) == len(names) and found.keys().isdisjoint(names):  # such a frame goes by position
         found = dict(zip(names, found.values(), strict=True))

@@ -15,6 +15,7 @@ from decimal import Decimal
 from functools import reduce
 
 from lemmasql.analysis.conversions import common_type, type_of, whole_digits, widens
+from lemmasql.sources.names import column_name
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.store.definition import Columns
@@ -77,11 +78,11 @@ def open_positions(transaction: Transaction, name: str) -> list[int]:
 # Taking notes
 
 
-def note_batch(transaction: Transaction, ledger: Ledger, given: Columns, data: object) -> None:
-    """Notes the types of the latest batch. It was `given` in these columns, and Python rows have a type per value."""
+def note_batch(transaction: Transaction, ledger: Ledger, given: Columns, data: object, table: str) -> None:
+    """Notes the types of the latest batch. The `data` was `given` in these columns, and `table` has its rows."""
     for position in open_positions(transaction, ledger.relation):
         stored, common = _plain(ledger.columns[position].type), _plain(given[position].type)
-        if stored.kind not in WIDENED:
+        if stored.kind not in WIDENED or common.kind == "null":
             continue
         notes: dict[Type, list[str] | None] = {}
         if common.kind in WIDENED and isinstance(data, list | tuple | set | frozenset) and len(data) > 1:
@@ -89,6 +90,8 @@ def note_batch(transaction: Transaction, ledger: Ledger, given: Columns, data: o
                 data, position - sum(column.numbered for column in given[:position]), given[position].name
             )
             notes |= _narrower_values(values, common, transaction.compiled.is_declared(ledger.relation))
+        elif common.scale and not isinstance(data, list | tuple | set | frozenset):
+            notes |= _shorter_decimals(transaction, table, column_names(ledger.columns)[position], common.scale)
         if common != stored:
             notes[common] = None
         for type, texts in notes.items():
@@ -99,10 +102,18 @@ def note_batch(transaction: Transaction, ledger: Ledger, given: Columns, data: o
             )
 
 
+def _shorter_decimals(transaction: Transaction, table: str, column: str, scale: int) -> dict[Type, list[str]]:
+    """A frame has one type for a column. If its longest value accounts for the scale, each value has its own."""
+    places = f"length(rtrim(split_part({column}::VARCHAR, '.', 2), '0'))"
+    query = f"SELECT {places} AS places, list(DISTINCT {column}::VARCHAR) FILTER (places < {scale}) FROM {table}"
+    found = dict(transaction.connection.execute(f"{query} WHERE {column} IS NOT NULL GROUP BY places").fetchall())
+    return {Type("decimal", scale=own): found[own] for own in found if own < scale} if scale in found else {}
+
+
 def _column_of(rows: Iterable[object], position: int, name: str) -> Iterator[object]:
     for row in rows:
         if isinstance(row, Mapping):
-            yield row.get(name)
+            yield row.get(name, next((row[key] for key in row if column_name(str(key), position) == name), None))
         else:
             yield row[position] if isinstance(row, tuple | list) else row
 
@@ -137,6 +148,18 @@ def note_former_types(transaction: Transaction, former: Ledger, new: Columns) ->
             )
 
 
+def drop_erased_values(transaction: Transaction, ledger: Ledger) -> None:
+    for position, column in enumerate(ledger.columns):
+        if column.type.kind in NOTED:
+            held = f"SELECT c{position + 1} FROM {ledger.table} WHERE {BATCH} = note.batch"
+            is_held = f"TRY_CAST(value AS {text.type_name(column.type)}) IN ({held})"
+            left = f"SELECT coalesce(list(value), []) FROM unnest(note.only_values) AS listed(value) WHERE {is_held}"
+            transaction.connection.execute(
+                f"UPDATE {GIVEN_TYPES} AS note SET only_values = ({left}) "
+                f"WHERE relation = {text.string(ledger.relation)} AND position = {position} AND only_values IS NOT NULL"
+            )
+
+
 def reorder_notes(transaction: Transaction, name: str, order: Sequence[int]) -> None:
     """`order` has the old positions in their new order."""
     transaction.connection.execute(
@@ -156,7 +179,7 @@ def needed(transaction: Transaction, ledger: Ledger) -> Columns | None:
     columns = list(ledger.columns)
     for position, column in enumerate(without_time(ledger.columns)):
         found = list(_given_types(transaction, ledger, facts.table, position))
-        given = [type for type in found if type != types.NULL] or [column.type]
+        given = [type for type in found if type != types.NULL] or [types.NULL]
         columns[position] = column._replace(type=reduce(_wider, given).or_null(types.NULL in found))
     return with_counted_digits(transaction, tuple(columns), facts.table)
 
@@ -188,7 +211,7 @@ def may_be_narrower(transaction: Transaction, name: str) -> bool:
     for position in open_positions(transaction, name):
         type, value = base.columns[position].type, names[position]
         if type.nullable and not is_declared:
-            proofs.append(some(f"{value} IS NULL"))
+            proofs += [some(f"{value} IS NULL"), some(f"{value} IS NOT NULL") if type != types.NULL else "true"]
         if type.precision == types.MOST_DIGITS and is_all_by_hand and not is_declared:
             proofs.append(some(f"abs({value}) >= 1e{types.NARROW_DIGITS - type.scale}"))
         if type.kind not in WIDENED:

@@ -92,7 +92,7 @@ def test_a_widened_column_narrows_again(db, narrow, wide, first, as_frame):
     def insert(db, value):
         db.insert("p", pyarrow.table({"a": [value]}) if as_frame else [(value,)], source=repr(value))
 
-    for value in (narrow, wide) if first == "narrow" or wide is None else (wide, narrow):
+    for value in (narrow, wide) if first == "narrow" else (wide, narrow):
         insert(db, value)
     db.set_rules(SHOWN)
     widest = db.relations()
@@ -122,6 +122,37 @@ def test_a_fact_with_more_digits_is_not_taken_for_a_stored_one(db):
     db.add("p(1.5). t(1.5) [2020-01-01, ...).", source="ann")
     for source in (None, "ann"):
         assert not db.retract("p(1.54). t(1.54).", source=source).is_new
+
+
+@pytest.mark.parametrize("rows", [pyarrow.table({"A b": [1.5, 0.125]}), [{"A b": 1.5}, {"A b": 0.125}], [1.5, 0.125]])
+def test_each_float_of_a_batch_gives_a_decimal_its_own_digits(db, rows):
+    db.set_rules(f"input p(a_b: decimal). {SHOWN}")
+    db.insert("p", rows)
+    db.retract("p(0.125).")
+    assert db.relation("k").rows() == [("1.5",)]
+
+
+def test_a_column_of_nulls_takes_any_later_type(db):
+    db.add("p(null).")
+    for value in ("1", "a", "2020-01-01"):
+        db.add(f"p({value}).")
+        assert len(rows(db, "p")) == 2
+        db.retract(f"p({value}).")
+    db.retract("p(null).")
+    assert rows(db, "p") == []
+
+
+@pytest.mark.parametrize("chosen", [{"matching": {"p": {"who": ["cy", "dee"]}}}, {"sources": ["tip"]}])
+def test_erasing_reaches_facts_that_no_longer_fit_the_types(db, chosen):
+    db.set_rules("input p(who: text, a: decimal).")
+    db.add("p(ann, 1.50).")
+    db.add("p(cy, 0.125). p(dee, 7.7).", source="tip")
+    db.retract("p(cy, 0.125). p(dee, 7.7).")
+    db.erase(**chosen)
+    history = db.sql("SELECT fact FROM lemmasql.ledger UNION SELECT fact FROM lemmasql.changes WHERE fact IS NOT NULL")
+    assert history.rows() == [("p(ann, 1.5)",)]
+    assert not db.sql('FROM "lemmasql#meta".given_types WHERE len(only_values) > 0')
+    assert len(db.relation("p", known_at=2)) == 1
 
 
 def test_an_ordinary_fact_changes_no_type(db):
