@@ -115,10 +115,14 @@ class ConstraintError(EvaluationError):
     """The body of a `never` holds."""
 
 
+def in_reading_order(problems: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    return tuple(sorted(dict.fromkeys(problems), key=lambda problem: (problem.span.document.name, problem.span.start)))
+
+
 def raise_any(problems: Sequence[Diagnostic]) -> None:
-    """Report independent faults in the rules together, in reading order."""
+    """Report independent errors in the rules together."""
     if problems:
-        raise RuleError(*sorted(problems, key=lambda problem: (problem.span.document.name, problem.span.start)))
+        raise RuleError(*in_reading_order(problems))
 
 
 def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:

@@ -376,9 +376,8 @@ class _Generator:
         offers = f"{name}_offer({row_of(keys)}, "
         exists = f"{offers}_, _), " * bool(groups or function in ("min", "max"))
         folded = f"{exists}N = {_folded(function, [('V', 'S', f'{offers}V, S)')])}"
-        results = [("N", "N != #sup, N != #inf"), ("null", "N = #sup"), ("null", "N = #inf")]
-        self.helpers += [f"{atom(name, placed(keys, result))} :- {folded}, {test}." for result, test in results]
-        shared, own_type = self.helpers[-3:], body.scope.get(value)
+        self.helpers.append(f"{atom(name, placed(keys, 'N'))} :- {folded}, N != #sup, N != #inf.")
+        shared, own_type = self.helpers[-1:], body.scope.get(value)
         for number in range(2 if self.chance(0.3, "pooled aggregate") else 1):
             if number:
                 body, self.helpers = self.body(), self.helpers + shared

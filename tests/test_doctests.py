@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+from stages import after
 
 import lemmasql
 from lemmasql.rewrite.preview import preview
@@ -24,7 +25,7 @@ WITH_EXAMPLES = [module_name(path) for path in sorted(PACKAGE.rglob("*.py")) if 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_the_examples_print_what_they_show(name):
     module, flags = import_module(name), doctest.NORMALIZE_WHITESPACE  # so that a long rule can be wrapped
-    outcome = doctest.testmod(module, extraglobs={"preview": preview}, optionflags=flags, verbose=False)
+    outcome = doctest.testmod(module, extraglobs={"preview": preview, "after": after}, optionflags=flags, verbose=False)
     assert outcome.attempted and not outcome.failed
 
 

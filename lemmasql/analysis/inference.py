@@ -17,27 +17,33 @@ from lemmasql.syntax.names import written
 from lemmasql.syntax.show import show_value
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Column, Const, Literal, Rank, Row, Rule, Term, Value
 from lemmasql.syntax.types import Type
-from lemmasql.syntax.walk import OURS, fresh
+from lemmasql.syntax.walk import OURS, atoms, fresh
 
 NOTHING = types.NULL.required  # the type of a column that no value has reached
 KEEPS_TYPE = {"min", "max", "sum", "arg_min", "arg_max"}
 
 
 def infer_types(logic: Logic, problems: list[Diagnostic]) -> Logic:
-    """Also moves facts out of the rules, into rows."""
+    """Writes out every conversion, and moves facts out of the rules, into rows. Here both kinds of number widen.
+
+    >>> after(infer_types, "whole(1). part(0.5). size(X) :- whole(X). size(X) :- part(X).")
+    size(V) :- whole(X), V = cast(X).
+    size(V) :- part(X), V = cast(X).
+    """
     inference = _Inference(logic, problems)
     for stratum in stratify(logic):
-        if inference.failed.intersection(stratum.reads) or any(relation.faulty for relation in stratum.relations):
-            inference.failed.update(stratum.names)
-        else:
-            inference.stratum(stratum)
+        inference.stratum(stratum)
     return replace(logic, relations=inference.relations)
 
 
 def _is_open(relation: Relation, position: int) -> bool:
     """Whether the column's type is for its rules to settle. A plain `decimal` leaves its digits open."""
     declared = relation.columns[position].type
-    return declared == types.UNKNOWN or (declared.kind == "decimal" and not declared.precision)
+    return declared.required in (types.UNKNOWN, types.DECIMAL)
+
+
+def _inferred(stratum: Stratum) -> list[str]:
+    return [own.name for own in stratum.relations if any(_is_open(own, n) for n in range(len(own.columns)))]
 
 
 class _Inference:
@@ -49,12 +55,15 @@ class _Inference:
                 for position, type in enumerate(relation.input.loaded):
                     self.columns[name][position] = relation.columns[position]._replace(type=type)
         self.problems = problems
-        self.failed: set[str] = set()
+        self.failed: set[str] = set()  # the relations whose types an error has left in doubt
 
     def stratum(self, stratum: Stratum) -> None:
         before = len(self.problems)
         (first, *_) = stratum.relations
-        if all(map(is_fact, first.rules)):
+        is_faulty = any(relation.faulty for relation in stratum.relations) or not self.failed.isdisjoint(stratum.reads)
+        if is_faulty:
+            self.salvage(stratum)
+        elif all(map(is_fact, first.rules)):
             self.facts(first)
         else:
             typed = self.settle(stratum)
@@ -62,10 +71,20 @@ class _Inference:
                 rules = [typed[id(rule)] for rule in relation.rules]
                 pooled = self.pooled_types(relation, rules)
                 self.relations[relation.name] = relation.with_rules(_converted(rule, pooled) for rule in rules)
+        is_faulty = is_faulty or len(self.problems) > before
         for name in stratum.names:
-            self.relations[name] = replace(self.relations[name], columns=tuple(self.columns[name]))
-        if len(self.problems) > before:
-            self.failed.update(stratum.names)
+            self.relations[name] = replace(self.relations[name], columns=tuple(self.columns[name]), faulty=is_faulty)
+        if is_faulty:
+            self.failed.update(_inferred(stratum))
+
+    def salvage(self, stratum: Stratum) -> None:
+        """The rules that read only types which are beyond doubt can still be checked."""
+        self.failed.update(_inferred(stratum))
+        for relation in stratum.relations:
+            if sound := [
+                rule for rule in relation.rules if self.failed.isdisjoint(a.relation for a in atoms(rule.body))
+            ]:
+                self.settle(Stratum((relation.with_rules(sound),)))
 
     def facts(self, relation: Relation) -> None:
         cells = []
@@ -144,7 +163,7 @@ class _Inference:
             folds = [term for rule in rules if isinstance(term := rule.head.args[position], Aggregate)]
             args = [
                 self.shared_type(each)
-                for each in zip(*(it.args for it in folds if it.function != "count"), strict=True)
+                for each in zip(*(fold.args for fold in folds if fold.function != "count"), strict=True)
             ]
             if folds and folds[0].function in KEEPS_TYPE and not _only_gains_room(folds[0], args[0], column.type):
                 args[0] = column.type
@@ -195,7 +214,7 @@ def _converted(rule: Rule, pools: list[_Pool]) -> Rule:
 def _initial(column: Column) -> Column:
     if column.type == types.UNKNOWN:
         return column._replace(type=NOTHING)
-    if column.type.kind == "decimal" and not column.type.precision:
+    if column.type.required == types.DECIMAL:
         return column._replace(type=types.decimal(1, 0).or_null(column.type.nullable))
     return column
 

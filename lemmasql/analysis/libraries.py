@@ -6,41 +6,45 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from lemmasql.analysis.functions import CONDITIONS
-from lemmasql.errors import Diagnostic, raise_any
+from lemmasql.errors import Diagnostic
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Program, Rule
 from lemmasql.syntax.walk import atoms
 
 
-def with_used_libraries(program: Program) -> Program:
-    """A program with no rule or output of its own gets all that its facts and inputs allow."""
+def with_used_libraries(program: Program) -> tuple[Program, dict[str, Diagnostic]]:
+    """Also gives the names that a library and the program both define, or that neither does, each with its error.
+
+    A program with no rule or output of its own gets all that its facts and inputs allow.
+    """
     offered: dict[str, list[Rule]] = defaultdict(list)
     for rule in program.rules:
         if rule.origin.library:
             offered[rule.head.relation].append(rule)
     if not offered:
-        return program
+        return program, {}
     own = [rule for rule in program.rules if not rule.origin.library]
     declared = {declaration.name for declaration in program.declarations}
     defined = {*offered, *declared, *(rule.head.relation for rule in own), *CONDITIONS}
     bodies = (*(rule.body for rule in own if rule.body), *(constraint.body for constraint in program.constraints))
-    uses = {written(atom.relation): atom.span for atom in reversed(atoms(bodies))} | {
-        it.name: it.span for it in program.outputs
-    }
+    uses = {written(atom.relation): atom.span for atom in reversed(atoms(bodies))}
+    uses |= {output.name: output.span for output in program.outputs}
     if not program.outputs and not any(rule.body for rule in own):
-        uses |= {name: its[0].head.span for name, its in offered.items() if _behind([name], offered) <= defined}
-    problems = [_clash(rule, offered) for rule in own if rule.head.relation in offered.keys() - declared]
-    for name in uses.keys() & offered.keys():
-        for missing in sorted(_behind([name], offered) - defined):
+        uses |= {name: rules[0].head.span for name, rules in offered.items() if _behind([name], offered) <= defined}
+    reserved = offered.keys() - declared
+    errors = {rule.head.relation: _clash(rule, offered) for rule in reversed(own) if rule.head.relation in reserved}
+    offered = {name: rules for name, rules in offered.items() if name not in errors}
+    for name in sorted(uses.keys() & offered.keys(), key=lambda name: uses[name].start):
+        for missing in sorted(_behind([name], offered) - defined - errors.keys()):
             message = f"`{name}` of library `{offered[name][0].origin.library}` reads `{missing}`, which is not defined"
-            read = next(it for its in offered.values() for it in atoms(tuple(its)) if written(it.relation) == missing)
+            read = next(
+                atom for atom in atoms(tuple(map(tuple, offered.values()))) if written(atom.relation) == missing
+            )
             remedy = f"give `{read.span.text}` facts, rules or an `input` line"
-            problems.append(Diagnostic("unknown-relation", message, uses[name], remedy))
-    raise_any(problems)
-    used = _behind(uses, offered) | declared
-    return program._replace(
-        rules=tuple(it for it in program.rules if not it.origin.library or it.head.relation in used)
-    )
+            errors[missing] = Diagnostic("unknown-relation", message, uses[name], remedy)
+    used = (_behind(uses, offered) | declared) - errors.keys()
+    rules = tuple(rule for rule in program.rules if not rule.origin.library or rule.head.relation in used)
+    return program._replace(rules=rules), errors
 
 
 def _behind(names: Iterable[str], offered: Mapping[str, list[Rule]]) -> set[str]:

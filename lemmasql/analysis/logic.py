@@ -33,7 +33,7 @@ class Relation:
     input: Declaration | None = None
     repeats: Literal["merge", "keep", "refuse"] = "merge"
     span: Span = NOWHERE
-    faulty: bool = False  # a rule of it was refused, so its types cannot be trusted
+    faulty: bool = False  # it has an error, or reads types that an error has left in doubt
 
     @property
     def hidden(self) -> bool:
@@ -54,11 +54,11 @@ class Relation:
 
     @property
     def superseding_key(self) -> list[int] | None:
-        """For the rows of an input with a `key`, the positions of that, unless it leaves no column to differ."""
+        """The positions of an input's `key`. If that is every column, no row can end another, so it counts as none."""
         if not (self.input and self.input.validity) or (key := self.input.validity.key) is None:
             return None
         columns = self.input.columns or ()
-        return None if len(set(key)) == len(columns) else [n for n, it in enumerate(columns) if it.name in key]
+        return None if len(set(key)) == len(columns) else [n for n, own in enumerate(columns) if own.name in key]
 
     @cached_property
     def reads(self) -> tuple[str, ...]:

@@ -22,6 +22,14 @@ POOLS_VALUES = {"count", "sum", "avg", "min", "max"}
 
 
 def lower_rules(logic: Logic, problems: list[Diagnostic]) -> Logic:
+    """Each arm of a `;` becomes a rule, each computed argument a binding, and each rank a relation.
+
+    >>> after(lower_rules, "a(1). b(2). next(X + 1) :- (a(X) ; b(X)). top(X) :- a(X), rank { X desc } = 1.")
+    next(V) :- a(X), V = X + 1.
+    next(V) :- b(X), V = X + 1.
+    top(X) :- top#ranked(X, Rank), Rank = 1.
+    top#ranked(X, rank { X desc }) :- a(X).
+    """
     lowering = _Lowering(logic, problems)
     for relation in logic.relations.values():
         lowering.relation(relation)
@@ -185,7 +193,7 @@ def _split_at(body: Body, ranks: Mapping[Var, Rank]) -> tuple[Body, Body]:
             break
         late |= later
     # A computed value that the ranking does not use waits too, so that a test of the rank guards it.
-    while waiting := next((it for it in before if _only_names_a_value(it, (*before, *ranks.values()))), None):
+    while waiting := next((item for item in before if _only_names_a_value(item, (*before, *ranks.values()))), None):
         before.remove(waiting)
         after.append(waiting)
     return tuple(before), tuple(after)

@@ -1,4 +1,16 @@
-"""Recursion through `min` and `max` has one answer only if a better value never makes a result worse."""
+"""Recursion through `min` and `max` has one answer only if a better value never makes a result worse.
+
+    far(To, min(D)) :- far(From, Far), road(From, To, Km), D = Far + Km, Far < 100.
+
+While this runs, the second column of `far` holds the best value so far, which can only fall. Evaluation reads whichever
+values it happens to have, and overwrites them. That is sound if all that follows from an old value also follows from a
+better one, or is bettered by it. So we follow which way each value moves. `Far` falls. The signature of `+` says that
+`D` falls with it, and `D` goes to a column that keeps the least. `Far < 100` can only turn from false to true.
+
+`Far > 5` could turn false, `D = Km - Far` would rise, and a join on `Far` could lose its partner. With any of these the
+answer would depend on the order of evaluation, so they are refused. Which way `Far * Km` moves depends on the sign of
+`Km`. We take it to be positive, and list `Km` among the `factors` for which `faults` adds a check.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +21,7 @@ from typing import NamedTuple
 
 from lemmasql.analysis.functions import signature_of
 from lemmasql.analysis.strata import Stratum
-from lemmasql.errors import Diagnostic, RuleError, Span
+from lemmasql.errors import Diagnostic, RuleError, Span, raise_any
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Rule, Term, Test, Var
 from lemmasql.syntax.walk import occurrences, positive_atoms, variables
 
@@ -52,16 +64,21 @@ def follow_trends(stratum: Stratum) -> Monotony:
             readers[atom.relation].append(rule)
     followers: dict[int, _Follower] = {}
     pending = deque(stratum.rules if moving else ())
+    problems: dict[int, tuple[Diagnostic, ...]] = {}
     while pending:
         rule = pending.popleft()
-        followers[id(rule)] = follower = _Follower(rule, moving)
-        for position, term, trend in follower.head():
-            column = rule.head.relation, position
-            if rule.head.relation not in folded and column not in moving:
-                moving[column] = trend
-                pending += readers[rule.head.relation]
-            if moving.get(column) != trend:
-                raise _refuse(term.span, "reaches a column that does not keep its best value")
+        try:
+            followers[id(rule)] = follower = _Follower(rule, moving)
+            for position, term, trend in follower.head():
+                column = rule.head.relation, position
+                if rule.head.relation not in folded and column not in moving:
+                    moving[column] = trend
+                    pending += readers[rule.head.relation]
+                if moving.get(column) != trend:
+                    raise _refuse(term.span, "reaches a column that does not keep its best value")
+        except RuleError as error:
+            problems.setdefault(id(rule), error.diagnostics)
+    raise_any([problem for found in problems.values() for problem in found])
     factors = [(follower.rule, factor) for follower in followers.values() for factor in follower.factors]
     if any(follower.multiplies_moving_values for follower in followers.values()):  # then none may be negative
         factors += [(rule, term) for rule in stratum.rules for term in _moving_terms(rule, moving)]

@@ -4,21 +4,34 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from lemmasql.analysis.functions import AGGREGATE_ARITIES, CONDITIONS, FUNCTION_NAMES
 from lemmasql.analysis.logic import Check, Logic, Relation, column_name, relation_of
+from lemmasql.analysis.parameters import unknown_parameter
 from lemmasql.analysis.validity import timeline_of
 from lemmasql.errors import MOST_SHOWN, Diagnostic, Span, counted, did_you_mean
+from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.limits import excess
 from lemmasql.syntax.names import Role, invent, is_hidden, parent_of, role_of
 from lemmasql.syntax.tree import Aggregate, Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
 from lemmasql.syntax.walk import N, Node, atoms, fresh, transform
 
 
-def resolve_names(program: Program, parameters: Mapping[str, Const | Call], problems: list[Diagnostic]) -> Logic:
-    """Every input must have its columns by now. A relation here still holds its facts among its rules."""
-    return _Resolver(program, parameters, problems).resolve()
+def resolve_names(
+    program: Program,
+    parameters: Mapping[str, Const | Call],
+    problems: list[Diagnostic],
+    broken: Mapping[str, Diagnostic] = {},
+) -> Logic:
+    """`broken` has the names whose error is known already. A rule that uses one is left out, with no error of its own.
+
+    A relation here still holds its facts among its rules.
+
+    >>> after(resolve_names, "input pay(id: int, amount: int). param k: int = 50. big(A) :- pay(amount: A), A > $k.")
+    big(A) :- pay(_, A), A > 50.
+    """
+    return _Resolver(program, parameters, broken, problems).resolve()
 
 
 def is_fact(rule: Rule) -> bool:
@@ -31,11 +44,14 @@ def as_head_aggregate(term: Term) -> Term:
     return term
 
 
+@dataclass
 class _Resolver:
-    def __init__(self, program: Program, parameters: Mapping[str, Const | Call], problems: list[Diagnostic]) -> None:
-        self.program, self.parameters, self.problems = program, parameters, problems
-        self.relations: dict[str, Relation] = {}
-        self.timelines: dict[str, Relation] = {}
+    program: Program
+    parameters: Mapping[str, Const | Call]
+    broken: Mapping[str, Diagnostic]
+    problems: list[Diagnostic]  # a rule is left out if resolving it adds to these
+    relations: dict[str, Relation] = field(default_factory=dict)
+    timelines: dict[str, Relation] = field(default_factory=dict)
 
     def report(self, code: str, message: str, span: Span, remedy: str) -> None:
         self.problems.append(Diagnostic(code, message, span, remedy))
@@ -65,7 +81,7 @@ class _Resolver:
         resolved |= self.timelines
         outputs = self.program.outputs
         if not outputs and self.program.dialect == "lemmasql":
-            derived = [name for name, its in rules.items() if not all(map(is_fact, its))]
+            derived = [name for name in rules if not all(map(is_fact, rules[name]))]
             own = [name for name in derived if not all(rule.origin.library for rule in rules[name])]
             outputs = tuple(map(Output, own or derived))
         unique = {(output.name, *output.options.items()): output for output in outputs}
@@ -102,6 +118,9 @@ class _Resolver:
             self.relations[output.name] = replace(relation, columns=tuple(renamed))
 
     def lookup(self, name: str, span: Span) -> Relation | None:
+        if name in self.broken:
+            self.problems.append(self.broken[name])
+            return None
         if name not in self.relations:
             known = (
                 [known for known in self.relations if not is_hidden(known)] if len(self.problems) < MOST_SHOWN else []
@@ -126,12 +145,10 @@ class _Resolver:
         return replace(relation, rules=tuple(sound), faulty=len(sound) < len(rules))
 
     def rule(self, rule: Rule) -> Rule:
-        if is_fact(rule) and not rule.head.columns:  # there can be very many
-            self.fits(self.relations[rule.head.relation], len(rule.head.args), rule.head.span)
-            return rule
-        if rule.head.columns:
-            self.fits(self.relations[rule.head.relation], len(rule.head.args), rule.head.span)
-        return self.node(rule, rule.origin)
+        is_plain_fact = is_fact(rule) and not rule.head.columns  # there can be very many, so they skip the walk
+        if (is_plain_fact or rule.head.columns) and (relation := self.lookup(rule.head.relation, rule.head.span)):
+            self.fits(relation, len(rule.head.args), rule.head.span)
+        return rule if is_plain_fact else self.node(rule, rule.origin)
 
     def node(self, node: N, origin: Origin) -> N:
         if problem := excess(node, origin.span):
@@ -157,19 +174,19 @@ class _Resolver:
         return node
 
     def on_timeline(self, atom: Atom) -> Atom:
-        plain = Atom(parent_of(atom.relation), atom.args[:-2], atom.columns[:-2], atom.span)
+        args = split_interval(atom.args)
+        plain = Atom(parent_of(atom.relation), args.values, atom.columns[: len(args.values)], atom.span)
         if not (relation := self.lookup(plain.relation, atom.span)):
             return atom
         self.timelines[atom.relation] = timeline_of(relation)
         resolved = self.resolve_one(plain)
         assert isinstance(resolved, Atom)
-        return Atom(atom.relation, (*resolved.args, *atom.args[-2:]), span=atom.span)
+        return Atom(atom.relation, (*resolved.args, *args.ends), span=atom.span)
 
     def parameter(self, name: str, span: Span) -> Term:
-        if name in self.parameters:
+        if name in self.parameters and f"${name}" not in self.broken:
             return replace(self.parameters[name], span=span)
-        remedy = did_you_mean(name, self.parameters, f"declare it: `param {name}: int = 1.`")
-        self.report("unknown-parameter", f"there is no parameter `{name}`", span, remedy)
+        self.problems.append(self.broken.get(f"${name}") or unknown_parameter(name, self.parameters, span))
         return Const(None)
 
     def by_position(self, atom: Atom, relation: Relation) -> Atom:
@@ -191,7 +208,7 @@ def columns_of(rules: list[Rule], readers: Sequence[Atom] = ()) -> tuple[Column,
     reads = [atom.args for atom in readers if len(atom.args) == len(first.args) and not atom.columns]
     names: list[str] = []
     for position in range(len(first.args)):
-        terms = sorted((as_head_aggregate(args[position]) for args in heads), key=lambda it: not isinstance(it, Var))
+        terms = sorted((as_head_aggregate(args[position]) for args in heads), key=lambda term: type(term) is not Var)
         words = sorted((column_name(args[position]) for args in reads), key=lambda word: len(word) < 3)
         choices = [*first.columns[position : position + 1], *map(column_name, terms), *words, f"column{position + 1}"]
         names.append(next((name for name in choices if name and name not in names), f"column{position + 1}_"))

@@ -8,6 +8,7 @@ from lemmasql.syntax.types import Type
 
 # The causes of faults, as the user reads them.
 OVERFLOW = "overflow"
+SUM_OVERFLOW = "overflow of a sum"
 BY_ZERO = "division by zero"
 UNDEFINED = "an undefined result"
 BAD_TIME = "a date or time out of range"

@@ -37,17 +37,17 @@ class Stratum(NamedTuple):
     @property
     def has_running_totals(self) -> bool:
         """Whether a `sum` or `count` is part of the recursion."""
-        return self.is_recursive and any(TOTALS.intersection(it.folds.values()) for it in self.relations)
+        return self.is_recursive and any(TOTALS.intersection(member.folds.values()) for member in self.relations)
 
     @property
     def accumulates(self) -> bool:
         """Whether it builds rows up from several others, which no single derivation accounts for."""
-        return self.has_running_totals or (self.is_recursive and any(it.regroups for it in self.relations))
+        return self.has_running_totals or (self.is_recursive and any(member.regroups for member in self.relations))
 
     @property
     def supersedes(self) -> bool:
         """Whether the recursion overwrites values as it goes. One over timelines only ever adds rows."""
-        return self.is_recursive and any(it.folds and not it.is_timeline for it in self.relations)
+        return self.is_recursive and any(member.folds and not member.is_timeline for member in self.relations)
 
     @property
     def reads(self) -> list[str]:
@@ -95,10 +95,11 @@ def components(graph: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
 
 
 def unstratified_cycles(logic: Logic) -> list[Diagnostic]:
-    return [problem for stratum in stratify(logic) if stratum.is_recursive for problem in _cycles(stratum)]
+    return [problem for stratum in stratify(logic) if stratum.is_recursive for problem in cycles_of(stratum)]
 
 
-def _cycles(stratum: Stratum) -> Iterator[Diagnostic]:
+def cycles_of(stratum: Stratum) -> Iterator[Diagnostic]:
+    """The places where the stratum negates, ranks or aggregates one of its own relations."""
     members = {relation.name: relation for relation in stratum.relations}
     for relation in stratum.relations:
         unordered = [name for name in relation.folds.values() if name not in RECURSIVE_AGGREGATES]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lemmasql.analysis.logic import Logic, Relation
-from lemmasql.analysis.strata import stratify
+from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.analysis.terms import call
 from lemmasql.errors import Diagnostic
 from lemmasql.syntax.intervals import ALWAYS, DURING, VALID, limits
@@ -34,15 +34,14 @@ def with_intervals(base: Relation) -> tuple[Relation, Rule]:
         for fact in base.rules
     )
     body = (Atom(name, (*row.args, *ends), span=base.span), Test(Call(DURING, ends)))
-    return replace(base, name=name, columns=(*base.columns, *VALID), rules=tuple(facts)), Rule(
-        row, body, Origin(base.span)
-    )
+    dated = replace(base, name=name, columns=(*base.columns, *VALID), rules=tuple(facts))
+    return dated, Rule(row, body, Origin(base.span))
 
 
 def timeline_of(relation: Relation) -> Relation:
     """Its rule is the truth for a relation that always holds, and gives any other its types and its stratum."""
     row, name = relation.atom(), invent(relation.name, Role.TIMELINE)
-    columns = (*(Column(column.name) for column in relation.columns), *(it._replace(valid=False) for it in VALID))
+    columns = (*(Column(column.name) for column in relation.columns), *(end._replace(valid=False) for end in VALID))
     rule = Rule(Atom(name, (*row.args, *map(Const, ALWAYS))), (row,), Origin(relation.span))
     return Relation(name, columns, (rule,), span=relation.span)
 
@@ -68,13 +67,11 @@ def temporal_relations(logic: Logic) -> set[str]:
     return temporal
 
 
-def timeline_cycles(logic: Logic) -> Iterator[Diagnostic]:
-    for stratum in stratify(logic) if Role.TIMELINE in map(role_of, logic.relations) else ():
-        for rule in stratum.rules:
-            for atom in atoms(rule.body):
-                if role_of(atom.relation) is Role.TIMELINE and atom.relation in stratum.names:
-                    name, read = written(rule.head.relation), written(atom.relation)
-                    message = f"`{name}` depends on itself at other times"
-                    note = f"`at` and `[From, To)` read `{read}` only once it is finished"
-                    remedy = f"read `{read}` plainly here, or give this rule another head"
-                    yield Diagnostic("time-cycle", message, atom.span, remedy, (note,))
+def timeline_cycles(stratum: Stratum) -> Iterator[Diagnostic]:
+    timelines = {name for name in stratum.names if role_of(name) is Role.TIMELINE}
+    for rule in stratum.rules if timelines else ():
+        for atom in (atom for atom in atoms(rule.body) if atom.relation in timelines):
+            name, read = written(rule.head.relation), written(atom.relation)
+            note = f"`at` and `[From, To)` read `{read}` only once it is finished"
+            remedy = f"read `{read}` plainly here, or give this rule another head"
+            yield Diagnostic("time-cycle", f"`{name}` depends on itself at other times", atom.span, remedy, (note,))

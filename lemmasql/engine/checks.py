@@ -25,6 +25,7 @@ MOST_EXAMPLES = 5
 REMEDIES = {
     signatures.BY_ZERO: "test the divisor `!= 0` anywhere in the body",
     signatures.OVERFLOW: "bound the values with a test, or compute with `float(...)`",
+    signatures.SUM_OVERFLOW: "a sum of `int` has 64 bits: sum `decimal(X, 0)` instead",
     signatures.LOST_DIGITS: "say how to round, as in `round(X, 2)`, or compute with `float(...)`",
     signatures.OPEN_END: "test it with `isfinite(...)` anywhere in the body, or bound it, as in `least(To, $today)`",
     signatures.REVERSED: "test the start `<=` the end anywhere in the body",

@@ -17,7 +17,6 @@ from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.engine.options import Options
 from lemmasql.errors import NOWHERE, Diagnostic, EvaluationError, Span
-from lemmasql.sql.aggregates import SUM_OVERFLOW
 
 T = TypeVar("T")
 
@@ -127,8 +126,6 @@ def _translate(error: duckdb.Error, doing: str, span: Span) -> EvaluationError:
             return EvaluationError(problem("cancelled", "the work was cancelled", ""))
         case duckdb.IOException():
             return EvaluationError(problem("file", f"a file could not be used ({cause})", "check the disk and TMPDIR"))
-        case _ if SUM_OVERFLOW in cause:
-            return EvaluationError(problem("fault", cause, "a sum of `int` has 64 bits: sum `decimal(X, 0)` instead"))
         case duckdb.OutOfRangeException() | duckdb.ConversionException():
             return EvaluationError(problem("fault", "a value outgrew its type", "round it, or use `float(...)`"))
     return EvaluationError(problem("internal", f"DuckDB refused our SQL ({cause})", "this is a fault in lemmasql"))

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from lemmasql.errors import Span
 from lemmasql.sql import text
 from lemmasql.sql.functions.duckdb import unscaled
+from lemmasql.sql.functions.souffle import wrap
 from lemmasql.syntax.tree import Aggregate, Term
 from lemmasql.syntax.types import Type
-
-SUM_OVERFLOW = "overflow in a sum at "
 
 
 def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
@@ -33,7 +31,7 @@ def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
         case "avg":
             return f"avg({_in_order(value, aggregate.args[0].type)})::{result}"
         case "sum":
-            return _sum(value, type, aggregate.span)
+            return typed_sum(f"coalesce(sum({_in_order(value, type)}), 0)", type)
     return f"{function}({value})"
 
 
@@ -63,17 +61,8 @@ def _in_order(value: str, type: Type) -> str:
     return f"{value} ORDER BY {value}" if type.kind in ("float", "float32") else value
 
 
-def _sum(value: str, type: Type, span: Span) -> str:
-    return checked_sum(f"coalesce(sum({_in_order(value, type)}), 0)", type, span)
-
-
-def checked_sum(total: str, type: Type, span: Span) -> str:
-    result = text.type_name(type)
-    match type.kind:
-        case "int32":
-            return f"((({total} + 2147483648) & 4294967295) - 2147483648)::INTEGER"
-        case "uint32":
-            return f"({total} & 4294967295)::UINTEGER"
-        case "int":
-            return f"coalesce(TRY_CAST({total} AS BIGINT), error({text.string(SUM_OVERFLOW + span.place)}))"
-    return f"{total}::{result}"
+def typed_sum(total: str, type: Type) -> str:
+    """An `int` that overflows is null, which a fault check finds. Soufflé's numbers wrap around."""
+    if type.kind in ("int32", "uint32"):
+        return wrap(total, type)
+    return f"TRY_CAST({total} AS BIGINT)" if type.kind == "int" else f"{total}::{text.type_name(type)}"

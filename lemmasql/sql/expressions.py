@@ -33,7 +33,7 @@ class Expressions:
                 return fold(term, [self.term(arg) for arg in term.args])
             case Rank():
                 keys = zip(term.keys, term.descending, strict=True)
-                order = ", ".join(f"{self.term(key)}{' DESC' * down} NULLS LAST" for key, down in keys)
+                order = ", ".join(f"{self.term(key)}{' DESC' if down else ''} NULLS LAST" for key, down in keys)
                 groups = f"PARTITION BY {', '.join(map(self.term, term.groups))} " if term.groups else ""
                 return f"rank() OVER ({groups}ORDER BY {order})"
 
@@ -45,8 +45,9 @@ class Expressions:
         match call:
             case Call("not", (Call("is_null", (value,)),)):
                 return f"({self.term(value)} IS NOT NULL)"
-            case Call("in", (value, Call("[]", values))) if values and not any(it.type.nullable for it in values):
-                return f"({self.term(value, in_try)} IN ({', '.join(text.bare(self.plain(it)) for it in values)}))"
+            case Call("in", (value, Call("[]", values))) if values and not any(v.type.nullable for v in values):
+                listed = ", ".join(text.bare(self.plain(element)) for element in values)
+                return f"({self.term(value, in_try)} IN ({listed}))"
             case Call("in", (value, values)) if generates(values):
                 return f"({self.term(value)} IN (FROM {self.term(values)}))"
         signature = signature_of(call)

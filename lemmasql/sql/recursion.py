@@ -64,7 +64,7 @@ class RecursiveCte:
     def rows(self, relation: str, source: str = "", extra: Sequence[str] = ()) -> str:
         """The query for one relation, from the CTE or from a copy of it. DuckDB widens a sum, so that is cast back."""
         slots = ((slot, *self.slots[slot]) for slot in self.places[relation])
-        values = [f"{slot}::{type}" if function == "sum" else slot for slot, type, function in slots]
+        values = [f"TRY_CAST({slot} AS {type})" if function == "sum" else slot for slot, type, function in slots]
         items = ", ".join([*map(aliased, values, self.catalog.columns(relation)), *extra])
         condition = f" WHERE {TAG} = {self.tags[relation]}" if self.is_tagged else ""
         return f"SELECT {items} FROM {source or self.name}{condition}"

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lemmasql.sql import text
-from lemmasql.sql.aggregates import checked_sum, fold, mean
+from lemmasql.sql.aggregates import fold, mean, typed_sum
 from lemmasql.syntax.intervals import BEGINNING, END
 from lemmasql.syntax.tree import Aggregate
 
@@ -98,7 +98,7 @@ def _running(rows: str, keys: Sequence[str], folds: Mapping[str, Fold], always: 
         term = columns[0] + "::BIGINT" * any(arg.type.kind == "null" for arg in aggregate.args)
         total = running(" - ".join(f"coalesce(sum(CASE WHEN sign = {n} THEN {term} END), 0)" for n in (1, -1)))
         if aggregate.function == "sum":
-            return checked_sum(total, aggregate.type, aggregate.span)
+            return typed_sum(total, aggregate.type)
         return mean(total, running(f"sum({counted})::BIGINT"), aggregate.args[0].type)
 
     holds = "true" if always else f"{running('sum(sign)::BIGINT')} > 0"

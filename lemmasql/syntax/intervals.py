@@ -63,7 +63,7 @@ def split_interval(row: Sequence[T]) -> Timed[T]:
 def distinctly_named(columns: Sequence[Column]) -> tuple[Column, ...]:
     """A column of the user's own keeps the name of an end, as it does in SQL."""
     taken = {column.name for column in without_time(columns)}
-    return tuple(it._replace(name=f"{it.name}_2") if it.valid and it.name in taken else it for it in columns)
+    return tuple(own._replace(name=f"{own.name}_2") if own.valid and own.name in taken else own for own in columns)
 
 
 def limits(literal: Literal) -> tuple[Term, ...]:
@@ -102,8 +102,8 @@ def instant(value: object) -> datetime:
 def interval(start: object, end: object, span: Span = NOWHERE) -> Interval:
     """None is an open end, and so are the first and last `datetime`, which is how DuckDB hands Python one."""
     ends = (
-        open_end if it is None or instant(it) == open_end else instant(it)
-        for it, open_end in zip((start, end), ALWAYS, strict=True)
+        open_end if given is None or instant(given) == open_end else instant(given)
+        for given, open_end in zip((start, end), ALWAYS, strict=True)
     )
     found = Interval(*ends)
     if found.start > found.end:

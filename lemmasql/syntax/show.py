@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from lemmasql.syntax.constants import quote
-from lemmasql.syntax.intervals import DURING, LIMIT, OpenEnd, show_interval, without_time
+from lemmasql.syntax.intervals import DURING, INSIDE, LIMIT, OpenEnd, show_interval, without_time
 from lemmasql.syntax.names import Role, parent_of, role_of, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Column, Const, Not, Or, Rank, Rule, Test, Value, Var
 from lemmasql.syntax.walk import Node
@@ -68,7 +68,7 @@ def show(node: Node) -> str:
             return f"{_operand(operand)} != null"
         case Call(function) if function in (DURING, LIMIT):
             return f"during [{show(node.args)})"
-        case Call("#inside", (moment, *_)):
+        case Call(function, (moment, *_)) if function == INSIDE:
             return f"at {show(moment)}"
         case Call("$today"):
             return node.function
@@ -80,7 +80,8 @@ def show(node: Node) -> str:
             terms = f"{show(node.args)} : " if node.args else ""
             return f"{node.function} {{ {terms}{' ; '.join(map(show, node.bodies))} }}"
         case Rank():
-            keys = ", ".join(show(key) + " desc" * down for key, down in zip(node.keys, node.descending, strict=True))
+            pairs = zip(node.keys, node.descending, strict=True)
+            keys = ", ".join(f"{show(key)} desc" if down else show(key) for key, down in pairs)
             return f"rank {{ {keys}{f' per {show(node.groups)}' if node.groups else ''} }}"
         case Atom(relation, (*args, start, end)) if role_of(relation) is Role.TIMELINE:
             return f"{show(Atom(parent_of(relation), tuple(args)))} [{show((start, end))})"

@@ -6,8 +6,9 @@ from datetime import UTC, date, datetime
 import duckdb
 import pytest
 
-from lemmasql.analysis.analyse import analyse, parameter_values
+from lemmasql.analysis.analyse import analyse
 from lemmasql.analysis.goals import ANSWER, with_goal
+from lemmasql.analysis.parameters import parameter_values
 from lemmasql.analysis.terms import call
 from lemmasql.compiler import Purpose, compile_logic
 from lemmasql.engine.options import Options
@@ -24,7 +25,7 @@ def test_no_zone_has_a_say(zone, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("TZ", zone)
         time.tzset()
-        constant = parameter_values(parse(""), {})["today"].value
+        constant = parameter_values(parse(""), {})[0]["today"].value
     time.tzset()
     live = duckdb.connect().sql(f"SET TimeZone = '{zone}'; SELECT {Expressions({}).term(call('$today'))}").fetchall()
     assert constant == live[0][0] == datetime.now(UTC).date()

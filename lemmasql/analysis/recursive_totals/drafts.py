@@ -2,54 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
+from itertools import starmap
 
 from lemmasql.analysis.conversions import convert
-from lemmasql.analysis.logic import Check, Logic, Relation, relation_of
+from lemmasql.analysis.faults import Faults
+from lemmasql.analysis.logic import Relation, relation_of
 from lemmasql.analysis.strata import TOTALS
 from lemmasql.analysis.terms import call
-from lemmasql.errors import Span
 from lemmasql.syntax import types
-from lemmasql.syntax.names import Role, invent, written
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Rule, Term, Var
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Const, Rule, Term, Var
 from lemmasql.syntax.walk import bound_variables, fresh, positive_atoms, variables
 
 ONE = Const(1, types.INT)
 
 
-class Drafts:
-    def __init__(self, logic: Logic) -> None:
-        self.relations, self.checks = dict(logic.relations), list[Check]()
-
-    def add(self, *relations: Relation) -> None:
+class Drafts(Faults):
+    def put(self, *relations: Relation) -> None:
         self.relations |= {relation.name: relation for relation in relations}
-
-    def fault(self, rule: Rule, cause: str, shown: Sequence[Var], body: Body, span: Span) -> None:
-        name = invent(written(rule.head.relation), Role.CHECK, "fault", self.relations)
-        head = Atom(name, (var := fresh("Cause", types.TEXT), *shown))
-        self.add(relation_of(Rule(head, (*body, Bind(var, Const(cause, types.TEXT))), rule.origin)))
-        self.checks.append(Check("fault", name, rule.origin, span if span.text else rule.origin.span))
 
     def terms(self, name: str, rules: Sequence[Rule], ignored: Sequence[set[Var]]) -> Atom:
         """A relation with each rule's head, then whatever tells its solutions apart. Gives an atom that reads it."""
-        own = [
-            [var for var in bound_variables(it.body) if var not in skip]
-            for it, skip in zip(rules, ignored, strict=True)
+        pairs = zip(rules, ignored, strict=True)
+        solution = [
+            (n, var) for n, (rule, skip) in enumerate(pairs) for var in bound_variables(rule.body) if var not in skip
         ]
-        heads = []
-        for number, rule in enumerate(rules):
-            padded = (
-                var if n == number else Const(None, var.type.or_null()) for n, its in enumerate(own) for var in its
-            )
-            heads.append(Atom(name, (*rule.head.args, Const(number, types.INT), *padded)))
-        relation = relation_of(*(replace(rule, head=head) for rule, head in zip(rules, heads, strict=True)))
-        columns = tuple(column._replace(type=column.type.or_null()) for column in relation.columns)
-        self.add(
-            replace(
-                relation, columns=(*relation.columns[: len(rules[0].head.args)], *columns[len(rules[0].head.args) :])
-            )
-        )
+
+        def widened(number: int, rule: Rule) -> Rule:
+            padded = (var if n == number else Const(None, var.type.or_null()) for n, var in solution)
+            return replace(rule, head=Atom(name, (*rule.head.args, Const(number, types.INT), *padded)))
+
+        relation, width = relation_of(*starmap(widened, enumerate(rules))), len(rules[0].head.args)
+        padding = (column._replace(type=column.type.or_null()) for column in relation.columns[width:])
+        self.put(replace(relation, columns=(*relation.columns[:width], *padding)))
         return self.relations[name].atom()
 
 
@@ -74,7 +60,7 @@ def running(function: str, term: Term) -> Aggregate:
     return Aggregate("sum" if function in TOTALS else function, (term,), type=term.type)
 
 
-def dependent_variables(rule: Rule, moving: Mapping[tuple[str, int], object]) -> set[Var]:
+def dependent_variables(rule: Rule, moving: Container[tuple[str, int]]) -> set[Var]:
     """The variables whose values come from a total."""
     places = ((atom, n, arg) for atom in positive_atoms(rule.body) for n, arg in enumerate(atom.args))
     found = {arg for atom, n, arg in places if (atom.relation, n) in moving and isinstance(arg, Var)}

@@ -10,92 +10,94 @@ from lemmasql.analysis.monotony import CYCLE, TWO_VALUES
 from lemmasql.analysis.recursive_totals.drafts import ONE, Drafts, dependent_variables, offering, running
 from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
-from lemmasql.errors import Diagnostic, RuleError, Span
+from lemmasql.errors import Diagnostic
 from lemmasql.syntax import types
 from lemmasql.syntax.names import Role, invent, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Literal, Not, Rule, Term, Test, Var
 from lemmasql.syntax.walk import fresh, occurrences, ordered_variables, positive_atoms, rename_relations, variables
 
 
-class RollUp:
-    """Which rows exist does not depend on their values, so the terms of each row are counted first. A row gets its
-    value when that many have arrived. Rows that never do wait on a cycle.
-    """
+def _total_columns(stratum: Stratum) -> set[tuple[str, int]]:
+    """The columns that hold an aggregate, or a value computed from one."""
+    columns, known = {(relation.name, position) for relation in stratum.relations for position in relation.folds}, 0
+    while known < len(columns):
+        known = len(columns)
+        for rule in stratum.rules:
+            dependent = dependent_variables(rule, columns)
+            columns |= {(rule.head.relation, n) for n, arg in enumerate(rule.head.args) if arg in dependent}
+    return columns
 
+
+def decisions_by_totals(stratum: Stratum) -> Iterator[Diagnostic]:
+    """The places where a total decides which rows exist, which a roll-up cannot allow."""
+    columns = _total_columns(stratum)
+    notes = (f"the cycle runs through: {', '.join(dict.fromkeys(map(written, stratum.names)))}",)
+    remedy = (
+        "either only test totals from below (`T >= 50`) and feed none into another, "
+        "or only compute with them (`if(T > 9, T, 0)`) and test them in a later relation"
+    )
+    for relation in stratum.relations:
+        name = written(relation.name)
+        decisions = [term for rule in relation.rules for term in _decisions(rule, relation, columns)[:1]]
+        for term in decisions:
+            message = f"`{name}` lets a recursive total decide which rows exist"
+            yield Diagnostic("aggregate-cycle", message, term.span, remedy, notes)
+        if relation.always_has_a_row and not decisions:
+            message, span = f"`{name}` has no group, so its total depends on itself", relation.rules[-1].head.span
+            yield Diagnostic("aggregate-cycle", message, span, "compute it from another relation", notes)
+
+
+def _decisions(rule: Rule, relation: Relation, columns: set[tuple[str, int]]) -> list[Term]:
+    """The totals that the rule joins on, groups by or tests."""
+    dependent, atoms = dependent_variables(rule, columns), positive_atoms(rule.body)
+    totals = [arg for atom in atoms for n, arg in enumerate(atom.args) if (atom.relation, n) in columns]
+    found = [total for total in totals if not isinstance(total, Var) or occurrences(tuple(atoms)).count(total) > 1]
+    found += [rule.head.args[n] for n in relation.keys if relation.folds and rule.head.args[n] in dependent]
+    for literal in rule.body:
+        only_computes = isinstance(literal, Bind) and not literal.each and not isinstance(literal.term, Aggregate)
+        if not isinstance(literal, Atom) and not only_computes:
+            found += [var for var in occurrences(literal) if var in dependent]
+    return found
+
+
+class RollUp:
     def __init__(self, stratum: Stratum, drafts: Mapping[str, str], result: Drafts) -> None:
-        self.stratum, self.drafts, self.result = stratum, drafts, result
-        self.moving = {(it.name, position): None for it in stratum.relations for position in it.folds}
-        known = 0
-        while known < len(self.moving):
-            known = len(self.moving)
-            for rule in stratum.rules:
-                dependent = dependent_variables(rule, self.moving)
-                self.moving |= {
-                    (rule.head.relation, n): None for n, arg in enumerate(rule.head.args) if arg in dependent
-                }
+        self.stratum, self.drafts, self.result, self.moving = stratum, drafts, result, _total_columns(stratum)
 
     def lower(self) -> None:
-        for rule in self.stratum.rules:
-            self.refuse_decisions(rule)
-        for relation in (relation for relation in self.stratum.relations if relation.always_has_a_row):
-            message = f"`{written(relation.name)}` has no group, so its total depends on itself"
-            raise self.refusal(message, relation.rules[-1].head.span, "compute it from another relation")
         for relation in self.stratum.relations:
             self.relation(relation)
         self.name_a_cycle()
-
-    def refuse_decisions(self, rule: Rule) -> None:
-        dependent, folds = dependent_variables(rule, self.moving), self.result.relations[rule.head.relation].folds
-        args = [(atom, n, arg) for atom in positive_atoms(rule.body) for n, arg in enumerate(atom.args)]
-        values = [arg for atom, n, arg in args if (atom.relation, n) in self.moving]
-        decisions: list[Term] = [
-            it for it in values if not isinstance(it, Var) or [arg for *_, arg in args].count(it) > 1
-        ]
-        decisions += [arg for n, arg in enumerate(rule.head.args) if folds and n not in folds and arg in dependent]
-        for literal in rule.body:
-            only_computes = isinstance(literal, Bind) and not literal.each and not isinstance(literal.term, Aggregate)
-            if not isinstance(literal, Atom) and not only_computes:
-                decisions += [var for var in occurrences(literal) if var in dependent]
-        if decisions:
-            message = f"`{written(rule.head.relation)}` lets a recursive total decide which rows exist"
-            remedy = (
-                "either only test totals from below (`T >= 50`) and feed none into another, "
-                "or only compute with them (`if(T > 9, T, 0)`) and test them in a later relation"
-            )
-            raise self.refusal(message, decisions[0].span, remedy)
-
-    def refusal(self, message: str, span: Span, remedy: str) -> RuleError:
-        note = f"the cycle runs through: {', '.join(dict.fromkeys(map(written, self.stratum.names)))}"
-        return RuleError(Diagnostic("aggregate-cycle", message, span, remedy, (note,)))
 
     def keys(self, atom: Atom) -> tuple[Term, ...]:
         return tuple(arg for n, arg in enumerate(atom.args) if (atom.relation, n) not in self.moving)
 
     def shape(self, literal: Literal) -> Literal:
-        """An atom of the stratum without its values."""
+        """An atom of the stratum without its totals."""
         if isinstance(literal, Atom) and literal.relation in self.drafts:
             return Atom(invent(literal.relation, Role.SHAPE), self.keys(literal))
         return literal
 
     def outline(self, rule: Rule) -> Rule:
+        """The rule without its totals, which says only which rows exist."""
         dependent = dependent_variables(rule, self.moving)
-        body = (self.shape(it) for it in rule.body if isinstance(it, Atom) or not dependent & variables(it))
+        body = (self.shape(item) for item in rule.body if isinstance(item, Atom) or not dependent & variables(item))
         return Rule(Atom(invent(rule.head.relation, Role.SHAPE), self.keys(rule.head)), tuple(body), rule.origin)
 
     def relation(self, relation: Relation) -> None:
+        """Its draft gets a row once the `partial` total has as many terms as are `expected`."""
         name, result, origin = self.drafts[relation.name], self.result, relation.rules[-1].origin
         outlines = [self.outline(rule) for rule in relation.rules]
         keys = self.keys(row := relation.atom())
-        result.add(relation_of(Rule(Atom(outlines[0].head.relation, keys), ())).with_rules(outlines))
+        result.put(relation_of(Rule(Atom(outlines[0].head.relation, keys), ())).with_rules(outlines))
         if len(keys) == len(row.args):
-            result.add(
+            result.put(
                 replace(relation, name=name, rules=(Rule(replace(row, relation=name), (self.shape(row),), origin),))
             )
             return
         tally, arrived = Aggregate("count", (), type=types.INT), fresh("Terms", types.INT)
-        expected = relation_of(
-            *(replace(it, head=Atom(invent(name, label="expected"), (*it.head.args, tally))) for it in outlines)
-        )
+        counted = invent(name, label="expected")
+        expected = relation_of(*(replace(rule, head=Atom(counted, (*rule.head.args, tally))) for rule in outlines))
         offers = [offering(rename_relations(rule, self.drafts), relation) for rule in relation.rules]
         terms = result.terms(invent(name, Role.TERMS), offers, [set()] * len(offers))
         values = list(enumerate(terms.args[: len(row.args)]))
@@ -106,27 +108,25 @@ class RollUp:
         partial = relation_of(Rule(Atom(invent(name, label="partial"), (*head, running("sum", ONE))), (terms,), origin))
         twins, same = _twins(keys)
         complete: Body = (Atom(partial.name, (*row.args, arrived)), Atom(expected.name, (*twins, arrived)), *same)
-        result.add(_with_keys(expected, keys), partial)
-        result.add(replace(relation, name=name, rules=(Rule(replace(row, relation=name), complete, origin),)))
+        result.put(_with_keys(expected, keys), partial)
+        result.put(replace(relation, name=name, rules=(Rule(replace(row, relation=name), complete, origin),)))
         if not relation.folds:
             done = Atom(name, tuple(arg if arg in keys else fresh("Other", arg.type) for arg in row.args))
             differs = call("or", *(call("not", _same(*pair)) for pair in zip(row.args, done.args, strict=True)))
-            result.fault(
+            result.add(
                 relation.rules[-1], TWO_VALUES, ordered_variables(row), (row, done, Test(differs)), relation.span
             )
 
     def name_a_cycle(self) -> None:
         """A row that never got a value waits on another such row, so a walk from any of them runs into a cycle."""
         total, needs, other = (fresh(name, types.TEXT) for name in ("Total", "Needs", "Other"))
-        rule = next(
-            it for it in self.stratum.rules if any(read.relation in self.drafts for read in positive_atoms(it.body))
-        )
+        rule = next(filter(self.stratum.recursive_positions, self.stratum.rules))
 
         def atom(label: str, *args: Term) -> Atom:
             return Atom(invent(self.drafts[self.stratum.names[0]], label=label), args)
 
         def define(head: Atom, *bodies: Body) -> None:
-            self.result.add(relation_of(*(Rule(head, body, rule.origin) for body in bodies)))
+            self.result.put(relation_of(*(Rule(head, body, rule.origin) for body in bodies)))
 
         define(atom("waits", total, needs), *self.waits(total, needs))
         define(atom("next", total, running("min", needs)), (atom("waits", total, needs),))
@@ -138,12 +138,12 @@ class RollUp:
         twice = (walked, atom("walk", needs, total), Test(call("<", other, needs)))
         define(atom("entry", total), (start, walked), twice)
         define(atom("cycle", total, needs), (atom("entry", total), step), (atom("cycle", other, total), step))
-        self.result.fault(rule, CYCLE, [total, needs], (atom("cycle", total, needs),), rule.origin.span)
+        self.result.add(rule, CYCLE, [total, needs], (atom("cycle", total, needs),), rule.origin.span)
 
     def waits(self, total: Var, needs: Var) -> Iterator[Body]:
         """Bodies that bind the labels of a row, and of a row without a value that it reads."""
         for rule in self.stratum.rules:
-            for atom in (it for it in positive_atoms(rule.body) if it.relation in self.drafts):
+            for atom in (atom for atom in positive_atoms(rule.body) if atom.relation in self.drafts):
                 twins, same = _twins(self.keys(atom))
                 keys = iter(twins)
                 args = (

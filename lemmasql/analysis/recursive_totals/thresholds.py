@@ -14,16 +14,11 @@ from lemmasql.errors import RuleError
 from lemmasql.syntax import types
 from lemmasql.syntax.names import Role, invent, role_of
 from lemmasql.syntax.tree import Atom, Body, Const, Rule, Term, Test
-from lemmasql.syntax.walk import (
-    ordered_variables,
-    positive_atoms,
-    rename_relations,
-    variables,
-)
+from lemmasql.syntax.walk import ordered_variables, positive_atoms, rename_relations, variables
 
 
 def under_thresholds(stratum: Stratum) -> Monotony | None:
-    """Whether the totals are tested, can only open doors as they grow, and feed no other total."""
+    """Whether the totals are tested, can only pass more tests as they grow, and feed no other total."""
     try:
         monotony = follow_trends(stratum)
     except RuleError:
@@ -35,7 +30,7 @@ def under_thresholds(stratum: Stratum) -> Monotony | None:
         for rule in relation.rules:
             dependent = dependent_variables(rule, monotony.moving)
             is_tested |= any(isinstance(literal, Test) and dependent & variables(literal) for literal in rule.body)
-            is_fed = dependent & variables(rule.head) or any(it.relation in holders for it in positive_atoms(rule.body))
+            is_fed = dependent & variables(rule.head) or holders & {atom.relation for atom in positive_atoms(rule.body)}
             if is_fed and _is_total(relation):
                 return None
     return monotony if is_tested else None
@@ -57,7 +52,7 @@ def lower_thresholds(stratum: Stratum, drafts: Mapping[str, str], monotony: Mono
             for position in (position for position, function in relation.folds.items() if function == "sum"):
                 shown = [terms.args[n] for n in (*relation.keys, position)]
                 _refuse_negative(terms.args[position], shown, (terms,), relation.rules[-1], result)
-        result.add(draft)
+        result.put(draft)
     for rule, factor in monotony.factors:
         _refuse_negative(factor, [factor], rename_relations(rule.body, drafts), rule, result)
 
@@ -74,4 +69,4 @@ def _adding_up(draft: Relation, terms: Atom) -> Iterator[Rule]:
 def _refuse_negative(term: Term, shown: Sequence[Term], body: Body, rule: Rule, result: Drafts) -> None:
     """On the drafts, as a negative term can undo the very row that brought it in."""
     is_negative = Test(call("<", term, Const(0, types.INT)))
-    result.fault(rule, NEGATIVE_TERM, ordered_variables(tuple(shown)), (*body, is_negative), rule.head.span)
+    result.add(rule, NEGATIVE_TERM, ordered_variables(tuple(shown)), (*body, is_negative), rule.head.span)

@@ -16,7 +16,14 @@ from lemmasql.syntax.walk import OURS, bound_variables, fresh, positive_atoms, v
 
 
 def guard_totals(logic: Logic) -> Logic:
-    """A repeated row of a source that a total reads is refused, and a merged row that a sum reads is reported."""
+    """A repeated row of a source that a total reads is refused, and a merged row that a sum reads is reported.
+
+    A relation is a set, so below two payments of 20 are one row of `paid`, and the sum is probably not what was meant.
+
+    >>> after(guard_totals, "pay(1, 20). pay(2, 20). paid(A) :- pay(_, A). total(sum(A)) :- paid(A).")
+    paid#merged#counts(A, count()) :- pay(_, A).
+    paid#merged(A, Solutions) :- paid#merged#counts(A, Solutions), Solutions > 1.
+    """
     if logic.dialect == "souffle":
         return logic
     relations, checks = dict(logic.relations), []
@@ -54,7 +61,7 @@ def _sources_of(wanted: set[Var], body: Body) -> set[Var]:
 
 
 def _behind(relation: Relation, logic: Logic) -> Iterable[Relation]:
-    """The relation, and those whose rows reach it only through relations of ours."""
+    """The relation, and those whose rows reach it only through hidden relations."""
     found, pending = {relation.name: relation}, [relation]
     while pending:
         current = pending.pop()

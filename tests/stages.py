@@ -1,0 +1,23 @@
+"""Shows what one stage of analysis does, for the examples in its docstring."""
+
+from lemmasql.analysis.analyse import CHECKS, REWRITES
+from lemmasql.analysis.names import resolve_names
+from lemmasql.analysis.parameters import parameter_values
+from lemmasql.rewrite.preview import _show_rule
+from lemmasql.syntax.parse import parse
+
+
+def after(stage, text):
+    """Prints the rules that the stage adds or changes."""
+    program, problems = parse(text), []
+    before, logic = {}, resolve_names(program, parameter_values(program, {})[0], problems)
+    for step in (*CHECKS, *REWRITES) if stage is not resolve_names else ():
+        before, logic = logic.relations, step(logic, problems) if step in CHECKS else step(logic)
+        if step is stage:
+            break
+    assert not problems, problems
+    for name, relation in logic.relations.items():
+        old = list(map(_show_rule, before[name].rules)) if name in before else []
+        for rule in relation.rules:
+            if rule.body and _show_rule(rule) not in old:
+                print(_show_rule(rule))
