@@ -16,7 +16,7 @@ MISTAKES = {
     "level(1, 2, 3). a5(X) :- level(X, _, _).": "declared-twice",
     "a6(X) :- absent(X).": "unknown-relation",
     'a6(X) :- n(X), X > "one".': "type",
-    "input a7(x: int). a7(X) :- n(Y), Y > 0.": "unsafe",
+    "input a7(x: int). a7(X) :- n(Y), Y > X.": "unsafe",
     "a8(lower(X)) :- a7(X).": "type",
     "a9(X) :- n(X), not a9(X).": "negation-cycle",
     "b1(1, 0). b1(X, min(D + 1)) :- b1(X, D), D > 5.": "not-monotone",
