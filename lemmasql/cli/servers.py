@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import click
 
-# DuckDB's allocator reads this as it loads. Otherwise it keeps for good all of `cap_memory` that one call has used.
+# This must be set before DuckDB loads. Its allocator otherwise keeps freed memory, which counts against `cap_memory`.
 os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "retain:false")
 
 from lemmasql.cli.memory_options import MemorySettings, memory_options
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 def _number(name: str, default: int | None, help: str, least: int = 1) -> Callable[[Callable[..., Any]], Any]:
     def check(context: click.Context, option: click.Parameter, given: int | None) -> int | None:
-        """As a type, the range would fill the help with zeros."""
+        """The range is checked here, since as the option's type its long upper bound would show in the help."""
         return None if given is None else click.IntRange(least, 10**12).convert(given, option, context)
 
     shown = f"{help} [default: {default or 'all'}]"
@@ -50,13 +50,13 @@ def _extra(name: str) -> Iterator[None]:
 
 
 def _with_providers(limits: Limits, settings: MemorySettings) -> Limits:
-    """A call must have the time for its providers."""
+    """Checks that a call's timeout leaves time for its providers, and works out how many steps fit in it."""
     from lemmasql.memory.models import QueryRequest
 
     def calls_in_time(role: str, provider: Command, least: int) -> int:
         calls = (round(limits.timeout * 1000) - 1) // provider.timeout_ms
         if calls < least:
-            times = f", times {least} steps," * (least > 1)
+            times = f", times {least} steps," if least > 1 else ""
             needed = f"{least * provider.timeout_ms:,} ms"
             raise click.UsageError(f"--{role}-timeout-ms{times} is {needed}, and must be below --db-task-timeout-ms")
         return calls

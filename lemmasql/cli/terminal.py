@@ -1,4 +1,4 @@
-"""What people see: diagnostics, progress and tables."""
+"""Prints diagnostics, progress and tables. rich could draw the last two, but importing it slows every command."""
 
 from __future__ import annotations
 

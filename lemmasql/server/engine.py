@@ -25,7 +25,7 @@ Relations = dict[str, tuple[Column, ...]]
 
 DECIMAL = re.compile(r"[+-]?\d{1,99}(\.\d{1,99})?([eE][+-]?\d{1,2})?")
 
-# JSON has no form of its own for these.
+# JSON has no values of these types, so callers send them as text.
 FROM_TEXT: dict[str, Callable[[str], object]] = {
     "date": date.fromisoformat,
     "timestamp": datetime.fromisoformat,
@@ -34,7 +34,7 @@ FROM_TEXT: dict[str, Callable[[str], object]] = {
 
 
 class Page(NamedTuple):
-    """`result` may have one row more than is to be shown."""
+    """`result` has one row more than `size` if the answer goes on, which is how we know that it was cut short."""
 
     result: Result
     size: int
@@ -63,13 +63,13 @@ class Engine:
             yield commit
 
     def edit_all(self, edits: list[Edit]) -> list[Committed]:
-        """One commit. The edits were sent at the same time, so any order of them is right."""
+        """Makes one commit of all the edits. They were sent at the same time, so any order of them is right."""
         with self.transaction() as commit:
             self.apply(edits)
         return [committed(commit, len(edits))] * len(edits)
 
     def apply(self, edits: list[Edit]) -> None:
-        """Within the caller's transaction. Nothing is read between the edits, so consequences are derived once."""
+        """Runs in the caller's transaction. No rows are read between the edits, so consequences are derived once."""
         for edit in edits:
             _check_alone(edit)
         relations = self.db.relations()
@@ -112,7 +112,7 @@ class Engine:
         """Leaves out the memory's own workings."""
         rules = {name: text for name, text in self.db.rules().items() if name not in RULE_SETS}
         shown = {name: columns for name, columns in sorted(self.db.relations().items()) if not is_internal(name)}
-        relations = {name: {it.name: str(it.type) for it in columns} for name, columns in shown.items()}
+        relations = {name: {column.name: str(column.type) for column in columns} for name, columns in shown.items()}
         return models.Catalog(rules=rules, relations=relations)
 
     def query(self, request: models.Query) -> Page:
@@ -132,7 +132,7 @@ class Engine:
         return Explanation(text=answer.text(), data=answer.data())
 
     def page(self, request: models.Paged, fetch: Callable[[int], Result]) -> Page:
-        """Nobody gets part of an answer without having asked for a part."""
+        """An answer is cut short only if the request gave a `limit`. Otherwise too many rows are an error."""
         size = request.limit or self.most_rows
         if size <= self.most_rows:
             page = Page(fetch(size + 1), size)
@@ -146,14 +146,16 @@ def committed(commit: Commit, requests: int = 1) -> Committed:
         commit=commit.id,
         time=commit.time and commit.time.replace(tzinfo=UTC),
         changed=commit.is_new,
-        changes={name: models.Change(gained=it.gained, lost=it.lost) for name, it in commit.changes.items()},
+        changes={
+            name: models.Change(gained=change.gained, lost=change.lost) for name, change in commit.changes.items()
+        },
         warnings=list(map(str, commit.warnings)),
         requests=requests,
     )
 
 
 def _merged(edits: Iterable[Edit]) -> list[Edit]:
-    """Additions that differ only in their facts become one, which takes no more statements than any of them."""
+    """Merges additions that differ only in their facts, since one large edit takes as few statements as a small one."""
     alike: dict[object, list[Edit]] = defaultdict(list)
     for edit in edits:
         alike[id(edit) if edit.takes_away else edit.model_dump_json(exclude={"add", "insert"})].append(edit)
@@ -162,15 +164,15 @@ def _merged(edits: Iterable[Edit]) -> list[Edit]:
 
 def _joined(edits: list[Edit]) -> Edit:
     rows: dict[str, models.Rows] = defaultdict(list)
-    for relation, its in (item for edit in edits for item in edit.insert.items()):
-        rows[relation] += its
+    for relation, added in (item for edit in edits for item in edit.insert.items()):
+        rows[relation] += added
     texts = (edit.add.rstrip() for edit in edits if edit.add)
-    text = "\n".join(it if it.endswith(".") else f"{it}\n." for it in texts)  # a last full stop is optional
+    text = "\n".join(facts if facts.endswith(".") else f"{facts}\n." for facts in texts)  # a last full stop is optional
     return edits[0].model_copy(update={"add": text, "insert": rows})
 
 
 def _check_alone(edit: Edit) -> None:
-    """Its texts are whole facts, so they cannot run on into another's. It leaves the memory's relations alone."""
+    """Checks that an edit names no relation of the memory, and that its texts parse on their own."""
     spelt = [name for text in (edit.retract, edit.add) if text for name, _ in parse_facts(text)]
     if taken := next(filter(is_internal, [*spelt, *edit.delete, *edit.insert]), None):
         raise Refusal("reserved", f"`{taken}` belongs to the memory", "give your relation another name")
@@ -198,7 +200,7 @@ def _typed(rows: models.Rows, columns: Iterable[Column]) -> list[object]:
 
 
 def _read(cell: Cell, kind: str | None) -> object:
-    """A text that cannot be read stays as it is, for the store to name its row and column."""
+    """Text that does not convert is passed on unchanged, so that the store reports it with its row and column."""
     if isinstance(cell, str) and kind in FROM_TEXT:
         with suppress(ValueError):
             return FROM_TEXT[kind](cell)

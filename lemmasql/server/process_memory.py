@@ -12,15 +12,16 @@ FOR_EACH_CORE = 64 * 10**6  # the stacks of its threads
 
 
 def collect_promptly() -> None:
-    """The command line puts collection off, as suits a short job. A server would pile up its requests' garbage."""
+    """Turns garbage collection back on. The command line puts it off, which suits a short job but not a server."""
     gc.collect()
     gc.freeze()  # what is left is imported code, which need not be looked at again
     gc.set_threshold(COLLECT_EVERY)
 
 
 def cap_memory(duckdb_limit: int) -> None:
-    """DuckDB's limit leaves out texts that are being computed, and one `replace` can make gigabytes of those without a
-    pause for an interrupt. Under this limit the allocation fails, and with it the call, instead of the process.
+    """Limits the whole process, so that a call which needs too much memory fails instead of killing the server.
+
+    DuckDB's own limit does not count texts that are being computed, and one `replace` can make gigabytes of those.
     """
     if sys.platform == "linux":
         import resource

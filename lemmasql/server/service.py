@@ -15,10 +15,10 @@ from lemmasql.memory import Memory
 from lemmasql.memory.models import ManageRequest, ProjectReport, RememberRequest, RememberResponse
 from lemmasql.server.engine import Engine
 from lemmasql.server.models import Committed, Edit
-from lemmasql.server.watchdog import ONE_TRY, Watchdog, patiently
+from lemmasql.server.watchdog import ONE_TRY, Watchdog, retry_while_locked
 from lemmasql.server.workers import Workers
 
-OpenMemory = Callable[[Database, Callable[[], bool]], Memory]  # the second says when a call is to stop
+OpenMemory = Callable[[Database, Callable[[], bool]], Memory]  # the function says whether the call is overdue
 
 
 class Limits(NamedTuple):
@@ -32,12 +32,12 @@ class Limits(NamedTuple):
 
     @property
     def distilling(self) -> float:
-        """With less time, one event that needs a repair could be cancelled for ever, and hold up all after it."""
+        """The timeout for distilling. With less, an event that needs repairs could never finish, and block the rest."""
         return self.timeout + self.repairs
 
 
 class Service(ExitStack):
-    """`db` is trusted, and is for the memory and for upkeep. Whatever a caller wrote goes to `engine`."""
+    """`db` is a trusted connection, for the memory and upkeep. Callers' rules and goals go only to `engine`."""
 
     def __init__(self, path: Path, wait: float, limits: Limits, open_memory: OpenMemory) -> None:
         def open(trusted: bool) -> Database:
@@ -46,7 +46,7 @@ class Service(ExitStack):
         super().__init__()
         self.path, self.limits = path, limits
         with ExitStack() as opened:
-            self.db = opened.enter_context(patiently(lambda: open(True), time.monotonic() + wait))
+            self.db = opened.enter_context(retry_while_locked(lambda: open(True), time.monotonic() + wait))
             self.engine = Engine(opened.enter_context(open(False)), limits.rows)
             self.memory = open_memory(self.db, lambda: self.workers.watchdog.is_overdue())
             self.workers: Workers = Workers(Watchdog(self.db, limits.idle), limits.tasks, limits.timeout)

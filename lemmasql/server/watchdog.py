@@ -14,11 +14,10 @@ from lemmasql.store.errors import StoreError
 T = TypeVar("T")
 
 TICK = 0.02  # seconds between looks at the clock
-ONE_TRY = 0.2  # seconds that a try for the file waits, during which nothing else can start
+ONE_TRY = 0.2  # seconds that one attempt to open the file waits; no other call can start meanwhile
 
 
-def patiently(open: Callable[[], T], until: float) -> T:
-    """Tries again while another process has the file."""
+def retry_while_locked(open: Callable[[], T], until: float) -> T:
     while True:
         try:
             return open()
@@ -28,7 +27,7 @@ def patiently(open: Callable[[], T], until: float) -> T:
 
 
 class Watchdog:
-    """Its methods can block, so an event loop calls none of them."""
+    """A thread that watches the running calls. Its methods can block, so the event loop must call none of them."""
 
     def __init__(self, db: Database, idle: float) -> None:
         self.db, self.idle = db, idle
@@ -41,7 +40,7 @@ class Watchdog:
 
     @contextmanager
     def held(self, is_overdue: Callable[[], bool], renews: bool = True) -> Iterator[None]:
-        """The block is interrupted once it is overdue. Unless it `renews` the watchdog, it counts as idle time."""
+        """Opens the store for a block, which is interrupted once overdue. Only one that `renews` ends idleness."""
         thread = threading.current_thread()
         while not self._enter(thread, is_overdue):
             time.sleep(TICK)
@@ -54,7 +53,7 @@ class Watchdog:
                     self._last_used = time.monotonic()
 
     def is_overdue(self) -> bool:
-        """Whether this thread's block is, for work that no interrupt reaches."""
+        """Whether this thread's call is overdue. Work that no interrupt reaches, such as a provider, asks this."""
         return self._running.get(threading.current_thread(), bool)()
 
     def _enter(self, thread: threading.Thread, is_overdue: Callable[[], bool]) -> bool:
@@ -75,7 +74,7 @@ class Watchdog:
             return True
 
     def _watch(self) -> None:
-        """No block ends while this looks, so an interrupt cannot land on a thread's next one."""
+        """Holds the lock while it interrupts, so a thread cannot move on and have its next call interrupted."""
         with self._changed:
             while not self._is_closed:
                 for thread in [thread for thread, is_overdue in self._running.items() if is_overdue()]:

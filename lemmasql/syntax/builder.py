@@ -66,7 +66,7 @@ class Ends(NamedTuple):
     span: Span
 
 
-# Whether a phrase is a condition or a value is known only from where it ends up.
+# The grammar cannot tell a condition from a value. `as_body` or `as_term` decides, once a phrase's place is known.
 Phrase: TypeAlias = Term | Atom | Not | Or | Conjunction
 Statement: TypeAlias = Rule | Declaration | list[Output] | Parameter | Constraint | Include
 

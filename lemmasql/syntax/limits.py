@@ -11,6 +11,7 @@ LONGEST_BODY = 250
 
 
 def excess(node: Node, span: Span) -> Diagnostic | None:
+    """Returns an error if the node is too deep or too long."""
     if depth(node) > DEEPEST_RULE:
         message = f"this nests more than {DEEPEST_RULE} levels deep"
         return Diagnostic("limit", message, span, "name its parts with `=`, or split the rule")

@@ -57,7 +57,7 @@ class Recovery(NamedTuple):
 
 @cache
 def load_parser(name: str, start: tuple[str, ...], builder: Transformer[Any, Any] | None = None) -> Lark:
-    """The parser of grammar/NAME.lark. Its tables take longer to build than a small program takes to run."""
+    """The parser of grammar/NAME.lark. Its tables are cached on disk, as building them outlasts a small job."""
     tables: str | bool = False
     with suppress(OSError):
         # Lark's own default is the shared temporary folder, where another user could plant a pickle.

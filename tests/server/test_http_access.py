@@ -71,7 +71,7 @@ def test_request_ids_and_the_audit_trail(server):
     refused = server.client.get("/v1/stats", headers=pretence)
     assert reply.headers["x-request-id"] == "job:7" and refused.headers["x-request-id"].isalnum()
     events = server.call("GET", "audit", params={"limit": 2})["events"]
-    assert [(it["actor"], it["action"], it["outcome"], it["detail"]["request_id"]) for it in events] == [
+    assert [(event["actor"], event["action"], event["outcome"], event["detail"]["request_id"]) for event in events] == [
         ("anonymous", "stats", "denied", refused.headers["x-request-id"]),
         ("admin", "query_goal", "success", "job:7"),
     ]
@@ -90,7 +90,7 @@ def test_nothing_is_done_that_cannot_be_recorded(server):
         server.post("engine/facts", 503, add="unrecorded(1).", create=True)
         assert server.client.get("/readyz").json()["database"] == "unavailable"
         trail.execute("DROP TRIGGER full")
-    assert [it["status_code"] for it in server.call("GET", "audit", params={"limit": 2})["events"]] == [503, 200]
+    assert [event["status_code"] for event in server.call("GET", "audit", params={"limit": 2})["events"]] == [503, 200]
     assert "unrecorded" not in server.call("GET", "engine/rules")["relations"]
 
 
@@ -103,7 +103,7 @@ def test_rows_that_cannot_be_written_do_not_pile_up(tmp_path, caplog, monkeypatc
             await trail.record("admin", "stats", "failure", "/v1/stats", status, {})
         other.execute("DROP TRIGGER full")
         await trail.catch_up()
-        return [it.status_code for it in await trail.latest(10, None)]
+        return [event.status_code for event in await trail.latest(10, None)]
 
     with closing(audit.Audit(tmp_path / "a")) as trail, closing(sqlite3.connect(tmp_path / "a")) as other:
         assert asyncio.run(record(trail, other)) == [4, 3]
@@ -126,7 +126,7 @@ def test_rate_limit_and_no_token(tmp_path):
         for headers in ({"origin": "https://page.example"}, {"host": "page.example"}):
             assert server.client.get("/v1/audit", headers=headers).status_code == 403
         replies = [server.client.get("/v1/audit") for _ in range(4)]
-        assert [it.status_code for it in replies] == [200, 200, 200, 429]
+        assert [reply.status_code for reply in replies] == [200, 200, 200, 429]
         assert 1 <= int(replies[-1].headers["retry-after"]) <= 60
         assert server.client.get("/readyz").json()["status"] == "ok"
         text = server.client.get("/v1/metrics/prometheus").text

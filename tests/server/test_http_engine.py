@@ -102,9 +102,9 @@ def test_requests_that_share_a_commit_fail_alone(server):
 
     with ThreadPoolExecutor(24) as pool:
         replies = dict(zip(range(1, 97), pool.map(send, range(1, 97)), strict=True))
-    assert [n for n, it in replies.items() if it.is_success] == [n for n in replies if n % 7]
+    assert [n for n, reply in replies.items() if reply.is_success] == [n for n in replies if n % 7]
     assert server.rows("number(N)") == [[n] for n in replies if n % 7]
-    assert max(it.json().get("requests", 0) for it in replies.values()) > 1
+    assert max(reply.json().get("requests", 0) for reply in replies.values()) > 1
     server.post("engine/facts", retract_source="s1")
     assert server.rows("number(N)") == [[n] for n in replies if n % 7 and n % 4 != 1]
 

@@ -99,6 +99,8 @@ def test_an_idle_server_lets_others_have_the_file(server):
 
 
 def test_memory_routes_and_upkeep(tmp_path):
+    lemmasql.connect(tmp_path / "kb.duckdb").close()
+    (tmp_path / "kb.duckdb").chmod(0o600)
     with serving(tmp_path / "kb.duckdb") as server:
         note = {"text": "Billing listens on port 7443", "kind": "state", "idempotency_key": "k", "project": False}
         assert server.post("remember", **note)["ingested"]
@@ -114,6 +116,8 @@ def test_memory_routes_and_upkeep(tmp_path):
         assert (tier["tier"], tier["requests"]) == (answer["tier_used"], 1)
 
         copy = server.post("backup", name="monday")
+        private = (copy["path"], copy["audit_path"], *tmp_path.glob("kb.duckdb.audit*"))
+        assert {Path(file).stat().st_mode & 0o777 for file in private} == {0o600}
         server.post("backup", 409, name="monday")
         server.post("backup", 400, name="../elsewhere")
         (stray := Path(copy["path"]).with_name("tuesday.duckdb.audit")).touch()
@@ -131,12 +135,12 @@ def test_memory_routes_and_upkeep(tmp_path):
         health = server.call("GET", "health")
         assert (health["integrity_ok"], health["graph_integrity_ok"]) == (True, False)
         report = server.post("maintenance", repair_orphans=True, vacuum=True)
-        assert [report[f"graph_{it}"]["orphan_terms"] for it in ("integrity_before", "integrity_after")] == [1, 0]
+        assert [report[f"graph_{when}"]["orphan_terms"] for when in ("integrity_before", "integrity_after")] == [1, 0]
         assert "7443" in server.post("query", question="billing port")["answer"]
 
 
 def provider(role, timeout_ms, program):
-    arguments = (it for argument in ("-c", program) for it in (f"--{role}-arg", argument))
+    arguments = (word for argument in ("-c", program) for word in (f"--{role}-arg", argument))
     return f"--{role}-command", sys.executable, *arguments, f"--{role}-timeout-ms", timeout_ms
 
 
@@ -176,11 +180,11 @@ def test_every_acknowledged_write_outlasts_the_server(tmp_path, how):
     with serving(tmp_path / "kb.duckdb") as server, ThreadPoolExecutor(8) as pool:
         server.rules(RULES)
         writers = [pool.submit(write, n) for n in range(8)]
-        while len(acknowledged) < 60 and not any(it.done() for it in writers):
+        while len(acknowledged) < 60 and not any(writer.done() for writer in writers):
             time.sleep(0.01)
         server.process.send_signal(how)
         status = server.process.wait(30)
-    assert [it.result() for it in writers] == [None] * 8
+    assert [writer.result() for writer in writers] == [None] * 8
     with lemmasql.connect(server.db) as db, closing(sqlite3.connect(f"{server.db}.audit")) as trail:
         stored = {n for (n,) in db.relation("number")}
         [(recorded,)] = trail.execute("SELECT count(*) FROM audit WHERE action = 'edit_facts' AND status_code = 200")

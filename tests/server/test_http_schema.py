@@ -19,4 +19,4 @@ def test_generated_requests(tmp_path):
         done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"NO_PROXY": "*"})
         assert done.returncode == 0, done.stdout + done.stderr
         paths = server.client.get("/openapi.json").json()["paths"]
-        assert {it["route"] for it in server.call("GET", "metrics")["requests"]} >= set(paths)
+        assert {count["route"] for count in server.call("GET", "metrics")["requests"]} >= set(paths)

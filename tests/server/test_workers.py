@@ -61,10 +61,19 @@ total(sum(A)) :- paid(amount: A).
 never negative: number(N), N < 0.
 """
 EDITS = [
-    *({"add": it} for it in ("number(1)", "number(2). % so", "number(3) % so.", "% none", "number(", "4).", "number")),
-    *({"add": it} for it in ("number(-1)", "paid(a, 1.5, null)", "open(a) [2020-01-01, ...)", "open(b) [0:00, ...)")),
-    *({"insert": {"number": it}} for it in ([[5]], [[5], [6]], [["7"]], [{"n": 8}], [{"m": 9}], [[None]])),
-    *({"insert": {"paid": it}} for it in ([["b", "0.125", "x"]], [["b", 2, None]] * 2, [{"who": "c", "amount": 1}])),
+    *(
+        {"add": text}
+        for text in ("number(1)", "number(2). % so", "number(3) % so.", "% none", "number(", "4).", "number")
+    ),
+    *(
+        {"add": text}
+        for text in ("number(-1)", "paid(a, 1.5, null)", "open(a) [2020-01-01, ...)", "open(b) [0:00, ...)")
+    ),
+    *({"insert": {"number": rows}} for rows in ([[5]], [[5], [6]], [["7"]], [{"n": 8}], [{"m": 9}], [[None]])),
+    *(
+        {"insert": {"paid": rows}}
+        for rows in ([["b", "0.125", "x"]], [["b", 2, None]] * 2, [{"who": "c", "amount": 1}])
+    ),
     {"insert": {"paid": [{"who": "d", "amount": 1, "note": "y"}]}},
     {"insert": {"open": [["c", "2020-01-01", "2021-01-01"]]}},
     {"insert": {"open": [["d"]]}, "valid_to": "2021-01-01"},
@@ -76,9 +85,9 @@ EDITS = [
 def test_edits_in_a_group_fare_as_they_would_alone(workers, seed):
     def state(db):
         sources = [(n, source, sure) for n, _, source, _, sure, *_ in db.sources("number")]
-        return sources, [db.relation(it).rows() for it in ("paid", "open", "total")]
+        return sources, [db.relation(name).rows() for name in ("paid", "open", "total")]
 
-    edits, accepted = [Edit(**it) for it in Random(seed).sample(EDITS, 12)], []
+    edits, accepted = [Edit(**fields) for fields in Random(seed).sample(EDITS, 12)], []
     with lemmasql.connect() as alone:
         for db in (alone, workers.watchdog.db):
             db.set_rules(RULES)
@@ -87,8 +96,8 @@ def test_edits_in_a_group_fare_as_they_would_alone(workers, seed):
                 Engine(alone, 1).edit_all([edit])
                 accepted.append(edit)
         apply = Engine(workers.watchdog.db, 1).edit_all
-        outcomes = asyncio.run(held_back(workers, *(workers.together(apply, it) for it in edits)))
-        assert [edit for edit, it in zip(edits, outcomes, strict=True) if not code_of(it)] == accepted
+        outcomes = asyncio.run(held_back(workers, *(workers.together(apply, edit) for edit in edits)))
+        assert [edit for edit, outcome in zip(edits, outcomes, strict=True) if not code_of(outcome)] == accepted
         assert state(workers.watchdog.db) == state(alone)
 
 
@@ -117,7 +126,7 @@ def test_reads_that_overlap_cannot_put_a_vacuum_off(tmp_path):
             pool.submit(db.compact).result(20)
         finally:
             done.set()
-        assert [it.result() for it in readers] == [None] * 4
+        assert [reader.result() for reader in readers] == [None] * 4
 
 
 def test_a_write_that_expires_in_the_queue_never_runs(workers):

@@ -21,7 +21,7 @@ WINDOW = 60  # seconds
 
 
 class Actor(NamedTuple):
-    """With no `tenants` it reaches everything. With some, it reaches their memories and nothing else."""
+    """The owner of a token. One with `tenants` may use only their memories, and one without may use everything."""
 
     name: str
     tenants: frozenset[str] | None = None
@@ -53,13 +53,16 @@ def read_tokens(path: Path) -> list[tuple[str, Actor]]:
         cause = described(error) if isinstance(error, ValidationError) else error
         remedy = 'give each actor a table: [NAME], token = "...", and perhaps tenants = ["..."]'
         raise DataError(Diagnostic("tokens", f"cannot use {path}: {cause}", help=remedy)) from None
-    return [(it.token, Actor(name, frozenset(it.tenants) if it.tenants else None)) for name, it in grants.items()]
+    return [
+        (grant.token, Actor(name, frozenset(grant.tenants) if grant.tenants else None))
+        for name, grant in grants.items()
+    ]
 
 
 class Tokens:
     def __init__(self, grants: Sequence[tuple[str, Actor]]) -> None:
         for token, actor in grants:
-            if not token or not all("!" <= it <= "~" for it in token):
+            if not token or not all("!" <= character <= "~" for character in token):
                 raise Refusal("tokens", f"`{actor.name}` has an unusable token", "use ASCII, with no spaces")
         if len(dict(grants)) < len(grants):
             raise Refusal("tokens", "two actors have the same token", "give each its own")
@@ -85,7 +88,7 @@ def _digest(token: str) -> bytes:
 
 
 class RateLimit:
-    """A fixed window for each actor, from its first request."""
+    """Counts each actor's requests in windows of a minute. A window starts with its first request."""
 
     def __init__(self, per_minute: int) -> None:
         self.per_minute = per_minute

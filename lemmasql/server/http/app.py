@@ -1,4 +1,4 @@
-"""Puts the routes behind the gate, and runs them."""
+"""Builds the HTTP application from its routes and its middleware, and serves it."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from lemmasql.server.http.connections import BoundedProtocol
 from lemmasql.server.http.context import Settings, Site
 from lemmasql.server.http.error_replies import reply_to
 from lemmasql.server.http.metrics import Metrics
-from lemmasql.server.http.middleware import Gate, is_guarded
+from lemmasql.server.http.middleware import Middleware, is_guarded
 from lemmasql.server.service import Service
 
 ROUTERS = (upkeep_routes.probes, memory_routes.router, engine_routes.router, upkeep_routes.router)
@@ -50,7 +50,7 @@ def serve(service: Service, settings: Settings, listener: socket.socket, announc
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else a reply's body waits for an acknowledgement
     # FastAPI silences this as it makes a route, but our models are built later, when first used.
     warnings.filterwarnings("ignore", "The 'alias' attribute")
-    with closing(Audit(trail_of(service.path.resolve()))) as audit:
+    with closing(Audit(trail_of(service.path.resolve()), service.path)) as audit:
         longest = 2 * service.limits.distilling + settings.upkeep_timeout_ms / 1000
         config = uvicorn.Config(
             application(Site(service, settings, audit, Metrics(service.workers))),
@@ -89,7 +89,7 @@ def application(site: Site) -> FastAPI:
         app.include_router(router)
     routes = [route for router in ROUTERS for route in router.routes if isinstance(route, APIRoute)]
     actions = {(method, route.path): route.name for route in routes for method in route.methods or ()}
-    app.add_middleware(Gate, site, actions)
+    app.add_middleware(Middleware, site, actions)
     describe = app.openapi
     app.openapi = lambda: app.openapi_schema or _corrected(describe())  # type: ignore[method-assign]
     return app
@@ -109,7 +109,7 @@ async def _unroutable(_: Request, error: HTTPException) -> Response:
 
 
 def _corrected(document: dict[str, Any]) -> dict[str, Any]:
-    """FastAPI does not know of the gate's token, nor that a bad field gets 400 here."""
+    """Corrects the OpenAPI document. FastAPI does not know that we need a token, nor that a bad field gets 400."""
     components = document["components"]
     components["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
     for name in ("HTTPValidationError", "ValidationError"):

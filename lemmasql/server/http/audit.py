@@ -17,6 +17,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from lemmasql import atomic
 from lemmasql.server.errors import Refusal
 from lemmasql.server.http.models import AuditEvent, AuditPrune, Outcome
 
@@ -45,21 +46,23 @@ def now_ms() -> int:
 
 
 class Audit:
-    """Rows that cannot be written are kept, and it `is_behind` until they are. Too many go to the log instead."""
+    """The trail is behind while it holds rows that it failed to write. Past a limit, the oldest go to the log."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, store: Path | None = None) -> None:
         self.path, self.is_behind = path, False
         self._thread = ThreadPoolExecutor(1, "audit")
         self._unwritten: list[tuple[object, ...]] = []
         with self._worded():
-            self._connection = sqlite3.connect(path, check_same_thread=False)
+            is_new, self._connection = not path.exists(), sqlite3.connect(path, check_same_thread=False)
+            if is_new and store:  # the trail of a private store is private too
+                atomic.copy_access(store, path)
             self._connection.executescript(CREATE)
 
     @contextmanager
     def _worded(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             remedy = "check that its folder can be written to, and has room"
             raise Refusal("unavailable", f"the audit trail {self.path.name} cannot be used: {error}", remedy) from None
 
@@ -75,7 +78,7 @@ class Audit:
         await self._call(self._flush)
 
     async def catch_up(self) -> None:
-        """No work is done that could not be recorded."""
+        """Raises while the trail cannot be written, so that the server does no work that it could not record."""
         if self.is_behind:
             await self._call(self._flush)
         if self.is_behind:
@@ -120,15 +123,19 @@ class Audit:
         def work() -> list[int]:
             with self._connection:
                 limits = ((old, before_ms), (surplus, keep))
-                return [0 if it is None else self._connection.execute(sql, [it]).rowcount for sql, it in limits]
+                return [
+                    0 if limit is None else self._connection.execute(sql, [limit]).rowcount for sql, limit in limits
+                ]
 
         by_age, by_count = await self._call(work)
         return AuditPrune(pruned_by_age=by_age, pruned_by_count=by_count, remaining=await self.count())
 
     async def backup(self, target: Path) -> None:
         def work() -> None:
-            with closing(sqlite3.connect(self.path)) as connection:  # of its own, so that requests go on meanwhile
-                connection.execute("VACUUM INTO ?", [str(target)])
+            # The copy has a connection of its own, so that requests go on meanwhile.
+            with atomic.Drafts() as drafts, closing(sqlite3.connect(self.path)) as connection:
+                connection.execute("VACUUM INTO ?", [str(drafts.add(target, like=self.path))])
+                drafts.publish(overwrite=False)
 
         with self._worded():
             await asyncio.to_thread(work)

@@ -1,4 +1,4 @@
-"""What the routes work with: the server's parts, and one request's own."""
+"""What a route is given: the parts of the server, and the state of its own request."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Site(NamedTuple):
 
 @dataclass
 class Call:
-    """`detail` goes into the audit trail."""
+    """One request. What a route puts in `detail` goes into the audit trail."""
 
     site: Site
     id: str

@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def fit_to_show(raised: Exception, request_id: str, sees_all: bool) -> Error:
-    """What we did not foresee goes to the log instead. So does, for a tenant, what may quote another's rows."""
+    """Logs and hides an unexpected error. It does the same if a tenant's error may quote another tenant's rows."""
     remedy = f"the server's log has the cause, under {request_id}"
     if not isinstance(raised, Error) or code_of(raised) == "internal":
         log.error("request %s failed", request_id, exc_info=raised)

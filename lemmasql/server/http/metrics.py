@@ -48,7 +48,7 @@ class Metrics:
 
     def answered(self, answer: Answer, seconds: float) -> None:
         self.queries.labels(answer.tier_used).observe(seconds)
-        self.tokens.labels(answer.tier_used).inc(sum(it.token_estimate for it in answer.evidence))
+        self.tokens.labels(answer.tier_used).inc(sum(item.token_estimate for item in answer.evidence))
         for name in RECONSTRUCTION if answer.reconstruction else ():
             self.providers[f"reconstruction_{name}"].inc(getattr(answer.reconstruction, name))
 

@@ -24,7 +24,7 @@ from lemmasql.server.http.error_replies import fit_to_show, reply_to
 from lemmasql.server.http.models import Outcome
 
 REQUEST_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
-FOR_TENANTS = {"/v1/remember", "/v1/query", "/v1/stats"}  # all else is closed to a token that is bound to some
+FOR_TENANTS = {"/v1/remember", "/v1/query", "/v1/stats"}  # the only routes for a token with `tenants`
 UNMETERED = {"/v1/metrics", "/v1/metrics/prometheus"}  # a scrape must get through when nothing else does
 OUTCOMES: dict[int, Outcome] = {200: "success", 401: "denied", 403: "denied", 429: "rate_limited"}
 UNKNOWN = "unknown"
@@ -34,8 +34,8 @@ def is_guarded(path: str) -> bool:
     return path.startswith("/v1/")
 
 
-class Gate:
-    """`actions` names what each method and path does."""
+class Middleware:
+    """`actions` gives each method and path the name under which the audit trail records it."""
 
     def __init__(self, app: ASGIApp, site: Site, actions: Mapping[tuple[str, str], str]) -> None:
         self.app, self.site, self.actions = app, site, actions

@@ -19,12 +19,12 @@ TOO_LONG = f"a number in the body has more than {MOST_DIGITS} digits"
 
 class StrictRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle, known = super().get_route_handler(), [it.alias for it in self.dependant.query_params]
+        handle, known = super().get_route_handler(), [field.alias for field in self.dependant.query_params]
 
         async def strictly(request: Request) -> Response:
             given = [name for name, _ in request.query_params.multi_items()]
             if len(set(given).intersection(known)) < len(given):
-                remedy = f"this route takes {', '.join(f'`{it}`' for it in known) or 'none'}"
+                remedy = f"this route takes {', '.join(f'`{name}`' for name in known) or 'none'}"
                 raise bad_request("a parameter in the URL is unknown, or repeated", remedy)
             if await request.body() and not _is_json(request.headers.get("content-type", "")):
                 raise bad_request("the body is not marked as JSON", "send `Content-Type: application/json`")

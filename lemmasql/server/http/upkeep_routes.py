@@ -17,13 +17,14 @@ from lemmasql.server.http import models
 from lemmasql.server.http.audit import trail_of
 from lemmasql.server.http.context import Call, Current, at_most, guarded_router
 from lemmasql.server.http.memory_routes import stats
+from lemmasql.server.workers import abandonable
 from lemmasql.store.schema import FORMAT, PRODUCT
 
 T = TypeVar("T")
 
 PROBE_TIMEOUT = 2.0  # seconds
 DEFAULT_AUDIT_LIMIT = 100
-# Anyone may ask, so these name no path.
+# The probes need no token, so these messages name no path.
 NOT_READY: dict[str | None, tuple[str, str]] = {
     "busy": ("busy", "the server is at its limit, or another process has the store"),
     "timeout": ("timeout", "the store did not answer in time"),
@@ -92,7 +93,8 @@ async def audit(
 @router.get("/health")
 async def health(call: Current) -> models.Health:
     """Recomputes every relation from the ledger, so it is no probe."""
-    found, graph = await _upkeep(call, lambda: (call.service.db.health(), call.service.memory.integrity()))
+    check = abandonable()(lambda: (call.service.db.health(), call.service.memory.integrity()))
+    found, graph = await _upkeep(call, check)
     return models.Health(
         application_id=PRODUCT,  # no other file can be opened
         expected_application_id=PRODUCT,

@@ -1,4 +1,4 @@
-"""Parse trees of clauses -> clauses with one head and no disjunction, which is how Soufflé types and checks them."""
+"""Reads clauses, and splits each into ones with one head and no disjunction, as Soufflé does before it checks them."""
 
 from __future__ import annotations
 

@@ -94,7 +94,7 @@ class _Writer:
 
 
 def _parsed(attribute: Attribute, schema: Schema, span: Span) -> Iterator[Term]:
-    """Each column is what one pattern for the whole record captures, with its one group in that column's place."""
+    """Yields a term for each column. Each matches the record's whole text, and captures only its own field."""
     root, text = schema.root(attribute), Var(attribute.name, span=span)
     if root in PRIMITIVES:
         yield text

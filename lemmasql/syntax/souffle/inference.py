@@ -27,7 +27,7 @@ UNIFORM = {
     "neg": NUMBER | FLOAT,
     "cat": SYMBOL,
 }
-# The parameters of the others, and their result.
+# The other functors, with the types of their parameters and of their result.
 FIXED: dict[str, tuple[Sequence[Domain], Domain | None]] = {
     "strlen": ([SYMBOL], NUMBER),
     "substr": ([SYMBOL, NUMBER, NUMBER], SYMBOL),
@@ -44,7 +44,7 @@ _intersect = cache(intersect)
 
 @dataclass(eq=False)
 class Slot:
-    """What is known of terms that have one type. A `domain` of None allows any; a record has `fields`."""
+    """A node of a union-find over terms that must have the same type. A `domain` of None allows any type."""
 
     span: Span
     domain: Domain | None = None
@@ -70,7 +70,7 @@ class Typing:
     def __init__(self, clause: Clause, schema: Schema, legacy: bool) -> None:
         self.schema = schema
         self.slots: dict[str | int, Slot] = {}
-        self.kin: list[tuple[Slot, Slot]] = []
+        self.same_primitive: list[tuple[Slot, Slot]] = []
         self.changed = False
         self.body(clause.body)
         self.atom(clause.head, is_source=False)
@@ -134,7 +134,7 @@ class Typing:
         for arg, parameter in zip(call.args, parameters, strict=True):
             self.narrow(self.term(arg), parameter, arg.span)
             if call.function in UNIFORM:
-                self.kin.append((self.slot(arg), result))
+                self.same_primitive.append((self.slot(arg), result))
 
     def narrow(self, slot: Slot, domain: Domain | None, span: Span) -> None:
         slot = slot.find()
@@ -166,7 +166,7 @@ class Typing:
         self.changed = True
         while self.changed:
             self.changed = False
-            for pair in self.kin:
+            for pair in self.same_primitive:
                 for slot, other in (pair, pair[::-1]):
                     self.narrow(slot, roots(other.find().domain or PRIMITIVE), slot.span)
             for record in records:

@@ -27,7 +27,7 @@ def inline(rules: Sequence[Rule], relations: Mapping[str, Relation]) -> list[Rul
         inliner.define(name, definitions[name])
     kept = [inliner.rule(rule) for rule in rules if rule.head.relation not in relations]
     needed: set[str] = set()
-    for rule in kept:  # grows as it is read
+    for rule in kept:  # the loop also visits the rules that it appends
         for name in sorted((_uses(rule) & relations.keys()) - needed):
             needed.add(name)
             kept += inliner.definitions[name]
@@ -76,7 +76,7 @@ class _Inliner:
             case Not((Atom(relation),)) if relation not in self.open:
                 return node
             case Atom(relation) if relation not in self.open and self.copied > MOST_COPIES // 2:
-                return node  # what is left is for the relations that must be inlined
+                return node  # save the rest of the budget for relations that must be inlined
             case Atom(relation) if self.definitions.get(relation):
                 return Or(tuple(self.copy(rule, node) for rule in self.definitions[relation]), node.span)
             case Aggregate():

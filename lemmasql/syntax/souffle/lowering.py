@@ -1,4 +1,4 @@
-"""A typed clause -> a rule of the common tree: records become columns, and functors and constants get their types."""
+"""Lowers a typed clause to a rule of the common tree. Records become columns, and functors and constants get types."""
 
 from __future__ import annotations
 
@@ -96,7 +96,8 @@ class Lowering:
             case Aggregate():
                 return (self.aggregate(term),)
             case Call(function, args) if function == RECORD:
-                return (*[Const(1, INT32, span)] * self.schema.has_nil, *self.columns(args, body))
+                fields = self.columns(args, body)
+                return (Const(1, INT32, span), *fields) if self.schema.has_nil else fields
             case Call(function) if function == NIL:
                 if slot.root in PRIMITIVES or not (slot.root or slot.fields is not None):
                     raise invalid("type", "`nil` is a record", span, "use it where a record is expected")
@@ -117,7 +118,7 @@ class Lowering:
         slot = slot.find()
         if slot.root or slot.fields is None:
             return [column.type for column in self.schema.layout(slot.root or "number", slot.span)]
-        types = [INT32] * self.schema.has_nil
+        types = [INT32] if self.schema.has_nil else []
         for field in slot.fields:
             if depth > DEEPEST_TYPE or len(types) > MOST_COLUMNS:
                 raise unsupported("a recursive record", slot.span, "keep the links in a relation")

@@ -38,7 +38,7 @@ class Relations:
         return helper
 
     def divert(self, name: str, label: str) -> str:
-        """Send to a hidden relation all that this one reads and derives."""
+        """Moves a relation's inputs and rules to a hidden relation, from which the caller then derives it."""
         helper, declaration = invent(name, Role.STATED, label), self.declarations[name]
         self.declarations[helper] = declaration._replace(name=helper)
         self.declarations[name] = declaration._replace(is_input=False, sources=())

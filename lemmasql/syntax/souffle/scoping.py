@@ -42,7 +42,7 @@ def _refuse_capture(body: Body, given: Set[str]) -> None:
 
 
 class _Scope(NamedTuple):
-    """A clause or aggregate: the variables that it has and those that it lacks, and the literals added for these."""
+    """A clause or aggregate. It grounds the `known` variables, and the `added` literals ground the `wanted` ones."""
 
     known: set[str]
     wanted: set[str]
@@ -65,19 +65,19 @@ class _Resolver:
             if not isinstance(node, Aggregate):
                 return None
             shared = grounded(body, given, pending=node) - scope_names(node.args)
-            offered = grounded(node.bodies[0], set()) - known
-            taker = next((scope for scope in scopes if scope.wanted & offered), scopes[0])
-            witnesses = taker.wanted & offered
+            grounded_inside = grounded(node.bodies[0], set()) - known
+            owner = next((scope for scope in scopes if scope.wanted & grounded_inside), scopes[0])
+            witnesses = owner.wanted & grounded_inside
             aggregate = rename(node, scope_names(node.args, node.bodies) - shared - witnesses, next(self.serial))
             args, inner = self.resolve(aggregate.args, aggregate.bodies[0], shared, scopes)
             aggregate = replace(aggregate, args=args, bodies=(inner,))
             if not witnesses:
                 return aggregate
-            if (all_names(aggregate) & shared) - taker.known:
+            if (all_names(aggregate) & shared) - owner.known:
                 feature = "a witness of an aggregate that depends on the one around it"
                 raise unsupported(feature, node.span, "move the inner aggregate to a rule of its own")
-            result = self.bring_out(aggregate, witnesses, shared, taker.added)
-            return result if taker is scopes[0] else self.private(aggregate, shared)
+            result = self.bring_out(aggregate, witnesses, shared, owner.added)
+            return result if owner is scopes[0] else self.private(aggregate, shared)
 
         return replace_outermost(results, change), (*replace_outermost(body, change), *scopes[0].added)
 
