@@ -1,6 +1,7 @@
 """Options and fixtures for all tests. Being here, this file also lets every folder import the modules beside it."""
 
 import os
+from collections import defaultdict
 
 import pytest
 
@@ -33,13 +34,27 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    def is_wanted(item):
-        if config.getoption("--record-souffle"):
-            return "souffle" in getattr(item, "fixturenames", ())
-        return os.environ.get("LEMMASQL_FULL") or not item.get_closest_marker("slow")
+    if config.getoption("--record-souffle"):
+        kept = [item for item in items if "souffle" in item.fixturenames]
+    elif os.environ.get("LEMMASQL_FULL") or os.environ.get("LEMMASQL_SEEDS") or "::" in " ".join(config.args):
+        return
+    else:
+        kept = quick_selection(items)
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
 
-    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
-    items[:] = filter(is_wanted, items)
+
+def quick_selection(items):
+    """Leaves out the tests marked `slow`, and all but the first quarter of the values of a parameter named `seed`."""
+    seeds = defaultdict(dict)
+
+    def position(item):
+        own = seeds[item.function]
+        seed = item.callspec.params.get("seed") if hasattr(item, "callspec") else None
+        return own.setdefault(seed, len(own))
+
+    positions = {item: position(item) for item in items if not item.get_closest_marker("slow")}
+    return [item for item, index in positions.items() if index < len(seeds[item.function]) / 4]
 
 
 @pytest.fixture(scope="session")

@@ -15,12 +15,8 @@ from lemmasql.syntax.parse import parse
 
 
 def seeds(default):
-    """The seeds of a property test: a quarter of the `default` ones, or all under LEMMASQL_FULL=1.
-
-    LEMMASQL_SEEDS=500:900 picks others.
-    """
-    chosen = range(*map(int, os.environ.get("LEMMASQL_SEEDS", str(default)).split(":")))
-    return chosen if os.environ.get("LEMMASQL_SEEDS") or os.environ.get("LEMMASQL_FULL") else chosen[::4]
+    """The seeds of a property test. LEMMASQL_SEEDS=500:900 picks others."""
+    return range(*map(int, os.environ.get("LEMMASQL_SEEDS", str(default)).split(":")))
 
 
 def run(rules, forced=None, **job):
