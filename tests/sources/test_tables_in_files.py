@@ -189,7 +189,7 @@ def test_numbers_that_start_after_the_sample_count(read):
     assert "`pending` does not fit" in read.error("x\n" + "pending\n" * 160 + "1.50\n" * 900)
 
 
-@pytest.mark.parametrize("texts", ["1 2 4a", "1 2 X", "5% 12%", "£1 $2.50", "1.1 1.2 1.2.1"])
+@pytest.mark.parametrize("texts", ["1 2 4a", "1 2 X", "1 2 3 Senate Senate", "5% 12%", "£1 $2.50", "1.1 1.2 1.2.1"])
 def test_numbers_that_may_be_codes_stay_text_with_a_warning(read, texts):
     with pytest.warns(DataWarning, match="looks like numbers"):
         assert read("x\n" + texts.replace(" ", "\n")) == [(text,) for text in texts.split()]
@@ -214,6 +214,7 @@ def test_a_list_of_numbers_is_not_a_fraction(read, text):
     [
         ('id,Q1 / Response ID,Rate us from 1 to 5 / "{""ImportId"":""id""}","{""ImportId"":""QID1""}" / a,4 / b,5', 2),
         ("id,Q1,Q2 / Who,Question 1,Question 2 / a,4, / b,5,2 / c,,3", 1),
+        ("id,Q1,Q2,Q3 / Who,Age,Rank,Day / a,4,1,2026-01-02 / b,5,,", 1),
         ("id,Q1 / Who,Age / text,years / a,4 / b,5", 2),
     ],
 )

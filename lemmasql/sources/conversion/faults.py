@@ -74,8 +74,9 @@ def _remedy(text: str, type: Type, inferred: bool) -> str:
         nullable = "" if type.nullable else f" and declare `{type.or_null()}`"
         marker = text.replace("\\", "\\\\")
         return f'if it marks a missing value, add `with (null: "{marker}")`{nullable}'
-    if type.kind in TEMPORAL and (short := re.fullmatch(r"\d\d?([-/.])\d\d?\1\d\d", text)):
-        example = short[1].join(["%d", "%m", "%y"])
+    if type.kind in TEMPORAL and (short := re.fullmatch(r"\d\d?([-/. ])(\d\d?|[A-Za-z]{3})\1\d\d", text)):
+        order = ["%d", "%b"] if short[2].isalpha() else ["%m", "%d"] if int(short[2]) > 12 else ["%d", "%m"]
+        example = short[1].join([*order, "%y"])
         return f'a year of two digits needs a format that gives the order, as in `with (dates: "{example}")`'
     if inferred and type.kind in TEMPORAL and re.search(r"\d.*\d", text):
         return 'add a format, as in `with (dates: "%d %b %y")`, or keep it all as text `with (mixed: "text")`'

@@ -1,7 +1,7 @@
 """Finds columns that were inferred to be text, though most of their rows look like numbers or dates.
 
 As text, `9.50` would sort after `10.00`. So a word among amounts, or a date in an unknown spelling, is an error.
-A column that may well hold codes, such as `12`, `4a` and `X`, stays text with a warning.
+Whole numbers may well be codes, so among many words, or beside `4a` and `X`, they stay text with a warning.
 """
 
 from __future__ import annotations
@@ -30,6 +30,8 @@ DAYS = [
 DATE = rf"([A-Za-z]+, )?({'|'.join(DAYS)})([T, ]+\d\d?:\d\d.{{0,30}})?"
 SIGNS = f"[-+(){spell.MINUS}{spell.CURRENCIES}%{SPACES}]*"
 NUMBER = rf"{SIGNS}(\d+([.,{spell.GROUP_MARKS}]\d{{3}})*([.,]\d*)?|[.,]\d+){spell.EXPONENT}{SIGNS}"
+FRACTION = r"\W*[\d., ]*[.,]\d+\W*"
+CODE = r"0\d+|\+[\d ]{7,}|\d+[eE]\d+|\d{39,}"
 VERSION = r"\d+(\.\d+){2,}"
 SHORT_CODE = r"\S{1,3}|[\w./-]*\d[\w./-]*"
 
@@ -47,41 +49,31 @@ def check_lookalikes(plan: Plan, table: str, rows: int) -> None:
     seen = zip(*connection.execute(middle).fetchall(), strict=True) if texts else ()
     for (column, cells), values in zip(texts.items(), seen, strict=False):
         if any(map(has_figure, {*filter(None, values), *(text for cell in cells for text in cell.texts)})):
-            found = f"SELECT trim({names[column]}, {sql.string(SPACES)}), {plan.file} FROM {table}"
-            _check(column, cells, f"(FROM ({found}) AS found(cell, file) WHERE cell <> '')")
+            found = f"SELECT trim({names[column]}, {sql.string(SPACES)}), {plan.file}, rowid FROM {table}"
+            _check(column, cells, f"(FROM ({found}) AS found(cell, file, position) WHERE cell <> '')")
 
 
 def _check(column: Column, cells: list[Cell], values: str) -> None:
     request = cells[0].scan.request
+    connection = request.workspace.connection
     is_number, is_date, is_missing = (matches("cell", pattern) for pattern in (NUMBER, DATE, spell.MISSING))
-    is_fraction, is_code = matches("cell", r".*[.,]\d+\D*"), matches("cell", r"0\d+|\+[\d ]{7,}|\d+[eE]\d+|\d{39,}")
-    tests = (f"NOT {is_missing}", is_date, is_number, f"{is_number} AND {is_fraction}", is_code)
+    tests = (f"NOT {is_missing}", is_date, is_number, matches("cell", FRACTION), matches("cell", CODE))
     counts = ", ".join(f"count(nullif({test}, false))" for test in tests)
-    [(filled, dates, numbers, fractions, codes)] = request.workspace.connection.execute(
-        f"SELECT {counts} FROM {values}"
-    ).fetchall()
+    [(filled, dates, numbers, fractions, codes)] = connection.execute(f"SELECT {counts} FROM {values}").fetchall()
 
-    def first(*conditions: str) -> tuple[Cell, str] | None:
-        for condition in conditions:
-            for text, file in request.workspace.connection.execute(
-                f"FROM {values} WHERE {condition} LIMIT 1"
-            ).fetchall():
-                return cells[file], text
-        return None
+    def first_unlike(*patterns: str) -> tuple[Cell, str]:
+        """The first value that fails the earliest of the patterns that any value fails."""
+        order = ", ".join(matches("cell", pattern) for pattern in patterns)
+        [(text, file, _)] = connection.execute(f"FROM {values} ORDER BY {order}, position LIMIT 1").fetchall()
+        return cells[file], text
 
     if 2 * dates > filled:
-        is_iso = matches("cell", spell.ISO_TIMESTAMP.pattern)
-        type, stray = types.DATE, first(f"NOT {is_date}", f"NOT {is_iso}", "true")
-    elif 2 * numbers > filled and not cells[0].field.quoted and (not codes or 2 * fractions > filled):
-        type, usual = (types.DECIMAL, VERSION) if fractions else (types.INT, SHORT_CODE)
-        if not (stray := first(f"NOT {is_number} AND NOT {matches('cell', usual)}")):
-            cell, text = first(f"NOT {is_number}", f"NOT {matches('cell', spell.PLAIN.pattern)}", "true") or (
-                cells[0],
-                "",
-            )
-            message = f"{cell.scan.label}, column `{column.name}` looks like numbers, but {shown(text)} makes it text"
-            request.warn("text-column", message, 'declare its type, or accept that `with (mixed: "text")`')
-    else:
-        return
-    if stray:
-        raise faults.misfit(stray[0], column._replace(type=type), stray[1], inferred=True)
+        cell, text = first_unlike(DATE, spell.ISO_TIMESTAMP.pattern)
+        raise faults.misfit(cell, column._replace(type=types.DATE), text, inferred=True)
+    if 2 * numbers > filled and not cells[0].field.quoted and (not codes or 2 * fractions > filled):
+        harmless = f"{NUMBER}|{VERSION if fractions else SHORT_CODE}"
+        cell, text = first_unlike(harmless, NUMBER, spell.PLAIN.pattern)
+        if not re.fullmatch(harmless, text, re.ASCII) and (fractions or filled - numbers <= max(1, filled // 50)):
+            raise faults.misfit(cell, column._replace(type=types.DECIMAL if fractions else types.INT), text, True)
+        message = f"{cell.scan.label}, column `{column.name}` looks like numbers, but {shown(text)} makes it text"
+        request.warn("text-column", message, 'declare its type, or accept that `with (mixed: "text")`')

@@ -154,9 +154,11 @@ def _check_single_header(request: Request, header: Record, rows: Sequence[Record
     has_gaps = len(header.filled) < len(header.cells) - 1
     for count in range(MOST_SUBHEADERS, 0, -1):
         below = [(kinds[:count], list(filter(None, kinds[count:]))) for kinds in columns]
-        tops = [top for top, rest in below if len(rest) > 1 and "word" not in rest]
-        headed = [top for top in tops if top[-1] == "word"]
-        is_clear = len(headed) > 1 or (not request.columns and any(has_gaps or top.count("word") > 1 for top in headed))
+        tops = [top for top, rest in below if rest and "word" not in rest]
+        headed = [(top, len(rest)) for top, rest in below if top[-1:] == ["word"] and rest and "word" not in rest]
+        is_clear = (len(headed) > 1 and sum(size for _, size in headed) > 2) or (
+            not request.columns and any(size > 1 and (has_gaps or top.count("word") > 1) for top, size in headed)
+        )
         if is_clear and all(set(top) <= {"word", ""} for top in tops):
             message = f"{request.label}, line {table[0].line} looks like a second header row, with words over numbers"
             option = f"subheaders: {rows.index(table[count - 1]) + 1}"
