@@ -126,7 +126,7 @@ class Database(Explainer):
     def __init__(self, store: Store, options: Options, read_only: bool, trusted: bool) -> None:
         self._shared, self._options, self.read_only, self.trusted = store, options, read_only, trusted
         self._leave = weakref.finalize(self, store.leave)
-        self._leave.atexit = False  # a thread may be at work still, and the log has every commit
+        self._leave.atexit = False  # a thread may still be using the store, and DuckDB's log has every commit
 
     def __enter__(self) -> Database:
         return self

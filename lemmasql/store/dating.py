@@ -85,9 +85,9 @@ def load_dated(
 
 
 def end_facts(transaction: Transaction, name: str, given: Rows, source: Source) -> None:
-    """Takes the given intervals out of what sources have said: all of them, or the one with the caller's label.
+    """Cuts the given intervals out of the facts of every source, or of the one with the caller's label.
 
-    The ledger keeps what they said, so the time that is left still has its source.
+    The ledger keeps the original entries, so the time that is left still has its source.
     """
     if name not in transaction.compiled.bases:
         _refuse_missed(transaction, name, given, None, source)
@@ -107,7 +107,11 @@ def end_facts(transaction: Transaction, name: str, given: Rows, source: Source) 
 
 
 def _resumption(transaction: Transaction, name: str) -> str:
-    """Where a cut ends. What is left of a value that a later one had ended must not start anew, and end that one."""
+    """The SQL for the end of a cut.
+
+    Under a `key`, the part of a fact that follows a cut counts as a new start. If a later value had already superseded
+    the fact, that start would wrongly supersede the later value, so the cut is extended over that time.
+    """
     base, tables = transaction.compiled.bases[name], transaction.tables
     (start, end), ended = column_names(base.columns)[-2:], invent(name, Role.ENDED)
     if base.superseding_key is None:

@@ -16,7 +16,7 @@ from lemmasql.sql.relations import empty_query
 from lemmasql.store import days, given_types, inputs, retyping, salvage, views
 from lemmasql.store.compiled import Compiled, compile_definition
 from lemmasql.store.definition import TODAY, Columns, Definition
-from lemmasql.store.layout import Layout, Shape, all_ledgers, encode_ledgers
+from lemmasql.store.layout import EMPTY, Layout, Shape, all_ledgers, encode_ledgers
 from lemmasql.store.renumbering import move_retractions
 from lemmasql.store.rulesets import MAIN, RuleSet, in_step_with, merge
 from lemmasql.store.schema import DEFINITIONS, FEED, LAYOUT, RULES, STAMP, STATE, feed_creation, table_in
@@ -84,7 +84,7 @@ class _Change:
     """One change of the definition. With `distrust`, no table is taken to have the right rows, or even to exist."""
 
     def __init__(self, transaction: Transaction, distrust: bool = False) -> None:
-        if distrust:
+        if distrust or transaction.layout is EMPTY:  # an older release may have made the file, and left it empty
             retyping.upgrade(transaction)
         transaction.propagate()
         self.transaction, self.tables, self.run = transaction, transaction.tables, transaction.connection.execute

@@ -204,25 +204,25 @@ def may_be_narrower(transaction: Transaction, name: str) -> bool:
     table, names = transaction.tables.catalog.tables[base.name], column_names(base.columns)
     is_all_by_hand = not base.facts and name not in transaction.layout.definition.read
 
-    def some(condition: str) -> str:
-        return f"EXISTS (FROM {table} WHERE {condition} LIMIT 1)"
+    def has_row(rows: str) -> bool:
+        return bool(transaction.connection.execute(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())
 
-    proofs = []
-    for position in open_positions(transaction, name):
+    def is_needed(position: int) -> bool:
         type, value = base.columns[position].type, names[position]
-        if type.nullable and not is_declared:
-            proofs += [some(f"{value} IS NULL"), some(f"{value} IS NOT NULL") if type != types.NULL else "true"]
-        if type.precision == types.MOST_DIGITS and is_all_by_hand and not is_declared:
-            proofs.append(some(f"abs({value}) >= 1e{types.NARROW_DIGITS - type.scale}"))
+        rows = f"{table} WHERE {value}"
+        tests = [f"{value} IS NULL", f"{value} IS NOT NULL"] if type.nullable and type != types.NULL else []
+        if type.precision == types.MOST_DIGITS and is_all_by_hand:
+            tests.append(f"abs({value}) >= 1e{types.NARROW_DIGITS - type.scale}")
+        if not is_declared and not all(has_row(f"{table} WHERE {test}") for test in tests):
+            return False
         if type.kind not in WIDENED:
-            continue
-        options = ["false"]
-        if type.scale:
-            options.append(some(f"{value} != round({value}, {type.scale - 1})"))
-        if type.kind == "timestamp":
-            options.append(some(f"{value} != {value}::DATE"))
-        if is_all_by_hand:
-            notes = f"FROM {GIVEN_TYPES} WHERE relation = {text.string(name)} AND position = {position}"
-            options.append(f"(NOT EXISTS ({notes}) AND {some(f'{value} IS NOT NULL')})")
-        proofs.append(f"({' OR '.join(options)})")
-    return bool(proofs) and not transaction.connection.execute(f"SELECT {' AND '.join(proofs)}").fetchall()[0][0]
+            return True
+        if type.scale and has_row(f"{rows} != round({value}, {type.scale - 1})"):
+            return True
+        if type.kind == "timestamp" and has_row(f"{rows} != {value}::DATE"):
+            return True
+        # With no notes, every fact was given in the column's own type.
+        notes = f"{GIVEN_TYPES} WHERE relation = {text.string(name)} AND position = {position}"
+        return is_all_by_hand and not has_row(notes) and has_row(f"{rows} IS NOT NULL")
+
+    return not all(map(is_needed, open_positions(transaction, name)))

@@ -37,7 +37,7 @@ class Reading(NamedTuple):
 
 
 def read_input(declaration: Declaration, rules: RuleSet, scratch: Scratch) -> Reading | None:
-    """None for an input that only callers fill. So is a bare `.input` when there is no folder of facts."""
+    """Gives None for an input that only callers fill, such as a bare `.input` when there is no folder of facts."""
     folder = Path(rules.facts) if rules.facts else None
     is_bare = all(source.kind == "facts" and not source.options for source in declaration.sources)
     if declaration.columns is not None and (not rules.reads_sources or (is_bare and not folder)):

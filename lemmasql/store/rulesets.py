@@ -84,7 +84,10 @@ def _parse(rules: RuleSet, shelf: Files, typed: bool = False) -> Program:
 
 
 class _Shelf(Files):
-    """Keeps each file that it reads. Untrusted, it reads only libraries, and with `trusted` None, nothing new."""
+    """Keeps the text of each file that it reads.
+
+    If not `trusted`, it reads only libraries from the disk. If `trusted` is None, it reads only the texts that it has.
+    """
 
     def __init__(self, folder: str, texts: dict[str, str], trusted: bool | None) -> None:
         self.folder, self.texts, self.trusted = folder, texts, trusted

@@ -112,7 +112,7 @@ class Transaction:
         tables, stale, unbuilt = self.tables, set(stale), set(unbuilt)
         if not (tables.deltas or stale or unbuilt):
             return
-        if tables.has_faults:  # rows with stray nulls cannot be followed
+        if tables.has_faults:  # maintenance cannot match a null in a column that takes none, so recompute
             stale |= self.layout.shapes.keys()
         for maintainer in self.compiled.maintainers:
             if stale or unbuilt or not tables.deltas.keys().isdisjoint(maintainer.reads):
@@ -173,7 +173,7 @@ class Transaction:
         if is_first_build or (before and not before.itemised):
             self._built(name)
             return
-        if before:  # what an earlier step of this commit did may have been undone
+        if before:  # this step may undo an earlier one of the same commit
             earlier = f"FROM {feed} WHERE {COMMIT} = {self.commit.id}"
             columns = ", ".join(slots(self.layout.visible[name]))
             now = f"SELECT {tables.listed(name)}, {SIGN} FROM {delta.table}"

@@ -99,7 +99,8 @@ def _instant_macro(view: str, query: str, columns: Columns, store_id: str) -> st
     database = f"regexp_extract({candidates}, '^(?:(.*?)\\.)??lemmasql#meta\\.{name}', 1)"
     place = f"""concat('"' || replace(nullif({database}, ''), '"', '""') || '".', '{schema}.{name}')"""
     refusal = text.string(f"two copies of this store are attached: filter the view {view} instead of using {view}_at")
-    alone = f"(SELECT if(count(*) = 1, true, error({refusal})) FROM duckdb_views() WHERE view_name = '{name}')"
+    check = f"CASE count(*) WHEN 1 THEN true ELSE error({refusal}) END"
+    alone = f"(SELECT {check} FROM duckdb_views() WHERE view_name = '{name}')"
     macro = f"{DATABASE}.main.{text.name(view + '_at')}"
     rows = f"(FROM query_table({place}) WHERE {alone})"
     return f"CREATE OR REPLACE VIEW {META}.{name} AS {query};\n{instant_macro(macro, rows, columns)}"

@@ -54,6 +54,15 @@ def test_a_day_of_the_first_release_was_pinned_unless_it_was_that_of_its_commit(
             assert db.relation("day", known_at=1).rows() == [(made.date(),)]
 
 
+def test_an_empty_store_of_the_first_release_takes_its_first_write(tmp_path):
+    lemmasql.connect(tmp_path / "kb.duckdb").close()
+    with duckdb.connect(tmp_path / "kb.duckdb") as plain:
+        plain.execute('DROP TABLE "lemmasql#meta".given_types; DROP TABLE "lemmasql#meta".archived_changes')
+    with lemmasql.connect(tmp_path / "kb.duckdb") as db:
+        db.add("p(1). p(2.5).")
+        assert len(db.changes(0)) == 2
+
+
 @pytest.mark.parametrize(
     "damage",
     [
