@@ -30,6 +30,11 @@ def as_sheet(read, text, **options):
         ("company / Acme /  / Cobalt, Inc / Dune, Ltd", None),
         ("company / Cobalt,Inc / Dune,Ltd", None),
         ("note / plain / a;b / c;d / e;f", None),
+        ("street / Main St / Oak Rd, north / Elm St, 5 / Pine Av, 7", None),
+        ("name,age / ann,3 /  / team,size,city / a,4,x / b,5,y / c,6,z", None),
+        ("ann,one / who,amt / cy,3", "who: text, amt: int"),
+        ("ann,1 /  / who,amt", "who: text, amt: int"),
+        ("ann,1 / who,amt,note / cy,3,x", "who: text, amt: int"),
         ("name, / ann, / bo,x / cy,y", None),
         ("ann,1 / bo,2 / who,amt / cy,3", "who: text, amt: int"),
         ("ann,1 /  / who,amt / cy,3", "who: text, amt: int"),
@@ -71,6 +76,7 @@ TOTALS = [
 ]
 ORDINARY = [
     "amount / 1 / 2 / 3",
+    "line,words,x,last,rowid,filename / 1,2,3,4,5,a / 6,7,8,9,1,b",
     "item,amount / a,10 / b,20 / c,30",
     "item,amount / a,1 / b,2 / ,3",
     "item,amount / a,2 / b,3 / c,5",
@@ -174,6 +180,7 @@ def test_dates_in_an_unknown_spelling_are_not_text(read, days, format):
         (["1.50", "2.50", "80.00"] * 33, "about 80.00"),
         (["1.50"] * 400, "12.5O"),
         (["1", "2", "80"] * 33, "about 80"),
+        (["1", "2"], "x"),
         (["2026-01-02"] * 99, "soon"),
         (["2026-01-02"] * 99, "03.02.2026"),
         (["", "", "1.50", "2.50"], "free"),
@@ -192,13 +199,15 @@ def test_numbers_that_start_after_the_sample_count(read):
 @pytest.mark.parametrize("texts", ["1 2 4a", "1 2 X", "1 2 3 Senate Senate", "5% 12%", "£1 $2.50", "1.1 1.2 1.2.1"])
 def test_numbers_that_may_be_codes_stay_text_with_a_warning(read, texts):
     with pytest.warns(DataWarning, match="looks like numbers"):
-        assert read("x\n" + texts.replace(" ", "\n")) == [(text,) for text in texts.split()]
+        assert read("code\n" + texts.replace(" ", "\n")) == [(text,) for text in texts.split()]
 
 
-@pytest.mark.parametrize("texts", ["01067 10115 80331", "a b 3", "10.0.0.1 10.0.0.2", "20-45-67 40-47-84"])
+@pytest.mark.parametrize(
+    "texts", ["01067 10115 80331", "a b 3", "10.0.0.1 10.0.0.2", "1.2.10 1.3.11 2.0.1", "20-45-67 40-47-84"]
+)
 def test_plain_text_gets_no_warning(read, texts):
     with warnings.catch_warnings(action="error"):
-        assert read("x\n" + texts.replace(" ", "\n")) == [(text,) for text in texts.split()]
+        assert read("code\n" + texts.replace(" ", "\n")) == [(text,) for text in texts.split()]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from lemmasql.sources.conversion import spellings as spell
 from lemmasql.sources.conversion.readings import SPACES, Cell
 from lemmasql.sources.conversion.selects import Plan
 from lemmasql.sources.conversion.spellings import DAY, MONTH, matches
+from lemmasql.sources.names import column_name
 from lemmasql.sources.scan import SAMPLED_ROWS, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
@@ -27,7 +28,7 @@ DAYS = [
     rf"{YEAR}[-/.年] ?{MONTH}[-/.月] ?{DAY}日?|\d{{4}}-\d\d-\d\d",
     rf"({DAY}(st|nd|rd|th)?[-/. ]*{NAMED_MONTH}|{NAMED_MONTH}[-/ ]{DAY}(st|nd|rd|th)?)[-/., ]*{YEAR}",
 ]
-DATE = rf"([A-Za-z]+, )?({'|'.join(DAYS)})([T, ]+\d\d?:\d\d.{{0,30}})?"
+DATE = rf"([A-Za-z]+, )?({'|'.join(DAYS)})([T, ]+\d\d?:\d\d.{{0,30}})?|\w+ {NAMED_MONTH} +{DAY} \d\d:.* \d{{4}}"
 SIGNS = f"[-+(){spell.MINUS}{spell.CURRENCIES}%{SPACES}]*"
 NUMBER = rf"{SIGNS}(\d+([.,{spell.GROUP_MARKS}]\d{{3}})*([.,]\d*)?|[.,]\d+){spell.EXPONENT}{SIGNS}"
 FRACTION = r"\W*[\d., ]*[.,]\d+\W*"
@@ -69,11 +70,13 @@ def _check(column: Column, cells: list[Cell], values: str) -> None:
 
     if 2 * dates > filled:
         cell, text = first_unlike(DATE, spell.ISO_TIMESTAMP.pattern)
-        raise faults.misfit(cell, column._replace(type=types.DATE), text, inferred=True)
-    if 2 * numbers > filled and not cells[0].field.quoted and (not codes or 2 * fractions > filled):
+        if re.fullmatch(DATE, text) or not re.fullmatch(VERSION, text):  # `2.0.1` shows that `1.2.10` is no date
+            raise faults.misfit(cell, column._replace(type=types.DATE), text, inferred=True)
+    elif 2 * numbers > filled and not cells[0].field.quoted and (not codes or 2 * fractions > filled):
         harmless = f"{NUMBER}|{VERSION if fractions else SHORT_CODE}"
         cell, text = first_unlike(harmless, NUMBER, spell.PLAIN.pattern)
-        if not re.fullmatch(harmless, text, re.ASCII) and (fractions or filled - numbers <= max(1, filled // 50)):
+        is_word = not re.fullmatch(harmless, text, re.ASCII) or column_name(text) == column.name
+        if is_word and (fractions or filled - numbers <= max(1, filled // 50)):
             raise faults.misfit(cell, column._replace(type=types.DECIMAL if fractions else types.INT), text, True)
         message = f"{cell.scan.label}, column `{column.name}` looks like numbers, but {shown(text)} makes it text"
         request.warn("text-column", message, 'declare its type, or accept that `with (mixed: "text")`')

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from lemmasql.sources.conversion.selects import NO_COLUMNS, Plan, blank_test
-from lemmasql.sources.conversion.totals import ADVICE, helper_columns, total_rows
+from lemmasql.sources.conversion.totals import ADVICE, TOTALS, helper_columns
 from lemmasql.sources.paths import pattern_in
 from lemmasql.sources.scan import Scan
 from lemmasql.sql import text as sql
@@ -42,7 +42,7 @@ def _select(plan: Plan, index: int, label: str) -> str:
     values = {names[column]: reading.value for column, _, reading in plan.of_scan(index)}
     items = [name if value == name else f"{value} AS {name}" for name, value in values.items()] or [NO_COLUMNS]
     may_have_total = scan.is_grid and "footer" not in scan.request.options
-    helpers = helper_columns(scan, "filename") if may_have_total else []
+    helpers = helper_columns(plan, index, "filename") if may_have_total else []
     checks = "".join(f"\n    {check}" for check in _checks(plan, index, label))
     query = "SELECT\n    " + ",\n    ".join([*items, *helpers]) + f"\nFROM {scan.portable}"
     query += f"\nWHERE CASE{checks}\n    ELSE true\nEND" if checks else ""
@@ -51,7 +51,7 @@ def _select(plan: Plan, index: int, label: str) -> str:
     message = sql.string(f"the last row of {label} looks like a total: {ADVICE}")
     return (
         f"WITH cells AS MATERIALIZED {sql.nested(query)}\nSELECT {', '.join(values) or NO_COLUMNS} FROM cells\n"
-        f"WHERE if(EXISTS {sql.nested(total_rows(plan, index))}, error({message}), true)"
+        f"WHERE if(EXISTS {sql.nested(TOTALS)},\n    error({message}), true)"
     )
 
 

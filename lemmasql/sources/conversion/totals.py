@@ -19,20 +19,22 @@ from collections.abc import Sequence
 from lemmasql.sources.conversion.faults import ROW
 from lemmasql.sources.conversion.readings import NUMERIC, TEMPORAL
 from lemmasql.sources.conversion.selects import FILE, Plan, blank_test
-from lemmasql.sources.scan import Request, Scan, shown
+from lemmasql.sources.scan import Request, shown
 
 WORDS = "tota(l[es]?|al)|gesamt(summe)?|s[ou]mm[ae]|razem|celkem|toplam|итого|всего|[合总總][計计]|합계"
 LABEL = r"^\s*(grand |sub-?)?({}):? *(\t|$)"
 ADVICE = "add `with (footer: 1)` to leave it out, or `with (footer: 0)` to keep it"
-QUERY = rf"""WITH sums AS (
+# Gives the text of each total in the table `cells`, which has the `helper_columns`.
+TOTALS = rf"""WITH sums AS (
     SELECT {ROW}: max({ROW}), last: arg_max(x, {ROW}), above: sum(x) - last, terms: count(nullif(x, 0)) - 1,
         adds_up: abs(above - last) <= 1e-9 * abs(last), is_constant: min(x) = max(x),
         is_odd: round(abs(last) / min(abs(nullif(x, 0))), 9) NOT IN (0, 1, 2, 3)
-    FROM (SELECT {FILE}, {ROW}, x: unnest([{{numbers}}]::DOUBLE[]), i: unnest(range({{count}})) FROM cells)
+    FROM (SELECT {FILE}, {ROW}, x: unnest("#numbers"), i: unnest(range(len("#numbers"))) FROM cells)
     WHERE x IS NOT NULL GROUP BY {FILE}, i QUALIFY max({ROW}) = max(max({ROW})) OVER (PARTITION BY {FILE})
 )
 SELECT line FROM sums JOIN (
-    SELECT {ROW}, line: "#text", unnamed: line ^@ chr(9), words: '{WORDS}' FROM cells
+    SELECT {ROW}, line: "#text", unnamed: "#text" ^@ chr(9),
+        words: '{WORDS}' FROM cells
 ) USING ({ROW}) GROUP BY {ROW}, line, unnamed, words
 HAVING {ROW} > 1 AND regexp_matches(line, '{LABEL.format("' || words || '")}', 'i')
     OR regexp_matches(line, '\bsum\b|' || words, 'i') AND bool_or(round(above / last, 2) IN (1, 2))
@@ -47,20 +49,19 @@ def check_label(request: Request, last: Sequence[str]) -> None:
         _report(request, "\t".join(last))
 
 
-def helper_columns(scan: Scan, file: str) -> list[str]:
-    """What the query needs to know of each row besides its values."""
-    cells = ", ".join(f"ifnull({field.value}, '')" for field in scan.fields if field.name or field.samples) or "''"
-    return [f"{file} AS {FILE}, row_number() OVER () AS {ROW}", f'concat_ws(chr(9), {cells}) AS "#text"']
-
-
-def total_rows(plan: Plan, index: int) -> str:
-    """The query for the text of each total in the table `cells`. Amounts count in units of their last digit."""
+def helper_columns(plan: Plan, index: int, file: str) -> list[str]:
+    """Each row's place, its text, and its numbers and dates. An amount counts in units of its last digit."""
+    texts = [f"ifnull({field.value}, '')" for field in plan.scans[index].fields if field.name or field.samples]
     numbers = [
-        f"epoch({name})" if type.kind in TEMPORAL else f"{name} * 1e{2 if type.kind == 'float' else type.scale}"
-        for name, type in ((plan.names[column], column.type) for column, _, _ in plan.of_scan(index))
+        f"epoch({value})" if type.kind in TEMPORAL else f"{value} * 1e{2 if type.kind == 'float' else type.scale}"
+        for value, type in ((reading.value, column.type) for column, _, reading in plan.of_scan(index))
         if type.kind in NUMERIC | TEMPORAL
     ]
-    return QUERY.format(numbers=", ".join(numbers) or "0", count=len(numbers) or 1)
+    return [
+        f"{file} AS {FILE}, row_number() OVER () AS {ROW}",
+        f'concat_ws(chr(9), {", ".join(texts) or "NULL"}) AS "#text"',
+        f'[{", ".join(numbers) or 0}]::DOUBLE[] AS "#numbers"',
+    ]
 
 
 def check_totals(plan: Plan, table: str) -> None:
@@ -78,11 +79,9 @@ def check_totals(plan: Plan, table: str) -> None:
     for (index,) in sorted(connection.execute(suspects).fetchall()):
         scan = plan.scans[index]
         if scan.is_grid and scan.request.options.get("footer") != "0":
-            values = [f"{reading.value} AS {plan.names[column]}" for column, _, reading in plan.of_scan(index)]
-            cells = f"SELECT {', '.join([*values, *helper_columns(scan, '0')])} FROM {scan.relation}"
+            cells = f"SELECT {', '.join(helper_columns(plan, index, '0'))} FROM {scan.relation}"
             cells += f" WHERE NOT ({blank_test(plan, index) or 'false'})"
-            query = f"WITH cells AS MATERIALIZED ({cells}) FROM ({total_rows(plan, index)})"
-            for (text,) in connection.execute(query).fetchall():
+            for (text,) in connection.execute(f"WITH cells AS MATERIALIZED ({cells}) FROM ({TOTALS})").fetchall():
                 _report(scan.request, text)
 
 

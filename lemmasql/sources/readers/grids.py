@@ -130,8 +130,10 @@ def _check_titles(request: Request, records: Sequence[Record], skipped: int) -> 
     types = [declared.get(name_key(heading), UNKNOWN) for heading in header.cells]
 
     def could_be_row(title: Record) -> bool:
-        if len(title.cells) < header.width or (is_set_off and len(title.filled) == 1):
+        if len(title.filled) == 1 and (is_set_off or len(title.cells) < header.width):
             return False
+        if len(title.filled) == header.width and not (is_set_off and rows):
+            return True
         for cell, seen, type in zip(title.cells, columns, types, strict=False):
             kind, holds_anything = _kind(request, cell), seen <= {"word", ""} or type.kind == "text"
             may_be_empty = "" in seen or type.nullable or 2 * len(title.filled) > header.width
@@ -141,7 +143,8 @@ def _check_titles(request: Request, records: Sequence[Record], skipped: int) -> 
 
     # A header that no declaration confirms must show what it is, by standing over figures or after an empty row.
     is_over_figures = any(seen - {""} and "word" not in seen for seen in columns)
-    is_evident = request.columns or is_over_figures or (is_set_off and ", " not in header.text)
+    is_prose = ", " in header.text  # as in `Cobalt, Inc`, which needs both signs
+    is_evident = request.columns or is_over_figures + is_set_off > is_prose
     if doubtful := [title.line for title in filled if not is_evident or could_be_row(title)]:
         message = f"line {header.line} looks like the header, but line {doubtful[0]} may be part of the table"
         help = f"add `with (skip: {skipped})` if all above it is a title; if not, quote fields that hold the delimiter"
