@@ -1,4 +1,4 @@
-"""A program takes from a library just the relations that it reads."""
+"""Drops the rules of libraries that a program does not need."""
 
 from __future__ import annotations
 
@@ -15,48 +15,51 @@ from lemmasql.syntax.walk import atoms
 def with_used_libraries(program: Program) -> tuple[Program, dict[str, Diagnostic]]:
     """Also gives the names that a library and the program both define, or that neither does, each with its error.
 
-    A program with no rule or output of its own gets all that its facts and inputs allow.
+    A program with no rule or output of its own keeps every library relation whose inputs it defines.
     """
-    offered: dict[str, list[Rule]] = defaultdict(list)
+    provided: dict[str, list[Rule]] = defaultdict(list)
     for rule in program.rules:
         if rule.origin.library:
-            offered[rule.head.relation].append(rule)
-    if not offered:
+            provided[rule.head.relation].append(rule)
+    if not provided:
         return program, {}
     own = [rule for rule in program.rules if not rule.origin.library]
     declared = {declaration.name for declaration in program.declarations}
-    defined = {*offered, *declared, *(rule.head.relation for rule in own), *CONDITIONS}
+    defined = {*provided, *declared, *(rule.head.relation for rule in own), *CONDITIONS}
     bodies = (*(rule.body for rule in own if rule.body), *(constraint.body for constraint in program.constraints))
     uses = {written(atom.relation): atom.span for atom in reversed(atoms(bodies))}
     uses |= {output.name: output.span for output in program.outputs}
     if not program.outputs and not any(rule.body for rule in own):
-        uses |= {name: rules[0].head.span for name, rules in offered.items() if _behind([name], offered) <= defined}
-    reserved = offered.keys() - declared
-    errors = {rule.head.relation: _clash(rule, offered) for rule in reversed(own) if rule.head.relation in reserved}
-    offered = {name: rules for name, rules in offered.items() if name not in errors}
-    for name in sorted(uses.keys() & offered.keys(), key=lambda name: uses[name].start):
-        for missing in sorted(_behind([name], offered) - defined - errors.keys()):
-            message = f"`{name}` of library `{offered[name][0].origin.library}` reads `{missing}`, which is not defined"
+        uses |= {name: rules[0].head.span for name, rules in provided.items() if _reached([name], provided) <= defined}
+    reserved = provided.keys() - declared
+    errors = {rule.head.relation: _clash(rule, provided) for rule in reversed(own) if rule.head.relation in reserved}
+    provided = {name: rules for name, rules in provided.items() if name not in errors}
+    for name in sorted(uses.keys() & provided.keys(), key=lambda name: uses[name].start):
+        for missing in sorted(_reached([name], provided) - defined - errors.keys()):
+            message = (
+                f"`{name}` of library `{provided[name][0].origin.library}` reads `{missing}`, which is not defined"
+            )
             read = next(
-                atom for atom in atoms(tuple(map(tuple, offered.values()))) if written(atom.relation) == missing
+                atom for atom in atoms(tuple(map(tuple, provided.values()))) if written(atom.relation) == missing
             )
             remedy = f"give `{read.span.text}` facts, rules or an `input` line"
             errors[missing] = Diagnostic("unknown-relation", message, uses[name], remedy)
-    used = (_behind(uses, offered) | declared) - errors.keys()
+    used = (_reached(uses, provided) | declared) - errors.keys()
     rules = tuple(rule for rule in program.rules if not rule.origin.library or rule.head.relation in used)
     return program._replace(rules=rules), errors
 
 
-def _behind(names: Iterable[str], offered: Mapping[str, list[Rule]]) -> set[str]:
+def _reached(names: Iterable[str], provided: Mapping[str, list[Rule]]) -> set[str]:
+    """The named relations, and all that library rules read in order to derive them."""
     found, pending = set(), list(names)
     while pending:
         if (name := pending.pop()) not in found:
             found.add(name)
-            pending += (written(atom.relation) for rule in offered.get(name, ()) for atom in atoms(rule.body))
+            pending += (written(atom.relation) for rule in provided.get(name, ()) for atom in atoms(rule.body))
     return found
 
 
-def _clash(rule: Rule, offered: Mapping[str, list[Rule]]) -> Diagnostic:
+def _clash(rule: Rule, provided: Mapping[str, list[Rule]]) -> Diagnostic:
     name = rule.head.relation
-    message = f"`{name}` is already defined by library `{offered[name][0].origin.library}`"
+    message = f"`{name}` is already defined by library `{provided[name][0].origin.library}`"
     return Diagnostic("declared-twice", message, rule.head.span, "give your relation another name")

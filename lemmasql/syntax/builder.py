@@ -12,6 +12,7 @@ from lemmasql.syntax import types
 from lemmasql.syntax.constants import constant_value, unquote
 from lemmasql.syntax.intervals import BEGINNING, DURING, END, LIMIT, VALID, constant_interval, typed_clock
 from lemmasql.syntax.names import Role, invent
+from lemmasql.syntax.parsers import span_of
 from lemmasql.syntax.tree import (
     Aggregate,
     Atom,
@@ -69,11 +70,6 @@ class Ends(NamedTuple):
 # The grammar cannot tell a condition from a value. `as_body` or `as_term` decides, once a phrase's place is known.
 Phrase: TypeAlias = Term | Atom | Not | Or | Conjunction
 Statement: TypeAlias = Rule | Declaration | list[Output] | Parameter | Constraint | Include
-
-
-def span_of(token: Token) -> Span:
-    span: Span = token.value  # as set by `parse_with_recovery`
-    return span
 
 
 def refuse(message: str, span: Span, remedy: str) -> RuleError:
@@ -337,7 +333,7 @@ class Builder(Transformer[Token, Any]):
         return as_term(key), direction == "desc"
 
     def atom(self, name: Token, *rest: Any) -> Atom:
-        span = span_of(name).to(span_of(rest[-1] if rest else name))
+        span = Span(name.value, name.start_pos or 0, (rest[-1] if rest else name).end_pos or 0)
         args = rest[:-1]
         if not any(isinstance(arg, Named) for arg in args):
             return Atom(str(name), tuple(map(as_term, args)), span=span)

@@ -70,7 +70,7 @@ def parse_with_recovery(lark: Lark, document: Document, start: str, recovery: Re
     """Returns what the `start` production gives for the well-formed statements, and the errors in the others.
 
     After an error, the parser drops the unfinished statement and skips ahead to the next, so no text is parsed twice.
-    Each token's `value` is set to its span. That is how a builder, which all threads share, knows the document.
+    Each token's `value` is set to the document, which is how a builder that all threads share finds its spans.
     """
     parser, end = lark.parse_interactive(document.text, start), len(document.text)
     errors: list[Diagnostic] = []
@@ -78,13 +78,13 @@ def parse_with_recovery(lark: Lark, document: Document, start: str, recovery: Re
     while True:
         try:
             for token in parser.iter_parse():
-                token.value = Span(document, token.start_pos or 0, token.end_pos or 0)
+                token.value = document
             return parser.feed_eof(token), errors  # type: ignore[no-untyped-call]
         except UnexpectedInput as error:
             accepted = parser.accepts()  # type: ignore[no-untyped-call]
             problem, resume = recovery.diagnose(Failure(error, accepted, document, position))
         except (RuleError, RecursionError) as error:  # the builder has refused a phrase
-            too_deep = Diagnostic("limit", f"{document.name} nests too deeply", token.value, "split the rule")
+            too_deep = Diagnostic("limit", f"{document.name} nests too deeply", span_of(token), "split the rule")
             problem = error.diagnostics[0] if isinstance(error, RuleError) else too_deep
             resume = recovery.next_statement(document.text, max(position, problem.span.start))
         errors += [problem] if problem else []
@@ -96,6 +96,10 @@ def parse_with_recovery(lark: Lark, document: Document, start: str, recovery: Re
         position = resume if resume > position else recovery.next_statement(document.text, position + 1)
         parser.lexer_thread.state.line_ctr.char_pos = position  # type: ignore[union-attr]
         errors += _drop_unfinished(parser, recovery, is_stuck_at_end)
+
+
+def span_of(token: Token) -> Span:
+    return Span(token.value, token.start_pos or 0, token.end_pos or 0)
 
 
 def _drop_unfinished(parser: InteractiveParser, recovery: Recovery, leaves_block: bool) -> list[Diagnostic]:

@@ -65,6 +65,8 @@ def test_a_native_error_costs_one_statement(broken):
         '#include "missing.dl"\nMACRO',
         "#foo",
         "}",
+        "b(x). x = 1.",
+        ".decl d(): number)\nd(1).",
         ".ouptut a.",
     ],
 )

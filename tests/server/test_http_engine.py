@@ -65,7 +65,7 @@ def test_values_keep_every_digit_as_json_and_as_arrow(server):
     assert server.rows("D = date($day)", values={"day": "2026-03-01"}) == [["2026-03-01"]]
     for amount in ("1_0", "1e999999999"):
         server.post("engine/facts", 400, insert={"paid": [["a", amount, "2026-03-01", None, 1]]})
-    assert "9999" in server.post("engine/query", 400, goal="D = 9999-12-31 + days(5)")["error"]["message"]
+    assert server.rows("D = 9999-12-31 + days(5)") == [["10000-01-05"]]
 
 
 def test_valid_time(server):

@@ -201,7 +201,7 @@ def test_work_stops_when_its_caller_gives_up(workers):
 def test_long_goals_do_not_pile_up(workers):
     for n in range(3):
         assert workers.watchdog.db.query("N = length($text)", {"text": "x" * (5000 + n)}).rows() == [(5000 + n,)]
-    assert goals._analysed.cache_info().currsize == 1
+    assert goals._compiled.cache_info().currsize == 1
 
 
 def test_jobs_that_arrive_during_a_round_queue_one_more_round():

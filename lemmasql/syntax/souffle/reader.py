@@ -55,7 +55,6 @@ STATEMENT_START = re.compile(
     r"|^[ \t]*(?=\.(?:decl|type|comp|init|input|output|printsize|include)\s|\}[ \t\r]*$))",
     re.MULTILINE,
 )
-CUT_SHORT = re.compile(r"[ \t]*[:<|\[]")
 
 
 def read_statements(
@@ -104,6 +103,8 @@ class _Reader(ClauseReader):
             load_parser("souffle", ("program",)), self.text.document, "program", RECOVERY
         )
         self.problems.note(*(error._replace(span=self.text.span(*error.span[1:])) for error in errors))
+        source = self.text.document.text
+        self.suspect = [range(source.rfind("\n", 0, error.span.start) + 1, error.span.start) for error in errors]
         return self.block(tree, depth)
 
     def block(self, tree: Any, depth: int) -> list[Statement]:
@@ -113,9 +114,15 @@ class _Reader(ClauseReader):
                 if self.path.resolve() in self.inclusion.entered:
                     break
                 self.inclusion.entered.add(self.path.resolve())
-            with self.problems:
-                statements += self.statements(node, depth)
+            if not self.is_cut_short(node):
+                with self.problems:
+                    statements += self.statements(node, depth)
         return statements
+
+    def is_cut_short(self, node: Any) -> bool:
+        """What precedes a syntax error on its line may only look whole, as `.type T` does in `.type T : number`."""
+        tokens = node.scan_values(bool) if self.suspect and node.data != "component" else ()
+        return any(token.start_pos in line for token in tokens for line in self.suspect)
 
     def statements(self, node: Any, depth: int) -> Iterator[Statement]:
         match node.data, node.children:
@@ -151,8 +158,6 @@ class _Reader(ClauseReader):
                 raise unsupported("`debug_delta`", self.span(name), "`lemmasql explain --analyze` shows the rounds")
             case "functor" | "once", _:
                 pass
-            case "symbol_type", [name] if CUT_SHORT.match(self.text.document.text, name.end_pos):
-                pass  # `.type T` is whole by itself, but here it is what a syntax error left of a longer definition
             case _:
                 yield self.type_definition(node)
 
