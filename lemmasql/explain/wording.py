@@ -69,6 +69,11 @@ def repeated_variables(atom: Atom, values: Values) -> dict[int, str]:
     return {n: written(var.name) if is_written(var) else f"V{atom.args.index(var) + 1}" for n, var in repeated.items()}
 
 
+def joins_null(atom: Atom, values: Values) -> bool:
+    """Whether a variable of the atom is already null. No row then matches, not even one with a null there."""
+    return any(isinstance(arg, Var) and arg in values and values[arg] is None for arg in atom.args)
+
+
 def row_text(relation: str, width: int, known: Mapping[int, Value], repeated: Mapping[int, str]) -> str:
     args, interval = tuple(show_value(known[n]) if n in known else repeated.get(n, "_") for n in range(width)), ""
     if role_of(relation) is Role.TIMELINE:
@@ -83,7 +88,8 @@ def literal_text(literal: Literal, rule: Rule, values: Values) -> str | None:
         case Atom():
             return atom_text(literal, values)
         case Not((Atom() as atom,)) if not is_hidden(atom.relation):
-            return f"not {atom_text(atom, values)}"
+            reason = ", as null joins with nothing" if joins_null(atom, values) else ""
+            return f"not {atom_text(atom, values)}{reason}"
         case Not((Atom() as atom,)) if role_of(atom.relation) is Role.DOMINATED:
             return f"nothing subsumes {atom_text(atom, values)}"
         case Not():

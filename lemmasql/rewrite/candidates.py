@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lemmasql.analysis.logic import Logic, Relation
+from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.strata import stratify
 from lemmasql.rewrite.context import PassContext
+from lemmasql.rewrite.editor import aggregating
 from lemmasql.syntax.names import Role, invent
-from lemmasql.syntax.tree import Aggregate, Atom, Rule
 from lemmasql.syntax.walk import rename_relations
 
 
@@ -30,11 +30,6 @@ def separate_candidates(logic: Logic, _context: PassContext) -> Logic:
                 replace(member, name=names.get(member.name, member.name), rules=rename_relations(member.rules, names))
                 for member in stratum.relations
             )
-            logic = logic.with_relations([*inside, *(_best(relation, names[relation.name]) for relation in aggregated)])
+            best = (own.with_rules([aggregating(own, names[own.name], own.rules[0].origin)]) for own in aggregated)
+            logic = logic.with_relations([*inside, *best])
     return logic
-
-
-def _best(relation: Relation, candidates: str) -> Relation:
-    row, folds = relation.atom().args, relation.folds
-    head = tuple(Aggregate(folds[n], (var,), type=var.type) if n in folds else var for n, var in enumerate(row))
-    return relation.with_rules([Rule(Atom(relation.name, head), (Atom(candidates, row),), relation.rules[0].origin)])

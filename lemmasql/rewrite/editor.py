@@ -8,7 +8,7 @@ from dataclasses import replace
 from lemmasql.analysis.logic import Logic, Relation, relation_of
 from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.syntax.names import Role, invent
-from lemmasql.syntax.tree import Atom, Body, Origin, Rule, Term, Var
+from lemmasql.syntax.tree import Aggregate, Atom, Body, Origin, Rule, Term, Var
 from lemmasql.syntax.walk import fresh
 
 
@@ -49,6 +49,13 @@ class Editor:
 
     def finish(self) -> Logic:
         return replace(self.original, relations=dict(self.relations))
+
+
+def aggregating(relation: Relation, source: str, origin: Origin) -> Rule:
+    """The rule that applies the relation's own aggregates to the rows of `source`, which has the same columns."""
+    row, folds = relation.atom(), relation.folds
+    args = (Aggregate(folds[n], (var,), type=var.type) if n in folds else var for n, var in enumerate(row.args))
+    return Rule(replace(row, args=tuple(args)), (replace(row, relation=source),), origin)
 
 
 def deriving(name: str, rule: Rule) -> Rule:

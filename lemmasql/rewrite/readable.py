@@ -8,6 +8,7 @@ from datetime import datetime
 from lemmasql.analysis.internal_functions import closed
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.terms import call
+from lemmasql.rewrite.context import PassContext
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import distinctly_named, is_temporal, split_interval, without_time
 from lemmasql.syntax.names import Role, invent, is_hidden
@@ -15,10 +16,10 @@ from lemmasql.syntax.tree import Atom, Bind, Const, Literal, Origin, Rule, Test
 from lemmasql.syntax.walk import fresh, rename_relations
 
 
-def make_readable(logic: Logic, as_of: datetime | None = None) -> Logic:
+def make_readable(logic: Logic, context: PassContext) -> Logic:
     """Add a rule that turns infinities into null. Other rules read the `#timeline`, shown here as `[From, To)`.
 
-    >>> preview(lambda logic, _: make_readable(logic), '''
+    >>> preview(make_readable, '''
     ...     job(ann) [2020-01-01, ...). stint(P, From, To) :- job(P) [From, To).''')
     stint(P, From, To) :- stint(P) [From2, To2), From = #closed(From2), To = #closed(To2).
     stint(P) [From, To) :- job(P) [From, To).
@@ -30,7 +31,7 @@ def make_readable(logic: Logic, as_of: datetime | None = None) -> Logic:
         replace(relation, name=inner.get(name, name), rules=rename_relations(relation.rules, inner))
         for name, relation in logic.relations.items()
     ]
-    relations += [_readable(logic.relations[name], as_of) for name in inner]
+    relations += [_readable(logic.relations[name], context.as_of) for name in inner]
     return replace(logic, relations={}).with_relations(relations)
 
 

@@ -58,10 +58,6 @@ def _add_time(logic: Logic, _context: PassContext) -> Logic:
     return add_time(logic)
 
 
-def _make_readable(logic: Logic, context: PassContext) -> Logic:
-    return make_readable(logic, context.as_of)
-
-
 def _at_one_instant(logic: Logic, context: PassContext) -> Logic:
     assert context.as_of
     return at_one_instant(logic, context.as_of)[0]
@@ -93,7 +89,7 @@ class Recipe(NamedTuple):
 
 # Long bodies are joined in steps before time is added, while the solutions of a step can still be merged.
 IN_STEPS = (hoist_subqueries, project_filters, split_bodies)
-FOR_READERS = _if_temporal(linearise_closures, *IN_STEPS, _add_time, _make_readable)
+FOR_READERS = _if_temporal(linearise_closures, *IN_STEPS, _add_time, make_readable)
 FOR_LEVELS = (_keep_every_relation, _linearise_only)
 MAINTAINABLE = (inline_aliases, *IN_STEPS, separate_candidates)
 RECIPES = {

@@ -26,7 +26,7 @@ from lemmasql.analysis.signatures import TWO_STARTS
 from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
 from lemmasql.analysis.validity import OPEN, interval_of, temporal_relations
-from lemmasql.rewrite.editor import Editor, deriving
+from lemmasql.rewrite.editor import Editor, aggregating, deriving
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import VALID, limits, split_interval
 from lemmasql.syntax.names import Role, invent, written
@@ -82,19 +82,12 @@ def _separate_aggregates(editor: Editor, relation: Relation, stratum: Stratum) -
         terms = editor.new_name(relation.name, Role.TERMS)
         rules = (replace(rule, head=Atom(terms, tuple(map(offered, rule.head.args)))) for rule in relation.rules)
         editor.put(replace(relation, name=terms, rules=tuple(rules)))
-        editor.put(relation.with_rules([Rule(_folding(relation, row), (replace(row, relation=terms),), origin)]))
+        editor.put(relation.with_rules([aggregating(relation, terms, origin)]))
     elif relation.always_has_a_row and all(spans) and not stratum.is_recursive:
         # A count of nothing is 0 at every instant, so the head's interval must limit the result, not just the body.
         whole = editor.new_name(relation.name, "whole")
         editor.put(replace(relation, name=whole, rules=tuple(deriving(whole, rule) for rule in relation.rules)))
         editor.put(relation.with_rules(Rule(row, (replace(row, relation=whole), *span), origin) for span in spans))
-
-
-def _folding(relation: Relation, row: Atom) -> Atom:
-    """The head that gives each column of the row to the relation's own aggregate."""
-    folds = relation.folds
-    args = (Aggregate(folds[n], (var,), type=var.type) if n in folds else var for n, var in enumerate(row.args))
-    return Atom(relation.name, tuple(args), span=row.span)
 
 
 def _new_ends() -> tuple[Var, Var]:
@@ -164,8 +157,7 @@ def _in_pieces(stratum: Stratum) -> Iterator[Relation]:
         if relation.regroups:
             yield relation.with_rules(deriving(relation.name, rule) for rule in rules)
         else:
-            row = replace(relation.atom(), relation=pieces[relation.name])
-            yield relation.with_rules([Rule(_folding(relation, row), (row,), Origin(relation.span))])
+            yield relation.with_rules([aggregating(relation, pieces[relation.name], Origin(relation.span))])
 
 
 def _supersede(editor: Editor, base: Relation, key: Sequence[int]) -> Check:

@@ -82,6 +82,11 @@ def test_a_repeated_variable_counts_at_other_instants(given):
     assert "e(X, X)  (missing; it holds only from 2026-05-01)" in db.why_not("p", as_of=date(2026, 3, 1)).text()
 
 
+def test_a_negation_does_not_claim_that_a_row_with_a_null_is_absent(given):
+    db = given("a(null). a(1). b(null). b(1). p(X) :- a(X), not b(X).")
+    assert db.why("p(null)").absences == ["not b(null), as null joins with nothing"]
+
+
 def test_facts_that_hold_instead(given):
     db = given("paid(1, ann, 20). paid(2, ann, 20). total(P, sum(A)) :- paid(_, P, A).")
     assert db.why_not("total(ann, 20)").similar == ("total(ann, 40)",)

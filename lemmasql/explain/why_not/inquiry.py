@@ -21,7 +21,7 @@ from lemmasql.explain.wording import Values, atom_text, literal_text, named_valu
 from lemmasql.syntax.names import Role, invent, parent_of, role_of, written
 from lemmasql.syntax.show import show, show_fact, show_value
 from lemmasql.syntax.tree import Atom, Bind, Call, Const, Literal, Not, Rank, Rule, Test, Value, Var
-from lemmasql.syntax.walk import fresh, positive_atoms, rename_relations, variables
+from lemmasql.syntax.walk import fresh, positive_atoms, rename_relations
 
 DEEPEST = 30
 MOST_EXPLAINED = 40
@@ -102,7 +102,11 @@ class _Inquiry:
                 case Var():
                     given[term] = pattern.sql(position)
         for left, right in ((rule.head.args[m], rule.head.args[n]) for m, n in pattern.equal_pairs):
-            if isinstance(left, Var | Const) and isinstance(right, Var | Const):
+            if (
+                isinstance(left, Var | Const)
+                and isinstance(right, Var | Const)
+                and (left != right or left.type.nullable)
+            ):
                 tests.append(Test(call("=", left, right)))
         rule = replace(rule, body=(*rule.body, *tests))
         return rule, nearest(self.evidence, rule.body, given)
@@ -131,8 +135,8 @@ class _Inquiry:
     def blocker(self, literal: Literal, rule: Rule, attempt: Attempt, values: Values, depth: int) -> Finding:
         shown = literal_text(literal, rule, values) or wording.shown_with(literal, values)
         match literal:
-            case Atom() if any(values.get(var, True) is None for var in variables(literal)):
-                return Finding(shown, "null")  # No row would help, not even one with a null there.
+            case Atom() if wording.joins_null(literal, values):
+                return Finding(shown, "null")
             case Atom():
                 pattern = self.pattern(literal, values)
                 is_new = depth > 1 and str(pattern) not in self.explained and len(self.explained) < MOST_EXPLAINED
@@ -146,9 +150,8 @@ class _Inquiry:
             case Bind(var, term, False):
                 actual = fresh("Actual", term.type)
                 found = attempt.values(self.evidence, (Bind(actual, term),))
-                wanted = (
-                    f"{wording.with_values(term, rule, values)} = {show_value(values[var]) if var in values else '_'}"
-                )
+                value = show_value(values[var]) if var in values else "_"
+                wanted = f"{wording.with_values(term, rule, values)} = {value}"
                 return Finding(wanted, "false", tuple(show_value(each[actual]) for each in found))
         return Finding(shown, "false")
 
