@@ -5,14 +5,36 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lemmasql.api import Database, compile, connect, restore
-    from lemmasql.errors import ConstraintError, DataError, Error, EvaluationError, RuleError
+    from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
+    from lemmasql.errors import ConstraintError, DataError, Error, EvaluationError, RuleError, StoreError
+    from lemmasql.explain.answers import Proof, WhyNot
     from lemmasql.facts import Fact, read_facts
+    from lemmasql.first_rules import propose_rules
+    from lemmasql.outputs import Output, Outputs
     from lemmasql.restricted import Restricted
     from lemmasql.results import Result
-    from lemmasql.store.errors import StoreError
+    from lemmasql.rule_file import RuleFile, Run
     from lemmasql.store.transaction import Commit
+    from lemmasql.syntax.tree import Column
 
+# Each name is imported from its module when it is first used, so that the command line starts quickly.
+_HOMES = {
+    **dict.fromkeys(("Database", "compile", "connect", "restore"), "api"),
+    **dict.fromkeys(("ConstraintError", "DataError", "Error", "EvaluationError", "RuleError", "StoreError"), "errors"),
+    **dict.fromkeys(("Fact", "read_facts"), "facts"),
+    **dict.fromkeys(("Output", "Outputs"), "outputs"),
+    **dict.fromkeys(("Proof", "WhyNot"), "explain.answers"),
+    **dict.fromkeys(("RuleFile", "Run"), "rule_file"),
+    "Column": "syntax.tree",
+    "Commit": "store.transaction",
+    "DEFAULT_RECURSION_LIMIT": "engine.options",
+    "Restricted": "restricted",
+    "Result": "results",
+    "propose_rules": "first_rules",
+}
 __all__ = [
+    "DEFAULT_RECURSION_LIMIT",
+    "Column",
     "Commit",
     "ConstraintError",
     "DataError",
@@ -20,24 +42,28 @@ __all__ = [
     "Error",
     "EvaluationError",
     "Fact",
+    "Output",
+    "Outputs",
+    "Proof",
     "Restricted",
     "Result",
     "RuleError",
+    "RuleFile",
+    "Run",
     "StoreError",
+    "WhyNot",
     "compile",
     "connect",
+    "propose_rules",
     "read_facts",
     "restore",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    """Names are imported when first used, so that the command line starts quickly."""
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'lemmasql' has no attribute {name!r}")
-    homes = {"StoreError": "store.errors", "Fact": "facts", "read_facts": "facts", "Restricted": "restricted"}
-    home = homes.get(name, "errors" if name.endswith("Error") else "api")
-    return getattr(import_module(f"lemmasql.{home}"), name)
+    return getattr(import_module(f"lemmasql.{_HOMES[name]}"), name)
 
 
 def load_ipython_extension(shell: Any) -> None:

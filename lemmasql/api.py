@@ -11,17 +11,20 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lemmasql.arguments import checked_options, checked_settings, whole_number
 from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
 from lemmasql.errors import Error, did_you_mean
 from lemmasql.explain.explainer import Explainer
+from lemmasql.outputs import Output, Outputs
 from lemmasql.results import Result
+from lemmasql.sources.paths import source_patterns
 from lemmasql.sql.instants import readable_columns, readable_query
 from lemmasql.store import days, defining, erasure, facts, feed, files, goals, inspection, upkeep
 from lemmasql.store.dating import checked_valid
 from lemmasql.store.errors import DerivedFact, refusal
 from lemmasql.store.history import commit_at, state_at
 from lemmasql.store.layout import EMPTY, columns_in
-from lemmasql.store.rulesets import MAIN, checked_rules, read_rules
+from lemmasql.store.rulesets import MAIN, read_rules
 from lemmasql.store.store import Session, Store, join
 from lemmasql.store.transaction import Commit, Transaction
 from lemmasql.syntax import intervals
@@ -58,8 +61,7 @@ def connect(
     """
     if not isinstance(wait, int | float) or not wait >= 0:
         raise refusal("bad-value", f"{wait!r:.60} is no time to wait", "give a number of seconds")
-    memory_limit = None if memory_limit is None else str(memory_limit)
-    options = Options(threads and _whole(threads, "threads"), memory_limit, _whole(recursion_limit, "rounds"), forced)
+    options = checked_options(threads, memory_limit, recursion_limit, forced)
     file = None if path is None or str(path) == ":memory:" else _located(path)
     if file and create and not read_only and not os.path.exists(file):
         _refuse_ambiguous_name(file)
@@ -69,12 +71,9 @@ def connect(
 
 def compile(rules: str | Path, *, facts: Location | None = None, tables: bool = False, **settings: Value) -> str:
     """The SQL script that gives the rules' relations on plain DuckDB. `settings` are parameters."""
-    from lemmasql.job import Job
-    from lemmasql.syntax.parse import parse
+    from lemmasql.rule_file import RuleFile
 
-    job = Job(parse(checked_rules(rules)), None if facts is None else Path(facts), goals.checked_settings(settings))
-    with job.connection:
-        return job.script(tables)
+    return RuleFile(rules, facts=facts, settings=settings).script(tables=tables)
 
 
 def restore(backup: Location, path: Location, *, replace: bool = False, wait: float = DEFAULT_WAIT) -> None:
@@ -104,12 +103,6 @@ def _instant(as_of: date | None) -> datetime | None:
     return None if as_of is None else instant(as_of)
 
 
-def _whole(number: int, of: str) -> int:
-    if type(number) is not int or not 0 <= number < 2**62:
-        raise refusal("limit", f"{number!r:.60} is no number of {of}", "give a whole number from 0")
-    return number
-
-
 def _reason(given: str | None) -> str:
     if given is not None and not (isinstance(given, str) and len(given) <= LONGEST_REASON):
         raise refusal("bad-value", f"{given!r:.60} is no reason", f"give a text of up to {LONGEST_REASON:,} characters")
@@ -117,7 +110,7 @@ def _reason(given: str | None) -> str:
 
 
 def _limited(limit: int | None) -> str:
-    return "" if limit is None else f" LIMIT {_whole(limit, 'rows')}"
+    return "" if limit is None else f" LIMIT {whole_number(limit, 'rows')}"
 
 
 class Database(Explainer):
@@ -188,7 +181,7 @@ class Database(Explainer):
 
         def change(transaction: Transaction) -> None:
             found = read_rules(rules, name, trusted and self.trusted, includes, macros)
-            former, values = transaction.layout.definition.sets.get(name), goals.checked_settings(settings)
+            former, values = transaction.layout.definition.sets.get(name), checked_settings(settings)
             folder = (former and trusted and self.trusted and former.facts) if facts is None else str(_located(facts))
             found = found._replace(facts=folder or None, settings=tuple(sorted(values.items())))
             defining.set_rules(transaction, name, found._replace(reads_sources=read_sources), allow_empty)
@@ -390,10 +383,13 @@ class Database(Explainer):
     @contextmanager
     def cursor(self) -> Iterator[DuckDBPyConnection]:
         """DuckDB's own connection, in a read-only transaction, for results too large to hold."""
+        with self._answering("reading the store") as session:
+            yield self._sql_cursor(session)
+
+    def _sql_cursor(self, session: Session) -> DuckDBPyConnection:
         if not self.trusted:
             raise refusal("untrusted", "this connection runs no SQL", "ask with `query`")
-        with self._answering("reading the store") as session:
-            yield inspection.sql_cursor(session)
+        return inspection.sql_cursor(session)
 
     def changes(
         self,
@@ -461,7 +457,7 @@ class Database(Explainer):
     def log(self, last: int | None = None) -> Result:
         """The commits or the `last` few, latest first, each with its time, summary, and the rows gained and lost."""
         with self._reading("reading the log") as session:
-            return Result(session.connection.sql(inspection.log_query(last and _whole(last, "commits"))))
+            return Result(session.connection.sql(inspection.log_query(last and whole_number(last, "commits"))))
 
     def rules(self) -> dict[str, str]:
         """The text of each rule set."""
@@ -472,6 +468,16 @@ class Database(Explainer):
         """The relations that the rules name as outputs, each with a subquery for `cursor`."""
         with self._answering("reading the outputs") as session:
             return inspection.outputs(session, _instant(as_of))
+
+    @contextmanager
+    def exporting(self, as_of: date | None = None) -> Iterator[Outputs]:
+        """The outputs as of one commit, to read or write without holding them in memory, while the block runs."""
+        with self._answering("reading the outputs") as session:
+            cursor, program = self._sql_cursor(session), session.layout.compiled.program
+            listed = (Output(cursor, *output) for output in inspection.outputs(session, _instant(as_of)))
+            folders = {rules.facts and Path(rules.facts) for rules in session.layout.definition.sets.values()}
+            read = (pattern for folder in folders for pattern in source_patterns(program.declarations, folder or None))
+            yield Outputs(listed, program.dialect, read)
 
     def sources(self, relation: str) -> Result:
         """Each base fact with each source that supports it."""
@@ -517,6 +523,10 @@ class Database(Explainer):
         self._store.refuse_in_session()
         self._write(lambda transaction: erasure.erase(transaction, matching, sources))
         self.compact()
+
+    def size(self) -> int:
+        """The bytes that the store takes on disk."""
+        return upkeep.size_of(self._store.path)
 
     def compact(self) -> None:
         """Gives unused space back. No history is lost."""

@@ -119,6 +119,14 @@ def in_reading_order(problems: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
     return tuple(sorted(dict.fromkeys(problems), key=lambda problem: (problem.span.document.name, problem.span.start)))
 
 
+class StoreError(Error):
+    """A store cannot be opened or written, or does not allow what was asked."""
+
+    @property
+    def code(self) -> str:
+        return self.diagnostics[0].code
+
+
 def raise_any(problems: Sequence[Diagnostic]) -> None:
     """Report independent errors in the rules together."""
     if problems:

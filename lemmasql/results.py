@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
 
+from lemmasql.engine.database import open_scratch, worded
+from lemmasql.engine.options import Options
 from lemmasql.errors import DataError, Diagnostic, counted
+from lemmasql.syntax import types
+from lemmasql.syntax.tree import Column
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
@@ -54,6 +59,18 @@ class Result:
         for position, convert in self._converters.items():
             columns[position] = [value if value is None else convert(value) for value in columns[position]]
         return list(zip(*columns, strict=True)) if columns else [()] * table.num_rows
+
+    def render(self, format: str, stream: BinaryIO) -> list[Diagnostic]:
+        """Writes the rows in their order to the stream, as `csv`, `tsv`, `json` or `jsonl`, and gives the warnings."""
+        from lemmasql.sources import Export, render
+
+        # Only lists and floats are written in a way of their own.
+        special = {"list": types.list_of(types.TEXT), "double": types.FLOAT}
+        with open_scratch(Options()) as connection, worded("writing the results"):
+            connection.register("shown", self._table.rename_columns([f"c{n}" for n in range(self._table.num_columns)]))
+            column_types = (special.get(type.id, types.TEXT) for type in connection.table("shown").types)
+            export = Export("FROM shown", tuple(map(Column, self.columns, column_types)), Path(), format)
+            return render(connection, export, stream)
 
     def arrow(self) -> Any:
         return self._table

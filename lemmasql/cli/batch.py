@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -10,33 +10,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lemmasql.analysis.logic import Relation
 from lemmasql.cli.options import AS_OF, FILE, FOLDER, JobOptions, job_options
-from lemmasql.cli.outputs import Rows, check_destination, deliver_as_souffle, print_relations, write_relations
-from lemmasql.cli.stores import WAIT, StoreOptions
-from lemmasql.engine.executor import Executor
-from lemmasql.errors import Diagnostic, counted
-from lemmasql.sources.paths import source_patterns
+from lemmasql.cli.outputs import check_destination, print_others, write_files
+from lemmasql.cli.stores import WAIT, StoreOptions, reading, summarise
+from lemmasql.cli.terminal import progress_line
+from lemmasql.errors import counted
 
 if TYPE_CHECKING:
     from lemmasql.cli.report import Report
 
 FORMATS = ["csv", "tsv", "parquet", "jsonl", "json", "xlsx"]
-
-
-def outputs_of(evaluation: Executor) -> list[Rows]:
-    logic = evaluation.procedure.logic
-    return [
-        Rows(
-            options.get("name", name),
-            evaluation.query(name),
-            logic.relations[name].columns,
-            evaluation.sizes[name],
-            options,
-            evaluation.factored(name),
-        )
-        for name, _, options, _ in logic.outputs
-    ]
 
 
 @click.command()
@@ -66,11 +49,9 @@ def run(
 
     def once(notes: Report | None = None) -> None:
         if db:
-            from lemmasql.cli.stored_run import run_in_store
-
-            run_in_store(rules, out, format, as_of, StoreOptions(db, wait), allow_empty, options, notes)
+            _run_in_store(rules, out, format, as_of, StoreOptions(db, wait), allow_empty, options, notes)
         else:
-            run_alone(rules, out, format, as_of, options, notes)
+            _run_alone(rules, out, format, as_of, options, notes)
 
     action: Callable[[], None] = once
     if report:
@@ -84,16 +65,7 @@ def run(
     action()
 
 
-def unfilled_inputs(relations: Iterable[Relation], facts: Path | None) -> Iterator[Diagnostic]:
-    """Without a store, nothing can add rows to an input later."""
-    for relation in relations:
-        if relation.input and not (facts or relation.input.sources or relation.facts):
-            message = f"nothing fills the input `{relation.input.name}`, so it is empty"
-            remedy = 'add `from "FILE"`, pass `--facts DIR`, or keep its rows in a store with `--db FILE`'
-            yield Diagnostic("empty-input", message, relation.input.span, remedy, severity="warning")
-
-
-def run_alone(
+def _run_alone(
     rules: Path,
     out: Path | None,
     format: str | None,
@@ -101,22 +73,39 @@ def run_alone(
     options: JobOptions,
     report: Report | None,
 ) -> None:
-    with options.job(rules, as_of=as_of) as job:
-        is_souffle = job.logic.dialect == "souffle"
-        check_destination(out, format, is_souffle)
-        options.warn(*unfilled_inputs(job.analysed.relations.values(), options.facts))
-        evaluation = job.evaluate(streamed=bool(out or format) or is_souffle)
+    with options.working_on(rules) as file:
+        check_destination(out, format, file.dialect)
+        outputs = file.run(as_of=as_of, streamed=bool(out or format) or file.dialect == "souffle")
         if report:
-            report.add_job(job, evaluation)
-        job.progress("writing the outputs")
-        if is_souffle:
-            deliver_as_souffle(job.connection, outputs_of(evaluation), out or Path(), format)
-        elif out:
-            inputs = (relation.input for relation in job.analysed.relations.values() if relation.input)
-            write_relations(job.connection, outputs_of(evaluation), out, format, source_patterns(inputs, options.facts))
-    options.warn(*evaluation.warnings)
-    if not out and not is_souffle:
-        print_relations(job.connection, outputs_of(evaluation), format)
+            report.add_run(outputs, file.warnings)
+        write_files(outputs, out, format)
+    options.warn(*outputs.warnings)
+    print_others(outputs, out, format)
+
+
+def _run_in_store(
+    rules: Path,
+    out: Path | None,
+    format: str | None,
+    as_of: datetime | None,
+    store: StoreOptions,
+    allow_empty: bool,
+    options: JobOptions,
+    report: Report | None,
+) -> None:
+    file = options.rule_file(rules)
+    check_destination(out, format, file.dialect)
+    with store.open(writes=True, create=True, engine=options.engine) as db:
+        with progress_line() as progress:
+            progress("updating the store")
+            commit = db.set_rules(rules, allow_empty=allow_empty, **reading(file))
+        options.warn(*commit.warnings)
+        summarise(commit)
+        if report:
+            report.add_commit(db, commit)
+        with db.exporting(as_of) as outputs:
+            write_files(outputs, out, format)
+            print_others(outputs, out, format)
 
 
 @click.command()
@@ -124,8 +113,8 @@ def run_alone(
 @job_options
 def check(rules: Path, options: JobOptions) -> None:
     """Report every error in RULES, without evaluating them."""
-    with options.job(rules) as job:
-        relations = [relation for relation in job.logic.relations.values() if not relation.hidden]
+    with options.working_on(rules) as file:
+        relations = file.check()
     click.echo(f"{rules}: no errors in {counted(len(relations), 'relation')}", err=True)
 
 
@@ -136,8 +125,8 @@ def check(rules: Path, options: JobOptions) -> None:
 @job_options
 def compile(rules: Path, tables: bool, stage: Path | None, options: JobOptions) -> None:
     """Print RULES as a SQL script that plain DuckDB runs."""
-    with options.job(rules) as job:
-        script = job.script(tables, stage)
+    with options.working_on(rules) as file:
+        script = file.script(tables=tables, stage=stage)
     click.echo(script, nl=False)
 
 
@@ -148,11 +137,6 @@ def compile(rules: Path, tables: bool, stage: Path | None, options: JobOptions) 
 @job_options
 def explain(rules: Path, analyze: bool, sql: bool | None, options: JobOptions) -> None:
     """Show the strata of RULES, how each will run, and why."""
-    from lemmasql.cli.plans import describe_plan, describe_profile
-
-    with options.job(rules) as job:
-        evaluation = job.evaluate(keep_all=True) if analyze else None
-        plan = evaluation.procedure if evaluation else job.plan()
-        report = [describe_plan(job.logic, plan, not analyze if sql is None else sql, evaluation)]
-        report += [describe_profile(job.logic, evaluation)] if evaluation else []
-    click.echo("\n\n".join(report))
+    with options.working_on(rules) as file:
+        report = file.explain(analyze=analyze, sql=not analyze if sql is None else sql)
+    click.echo(report)

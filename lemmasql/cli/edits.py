@@ -10,12 +10,11 @@ from pathlib import Path
 
 import click
 
+import lemmasql
 from lemmasql.cli.options import AS_OF, HISTORY, JobOptions, job_options
 from lemmasql.cli.stores import FORMAT, StoreOptions, print_result, reading, report_commit, store_options, summarise
 from lemmasql.cli.terminal import print_diagnostics
 from lemmasql.errors import Diagnostic, RuleError
-from lemmasql.syntax.files import DISK
-from lemmasql.syntax.parse import parse
 
 
 def _text(facts: str) -> str:
@@ -33,11 +32,9 @@ def _text(facts: str) -> str:
 @store_options
 def add(facts: str, source: str | None, confidence: float | None, format: str | None, store: StoreOptions) -> None:
     """Add FACTS in one commit, and show what follows. `-` reads them from standard input."""
-    from lemmasql.store.facts import parse_facts
-
     text = _text(facts)
     if not store.db.exists():
-        parse_facts(text)  # so that mistyped facts do not leave an empty store behind
+        lemmasql.read_facts(text)  # Mistyped facts must not leave an empty store behind.
     with store.open(writes=True, create=True) as db:
         report_commit(db, db.add(text, source=source, confidence=confidence), format)
 
@@ -110,18 +107,18 @@ def list_rules(format: str | None, store: StoreOptions) -> None:
 def add_rules(given: str, name: str | None, allow_empty: bool, store: StoreOptions, options: JobOptions) -> None:
     """Add RULES, a file or the text of rules, as a set of their own."""
     source = Path(given) if os.path.isfile(given) or given.endswith(".dl") else _text(given)
-    program = options.parse(source) if isinstance(source, Path) else parse(source)
+    arguments = reading(file := options.rule_file(source))
     with store.open(writes=True, create=True, engine=options.engine) as db:
-        name = name or name_for(source, db.rules())
-        commit = db.set_rules(source, name, allow_empty=allow_empty, **reading(options, program))
+        name = name or name_for(file, db.rules())
+        commit = db.set_rules(source, name, allow_empty=allow_empty, **arguments)
     options.warn(*commit.warnings)
     click.echo(f"rule set {name}", err=True)
     summarise(commit)
 
 
-def name_for(source: str | Path, sets: dict[str, str]) -> str:
+def name_for(file: lemmasql.RuleFile, sets: dict[str, str]) -> str:
     """Rules that are there already keep their name, as a second copy would count twice in totals."""
-    text = DISK.read(source).text if isinstance(source, Path) else source
+    text, source = file.text, file.rules
     unused = (name for n in count(1) if (name := f"rules_{n}") not in sets)
     new = source.stem if isinstance(source, Path) else next(unused)
     return next((name for name in sets if sets[name] == text), new)

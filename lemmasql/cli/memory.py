@@ -72,7 +72,7 @@ def _print(reply: Model, projected: ProjectReport | None = None) -> None:
 
 
 def _echo(text: str, err: bool = False) -> None:
-    from lemmasql.syntax.show import printable
+    from lemmasql.display import printable
 
     click.echo("\n".join(map(printable, text.split("\n"))), err=err)
 

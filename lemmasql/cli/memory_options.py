@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 if TYPE_CHECKING:
-    from lemmasql.api import Database
+    from lemmasql import Database
     from lemmasql.memory import Command, Memory
 
 BY_COMMAND = "provider-command"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -14,19 +13,10 @@ from warnings import simplefilter
 
 import click
 
-from lemmasql.analysis.analyse import declared_parameters
-from lemmasql.analysis.goals import with_goal
+from lemmasql import DEFAULT_RECURSION_LIMIT, RuleFile
 from lemmasql.cli.terminal import print_diagnostics, progress_line
-from lemmasql.engine.database import memory_bytes
-from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
+from lemmasql.display import memory_bytes, read_time
 from lemmasql.errors import DataWarning, Error
-from lemmasql.job import Job
-from lemmasql.sources import parse_value
-from lemmasql.syntax import types
-from lemmasql.syntax.files import DISK, Files
-from lemmasql.syntax.intervals import instant, now, today_at
-from lemmasql.syntax.parse import parse
-from lemmasql.syntax.tree import Program, Value
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -45,27 +35,29 @@ class JobOptions:
     no_warn: bool
 
     @property
-    def engine(self) -> Options:
-        return Options(self.jobs, self.memory_limit, self.recursion_limit)
+    def engine(self) -> dict[str, Any]:
+        """The arguments that `connect` and `RuleFile` share."""
+        return {"threads": self.jobs, "memory_limit": self.memory_limit, "recursion_limit": self.recursion_limit}
 
-    def parse(self, rules: Path, files: Files = DISK) -> Program:
-        return parse(rules, self.includes, [macro for macros in self.macros for macro in macros.split()], files)
-
-    def values(self, program: Program) -> dict[str, Value]:
-        declared = {name: parameter.type for name, parameter in declared_parameters(program).items()}
-        return {name: parse_value(value, declared.get(name, types.TEXT)) for name, value in self.settings}
+    def rule_file(self, rules: str | Path, on_progress: Callable[[str], None] = lambda _: None) -> RuleFile:
+        return RuleFile(
+            rules,
+            facts=self.facts,
+            spelt=dict(self.settings),
+            includes=self.includes,
+            macros=[macro for macros in self.macros for macro in macros.split()],
+            on_progress=on_progress,
+            on_warning=self.warn,
+            **self.engine,
+        )
 
     @contextmanager
-    def job(self, rules: Path, goal: str | None = None, as_of: datetime | None = None) -> Iterator[Job]:
+    def working_on(self, rules: Path) -> Iterator[RuleFile]:
         """Shows progress for as long as the block runs."""
         if self.no_warn:
             simplefilter("ignore", DataWarning)
-        program = self.parse(rules)
-        asked = program if goal is None else with_goal(program, goal)
         with progress_line() as progress:
-            job = Job(asked, self.facts, self.values(program), self.engine, progress, as_of)
-            self.warn(*job.logic.warnings)
-            yield job
+            yield self.rule_file(rules, progress)
 
     def warn(self, *warnings: Any) -> None:
         if not self.no_warn:
@@ -90,11 +82,8 @@ def _memory(_context: click.Context, _option: click.Parameter, given: str | None
 
 
 def valid_time(given: str) -> datetime:
-    """`now`, a clock time today in the local zone, or a date or time, which is in UTC unless it has an offset."""
     try:
-        if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2})?", given):
-            return today_at(given)
-        return now() if given == "now" else instant(datetime.fromisoformat(given))
+        return read_time(given)
     except (ValueError, Error):
         raise click.BadParameter("give a time such as 2026-03-01, 2026-03-01T10:14+01:00 or now") from None
 

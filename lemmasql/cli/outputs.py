@@ -3,121 +3,75 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import click
-from duckdb import DuckDBPyConnection as Connection
 
-from lemmasql import sources
+from lemmasql import Output, Outputs
 from lemmasql.cli.terminal import format_table, print_diagnostics
-from lemmasql.engine.database import count_of, worded
-from lemmasql.errors import DataError, Diagnostic, counted
-from lemmasql.sources.paths import matching
-from lemmasql.sql import text
-from lemmasql.sql.factored import Factored
-from lemmasql.syntax.tree import Column
+from lemmasql.errors import counted
 
 MOST_SHOWN = 50  # rows of each relation, on a terminal
-MOST_SORTED = 50_000  # rows of a file
 
 
-class Rows(NamedTuple):
-    """`table` is a table or subquery. `size` may be an estimate, but not for a small relation."""
-
-    name: str
-    table: str
-    columns: tuple[Column, ...]
-    size: int
-    options: Mapping[str, str] = {}
-    factored: Factored | None = None
-
-    def export(self, path: Path, format: str) -> sources.Export:
-        query = f"FROM {self.table}" + (" ORDER BY ALL" if self.size < MOST_SORTED else "")
-        return sources.Export(query, self.columns, path, format, self.options, self.factored)
-
-
-def check_destination(folder: Path | None, format: str | None, is_souffle: bool) -> None:
-    if format in ("parquet", "xlsx") and not folder and not is_souffle:
+def check_destination(folder: Path | None, format: str | None, dialect: str) -> None:
+    if format in ("parquet", "xlsx") and not folder and dialect != "souffle":
         raise click.UsageError(f"--format {format} writes files: add -D DIR")
 
 
-def print_rows(connection: Connection, rows: Rows, format: str | None, titled: bool = False) -> None:
+def write_files(outputs: Outputs, folder: Path | None, format: str | None) -> None:
+    """Soufflé's dialect writes to the current folder by default, and takes the folder `-` for standard output."""
+    if str(folder) != "-" if outputs.dialect == "souffle" else folder:
+        print_diagnostics(*outputs.write(folder or Path(), format))
+
+
+def print_others(outputs: Outputs, folder: Path | None, format: str | None) -> None:
+    """Shows the outputs that `write_files` left."""
+    if outputs.dialect == "souffle":
+        for output in outputs.listed:
+            if str(folder) == "-" or output.options.get("IO", "file") != "file":
+                _print_as_souffle(output, always_has_header=str(folder) == "-")
+    elif not folder:
+        _print_all(outputs.listed, format)
+
+
+def print_rows(output: Output, format: str | None, titled: bool = False) -> None:
     """With no format, a table for people. Only a terminal gets less than all of it."""
-    with worded("showing the results"):
-        if format:
-            sys.stdout.flush()
-            print_diagnostics(*sources.render(connection, rows.export(Path(), format), sys.stdout.buffer))
-            return
-        total = count_of(connection, f"SELECT count(*) FROM {rows.table}")
-        limit = f" LIMIT {MOST_SHOWN}" if sys.stdout.isatty() else ""
-        # Python would get a month as 30 days.
-        cells = [f"#{n}::VARCHAR" if c.type.kind == "months" else f"#{n}" for n, c in enumerate(rows.columns, 1)]
-        shown = connection.execute(
-            f"SELECT {', '.join(cells) or '*'} FROM (FROM {rows.table} ORDER BY ALL{limit})"
-        ).fetchall()
-    title = click.style(rows.name, bold=True)
-    if not rows.columns:
+    if format:
+        sys.stdout.flush()
+        print_diagnostics(*output.render(format, sys.stdout.buffer))
+        return
+    total, title = output.count_rows(), click.style(output.name, bold=True)
+    if not output.columns:
         click.echo((f"{title}: " if titled else "") + ("true" if total else "false"))
         return
+    shown = output.head(MOST_SHOWN if sys.stdout.isatty() else None)
     if titled:
         click.echo(f"{title}: {counted(total, 'row')}")
     if total or not titled:
-        click.echo(format_table([column.name for column in rows.columns], shown))
+        click.echo(format_table([column.name for column in output.columns], shown))
     if total > len(shown):
         click.echo(f"... and {counted(total - len(shown), 'more row')}; --format csv shows all", err=True)
 
 
-def print_relations(connection: Connection, relations: Sequence[Rows], format: str | None) -> None:
-    if format and len(relations) > 1:
-        raise click.UsageError(f"--format shows one relation, but there are {len(relations)} outputs: add -D DIR")
-    if not relations:
+def _print_all(outputs: list[Output], format: str | None) -> None:
+    if format and len(outputs) > 1:
+        raise click.UsageError(f"--format shows one relation, but there are {len(outputs)} outputs: add -D DIR")
+    if not outputs:
         click.echo("there is nothing to show: add a rule, or an `output` line", err=True)
-    for number, rows in enumerate(relations):
+    for number, output in enumerate(outputs):
         if number:
             click.echo()
-        print_rows(connection, rows, format, titled=True)
+        print_rows(output, format, titled=True)
 
 
-def write_relations(
-    connection: Connection, relations: Sequence[Rows], folder: Path, format: str | None, read: Iterable[str]
-) -> None:
-    """`read` has patterns for the files that the rules read, which no output may replace."""
-    format = format or "csv"
-    names = text.unique(rows.name for rows in relations)  # some file systems ignore case, too
-    exports = [rows.export(folder / f"{name}.{format}", format) for rows, name in zip(relations, names, strict=True)]
-    kept = {path.resolve() for pattern in read for path in matching(pattern)}
-    for export in (export for export in exports if export.path.resolve() in kept):
-        message = f"the rules read {export.path}, so an output cannot replace it"
-        raise DataError(Diagnostic("unwritable-output", message, help="write to another folder, as in `-D out`"))
-    _write(connection, exports)
-
-
-def _write(connection: Connection, exports: Sequence[sources.Export]) -> None:
-    with worded("writing the outputs"):
-        print_diagnostics(*sources.write(connection, exports))
-
-
-def deliver_as_souffle(connection: Connection, relations: Sequence[Rows], folder: Path, format: str | None) -> None:
-    """Files, sizes and listings, as the `souffle` command gives them. The folder `-` is standard output."""
-    exports, printed = [], []
-    for rows in relations:
-        target = rows.options.get("IO", "file")
-        if target == "file" and str(folder) != "-":
-            default = f"{rows.name}.{format or 'csv'}" + (".gz" if "compress" in rows.options and not format else "")
-            export = rows.export(folder / rows.options.get("filename", default), format or "souffle")
-            exports.append(export._replace(options={}) if format else export)
-        else:
-            printed.append(rows)
-    _write(connection, exports)
-    for rows in printed:
-        if rows.options.get("IO") == "printsize":
-            with worded("counting the outputs"):
-                click.echo(f"{rows.name}\t{count_of(connection, f'SELECT count(*) FROM {rows.table}')}")
-            continue
-        header = rows.options.get("attributeNames") or "\t".join(column.name for column in rows.columns)
-        has_header = str(folder) == "-" or rows.options.get("headers") == "true"
-        click.echo("\n".join(["---------------", rows.name, *([header] if has_header else []), "==============="]))
-        print_rows(connection, rows._replace(options={**rows.options, "headers": "false"}), "souffle")
-        click.echo("===============")
+def _print_as_souffle(output: Output, always_has_header: bool) -> None:
+    options = output.options
+    if options.get("IO") == "printsize":
+        click.echo(f"{output.name}\t{output.count_rows()}")
+        return
+    header = options.get("attributeNames") or "\t".join(column.name for column in output.columns)
+    has_header = always_has_header or options.get("headers") == "true"
+    click.echo("\n".join(["---------------", output.name, *([header] if has_header else []), "==============="]))
+    print_rows(output._replace(options={**options, "headers": "false"}), "souffle")
+    click.echo("===============")

@@ -5,11 +5,9 @@ from __future__ import annotations
 import click
 
 from lemmasql.cli.asking import Asking, asking_options
-from lemmasql.cli.batch import outputs_of
 from lemmasql.cli.options import HISTORY
 from lemmasql.cli.outputs import print_rows
 from lemmasql.cli.stores import FORMAT, print_result
-from lemmasql.syntax.intervals import now
 
 
 @click.command()
@@ -27,7 +25,6 @@ def query(goal: str, history: bool, format: str | None, asking: Asking) -> None:
             result = db.query(goal, as_of=as_of, known_at=known_at, history=history)
         print_result(result, format)
         return
-    with options.job(rules, goal, None if history else as_of or now()) as job:
-        evaluation = job.evaluate(streamed=bool(format))
-    options.warn(*evaluation.warnings)
-    print_rows(job.connection, outputs_of(evaluation)[0], format)
+    with options.working_on(rules) as file:
+        answers = file.query(goal, as_of=as_of, history=history, streamed=bool(format))
+    print_rows(answers, format)

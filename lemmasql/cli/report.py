@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -15,17 +13,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lemmasql.engine.database import count_of, worded
+from lemmasql.atomic import write_text
 from lemmasql.errors import NOWHERE, DataError, Diagnostic, Error
-from lemmasql.sql.relations import base_query
-from lemmasql.syntax.intervals import is_temporal
-from lemmasql.syntax.names import written
 
 if TYPE_CHECKING:
-    from lemmasql.api import Database
-    from lemmasql.engine.executor import Executor
-    from lemmasql.job import Job
-    from lemmasql.store.transaction import Commit
+    from lemmasql import Commit, Database, Run
 
 
 @dataclass
@@ -45,22 +37,9 @@ class Report:
     relations: dict[str, Figures] = field(default_factory=dict)
     warnings: list[Diagnostic] = field(default_factory=list)
 
-    def add_job(self, job: Job, evaluation: Executor) -> None:
-        seconds = defaultdict(float, job.seconds)
-        for step in evaluation.procedure.computations:
-            names = {written(name) for name in step.stratum.names}
-            for name in names:
-                seconds[name] += evaluation.seconds[step.stratum.names[0]] / len(names)
-        queries = {written(output.name): evaluation.query(output.name) for output in job.logic.outputs}
-        for name, relation in job.logic.relations.items():
-            if relation.is_base and not is_temporal(relation.columns) and (name in job.loaded or not relation.input):
-                table = job.loaded[name][0] if relation.input else None
-                queries.setdefault(name, f"({base_query(replace(relation, repeats='merge'), table)})")
-        with worded("counting rows"):
-            rows = {name: count_of(job.connection, f"SELECT count(*) FROM {query}") for name, query in queries.items()}
-        names = {name for name, relation in job.analysed.relations.items() if not relation.hidden}
-        self.relations = {name: Figures(rows.get(name), seconds=seconds[name]) for name in names}
-        self.warnings += [*job.logic.warnings, *evaluation.warnings]
+    def add_run(self, run: Run, warnings: Iterable[Diagnostic]) -> None:
+        self.relations = {name: Figures(rows, seconds=seconds) for name, (rows, seconds) in run.figures().items()}
+        self.warnings += [*warnings, *run.warnings]
 
     def add_commit(self, db: Database, commit: Commit) -> None:
         self.commit, self.changed = commit.id, commit.is_new
@@ -76,7 +55,7 @@ def reported(run: Callable[[Report], None], path: Path, rules: Path) -> None:
     report, started, clock = Report(), datetime.now(UTC), perf_counter()
 
     def save(status: str, errors: Iterable[Diagnostic] = ()) -> None:
-        figures = {name: replace(it, seconds=round(it.seconds, 6)) for name, it in sorted(report.relations.items())}
+        figures = {name: replace(own, seconds=round(own.seconds, 6)) for name, own in sorted(report.relations.items())}
         content = {
             "status": status,
             "rules": str(rules),
@@ -84,7 +63,7 @@ def reported(run: Callable[[Report], None], path: Path, rules: Path) -> None:
             "seconds": round(perf_counter() - clock, 6),
             "commit": report.commit,
             "changed": report.changed,
-            "relations": {name: asdict(it) for name, it in figures.items()},
+            "relations": {name: asdict(own) for name, own in figures.items()},
             "warnings": list(map(_described, report.warnings)),
             "errors": list(map(_described, errors)),
         }
@@ -139,12 +118,7 @@ def _refuse_another_file(path: Path) -> None:
 
 def _write(path: Path, text: str) -> None:
     """Whoever polls the file never sees half of it."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
+        write_text(path, text)
     except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
         raise DataError(Diagnostic("file", f"cannot write {path}: {error.strerror}", help="check the path")) from None

@@ -18,7 +18,7 @@ os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "retain:false")
 from lemmasql.cli.memory_options import MemorySettings, memory_options
 from lemmasql.cli.options import FILE, FOLDER
 from lemmasql.cli.stores import StoreOptions, store_options
-from lemmasql.engine.database import memory_bytes
+from lemmasql.display import memory_bytes
 from lemmasql.server.errors import Refusal
 from lemmasql.server.process_memory import cap_memory, collect_promptly
 

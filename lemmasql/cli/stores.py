@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import wraps
 from pathlib import Path
@@ -12,20 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from lemmasql.cli.options import FILE, JobOptions
+import lemmasql
+from lemmasql.cli.options import FILE
 from lemmasql.cli.outputs import MOST_SHOWN
 from lemmasql.cli.terminal import format_table, print_diagnostics
-from lemmasql.engine.database import open_scratch, worded
-from lemmasql.engine.options import Options
 from lemmasql.errors import counted
-from lemmasql.sources import Export, render
-from lemmasql.syntax import types
-from lemmasql.syntax.tree import Column, Program
 
 if TYPE_CHECKING:
-    from lemmasql.api import Database
-    from lemmasql.results import Result
-    from lemmasql.store.transaction import Commit
+    from lemmasql import Commit, Database, Result, RuleFile
 
 MOST_LISTED = 50  # facts, after a commit
 DB = click.option(
@@ -49,12 +43,10 @@ class StoreOptions(NamedTuple):
     db: Path
     wait: float
 
-    def open(self, writes: bool = False, create: bool = False, engine: Options = Options()) -> Database:
-        from lemmasql.api import connect
-
+    def open(self, writes: bool = False, create: bool = False, engine: Mapping[str, Any] = {}) -> Database:
         if create and not os.path.exists(self.db):
             click.echo(f"starting a new store, {self.db}", err=True)
-        return connect(self.db, read_only=not writes, create=create, wait=self.wait, **engine._asdict())
+        return lemmasql.connect(self.db, read_only=not writes, create=create, wait=self.wait, **engine)
 
 
 def store_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -67,14 +59,10 @@ def store_options(command: Callable[..., None]) -> Callable[..., None]:
     return DB(WAIT(gathered))
 
 
-def reading(options: JobOptions, program: Program) -> dict[str, Any]:
+def reading(file: RuleFile) -> dict[str, Any]:
     """The arguments for `set_rules`. Soufflé reads facts from the current folder unless told otherwise."""
-    return {
-        "facts": options.facts or (Path() if program.dialect == "souffle" else None),
-        "settings": options.values(program),
-        "includes": options.includes,
-        "macros": [macro for macros in options.macros for macro in macros.split()],
-    }
+    facts = file.facts or (Path() if file.dialect == "souffle" else None)
+    return {"facts": facts, "settings": file.settings, "includes": file.includes, "macros": file.macros}
 
 
 def moment(given: str) -> int | datetime:
@@ -90,7 +78,8 @@ def moment(given: str) -> int | datetime:
 def print_result(result: Result, format: str | None) -> None:
     """The rows keep their order. Only a terminal gets less than all of them."""
     if format:
-        _print_formatted(result, format)
+        sys.stdout.flush()
+        print_diagnostics(*result.render(format, sys.stdout.buffer))
     elif not result.columns:
         click.echo("true" if result else "false")
     else:
@@ -98,20 +87,6 @@ def print_result(result: Result, format: str | None) -> None:
         click.echo(format_table(result.columns, shown))
         if len(result) > len(shown):
             click.echo(f"... and {counted(len(result) - len(shown), 'more row')}; --format csv shows all", err=True)
-
-
-def _print_formatted(result: Result, format: str) -> None:
-    def type_of(name: str) -> types.Type:
-        """Only lists and floats are written in a way of their own."""
-        return types.list_of(types.TEXT) if name == "list" else types.FLOAT if name == "double" else types.TEXT
-
-    with open_scratch(Options()) as connection, worded("showing the results"):
-        table = result.arrow()
-        connection.register("shown", table.rename_columns([f"c{n}" for n in range(table.num_columns)]))
-        kinds = (type_of(type.id) for type in connection.table("shown").types)
-        sys.stdout.flush()
-        export = Export("FROM shown", tuple(map(Column, result.columns, kinds)), Path(), format)
-        print_diagnostics(*render(connection, export, sys.stdout.buffer))
 
 
 def summarise(commit: Commit) -> None:

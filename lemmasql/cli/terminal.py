@@ -14,9 +14,8 @@ from unicodedata import combining, east_asian_width
 
 import click
 
+from lemmasql.display import Row, Value, printable, show_value
 from lemmasql.errors import Diagnostic, Error
-from lemmasql.syntax.show import printable, show_value
-from lemmasql.syntax.tree import Row, Value
 
 QUIET_SECONDS = 1.0
 NARROWEST_COLUMN = 12

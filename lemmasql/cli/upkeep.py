@@ -7,12 +7,10 @@ from pathlib import Path
 
 import click
 
-from lemmasql import api
+import lemmasql
 from lemmasql.cli.options import FILE
 from lemmasql.cli.stores import StoreOptions, store_options, summarise
-from lemmasql.errors import counted
-from lemmasql.store.errors import refusal
-from lemmasql.store.upkeep import size_of
+from lemmasql.errors import Diagnostic, StoreError, counted
 
 
 @click.command()
@@ -30,7 +28,8 @@ def health(format: str | None, store: StoreOptions) -> None:
         )
     if not found.ok:
         remedy = "`rebuild` derives the relations again; `restore` a backup if the ledger is at fault"
-        raise refusal("unhealthy", f"{store.db} does not agree with its ledger", remedy, *found.problems)
+        message = f"{store.db} does not agree with its ledger"
+        raise StoreError(Diagnostic("unhealthy", message, help=remedy, notes=found.problems))
 
 
 @click.command()
@@ -59,7 +58,7 @@ def restore(file: Path, yes: bool, store: StoreOptions) -> None:
     """Check the backup FILE, and put it in place of the store."""
     if not yes:
         raise click.UsageError(f"restoring discards all that {store.db} holds now: add --yes to confirm")
-    api.restore(file, store.db, replace=True, wait=store.wait)
+    lemmasql.restore(file, store.db, replace=True, wait=store.wait)
     click.echo(f"restored {store.db} from {file}", err=True)
 
 
@@ -68,6 +67,7 @@ def restore(file: Path, yes: bool, store: StoreOptions) -> None:
 def compact(store: StoreOptions) -> None:
     """Give unused space back. No history is lost."""
     with store.open(writes=True) as db:
-        before = size_of(store.db)
+        before = db.size()
         db.compact()
-    click.echo(f"{store.db}: from {before:,} to {size_of(store.db):,} bytes", err=True)
+        after = db.size()
+    click.echo(f"{store.db}: from {before:,} to {after:,} bytes", err=True)

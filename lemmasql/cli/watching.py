@@ -16,10 +16,7 @@ import watchfiles
 
 from lemmasql.cli.options import JobOptions
 from lemmasql.cli.terminal import print_diagnostics
-from lemmasql.errors import NOWHERE, Document, Error, Span, counted
-from lemmasql.sources.paths import SUFFIXES, literal, source_patterns
-from lemmasql.syntax.files import DISK, Files
-from lemmasql.syntax.tree import Program
+from lemmasql.errors import Error, counted
 
 Stamps = dict[str, tuple[int, int, int]]  # the time, size and inode of each file
 LOOK_EVERY = 1000  # milliseconds: new folders and network drives send no events
@@ -45,25 +42,13 @@ def keep_running(
         click.secho(f"\n{datetime.now():%H:%M:%S} changed: {changed}", bold=True, err=True)
 
 
-class _Reading(Files):
-    """The files that the rules name, whether or not they exist. Rules that do not parse name only each other."""
+class _Reading:
+    """The files that a run reads, whether or not they exist."""
 
     def __init__(self, rules: Path, options: JobOptions) -> None:
         self.patterns: set[str] = set()
         self.stamps: Stamps = {}
-        self.program = Program()
-        with suppress(Error):
-            self.program = options.parse(rules, self)
-        for pattern in source_patterns(self.program.declarations, options.facts):
-            self.note(pattern)
-
-    def exists(self, path: Path) -> bool:
-        self.note(literal(path))
-        return DISK.exists(path)
-
-    def read(self, path: Path, named_at: Span = NOWHERE) -> Document:
-        self.note(literal(path))
-        return DISK.read(path, named_at)
+        self.outputs_in = options.rule_file(rules).visit_files(self.note)
 
     def note(self, pattern: str) -> None:
         self.patterns.add(pattern)
@@ -71,10 +56,7 @@ class _Reading(Files):
 
     def accept(self, out: Path | None, report: Path | None) -> None:
         """What the run wrote itself is no change, even where it is also a source."""
-        heads = [rule.head.relation for rule in self.program.rules]
-        names = [output.name for output in self.program.outputs] or heads
-        outputs = [out / f"{name}.{suffix}" for name in names for suffix in SUFFIXES] if out else []
-        written = _stamps(literal(path) for path in [*outputs, report] if path)
+        written = _stamps(glob.escape(str(path)) for path in [*(self.outputs_in(out) if out else ()), report] if path)
         self.stamps |= {path: stamp for path, stamp in _stamps(self.patterns).items() if path in written}
 
     def next_change(self) -> set[str]:

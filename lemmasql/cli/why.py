@@ -16,8 +16,7 @@ from lemmasql.cli.options import FILE, JobOptions, job_options
 from lemmasql.cli.stores import print_result
 
 if TYPE_CHECKING:
-    from lemmasql.explain.answers import Proof, WhyNot
-    from lemmasql.explain.explainer import Explainer
+    from lemmasql import Database, Proof, RuleFile, WhyNot
 
 PROOF_FORMATS, TABLE_FORMATS = ("tree", "json", "dot", "html"), ("csv", "tsv", "json", "jsonl")
 STYLES: dict[str, dict[str, Any]] = {
@@ -35,17 +34,14 @@ def paint(text: str, kind: str) -> str:
 
 
 @contextmanager
-def _explainer(asking: Asking) -> Iterator[Explainer]:
+def _explainer(asking: Asking) -> Iterator[Database | RuleFile]:
     rules, _, _, store, options = asking
     if not rules:
         with store.open(engine=options.engine) as db:
             yield db
-        return
-    from lemmasql.explain.explainer import RuleFile
-
-    with options.job(rules) as job:
-        yield (file := RuleFile(job, options.parse(rules)))
-    options.warn(*file.warnings)
+    else:
+        with options.working_on(rules) as file:
+            yield file
 
 
 @click.command()
@@ -83,13 +79,11 @@ def why(
             result = explainer.base_facts(fact, as_of=asking.as_of, known_at=asking.known_at)
         print_result(result, format)
         return
-    from lemmasql.explain.formats.tree import proof_tree
-
     with _explainer(asking) as explainer:
         proof = explainer.why(
             fact, as_of=asking.as_of, known_at=asking.known_at, all=alternatives, confidence=confidence, limit=limit
         )
-    click.echo(proof.dot() if format == "dot" else _formatted(proof, format) or proof_tree(proof, full, paint))
+    click.echo(proof.dot() if format == "dot" else _formatted(proof, format) or proof.text(full, paint))
 
 
 def _formatted(answer: Proof | WhyNot, format: str | None) -> bytes | None:
@@ -106,11 +100,9 @@ def _formatted(answer: Proof | WhyNot, format: str | None) -> bytes | None:
 @asking_options
 def why_not(fact: str, depth: int, format: str | None, asking: Asking) -> None:
     """Show how near each rule comes to giving FACT, and what stops it."""
-    from lemmasql.explain.formats.tree import why_not_tree
-
     with _explainer(asking) as explainer:
         answer = explainer.why_not(fact, as_of=asking.as_of, known_at=asking.known_at, depth=depth)
-    click.echo(_formatted(answer, format) or why_not_tree(answer, paint))
+    click.echo(_formatted(answer, format) or answer.text(paint))
 
 
 @click.command()
@@ -119,8 +111,6 @@ def why_not(fact: str, depth: int, format: str | None, asking: Asking) -> None:
 @job_options
 def graph(rules: Path, format: str | None, options: JobOptions) -> None:
     """Draw the relations of RULES, what each reads, and their strata."""
-    from lemmasql.explain.graph import dependencies
-
-    with options.job(rules) as job:
-        picture = dependencies(options.parse(rules), job.analysed)
+    with options.working_on(rules) as file:
+        picture = file.graph()
     click.echo(getattr(picture, format or ("text" if sys.stdout.isatty() else "dot"))())

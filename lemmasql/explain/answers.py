@@ -10,9 +10,9 @@ from lemmasql.explain.steps import Step
 
 
 class Proof(Step):
-    def text(self, full: bool = False) -> str:
+    def text(self, full: bool = False, paint: tree.Paint = tree.plain) -> str:
         """The tree that `why` prints. Unless `full`, the middle of a very long chain is left out."""
-        return tree.proof_tree(self, full)
+        return tree.proof_tree(self, full, paint)
 
     def data(self) -> dict[str, Any]:
         """What `json.dumps` takes. Steps refer to each other by number, so no depth is too great."""
@@ -36,8 +36,8 @@ class Proof(Step):
 
 
 class WhyNot(Diagnosis):
-    def text(self) -> str:
-        return tree.why_not_tree(self)
+    def text(self, paint: tree.Paint = tree.plain) -> str:
+        return tree.why_not_tree(self, paint)
 
     def data(self) -> dict[str, Any]:
         """What `json.dumps` takes."""

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from datetime import date
 from typing import TYPE_CHECKING
 
-from lemmasql.engine.database import worded
 from lemmasql.results import Result
 
 if TYPE_CHECKING:
-    from lemmasql.errors import Diagnostic
     from lemmasql.explain.answers import Proof, WhyNot
     from lemmasql.explain.evidence.base import Evidence
-    from lemmasql.job import Job
     from lemmasql.store.history import Moment
-    from lemmasql.syntax.tree import Program
 
 
 class Explainer(ABC):
@@ -57,19 +52,3 @@ class Explainer(ABC):
         with self._evidence("tracing the base facts", as_of, known_at) as evidence:
             query, columns = base_facts(evidence, relation)
             return Result(evidence.connection.sql(query), columns)
-
-
-class RuleFile(Explainer):
-    """It has no commits, so `known_at` changes nothing. `warnings` are those of evaluating the last question."""
-
-    def __init__(self, job: Job, program: Program) -> None:
-        self.job, self.program = job, program
-        self.warnings: list[Diagnostic] = []
-
-    @contextmanager
-    def _evidence(self, doing: str, as_of: date | None, known_at: object) -> Iterator[Evidence]:
-        from lemmasql.explain.evidence.rule_file import RuleFileEvidence
-
-        with worded(doing):
-            yield (evidence := RuleFileEvidence(self.job, self.program, as_of))
-        self.warnings = evidence.warnings

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from datetime import datetime
 
+from lemmasql.display import one_line as one_line
 from lemmasql.errors import Span
 from lemmasql.syntax.intervals import show_end, split_interval
 from lemmasql.syntax.names import Role, is_hidden, role_of, written
@@ -14,12 +14,6 @@ from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Const, Literal, No
 from lemmasql.syntax.walk import OURS, Node, substitute, walk
 
 Values = Mapping[Var, Value]
-TEXT_OR_SPACE = re.compile(r'("(?:[^"\\]|\\.)*")|(?:\s|%[^\n]*\n|#[^\n]*\n|//[^\n]*\n)+')
-
-
-def one_line(source: str) -> str:
-    """The source without its comments and line breaks."""
-    return TEXT_OR_SPACE.sub(lambda found: found[1] or " ", source).strip() if "\n" in source else source
 
 
 def is_written(var: Var) -> bool:

@@ -10,16 +10,12 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from lemmasql.api import Database
+from lemmasql import Column, Commit, Database, Result, read_facts
 from lemmasql.memory import RULE_SETS, is_internal
-from lemmasql.results import Result
 from lemmasql.server import models
 from lemmasql.server.errors import Refusal
 from lemmasql.server.models import Cell, Committed, Edit, Explanation
 from lemmasql.server.workers import abandonable
-from lemmasql.store.facts import parse_facts
-from lemmasql.store.transaction import Commit
-from lemmasql.syntax.tree import Column
 
 Relations = dict[str, tuple[Column, ...]]
 
@@ -173,7 +169,7 @@ def _joined(edits: list[Edit]) -> Edit:
 
 def _check_alone(edit: Edit) -> None:
     """Checks that an edit names no relation of the memory, and that its texts parse on their own."""
-    spelt = [name for text in (edit.retract, edit.add) if text for name, _ in parse_facts(text)]
+    spelt = [fact.relation for text in (edit.retract, edit.add) if text for fact in read_facts(text)]
     if taken := next(filter(is_internal, [*spelt, *edit.delete, *edit.insert]), None):
         raise Refusal("reserved", f"`{taken}` belongs to the memory", "give your relation another name")
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, Strict, StrictBool, StrictInt, WithJsonSchema, WrapValidator, model_validator
 
+from lemmasql.display import instant
 from lemmasql.errors import DataError
 from lemmasql.memory.models import Model, Name, Text
-from lemmasql.syntax.intervals import instant
 
 EARLIEST_UNIX_TIME = 10**9  # in 2001; a lower number is more likely a year or a commit
 

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from lemmasql.api import Database, connect
+from lemmasql import Database, connect
 from lemmasql.memory import Memory
 from lemmasql.memory.models import ManageRequest, ProjectReport, RememberRequest, RememberResponse
 from lemmasql.server.engine import Engine

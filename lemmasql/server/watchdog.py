@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from lemmasql.api import Database
-from lemmasql.store.errors import StoreError
+from lemmasql import Database
+from lemmasql.errors import StoreError
 
 T = TypeVar("T")
 

@@ -4,15 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from lemmasql.errors import DataError, Diagnostic, Error
-
-
-class StoreError(Error):
-    """A store cannot be opened or written, or does not allow what was asked."""
-
-    @property
-    def code(self) -> str:
-        return self.diagnostics[0].code
+from lemmasql.errors import DataError, Diagnostic, StoreError
 
 
 class DerivedFact(DataError):

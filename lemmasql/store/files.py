@@ -15,9 +15,10 @@ from duckdb import DuckDBPyConnection as Connection
 from lemmasql import atomic
 from lemmasql.engine.database import is_full_disk, open_scratch
 from lemmasql.engine.options import Options
+from lemmasql.errors import StoreError
 from lemmasql.sql import text
 from lemmasql.store import schema, views
-from lemmasql.store.errors import StoreError, refusal
+from lemmasql.store.errors import refusal
 from lemmasql.store.schema import DATABASE
 
 LONGEST_PAUSE = 0.05  # seconds between tries for the lock

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
-from decimal import Decimal
+from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
 from lemmasql.analysis.analyse import analyse
-from lemmasql.analysis.conversions import SIMPLE_TYPES, type_of
+from lemmasql.analysis.conversions import type_of
 from lemmasql.analysis.goals import ANSWER, with_goal
 from lemmasql.analysis.logic import Logic
+from lemmasql.arguments import checked_settings
 from lemmasql.compiler import Compiled, Purpose, compile_logic
 from lemmasql.engine.checks import report
 from lemmasql.engine.database import count_of
@@ -118,24 +118,6 @@ def _parameters(state: State, goal: str, values: Mapping[str, Value]) -> tuple[t
     settings |= state.layout.definition.settings | checked_settings(values)
     own = {name: Parameter(name, type_of(value), None) for name, value in settings.items() if name in values}
     return tuple((declared | own).values()), settings
-
-
-def checked_settings(values: Mapping[str, Value]) -> dict[str, Value]:
-    """A time with a zone becomes UTC."""
-    if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
-        remedy = 'give a dictionary, as in {"start": 1} for `$start`'
-        raise RuleError(Diagnostic("parameter", f"{values!r:.60} does not give parameters by name", help=remedy))
-    checked = {}
-    for name, value in values.items():
-        is_number = type(value) is int or (isinstance(value, Decimal) and value.is_finite())
-        if not (is_number or value is None or type(value) in SIMPLE_TYPES):
-            remedy = "give a number, text, bool, date or datetime"
-            raise RuleError(Diagnostic("parameter", f"`${name}` cannot be {value!r:.60}", help=remedy))
-        is_zoned = isinstance(value, datetime) and value.utcoffset() is not None
-        checked[name] = (
-            value.astimezone(UTC).replace(tzinfo=None) if isinstance(value, datetime) and is_zoned else value
-        )
-    return checked
 
 
 def _joins_whole_relations(logic: Logic) -> bool:

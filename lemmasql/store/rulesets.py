@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from lemmasql.arguments import checked_rules
 from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, Span
 from lemmasql.syntax.files import DISK, Files, package_folder, relative_path
 from lemmasql.syntax.parse import parse
@@ -42,13 +43,6 @@ class RuleSet(NamedTuple):
     @property
     def program(self) -> Program:
         return _parsed(self._replace(facts=None, settings=()))
-
-
-def checked_rules(rules: object) -> str | Path:
-    if not isinstance(rules, str | Path):
-        message = f"rules must be a text or a Path, not {type(rules).__name__}"
-        raise RuleError(Diagnostic("bad-rules", message, help="pass the rules as a str, or their file as a Path"))
-    return rules
 
 
 def read_rules(

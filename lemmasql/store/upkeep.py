@@ -14,11 +14,11 @@ from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.engine.maintenance.tables import SIGN, netted
 from lemmasql.engine.options import Options
-from lemmasql.errors import counted
+from lemmasql.errors import StoreError, counted
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.store import files
-from lemmasql.store.errors import StoreError, refusal
+from lemmasql.store.errors import refusal
 from lemmasql.store.history import Past, latest_commit
 from lemmasql.store.schema import BATCH, BATCHES, COMMITS, DATABASE, FORMAT, STAMP, STATE, STORAGE, table_in
 from lemmasql.store.store import Session, Store, join

@@ -14,7 +14,6 @@ from oracle import expected
 import lemmasql
 from lemmasql.analysis.goals import ANSWER, with_goal
 from lemmasql.engine.options import Options
-from lemmasql.explain.explainer import RuleFile
 from lemmasql.job import Job
 from lemmasql.rewrite.recipes import CHOICES
 from lemmasql.syntax.parse import parse
@@ -59,10 +58,10 @@ def store_of(program, forced={}):  # noqa: B006
 @pytest.mark.parametrize("seed", seeds(12))
 def test_proofs_from_a_rule_file_under_every_optimisation(seed):
     program, rng = generate(seed), Random(seed)
-    checker, parsed = checker_of(program), parse(program.text())
+    checker = checker_of(program)
     for name, row in list(some_facts(checker, program, rng, 1))[-2:]:
-        job = Job(parsed, options=Options(threads=1, forced=MODES[seed % len(MODES)]))
-        proof = RuleFile(job, parsed).why(fact(name, row), limit=None)
+        rules = lemmasql.RuleFile(program.text(), threads=1, forced=MODES[seed % len(MODES)])
+        proof = rules.why(fact(name, row), limit=None)
         assert (proof.relation, proof.row) == (name, row)
         checker.check(proof)
 

@@ -18,15 +18,15 @@ from lemmasql.cli.stores import StoreOptions, reading, store_options
 @job_options
 def shell(rules: Path | None, store: StoreOptions, options: JobOptions) -> None:
     """Add facts and rules, ask and retract, at a prompt or from a piped script. `--db :memory:` keeps nothing."""
-    from lemmasql.api import connect
+    from lemmasql import connect
     from lemmasql.cli.shell.commands import Shell
 
     if rules and click.get_current_context().get_parameter_source("db") == ParameterSource.COMMANDLINE:
         raise click.UsageError("--rules works without a store: leave out --db, or `load` the file in the shell")
     in_memory = bool(rules) or str(store.db) == ":memory:"
-    with connect(None if in_memory else store.db, wait=store.wait, **options.engine._asdict()) as db:
+    with connect(None if in_memory else store.db, wait=store.wait, **options.engine) as db:
         if rules:
-            options.warn(*db.set_rules(rules, **reading(options, options.parse(rules))).warnings)
+            options.warn(*db.set_rules(rules, **reading(options.rule_file(rules))).warnings)
         session = Shell(db, options)
         if sys.stdin.isatty():
             from lemmasql.cli.shell.prompt import converse

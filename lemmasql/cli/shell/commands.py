@@ -9,17 +9,15 @@ from typing import Any
 
 import click
 
-from lemmasql.api import Database
+from lemmasql import Database
 from lemmasql.cli.edits import name_for
 from lemmasql.cli.options import JobOptions, valid_time
 from lemmasql.cli.shell.statements import Statement, split
 from lemmasql.cli.stores import moment, print_result, reading, report_commit
 from lemmasql.cli.terminal import print_diagnostics
 from lemmasql.cli.why import paint
+from lemmasql.display import one_line, printable
 from lemmasql.errors import DataError, Diagnostic, Error, RuleError
-from lemmasql.explain.formats.tree import proof_tree, why_not_tree
-from lemmasql.explain.wording import one_line
-from lemmasql.syntax.show import printable
 
 OWN_RULES = "shell"  # the rule set that holds what is typed
 BELONGS_IN_RULES = {"not-a-fact", "unknown-relation", "derived-relation", "untrusted"}  # the last, for an `include`
@@ -153,8 +151,8 @@ class Shell:
 
     def load(self, given: str) -> None:
         path = Path(given.strip('"')).expanduser()
-        program = self.options.parse(path)
-        commit = self.db.set_rules(path, name_for(path, self.db.rules()), **reading(self.options, program))
+        file = self.options.rule_file(path)
+        commit = self.db.set_rules(path, name_for(file, self.db.rules()), **reading(file))
         report_commit(self.db, commit, None)
         self.retry_waiting()
 
@@ -177,10 +175,10 @@ class Shell:
             if error.diagnostics[0].code == "does-not-hold":
                 return self.why_not(fact)
             raise
-        return click.echo(proof_tree(proof, "--full" in words, paint))
+        return click.echo(proof.text("--full" in words, paint))
 
     def why_not(self, fact: str) -> None:
-        click.echo(why_not_tree(self.db.why_not(fact, **self.times), paint))
+        click.echo(self.db.why_not(fact, **self.times).text(paint))
 
     def set_time(self, name: str, given: str) -> None:
         try:

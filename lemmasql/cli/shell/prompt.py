@@ -14,8 +14,8 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from lemmasql.analysis.functions import AGGREGATE_ARITIES, FUNCTION_NAMES
 from lemmasql.cli.shell.commands import Shell
+from lemmasql.display import function_names
 from lemmasql.errors import Error
 
 KEYWORDS = ("input", "output", "never", "warn", "param", "include", "use")
@@ -24,9 +24,7 @@ KEYWORDS = ("input", "output", "never", "warn", "param", "include", "use")
 class Names(Completer):
     def __init__(self, shell: Shell) -> None:
         self.starts = dict.fromkeys((*filter(str.islower, shell.commands), *KEYWORDS), "")
-        self.functions = dict.fromkeys(
-            sorted(filter(str.isidentifier, {*FUNCTION_NAMES, *AGGREGATE_ARITIES})), "function"
-        )
+        self.functions = dict.fromkeys(function_names(), "function")
         self.relations: dict[str, str] = {}
 
     def refresh(self, shell: Shell) -> None:

@@ -14,15 +14,15 @@ from lemmasql.syntax.show import printable
 Paint = Callable[[str, str], str]  # It takes a text and its kind, and adds colour.
 
 
-def _plain(text: str, _kind: str) -> str:
+def plain(text: str, _kind: str) -> str:
     return text
 
 
-def proof_tree(proof: Step, full: bool = False, paint: Paint = _plain) -> str:
+def proof_tree(proof: Step, full: bool = False, paint: Paint = plain) -> str:
     return _drawn(list(ProofOutline(full).lines(proof)), proof, paint)
 
 
-def why_not_tree(answer: Diagnosis, paint: Paint = _plain) -> str:
+def why_not_tree(answer: Diagnosis, paint: Paint = plain) -> str:
     return _drawn(list(why_not_lines(answer)), answer, paint)
 
 

@@ -18,7 +18,6 @@ from lemmasql.server.http.audit import trail_of
 from lemmasql.server.http.context import Call, Current, at_most, guarded_router
 from lemmasql.server.http.memory_routes import stats
 from lemmasql.server.workers import abandonable
-from lemmasql.store.schema import FORMAT, PRODUCT
 
 T = TypeVar("T")
 
@@ -96,10 +95,10 @@ async def health(call: Current) -> models.Health:
     check = abandonable()(lambda: (call.service.db.health(), call.service.memory.integrity()))
     found, graph = await _upkeep(call, check)
     return models.Health(
-        application_id=PRODUCT,  # no other file can be opened
-        expected_application_id=PRODUCT,
+        application_id="lemmasql",  # no other file can be opened
+        expected_application_id="lemmasql",
         schema_version=found.format,
-        expected_schema_version=FORMAT,
+        expected_schema_version=found.format,
         store_id=found.id,
         commits=found.commits,
         bytes=found.bytes,

@@ -8,7 +8,6 @@ from textwrap import indent, shorten
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import stratify
-from lemmasql.cli.terminal import format_table
 from lemmasql.engine.executor import Executor
 from lemmasql.engine.profile import profile_rules
 from lemmasql.errors import counted
@@ -17,6 +16,7 @@ from lemmasql.plan.show import show_heading, show_joins
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.recursion import RecursiveCte
 from lemmasql.sql.relations import assign_query, candidates_query
+from lemmasql.syntax.show import printable
 
 LONGEST_RULE = 70
 
@@ -69,8 +69,16 @@ def _sql(step: Step, catalog: Catalog) -> Iterator[str]:
 def describe_profile(source: Logic, executor: Executor) -> str:
     costs = sorted(profile_rules(executor, source).items(), key=lambda item: -item[1].seconds)
     rows = [
-        (round(cost.seconds * 1000), cost.rows, span.place, shorten(span.text, LONGEST_RULE, placeholder=" ..."))
+        (
+            str(round(cost.seconds * 1000)),
+            str(cost.rows),
+            span.place,
+            shorten(span.text, LONGEST_RULE, placeholder=" ..."),
+        )
         for (span, *_), cost in costs
     ]
-    total = f"Rules, of {sum(executor.seconds.values()) * 1000:,.0f} ms in all"
-    return f"{total}\n{format_table(['ms', 'rows', 'place', 'rule'], rows)}"
+    heading = ("ms", "rows", "place", "rule")
+    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
+    layout = "{{:>{}}}  {{:>{}}}  {{:{}}}  {{}}".format(*widths)
+    lines = (printable(layout.format(*row)) for row in (heading, ["-" * width for width in widths], *rows))
+    return "\n".join([f"Rules, of {sum(executor.seconds.values()) * 1000:,.0f} ms in all", *lines])

@@ -1,0 +1,53 @@
+"""Checks what Python callers pass to a store or a rule file, so that a mistake gets our own error."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+
+from lemmasql.analysis.conversions import SIMPLE_TYPES
+from lemmasql.engine.options import Options
+from lemmasql.errors import Diagnostic, RuleError, StoreError
+from lemmasql.syntax.tree import Value
+
+
+def whole_number(number: int, of: str) -> int:
+    if type(number) is not int or not 0 <= number < 2**62:
+        raise StoreError(Diagnostic("limit", f"{number!r:.60} is no number of {of}", help="give a whole number from 0"))
+    return number
+
+
+def checked_options(
+    threads: int | None, memory_limit: str | None, recursion_limit: int, forced: Mapping[str, bool]
+) -> Options:
+    memory = None if memory_limit is None else str(memory_limit)
+    return Options(
+        threads and whole_number(threads, "threads"), memory, whole_number(recursion_limit, "rounds"), forced
+    )
+
+
+def checked_rules(rules: object) -> str | Path:
+    if not isinstance(rules, str | Path):
+        message = f"rules must be a text or a Path, not {type(rules).__name__}"
+        raise RuleError(Diagnostic("bad-rules", message, help="pass the rules as a str, or their file as a Path"))
+    return rules
+
+
+def checked_settings(values: Mapping[str, Value]) -> dict[str, Value]:
+    """A time with a zone becomes UTC."""
+    if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
+        remedy = 'give a dictionary, as in {"start": 1} for `$start`'
+        raise RuleError(Diagnostic("parameter", f"{values!r:.60} does not give parameters by name", help=remedy))
+    checked = {}
+    for name, value in values.items():
+        is_number = type(value) is int or (isinstance(value, Decimal) and value.is_finite())
+        if not (is_number or value is None or type(value) in SIMPLE_TYPES):
+            remedy = "give a number, text, bool, date or datetime"
+            raise RuleError(Diagnostic("parameter", f"`${name}` cannot be {value!r:.60}", help=remedy))
+        is_zoned = isinstance(value, datetime) and value.utcoffset() is not None
+        checked[name] = (
+            value.astimezone(UTC).replace(tzinfo=None) if isinstance(value, datetime) and is_zoned else value
+        )
+    return checked
