@@ -67,7 +67,7 @@ def _find(location: str, folder: Path, options: Mapping[str, str]) -> list[Found
     quoted = quote(Path(os.path.relpath(path, folder.resolve()) if is_near else path).as_posix())
     stem = Path(path.name.removesuffix(".gz")).stem
     if not os.path.isfile(path):  # a pattern, or a mistake that the reader will report
-        words = (re.sub(r"[*?]|\[.*?\]", "", part).strip("-_ .") for part in (stem, *path.parts[-2::-1]))
+        words = (re.sub(r"[*?]|\[.*?\]", "", part).strip("-_ .") for part in (stem, *reversed(path.parent.parts)))
         return [Found(next(filter(None, words), ""), quoted, options)]
     if path.suffix.lower() in (".duckdb", ".ddb", ".db"):
         return [Found(name, f"table {quote(table)} in {quoted}", options) for name, table in _tables(path)]
@@ -103,7 +103,7 @@ def _tables(database: Path) -> list[tuple[str, str]]:
 
 
 def _sheets(workbook: Path) -> list[str]:
-    """The reader says what is wrong with a workbook that cannot be opened."""
+    """No sheets are listed for a workbook that cannot be opened, so that the reader then reports why."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     from lemmasql.sources.readers.excel import filled_sheets
@@ -149,7 +149,7 @@ def _load(connection: Connection, line: str, folder: Path, table: str) -> source
 
 
 def _remarks(connection: Connection, loaded: sources.Loaded, table: str) -> Iterator[str]:
-    """What its author would want to know before writing a rule."""
+    """Comments on an input, for someone who is about to write rules over it."""
     yield counted(loaded.rows, "row")
     if repeats := loaded.rows - count_of(connection, f"SELECT count(*) FROM (SELECT DISTINCT * FROM {table})"):
         yield f"{repeats:,} repeated: to count or sum the rows, add a column `n: row` or end with `distinct`."

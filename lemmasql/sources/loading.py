@@ -15,6 +15,7 @@ from lemmasql.sources.conversion.convert import convert
 from lemmasql.sources.conversion.faults import is_not
 from lemmasql.sources.conversion.portable import portable_query
 from lemmasql.sources.conversion.selects import NO_COLUMNS
+from lemmasql.sources.names import sql_names
 from lemmasql.sources.options import check_options
 from lemmasql.sources.paths import files_named, matched_folders, source_in, suffix_of
 from lemmasql.sources.readers.fact_files import scan_facts
@@ -54,10 +55,8 @@ def load(
             help = 'declare its columns, or add `from "FILE"`'
             raise DataError(Diagnostic("missing-source", message, declaration.span, help))
         loaded = load_frame(connection, [], declaration.name, declaration.columns, table)
-        nulls = [
-            f"NULL::{sql.type_name(column.type)} AS {sql.name(name)}"
-            for column, name in zip(loaded.columns, sql.unique(c.name for c in loaded.columns), strict=True)
-        ]
+        named = zip(loaded.columns, sql_names(loaded.columns), strict=True)
+        nulls = [f"NULL::{sql.type_name(column.type)} AS {name}" for column, name in named]
         return loaded._replace(portable=f"SELECT {', '.join(nulls) or NO_COLUMNS} WHERE false")
     columns = declaration.columns and tuple(column for column in declaration.columns if not column.numbered)
     with Workspace(connection) as workspace:

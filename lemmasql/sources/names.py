@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 from lemmasql.errors import DataError, counted, did_you_mean
 from lemmasql.sources.scan import Field, Scan, listed
+from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column
 
 RESERVED = {"not", "true", "false", "null"}
@@ -30,10 +31,18 @@ def name_key(heading: str) -> str:
     return column_name(heading).replace("_", "") if re.search(r"[^\W_]", heading) else heading.strip()
 
 
+def keys_of(columns: Sequence[Column] | None) -> set[str]:
+    """The keys of the headings that the declared columns are read from."""
+    return {name_key(column.name) for column in columns or () if not column.numbered}
+
+
+def sql_names(columns: Sequence[Column]) -> list[str]:
+    return [sql.name(name) for name in sql.unique(column.name for column in columns)]
+
+
 def fields_for(scans: Sequence[Scan], columns: Sequence[Column]) -> list[list[Field]]:
     """For each scan, the field of each column."""
-    shapes = {_keys(scan): scan for scan in scans}
-    wanted = {name_key(column.name) for column in columns}
+    shapes, wanted = {_keys(scan): scan for scan in scans}, keys_of(columns)
     for scan in scans:
         if scan.sparse and scan.fields and wanted and all(wanted.isdisjoint(keys) for keys in shapes):
             raise _missing(scan, columns[0], "each object must be a row: take an array out of the object around it")

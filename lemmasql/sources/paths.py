@@ -24,7 +24,7 @@ def literal(path: Path) -> str:
 
 
 def matching(pattern: str) -> list[Path]:
-    """Without the lock file that Excel keeps beside an open workbook."""
+    """The files that match, except the lock file that Excel keeps beside an open workbook."""
     found = map(Path, sorted(set(glob.glob(pattern, recursive=True))))
     return [path for path in found if path.is_file() and not path.name.startswith("~$")]
 
@@ -34,7 +34,7 @@ def pattern_in(folder: Path, location: str) -> str:
 
 
 def files_named(request: Request, folder: Path, location: str) -> list[Path]:
-    """A file of that very name comes before the files that it matches as a pattern."""
+    """The file of exactly that name or, if there is none, the files that the name matches as a pattern."""
     path = (folder / os.path.expanduser(location)).absolute()
     if path.is_dir():
         help = f'name its files with a pattern, as in "{location.rstrip("/")}/**/*.csv"'
@@ -52,7 +52,7 @@ def matched_folders(path: Path, source: Source) -> list[str]:
 
 
 def source_in(folder: Path, declaration: Declaration) -> Source:
-    """For an input with no `from`."""
+    """The file in the facts folder that is named after an input with no `from`."""
     names = _usual_names(declaration)
     found = [name for name in names if (folder / name).exists()]
     if len(found) == 1:

@@ -8,7 +8,7 @@ from itertools import compress
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.errors import DataError, Diagnostic, did_you_mean
-from lemmasql.sources.names import name_key
+from lemmasql.sources.names import name_key, sql_names
 from lemmasql.sources.scan import Loaded
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
@@ -36,13 +36,13 @@ def load_temporal(connection: Connection, declaration: Declaration, table: str, 
     ends = [_position(name, loaded.columns, declaration, bool(during)) for name in during or USUAL]
     is_own = [n not in ends for n in range(len(loaded.columns))]
     is_own = is_own if declaration.columns is None else [True for _ in declaration.columns]
-    names = [sql.name(name) for name in sql.unique(column.name for column in loaded.columns)]
+    names = sql_names(loaded.columns)
     start, end = (
         sql.literal(open_end) if n is None else f"coalesce({names[n]}::TIMESTAMP, {sql.literal(open_end)})"
         for n, open_end in zip(ends, ALWAYS, strict=True)
     )
     columns = (*compress(loaded.columns, is_own), *VALID)
-    titles = map(sql.name, sql.unique(column.name for column in columns))
+    titles = sql_names(columns)
     select = sql.select(map("{} AS {}".format, [*compress(names, is_own), start, end], titles))
     first_reversed = f"{select}, rowid + 1 FROM {raw} WHERE {start} > {end} ORDER BY rowid LIMIT 1"
     for *row, number in connection.execute(first_reversed).fetchall():

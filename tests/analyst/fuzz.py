@@ -95,7 +95,7 @@ def data_corpus():
     table, loaded = job.loaded["p"]
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, suffix) for suffix in ("csv", "tsv", "json", "jsonl", "parquet", "xlsx")]
-        sources.write(job.connection, [sources.Export(f"FROM {table}", loaded.columns, it, it.name) for it in paths])
+        sources.write(job.connection, [sources.Export(f"FROM {table}", loaded.columns, p, p.name) for p in paths])
         files = {path.name: path.read_bytes() for path in paths}
     return files | {"facts": files["tsv"].partition(b"\n")[2]}
 

@@ -50,6 +50,16 @@ def test_the_zone_of_the_machine_changes_nothing(read):
     ]
 
 
+@pytest.mark.parametrize("source", ["'a.parquet'", "'a.csv'", "(SELECT TIMESTAMPTZ '2024-01-01 22:00:00+00' AS x)"])
+def test_a_compiled_query_that_depends_on_the_zone_insists_on_utc(read, source):
+    from_parquet(read, [datetime(2024, 1, 1, 22, tzinfo=UTC)])
+    read.save("a.csv", "x\n2024-01-01 22:00:00+00\n")
+    with pytest.raises(duckdb.Error, match="SET TimeZone"):
+        read.source(f"SELECT x::DATE AS day FROM {source}", kind="sql")
+    read.plain.execute("SET TimeZone = 'UTC'")
+    assert read.source(f"SELECT x::DATE AS day FROM {source}", kind="sql") == [(date(2024, 1, 1),)]
+
+
 @pytest.mark.parametrize("declared", [None, "x: decimal?"])
 def test_a_wide_decimal_keeps_its_value(read, declared):
     values = [Decimal("1.50"), Decimal("0.000000000000000000000000000001"), None]

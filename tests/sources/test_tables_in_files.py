@@ -147,6 +147,14 @@ def test_a_compiled_script_raises_rather_than_give_other_rows(read, before, afte
         read.plain.sql(read.loaded.portable).fetchall()
 
 
+def test_a_compiled_script_numbers_many_rows_in_order(read):
+    read("n\n1\n", "line: row, n: int")
+    read.save("data.csv", "n\n" + "".join(f"{n}\n" for n in range(1, 300_000)))
+    assert read.plain.sql(f"SELECT count(*), bool_and(line = n) FROM ({read.loaded.portable})").fetchall() == [
+        (299_999, True)
+    ]
+
+
 def test_a_compiled_script_does_not_miss_a_new_file(read):
     read.save("1.csv", "a,b\n1,2\n")
     read.save("2.csv", "a;b\n3;4\n")
@@ -258,6 +266,11 @@ def test_nested_json_keeps_every_digit(read, value):
 def test_a_json_number_is_not_confused_with_a_nested_one(read):
     content = '{"b": {"n": 0.10000000000000000001}, "n": 0.10000000000000000002, "f": -Infinity}'
     assert read(content, "n: decimal, f: float", "a.json") == [(Decimal("0.10000000000000000002"), float("-inf"))]
+
+
+def test_amounts_in_json_strings_are_text_with_a_warning(read):
+    with pytest.warns(DataWarning, match="`amount` looks like numbers"):
+        assert read('{"id": "7", "amount": "9.50"}', name="a.json") == [("7", "9.50")]
 
 
 def test_one_wide_object_among_narrow_ones(read):

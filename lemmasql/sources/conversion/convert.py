@@ -2,6 +2,11 @@
 
 The readings are guessed from a sample and tested as the rows load, so a clean source is read once. When a test
 fails, a survey brings back the values at fault. They join the sample, and either lead to better readings or are errors.
+
+Say that the first rows of an undeclared column hold `1` and `2`. It is read as an `int`, with a test that each text is
+a whole number. Row 5,000 holds `1.625` and stops the load. The survey adds that text to the sample, for which the
+narrowest type is now `decimal(18, 3)`, and the second load succeeds. Had the column been declared `int`, no reading
+would fit the new sample, and the error would name that row.
 """
 
 from __future__ import annotations
@@ -21,7 +26,7 @@ from lemmasql.sources.conversion.readings import Cell, Reading
 from lemmasql.sources.conversion.selects import FILE, Plan, blank_test, select_all
 from lemmasql.sources.conversion.spellings import NOTHING, SOUFFLE_NUMBERS, Spelling, matches
 from lemmasql.sources.conversion.totals import check_totals
-from lemmasql.sources.names import column_name, fields_for
+from lemmasql.sources.names import column_name, fields_for, sql_names
 from lemmasql.sources.scan import SAMPLED_ROWS, Scan, raise_unless_from_data
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
@@ -116,7 +121,7 @@ class _Conversion:
         return self.connection.execute(f"SELECT {', '.join(aggregates)} FROM {relation}").fetchall()[0]
 
     def _sample(self) -> None:
-        """Find samples for the fields whose reader brought none."""
+        """Samples the fields whose reader has not done so."""
         for index, scan in enumerate(self.scans):
             wanted = [
                 cells[index]
@@ -166,7 +171,7 @@ class _Conversion:
         return faults.misfit(cell, column._replace(type=type), text, self.inferring)
 
     def _settle_doubts(self, columns: list[Column]) -> bool:
-        """Where two spellings fit, look to the rest of the column, and then to the other columns. True if any did."""
+        """Chooses between two spellings that fit, by the whole column and then by its siblings. True if it chose."""
         spelt = [
             (column, cell, readings.candidates(cell, column.type.kind, self.inferring))
             for column, cells in zip(columns, self.cells, strict=True)
@@ -226,8 +231,8 @@ class _Conversion:
         return found
 
     def _with_nulls(self, plan: Plan, table: str) -> Plan:
-        """Nulls are looked for afterwards, when the table's statistics answer at once."""
-        names = map(sql.name, sql.unique(column.name for column in plan.columns))
+        """Looks for nulls in the loaded table, whose statistics make that free."""
+        names = sql_names(plan.columns)
         has_nulls = self._row([f"count({name}) < count(*)" for name in names], table)
         pairs = list(zip(plan.columns, map(bool, has_nulls), strict=True))
         if self.inferring:
@@ -251,7 +256,7 @@ def _goes_by_text(cell: Cell, column: Column) -> bool:
 
 
 def _misfits(cell: Cell, reading: Reading) -> list[str]:
-    """The first value at fault, and the two likeliest to need the widest type."""
+    """Aggregates for three values that fail: the first, the longest, and the one with the most decimals."""
     fails = f"{reading.text} IS NOT NULL AND (({reading.test}) IS NOT TRUE OR TRY({reading.value}) IS NULL)"
     orders = (f"-{ROW}", f"strlen({cell.raw})", rf"strlen(regexp_extract({cell.raw}, '[.,]\d*$'))")
     # FILTER clauses would take time that is quadratic in the number of columns.

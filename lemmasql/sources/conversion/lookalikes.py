@@ -55,7 +55,7 @@ def check_lookalikes(plan: Plan, table: str, rows: int) -> None:
 
 
 def _check(column: Column, cells: list[Cell], values: str) -> None:
-    request = cells[0].scan.request
+    request, is_quoted = cells[0].scan.request, cells[0].field.quoted
     connection = request.workspace.connection
     is_number, is_date, is_missing = (matches("cell", pattern) for pattern in (NUMBER, DATE, spell.MISSING))
     tests = (f"NOT {is_missing}", is_date, is_number, matches("cell", FRACTION), matches("cell", CODE))
@@ -72,11 +72,12 @@ def _check(column: Column, cells: list[Cell], values: str) -> None:
         cell, text = first_unlike(DATE, spell.ISO_TIMESTAMP.pattern)
         if re.fullmatch(DATE, text) or not re.fullmatch(VERSION, text):  # `2.0.1` shows that `1.2.10` is no date
             raise faults.misfit(cell, column._replace(type=types.DATE), text, inferred=True)
-    elif 2 * numbers > filled and not cells[0].field.quoted and (not codes or 2 * fractions > filled):
+    elif 2 * numbers > filled and (2 * fractions > filled or not (codes or is_quoted)):
         harmless = f"{NUMBER}|{VERSION if fractions else SHORT_CODE}"
         cell, text = first_unlike(harmless, NUMBER, spell.PLAIN.pattern)
         is_word = not re.fullmatch(harmless, text, re.ASCII) or column_name(text) == column.name
-        if is_word and (fractions or filled - numbers <= max(1, filled // 50)):
+        if is_word and not is_quoted and (fractions or filled - numbers <= max(1, filled // 50)):
             raise faults.misfit(cell, column._replace(type=types.DECIMAL if fractions else types.INT), text, True)
         message = f"{cell.scan.label}, column `{column.name}` looks like numbers, but {shown(text)} makes it text"
+        message += ", as it is in quotes" if is_quoted else ""
         request.warn("text-column", message, 'declare its type, or accept that `with (mixed: "text")`')

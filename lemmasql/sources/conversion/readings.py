@@ -36,7 +36,7 @@ class Cell(NamedTuple):
 
     @property
     def texts(self) -> list[str]:
-        """The samples that spell a value."""
+        """The samples, trimmed, without empty ones and markers of a missing value."""
         missing = ("", self.field.conventions.get("null", "").strip(SPACES))
         return [text for sample in self.field.samples if (text := sample.strip(SPACES)) not in missing]
 
@@ -47,7 +47,7 @@ class Cell(NamedTuple):
 
     @property
     def text(self) -> str:
-        """SQL for the text of the field as `texts` has it."""
+        """SQL for the text of the field, trimmed, and null where `texts` leaves it out."""
         is_padded = any(not sample or sample != sample.strip(SPACES) for sample in self.field.samples)
         return self.or_null(f"nullif(trim({self.raw}, {sql.string(SPACES)}), '')" if is_padded else self.raw)
 
@@ -86,14 +86,14 @@ def spellings_of(cell: Cell, kind: str, inferring: bool) -> Sequence[Spelling]:
     elif kind in NUMERIC:
         known = spell.numbers(cell.texts)
         has_point = cell.scan.prefers_point and any("." in text and spell.PLAIN.accepts(text) for text in cell.texts)
-        settled = "." if cell.field.type.kind in NUMERIC else settled or "." * has_point
+        settled = "." if cell.field.type.kind in NUMERIC else settled or ("." if has_point else "")
     else:
         return []
     return [spelling for spelling in known if not settled or spelling.convention in ("", settled)]
 
 
 def candidates(cell: Cell, kind: str, inferring: bool) -> list[Spelling]:
-    """The plainest spelling that fits every sample and, if there is one, its rival."""
+    """The plainest spelling that fits every sample, and any that fits them under another convention."""
     texts = cell.texts
     allowed = spellings_of(cell, kind, inferring)
     if not texts and kind not in spell.SOUFFLE_NUMBERS:
@@ -125,7 +125,7 @@ def digits_in(cells: Sequence[Cell]) -> tuple[int, int]:
 
 
 def decimal_for(whole: int, scale: int) -> Type:
-    """A decimal with room for so many digits, as far as 38 go."""
+    """A decimal with room for so many digits. Past 38 in all, digits after the point give way."""
     scale = max(0, min(scale, types.MOST_DIGITS - whole))
     return types.decimal(whole + scale, scale)
 
@@ -172,7 +172,7 @@ def _infer_one(cell: Cell) -> Type:
 
 
 def read_directly(cell: Cell, type: Type) -> Reading | None:
-    """For values that need not go by way of their text."""
+    """The reading of a value that can be cast or kept as it is, or None if its text must be parsed."""
     field, source, target = cell.field, cell.field.type, sql.type_name(type)
     pair = (source.kind, type.kind)
     if source == types.NULL:

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from lemmasql.sources.conversion.readings import Cell, Reading
+from lemmasql.sources.names import sql_names
 from lemmasql.sources.scan import Scan
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column
@@ -31,7 +32,7 @@ class Plan(NamedTuple):
 
     @property
     def names(self) -> dict[Column, str]:
-        return dict(zip(self.columns, map(sql.name, sql.unique(c.name for c in self.columns)), strict=True))
+        return dict(zip(self.columns, sql_names(self.columns), strict=True))
 
     @property
     def file(self) -> str:

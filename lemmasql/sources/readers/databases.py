@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,13 @@ from lemmasql.errors import did_you_mean
 from lemmasql.sources.options import FOR_VALUES, check_options
 from lemmasql.sources.paths import files_named, literal
 from lemmasql.sources.readers.files import File
-from lemmasql.sources.readers.typed import IN_UTC, scan_typed
+from lemmasql.sources.readers.typed import HAS_ZONE, IN_UTC, NEEDS_UTC, scan_typed
 from lemmasql.sources.scan import Request, Scan, listed, raise_unless_from_data, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Source
 
 NAME_PART = r'"((?:[^"]|"")+)"|([^."]+)'
-FILE_FUNCTION = r"read_\w+|parquet_\w+|glob|sniff_csv"
+FILE_FUNCTION = r"(?i)read_\w+|parquet_\w+|glob|sniff_csv"
 FILE_NAME = r"(?is).*\.(csv|tsv|parquet|json|jsonl|ndjson|duckdb)(\.gz|\.zst)?"
 
 
@@ -77,28 +78,45 @@ def _scan_query(request: Request, query: str, folder: Path, database: Path | Non
         except duckdb.Error as error:
             hints = re.findall(r"(?m)^(?:Did you mean|Candidate bindings).*", str(error))
             raise request.unreadable(error, next(iter(hints), "correct the query")) from None
-    return scan_typed(request, f"{scratch}.result", None if database else select, has_collations=True)
+        needs_utc = not database and _uses_zone(query, cursor)
+    scan = scan_typed(request, f"{scratch}.result", None if database else select, has_collations=True)
+    scan.changed |= NEEDS_UTC if needs_utc else {}
+    return scan
+
+
+def _tables_in(query: str, connection: duckdb.DuckDBPyConnection) -> list[Any]:
+    """The nodes of DuckDB's syntax tree that stand after FROM or JOIN."""
+    [(tree,)] = connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
+    nodes: list[Any] = []
+
+    def collect(node: Any) -> Any:
+        nodes.append(node)
+        return node
+
+    json.loads(tree, object_hook=collect)
+    return [node for node in nodes if node.get("type") in ("BASE_TABLE", "TABLE_FUNCTION")]
+
+
+def _uses_zone(query: str, connection: duckdb.DuckDBPyConnection) -> bool:
+    """Whether the query makes an aware time, or names a column of a file that has one."""
+    texts = [query]
+    for node in _tables_in(query, connection):
+        with suppress(duckdb.CatalogException, duckdb.BinderException, duckdb.ParserException):  # it is no file
+            table = query.encode()[node["query_location"] :][: node["query_location_length"]].decode()
+            columns = connection.execute(f"DESCRIBE FROM {table}").fetchall()
+            texts += [type for name, type, *_ in columns if re.search(f"(?i){re.escape(name)}|columns", query)]
+    return bool(re.search(rf"(?i){HAS_ZONE}|\b(now|today|to_timestamp)\(|\bcurrent_(date|time)|%z", " ".join(texts)))
 
 
 def _with_paths_in(folder: Path, query: str, connection: duckdb.DuckDBPyConnection) -> str:
     """Makes the query's relative paths start at `folder`. DuckDB would look in the working folder first."""
-    [(tree,)] = connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
-    text, found = query.encode(), list[tuple[Any, str]]()
-
-    def note(node: dict[str, Any]) -> dict[str, Any]:
-        if node.get("type") == "BASE_TABLE" and re.fullmatch(
-            FILE_NAME, name := ".".join(node["qualified_name"]["path"])
-        ):
-            found.append((node, name))
-        elif node.get("type") == "TABLE_FUNCTION" and re.fullmatch(
-            FILE_FUNCTION, node["function"]["function_name"].lower()
-        ):
-            found.extend(
-                path for argument in node["function"]["arguments"][:1] for path in _paths(argument["expression"])
-            )
-        return node
-
-    json.loads(tree, object_hook=note)
+    text, found = query.encode(), []
+    for node in _tables_in(query, connection):
+        if node["type"] == "BASE_TABLE":
+            name = ".".join(node["qualified_name"]["path"])
+            found += [(node, name)] if re.fullmatch(FILE_NAME, name) else []
+        elif re.fullmatch(FILE_FUNCTION, node["function"]["function_name"]):
+            found += [pair for first in node["function"]["arguments"][:1] for pair in _paths(first["expression"])]
     for node, path in sorted(found, key=lambda pair: -pair[0]["query_location"]):
         if "://" not in path and not os.path.isabs(os.path.expanduser(path)):
             start, written = node["query_location"], sql.string(os.path.join(literal(folder), path))

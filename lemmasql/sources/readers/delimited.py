@@ -173,7 +173,7 @@ def _regularity(request: Request, records: Sequence[Record]) -> tuple[bool, floa
     width, alike = Counter(widths).most_common(1)[0] if widths else (0, 0)
     has_header = request.options.get("header") != "false"
     fits = width > 1 if has_header or request.columns is None else width == len(request.columns)
-    # Decimal commas split the rows of a headerless file as evenly as its semicolons do, but leave these in its cells.
+    # In `a;1,5`, the comma splits rows as evenly as the semicolon does, but it leaves a semicolon inside a cell.
     is_clean = not any(mark in cell for record in records[-3:] for cell in record.cells for mark in ";\t")
     return fits, alike / max(1, len(widths)), is_clean, width
 

@@ -23,7 +23,7 @@ from xlsxwriter.utility import xl_range, xl_rowcol_to_cell
 
 from lemmasql.errors import did_you_mean
 from lemmasql.sources.conversion.totals import check_label
-from lemmasql.sources.names import name_key
+from lemmasql.sources.names import keys_of, name_key
 from lemmasql.sources.options import FOR_GRIDS, check_options
 from lemmasql.sources.readers import grids
 from lemmasql.sources.readers.excel_xml import counts_from_1904, uncalculated
@@ -85,14 +85,14 @@ def scan_spreadsheet(request: Request, file: File) -> Scan:
 
 
 def filled_sheets(book: CalamineWorkbook) -> list[CalamineSheet]:
-    """Those that are visible and not empty."""
+    """The sheets that are visible and not empty."""
     wanted = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
     sheets = (_sheet(book, entry.name) for entry in book.sheets_metadata if (entry.typ, entry.visible) == wanted)
     return [sheet for sheet in sheets if sheet.height]
 
 
 def _choose_sheet(request: Request, book: CalamineWorkbook) -> CalamineSheet:
-    """The one that is named, or else the only one that could be meant."""
+    """The sheet that is named, or else the only one that could be meant."""
     if (named := request.options.get("sheet")) is not None:
         if named not in book.sheet_names:
             help = did_you_mean(named, book.sheet_names, f"its sheets are {listed(book.sheet_names)}")
@@ -138,7 +138,7 @@ def _without_footer(request: Request, rows: Rows) -> Rows:
 
 
 def _columns_read(request: Request, layout: Layout) -> set[int]:
-    wanted = {name_key(column.name) for column in request.columns or ()}
+    wanted = keys_of(request.columns)
     reads_all = request.columns is None or not layout.has_header
     return {index for index, heading in enumerate(layout.headings) if reads_all or name_key(heading) in wanted}
 

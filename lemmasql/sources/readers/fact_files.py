@@ -72,7 +72,7 @@ def _needs_own_splitting(request: Request, file: File) -> bool:
     delimiter = _delimiter(request)
     if len(delimiter.encode()) > LONGEST_DELIMITER or re.search(r"[\\\r\n\0]", delimiter):
         return True
-    if re.search(rb"\r[^\n]", file.head):  # to DuckDB, a line may end so
+    if re.search(rb"\r[^\n]", file.head):  # DuckDB would take a lone carriage return for a line end
         return True
     if _is_quoted(request):  # DuckDB drops spaces around quotes
         return any(b' "' in block or b'" ' in block for block in file.blocks())

@@ -62,7 +62,7 @@ class File(NamedTuple):
         return any(character in block for block in self.blocks() for character in characters)
 
     def head_text(self) -> str | None:
-        """None unless it is UTF-8."""
+        """The head as text, or None if it is not UTF-8."""
         try:
             text = getincrementaldecoder(UTF8)().decode(self.head, final=len(self.head) < HEAD_BYTES)
         except UnicodeDecodeError:

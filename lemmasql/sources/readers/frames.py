@@ -12,7 +12,7 @@ import pyarrow
 from lemmasql.errors import DataError, Diagnostic
 from lemmasql.sources.conversion.convert import convert
 from lemmasql.sources.conversion.readings import decimal_for, digits_of
-from lemmasql.sources.names import name_key
+from lemmasql.sources.names import keys_of, name_key
 from lemmasql.sources.readers.tuples import load_tuples
 from lemmasql.sources.readers.typed import scan_typed
 from lemmasql.sources.scan import Loaded, Request, Scan, reason
@@ -21,7 +21,7 @@ ARROW_FAULTS = (pyarrow.ArrowException, duckdb.Error, ValueError, TypeError, Ove
 
 
 def load_arrow(request: Request, data: Any, table: str) -> Loaded:
-    wanted = {name_key(column.name) for column in request.columns or () if not column.numbered}
+    wanted = keys_of(request.columns)
     is_pandas, is_renamed = hasattr(data, "reset_index"), False
     if is_pandas:
         data, is_renamed = _plain_pandas(data, len(wanted))
@@ -42,7 +42,7 @@ def load_arrow(request: Request, data: Any, table: str) -> Loaded:
 
 
 def scan_arrow(request: Request, frame: pyarrow.Table) -> Scan:
-    wanted = {name_key(column.name) for column in request.columns or () if not column.numbered}
+    wanted = keys_of(request.columns)
     if wanted and wanted <= set(keys := list(map(name_key, frame.column_names))):
         frame = frame.select([index for index, key in enumerate(keys) if key in wanted])
     frame = pyarrow.table(list(map(_within_duckdb, frame.columns)), frame.column_names) if frame.columns else frame
@@ -104,11 +104,8 @@ def _as_table(data: Any) -> pyarrow.Table:
     if isinstance(data, duckdb.DuckDBPyRelation):
         return data.to_arrow_table()
     chunks = pyarrow.chunked_array(data if hasattr(data, "__arrow_c_stream__") else [pyarrow.array(data)])
-    return (
-        pyarrow.Table.from_struct_array(chunks)
-        if pyarrow.types.is_struct(chunks.type)
-        else pyarrow.table([chunks], ["0"])
-    )
+    is_table = pyarrow.types.is_struct(chunks.type)
+    return pyarrow.Table.from_struct_array(chunks) if is_table else pyarrow.table([chunks], ["0"])
 
 
 def _has_nanoseconds(value: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lemmasql.sources.conversion.lookalikes import DATE, NUMBER
 from lemmasql.sources.conversion.spellings import MISSING
-from lemmasql.sources.names import name_key
+from lemmasql.sources.names import keys_of, name_key
 from lemmasql.sources.scan import SAMPLED_ROWS, Field, Request, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax.types import UNKNOWN
@@ -56,8 +56,8 @@ def head_size(request: Request) -> int:
 
 
 def best_header(request: Request, records: Sequence[Record]) -> tuple[int, int]:
-    """The most declared columns that one of the first records names, and the first that names so many."""
-    wanted = {name_key(column.name) for column in request.columns or ()}
+    """Finds the first record that names the most declared columns. Returns how many it names, and its position."""
+    wanted = keys_of(request.columns)
     best = (0, 0)
     for index, record in enumerate(records[:HEADER_WITHIN] if wanted else ()):
         best = max(best, (len(wanted.intersection(map(name_key, record.filled))), -index))
@@ -172,12 +172,8 @@ def _check_single_header(request: Request, header: Record, rows: Sequence[Record
 def grid_fields(request: Request, layout: Layout, names: Sequence[str], records: Sequence[Record]) -> list[Field]:
     width = len(layout.headings)
     rows = [r.cells for r in records[layout.start :][:SAMPLED_ROWS] if r.width <= width <= len(r.cells)]
+    samples = [list(dict.fromkeys(row[index] for row in rows if row[index])) for index in range(width)]
     return [
-        Field(
-            heading,
-            sql.name(name),
-            samples=list(dict.fromkeys(row[index] for row in rows if row[index])),
-            conventions=dict(request.options),
-        )
-        for index, (heading, name) in enumerate(zip(layout.headings, names, strict=True))
+        Field(heading, sql.name(name), samples=texts, conventions=dict(request.options))
+        for heading, name, texts in zip(layout.headings, names, samples, strict=True)
     ]

@@ -10,7 +10,7 @@ from itertools import islice
 import duckdb
 
 from lemmasql.errors import DataError
-from lemmasql.sources.names import name_key
+from lemmasql.sources.names import keys_of
 from lemmasql.sources.options import check_options
 from lemmasql.sources.readers.files import File, as_utf8, copied
 from lemmasql.sources.scan import Field, Request, Scan, raise_unless_from_data
@@ -18,7 +18,7 @@ from lemmasql.sql import text as sql
 
 # DuckDB parses a number into a double. So each is first put in quotes, between two marks that no text contains, which
 # are taken out again afterwards. The 0 at the end keeps the last match from starting inside a string.
-WITH_NUMBERS_QUOTED = r"""regexp_replace('[' || json || ',0]',
+NUMBERS_QUOTED = r"""regexp_replace('[' || json || ',0]',
     '((?:"(?:[^"\\]|\\.)*"|[^"\d-]|-[IiNn])*)(-?\d[-+.\deE]*)', '\1"\\ufdd0\2\\ufdd0"', 'g')"""
 UNQUOTED = r"""list_transform({}, lambda cell: regexp_replace(cell, '"?\x{{fdd0}}"?', '', 'g'))"""
 
@@ -41,10 +41,8 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
             return f"line {next(islice(lines, row - 1, None), row)}" if _has_lines(file) else f"object {row}"
 
     try:
-        shapes = request.workspace.connection.execute(
-            f"SELECT json_structure(json) AS shape, min(ordinality) AS first FROM {objects} WITH ORDINALITY "
-            "GROUP BY shape ORDER BY first"
-        ).fetchall()
+        query = f"SELECT json_structure(json), min(ordinality) FROM {objects} WITH ORDINALITY GROUP BY 1 ORDER BY 2"
+        shapes = request.workspace.connection.execute(query).fetchall()
     except duckdb.Error as error:
         raise_unless_from_data(error)
         if thorough:
@@ -52,7 +50,8 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
         return scan_json(request, file, thorough=True)
     kinds: dict[str, set[str]] = {}
     for text, first in shapes:
-        if not isinstance(shape := json.loads(text) if text.startswith("{") else {} if text == '"JSON"' else 0, dict):
+        shape = {} if text == '"JSON"' else json.loads(text)  # DuckDB gives no structure for an empty object
+        if not isinstance(shape, dict):
             help = 'write each row as {"column": value, ...}'
             raise request.fault("bad-row", f"{request.label}, {place(first)} is not a JSON object", help)
         for key, kind in shape.items():
@@ -62,20 +61,18 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
         for index, (key, found) in enumerate(kinds.items(), 1)
     ]
     pointers = ", ".join(sql.string("/0/" + key.replace("~", "~0").replace("/", "~1")) for key in kinds)
-    relation = exact = (
-        f"(SELECT json, {UNQUOTED.format(f'{WITH_NUMBERS_QUOTED} ->> [{pointers}]')} AS cells\n    FROM {objects})"
-    )
-    if not any(re.search('"(DOUBLE|JSON)"', shape) for shape, _ in shapes):
-        relation = f"(SELECT json, ('[' || json || ']') ->> [{pointers}] AS cells FROM {objects})"
-    scan = Scan(request, relation if kinds else objects, fields, place, sparse=True, prefers_point=True)
-    scan.portable, scan.portable_file = (exact if kinds else objects) if file.original else None, file.literal
-    wanted = ", ".join(sql.string(name_key(column.name)) for column in request.columns or ())
-    is_wanted = rf" AND regexp_replace(lower(key), '[^\pL\pN]', '', 'g') IN [{wanted}]" if wanted else ""
-    is_new = f"NOT list_contains([{', '.join(map(sql.string, kinds))}], key){is_wanted}"
+    exact = f"(SELECT json, {UNQUOTED.format(f'{NUMBERS_QUOTED} ->> [{pointers}]')} AS cells\n    FROM {objects})"
+    quick = f"(SELECT json, ('[' || json || ']') ->> [{pointers}] AS cells FROM {objects})"
+    if not kinds:
+        exact = quick = objects
+    has_fractions = any(re.search('"(DOUBLE|JSON)"', shape) for shape, _ in shapes)
+    scan = Scan(request, exact if has_fractions else quick, fields, place, sparse=True, prefers_point=True)
+    scan.portable, scan.portable_file = exact if file.original else None, file.literal
+    is_new = f"NOT list_contains([{', '.join(map(sql.string, kinds))}], key)"
+    if wanted := ", ".join(map(sql.string, sorted(keys_of(request.columns)))):
+        is_new += rf" AND regexp_replace(lower(key), '[^\pL\pN]', '', 'g') IN [{wanted}]"
     scan.changed["has a row that is not a JSON object"] = "NOT starts_with(json, '{')"
-    scan.changed["has a key that is new since it was compiled"] = (
-        f"len(list_filter(json_keys(json), lambda key: {is_new})) > 0"
-    )
+    scan.changed["has a new key"] = f"len(list_filter(json_keys(json), lambda key: {is_new})) > 0"
     return scan
 
 

@@ -44,14 +44,13 @@ def scan_parquet(request: Request, file: File, folders: list[str]) -> Scan:
 
 
 def _is_rounded_by_duckdb(scan: Scan, file: File) -> bool:
-    """It reads a decimal of over 38 digits as a double, and drops the nanoseconds of an aware time inside a list."""
-    if not any(re.search(r"DOUBLE|TIME.*[])]", field.sql_type) for field in scan.fields):
+    """DuckDB reads a decimal of over 38 digits as a double, and drops the nanoseconds of an aware time in a list."""
+    has_nested_times = any(re.search(r"TIME.*[])]", field.sql_type) for field in scan.fields)
+    if not has_nested_times and not any("DOUBLE" in field.sql_type for field in scan.fields):
         return False
-    is_nested = any(re.search(r"TIME.*[])]", field.sql_type) for field in scan.fields)
-    is_lost = f"precision > 38 OR {is_nested} AND logical_type LIKE '%NANOS=Nano%'"
-    return bool(
-        scan.request.workspace.connection.execute(f"FROM parquet_schema({file.literal}) WHERE {is_lost}").fetchall()
-    )
+    is_lost = f"precision > 38 OR {has_nested_times} AND logical_type LIKE '%NANOS=Nano%'"
+    query = f"FROM parquet_schema({file.literal}) WHERE {is_lost}"
+    return bool(scan.request.workspace.connection.execute(query).fetchall())
 
 
 def _add_partitions(request: Request, scan: Scan, folders: list[str]) -> None:

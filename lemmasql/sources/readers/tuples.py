@@ -12,7 +12,7 @@ from typing import Any
 from lemmasql.errors import counted, did_you_mean
 from lemmasql.sources.conversion.faults import allow_null
 from lemmasql.sources.conversion.readings import decimal_for, digits_of
-from lemmasql.sources.names import column_name
+from lemmasql.sources.names import column_name, sql_names
 from lemmasql.sources.scan import Loaded, Request, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
@@ -103,7 +103,7 @@ def _checked(request: Request, column: Column, values: Sequence[Any]) -> tuple[C
 
 
 def _written(value: object) -> str:
-    if isinstance(value, int) and value.bit_length() > 999:  # Python refuses to write the longest
+    if isinstance(value, int) and value.bit_length() > 999:  # Python refuses to print very long integers
         return "a huge number"
     return shown(str(value) if isinstance(value, Decimal | date) else repr(value))
 
@@ -157,7 +157,7 @@ def _exactly(value: Any, wanted: Type) -> Value:
     if (number := _number(value)) is None:
         return None
     if wanted.kind in ("float", "float32"):
-        near = float(number) + 0.0  # there is no negative zero
+        near = float(number) + 0.0  # adding zero turns -0.0 into 0.0
         is_held = isfinite(near) and (wanted.kind == "float" or abs(near) <= LARGEST_FLOAT32)
         return near if is_held and (near == value or number != number.to_integral_value()) else None
     if wanted.kind not in (*RANGES, "decimal") or (number and abs(number.adjusted()) > types.MOST_DIGITS):
@@ -170,7 +170,7 @@ def _exactly(value: Any, wanted: Type) -> Value:
 
 
 def _create(request: Request, table: str, columns: Sequence[Column], values: list[Sequence[Value]], count: int) -> None:
-    names = [sql.name(name) for name in sql.unique(column.name for column in columns)]
+    names = sql_names(columns)
     items = [f"{name}::{sql.type_name(column.type)} AS {name}" for name, column in zip(names, columns, strict=True)]
     if not columns:
         items, rows = [f"true AS {sql.PLACEHOLDER}"], f"range({count})"
@@ -181,7 +181,7 @@ def _create(request: Request, table: str, columns: Sequence[Column], values: lis
     else:
         import pyarrow
 
-        # DuckDB knows the Arrow type of each of its own.
+        # An empty result from DuckDB tells which Arrow type stands for each of the SQL types.
         empty = ", ".join(f"NULL::{sql.type_name(c.type)} AS c{n}" for n, c in enumerate(columns))
         schema = request.workspace.connection.sql(f"SELECT {empty}").to_arrow_table().schema
         frame = pyarrow.table(list(map(pyarrow.array, values, schema.types)), schema=schema)

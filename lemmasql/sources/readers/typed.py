@@ -10,6 +10,8 @@ from lemmasql.syntax import types
 from lemmasql.syntax.types import Type
 
 IN_UTC = "SET SESSION TimeZone = 'UTC'; SET SESSION Calendar = 'gregorian'"
+NEEDS_UTC = {"needs SET TimeZone = 'UTC' first": "current_setting('TimeZone') NOT IN ('UTC', 'Etc/UTC')"}
+HAS_ZONE = "TIME ZONE|TIMESTAMP_?TZ"
 KINDS = (
     (r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER", types.INT),
     (r"FLOAT|DOUBLE", types.FLOAT),
@@ -27,16 +29,17 @@ def scan_typed(request: Request, relation: str, portable: str | None, has_collat
         fields.append(Field(name, value, _type_of(sql_type), sql_type, False, conventions=dict(request.options)))
         if fields[-1].type != types.NULL:
             fields[-1].changed = f"typeof({sql.name(name)}) <> {sql.string(found)}"
-        if re.search("TIME ZONE|TIMESTAMPTZ", sql_type):  # it is read as text, which shows the session's zone
-            connection.execute(IN_UTC)
-            fields[-1].changed += " OR current_setting('TimeZone') NOT IN ('UTC', 'Etc/UTC')"
-    return Scan(request, relation, fields, lambda row: f"row {row}", portable)
+    scan = Scan(request, relation, fields, lambda row: f"row {row}", portable)
+    if any(re.search(HAS_ZONE, field.sql_type) for field in fields):  # such a value is read as text, with its zone
+        connection.execute(IN_UTC)
+        scan.changed |= NEEDS_UTC
+    return scan
 
 
 def _neutral(value: str, sql_type: str, has_collations: bool) -> tuple[str, str]:
     """The value without its time zone or collation, and the type that it then has."""
     if sql_type.endswith("[]") and not sql_type.endswith("[][]"):
-        element, element_type = _neutral("element", sql_type[:-2], has_collations)
+        element, element_type = _neutral("element", sql_type.removesuffix("[]"), has_collations)
         listed = value if element == "element" else f"list_transform({value}, lambda element: {element})"
         return listed, f"{element_type}[]"
     if sql_type == "TIMESTAMP WITH TIME ZONE":
@@ -48,9 +51,9 @@ def _neutral(value: str, sql_type: str, has_collations: bool) -> tuple[str, str]
 
 
 def _type_of(sql_type: str) -> Type:
-    """What the language has no type for is text."""
+    """A SQL type that the language lacks is read as text."""
     if sql_type.endswith("[]"):
-        element = _type_of(sql_type[:-2])
+        element = _type_of(sql_type.removesuffix("[]"))
         return types.TEXT if element.element or "HUGE" in sql_type or "UBIG" in sql_type else types.list_of(element)
     if digits := re.fullmatch(r"DECIMAL\((\d+), ?(\d+)\)", sql_type):
         return types.decimal(int(digits[1]), int(digits[2]))

@@ -23,8 +23,8 @@ LONGEST_TEXT = 32_767
 MOST_DIGITS = 15
 WIDEST_COLUMN = 60
 BATCH = 10_000
-DAYS = "BETWEEN '1900-03-01' AND '9999-12-31'"  # Excel's calendar is wrong before them
-STYLES = {"date": "yyyy-mm-dd", "timestamp": "yyyy-mm-dd hh:mm:ss"}  # which a cell names as 1 and 2
+DAYS = "BETWEEN '1900-03-01' AND '9999-12-31'"  # Excel wrongly counts 29 February 1900
+STYLES = {"date": "yyyy-mm-dd", "timestamp": "yyyy-mm-dd hh:mm:ss"}  # cells refer to these as styles 1 and 2
 SHEET = "xl/worksheets/sheet1.xml"
 NOT_IN_XML = r"[\x00-\x08\x0b-\x1f\x{fffe}\x{ffff}]"
 ROWS = "lemmasql_sheet"
@@ -54,7 +54,7 @@ def write_workbook(connection: Connection, query: str, target: Path, path: Path)
 
 
 def _frame(title: str, widths: Mapping[str, int]) -> BytesIO:
-    """The header, and under it a row, to be replaced, that brings in the styles."""
+    """A workbook with the header. Its second row, which we replace, only makes XlsxWriter write the styles."""
     with Workbook(content := BytesIO(), {"in_memory": True}) as book:
         sheet = book.add_worksheet(re.sub(r"[][:*?/\\']", "_", title)[:31] or None)
         sheet.freeze_panes(1, 0)
@@ -102,7 +102,7 @@ def _cell(value: str, kind: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """A workbook spells a control character as `_x000D_`, and so must escape what only looks like that."""
+    """A workbook spells a control character as `_x000D_`, and so text of that form needs an escape too."""
     marked = rf"regexp_replace({text}, '_(x[0-9a-fA-F]{{4}})', '_x005F_\1', 'g')"
     spelt = f"if(regexp_matches(letter, '{NOT_IN_XML}'), printf('_x%04X_', unicode(letter)), letter)"
     letters = f"array_to_string([{spelt} FOR letter IN string_split({marked}, '')], '')"

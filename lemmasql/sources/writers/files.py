@@ -56,7 +56,7 @@ def _writing(path: Path | None, draft: Path | None = None) -> Iterator[None]:
         yield
     except (OSError, duckdb.IOException) as error:
         if isinstance(error, duckdb.IOException) and not (draft and draft.name in str(error)):
-            raise  # it comes from the query
+            raise  # the query failed to read something, and the caller words that
         code = re.search(r'"errno":"(\d+)"', str(error))  # DuckDB reports a failed background write as JSON
         cause = os.strerror(int(code[1])) if code else reason(error).rpartition(": ")[2]
         path = path or getattr(error, "filename", None)

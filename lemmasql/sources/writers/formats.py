@@ -10,6 +10,7 @@ from typing import NamedTuple
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.errors import DataError, Diagnostic, counted
+from lemmasql.sources.names import sql_names
 from lemmasql.sql import text as sql
 from lemmasql.sql.factored import Factored
 from lemmasql.syntax.tree import Column
@@ -37,11 +38,11 @@ class Export(NamedTuple):
     path: Path
     format: str
     options: Mapping[str, str] = {}
-    factored: Factored | None = None  # the same rows
+    factored: Factored | None = None  # the same rows in packed form, which is quicker to write
 
 
 def write_file(connection: Connection, export: Export, path: Path) -> list[Diagnostic]:
-    names = [sql.name(name) for name in sql.unique(column.name for column in export.columns)]
+    names = sql_names(export.columns)
     rows = f"(\n{export.query}\n) AS result" + (f"({', '.join(names)})" if names else "")
     if export.factored and (lines := _factored_lines(connection, export, export.factored)):
         _copy(connection, *lines, path)
@@ -69,7 +70,7 @@ def _copy(connection: Connection, query: str, options: str, path: Path) -> None:
 def _copy_without_formulas(
     connection: Connection, query: str, texts: list[str], target: Path, path: Path
 ) -> list[Diagnostic]:
-    """Quotes do not stop a spreadsheet from running a cell; only an apostrophe does. The sequence counts those."""
+    """Only an apostrophe stops a spreadsheet from running a cell. A sequence counts the cells that get one."""
     connection.execute("CREATE OR REPLACE TEMP SEQUENCE lemmasql_formulas")
     mark = "if(nextval('lemmasql_formulas') > 0, chr(39), NULL)"
     casts = {name: f"{name}::VARCHAR" for name in texts}
@@ -83,7 +84,7 @@ def _copy_without_formulas(
 
 
 def _is_formula(text: str) -> str:
-    """Text that starts with a letter or digit fails the comparisons, which are much cheaper than a pattern."""
+    """Two cheap comparisons rule out text that starts with a letter or digit, before any pattern is tried."""
     fits = f"regexp_matches({text}, {sql.string(FORMULA)}) AND NOT regexp_full_match({text}, {sql.string(VERSION)})"
     return f"({text} < 'A' AND ({text} < '.' OR {text} >= '=') AND {fits})"
 
