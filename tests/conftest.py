@@ -45,13 +45,16 @@ def pytest_collection_modifyitems(config, items):
 
 
 def quick_selection(items):
-    """Leaves out the tests marked `slow`, and all but the first quarter of the values of a parameter named `seed`."""
+    """Leaves out the tests marked `slow`, and keeps a quarter of the seeds of each property test.
+
+    A test takes its seed in a parameter named `seed`, or the first of a batch of seeds in one named `first`.
+    """
     seeds = defaultdict(dict)
 
     def position(item):
         own = seeds[item.function]
-        seed = item.callspec.params.get("seed") if hasattr(item, "callspec") else None
-        return own.setdefault(seed, len(own))
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        return own.setdefault(parameters.get("seed", parameters.get("first")), len(own))
 
     positions = {item: position(item) for item in items if not item.get_closest_marker("slow")}
     return [item for item, index in positions.items() if index < len(seeds[item.function]) / 4]
