@@ -6,14 +6,14 @@ from collections import defaultdict
 from dataclasses import fields, is_dataclass, replace
 from functools import cached_property, lru_cache
 from hashlib import sha256
+from typing import NamedTuple
 
-from lemmasql import compiler
 from lemmasql.analysis.analyse import analyse
 from lemmasql.analysis.conversions import common_type
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.names import columns_of
 from lemmasql.analysis.strata import Stratum
-from lemmasql.compiler import Purpose, compile_logic
+from lemmasql.compiler import Compiled, Purpose, compile_logic
 from lemmasql.engine.maintenance.recompute import as_input
 from lemmasql.engine.maintenance.strategy import Maintainer
 from lemmasql.errors import Document, Span
@@ -21,7 +21,6 @@ from lemmasql.plan.nodes import Load
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.functions.probes import refuse_malformed_patterns
 from lemmasql.store.definition import Columns, Definition
-from lemmasql.store.layout import Shape
 from lemmasql.store.rulesets import merge
 from lemmasql.store.schema import STATE, table_in
 from lemmasql.syntax import types
@@ -31,7 +30,19 @@ from lemmasql.syntax.tree import Column, Declaration, Program, Rule, Validity, V
 from lemmasql.syntax.walk import atoms
 
 
-class Compiled:
+class Shape(NamedTuple):
+    """A stored table. `fingerprint` stands for the rules that its rows and their levels came from.
+
+    Sources can give it rows directly if it `has_ledger`.
+    """
+
+    columns: Columns
+    fingerprint: str
+    has_levels: bool
+    has_ledger: bool
+
+
+class StoredProgram:
     """`analysed` has the rules as written, and `bases` the relations that the ledger fills, by the ledger's names."""
 
     def __init__(self, definition: Definition) -> None:
@@ -41,7 +52,7 @@ class Compiled:
         bases = (relation for relation in self.analysed.relations.values() if not relation.rules)
         self.bases = {parent_of(base.name) if base.role is Role.BASE else base.name: base for base in bases}
 
-    def _from_ledger(self, purpose: Purpose) -> compiler.Compiled:
+    def _from_ledger(self, purpose: Purpose) -> Compiled:
         """The facts in the rules are in the ledger too, so every base relation is simply an input."""
         compiled = compile_logic(self.analysed, purpose)
         inputs = (as_input(base.name, base.columns) for base in self.bases.values())
@@ -53,7 +64,7 @@ class Compiled:
         return self._from_ledger(Purpose.GOAL).logic
 
     @cached_property
-    def maintained(self) -> compiler.Compiled:
+    def maintained(self) -> Compiled:
         return self._from_ledger(Purpose.STORE)
 
     @cached_property
@@ -98,19 +109,21 @@ BY_HAND = "<facts added by hand>"
 
 
 @lru_cache(maxsize=16)
-def compile_definition(source: str) -> Compiled:
-    return Compiled(Definition.decode(source))
+def compile_definition(source: str) -> StoredProgram:
+    return StoredProgram(Definition.decode(source))
 
 
 def _with_stored_types(program: Program, definition: Definition) -> Program:
-    declarations = {it.name: it for it in program.declarations}
+    declarations = {declaration.name for declaration in program.declarations}
     heads: dict[str, list[Rule]] = defaultdict(list)
     for rule in program.rules:
         heads[rule.head.relation].append(rule)
     implied = [
-        _implied(name, its, heads[name], program) for name, its in definition.given.items() if name not in declarations
+        _implied(name, given, heads[name], program)
+        for name, given in definition.given.items()
+        if name not in declarations
     ]
-    typed = (_typed(it, definition.read.get(it.name), definition.given.get(it.name)) for it in program.declarations)
+    typed = (_typed(own, definition.read.get(own.name), definition.given.get(own.name)) for own in program.declarations)
     return program._replace(declarations=(*typed, *implied))
 
 
@@ -119,12 +132,12 @@ def _typed(declaration: Declaration, read: Columns | None, given: Columns | None
     if not declaration.is_input or not declaration.needs_data:
         return declaration
     columns, given = without_time(read or ()), without_time(given or ())
-    columns = columns or tuple(it._replace(type=_narrowest(it.type)) for it in declaration.columns or ())
+    columns = columns or tuple(own._replace(type=_narrowest(own.type)) for own in declaration.columns or ())
     if declaration.columns is None:
         declaration = declaration._replace(columns=tuple(map(with_open_digits, columns)))
     if given and len(given) == len(columns):
         if sorted(names := [column.name for column in columns]) == sorted(column.name for column in given):
-            given = tuple(sorted(given, key=lambda column: names.index(column.name)))  # they may have changed places
+            given = tuple(sorted(given, key=lambda column: names.index(column.name)))  # They may have changed places.
         columns = tuple(map(_widened, columns, given, declaration.columns or ()))
     return declaration.as_loaded(columns)
 
@@ -153,7 +166,7 @@ def _implied(name: str, given: Columns, rules: list[Rule], program: Program) -> 
     readers = [atom for atom in atoms(tuple(rule.body for rule in program.rules)) if atom.relation == name]
     found = columns_of(rules, readers) if rules else ()
     names = [column.name for column in (found if len(found) == len(given) else given)]
-    text = f"{name}({', '.join(f'{it}: {_storable(column.type)}' for it, column in zip(names, given, strict=True))})"
+    text = f"{name}({', '.join(f'{own}: {_storable(column.type)}' for own, column in zip(names, given, strict=True))})"
     span = Span(Document(BY_HAND, text), 0, len(text))
     loaded = tuple(_storable(column.type) for column in given)
     return Declaration(name, tuple(map(Column, names)), distinct=True, span=span, loaded=loaded, validity=validity)
@@ -161,8 +174,8 @@ def _implied(name: str, given: Columns, rules: list[Rule], program: Program) -> 
 
 def _fingerprint(stratum: Stratum) -> str:
     parts = [
-        (it.name, [column.type for column in it.columns], [_canonical(rule, {}) for rule in it.rules])
-        for it in stratum.relations
+        (member.name, [column.type for column in member.columns], [_canonical(rule, {}) for rule in member.rules])
+        for member in stratum.relations
     ]
     return sha256(repr(parts).encode()).hexdigest()[:16]
 
@@ -172,5 +185,6 @@ def _canonical(node: object, numbers: dict[Var, int]) -> object:
     if isinstance(node, Var):
         return numbers.setdefault(node, len(numbers)), node.type
     if is_dataclass(node):
-        return type(node).__name__, *(_canonical(getattr(node, it.name), numbers) for it in fields(node) if it.compare)
+        parts = (getattr(node, field.name) for field in fields(node) if field.compare)
+        return type(node).__name__, *(_canonical(part, numbers) for part in parts)
     return tuple(_canonical(part, numbers) for part in node) if type(node) is tuple else node

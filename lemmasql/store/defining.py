@@ -14,9 +14,9 @@ from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.sql.merging import LEVEL
 from lemmasql.sql.relations import empty_query
 from lemmasql.store import days, given_types, inputs, retyping, salvage, views
-from lemmasql.store.compiled import Compiled, compile_definition
+from lemmasql.store.compiled import Shape, StoredProgram, compile_definition
 from lemmasql.store.definition import TODAY, Columns, Definition
-from lemmasql.store.layout import EMPTY, Layout, Shape, all_ledgers, encode_ledgers
+from lemmasql.store.layout import EMPTY, Layout, all_ledgers, encode_ledgers
 from lemmasql.store.renumbering import move_retractions
 from lemmasql.store.rulesets import MAIN, RuleSet, in_step_with, merge
 from lemmasql.store.schema import DEFINITIONS, FEED, LAYOUT, RULES, STAMP, STATE, feed_creation, table_in
@@ -204,7 +204,7 @@ class _Change:
                 self.tables.has_faults |= not self.distrust and self.has_stray_nulls(name, old.columns, new.columns)
                 yield name, old
             elif new and retyping.convert_tables(self.tables, name, old.columns, new.columns, is_visible):
-                yield name, old._replace(is_ranked=False)
+                yield name, old._replace(has_levels=False)
             else:
                 if is_visible:
                     size = count_of(self.transaction.connection, f"SELECT count(*) FROM {table_in(STATE, name)}")
@@ -225,7 +225,7 @@ class _Change:
         table = table_in(STATE, name)
         if not old:
             self.unbuilt.add(name)
-            if shape.is_ranked:  # the other relations of its stratum may have rows, and then all are compared
+            if shape.has_levels:  # the other relations of its stratum may have rows, and then all are compared
                 self.run(f"CREATE TABLE IF NOT EXISTS {table} AS {empty_query(Relation(name, shape.columns))}")
                 self.tables.sizes.pop(name, None)
             if name in self.transaction.layout.visible:
@@ -233,8 +233,8 @@ class _Change:
             return
         if old.fingerprint != shape.fingerprint:
             self.stale.add(name)
-        if _names(old) != _names(shape) or (old.is_ranked and not shape.is_ranked):
-            rank = f", {LEVEL}" if shape.is_ranked and name not in self.stale else ""
+        if _names(old) != _names(shape) or (old.has_levels and not shape.has_levels):
+            rank = f", {LEVEL}" if shape.has_levels and name not in self.stale else ""
             create(name, f"SELECT {_names(shape)}{rank} FROM {table} AS old({_names(shape)})", self.tables)
 
     def update_base(self, name: str, files: inputs.Contents | None) -> None:
@@ -278,7 +278,7 @@ def _names(shape: Shape) -> str:
     return ", ".join(column_names(shape.columns))
 
 
-def _rules(definition: Definition, compiled: Compiled) -> Iterator[Row]:
+def _rules(definition: Definition, compiled: StoredProgram) -> Iterator[Row]:
     """Rules and constraints as they were written. Facts are in the ledger."""
     for name, rules in definition.sets.items():
         used = (rule for rule in rules.program.rules if rule.body and rule.head.relation in compiled.analysed.relations)

@@ -71,7 +71,7 @@ def _answer(session: Session, state: State, goal: str, values: Mapping[str, Valu
     columns = logic.relations[ANSWER].columns
     if not session.is_writing and _joins_whole_relations(logic):
         inputs = {name: _input(session, table, logic.relations[name].columns) for name, table in tables.items()}
-        if sum(it.rows for it in inputs.values()) >= OPTIMISED_FROM:
+        if sum(table.rows for table in inputs.values()) >= OPTIMISED_FROM:
             whole = logic.with_relations(as_input(name, logic.relations[name].columns) for name in tables)
             return Answer(f"FROM {evaluate(whole, inputs, session.aside(), session.options).query(ANSWER)}", columns)
     catalog = Catalog(logic.relations, tables=tables)
@@ -98,8 +98,8 @@ def _compiled(
     temporal = {name: columns for name, columns in relations if is_temporal(columns)}
     dated = dict.fromkeys(temporal, Validity()) if over_all_time else {}
     declarations = tuple(
-        Declaration(name, without_time(its), distinct=True, span=IN_STORE, validity=dated.get(name))
-        for name, its in relations
+        Declaration(name, without_time(columns), distinct=True, span=IN_STORE, validity=dated.get(name))
+        for name, columns in relations
     )
     logic = analyse(_asked(goal)._replace(declarations=declarations, parameters=parameters), dict(settings))
     refuse_malformed_patterns(logic)
@@ -113,7 +113,7 @@ def _compiled(
 def _parameters(state: State, goal: str, values: Mapping[str, Value]) -> tuple[tuple[Parameter, ...], dict[str, Value]]:
     if "$" not in goal:
         return (), {}
-    declared = {it.name: it for it in state.layout.compiled.program.parameters}
+    declared = {own.name: own for own in state.layout.compiled.program.parameters}
     settings: dict[str, Value] = {} if TODAY in declared else {TODAY: state.today}
     settings |= state.layout.definition.settings | checked_settings(values)
     own = {name: Parameter(name, type_of(value), None) for name, value in settings.items() if name in values}

@@ -8,48 +8,29 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
 import duckdb
 
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
+from lemmasql.store.compiled import Shape, StoredProgram, compile_definition
 from lemmasql.store.definition import Columns, Definition, decode_columns
 from lemmasql.store.ledger import Ledger
 from lemmasql.store.schema import DEFINITIONS
 from lemmasql.syntax.names import from_storage, is_hidden
 
-if TYPE_CHECKING:
-    from lemmasql.store.compiled import Compiled
-
-
-class Shape(NamedTuple):
-    """`fingerprint` stands for the rules that the rows, and their ranks, came from. Sources can give it rows directly
-    if it `has_ledger`.
-    """
-
-    columns: Columns
-    fingerprint: str
-    is_ranked: bool
-    has_ledger: bool
-
 
 @cache
 def this_release() -> str:
-    """The version, with a digest of the package's code.
-
-    So a corrected build derives a store's tables again, whether or not its version was raised.
-    """
-    from importlib.metadata import version
-
-    package, digest = Path(__file__).parent.parent, sha256(duckdb.__version__.encode())
-    for file in sorted(package.rglob("*.py")):
+    """A digest of the code, so that a corrected build derives a store's tables again even if its version is the same."""
+    digest = sha256(duckdb.__version__.encode())
+    for file in sorted(Path(__file__).parent.parent.rglob("*.py")):
         digest.update(file.read_bytes())
-    return f"{version('lemmasql')}+{digest.hexdigest()[:12]}"
+    return digest.hexdigest()[:16]
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`release` names the lemmasql that made the tables. No other can rely on the hidden tables, or on any ranks."""
+    """`release` names the lemmasql that made the tables. No other can rely on the hidden tables, or on any levels."""
 
     token: str
     source: str  # the definition, encoded
@@ -78,9 +59,7 @@ class Layout:
         return Definition.decode(self.source)
 
     @cached_property
-    def compiled(self) -> Compiled:
-        from lemmasql.store.compiled import compile_definition
-
+    def compiled(self) -> StoredProgram:
         try:
             return compile_definition(self.source)
         except RuleError as error:

@@ -8,7 +8,7 @@ from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.store import given_types
-from lemmasql.store.compiled import Compiled
+from lemmasql.store.compiled import StoredProgram
 from lemmasql.store.definition import Columns
 from lemmasql.store.given_types import BY_CALLERS
 from lemmasql.store.layout import all_ledgers
@@ -53,7 +53,7 @@ def _earlier_ledgers(transaction: Transaction, ledger: Ledger) -> list[Ledger]:
     ]
 
 
-def ledger_for(transaction: Transaction, name: str, compiled: Compiled) -> Ledger:
+def ledger_for(transaction: Transaction, name: str, compiled: StoredProgram) -> Ledger:
     """The relation's ledger under the new rules: the old one, or a copy with the new types in which nothing is rounded.
 
     Files and rules give their facts again, but a standing fact that was added by hand must fit.

@@ -19,7 +19,7 @@ from lemmasql.errors import Diagnostic
 from lemmasql.plan.nodes import Verify
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
-from lemmasql.store.compiled import Compiled
+from lemmasql.store.compiled import StoredProgram
 from lemmasql.store.layout import Layout
 from lemmasql.store.ledger import Action, Ledger, Source
 from lemmasql.store.schema import BATCHES, COMMIT, COMMITS, FEED, slots, table_in
@@ -72,7 +72,7 @@ class Transaction:
         return self.session.layout
 
     @property
-    def compiled(self) -> Compiled:
+    def compiled(self) -> StoredProgram:
         return self.session.layout.compiled
 
     @cached_property

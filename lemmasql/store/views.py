@@ -10,8 +10,8 @@ from lemmasql.engine.maintenance.tables import SIGN
 from lemmasql.sql import text
 from lemmasql.sql.instants import instant_macro, readable_columns, readable_items
 from lemmasql.sql.select import union
+from lemmasql.store.compiled import Shape
 from lemmasql.store.definition import Columns
-from lemmasql.store.layout import Shape
 from lemmasql.store.ledger import Ledger
 from lemmasql.store.schema import (
     ARCHIVE,

@@ -20,7 +20,7 @@ from lemmasql.explain.evidence.patterns import Pattern
 from lemmasql.explain.evidence.rules import ProofRules
 from lemmasql.explain.misses import Removal
 from lemmasql.sql import text
-from lemmasql.store.compiled import Compiled
+from lemmasql.store.compiled import StoredProgram
 from lemmasql.store.history import Past, Present, latest_commit, state_at
 from lemmasql.store.schema import COMMIT, COMMITS, FEED, ROW, slots, table_in
 from lemmasql.store.store import Session
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from lemmasql.store.history import Moment
 
 # Rules that do not speak of time are the same at every instant, so they are worked out once.
-_TIMELESS: WeakKeyDictionary[Compiled, ProofRules] = WeakKeyDictionary()
+_TIMELESS: WeakKeyDictionary[StoredProgram, ProofRules] = WeakKeyDictionary()
 
 
 class StoreEvidence(Evidence):
