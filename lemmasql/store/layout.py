@@ -21,7 +21,7 @@ from lemmasql.syntax.names import from_storage, is_hidden
 
 @cache
 def this_release() -> str:
-    """A digest of the code, so that a corrected build derives a store's tables again even if its version is the same."""
+    """A digest of the code, so that a corrected build derives the tables again even if its version is the same."""
     digest = sha256(duckdb.__version__.encode())
     for file in sorted(Path(__file__).parent.parent.rglob("*.py")):
         digest.update(file.read_bytes())
