@@ -29,10 +29,10 @@ def likely_encoding(data: bytes) -> str | None:
 
 
 def doubtful_word(data: bytes) -> tuple[str, str, str] | None:
-    """The first word that is another word in a Latin code page: as Windows-1252 has it, that page, and as it has it."""
+    """Finds a word that another Latin code page reads differently. Returns our reading, that page, and its reading."""
     for word in dict.fromkeys(re.findall(TELLING_WORD, data)):
         for rival in ("cp1250", "cp1254", "cp1257"):
             western, other = word.decode(WESTERN, "replace"), word.decode(rival, "replace")
-            if other != western and other.isalpha():
+            if other != western and other.isalpha() and len(word) > 1:  # a lone `£` is no word
                 return western, rival, other
     return None

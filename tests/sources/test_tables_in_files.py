@@ -286,6 +286,7 @@ def test_a_guessed_code_page_shows_how_it_was_read(read, name, encoding):
     with warnings.catch_warnings(action="error"):
         assert read(content, encoding=encoding) == [(name,)]
         assert read("name\nJosé Müller\n".encode("cp1252")) == [("José Müller",)]
+        assert read("cost\n£5\n".encode("cp1252")) == [(5,)]
 
 
 @pytest.mark.parametrize(("serial", "options"), [(45292, {}), (43830, {"date_1904": True})])

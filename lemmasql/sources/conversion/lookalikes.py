@@ -76,7 +76,8 @@ def _check(column: Column, cells: list[Cell], values: str) -> None:
         harmless = f"{NUMBER}|{VERSION if fractions else SHORT_CODE}"
         cell, text = first_unlike(harmless, NUMBER, spell.PLAIN.pattern)
         is_word = not re.fullmatch(harmless, text, re.ASCII) or column_name(text) == column.name
-        if is_word and not is_quoted and (fractions or filled - numbers <= max(1, filled // 50)):
+        is_slip = filled - numbers <= (max(1, filled // 50) if re.search(r"\d", text) else 1)
+        if is_word and not is_quoted and (fractions or is_slip):
             raise faults.misfit(cell, column._replace(type=types.DECIMAL if fractions else types.INT), text, True)
         message = f"{cell.scan.label}, column `{column.name}` looks like numbers, but {shown(text)} makes it text"
         message += ", as it is in quotes" if is_quoted else ""

@@ -16,11 +16,13 @@ from lemmasql.sources.readers.files import File, as_utf8, copied
 from lemmasql.sources.scan import Field, Request, Scan, raise_unless_from_data
 from lemmasql.sql import text as sql
 
-# DuckDB parses a number into a double. So each is first put in quotes, between two marks that no text contains, which
-# are taken out again afterwards. The 0 at the end keeps the last match from starting inside a string.
-NUMBERS_QUOTED = r"""regexp_replace('[' || json || ',0]',
-    '((?:"(?:[^"\\]|\\.)*"|[^"\d-]|-[IiNn])*)(-?\d[-+.\deE]*)', '\1"\\ufdd0\2\\ufdd0"', 'g')"""
-UNQUOTED = r"""list_transform({}, lambda cell: regexp_replace(cell, '"?\x{{fdd0}}"?', '', 'g'))"""
+# DuckDB parses a number into a double. Where that changes an object's text, each number is first put in quotes between
+# two marks, which are taken out again afterwards. The 0 at the end keeps the last match from starting inside a string.
+NUMBERS_QUOTED = r"""if(replace(json, ' ', '') = replace(json ->> '$', ' ', ''), '[' || json || ']',
+    regexp_replace('[' || json || ',0]',
+        '((?:"(?:[^"\\]|\\.)*"|[^"\d-]|-[IiNn])*)(-?\d[-+.\deE]*)', '\1"\\ufdd0\2\\ufdd0"', 'g'))"""
+UNQUOTED = r"""list_transform({},
+    lambda cell: if(contains(cell, chr(64976)), regexp_replace(cell, '"?\x{{fdd0}}"?', '', 'g'), cell))"""
 
 
 def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
