@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 
 from lemmasql.plan.nodes import Assign, Fixpoint, Join, Load, Step, Verify
-from lemmasql.syntax.names import written
-from lemmasql.syntax.show import show
-from lemmasql.syntax.tree import Var
-from lemmasql.syntax.walk import ordered_variables, substitute
+from lemmasql.syntax.show import show, with_distinct_names
 
 
 def show_heading(step: Step) -> str:
@@ -34,12 +30,7 @@ def show_joins(step: Step) -> Iterator[str]:
 
 
 def _show_join(join: Join) -> str:
-    """Different variables that came from the same one of the user's are numbered."""
-    uses, names = Counter[str](), {}
-    for var in ordered_variables(join.rule):
-        uses[name := written(var.name)] += 1
-        names[var] = Var(name if uses[name] == 1 or name == "_" else f"{name}{uses[name]}")
-    rule = substitute(join.rule, names)
+    rule = with_distinct_names(join.rule)
     versions = {position: f"{table.version.value} " for position, table in join.reads}
     body = ", ".join(versions.get(position, "") + show(rule.body[position]) for position in join.order)
     return f"{show(rule.head)} :- {body}." if body else f"{show(rule.head)}."

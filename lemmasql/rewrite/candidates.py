@@ -18,9 +18,9 @@ def separate_candidates(logic: Logic, _context: PassContext) -> Logic:
     A row's only finite proof may use a value that was later bettered, so stores and proofs need them all.
 
     >>> preview(separate_candidates, "edge(1, 2). hops(Y, min(N + 1)) :- hops(X, N), edge(X, Y). hops(1, 0).")
-    hops(Y, min(Min)) :- hops#offers(Y, Min).
-    hops#offers(Y, Min) :- hops#base(Y, Min).
-    hops#offers(Y, min(V)) :- hops#offers(X, N), edge(X, Y), V = N + 1.
+    hops(Y, min(Min)) :- hops#candidates(Y, Min).
+    hops#candidates(Y, Min) :- hops#base(Y, Min).
+    hops#candidates(Y, min(V)) :- hops#candidates(X, N), edge(X, Y), V = N + 1.
     """
     for stratum in stratify(logic):
         if stratum.supersedes and not stratum.has_running_totals:

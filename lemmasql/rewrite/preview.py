@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 
 from lemmasql.analysis.analyse import analyse
 from lemmasql.analysis.logic import Logic
 from lemmasql.rewrite.context import LARGE_ROWS, PassContext, Unmeasured
-from lemmasql.syntax.names import written
 from lemmasql.syntax.parse import parse
-from lemmasql.syntax.show import show
-from lemmasql.syntax.tree import Rule, Term, Var
-from lemmasql.syntax.types import BOUND
-from lemmasql.syntax.walk import OURS, ordered_variables, substitute
+from lemmasql.syntax.show import show, with_distinct_names
 
 
 def preview(rewrite: Callable[[Logic, PassContext], Logic], text: str) -> None:
@@ -25,15 +20,6 @@ def preview(rewrite: Callable[[Logic, PassContext], Logic], text: str) -> None:
         if name not in after.relations:
             print(f"% {name} is dropped")
         elif not old or old.rules != relation.rules:
-            print(*map(_show_rule, relation.rules), sep="\n")
+            print(*(show(with_distinct_names(rule)) for rule in relation.rules), sep="\n")
         elif old.repeats != relation.repeats:
             print(f"% {name} needs no DISTINCT")
-
-
-def _show_rule(rule: Rule) -> str:
-    """Invented variables can look alike, so those that do are numbered."""
-    seen, names = Counter[str](), dict[Var, Term]()
-    for var in ordered_variables(rule):
-        seen[stem := written(var.name).replace(OURS, "T" if var.type == BOUND else "V").capitalize()] += 1
-        names[var] = Var(stem if seen[stem] == 1 or stem == "_" else f"{stem}{seen[stem]}")
-    return show(substitute(rule, names))

@@ -26,7 +26,7 @@ class Role(Enum):
     TIMELINE = "timeline"  # The facts of all instants, each with its interval.
     STEP = "step"  # The single steps of which the parent is the transitive closure.
     DRAFT = "draft"  # The facts found while a cycle with an aggregate runs, superseded ones included.
-    CANDIDATES = "offers"  # Every value that a recursive `min` or `max` has held for a key.
+    CANDIDATES = "candidates"  # Every value that a recursive `min` or `max` has held for a key.
 
     # These hold the rows of their parent in another representation.
     CODED = "coded"  # With 32-bit codes in place of values.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
@@ -12,7 +13,8 @@ from lemmasql.syntax.constants import quote
 from lemmasql.syntax.intervals import DURING, INSIDE, LIMIT, OpenEnd, show_interval, without_time
 from lemmasql.syntax.names import Role, parent_of, role_of, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Column, Const, Not, Or, Rank, Rule, Test, Value, Var
-from lemmasql.syntax.walk import Node
+from lemmasql.syntax.types import BOUND
+from lemmasql.syntax.walk import OURS, Node, ordered_variables, substitute
 
 INFIX = {"+", "-", "*", "/", "div", "mod", "=", "!=", "<", "<=", ">", ">=", "in", ".."}
 RESERVED = {"not", "true", "false", "null"}
@@ -48,6 +50,15 @@ def show_row(relation: str, columns: Sequence[Column], row: Sequence[Any]) -> st
     width = len(without_time(columns))
     fact = show_fact(relation, row[:width])
     return f"{fact} {show_interval(*row[width : width + 2])}" if width < len(columns) else fact
+
+
+def with_distinct_names(rule: Rule) -> Rule:
+    """Invented variables can look alike when shown, so those that do are numbered."""
+    seen, names = Counter[str](), {}
+    for var in ordered_variables(rule):
+        seen[stem := written(var.name).replace(OURS, "T" if var.type == BOUND else "V").capitalize()] += 1
+        names[var] = Var(stem if seen[stem] == 1 or stem == "_" else f"{stem}{seen[stem]}")
+    return substitute(rule, names)
 
 
 def show(node: Node) -> str:
