@@ -3,8 +3,8 @@
 from lemmasql.analysis.analyse import CHECKS, REWRITES
 from lemmasql.analysis.names import resolve_names
 from lemmasql.analysis.parameters import parameter_values
-from lemmasql.rewrite.preview import _show_rule
 from lemmasql.syntax.parse import parse
+from lemmasql.syntax.show import show, with_distinct_names
 
 
 def after(stage, text):
@@ -19,5 +19,5 @@ def after(stage, text):
     for name, relation in logic.relations.items():
         old = list(map(_show_rule, before[name].rules)) if name in before else []
         for rule in relation.rules:
-            if rule.body and _show_rule(rule) not in old:
-                print(_show_rule(rule))
+            if rule.body and show(with_distinct_names(rule)) not in old:
+                print(show(with_distinct_names(rule)))
