@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lemmasql.api import Database, compile, connect, restore
+    from lemmasql.databases.publishing import Publication
     from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
     from lemmasql.errors import ConstraintError, DataError, Error, EvaluationError, RuleError, StoreError
     from lemmasql.explain.answers import Proof, WhyNot
@@ -28,6 +29,7 @@ _HOMES = {
     "Column": "syntax.tree",
     "Commit": "store.transaction",
     "DEFAULT_RECURSION_LIMIT": "engine.options",
+    "Publication": "databases.publishing",
     "Restricted": "restricted",
     "Result": "results",
     "propose_rules": "first_rules",
@@ -45,6 +47,7 @@ __all__ = [
     "Output",
     "Outputs",
     "Proof",
+    "Publication",
     "Restricted",
     "Result",
     "RuleError",

@@ -11,7 +11,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lemmasql.arguments import checked_options, checked_settings, whole_number
+from lemmasql.arguments import checked_database, checked_options, checked_settings, checked_source, whole_number
 from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
 from lemmasql.errors import Error, did_you_mean
 from lemmasql.explain.explainer import Explainer
@@ -34,6 +34,7 @@ from lemmasql.syntax.tree import Column, Value
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+    from lemmasql.databases.publishing import Publication, Publisher, Snapshot
     from lemmasql.explain.evidence.base import Evidence
     from lemmasql.store.history import Moment
 
@@ -118,6 +119,7 @@ class Database(Explainer):
 
     def __init__(self, store: Store, options: Options, read_only: bool, trusted: bool) -> None:
         self._shared, self._options, self.read_only, self.trusted = store, options, read_only, trusted
+        self._publishers: dict[tuple[str, str | None], Publisher] = {}
         self._leave = weakref.finalize(self, store.leave)
         self._leave.atexit = False  # a thread may still be using the store, and DuckDB's log has every commit
 
@@ -129,6 +131,8 @@ class Database(Explainer):
 
     def close(self) -> None:
         self._shared.refuse_in_session()
+        while self._publishers:
+            self._publishers.popitem()[1].close()
         self._leave()
 
     def release(self) -> None:
@@ -138,6 +142,8 @@ class Database(Explainer):
     def interrupt(self, thread: threading.Thread | None = None) -> None:
         """Cancels the calls in progress, or those of one thread. They raise, and commit nothing."""
         self._store.interrupt(thread.ident if thread else None)
+        for publisher in list(self._publishers.values()):
+            publisher.interrupt(thread)
 
     @property
     def _store(self) -> Store:
@@ -170,6 +176,7 @@ class Database(Explainer):
         name: str = MAIN,
         *,
         facts: Location | None = None,
+        database: Location | None = None,
         settings: Mapping[str, Value] = {},
         allow_empty: bool = False,
         read_sources: bool = True,
@@ -177,13 +184,25 @@ class Database(Explainer):
         includes: Sequence[Path] = (),
         macros: Sequence[str] = (),
     ) -> Commit:
-        """Adds or replaces the rule set `name`, and reads its sources. A `str` is text, and a `Path` a file."""
+        """Adds or replaces the rule set `name`, and reads its sources. A `str` is text, and a `Path` a file.
+
+        Inputs that name no source are files in the folder `facts`, or tables of `database`. With neither, they are read
+        from where they were last time.
+        """
+        if database is not None and not (trusted and self.trusted):
+            raise refusal("untrusted", "these rules can read no database", "add their facts instead")
+        source = checked_source(database, facts)
 
         def change(transaction: Transaction) -> None:
             found = read_rules(rules, name, trusted and self.trusted, includes, macros)
             former, values = transaction.layout.definition.sets.get(name), checked_settings(settings)
-            folder = (former and trusted and self.trusted and former.facts) if facts is None else str(_located(facts))
-            found = found._replace(facts=folder or None, settings=tuple(sorted(values.items())))
+            if facts is not None:
+                found = found._replace(facts=str(_located(facts)))
+            elif source:
+                found = found._replace(database=source)
+            elif former and trusted and self.trusted:
+                found = found._replace(facts=former.facts, database=former.database)
+            found = found._replace(settings=tuple(sorted(values.items())))
             defining.set_rules(transaction, name, found._replace(reads_sources=read_sources), allow_empty)
 
         return self._write(change, redefines=True)
@@ -478,6 +497,32 @@ class Database(Explainer):
             folders = {rules.facts and Path(rules.facts) for rules in session.layout.definition.sets.values()}
             read = (pattern for folder in folders for pattern in source_patterns(program.declarations, folder or None))
             yield Outputs(listed, program.dialect, read)
+
+    def publish(
+        self, into: Location, *, schema: str | None = None, as_of: date | None = None, wait: float | None = None
+    ) -> Publication:
+        """Makes each output a table of a DuckDB file, a SQLite file or a PostgreSQL database, all in one transaction.
+
+        It sends only what has changed since the commit that the tables are from. It waits up to `wait` seconds for a
+        lock, by default as long as `connect` was told to.
+        """
+        from lemmasql.databases.publishing import Publisher
+        from lemmasql.store.publishing import snapshot_of
+
+        @contextmanager
+        def snapshot() -> Iterator[Snapshot]:
+            with self._answering("publishing") as session:
+                yield snapshot_of(session, _instant(as_of))
+
+        store, place = self._store, checked_database(into)
+        store.refuse_in_session()
+        if not self.trusted:
+            raise refusal("untrusted", "this connection reaches no database", "publish from a trusted one")
+        if store.path and os.path.exists(place) and store.path.samefile(place):
+            raise refusal("same-file", f"{place} is the store itself", "publish to another file")
+        key = place if "://" in place else str(_located(place)), schema
+        publisher = self._publishers.get(key) or self._publishers.setdefault(key, Publisher(place, schema))
+        return publisher.publish(snapshot(), store.wait if wait is None else wait)
 
     def sources(self, relation: str) -> Result:
         """Each base fact with each source that supports it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -9,7 +10,8 @@ from pathlib import Path
 
 from lemmasql.analysis.conversions import SIMPLE_TYPES
 from lemmasql.engine.options import Options
-from lemmasql.errors import Diagnostic, RuleError, StoreError
+from lemmasql.errors import DataError, Diagnostic, RuleError, StoreError
+from lemmasql.syntax.passwords import hidden
 from lemmasql.syntax.tree import Value
 
 
@@ -33,6 +35,24 @@ def checked_rules(rules: object) -> str | Path:
         message = f"rules must be a text or a Path, not {type(rules).__name__}"
         raise RuleError(Diagnostic("bad-rules", message, help="pass the rules as a str, or their file as a Path"))
     return rules
+
+
+def checked_database(location: str | os.PathLike[str]) -> str:
+    if not isinstance(location, str | os.PathLike) or not os.fspath(location):
+        message = "a database is a DuckDB file, a SQLite file or a postgresql:// address"
+        raise DataError(Diagnostic("bad-address", message, help="give it as a str or a Path"))
+    return os.fspath(location)
+
+
+def checked_source(database: str | os.PathLike[str] | None, facts: object) -> str | None:
+    """The database for inputs that name no source: a path that is the same from any folder, or a masked address."""
+    if database is None:
+        return None
+    if facts is not None:
+        message = "inputs are either in a folder of `facts` or in a `database`"
+        raise DataError(Diagnostic("ambiguous-source", message, help="give one of the two"))
+    location = hidden(checked_database(database))
+    return location if "://" in location else os.path.abspath(os.path.expanduser(location))
 
 
 def checked_settings(values: Mapping[str, Value]) -> dict[str, Value]:

@@ -44,10 +44,15 @@ class Job:
         self.connection = open_scratch(options)
         self.loaded: dict[str, tuple[str, sources.Loaded]] = {}
         self.seconds: dict[str, float] = {}  # spent reading each input
-        declarations = tuple(map(self.typed, program.declarations))
-        self.analysed = analyse(program._replace(declarations=declarations), settings)
-        refuse_malformed_patterns(self.analysed)
-        self.logic = compile_logic(self.analysed, Purpose.RUN, as_of).logic
+        self.snapshots = sources.Snapshots()  # to be closed once the inputs are read
+        try:
+            declarations = tuple(map(self.typed, program.declarations))
+            self.analysed = analyse(program._replace(declarations=declarations), settings)
+            refuse_malformed_patterns(self.analysed)
+            self.logic = compile_logic(self.analysed, Purpose.RUN, as_of).logic
+        except BaseException:
+            self.snapshots.close()
+            raise
 
     def typed(self, declaration: Declaration) -> Declaration:
         if not declaration.is_input or not declaration.needs_data:
@@ -62,7 +67,7 @@ class Job:
             with worded(doing, declaration.span):
                 self.loaded[declaration.name] = (
                     table,
-                    sources.load(self.connection, declaration, table, self.facts, shared=True),
+                    sources.load(self.connection, declaration, table, self.facts, True, self.snapshots),
                 )
             self.seconds[declaration.name] = perf_counter() - started
         return self.loaded[declaration.name]
@@ -76,7 +81,8 @@ class Job:
 
     def plan(self) -> Procedure:
         logic = drop_idle_checks(self.logic)
-        statistics = Measured(self.connection, logic, self.inputs(logic))
+        with self.snapshots:
+            statistics = Measured(self.connection, logic, self.inputs(logic))
         with worded("planning"):
             return optimise(logic, statistics, self.options.forced)
 
@@ -94,7 +100,8 @@ class Job:
     def script(self, tables: bool = False, stage: Path | None = None) -> str:
         """`stage` is a folder for Parquet copies of the sources that plain DuckDB cannot read."""
         inputs = {name: relation.input for name, relation in self.logic.relations.items() if relation.input}
-        queries = {name: self.portable(declaration, stage) for name, declaration in inputs.items()}
+        with self.snapshots:
+            queries = {name: self.portable(declaration, stage) for name, declaration in inputs.items()}
         return write_script(compile_logic(self.analysed, Purpose.SCRIPT).procedure, queries, tables)
 
     def portable(self, declaration: Declaration, stage: Path | None) -> str:

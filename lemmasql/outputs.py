@@ -12,7 +12,7 @@ from lemmasql import sources
 from lemmasql.engine.database import count_of, worded
 from lemmasql.errors import DataError, Diagnostic
 from lemmasql.results import Result
-from lemmasql.sources.paths import matching
+from lemmasql.sources.paths import is_in_s3, matching
 from lemmasql.sql import text
 from lemmasql.sql.factored import Factored
 from lemmasql.syntax.tree import Column
@@ -74,7 +74,15 @@ class Outputs(dict[str, Output]):
         super().__init__((output.name, output) for output in self.listed)
 
     def write(self, folder: str | Path, format: str | None = None) -> Sequence[Diagnostic]:
-        """Writes a file for each output, all or none, and gives the warnings. The default format is the dialect's."""
+        """Writes a file for each output, all or none, and gives the warnings. The default format is the dialect's.
+
+        The folder may be in S3, as in "s3://bucket/out".
+        """
+        if isinstance(folder, str) and is_in_s3(folder):
+            from lemmasql.databases.s3 import uploading
+
+            with uploading(folder, list(filter(is_in_s3, self._read))) as local:
+                return Outputs(self.listed, self.dialect).write(local, format)
         exports = (self._souffle_exports if self.dialect == "souffle" else self._exports)(Path(folder), format)
         with worded("writing the outputs"):
             return sources.write(self.listed[0].connection, exports) if exports else []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from lemmasql.analysis.analyse import declared_parameters
 from lemmasql.analysis.goals import with_goal
-from lemmasql.arguments import checked_options, checked_rules, checked_settings
+from lemmasql.arguments import checked_database, checked_options, checked_rules, checked_settings, checked_source
 from lemmasql.engine.database import worded
 from lemmasql.engine.executor import Executor, Progress
 from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
@@ -23,12 +23,15 @@ from lemmasql.outputs import Output, Outputs
 from lemmasql.sources import parse_value
 from lemmasql.sources.paths import SUFFIXES, literal, source_patterns
 from lemmasql.syntax import types
+from lemmasql.syntax.databases import reading_from
 from lemmasql.syntax.files import DISK, Files
 from lemmasql.syntax.intervals import instant, now
 from lemmasql.syntax.parse import parse
+from lemmasql.syntax.passwords import hide_passwords
 from lemmasql.syntax.tree import Column, Program, Value
 
 if TYPE_CHECKING:
+    from lemmasql.databases.publishing import Publication
     from lemmasql.explain.evidence.base import Evidence
     from lemmasql.explain.graph import Graph
     from lemmasql.run_figures import Figures
@@ -37,9 +40,10 @@ if TYPE_CHECKING:
 class RuleFile(Explainer):
     """Rules, as a text or a `Path`, with all that they need to run. Each call reads their sources anew.
 
-    `facts` is the folder for inputs that name no source. `settings` are values for parameters, and `spelt` the same as
-    a person would type them. `includes` and `macros` are for Soufflé's preprocessor. `on_progress` is told what is
-    being done, and `on_warning` gets each warning as it is added to `warnings`.
+    Inputs that name no source are files in the folder `facts`, or tables of `database`. `settings` are values for
+    parameters, and `spelt` the same as a person would type them. `includes` and `macros` are for Soufflé's
+    preprocessor. `on_progress` is told what is being done, and `on_warning` gets each warning as it is added to
+    `warnings`.
     """
 
     def __init__(
@@ -47,6 +51,7 @@ class RuleFile(Explainer):
         rules: str | Path,
         *,
         facts: str | os.PathLike[str] | None = None,
+        database: str | os.PathLike[str] | None = None,
         settings: Mapping[str, Value] = {},
         spelt: Mapping[str, str] = {},
         includes: Sequence[Path] = (),
@@ -59,7 +64,7 @@ class RuleFile(Explainer):
         on_warning: Callable[[Diagnostic], None] = lambda _: None,
     ) -> None:
         self.rules, self.facts = checked_rules(rules), None if facts is None else Path(facts)
-        self.includes, self.macros = includes, macros
+        self.database, self.includes, self.macros = checked_source(database, facts), includes, macros
         self._options = checked_options(threads, memory_limit, recursion_limit, forced)
         self.warnings: list[Diagnostic] = []
         self._given, self._spelt = checked_settings(settings), spelt
@@ -67,11 +72,11 @@ class RuleFile(Explainer):
 
     @cached_property
     def _program(self) -> Program:
-        return parse(self.rules, self.includes, self.macros)
+        return reading_from(self.database, parse(self.rules, self.includes, self.macros))
 
     @property
     def text(self) -> str:
-        return DISK.read(self.rules).text if isinstance(self.rules, Path) else self.rules
+        return DISK.read(self.rules).text if isinstance(self.rules, Path) else hide_passwords(self.rules)
 
     @property
     def dialect(self) -> str:
@@ -98,13 +103,14 @@ class RuleFile(Explainer):
 
     def check(self) -> dict[str, tuple[Column, ...]]:
         """Raises every error in the rules without evaluating them, or gives the columns of each relation."""
-        return {name: relation.columns for name, relation in self._job().logic.relations.items() if not relation.hidden}
+        with (job := self._job()).snapshots:
+            return {name: relation.columns for name, relation in job.logic.relations.items() if not relation.hidden}
 
     def run(self, *, as_of: date | None = None, streamed: bool = False) -> Run:
         """Evaluates the outputs. `streamed` promises that each is read only once, which can save storing it."""
         job = self._job(as_of=as_of)
         self._warn(_unfilled_inputs(job))
-        return Run(job, job.evaluate(streamed))
+        return Run(job, job.evaluate(streamed), self.rules.resolve() if isinstance(self.rules, Path) else None)
 
     def query(self, goal: str, *, as_of: date | None = None, history: bool = False, streamed: bool = False) -> Output:
         """The answers to a rule body: at one instant, now by default, or with `history` over all time."""
@@ -130,7 +136,8 @@ class RuleFile(Explainer):
         """What each relation reads. It can be drawn with its methods `text`, `dot` and `mermaid`."""
         from lemmasql.explain.graph import dependencies
 
-        return dependencies(self._program, self._job().analysed)
+        with (job := self._job()).snapshots:
+            return dependencies(self._program, job.analysed)
 
     @contextmanager
     def _evidence(self, doing: str, as_of: date | None, known_at: object) -> Iterator[Evidence]:
@@ -138,7 +145,7 @@ class RuleFile(Explainer):
         from lemmasql.explain.evidence.rule_file import RuleFileEvidence
 
         job = self._job()
-        with worded(doing):
+        with job.snapshots, worded(doing):
             yield (evidence := RuleFileEvidence(job, self._program, as_of))
         self._warn(evidence.warnings)
 
@@ -149,7 +156,7 @@ class RuleFile(Explainer):
         """
         program = Program()
         with suppress(Error):
-            program = parse(self.rules, self.includes, self.macros, _Visited(visit))
+            program = reading_from(self.database, parse(self.rules, self.includes, self.macros, _Visited(visit)))
         for pattern in source_patterns(program.declarations, self.facts):
             visit(pattern)
         names = [output.name for output in program.outputs] or [rule.head.relation for rule in program.rules]
@@ -159,8 +166,8 @@ class RuleFile(Explainer):
 class Run(Outputs):
     """The outputs of one evaluation. Its `warnings` are those that came from the data."""
 
-    def __init__(self, job: Job, executor: Executor) -> None:
-        self._job, self._executor = job, executor
+    def __init__(self, job: Job, executor: Executor, rules: Path | None = None) -> None:
+        self._job, self._executor, self._rules = job, executor, rules
         listed = (
             Output(
                 job.connection,
@@ -180,6 +187,16 @@ class Run(Outputs):
     def write(self, folder: str | Path, format: str | None = None) -> Sequence[Diagnostic]:
         self._job.progress("writing the outputs")
         return super().write(folder, format)
+
+    def publish(self, into: str | os.PathLike[str], *, schema: str | None = None, wait: float = 30) -> Publication:
+        """Makes each output a table of a database, all in one transaction. It waits `wait` seconds for a lock."""
+        from lemmasql.databases.publishing import Publisher, Rows, Snapshot
+
+        self._job.progress("publishing")
+        rows = [Rows(output.name, output.table, [column.name for column in output.columns]) for output in self.listed]
+        snapshot = Snapshot(self._job.connection, rows, f"rules {self._rules}" if self._rules else "")
+        with closing(Publisher(checked_database(into), schema)) as publisher, worded("publishing"):
+            return publisher.publish(nullcontext(snapshot), wait)
 
     def figures(self) -> dict[str, Figures]:
         """The rows and the time of each relation."""

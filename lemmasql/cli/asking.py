@@ -38,7 +38,9 @@ def asking_options(command: Callable[..., None]) -> Callable[..., None]:
         names_store = click.get_current_context().get_parameter_source("db") == ParameterSource.COMMANDLINE
         if asking.rules and (names_store or asking.known_at is not None):
             raise click.UsageError("--rules answers without a store: leave out --db and --known-at")
-        if not asking.rules and (options.facts or options.settings or options.includes or options.macros):
+        if not asking.rules and (
+            options.facts or options.database or options.settings or options.includes or options.macros
+        ):
             raise click.UsageError("-F, --set, -I and -M go with --rules: a store has its own")
         command(asking=asking, **given)
 

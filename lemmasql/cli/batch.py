@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from lemmasql.cli.destinations import OUT, Destination, announce, check_into, into_options
 from lemmasql.cli.options import AS_OF, FILE, FOLDER, JobOptions, job_options
 from lemmasql.cli.outputs import check_destination, print_others, write_files
 from lemmasql.cli.stores import WAIT, StoreOptions, reading, summarise
@@ -24,8 +25,9 @@ FORMATS = ["csv", "tsv", "parquet", "jsonl", "json", "xlsx"]
 
 @click.command()
 @click.argument("rules", type=FILE)
-@click.option("-D", "--out", "--output-dir", type=FOLDER, help="Write each output to DIR/NAME.csv.", metavar="DIR")
+@OUT
 @click.option("--format", type=click.Choice(FORMATS), help="Format of the files, or of the one output without -D.")
+@into_options
 @click.option("--db", type=FILE, help="Keep everything in this store, and apply only what has changed.")
 @click.option("--allow-empty", is_flag=True, help="With --db, accept that a source which had rows now has none.")
 @AS_OF
@@ -35,8 +37,10 @@ FORMATS = ["csv", "tsv", "parquet", "jsonl", "json", "xlsx"]
 @job_options
 def run(
     rules: Path,
-    out: Path | None,
+    out: Path | str | None,
     format: str | None,
+    into: str | None,
+    schema: str | None,
     db: Path | None,
     allow_empty: bool,
     as_of: datetime | None,
@@ -46,12 +50,14 @@ def run(
     options: JobOptions,
 ) -> None:
     """Evaluate RULES, and show or write their outputs."""
+    check_into(into, schema)
+    destination = Destination(out, format, into, schema)
 
     def once(notes: Report | None = None) -> None:
         if db:
-            _run_in_store(rules, out, format, as_of, StoreOptions(db, wait), allow_empty, options, notes)
+            _run_in_store(rules, destination, as_of, StoreOptions(db, wait), allow_empty, options, notes)
         else:
-            _run_alone(rules, out, format, as_of, options, notes)
+            _run_alone(rules, destination, as_of, wait, options, notes)
 
     action: Callable[[], None] = once
     if report:
@@ -61,38 +67,44 @@ def run(
     if watch:
         from lemmasql.cli.watching import keep_running
 
-        action = partial(keep_running, action, rules, out, report, options)
+        action = partial(keep_running, action, rules, destination, report, options)
     action()
 
 
 def _run_alone(
     rules: Path,
-    out: Path | None,
-    format: str | None,
+    destination: Destination,
     as_of: datetime | None,
+    wait: float,
     options: JobOptions,
     report: Report | None,
 ) -> None:
+    out, format, into, schema = destination
     with options.working_on(rules) as file:
         check_destination(out, format, file.dialect)
-        outputs = file.run(as_of=as_of, streamed=bool(out or format) or file.dialect == "souffle")
+        outputs = file.run(as_of=as_of, streamed=bool(out or format or into) or file.dialect == "souffle")
         if report:
             report.add_run(outputs, file.warnings)
-        write_files(outputs, out, format)
+        if not destination.is_only_published:
+            write_files(outputs, out, format)
+        publication = outputs.publish(into, schema=schema, wait=wait) if into else None
     options.warn(*outputs.warnings)
-    print_others(outputs, out, format)
+    if publication:
+        announce(publication, options, report)
+    if not destination.is_only_published:
+        print_others(outputs, out, format)
 
 
 def _run_in_store(
     rules: Path,
-    out: Path | None,
-    format: str | None,
+    destination: Destination,
     as_of: datetime | None,
     store: StoreOptions,
     allow_empty: bool,
     options: JobOptions,
     report: Report | None,
 ) -> None:
+    out, format, into, schema = destination
     file = options.rule_file(rules)
     check_destination(out, format, file.dialect)
     with store.open(writes=True, create=True, engine=options.engine) as db:
@@ -103,9 +115,15 @@ def _run_in_store(
         summarise(commit)
         if report:
             report.add_commit(db, commit)
-        with db.exporting(as_of) as outputs:
-            write_files(outputs, out, format)
-            print_others(outputs, out, format)
+        if not destination.is_only_published:
+            with db.exporting(as_of) as outputs:
+                write_files(outputs, out, format)
+                print_others(outputs, out, format)
+        if into:
+            with progress_line() as progress:
+                progress("publishing")
+                publication = db.publish(into, schema=schema, as_of=as_of)
+            announce(publication, options, report)
 
 
 @click.command()

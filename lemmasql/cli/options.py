@@ -26,6 +26,7 @@ MOST_THREADS = 1024
 @dataclass(frozen=True)
 class JobOptions:
     facts: Path | None
+    database: str | None
     settings: Sequence[tuple[str, str]]
     jobs: int | None
     memory_limit: str | None
@@ -40,9 +41,12 @@ class JobOptions:
         return {"threads": self.jobs, "memory_limit": self.memory_limit, "recursion_limit": self.recursion_limit}
 
     def rule_file(self, rules: str | Path, on_progress: Callable[[str], None] = lambda _: None) -> RuleFile:
+        if self.facts and self.database:
+            raise click.UsageError("--facts and --in both say where inputs are: give one")
         return RuleFile(
             rules,
             facts=self.facts,
+            database=self.database,
             spelt=dict(self.settings),
             includes=self.includes,
             macros=[macro for macros in self.macros for macro in macros.split()],
@@ -70,6 +74,13 @@ def _settings(_context: click.Context, _option: click.Parameter, given: Sequence
     return [(name.strip().lstrip("$"), value) for name, _, value in (setting.partition("=") for setting in given)]
 
 
+def named_database(_context: click.Context, _option: click.Parameter, given: str | None) -> str | None:
+    """An empty one is most likely a variable that is not set."""
+    if given == "":
+        raise click.BadParameter("give a DuckDB file, a SQLite file or a postgresql:// address")
+    return given
+
+
 def _threads(_context: click.Context, option: click.Parameter, given: str) -> int | None:
     return None if given == "auto" else click.IntRange(0, MOST_THREADS)(given, option) or None
 
@@ -93,6 +104,9 @@ HISTORY = click.option("--history", is_flag=True, help="Answer for all time, wit
 JOB_OPTIONS = [
     click.option(
         "-F", "--facts", "--fact-dir", type=FOLDER, help="Folder with a file for each input that has no `from`."
+    ),
+    click.option(
+        "--in", "database", metavar="DB", callback=named_database, help="Or a database with a table for each."
     ),
     click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", callback=_settings, help="Set a parameter."),
     click.option("-j", "--jobs", default="auto", metavar="N", callback=_threads, help="Threads. [default: all cores]"),

@@ -14,18 +14,18 @@ from lemmasql.errors import counted
 MOST_SHOWN = 50  # rows of each relation, on a terminal
 
 
-def check_destination(folder: Path | None, format: str | None, dialect: str) -> None:
+def check_destination(folder: Path | str | None, format: str | None, dialect: str) -> None:
     if format in ("parquet", "xlsx") and not folder and dialect != "souffle":
         raise click.UsageError(f"--format {format} writes files: add -D DIR")
 
 
-def write_files(outputs: Outputs, folder: Path | None, format: str | None) -> None:
+def write_files(outputs: Outputs, folder: Path | str | None, format: str | None) -> None:
     """Soufflé's dialect writes to the current folder by default, and takes the folder `-` for standard output."""
     if str(folder) != "-" if outputs.dialect == "souffle" else folder:
         print_diagnostics(*outputs.write(folder or Path(), format))
 
 
-def print_others(outputs: Outputs, folder: Path | None, format: str | None) -> None:
+def print_others(outputs: Outputs, folder: Path | str | None, format: str | None) -> None:
     """Shows the outputs that `write_files` left."""
     if outputs.dialect == "souffle":
         for output in outputs.listed:

@@ -35,6 +35,7 @@ class Report:
     commit: int | None = None
     changed: bool | None = None
     relations: dict[str, Figures] = field(default_factory=dict)
+    published: dict[str, dict[str, int]] | None = None
     warnings: list[Diagnostic] = field(default_factory=list)
 
     def add_run(self, run: Run, warnings: Iterable[Diagnostic]) -> None:
@@ -64,6 +65,7 @@ def reported(run: Callable[[Report], None], path: Path, rules: Path) -> None:
             "commit": report.commit,
             "changed": report.changed,
             "relations": {name: asdict(own) for name, own in figures.items()},
+            **({} if report.published is None else {"published": report.published}),
             "warnings": list(map(_described, report.warnings)),
             "errors": list(map(_described, errors)),
         }

@@ -15,6 +15,7 @@ import click
 # This must be set before DuckDB loads. Its allocator otherwise keeps freed memory, which counts against `cap_memory`.
 os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "retain:false")
 
+from lemmasql.cli.destinations import check_into, into_options
 from lemmasql.cli.memory_options import MemorySettings, memory_options
 from lemmasql.cli.options import FILE, FOLDER
 from lemmasql.cli.stores import StoreOptions, store_options
@@ -147,6 +148,7 @@ def _tokens(given: str | None, variable: str, file: Path | None, allow_none: boo
 @_number("--idle-ms", 1000, "Let go of the file after this long without a call.", least=0)
 @_number("--audit-keep-days", None, "Prune older audit events.")
 @_number("--audit-keep-events", None, "Prune all but this many.")
+@into_options
 @store_options
 @memory_options
 def serve(bind: tuple[str, int], store: StoreOptions, settings: MemorySettings, **flags: Any) -> None:
@@ -156,6 +158,8 @@ def serve(bind: tuple[str, int], store: StoreOptions, settings: MemorySettings, 
         from lemmasql.server.http.context import Settings
         from lemmasql.server.service import Limits
 
+    into, schema = flags.pop("into"), flags.pop("schema")
+    check_into(into, schema)
     variable = flags.pop("bearer_token_env")
     flags["tokens"] = _tokens(flags.pop("bearer_token"), variable, flags["tokens"], flags.pop("allow_no_auth"))
     flags["backup_dir"] = Path(flags["backup_dir"] or f"{store.db}.backups").absolute()
@@ -167,6 +171,8 @@ def serve(bind: tuple[str, int], store: StoreOptions, settings: MemorySettings, 
         rows=flags.pop("max_rows"),
     )
     with app.listen(*bind) as listener, _service(store, limits, settings) as service:
+        if into:
+            service.keep_published(into, schema, store.wait)
         host = f"[{bind[0]}]" if ":" in bind[0] else bind[0]
         news = f"serving {store.db} on http://{host}:{listener.getsockname()[1]}"
         app.serve(service, Settings(**flags), listener, lambda: click.echo(news, err=True))

@@ -61,8 +61,14 @@ def store_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def reading(file: RuleFile) -> dict[str, Any]:
     """The arguments for `set_rules`. Soufflé reads facts from the current folder unless told otherwise."""
-    facts = file.facts or (Path() if file.dialect == "souffle" else None)
-    return {"facts": facts, "settings": file.settings, "includes": file.includes, "macros": file.macros}
+    facts = file.facts or (Path() if file.dialect == "souffle" and not file.database else None)
+    return {
+        "facts": facts,
+        "database": file.database,
+        "settings": file.settings,
+        "includes": file.includes,
+        "macros": file.macros,
+    }
 
 
 def moment(given: str) -> int | datetime:

@@ -14,6 +14,7 @@ from time import sleep
 import click
 import watchfiles
 
+from lemmasql.cli.destinations import Destination
 from lemmasql.cli.options import JobOptions
 from lemmasql.cli.terminal import print_diagnostics
 from lemmasql.errors import Error, counted
@@ -24,7 +25,7 @@ SETTLED_AFTER = 0.1  # seconds
 
 
 def keep_running(
-    run: Callable[[], None], rules: Path, out: Path | None, report: Path | None, options: JobOptions
+    run: Callable[[], None], rules: Path, destination: Destination, report: Path | None, options: JobOptions
 ) -> None:
     """Files are stamped before a run reads them, so that a save in the middle of it is not missed."""
     while True:
@@ -36,7 +37,7 @@ def keep_running(
         except click.UsageError as error:  # an edit to the rules may cause one, or cure it
             click.echo(f"Error: {error.message}", err=True)
         gc.collect()  # frees the run's tables, which would otherwise stay in memory through the next
-        reading.accept(out, report)
+        reading.accept(destination, report)
         click.echo(f"watching {counted(len(reading.stamps), 'file')}; Ctrl-C stops", err=True)
         changed = ", ".join(sorted({os.path.basename(path) for path in reading.next_change()}))
         click.secho(f"\n{datetime.now():%H:%M:%S} changed: {changed}", bold=True, err=True)
@@ -54,9 +55,11 @@ class _Reading:
         self.patterns.add(pattern)
         self.stamps = _stamps([pattern]) | self.stamps
 
-    def accept(self, out: Path | None, report: Path | None) -> None:
+    def accept(self, destination: Destination, report: Path | None) -> None:
         """What the run wrote itself is no change, even where it is also a source."""
-        written = _stamps(glob.escape(str(path)) for path in [*(self.outputs_in(out) if out else ()), report] if path)
+        out, into = destination.folder, destination.into
+        paths = [*(self.outputs_in(out) if isinstance(out, Path) else ()), report, into, into and f"{into}-wal"]
+        written = _stamps(glob.escape(str(path)) for path in paths if path)
         self.stamps |= {path: stamp for path, stamp in _stamps(self.patterns).items() if path in written}
 
     def next_change(self) -> set[str]:

@@ -6,7 +6,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from lemmasql.errors import DataError, Diagnostic
 from lemmasql.syntax.passwords import masked, revealed
@@ -32,6 +32,12 @@ class Address:
     kind: Kind
     label: str = field(compare=False)
     location: str = field(repr=False)
+
+
+class Table(NamedTuple):
+    schema: str
+    name: str
+    is_default: bool  # its name finds it with no schema
 
 
 def failure(code: str, message: str, help: str = "") -> DataError:

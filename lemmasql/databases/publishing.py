@@ -36,7 +36,9 @@ REGISTER_TYPES = ("VARCHAR", "VARCHAR", "BIGINT", "VARCHAR", "BIGINT", "VARCHAR"
 BATCH_ROWS = 1 << 16
 
 
-class Output(NamedTuple):
+class Rows(NamedTuple):
+    """An output."""
+
     name: str
     table: str  # a table or subquery, with one column if the relation has none
     columns: Sequence[str]
@@ -57,7 +59,7 @@ class Snapshot:
     """
 
     connection: DuckDBPyConnection
-    outputs: Sequence[Output]
+    outputs: Sequence[Rows]
     job: str
     position: Position = field(default_factory=Position)
     changes: Callable[[str, Position], str | None] | None = None
@@ -94,19 +96,28 @@ class Publication:
 class Publisher:
     """Publishes to one schema, any number of times. Threads take turns."""
 
-    def __init__(self, into: str | os.PathLike[str], schema: str | None, wait: float) -> None:
-        self.target = _target(address_of(into), schema, wait)
+    def __init__(self, into: str | os.PathLike[str], schema: str | None) -> None:
+        self.target = _target(address_of(into), schema)
         self._turn = threading.Lock()
+        self._thread: threading.Thread | None = None
         self._counted: set[str] = set()
 
     def close(self) -> None:
         with self._turn:
             self.target.close()
 
-    def publish(self, taking: AbstractContextManager[Snapshot]) -> Publication:
-        """The snapshot is taken once the target is ours, so that no publisher replaces newer rows with older ones."""
+    def interrupt(self, thread: threading.Thread | None) -> None:
+        if thread in (None, self._thread):
+            self.target.cancel()
+
+    def publish(self, taking: AbstractContextManager[Snapshot], wait: float) -> Publication:
+        """The snapshot is taken once the target is ours, so that no publisher replaces newer rows with older ones.
+
+        Each lock is waited for up to `wait` seconds.
+        """
         target = self.target
         with self._turn:
+            self._thread, target.wait = threading.current_thread(), wait
             target.doing = f"publish to {target.address.label}"
             with target.transaction(), taking as snapshot:
                 publication = _Round(target, snapshot, self._counted).run()
@@ -114,20 +125,20 @@ class Publisher:
         return publication
 
 
-def _target(address: Address, schema: str | None, wait: float) -> Target:
+def _target(address: Address, schema: str | None) -> Target:
     match address.kind:
         case "postgresql":
             from lemmasql.databases.target_postgresql import PostgresqlTarget
 
-            return PostgresqlTarget(address, schema, wait)
+            return PostgresqlTarget(address, schema)
         case "sqlite":
             from lemmasql.databases.target_sqlite import SqliteTarget
 
-            return SqliteTarget(address, schema, wait)
+            return SqliteTarget(address, schema)
         case "duckdb":
             from lemmasql.databases.target_duckdb import DuckdbTarget
 
-            return DuckdbTarget(address, schema, wait)
+            return DuckdbTarget(address, schema)
 
 
 class _Round:
@@ -192,10 +203,10 @@ class _Round:
                 severity="warning",
             )
             for key, entry in sorted(self.entries.items())
-            if entry.job == self.snapshot.job and self.objects.get(key) and key not in current
+            if entry.job and entry.job == self.snapshot.job and self.objects.get(key) and key not in current
         ]
 
-    def _send(self, table: str, output: Output) -> tuple[Sent, Entry]:
+    def _send(self, table: str, output: Rows) -> tuple[Sent, Entry]:
         target, key, snapshot = self.target, self.target.key(table), self.snapshot
         titles = text.unique(output.columns) or [text.PLACEHOLDER]
         rows = f"(FROM {output.table}) AS output({', '.join(map(name, titles))})"
@@ -224,7 +235,7 @@ class _Round:
         now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
         return sent, Entry(table, snapshot.job, *snapshot.position, size, shape, now)
 
-    def _send_changes(self, table: str, output: Output, columns: list[Column], old: Entry) -> Sent | None:
+    def _send_changes(self, table: str, output: Rows, columns: list[Column], old: Entry) -> Sent | None:
         """Returns None if the table needs all its rows: the store cannot tell the changes, or they do not add up."""
         target, changes = self.target, self.snapshot.changes
         query = changes and changes(output.relation, Position(old.commit_id, old.commit_time))
@@ -254,7 +265,7 @@ class _Round:
         items = [f"{column.sent.format(own)} AS {own}" for column, own in zip(columns, names, strict=True)]
         rows = f"({changes}) AS rows(change, {', '.join(names)})"
         query = f"SELECT {', '.join(items)}, change = 'gained' AS is_gained FROM {rows}"
-        batches: Any = self.source.execute(query).to_arrow_reader(BATCH_ROWS)
+        batches: Any = self.source.sql(query).to_arrow_reader(BATCH_ROWS)
         with batches:
             self.target.stage(batches)
 

@@ -13,8 +13,8 @@ import pyarrow
 from pyarrow import compute
 
 from lemmasql.databases.adbc import SERVER_SETTINGS, name
-from lemmasql.databases.address import failure
-from lemmasql.databases.reading import Choose, Origin, Reader, Rows, Table, spooled, subquery
+from lemmasql.databases.address import Table, failure
+from lemmasql.databases.reading import Choose, Origin, Reader, Rows, spooled, subquery
 
 UNCHANGED = {"bool", "int2", "int4", "int8", "float4", "float8", "numeric", "text", "varchar"}
 TIMES = {"date", "timestamp", "timestamptz"}
@@ -22,7 +22,7 @@ CASTS = {"money": "numeric", "oid": "int8"}  # every other type is read as text
 DAYS_TO_2000 = 10_957  # PostgreSQL counts from 2000, and Arrow from 1970
 
 TABLES = """
-SELECT nspname::text, relname::text, pg_table_is_visible(pg_class.oid)
+SELECT nspname::text, relname::text, coalesce(pg_table_is_visible(pg_class.oid), nspname = current_schema())
 FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f') ORDER BY nspname IN ('pg_catalog', 'information_schema'), 1, 2
 """

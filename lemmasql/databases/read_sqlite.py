@@ -13,8 +13,8 @@ from typing import NamedTuple
 import pyarrow
 
 from lemmasql.databases.adbc import name, string
-from lemmasql.databases.address import failure
-from lemmasql.databases.reading import Choose, Origin, Reader, Rows, Table, spooled, subquery
+from lemmasql.databases.address import Table, failure
+from lemmasql.databases.reading import Choose, Origin, Reader, Rows, spooled, subquery
 
 WAIT_FOR_WRITER = 30_000  # milliseconds
 # A CAST may keep only 15 digits of a real, where `quote` keeps all that it needs. Bytes are spelt as in PostgreSQL.

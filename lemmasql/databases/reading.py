@@ -11,17 +11,12 @@ from typing import NamedTuple
 import pyarrow
 
 from lemmasql.databases.adbc import Connection
-from lemmasql.databases.address import Address
+from lemmasql.databases.address import Address, Table
 
-FINAL_SEMICOLON = re.compile(r";[\s;]*(?:--[^\n']*(?:\n\s*|\Z))*\Z")
+# A comment may follow it. With a quote in it, that may really be the end of a text or a name.
+FINAL_SEMICOLON = re.compile(r";[\s;]*(?:--[^\n'\"$]*(?:\n\s*|\Z))*\Z")
 
 Choose = Callable[[list[str]], list[int]]  # takes the names of all columns, and gives the positions of those to read
-
-
-class Table(NamedTuple):
-    schema: str
-    name: str
-    is_default: bool  # its name finds it with no schema
 
 
 class Origin(NamedTuple):

@@ -34,8 +34,9 @@ class Target(ABC):
 
     same = "IS NOT DISTINCT FROM"
 
-    def __init__(self, address: Address, schema: str | None, wait: float) -> None:
-        self.address, self.schema, self.wait = address, schema or "", wait
+    def __init__(self, address: Address, schema: str | None) -> None:
+        self.address, self.schema = address, schema or ""
+        self.wait = 0.0  # seconds, for each lock
         self.doing = f"publish to {address.label}"  # completes "cannot ..." in errors
 
     @abstractmethod

@@ -53,6 +53,11 @@ class Service(ExitStack):
             opened.callback(self.workers.close)
             self.push(opened.pop_all())
 
+    def keep_published(self, into: str, schema: str | None, wait: float) -> None:
+        from lemmasql.server.publishing import Follower
+
+        self.callback(Follower(self.workers.watchdog, self.path, into, schema, wait).close)
+
     async def edit(self, edit: Edit) -> Committed:
         return await self.workers.together(self.engine.edit_all, edit)
 

@@ -32,7 +32,7 @@ class Watchdog:
     def __init__(self, db: Database, idle: float) -> None:
         self.db, self.idle = db, idle
         self.is_held, self.is_locked_out, self._is_closed = True, False, False
-        self._last_used = time.monotonic()
+        self.last_used = time.monotonic()
         self._running: dict[threading.Thread, Callable[[], bool]] = {}
         self._changed = threading.Condition()
         self._watcher = threading.Thread(target=self._watch, name="watchdog", daemon=True)
@@ -50,7 +50,7 @@ class Watchdog:
             with self._changed:
                 del self._running[thread]
                 if renews:
-                    self._last_used = time.monotonic()
+                    self.last_used = time.monotonic()
 
     def is_overdue(self) -> bool:
         """Whether this thread's call is overdue. Work that no interrupt reaches, such as a provider, asks this."""
@@ -79,7 +79,7 @@ class Watchdog:
             while not self._is_closed:
                 for thread in [thread for thread, is_overdue in self._running.items() if is_overdue()]:
                     self.db.interrupt(thread)
-                if self.is_held and not self._running and time.monotonic() >= self._last_used + self.idle:
+                if self.is_held and not self._running and time.monotonic() >= self.last_used + self.idle:
                     self.db.release()
                     self.is_held = False
                 self._changed.wait(TICK if self.is_held else None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,10 +18,10 @@ from lemmasql.sources.conversion.portable import portable_query
 from lemmasql.sources.conversion.selects import NO_COLUMNS
 from lemmasql.sources.names import sql_names
 from lemmasql.sources.options import check_options
-from lemmasql.sources.paths import files_named, matched_folders, source_in, suffix_of
+from lemmasql.sources.paths import files_named, is_in_s3, matched_folders, source_in, suffix_of
 from lemmasql.sources.readers.fact_files import scan_facts
 from lemmasql.sources.readers.files import File, open_file
-from lemmasql.sources.scan import Field, Loaded, Request, Scan, Workspace
+from lemmasql.sources.scan import Field, Loaded, Request, Scan, Snapshots, Workspace
 from lemmasql.sources.temporal import load_temporal
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column, Declaration, Source, Value
@@ -29,7 +30,7 @@ from lemmasql.syntax.types import Type
 SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 FOREIGN = (
     (rb"(?s).{8}DUCK..\0\0", "a DuckDB file", 'name a table: `from table "NAME" in "FILE"`'),
-    (rb"SQLite format 3\0", "an SQLite file", "export its table as CSV or Parquet"),
+    (rb"SQLite format 3\0", "an SQLite file", 'name a table: `from table "NAME" in "FILE"`'),
     (rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY|7z\xbc\xaf", "compressed, but not with gzip", "unpack it first"),
     (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|table|\?xml)\b", "HTML or XML", "save its table as .xlsx or CSV"),
 )
@@ -41,13 +42,15 @@ def load(
     table: str,
     facts: Path | None = None,
     shared: bool = False,
+    snapshots: Snapshots | None = None,
 ) -> Loaded:
     """Create `table` with the rows of every source, in order and with their repeats.
 
     It is temporary, unless it has a source and is to be `shared` with other cursors.
     """
     if declaration.validity:
-        return load_temporal(connection, declaration, table, shared, partial(load, connection, facts=facts))
+        undated = partial(load, connection, facts=facts, snapshots=snapshots)
+        return load_temporal(connection, declaration, table, shared, undated)
     sources = declaration.sources or (() if facts is None else (source_in(facts, declaration),))
     if not sources:
         if declaration.columns is None:
@@ -59,7 +62,7 @@ def load(
         nulls = [f"NULL::{sql.type_name(column.type)} AS {name}" for column, name in named]
         return loaded._replace(portable=f"SELECT {', '.join(nulls) or NO_COLUMNS} WHERE false")
     columns = declaration.columns and tuple(column for column in declaration.columns if not column.numbered)
-    with Workspace(connection) as workspace:
+    with Workspace(connection, snapshots) as workspace:
         groups = []
         for source in sources:
             source = source._replace(folder=facts or Path()) if source.kind == "facts" else source
@@ -130,18 +133,24 @@ def _scans(request: Request, source: Source) -> list[Scan]:
             from lemmasql.sources.readers.databases import scan_database
 
             return [scan_database(request, source)]
+        if is_in_s3(source.location):
+            from lemmasql.sources.readers.objects import objects_named
+
+            # A script cannot name our copies, which are gone by the time it runs.
+            return [replace(_scan_file(*copy), portable=None) for copy in objects_named(request, source.location)]
         scans = []
         for path in files_named(request, source.folder, source.location):
             if path.is_relative_to(source.folder.absolute()) and source.kind == "file":
                 request = request._replace(label=str(path.relative_to(source.folder.absolute())))
             file = open_file(request, path)
-            scans.append(scan_facts(request, file) if source.kind == "facts" else _scan_file(request, file, source))
+            folders = matched_folders(path, source)
+            scans.append(scan_facts(request, file) if source.kind == "facts" else _scan_file(request, file, folders))
     except (duckdb.Error, OSError, EOFError, ValueError, RuntimeError, zlib.error) as error:
         raise request.unreadable(error) from None
     return scans
 
 
-def _scan_file(request: Request, file: File, source: Source) -> Scan:
+def _scan_file(request: Request, file: File, folders: list[str]) -> Scan:
     for signature, kind, help in () if "format" in request.options else FOREIGN:
         if re.match(signature, file.head):
             raise request.fault("unreadable-data", f"{request.label} is {kind}", help)
@@ -149,7 +158,7 @@ def _scan_file(request: Request, file: File, source: Source) -> Scan:
         case "parquet":
             from lemmasql.sources.readers.parquet import scan_parquet
 
-            return scan_parquet(request, file, matched_folders(file.path, source))
+            return scan_parquet(request, file, folders)
         case "json" | "jsonl" | "ndjson":
             from lemmasql.sources.readers.json_files import scan_json
 

@@ -1,4 +1,4 @@
-"""Match a source's headings to columns."""
+"""Match a source's headings to columns, and names to tables."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from unicodedata import normalize
 
+from lemmasql.databases.address import Table
 from lemmasql.errors import DataError, counted, did_you_mean
-from lemmasql.sources.scan import Field, Scan, listed
+from lemmasql.sources.scan import Field, Request, Scan, listed, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column
 
+NAME_PART = r'"((?:[^"]|"")+)"|([^."]+)'
 RESERVED = {"not", "true", "false", "null"}
 
 
@@ -38,6 +40,33 @@ def keys_of(columns: Sequence[Column] | None) -> set[str]:
 
 def sql_names(columns: Sequence[Column]) -> list[str]:
     return [sql.name(name) for name in sql.unique(column.name for column in columns)]
+
+
+def _tables_named(name: str, tables: Sequence[Table]) -> list[Table]:
+    """Finds `table` or `schema.table` as it is spelt, or else whatever its case, or else as headings are matched."""
+    wanted = [quoted.replace('""', '"') or plain for quoted, plain in re.findall(NAME_PART, name)]
+    for key in (str, str.lower, name_key):
+        keys = list(map(key, wanted))
+        if found := [
+            table
+            for table in tables
+            if keys == [key(table.schema), key(table.name)] or (table.is_default and keys == [key(table.name)])
+        ]:
+            return found
+    return []
+
+
+def table_named(request: Request, name: str, tables: Sequence[Table], database: str) -> Table:
+    found = _tables_named(name, tables)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        both = listed([f"{table.schema}.{table.name}" for table in found])
+        raise request.fault("ambiguous-table", f"{shown(name)} could be any of {both}", "spell it as the database does")
+    own = [table for table in tables if table.schema not in ("pg_catalog", "information_schema")]
+    known = [table.name if table.is_default else f"{table.schema}.{table.name}" for table in own]
+    help = f"its tables are {listed(known)}" if known else 'name a database that has it: `in "warehouse.duckdb"`'
+    raise request.fault("missing-table", f"{database} has no table {shown(name)}", did_you_mean(name, known, help))
 
 
 def fields_for(scans: Sequence[Scan], columns: Sequence[Column]) -> list[list[Field]]:

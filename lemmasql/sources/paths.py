@@ -18,6 +18,10 @@ def suffix_of(path: Path) -> str:
     return path.name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
+def is_in_s3(location: str) -> bool:
+    return location[:5].lower() == "s3://"
+
+
 def literal(path: Path) -> str:
     """The pattern that matches only this path."""
     return glob.escape(str(path.absolute()))
@@ -74,7 +78,9 @@ def source_patterns(declarations: Iterable[Declaration], facts: Path | None) -> 
             folder = (facts or Path()) if source.kind == "facts" else source.folder
             if source.database:
                 database = literal(folder / os.path.expanduser(source.database))
-                yield from (database, f"{database}.wal")
+                yield from (database, f"{database}.wal", f"{database}-wal")
+            elif is_in_s3(source.location):
+                yield source.location
             elif source.kind in ("file", "facts"):
                 yield from (literal(folder / os.path.expanduser(source.location)), pattern_in(folder, source.location))
 

@@ -9,13 +9,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import duckdb
 
 from lemmasql.errors import DataError, DataWarning, Diagnostic, Span
 from lemmasql.syntax.tree import Column
 from lemmasql.syntax.types import TEXT, Type
+
+if TYPE_CHECKING:
+    from lemmasql.databases.address import Address
+    from lemmasql.databases.reading import Reader
 
 SAMPLED_ROWS = 100
 LONGEST_SHOWN = 60
@@ -91,12 +95,21 @@ class Request(NamedTuple):
         return self.fault("unreadable-data", f"cannot read {self.label}: {reason(error)}", help)
 
 
+class Snapshots(ExitStack):
+    """Keeps each database open from one load to the next, so that its tables are read as they were at one moment."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.addresses: dict[Path, Address] = {}
+        self.readers: dict[Address, Reader] = {}
+
+
 class Workspace(ExitStack):
     """The connection, and whatever must be cleared away after a load."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, snapshots: Snapshots | None = None) -> None:
         super().__init__()
-        self.connection = connection
+        self.connection, self.snapshots = connection, snapshots or self.enter_context(Snapshots())
 
     @cached_property
     def _folder(self) -> Path:

@@ -9,6 +9,7 @@ from lemmasql.analysis.logic import Relation
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import create
 from lemmasql.errors import Diagnostic, RuleError
+from lemmasql.sources import Snapshots
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.sql.merging import LEVEL
@@ -142,10 +143,11 @@ class _Change:
         kept = {name: columns for name, columns in self.old.definition.read.items() if name in declared.keys() - own}
         scratch = self.transaction.session.aside()
         readings, files = {}, {}
-        for name, (declaration, rules) in own.items():
-            with self.transaction.timing(name):
-                if reading := inputs.read_input(declaration, rules, scratch):
-                    readings[name] = reading
+        with Snapshots() as snapshots:
+            for name, (declaration, rules) in own.items():
+                with self.transaction.timing(name):
+                    if reading := inputs.read_input(declaration, rules, scratch, snapshots):
+                        readings[name] = reading
         definition = definition._replace(read=kept | {name: readings[name].loaded.columns for name in readings})
         bases = compile_definition(definition.encode()).bases
         # Repeated rows were merged silently while no total read them, so a new total means checking the files again.

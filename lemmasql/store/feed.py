@@ -22,6 +22,20 @@ from lemmasql.store.views import CHANGE, fact_text
 from lemmasql.syntax.intervals import is_temporal
 
 
+def changed_relations(session: Session, since: int, until: int | None) -> dict[str, bool]:
+    """The relations that may have changed, and for each whether the feed spells out how."""
+    entries = f"FROM (SELECT unnest(changes) AS entry FROM {COMMITS} WHERE id > {since})"
+    changed = dict(
+        session.connection.execute(f"SELECT entry.relation, bool_and(entry.itemised) {entries} GROUP BY 1").fetchall()
+    )
+    span = f"commit > {since}" + ("" if until is None else f" AND commit <= {until}")
+    archived = f"FROM {ARCHIVE} WHERE {span}"
+    if has_additions(session.connection):  # the feed lacks the entries that no longer fit their relation's types
+        incomplete = session.connection.execute(f"SELECT DISTINCT relation {archived}").fetchall()
+        changed |= {name: False for (name,) in incomplete if name in changed}
+    return changed
+
+
 def changes_query(session: Session, since: int, until: int | None, only: str | None, without: Collection[str]) -> str:
     """Each fact as text or, for `only` one relation, as its own columns. What came and went again is left out.
 
@@ -29,16 +43,9 @@ def changes_query(session: Session, since: int, until: int | None, only: str | N
     """
     if until is not None and until < since:
         raise refusal("unknown-commit", f"commit {until} comes before commit {since}", "give the earlier one first")
-    entries = f"FROM (SELECT unnest(changes) AS entry FROM {COMMITS} WHERE id > {since})"
-    changed = dict(
-        session.connection.execute(f"SELECT entry.relation, bool_and(entry.itemised) {entries} GROUP BY 1").fetchall()
-    )
-    changed = {name: itemised for name, itemised in changed.items() if name not in without}
-    span = f"commit > {since}" + ("" if until is None else f" AND commit <= {until}")
-    archived = f"FROM {ARCHIVE} WHERE {span}"
-    if has_additions(session.connection):  # the feed lacks the entries that no longer fit their relation's types
-        incomplete = session.connection.execute(f"SELECT DISTINCT relation {archived}").fetchall()
-        changed |= {name: False for (name,) in incomplete if name in changed}
+    changed = {
+        name: itemised for name, itemised in changed_relations(session, since, until).items() if name not in without
+    }
     whole = [name for name, itemised in changed.items() if not itemised and only in (None, name)]
     visible = session.layout.visible
     # Each part is a relation, its columns, and a query for their values and a sign.

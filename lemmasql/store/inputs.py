@@ -36,7 +36,9 @@ class Reading(NamedTuple):
     folder: Path | None
 
 
-def read_input(declaration: Declaration, rules: RuleSet, scratch: Scratch) -> Reading | None:
+def read_input(
+    declaration: Declaration, rules: RuleSet, scratch: Scratch, snapshots: sources.Snapshots | None = None
+) -> Reading | None:
     """Gives None for an input that only callers fill, such as a bare `.input` when there is no folder of facts."""
     folder = Path(rules.facts) if rules.facts else None
     is_bare = all(source.kind == "facts" and not source.options for source in declaration.sources)
@@ -44,7 +46,7 @@ def read_input(declaration: Declaration, rules: RuleSet, scratch: Scratch) -> Re
         return None
     table = f"{scratch.database}.{temporary_name()}"
     with worded(f"reading `{written(declaration.name)}`", declaration.span):
-        return Reading(table, sources.load(scratch.connection, declaration, table, folder, shared=True), folder)
+        return Reading(table, sources.load(scratch.connection, declaration, table, folder, True, snapshots), folder)
 
 
 def file_contents(base: Relation, reading: Reading, scratch: Scratch) -> Contents:

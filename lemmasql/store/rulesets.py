@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from lemmasql.arguments import checked_rules
 from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, Span
+from lemmasql.syntax.databases import reading_from
 from lemmasql.syntax.files import DISK, Files, package_folder, relative_path
 from lemmasql.syntax.parse import parse
+from lemmasql.syntax.passwords import hide_passwords
 from lemmasql.syntax.tree import Program, Value
 
 LIBRARY = "library:"
@@ -31,6 +33,7 @@ class RuleSet(NamedTuple):
     facts: str | None = None
     settings: tuple[tuple[str, Value], ...] = ()
     reads_sources: bool = True
+    database: str | None = None  # for the inputs that name no source
 
     @property
     def text(self) -> str:
@@ -42,7 +45,7 @@ class RuleSet(NamedTuple):
 
     @property
     def program(self) -> Program:
-        return _parsed(self._replace(facts=None, settings=()))
+        return reading_from(self.database, _parsed(self._replace(facts=None, settings=(), database=None)))
 
 
 def read_rules(
@@ -54,7 +57,7 @@ def read_rules(
     if isinstance(rules, Path):
         folder, root, text = rules.absolute().parent, rules.name, DISK.read(rules, NOWHERE).text
     else:
-        folder, root, text = Path.cwd(), "<rules>" if name == MAIN else f"<{name}>", rules
+        folder, root, text = Path.cwd(), "<rules>" if name == MAIN else f"<{name}>", hide_passwords(rules, trusted)
     shelf = _Shelf(str(folder), {root: text}, trusted)
     found = RuleSet(str(folder), root, (), tuple(str(include.absolute()) for include in includes), tuple(macros))
     program = _parse(found, shelf)

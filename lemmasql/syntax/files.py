@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, Span
+from lemmasql.syntax.passwords import hide_passwords
 
 
 class Files:
@@ -48,7 +49,7 @@ class UnsavedFiles(Files):
 
 
 def _document(path: Path, text: str) -> Document:
-    return Document(str(path), re.sub(r"\r\n?", "\n", text))
+    return Document(str(path), hide_passwords(re.sub(r"\r\n?", "\n", text)))
 
 
 def _decoded(data: bytes) -> str:

@@ -12,6 +12,7 @@ from lemmasql.syntax.builder import Builder, Include, Statement, TypedText
 from lemmasql.syntax.files import DISK, Files, package_folder
 from lemmasql.syntax.limits import excess
 from lemmasql.syntax.parsers import Problems, Recovery, load_parser, parse_with_recovery
+from lemmasql.syntax.passwords import hide_passwords
 from lemmasql.syntax.syntax_errors import diagnose, next_statement
 from lemmasql.syntax.tree import Body, Constraint, Declaration, Parameter, Program, Rule
 
@@ -65,7 +66,10 @@ def read_program(
     """
     program, problems, path = Program(), Problems(), rules if isinstance(rules, Path) else None
     with problems:
-        document = files.read(rules) if isinstance(rules, Path) else Document("<rules>", rules.removeprefix("\ufeff"))
+        if isinstance(rules, Path):
+            document = files.read(rules)
+        else:
+            document = Document("<rules>", hide_passwords(rules.removeprefix("\ufeff")))
         if any(found[1] for found in SOUFFLE_MARK.finditer(document.text)):
             from lemmasql.syntax.souffle.program import read_souffle
 

@@ -14,16 +14,19 @@ MASK = "***"
 # People do not escape the `@` or `/` in a password, so it runs up to the `@` after which only a host, a path and a
 # query are left. In `host:5432/db?user=me@corp`, what follows the colon is a port.
 LOGIN = re.compile(
-    r"(?P<user>://[^:/?]{0,200}):(?!\d+(?:,[^/?@]*)?(?:/[^@?]*)?\?)(?P<password>.{0,4096}?)"
-    r"@(?=[^@/?]*(?:/[^@?]*)?(?:\?.*)?$)"
+    r"(?P<user>://[^:/?]{0,200}):(?!\d+(?:,[^/?@]*)?(?:/[^@?]*)?\?\w+=)(?P<password>.{0,4096}?)"
+    r"@(?=[^@/?]*(?:/[^@?]*)?(?:\?\w+=.*|\?[^@]*)?$)"
 )
 PARAMETER = re.compile(r"(?i)(?<=[?&])(\w*password=)[^&]*|(\bpassword *= *)(?:'[^']*'|[^\s&]+)")
-# Every string is matched, so that a `%` in one starts no comment. Those that are values of the rules stay as they are.
+# Every string is matched, so that a `%` in one starts no comment. A value of the rules follows a bracket or an
+# operator, and stays as it is. An address follows `in` or `from`, or whatever word was typed for them.
 COMMENT_OR_STRING = re.compile(
-    r'''(?P<comment>[%#].*)|"""[\s\S]*?"""|'''
-    r"""(?P<keyword>\b(?:in|from|table)\s*(?:[%#].*\n\s*)*)?"""
-    r"""(?P<string>"(?:[^"\\\n]|\\.)*"?|[“„”](?:[^“”"\\\n]|\\.)*[”“"]?|(?<=\s)'[^'\n]*'|(?<=\s)\w+://\S+)"""
+    r'(?P<comment>(?:%|#(?! *define)).*)|"""[\s\S]*?"""|'
+    r'(?P<keyword>(?:\b(?!not\b)\w+|(?<="))\s*(?:[%#].*\n\s*)*)?'
+    r'(?P<string>"(?!"")(?:[^"\\\n]|\\.)*"?|[“„”](?:[^“”"\\\n]|\\.)*[”“"]?|'
+    r"(?<=\s)'[^'\n]*'|(?<=\s)\w+://\S+)"
 )
+ADDRESS = re.compile(r"\W? *(?:[\w+:.-]+://|(?:host|hostaddr|port|dbname|user|password) *=)")
 
 _addresses: dict[str, str] = {}  # by their masked form
 
@@ -60,11 +63,11 @@ def hide_passwords(rules: str, remember: bool = True) -> str:
     def replacement(found: re.Match[str]) -> str:
         if found["comment"]:
             return re.sub(r'\b(?:postgres[\w+]{0,20}|s3)://[^\s"]+', lambda address: masked(address[0]), found[0])
-        if not found["keyword"]:
+        if found["keyword"] is None or not ADDRESS.match(found["string"]):
             return found[0]
         string = found["string"]
         if not re.fullmatch(r'["“„”].*["”“]', string):  # this is a syntax error, which will quote its line
-            return found["keyword"] + masked(string)
+            return str(found["keyword"]) + masked(string)
         address = unquote(string)
         shown = hidden(address) if remember else masked(address)
         return found[0] if shown == address else found["keyword"] + quote(shown)

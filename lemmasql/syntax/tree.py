@@ -167,7 +167,7 @@ class Column(NamedTuple):
 class Source(NamedTuple):
     """Where an input's rows come from.
 
-    A `file` is a path or glob, `table` and `sql` read the DuckDB file `database`, and `facts` is a file
+    A `file` is a path or glob, `table` and `sql` read the file or address `database`, and `facts` is a file
     in Soufflé's format, relative to the facts folder. Other paths are relative to `folder`.
     """
 

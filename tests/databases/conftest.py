@@ -1,4 +1,4 @@
-"""Servers on loopback, started once for the tests that ask for them, and a new database for each test."""
+"""Servers on loopback, started once for the tests that ask for them, and an empty database for each test."""
 
 import os
 from itertools import count
@@ -28,7 +28,7 @@ def postgresql_port():
 
 @pytest.fixture
 def pg(postgresql_port):
-    with Postgresql(postgresql_port, f"test_{next(_serial)}") as database:
+    with Postgresql(postgresql_port) as database:
         yield database
 
 

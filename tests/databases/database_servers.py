@@ -6,7 +6,9 @@ import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
+import time
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -35,6 +37,14 @@ def cli(*arguments, status=0):
     result = CliRunner().invoke(lemmasql, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result.output
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
 
 
 def free_port():
@@ -89,20 +99,25 @@ class Client:
 class Postgresql(Client, ExitStack):
     kind = "pg"
 
-    def __init__(self, port, name):
+    def __init__(self, port):
+        """Emptying the one database is much quicker than making another."""
         super().__init__()
-        self.port, self.name = port, name
-        self.address = f"postgresql://ann:{PASSWORD}@127.0.0.1:{port}/{name}"
-        with self.connect("postgres") as admin:
-            admin.execute(f"CREATE DATABASE {name}")
+        self.port, self.address = port, f"postgresql://ann:{PASSWORD}@127.0.0.1:{port}/postgres"
         self.connection = self.enter_context(self.connect())
+        for process in self.ours():
+            self.sql(f"SELECT pg_terminate_backend({process})")
+        for (schema,) in self.sql(
+            "SELECT quote_ident(nspname) FROM pg_namespace WHERE nspname !~ '^(pg|information)_'"
+        ):
+            self.sql(f"DROP SCHEMA {schema} CASCADE")
+        self.sql("DROP ROLE IF EXISTS guest; CREATE SCHEMA public")
 
-    def connect(self, name=None):
+    def connect(self):
         import psycopg
 
         usual = "-c datestyle=ISO -c extra_float_digits=3 -c standard_conforming_strings=on"
         usual += r" -c default_transaction_isolation=read\ committed"
-        return psycopg.connect(self.address, dbname=name or self.name, autocommit=True, options=usual)
+        return psycopg.connect(self.address, autocommit=True, prepare_threshold=None, options=usual)
 
     def sql(self, statements):
         cursor = self.connection.execute(statements)
@@ -110,7 +125,7 @@ class Postgresql(Client, ExitStack):
 
     def ours(self, condition="true"):
         """The server processes of lemmasql's connections."""
-        listed = "SELECT pid FROM pg_stat_activity WHERE application_name = 'lemmasql' AND datname = current_database()"
+        listed = "SELECT pid FROM pg_stat_activity WHERE application_name = 'lemmasql'"
         return [pid for (pid,) in self.sql(f"{listed} AND {condition}")]
 
 
@@ -128,6 +143,11 @@ class SqliteFile(Client):
             return (connection.execute if statements.startswith("SELECT") else connection.executescript)(
                 statements
             ).fetchall()
+
+    def sql_apart(self, statements):
+        """Locks do not keep two SQLite libraries in one process apart."""
+        code = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])"
+        subprocess.run([sys.executable, "-c", code, self.address, statements], check=True)
 
 
 class DuckdbFile(Client):

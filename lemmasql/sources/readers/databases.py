@@ -1,4 +1,4 @@
-"""Tables, views and queries in DuckDB."""
+"""Tables, views and queries. Those in DuckDB are read here, and the others by `adbc_tables`."""
 
 from __future__ import annotations
 
@@ -7,56 +7,75 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from lemmasql.errors import did_you_mean
+from lemmasql.databases.address import Address, Table, file_address, is_remote, server_address
+from lemmasql.errors import DataError
+from lemmasql.sources.names import table_named
 from lemmasql.sources.options import FOR_VALUES, check_options
 from lemmasql.sources.paths import files_named, literal
 from lemmasql.sources.readers.files import File
 from lemmasql.sources.readers.typed import HAS_ZONE, IN_UTC, NEEDS_UTC, scan_typed
-from lemmasql.sources.scan import Request, Scan, listed, raise_unless_from_data, shown
+from lemmasql.sources.scan import Request, Scan, raise_unless_from_data
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Source
 
-NAME_PART = r'"((?:[^"]|"")+)"|([^."]+)'
 FILE_FUNCTION = r"(?i)read_\w+|parquet_\w+|glob|sniff_csv"
 FILE_NAME = r"(?is).*\.(csv|tsv|parquet|json|jsonl|ndjson|duckdb)(\.gz|\.zst)?"
 
 
 def scan_database(request: Request, source: Source) -> Scan:
-    database = files_named(request, source.folder, source.database)[0] if source.database else None
+    address = _address(request, source) if source.database else None
     label = f"table {source.location}" if source.kind == "table" else "the query"
-    request = request._replace(label=f"{label} in {source.database}" if database else label)
+    request = request._replace(label=f"{label} in {address.label}" if address else label)
     check_options(request, FOR_VALUES)
+    if address and address.kind != "duckdb":
+        from lemmasql.sources.readers.adbc_tables import scan_adbc
+
+        return scan_adbc(request, source, address)
+    database = Path(address.location) if address else None
     if source.kind == "table":
         return _scan_table(request, source.location, database)
     return _scan_query(request, source.location, source.folder, database)
 
 
+def _address(request: Request, source: Source) -> Address:
+    """A file that is open here already is not looked into, since closing it again would drop its lock."""
+    connection, known = request.workspace.connection, request.workspace.snapshots.addresses
+    try:
+        if is_remote(source.database):
+            return server_address(source.database)
+        path = files_named(request, source.folder, source.database)[0].resolve()
+        if connection.execute(f"FROM duckdb_databases() WHERE path = {sql.string(str(path))}").fetchall():
+            return Address("duckdb", source.database, str(path))
+        if path not in known:
+            known[path] = file_address(path, source.database)
+    except DataError as error:
+        raise DataError(error.diagnostics[0]._replace(span=request.span)) from None
+    return replace(known[path], label=source.database)
+
+
 def _scan_table(request: Request, name: str, database: Path | None) -> Scan:
     connection = request.workspace.connection
     catalog = sql.string(_attach(request, database)) if database else "current_database()"
-    wanted = [(quoted.replace('""', '"') or plain).lower() for quoted, plain in re.findall(NAME_PART, name)]
-    tables = connection.execute(
+    found = connection.execute(
         "SELECT table_catalog, table_schema, table_name, table_type = 'VIEW' FROM information_schema.tables "
         f"WHERE table_catalog = {catalog} ORDER BY ALL"
     ).fetchall()
-    for owner, schema, table, is_view in tables:
-        if [schema.lower(), table.lower()] in (wanted, ["main", *wanted]):
-            portable = local = f"{sql.name(schema)}.{sql.name(table)}"
-            if database:
-                names = f"schema_name={sql.string(schema)}, table_name={sql.string(table)}"
-                portable = f"read_duckdb({File(database, b'').literal}, {names})"
-            connection.execute(IN_UTC)  # a view may turn an aware time into a date
-            relation = f"{sql.name(owner)}.{local}"
-            return scan_typed(request, relation, None if database and is_view else portable, has_collations=True)
-    known = [table if schema == "main" else f"{schema}.{table}" for _, schema, table, _ in tables]
-    help = f"its tables are {listed(known)}" if known else 'name a file that has it: `in "warehouse.duckdb"`'
-    message = f"{database.name if database else 'the database'} has no table {shown(name)}"
-    raise request.fault("missing-table", message, did_you_mean(name, known, help))
+    tables = {Table(schema, table, schema == "main"): (owner, is_view) for owner, schema, table, is_view in found}
+    table = table_named(request, name, list(tables), database.name if database else "the database")
+    owner, is_view = tables[table]
+    portable = local = f"{sql.name(table.schema)}.{sql.name(table.name)}"
+    if database:
+        names = f"schema_name={sql.string(table.schema)}, table_name={sql.string(table.name)}"
+        portable = f"read_duckdb({File(database, b'').literal}, {names})"
+    connection.execute(IN_UTC)  # a view may turn an aware time into a date
+    relation = f"{sql.name(owner)}.{local}"
+    return scan_typed(request, relation, None if database and is_view else portable, has_collations=True)
 
 
 def _scan_query(request: Request, query: str, folder: Path, database: Path | None) -> Scan:
@@ -148,9 +167,6 @@ def _attach(request: Request, database: Path) -> str:
         if re.search(r"Conflicting lock|file handle conflict", str(error)):
             message = f"{database.name} is open for writing elsewhere"
             raise request.fault("locked-database", message, "close it there, or open it there read-only") from None
-        if "not a valid DuckDB" in str(error):
-            message = f"{database.name} is not a DuckDB file"
-            raise request.fault("unreadable-data", message, 'read a data file with `from "FILE"`') from None
         raise
-    request.workspace.callback(connection.execute, f"DETACH {name}")
+    request.workspace.snapshots.callback(connection.execute, f"DETACH {name}")
     return name
