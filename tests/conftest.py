@@ -54,7 +54,8 @@ def quick_selection(items):
     def position(item):
         own = seeds[item.function]
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        return own.setdefault(parameters.get("seed", parameters.get("first")), len(own))
+        seed = parameters.get("seed", parameters.get("first"))
+        return own.setdefault(seed if isinstance(seed, int) else None, len(own))
 
     positions = {item: position(item) for item in items if not item.get_closest_marker("slow")}
     return [item for item, index in positions.items() if index < len(seeds[item.function]) / 4]

@@ -143,6 +143,7 @@ def test_a_long_body_with_very_many_solutions(given):
     assert [row[0] for row in rows] + [2] == [1] + [row[1] for row in rows]
 
 
+@pytest.mark.slow
 def test_a_proof_five_thousand_steps_deep(given):
     db = given("input edge(a: int, b: int). reach(0). reach(Y) :- reach(X), edge(X, Y).")
     db.insert("edge", [(n, n + 1) for n in range(5000)])

@@ -46,6 +46,7 @@ def answers(memory, scope):
     return [memory.query(question, scope=scope, reconstruction_mode="force") for question, scope in asked]
 
 
+@pytest.mark.slow
 def test_the_suite_of_abilities_passes():
     report = reports.evaluate(suites.read_suite(Path(__file__).with_name("abilities.json")))
     assert {case["id"]: case["failure_reasons"] for case in report["case_reports"] if not case["passed"]} == {}
@@ -189,6 +190,7 @@ def test_the_whole_answer_keeps_to_its_budget(memory):
         assert memory.context("Billing port", budget, SCOPES[0]).token_estimate <= budget
 
 
+@pytest.mark.slow
 def test_other_scopes_change_nothing(memory):
     events = random_events(2, 80, SCOPES)
     memory.ingest(events)

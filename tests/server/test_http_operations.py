@@ -144,6 +144,7 @@ def provider(role, timeout_ms, program):
     return f"--{role}-command", sys.executable, *arguments, f"--{role}-timeout-ms", timeout_ms
 
 
+@pytest.mark.slow
 def test_a_timeout_stops_a_provider_and_keeps_the_event(tmp_path):
     slow = provider("distiller", 2400, "import time; time.sleep(60)")
     with serving(tmp_path / "kb.duckdb", *slow, "--distiller-max-repairs", 0, "--db-task-timeout-ms", 2500) as server:
@@ -154,6 +155,7 @@ def test_a_timeout_stops_a_provider_and_keeps_the_event(tmp_path):
         assert server.call("GET", "stats")["ledger_events"] == 3
 
 
+@pytest.mark.slow
 def test_calls_have_the_time_for_their_providers(tmp_path):
     flags = ("--db-task-timeout-ms", 2500, *provider("distiller", 2400, "import time; time.sleep(1.3); print('no')"))
     line = command(tmp_path / "kb.duckdb", "--allow-no-auth", *flags, *provider("reconstructor", 625, ""))
@@ -168,6 +170,7 @@ def test_calls_have_the_time_for_their_providers(tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_every_acknowledged_write_outlasts_the_server(tmp_path, how):
     acknowledged = []
 

@@ -4,12 +4,14 @@ import os
 import subprocess
 import sys
 
+import pytest
 from serving import TOKEN, serving
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 EXAMPLES = os.environ.get("LEMMASQL_HTTP_EXAMPLES", "8")
 
 
+@pytest.mark.slow
 def test_generated_requests(tmp_path):
     with serving(tmp_path / "kb.duckdb", "--db-task-timeout-ms", 10_000) as server:
         server.rules("input edge(x: int, y: int). path(X, Y) :- edge(X, Y).")

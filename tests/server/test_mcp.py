@@ -39,6 +39,7 @@ def call(tmp_path_factory):
         yield call
 
 
+@pytest.mark.slow
 def test_an_investigation_outlasts_its_server_and_is_shared(tmp_path):
     with agent(tmp_path / "kb.duckdb") as call:
         call("observe", facts="controls(attacker, object_a).", source="fuzzer log")
@@ -110,6 +111,7 @@ def test_a_source_is_cited_for_triples_and_facts_alike(call):
     assert "- memory_leak(lexer)" in reply and "- current(parser, leaks, buffer)" in reply
 
 
+@pytest.mark.slow
 def test_another_scope_changes_no_reply(tmp_path):
     """Two stores differ only in what another tenant holds, and are asked the same."""
     replies = []
@@ -182,6 +184,7 @@ def test_errors_teach_and_change_nothing(call, tool, arguments, lesson):
     assert call("changes", limit=1) == before
 
 
+@pytest.mark.slow
 def test_work_that_no_interrupt_reaches_ends_the_server_and_frees_the_store(tmp_path):
     texts = ", ".join(f'replace(repeat("x", 90000 + N), "x", repeat("{pair}", 40))' for pair in ("ab", "ba"))
     with agent(tmp_path / "kb.duckdb", "--db-task-timeout-ms", "2000") as call:
@@ -192,6 +195,7 @@ def test_work_that_no_interrupt_reaches_ends_the_server_and_frees_the_store(tmp_
         assert db.relation("kept").rows() == [(1,)] and "alike" not in db.relations()
 
 
+@pytest.mark.slow
 def test_rules_have_a_memory_limit(tmp_path):
     with agent(tmp_path / "kb.duckdb", "--memory-limit", "100MB") as call:
         greedy = 'long(list(T)) :- X in 1..2000000, T = concat(repeat("x", 200), text(X)).'

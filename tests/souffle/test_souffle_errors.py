@@ -132,6 +132,7 @@ def test_file_that_includes_itself_is_stopped(directive, tmp_path):
     assert "without end" in faults(tmp_path / "loop.dl")[0].message
 
 
+@pytest.mark.slow
 def test_macro_that_doubles_is_stopped():
     macros = "".join(f"#define M{level + 1} M{level} M{level}\n" for level in range(40))
     assert "expand to more than" in faults(f"{PRELUDE}#define M0 {'n(1). ' * 200}\n{macros}M40")[0].message

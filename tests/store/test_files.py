@@ -26,6 +26,7 @@ def test_killed_writers_lose_no_acknowledged_commit(path):
     durability.kill_repeatedly(path, kills=3, seed=1)
 
 
+@pytest.mark.slow
 def test_eight_processes_take_turns(path):
     durability.write_at_once(path, writers=8, commits=4)
 

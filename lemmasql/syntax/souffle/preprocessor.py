@@ -98,7 +98,7 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
             raise invalid("macro", message, self.place, "move the data to a facts file")
         expansion: list[Any] = super().expand_macros(tokens, list(expanding_from))
         if expanding_from and expansion:  # an expansion stays apart from its neighbours: `F(1)2` is not `12`
-            expansion = list(map(copy, expansion))
+            expansion[0], expansion[-1] = copy(expansion[0]), copy(expansion[-1])
             expansion[0].before = expansion[-1].after = " "
         return expansion
 
