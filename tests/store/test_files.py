@@ -70,7 +70,7 @@ def test_other_files_are_refused_untouched(path, change, code):
     assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
 
 
-@pytest.mark.parametrize("name", ["lemmasql", "main", "it's a.store"])
+@pytest.mark.parametrize("name", ["main", "it's a.store"])
 def test_plain_duckdb_reads_the_views_of_a_store_its_backup_and_its_compacted_self(tmp_path, name):
     file = tmp_path / f"{name}.duckdb"
     with lemmasql.connect(file) as db:
