@@ -209,6 +209,12 @@ def test_a_path_that_duckdb_cannot_use_is_refused_with_the_cause(path, name, cau
     assert os.listdir(path.parent) == [path.name]
 
 
+def test_a_new_store_cannot_have_the_name_of_our_schema(tmp_path):
+    with pytest.raises(lemmasql.StoreError, match="would confuse it with its own schema"):
+        lemmasql.connect(tmp_path / "lemmasql.duckdb")
+    assert not os.listdir(tmp_path)
+
+
 def test_a_store_that_was_moved_under_a_question_mark_can_be_read(path):
     (path.parent / "what?").mkdir()
     moved = path.rename(path.parent / "what?" / path.name)
