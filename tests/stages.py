@@ -17,7 +17,7 @@ def after(stage, text):
             break
     assert not problems, problems
     for name, relation in logic.relations.items():
-        old = list(map(_show_rule, before[name].rules)) if name in before else []
+        old = [show(with_distinct_names(rule)) for rule in before[name].rules] if name in before else []
         for rule in relation.rules:
             if rule.body and show(with_distinct_names(rule)) not in old:
                 print(show(with_distinct_names(rule)))

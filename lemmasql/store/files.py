@@ -7,12 +7,14 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql import atomic
+from lemmasql.atomic import copy_access
 from lemmasql.engine.database import is_full_disk, open_scratch
 from lemmasql.engine.options import Options
 from lemmasql.errors import StoreError
@@ -45,6 +47,14 @@ def check_path(path: Path, writes: bool) -> None:
         return
     shown = str(path).encode(errors="replace").decode()
     raise refusal("file", f"{shown} cannot be used as a store: {cause}", "rename it, or choose another place")
+
+
+def protect_log(path: Path) -> None:
+    """The log holds the latest facts, but DuckDB makes it with the process's usual mode and owner, not the store's."""
+    with suppress(OSError):
+        access = attrgetter("st_mode", "st_uid", "st_gid")
+        if access(log_of(path).stat()) != access(path.stat()):
+            copy_access(path, log_of(path))
 
 
 def connect(path: Path | None, read_only: bool, wait: float, options: Options) -> Connection:

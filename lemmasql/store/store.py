@@ -111,6 +111,8 @@ class Store:
         session.stop_if_cancelled()
         session.connection.execute("COMMIT")
         self.layout, self.sizes = session.layout, sizes
+        if self.path:
+            files.protect_log(self.path)
 
     def _finish(self, session: Session) -> None:
         """No interrupt reaches the session after this."""

@@ -254,3 +254,11 @@ def test_threads_and_connections_share_a_file(path):
             list(map(step, threads))
     assert totals == [True] * 20
     durability.check(path, dict.fromkeys(range(4), 4))
+
+
+def test_the_log_is_as_private_as_its_store(tmp_path):
+    lemmasql.connect(path := tmp_path / "private.duckdb").close()
+    path.chmod(0o600)
+    with lemmasql.connect(path) as db:
+        db.add("secret(1).")
+        assert (tmp_path / "private.duckdb.wal").stat().st_mode & 0o777 == 0o600
