@@ -8,19 +8,17 @@ categories 1 to 4, as category 5 has no true answer. The weights were tuned on t
 import argparse
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from datetime import UTC, datetime
-from math import log
 from pathlib import Path
-from statistics import mean
 
 import numpy
+from recall import Bm25, CachedEmbedder, print_table, recall
 
 import lemmasql
 from lemmasql.memory import Event, Memory
-from lemmasql.memory.providers.embeddings import OnnxEmbedder
 from lemmasql.memory.storage.rows import moment
-from lemmasql.memory.words import terms, tokens
+from lemmasql.memory.words import tokens
 
 CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
 PARTS = {"tune": slice(0, 5), "test": slice(5, 10), "all": slice(0, 10)}
@@ -67,18 +65,12 @@ class Baseline:
     """BM25 on a turn and its date, where a turn also gets half the score of the turns before and after it."""
 
     def __init__(self, events: list[Event]) -> None:
-        dated = (f"{event.text} {moment(event.observed_at_unix_ms):%d %B %Y}".replace(" 0", " ") for event in events)
-        self.events, self.counts = events, [Counter(terms(text)) for text in dated]
-        self.holders = Counter(term for counts in self.counts for term in counts)
-        lengths = numpy.array([counts.total() for counts in self.counts])
-        self.damping = 1.2 * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * lengths / lengths.mean())
+        dated = [f"{event.text} {moment(event.observed_at_unix_ms):%d %B %Y}".replace(" 0", " ") for event in events]
+        self.events, self.index = events, Bm25(dated, LENGTH_WEIGHT)
         self.follows = numpy.array([event.seq > 1 for event in events])[1:]
 
     def ranked(self, question: str) -> list[Event]:
-        own = numpy.zeros(len(self.events))
-        for term in set(terms(question)):
-            count, holders = numpy.array([counts[term] for counts in self.counts]), self.holders[term]
-            own += log(1 + (len(own) - holders + 0.5) / (holders + 0.5)) * count * 2.2 / (count + self.damping)
+        own = self.index.scores(question)
         scores = own.copy()
         scores[1:] += NEIGHBOUR_SHARE * own[:-1] * self.follows
         scores[:-1] += NEIGHBOUR_SHARE * own[1:] * self.follows
@@ -91,10 +83,10 @@ def within(events: list[Event], budget: int) -> list[str]:
 
 
 def recalls(ranked: list[str], gold: set[str]) -> list[float]:
-    return [len(gold.intersection(ranked[:most])) / len(gold) for most in (10, 25, None)]
+    return [recall(ranked[:most], gold) for most in (10, 25, None)]
 
 
-def scores_of(sample: dict, embedder: OnnxEmbedder | None) -> dict[str, list[list[float]]]:
+def scores_of(sample: dict, embedder: CachedEmbedder | None) -> dict[str, list[list[float]]]:
     """The recalls of each question about one conversation, under each row of the table that counts it."""
     events, scores = events_of(sample["conversation"]), defaultdict(list)
     baseline, sixth = Baseline(events), sum(tokens(event.text) for event in events) // 6
@@ -115,19 +107,14 @@ def main() -> None:
     parser.add_argument("path", type=Path, help="of locomo10.json")
     parser.add_argument("--part", choices=PARTS, default="test", help="the first five conversations, the last, or all")
     parser.add_argument("--embedder", default="Xenova/all-MiniLM-L6-v2", help="'' to search by words alone")
+    parser.add_argument("--cache", type=Path, help="a file that keeps the vectors, for the next run")
     args = parser.parse_args()
-    embedder = OnnxEmbedder(args.embedder, threads=1) if args.embedder else None
+    embedder = CachedEmbedder(args.embedder, args.cache) if args.embedder else None
     scores = defaultdict(list)
     for sample in json.loads(args.path.read_bytes())[PARTS[args.part]]:
         for name, rows in scores_of(sample, embedder).items():
             scores[name] += rows
-    print("| Search | Questions | At 10 | At 25 | In a sixth of the tokens |\n|---|---|---|---|---|")
-    for name, rows in sorted(scores.items()):
-        print(
-            f"| {name} | {len(rows)} | "
-            + " | ".join(f"{mean(column):.1%}" for column in zip(*rows, strict=True))
-            + " |"
-        )
+    print_table(["At 10", "At 25", "In a sixth of the tokens"], scores)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ JSON = click.option("--json", "as_json", is_flag=True, help="The whole reply, as
 PROJECT = click.option("--no-project", is_flag=True, help="Leave the events pending, for `manage`.")
 AS_OF = click.option("--as-of-unix-ms", type=int, metavar="MS", help="What held then. [default: now]")
 KNOWN_AT = click.option("--known-at-unix-ms", type=int, metavar="MS", help="By what had been ingested then.")
+REASON = click.option("--reason", metavar="TEXT", help="For the log, and for `why-not` to show.")
 OBSERVED = click.option("--observed-at-unix-ms", type=int, metavar="MS", help="Since when it holds. [default: now]")
 
 
@@ -107,15 +108,31 @@ def subcommand(name: str | None = None) -> Callable[[Command], click.Command]:
 
 @subcommand()
 def init(store: StoreOptions, settings: MemorySettings) -> None:
-    """Start a memory, in a new store or beside the rules of one."""
+    """Start a memory, in a new store or beside the rules of one.
+
+    The store remembers --embedder. With lemmasql[memory] installed, it defaults to a small model, which is downloaded.
+    """
+    from lemmasql.memory.errors import ProviderError
+    from lemmasql.memory.providers.embeddings import DEFAULT_MODEL, is_available
+
     with _opened(store, settings, create=True) as opened:
         opened.init()
+        if settings.embedder is None and not opened.model and is_available():
+            try:
+                settings._replace(embedder=DEFAULT_MODEL).open(opened.db).init()
+            except ProviderError as error:
+                _echo(f"warning: {error.diagnostics[0].message}", err=True)
+        _echo(f"searching by words and by {opened.model}" if opened.model else "searching by words alone", err=True)
         _print(opened.stats())
 
 
 @subcommand()
 @click.argument("text")
 @click.option("--kind", default="fact", show_default=True, help="Or state, procedure, gotcha, anti_memory, episode.")
+@click.option("--key", metavar="KEY", help="What it is about. It ends the earlier memory with this key.")
+@click.option("--replaces", metavar="ID", help="The event or memory that it ends.")
+@click.option("--source", metavar="LABEL", help="Where it comes from, for answers to cite.")
+@click.option("--author", metavar="NAME", help="Who records it.")
 @click.option("--idempotency-key", metavar="KEY", help="A repeat with this key is ignored.")
 @OBSERVED
 @PROJECT
@@ -130,8 +147,31 @@ def remember(
     with _opened(store, settings, create=True) as opened:
         reply = opened.remember(request)
     if request.project and not reply.project:
-        _echo(f"warning: {STILL_PENDING}", err=True)
+        _echo(f"warning: {'; '.join(filter(None, [STILL_PENDING, reply.pending_because]))}", err=True)
     _print(reply, reply.project)
+
+
+@subcommand()
+@click.argument("id")
+@REASON
+@click.option("--erase", is_flag=True, help="Also remove its words from the store, for good.")
+@scope_options
+def forget(
+    id: str, reason: str | None, erase: bool, scope: dict[str, Any], store: StoreOptions, settings: MemorySettings
+) -> None:
+    """Withdraw the event or memory ID, and what was concluded from it."""
+    with _opened(store, settings, writes=True) as opened:
+        _print(opened.forget(id, reason, scope=scope, erase=erase))
+
+
+@subcommand()
+@click.argument("id")
+@REASON
+@scope_options
+def restore(id: str, reason: str | None, scope: dict[str, Any], store: StoreOptions, settings: MemorySettings) -> None:
+    """Bring back the event or memory ID, which was forgotten."""
+    with _opened(store, settings, writes=True) as opened:
+        _print(opened.restore(id, reason, scope=scope))
 
 
 @subcommand()
@@ -178,12 +218,14 @@ def query(
 
 def _print_answer(answer: Answer) -> None:
     if answer.search == "lexical":
-        click.echo("searched by words alone; --embedder adds meaning", err=True)
+        click.echo("searched by words alone; `lemmasql memory init` or --embedder adds meaning", err=True)
     _echo(answer.answer)
     for stale in answer.stale_assumptions:
         _echo(f"stale: {stale.summary}")
-    for span in answer.cited_spans[:8]:
-        _echo(f"cites: {span.trace_id} {span.span_id} {span.seq}")
+    for item in answer.evidence[:8]:
+        for span in item.cited_spans[:1]:
+            source = f", from {item.source}" if item.source else ""
+            _echo(f"cites: {span.trace_id} {span.span_id} {span.seq} ({item.node_id}{source})")
 
 
 @subcommand("import-jsonl")
@@ -238,16 +280,23 @@ def observe(
 @subcommand()
 @click.argument("triples", default="")
 @click.option("--source", metavar="LABEL", help="Withdraw only its word; with no TRIPLES, all that it said.")
+@click.option("--at-unix-ms", "at", type=int, metavar="MS", help="End them then, and keep their past.")
+@REASON
 @scope_options
 def retract(
-    triples: str, source: str | None, scope: dict[str, Any], store: StoreOptions, settings: MemorySettings
+    triples: str,
+    source: str | None,
+    scope: dict[str, Any],
+    store: StoreOptions,
+    settings: MemorySettings,
+    **fields: Any,
 ) -> None:
     """Withdraw TRIPLES as wrong, with all that only they supported."""
     if not triples and not source:
         raise click.UsageError("give TRIPLES, --source, or both")
     lines = _text(triples)
     with _opened(store, settings, writes=True) as opened:
-        reply = opened.retract(lines, scope, source)
+        reply = opened.retract(lines, scope, source, **fields)
     _print(reply)
     sys.exit(1 if reply.rejected else 0)
 
@@ -305,7 +354,9 @@ def evaluate(suite: Path, store: StoreOptions, settings: MemorySettings, **overr
 @click.option("--relations", metavar="TEXT", help="Invites Datalog facts over these, as in 'owns(person, service)'.")
 def openai_provider(base_url: str, model: str, api_key_env: str | None, relations: str | None) -> None:
     """Act as a distiller or reconstructor command: read one request, and print a chat model's reply."""
+    from lemmasql.memory.errors import ProviderDownError
     from lemmasql.memory.providers.chat import reply_to
+    from lemmasql.memory.providers.command import UNAVAILABLE
 
     if api_key_env and not os.environ.get(api_key_env):
         raise click.UsageError(f"${api_key_env} is not set")
@@ -313,4 +364,8 @@ def openai_provider(base_url: str, model: str, api_key_env: str | None, relation
         request = dict(json.loads(_text("-")))
     except (ValueError, TypeError):
         raise click.UsageError("standard input must be one JSON object, as `manage` and `query` send") from None
-    click.echo(reply_to(request, base_url, model, os.environ.get(api_key_env or ""), relations).encode())
+    try:
+        click.echo(reply_to(request, base_url, model, os.environ.get(api_key_env or ""), relations).encode())
+    except ProviderDownError as error:
+        _echo(error.diagnostics[0].message, err=True)
+        sys.exit(UNAVAILABLE)

@@ -52,7 +52,7 @@ def _options() -> list[Callable[[Any], Any]]:
             "--embedder",
             envvar="LEMMASQL_EMBEDDER",
             metavar="MODEL",
-            help="An ONNX model's folder or hub name. [default: $LEMMASQL_EMBEDDER, else search by words alone]",
+            help="An ONNX model's folder or hub name, or '' for none. [default: $LEMMASQL_EMBEDDER, else the store's]",
         ),
     ]
 
@@ -78,7 +78,7 @@ def memory_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def gathered(distiller_max_repairs: int, embedder: str | None, **given: Any) -> None:
         providers = [_command(role, given) for role in BUILT_IN]
-        command(settings=MemorySettings(providers[0], providers[1], distiller_max_repairs, embedder or None), **given)
+        command(settings=MemorySettings(providers[0], providers[1], distiller_max_repairs, embedder), **given)
 
     for option in reversed(_options()):
         gathered = option(gathered)

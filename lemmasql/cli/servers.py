@@ -85,13 +85,20 @@ def _service(store: StoreOptions, limits: Limits, settings: MemorySettings) -> S
 
 @click.command()
 @click.option("--guide", is_flag=True, help="Print the guide that agents are given, and exit.")
+@click.option("--agent", metavar="NAME", help="Who is using it, as other agents see. [default: a new name each time]")
 @TIMEOUT
 @MEMORY
 @_number("--idle-ms", 100, "Let go of the file after this long without a call.", least=0)
 @store_options
 @memory_options
 def mcp(
-    guide: bool, db_task_timeout_ms: int, memory_limit: str, idle_ms: int, store: StoreOptions, settings: MemorySettings
+    guide: bool,
+    agent: str | None,
+    db_task_timeout_ms: int,
+    memory_limit: str,
+    idle_ms: int,
+    store: StoreOptions,
+    settings: MemorySettings,
 ) -> None:
     """Offer the store to an agent, by the Model Context Protocol on standard input and output."""
     with _extra("mcp"):
@@ -102,7 +109,7 @@ def mcp(
         click.echo(app.guide(), nl=False)
         return
     with _service(store, Limits(db_task_timeout_ms / 1000, idle_ms / 1000, memory_limit), settings) as service:
-        app.serve(service)
+        app.serve(service, agent)
 
 
 def _address(_context: click.Context, _option: click.Parameter, given: str) -> tuple[str, int]:

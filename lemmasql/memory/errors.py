@@ -34,6 +34,15 @@ class ProviderError(Error):
     """A provider command failed, or a model cannot be loaded."""
 
 
+class ProviderDownError(ProviderError):
+    """A provider can distil no event for now, so the batch stops and its events stay pending."""
+
+
+def unknown_memory(id: str) -> RequestError:
+    remedy = "give an id of this scope, as `remember` returns and answers cite"
+    return RequestError(Diagnostic("unknown-memory", f"there is no memory `{id[:60]}`", help=remedy))
+
+
 def bad_request(message: str, remedy: str = "") -> RequestError:
     return RequestError(Diagnostic("bad-request", message, help=remedy))
 

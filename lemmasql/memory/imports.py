@@ -19,6 +19,8 @@ from lemmasql.memory.storage.rows import millis, now
 from lemmasql.memory.words import clip, digest
 
 LONGEST_EVENT = 2400  # bytes
+LONGEST_LABEL = 490  # bytes
+STATUS_CODES = {0: "unset", 1: "ok", 2: "error"}  # OpenTelemetry's
 CORRECT = "correct it; nothing was imported"
 SUCCESSES = frozenset({"completed", "complete", "succeeded", "success"})
 FAILURES = frozenset({"failed", "error", "errored", "cancelled", "canceled"})
@@ -91,19 +93,42 @@ def _span(span: object, scope: Given, time: int) -> Event:
     name, text = _memory_span(kind, [span], span.get("input"), span.get("output"))
     if not (text := text or " ".join(_flattened(span))).strip():
         raise ValueError("the span has no text")
-    own = {name: span[name] for name in (*Scope.model_fields, "seq", "status") if span.get(name) is not None}
+    own = {name: _label(span[name]) for name in Scope.model_fields if span.get(name) is not None}
+    own |= {} if span.get("seq") is None else {"seq": span["seq"]}
     ids = {name: content if span.get(name) is None else span[name] for name in ("trace_id", "span_id")}
     return Event.of(
         **{**own, **scope},
-        **{name: str(value) if type(value) is int else value for name, value in ids.items()},
+        **{name: _label(value) for name, value in ids.items()},
         source="beater-agents.canonical-jsonl",
-        span_kind=kind,
-        name=name or _first_text([span.get("name")]) or kind,
+        span_kind=clip(kind, LONGEST_LABEL),
+        name=clip(name or _first_text([_label(span.get("name"))]) or kind, LONGEST_LABEL),
+        status=_status(span.get("status")),
         text=clip(text, LONGEST_EVENT),
         payload=span,
         observed_at_unix_ms=_start_of(span, time),
         ingested_at_unix_ms=time,
     )
+
+
+def _label(value: object) -> object:
+    """An id or a name may be a whole number."""
+    return str(value) if type(value) is int else value
+
+
+def _status(value: object) -> str:
+    """OpenTelemetry writes a status as a code, or as an object that has one.
+
+    >>> [_status(value) for value in ("failed", 2, {"code": "STATUS_CODE_ERROR"}, {"status_code": "OK"}, 404, None)]
+    ['failed', 'error', 'error', 'ok', '404', 'ok']
+    """
+    if isinstance(value, dict):
+        code = next((code for code in _members(value, "code", "status_code", "statusCode") if code is not None), None)
+        return _status(code).lower().removeprefix("status_code_")
+    if isinstance(value, bool):
+        return "ok" if value else "error"
+    if isinstance(value, int):
+        return STATUS_CODES.get(value, str(value))
+    return clip(str(value or ""), LONGEST_LABEL) or "ok"
 
 
 def _start_of(span: dict[str, Any], otherwise: int) -> int:

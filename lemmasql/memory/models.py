@@ -14,6 +14,7 @@ from lemmasql.memory.errors import bad_request, described
 LONGEST_TEXT = 1_000_000  # characters
 LONGEST_QUESTION = 10_000
 LONGEST_NAME = 500
+LONGEST_REASON = 2000
 ALL_EVENTS = 10**9  # as a limit
 LAST_MS = 253_402_300_799_999  # the end of the year 9999
 SMALLEST_BUDGET = 5  # tokens, which "No matching memory." takes
@@ -58,6 +59,7 @@ def _unpadded(text: str) -> str:
 Text = Annotated[str, Field(max_length=LONGEST_TEXT), AfterValidator(_filled)]
 Question = Annotated[str, Field(max_length=LONGEST_QUESTION), AfterValidator(_filled)]
 Name = Annotated[str, Field(max_length=LONGEST_NAME), AfterValidator(_filled), AfterValidator(_unpadded)]
+Reason = Annotated[str, Field(max_length=LONGEST_REASON), AfterValidator(_filled)]
 Millis = Annotated[int, Field(ge=0, le=LAST_MS)]
 Position = Annotated[int, Field(ge=1, lt=2**62)]
 Budget = Annotated[int, Field(ge=SMALLEST_BUDGET, le=10**7)]
@@ -90,7 +92,7 @@ class Scope(Model):
         return cls.of(**fields)
 
     @property
-    def key(self) -> str:
+    def label(self) -> str:
         """The scope as rules see it: `local/default`, or `acme/ops/prod`. No two scopes have the same."""
         parts = (part for part in (self.tenant_id, self.project_id, self.environment_id) if part is not None)
         return "/".join(json.dumps(part, ensure_ascii=False) if re.search('[/"]', part) else part for part in parts)
@@ -144,9 +146,45 @@ class Event(Scope):
 class RememberRequest(Scope):
     kind: AnyKind = "fact"
     text: Text
+    key: Name | None = Field(default=None, description="What it is about. It ends the earlier memory with this key.")
+    replaces: Name | None = Field(default=None, description="The id of an event or a memory, which it ends.")
+    source: Name | None = Field(default=None, description="Where it comes from, for answers to cite.")
+    author: Name | None = Field(default=None, description="Who records it.")
     idempotency_key: Name | None = None
     observed_at_unix_ms: Millis | None = None
     project: bool = True
+
+
+class RestoreRequest(Scope):
+    id: Name = Field(description="Of an event, or of one memory.")
+    reason: Reason | None = None
+    author: Name | None = None
+
+
+class ForgetRequest(RestoreRequest):
+    erase: bool = Field(default=False, description="Also remove its words from the store, for good.")
+
+
+class Forgetting(Model):
+    """The reply to `forget` and `restore`. `ids` has the one asked for, and the other tellings of the same memory.
+
+    `commit` is None if nothing changed.
+    """
+
+    ids: list[str]
+    commit: int | None = None
+    erased: bool = False
+
+
+class NoteChange(Model):
+    """What happened to a note. `text` has its words or, if it was forgotten, restored or erased, the reason."""
+
+    change: Literal["remembered", "replaced", "forgotten", "restored", "erased"]
+    id: str
+    commit: int
+    text: str = ""
+    source: str | None = None
+    author: str | None = None
 
 
 class ManageRequest(Model):
@@ -188,6 +226,7 @@ class RememberResponse(Model):
     ingested: bool
     event_id: str
     project: ProjectReport | None = None
+    pending_because: str | None = Field(default=None, description="Why it could not be distilled yet.")
 
 
 class ImportCounts(Model):
@@ -212,6 +251,7 @@ class QueryRequest(Model):
     scope: Annotated[QueryScope, BeforeValidator(_fields)] = Field(default_factory=QueryScope)
     max_tokens: Budget = 1200
     modes: Modes | None = None
+    search_facts: bool = Field(default=True, description="Also search the facts and conclusions of the store's rules.")
     reconstruction_mode: ReconstructionMode = "off"
     max_reconstruction_steps: Steps = 4
     max_reconstruction_tokens: Annotated[int, Field(ge=1, le=10**7)] = 2000
@@ -226,6 +266,19 @@ class Evidence(Model):
     cited_spans: list[CitedSpan]
     observed_at_unix_ms: int
     snippet: str | None = None
+    event_id: str = ""
+    source: str | None = None
+    may_be_replaced_by: str | None = Field(default=None, description="A later memory that seems to be about the same.")
+
+
+class FoundFact(Model):
+    """A fact of the store's own relations. `why` takes `fact` as it is, and proves it."""
+
+    fact: str
+    is_derived: bool
+    sources: list[str] = Field(description="Of the fact or, if it is derived, of the base facts in its proof.")
+    since_unix_ms: int | None = Field(description="When it began to hold or, with no interval, was last supported.")
+    score: float
 
 
 class Contradiction(Model):
@@ -267,6 +320,7 @@ class Reconstruction(Model):
 class Answer(Model):
     answer: str
     evidence: list[Evidence]
+    facts: list[FoundFact] = Field(default_factory=list)
     cited_spans: list[CitedSpan]
     contradictions: list[Contradiction]
     stale_assumptions: list[StaleAssumption]
@@ -290,8 +344,12 @@ class Context(Model):
 # Triples
 
 
-class Sourced(Model):
-    source: Name | None
+class Attribution(Model):
+    """Where something comes from, who records it, and why."""
+
+    source: Name | None = None
+    author: Name | None = None
+    reason: Reason | None = None
 
 
 class RejectedLine(Model):
@@ -314,6 +372,7 @@ class Retraction(Model):
     commit: int | None = None
     retracted: int = 0
     not_found: list[str] = Field(default_factory=list)
+    kept: dict[str, list[str]] = Field(default_factory=dict, description="Triples that other authors still assert.")
     rejected: list[RejectedLine] = Field(default_factory=list)
 
 

@@ -13,7 +13,7 @@ from lemmasql.memory.evaluation import reports, suites
 from lemmasql.memory.models import RememberRequest
 from lemmasql.memory.storage.ledger import entry_of
 from lemmasql.memory.words import tokens
-from lemmasql.memory.writing.heuristic import distil, fit
+from lemmasql.memory.writing.heuristic import distil
 
 SUBJECTS = ("Billing", "Search", "Mailer")
 FORMS = ("{} listens on port {}", "{} now listens on port {}", "{} no longer listens on port {}", "{} logs to Disk{}")
@@ -69,40 +69,18 @@ def test_an_eval_fails_what_it_should():
 
 
 @pytest.mark.parametrize(
-    ("text", "op", "kind"),
+    ("text", "kind"),
     [
-        ("The prefix is known", "add", "fact"),
-        ("Do not use the mirror", "invalidate", "anti_memory"),
-        ("The job FAILED again", "add", "gotcha"),
-        ("Run make first", "add", "procedure"),
-        ("The statement renews", "add", "fact"),
-        ("Billing now uses TLS", "update", "state"),
+        ("The prefix is known", "fact"),
+        ("Do not use the mirror", "anti_memory"),
+        ("The job FAILED again", "gotcha"),
+        ("Run make first", "procedure"),
+        ("The statement renews", "fact"),
+        ("Billing now uses TLS", "state"),
     ],
 )
-def test_markers_are_whole_words(text, op, kind):
-    assert distil(entry_of(event(0, text, name="tool")))[:2] == (op, kind)
-
-
-@pytest.mark.parametrize(
-    ("older", "newer", "is_revised"),
-    [
-        ("Ticket 123 is assigned to Bob", "Ticket 456 is now assigned to Bob", False),
-        ("Ticket 123 is assigned to Bob", "Ticket 123 is now assigned to Eve", True),
-        ("Server A has 16 GB", "Server B now has 32 GB", False),
-        ("Checkout port is 8080", "The checkout API port is now 9090", True),
-        ("Billing uses 8080 for HTTP", "Billing uses 9090 for HTTP now", True),
-        ("Alice bought a car", "Alice bought a new bike", False),
-        ("Alice visited Paris", "Alice visited New York", False),
-        ("The billing port is 8080", "Billing has a new port: 9090", True),
-        ("Redis stores sessions", "Redis is not deprecated", False),
-        ("Redis is deprecated", "Redis isn't deprecated", True),
-        ("Cache entries are stored in Redis", "Cache entries go stale after 5 minutes", False),
-        ("Alice is the manager of payments", "Bob is now the manager of payments", True),
-        ("Alice lives in Paris", "Bob now lives in Paris", False),
-    ],
-)
-def test_a_revision_is_about_the_same_thing(older, newer, is_revised):
-    assert bool(fit(distil(entry_of(event(0, newer))).op, newer, older)) == is_revised
+def test_markers_are_whole_words(text, kind):
+    assert distil(entry_of(event(0, text, name="tool"))).kind == kind
 
 
 @pytest.mark.parametrize("batch", [1, 100])
@@ -171,10 +149,10 @@ def test_a_memory_outlasts_the_removal_of_its_rules(memory):
 
 
 def test_a_revision_withdraws_what_rules_concluded(memory):
-    memory.remember("Billing listens on port 80")
+    memory.remember("Billing listens on port 80", key="port")
     memory.db.set_rules('use memory. plain(T) :- remembered(fact, T), ends_with(T, "port 80").')
     assert len(memory.db.query("plain(T)")) == 1
-    assert "superseded" in memory.remember("Billing now listens on port 443").project.warnings[0]
+    assert "superseded" in memory.remember("Billing now listens on port 443", key="port").project.warnings[0]
     assert len(memory.db.query("plain(T)")) == 0 and memory.db.health().ok
 
 
@@ -200,7 +178,7 @@ def test_other_scopes_change_nothing(memory):
         scope = SCOPES[number]
         with lemmasql.connect(threads=1) as db:
             alone = Memory(db)
-            alone.ingest(given for given in events if given.key == scope.key)
+            alone.ingest(given for given in events if given.label == scope.label)
             alone.observe(f"Billing --port--> {number}\nBilling --alias_of--> B{number}", scope, 10, ["port"][:number])
             assert alone.stats() == memory.stats(scope) and alone.aliases(scope=scope) == memory.aliases(scope=scope)
             for own, shared in zip(answers(alone, scope), answers(memory, scope), strict=True):
@@ -228,7 +206,8 @@ def test_the_order_of_arrival_does_not_change_what_held_when(memory):
     texts = ["The pool size is 0", *(f"The pool size changed to {n}" for n in range(1, 6))]
     for seed in range(4):
         order, scope = random.Random(seed).sample(range(6), 6), Scope(project_id=f"p{seed}")
-        memory.ingest([event(n, texts[at], 100 * at, scope) for n, at in enumerate(order)], project=False)
+        fields = {"key": "pool size", "project": False, **dict(scope)}
+        memory.remember_all([RememberRequest(text=texts[at], observed_at_unix_ms=100 * at, **fields) for at in order])
         while memory.manage(seed + 2).events_seen:
             pass
     periods = memory.db.sql("""

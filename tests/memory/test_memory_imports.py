@@ -56,7 +56,7 @@ def test_spans_become_events(tmp_path, encoding):
         "project_id": "own",
     }
     events = span_events(spans(tmp_path, WRITE, read, call, encoding=encoding), {"project_id": "p", "tenant_id": None})
-    assert [(event.key, event.name, event.text) for event in events] == [
+    assert [(event.label, event.name, event.text) for event in events] == [
         ("local/p", "procedure", "Drain first"),
         ("own/p", "episode", "memory read question: who? answer: Zoë B"),
         ("local/p", "tool.call", "beater.span.kind: tool.call ok: true"),
@@ -128,3 +128,11 @@ def test_the_commands(tmp_path):
     assert run("query", "how to drain").stdout.startswith("No matching memory")
     assert "--distiller-command" in run("manage", "--distiller", "provider-command", status=2).stderr
     assert "help: " in run("query", "drain", "--embedder", tmp_path, status=1).stderr
+
+
+def test_any_status_that_a_tracer_writes_is_imported(tmp_path):
+    statuses = [{"code": 2, "message": "disk full"}, {"status_code": "OK"}, {}, 1, 503, " done ", "", False]
+    path = spans(tmp_path, *({"name": "x" * 600, "status": status, "tenant_id": 7} for status in statuses))
+    events = span_events(path, {})
+    assert [event.status for event in events] == ["error", "ok", "ok", "ok", "503", "done", "ok", "error"]
+    assert "disk full" in events[0].text and events[0].tenant_id == "7"

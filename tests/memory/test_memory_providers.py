@@ -10,7 +10,11 @@ import pytest
 import lemmasql
 from lemmasql.memory import Command, Memory
 from lemmasql.memory.errors import ProviderError, RequestError
+from lemmasql.memory.models import RememberRequest
+from lemmasql.memory.providers.chat import reply_to
 from lemmasql.memory.providers.command import Usage
+from lemmasql.memory.storage.ledger import direct_event, entry_of
+from lemmasql.memory.writing.neighbours import neighbours
 
 # The event's text is the reply to make, with TARGET for the first neighbour. After a `|` comes the repaired one.
 ECHO = """
@@ -157,33 +161,100 @@ def test_a_reconstructor_decides_and_cannot_fail_the_query(memory, reply, counts
     assert len(answer.evidence) == 1 + counts[0]
 
 
-def test_the_chat_provider(memory, monkeypatch):
-    seen, replies = [], ["Sure!", '```json\n{"memories": [{"op": "add", "text": "Billing listens on 7443"}]}\n```']
+def test_a_provider_may_revise_what_shares_no_word_with_the_event(memory):
+    memory.remember("I live in Berlin.")
+    update = said("update", "Moved to Lisbon last month.", target_node_id="TARGET")
+    assert Memory(memory.db, distiller=script(ECHO)).remember(update).project.memories_updated == 1
+    assert [item.text for item in memory.query("Where do I live?").evidence] == ["Moved to Lisbon last month."]
 
-    class Endpoint(BaseHTTPRequestHandler):
+
+def test_neighbours_are_found_by_meaning_and_are_never_forgotten_ones(memory, model):
+    memory = Memory(memory.db, embedder=model)
+    texts = ["I live in Berlin.", "I rent a flat in Rome.", *(f"Invoice {n} is overdue" for n in range(40))]
+    memory.forget(memory.remember_all([RememberRequest(text=text) for text in texts])[1].event_id)
+    entry = entry_of(direct_event(RememberRequest(text="I moved to Lisbon last month.")))
+    offered = [found.node.text for found in neighbours(memory.db, entry, model)]
+    assert len(offered) == 24 and texts[0] in offered and texts[1] not in offered
+
+
+def completion(content, ending="stop", **message):
+    return 200, {"choices": [{"message": {"content": content, **message}, "finish_reason": ending}]}, {}
+
+
+@pytest.fixture
+def endpoint(monkeypatch):
+    """Gives each of its `replies` in turn, and then the last again. `seen` has each request."""
+
+    class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            seen.append(
-                (
-                    self.path,
-                    self.headers["Authorization"],
-                    json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
-                )
-            )
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.seen.append((self.path, dict(self.headers), body))
+            status, reply, headers = server.replies[min(len(server.seen), len(server.replies)) - 1]
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
             self.end_headers()
-            self.wfile.write(json.dumps({"choices": [{"message": {"content": replies.pop(0)}}]}).encode())
+            self.wfile.write(json.dumps(reply).encode())
 
-    monkeypatch.setenv("CHAT_KEY", "secret")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), Endpoint) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        options = f"--base-url http://127.0.0.1:{server.server_port}/v1 --model small --api-key-env CHAT_KEY".split()
-        command = Command([sys.executable, "-m", "lemmasql", "memory", "openai-provider", *options], 60_000)
-        reply = Memory(memory.db, distiller=command).remember("so, billing moved over to 7443 today")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
         server.shutdown()
-    assert reply.project.distillation_repair_successes == 1
-    assert [(*call[:2], call[2]["model"]) for call in seen] == [("/v1/chat/completions", "Bearer secret", "small")] * 2
-    assert json.loads(seen[1][2]["messages"][1]["content"])["raw_output"].strip() == "Sure!"
+
+
+def chat(endpoint, *options):
+    arguments = ["memory", "openai-provider", "--base-url", endpoint.url, "--model", "small", *options]
+    return Command([sys.executable, "-m", "lemmasql", *arguments], 60_000)
+
+
+def test_the_chat_provider(memory, endpoint, monkeypatch):
+    fenced = '```json\n{"memories": [{"op": "add", "text": "Billing listens on 7443"}]}\n```'
+    endpoint.replies = [completion("Sure!"), completion(fenced)]
+    monkeypatch.setenv("CHAT_KEY", "secret")
+    memory = Memory(memory.db, distiller=chat(endpoint, "--api-key-env", "CHAT_KEY"))
+    assert memory.remember("so, billing moved over to 7443 today").project.distillation_repair_successes == 1
+    calls = [(path, headers["Authorization"], body["model"]) for path, headers, body in endpoint.seen]
+    assert calls == [("/v1/chat/completions", "Bearer secret", "small")] * 2
+    assert json.loads(endpoint.seen[1][2]["messages"][1]["content"])["raw_output"].strip() == "Sure!"
     [evidence] = memory.query("billing 7443").evidence
     assert (evidence.text, evidence.snippet) == ("Billing listens on 7443", "so, billing moved over to 7443 today")
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        ((429, {"error": {"message": "slow down"}}, {"Retry-After": "30"}), "rate limit.*retry after 30 s: slow down"),
+        ((401, {"error": {"message": "bad key secret"}}, {}), r"key is missing or wrong.*bad key \.\.\."),
+        ((400, {"error": "context too long"}, {}), "400: context too long"),
+        ((200, {"error": {"message": "upstream died"}}, {}), "reported an error: upstream died"),
+        ((200, ["a list"], {}), "no chat completion"),
+        (completion('{"memo', "length"), "cut off"),
+        (completion(None, refusal="I cannot"), "refused: I cannot"),
+    ],
+)
+def test_each_failure_of_an_endpoint_is_named(endpoint, reply, cause):
+    endpoint.replies = [reply]
+    with pytest.raises(ProviderError, match=cause):
+        reply_to({}, endpoint.url, "small", "secret", None)
+    assert len(endpoint.seen) == 1
+
+
+def test_an_endpoint_with_no_json_mode_or_a_passing_fault_works_and_gets_no_credential(endpoint, monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "secret")
+    unsupported = 400, {"error": "'response_format.type' must be 'json_schema' or 'text'"}, {}
+    endpoint.replies = [(503, {}, {"Retry-After": "0"}), unsupported, completion("{}")]
+    assert reply_to({}, endpoint.url, "small", None, None) == "{}" and "response_format" not in endpoint.seen[2][2]
+    assert "secret" not in str(endpoint.seen) and "Authorization" not in str(endpoint.seen)
+
+
+def test_a_refused_key_stops_the_batch_and_leaves_its_events_pending(memory, endpoint):
+    endpoint.replies = [(401, {"error": "no such key"}, {})]
+    memory = Memory(memory.db, distiller=chat(endpoint))
+    memory.remember("One", project=False)
+    assert "401" in memory.remember("Two").pending_because
+    with pytest.raises(ProviderError, match="no such key"):
+        memory.manage()
+    assert (len(endpoint.seen), memory.stats().pending_events, memory.stats().set_aside_events) == (2, 2, 0)

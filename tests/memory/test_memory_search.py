@@ -1,15 +1,20 @@
 import random
+import shutil
 from datetime import datetime
 
+import numpy
 import pytest
+from huggingface_hub import hf_hub_download
+from onnx import TensorProto, helper, numpy_helper
 
 from lemmasql.memory import Event, Memory
-from lemmasql.memory.models import QueryScope, Scope
+from lemmasql.memory.errors import ProviderError
+from lemmasql.memory.models import QueryScope
+from lemmasql.memory.passages import passages
+from lemmasql.memory.providers.embeddings import OnnxEmbedder
 from lemmasql.memory.recall.questions import period_in
 from lemmasql.memory.recall.view import MOST_CLOSED, viewing
 from lemmasql.memory.storage.rows import millis
-from lemmasql.memory.words import overlap, terms
-from lemmasql.memory.writing import neighbours
 
 
 def step(trace, seq, text, name="episode", observed=1000):
@@ -54,7 +59,7 @@ def test_each_word_is_embedded_once_however_its_memory_came(memory, model):
     wiser.manage()
     wiser.remember("Ada sold a Violin on port 8080")
     words = memory.db.sql("SELECT word FROM memory_word ORDER BY word").rows()
-    assert words == [("ada",), ("bought",), ("port",), ("sold",), ("tim",), ("violin",)]
+    assert words == [("ada",), ("bought",), ("memory",), ("port",), ("sold",), ("tim",), ("violin",)]
 
 
 def test_steps_that_complete_each_other_beat_steps_that_repeat(memory):
@@ -101,27 +106,93 @@ def test_what_is_no_date(question):
     assert period_in(question) is None
 
 
-@pytest.mark.parametrize("least", [0.0, 0.12, 0.35, 0.5])
-def test_neighbours_are_those_that_overlap_most(memory, least):
-    rng, vocabulary = random.Random(1), [f"w{n}" for n in range(40)]
-    drawn = (rng.choices(vocabulary, [1 / (n + 1) for n in range(40)], k=rng.randint(1, 14)) for _ in range(340))
-    texts = list(dict.fromkeys(map(" ".join, drawn)))
-    stored, kinds = texts[40:], ("fact", "state")
-    memory.ingest(step("t", n, text, kinds[n % 2], observed=n) for n, text in enumerate(stored, 1))
-    probes = [
-        neighbours.Probe(Scope().key, frozenset(terms(text + " unheard" * (n % 2))), 200, (None, *kinds)[n % 3], least)
-        for n, text in enumerate(texts[:40])
-    ]
-    with memory.db.cursor() as cursor:
-        found = neighbours.open_then(cursor, probes)
-    for probe in probes:
-        shares = [
-            (share, n, text)
-            for n, text in enumerate(stored[:200], 1)
-            if probe.kind in (None, kinds[n % 2])
-            if (share := overlap(probe.terms, frozenset(terms(text)))) and share >= least
-        ]
-        assert {stored.node.text for stored in found[probe]} == {
-            share[2] for share in sorted(shares)[-neighbours.MOST_FETCHED :]
-        }
-    assert any(found.values())
+def test_facts_and_conclusions_are_found_with_their_sources(memory):
+    db = memory.db
+    db.set_rules("input pointsTo(a: text, b: text). reaches(A, C) :- pointsTo(A, B), pointsTo(B, C).")
+    db.add("pointsTo(object_a, object_b). up(db1) [2020-01-01, 2020-02-01).", source="debugger", create=True)
+    before = millis(db.log(1).rows()[0][1]) + 1
+    db.add("pointsTo(object_b, object_c). pointsTo(object_x, object_y).", source="review")
+    text = memory.context("What does object_a point to?").text
+    assert text.startswith("Facts:\n- pointsTo(object_a, object_b) (") and "from debugger" in text
+    assert "object_x" not in text and db.rules().keys() == {"main"}
+    found = memory.query("What does object_a reach?").facts[0]
+    assert (found.fact, found.is_derived, found.sources) == (
+        "reaches(object_a, object_c)",
+        True,
+        ["debugger", "review"],
+    )
+    for question, scope, expected in (
+        ("Is db1 up?", {}, 0),
+        ("Is db1 up?", {"as_of_unix_ms": millis(datetime(2020, 1, 5))}, 1),
+        ("object_c", {"known_at_unix_ms": before}, 0),
+        ("What does object_z point to?", {}, 0),
+        ("What does object_a point to?", {"tenant_id": "other"}, 0),
+    ):
+        facts = memory.query(question, scope=scope).facts
+        assert len(facts) == expected, (question, facts)
+
+
+def test_a_long_text_is_quoted_as_one_passage(memory):
+    filler = "The backup was discussed at length. " * 200
+    memory.remember(f"{filler}The backup key is kept in the red safe. {filler}")
+    memory.remember(f"{filler}Something else entirely.")
+    memory.remember("The backup runs at two")
+    found = texts_for(memory, "Where is the backup key kept?")
+    assert "red safe" in found[0] and max(map(len, found)) <= 600 and len(found) <= 3
+    assert memory.stats().active_fact_nodes == 3
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_passages_keep_every_character_in_order(seed):
+    rng = random.Random(seed)
+    text = "".join(rng.choices(["word ", "End. ", "\n", "\u6587", "x" * 70, "1. "], k=rng.randrange(1, 200))) + "."
+    parts = passages(text, 50)
+    assert "".join("".join(parts).split()) == "".join(text.split()) and all(0 < len(part) <= 50 for part in parts)
+
+
+def test_triples_are_found_by_meaning(memory, model):
+    memory = Memory(memory.db, embedder=model)
+    memory.observe("user --owns--> Instant Pot\nuser --flew--> Swiss\nuser --reads--> novels")
+    assert texts_for(memory, "kitchen gadget")[0] == "user --owns--> Instant Pot"
+    assert texts_for(memory, "Which airline did I fly most?")[0] == "user --flew--> Swiss"
+    assert texts_for(memory, "Kafka partition rebalancing") == []
+
+
+def test_a_store_remembers_its_model(memory, model):
+    memory.remember("My puppy chews every shoe")
+    Memory(memory.db, embedder=model).init()
+    assert memory.model == model.name and texts_for(memory, "dog biting footwear") == ["My puppy chews every shoe"]
+    assert Memory(memory.db, embedder="").query("puppy").search == "lexical"
+    Memory(memory.db, embedder="").init()
+    assert memory.query("puppy").search == "lexical"
+
+
+def tiny_model(folder, seed, inputs, is_pooled):
+    """An ONNX model that looks each token up in a random table."""
+    table = numpy.random.default_rng(seed).normal(size=(30522, 8 + seed)).astype("float32")
+    nodes = [helper.make_node("Gather", ["table", "input_ids"], ["states"])]
+    nodes += [helper.make_node("ReduceMean", ["states"], ["pooled"], axes=[1], keepdims=0)] if is_pooled else []
+    graph = helper.make_graph(
+        nodes,
+        "tiny",
+        [helper.make_tensor_value_info(name, TensorProto.INT32, [None, None]) for name in ("input_ids", *inputs)],
+        [helper.make_tensor_value_info("pooled" if is_pooled else "states", TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(table, "table")],
+    )
+    (folder / "onnx").mkdir(exist_ok=True)
+    built = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    (folder / "onnx/model.onnx").write_bytes(built.SerializeToString())
+    shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json", local_files_only=True), folder)
+    return folder
+
+
+def test_other_onnx_models_work_or_are_refused_clearly(memory, model, tmp_path):
+    model.embed(["fetches the tokenizer"])
+    Memory(memory.db, embedder=tiny_model(tmp_path, 0, ["position_ids"], is_pooled=False)).remember("Billing is up")
+    replaced = Memory(memory.db, embedder=tiny_model(tmp_path, 1, [], is_pooled=True))
+    with pytest.raises(ProviderError, match="no longer the one"):
+        replaced.query("billing")
+    replaced.rebuild()
+    assert texts_for(replaced, "billing") == ["Billing is up"]
+    with pytest.raises(ProviderError, match="needs the input `pixel_values`"):
+        OnnxEmbedder(tiny_model(tmp_path, 0, ["pixel_values"], is_pooled=False)).embed(["a"])

@@ -2,12 +2,13 @@
 
 import random
 import time
-from datetime import date
+from datetime import date, datetime
 
 import pytest
 
 from lemmasql.memory import QueryScope, Scope
-from lemmasql.memory.storage.rows import moment, now
+from lemmasql.memory.errors import RequestError
+from lemmasql.memory.storage.rows import millis, moment, now
 from lemmasql.memory.triples.lines import parse_line, parse_lines
 
 
@@ -144,6 +145,9 @@ def test_a_source_withdraws_only_its_own_word(memory):
         ("Ada --Works At--> Acme", "lowercase"),
         ("Ada --likes[1.5]--> tea", "confidence"),
         ("Ada --born--> 2026-02-30", "not a date"),
+        ("Ada --likes--> tea [2026-06-01, 2026-01-01)", "end after it starts"),
+        ("Ada --likes--> tea [2026-01-01, 2026-06-01]", "not its end"),
+        ("Ada --likes--> tea [2026-13-01, ...)", "not a time"),
         ("Ada --a--> b --c--> d", "one to a line"),
         (f"Ada --said--> {'word ' * 13}", "at most"),
     ],
@@ -151,3 +155,36 @@ def test_a_source_withdraws_only_its_own_word(memory):
 def test_a_bad_line_is_rejected_with_its_reason(line, reason):
     kept, [rejected] = parse_lines(f"\ufeffuser --likes--> 茶\r\n\r\n{line}\r\n")
     assert [str(line) for line in kept] == ["user --likes--> 茶"] and rejected.line == 3 and reason in rejected.reason
+
+
+def test_a_triple_holds_in_its_interval_and_can_end_at_a_time(memory):
+    memory.observe("Ada --likes--> tea [2026-01-01, 2026-06-01)\nAda --likes--> jam [2026-02-01 12:00, ...)")
+    memory.observe("Ada --wears--> boots if road --is--> icy [2026-01-01, 2026-03-01)\nroad --is--> icy", at=0)
+    assert memory.retract("Ada --likes--> jam [2026-04-01, ...)", reason="too sweet").retracted == 1
+    assert rows(memory, 'current("Ada", _, O)', history=True) == [
+        ("boots", datetime(2026, 1, 1), datetime(2026, 3, 1)),
+        ("jam", datetime(2026, 2, 1, 12), datetime(2026, 4, 1)),
+        ("tea", datetime(2026, 1, 1), datetime(2026, 6, 1)),
+    ]
+    assert "too sweet" in str(memory.db.why_not('current("Ada", likes, jam)', as_of=date(2026, 5, 1)))
+    may = {"as_of_unix_ms": millis(datetime(2026, 5, 1))}
+    assert [item.text[:19] for item in memory.query("What does Ada like?", scope=may).evidence] == [
+        "Ada --likes--> tea "
+    ]
+    memory.retract("road --is--> icy", at=500)
+    assert rows(memory, "current(road, is, X)", history=True) == [("icy", moment(0), moment(500))]
+    commits = len(memory.db.log())
+    assert memory.rebuild() and len(memory.db.log()) == commits
+
+
+@pytest.mark.parametrize("lines", ["owns(ada, car).\nAda --likes--> tea", "owns(ada, car). Ada --likes--> tea"])
+def test_facts_among_triples_save_nothing(memory, lines):
+    with pytest.raises(RequestError, match="separate calls"):
+        memory.observe(lines)
+    assert memory.stats().triples == 0
+
+
+def test_a_context_cites_the_source_of_a_triple(memory):
+    memory.observe("parser --leaks--> buffer", source="valgrind")
+    assert "- valgrind [" in memory.context("What does the parser leak?").text
+    assert memory.query("parser").evidence[0].source == "valgrind"

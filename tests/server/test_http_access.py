@@ -41,7 +41,7 @@ def test_every_route_wants_a_token_before_it_reads_a_body(server):
 
 def test_a_bound_token_reaches_only_its_tenants(server):
     for method, path in operations(server):
-        if path not in ("remember", "query", "stats"):
+        if path not in ("remember", "forget", "restore", "query", "stats"):
             server.call(method, path, 403, "for-acme")
     server.post("remember", tenant_id="globex", text="The vault code is 4711")
     server.post("remember", tenant_id="globex", text="The vault code changed, and is now 4712", project=False)

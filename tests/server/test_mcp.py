@@ -85,8 +85,9 @@ def test_the_guide_works_as_written(call):
 def test_triples_aliases_and_context(call):
     call("install_rules", rules='at_acme(P) :- current_canon(P, works_at, "Acme").')
     assert "added=1" in call("observe", facts="Ada --works_at--> Initech", ts="2020-01-01")
-    reply = call("observe", facts="Ada --works_at--> Acme\nnot a triple", ts="2022-01-01")
-    assert "updated=1" in reply and "dropped line 2" in reply and '+ at_acme("Ada")' in reply
+    assert "line 2" in call("observe", facts="Ada --works_at--> Acme\nnot a triple", fails=True)
+    reply = call("observe", facts="Ada --works_at--> Acme", ts="2022-01-01")
+    assert "updated=1" in reply and '+ at_acme("Ada")' in reply
     assert "observed(" not in reply and "triple_" not in reply and "current_canon" not in reply
     assert (
         '- current("Ada", works_at, "Initech") [2022-01-01, ...)' in reply
@@ -105,7 +106,7 @@ def test_triples_aliases_and_context(call):
 
 def test_a_source_is_cited_for_triples_and_facts_alike(call):
     call("observe", facts="parser --leaks--> buffer", source="valgrind")
-    assert "+ memory_leak(lexer)" in call("observe", facts="memory_leak(lexer).", source="valgrind")
+    assert "observed=1" in call("observe", facts="memory_leak(lexer).", source="valgrind")
     assert "from valgrind" in call("why", fact="parser --leaks--> buffer")
     reply = call("retract", source="valgrind")
     assert "- memory_leak(lexer)" in reply and "- current(parser, leaks, buffer)" in reply
@@ -138,6 +139,7 @@ def test_another_scope_changes_no_reply(tmp_path):
             ("why_not", {"fact": "told(sale)"}),
             *(("retract", {"source": label}) for label in ("boardSECRE", f"board{secret} ({event})")),
             *((tool, {}) for tool in ("changes", "canonicalize", "dump")),
+            ("forget", {"id": "event_0"}),
             ("context", {"query": "What does the ceo plan?"}),
         ]
         with agent(tmp_path / f"kb{secret}.duckdb") as call:
@@ -155,7 +157,8 @@ def test_changes_are_not_crowded_out_by_the_memory(tmp_path):
 
 
 def test_a_fact_may_mention_an_arrow_and_a_new_name_is_pointed_out(call):
-    assert '+ note("a --> b")' in call("observe", facts='note("a --> b"). % c --d--> e')
+    call("observe", facts='note("a --> b"). % c --d--> e')
+    assert call("dump", pred="note") == 'note("a --> b").'
     assert "new relation `notes` did you mean `note`?" in call("observe", facts="notes(a).")
     assert call("query", goal="X in 1..5", limit=2).startswith("X=1\nX=2\n... more")
 
@@ -163,12 +166,14 @@ def test_a_fact_may_mention_an_arrow_and_a_new_name_is_pointed_out(call):
 @pytest.mark.parametrize(
     ("tool", "arguments", "lesson"),
     [
-        ("obsrve", {}, "did you mean `observe`?"),
+        ("observe", {"facts": "mixed(1).\nAda --likes--> jam"}, "separate calls"),
+        ("forget", {"id": "event_0"}, "there is no memory"),
+        ("forget", {"id": "event_0", "erase": True}, "`erase`: is not a field"),
         ("observe", {"fact": "a(1)."}, "`observe` takes facts, source"),
         ("observe", {"facts": "owns(Ada, car)."}, 'quote such a name: "Ada"'),
         ("observe", {"facts": "Ada owns a car"}, "`Ada --owns--> car`"),
         ("observe", {"facts": "Ada ---> car"}, "write a triple a line"),
-        ("observe", {"facts": "a(1).", "ts": "2020-01-01"}, "`ts` does not apply"),
+        ("observe", {"facts": "a(1).", "exclusive": ["a"]}, "`exclusive` does not apply"),
         ("query", {"goal": "nowhere(X)"}, "`dump` lists the relations"),
         ("why", {"fact": "current(a, b, c)"}, "Call `why_not`"),
         ("install_rules", {"rules": 'input a from "a.csv".'}, "read no file"),
@@ -203,4 +208,61 @@ def test_rules_have_a_memory_limit(tmp_path):
         if sys.platform == "linux":
             huge = 'N = length(replace(repeat("x", 100000), "x", repeat("y", 30000)))'
             assert "memory ran out" in call("query", fails=True, goal=huge)
-        assert "+ small(1)" in call("observe", facts="small(1).")
+        assert "observed=1" in call("observe", facts="small(1).")
+
+
+def test_the_protocol_and_its_hints(call):
+    with pytest.raises(MCPError, match="did you mean `observe`"):
+        call("obsrve")
+    writers = {tool.name for tool in call.tools if not tool.annotations.read_only_hint}
+    assert writers == {tool.name for tool in call.tools if tool.annotations.destructive_hint} >= {"observe", "remember"}
+
+
+def test_replies_name_only_what_the_agent_can_use(call):
+    assert "Gil" not in call("observe", facts="Gil --plays--> chess", source="club")
+    replies = [
+        call("why", fact="Gil --plays--> chess"),
+        call("retract", facts='current("Gil", plays, chess).', fails=True),
+        call("query", goal="calls(X)", fails=True),
+        call("query", goal="observe(X)", fails=True),
+        call("install_rules", rules="x(A) :- memory_nod(A).", fails=True),
+        call("observe", facts="x(A) :- y(A).", fails=True),
+        call("why", fact="current(no, such, thing)", fails=True),
+        call("retract", facts="Gil --plays--> chess", reason="a namesake"),
+        call("why_not", fact="Gil --plays--> chess"),
+    ]
+    assert "from club" in replies[0] and "a namesake" in replies[-1]
+    unusable = r"observed[(`,;)]|current_in|memory_node|memory_event|`alias`|rules add|why-not|lemmasql"
+    assert [reply for reply in replies if re.search(unusable, reply)] == []
+
+
+def test_facts_end_at_a_time_and_what_was_believed_can_be_asked(call):
+    commit = int(re.search(r"commit=(\d+)", call("observe", facts="exposed(db1).", ts="2026-03-01"))[1])
+    call("retract", facts="exposed(db1).", ts="2026-03-09", reason="patched")
+    assert call("dump", pred="exposed") == "exposed(db1) [2026-03-01, 2026-03-09)."
+    assert call("query", goal="exposed(db1)", as_of="2026-04-01", known_at=commit) == "true"
+    assert "exposed(db1)" in call("context", query="Is db1 exposed?", as_of="2026-04-01", known_at=commit)
+    assert "patched" in call("why_not", fact="exposed(db1)", as_of="2026-04-01")
+
+
+def test_two_agents_share_notes_and_keep_their_own_word(tmp_path):
+    with agent(tmp_path / "kb.duckdb") as first, agent(tmp_path / "kb.duckdb", "--agent", "bea") as second:
+        for statement in ("leaks(parser).", "lexer --leaks--> buffer"):
+            goal = statement.rstrip(".")
+            for call in (first, second):
+                call("observe", facts=statement, source="valgrind")
+            for _ in range(2):
+                assert "observed by bea, whose word stands" in first("retract", facts=statement)
+                assert first("query", goal=goal) == "true"
+            first("retract", facts=statement, override=True)
+            assert first("query", goal=goal).startswith("false")
+        since = int(re.match(r"commit=(\d+)", first("changes"))[1])
+        second("remember", text="The port is 80", key="port", source="wiki", kind="state", ts="2026-01-01")
+        assert "remembered by bea from wiki: The port is 80" in first("changes", since=since)
+        reply = first("remember", text="The port is 443", key="port")
+        assert "The port is 80" in reply and "443" not in reply.split("\n", 1)[1].split(":", 1)[1]
+        id = re.search(r"event_\w+", reply)[0]
+        second("forget", id=id, reason="another host")
+        assert "The port is 443" not in first("context", query="port") + first("changes", since=since)
+        second("restore", id=id)
+        assert "The port is 443 (from agent-" in first("context", query="port")

@@ -12,6 +12,7 @@ from lemmasql.memory.evaluation.suites import Case, CaseReconstruction, Suite
 from lemmasql.memory.memory import Memory
 from lemmasql.memory.models import MODES, Answer, Event, ProjectReport, QueryRequest, QueryScope, Reconstruction
 from lemmasql.memory.storage.ledger import scope_fields
+from lemmasql.memory.storage.rows import DIRECT
 from lemmasql.memory.words import clip, tokens
 
 SCORE_KIND = "effective_expectation_pass_rate"
@@ -65,8 +66,9 @@ def _events(case: Case, number: int, scope: QueryScope) -> Iterable[Event]:
     for position, event in enumerate(case.events):
         yield Event.of(
             **scope_fields(scope),
-            **event.model_dump(exclude={"kind"}),
-            source="lemmasql.eval",
+            **event.model_dump(exclude={"kind", "key"}),
+            source=DIRECT,
+            payload={"key": event.key},
             trace_id=f"eval-{number}-{position}",
             span_id="write",
             span_kind="memory.write",

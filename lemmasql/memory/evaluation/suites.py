@@ -45,6 +45,7 @@ class SuiteSource(Model):
 class CaseEvent(Model):
     kind: AnyKind
     text: Text
+    key: Name | None = None
     observed_at_unix_ms: Millis | None = None
     ingested_at_unix_ms: Millis | None = None
 

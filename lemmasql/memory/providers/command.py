@@ -14,12 +14,13 @@ from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 from lemmasql.errors import Diagnostic
-from lemmasql.memory.errors import ProviderError, bad_request
+from lemmasql.memory.errors import ProviderDownError, ProviderError, bad_request
 from lemmasql.memory.words import clip, tokens
 
 LARGEST_REPLY = 4 * 2**20  # bytes
 DEFAULT_TIMEOUT_MS = 25_000
 POLL_SECONDS = 0.02
+UNAVAILABLE = 75  # the exit status with which a provider says that no call can succeed for now; EX_TEMPFAIL
 
 
 @dataclass
@@ -73,7 +74,10 @@ class Command(NamedTuple):
             stdout.seek(0)
             stderr.seek(0)
             if status:
-                said = clip(stderr.read()[-300:].decode(errors="replace"), 300)
+                said = clip(stderr.read()[-500:].decode(errors="replace"), 500)
+                if status == UNAVAILABLE:
+                    message, remedy = f"the provider is unavailable: {said}", "the events stay pending, for `manage`"
+                    raise ProviderDownError(Diagnostic("provider", message, help=remedy))
                 raise self._failure(f"ended with status {status}: {said}".removesuffix(": "))
             try:
                 return stdout.read().decode("utf-8-sig")

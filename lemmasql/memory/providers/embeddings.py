@@ -6,18 +6,16 @@ import base64
 import os
 from collections.abc import Sequence
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
-from duckdb import DuckDBPyConnection as Cursor
-
-from lemmasql import Database
 from lemmasql.errors import Diagnostic
 from lemmasql.memory.errors import ProviderError
-from lemmasql.memory.storage.rows import among, lent
-from lemmasql.memory.words import clip, code, plain_words
-from lemmasql.sql import text as sql
+from lemmasql.memory.words import clip, code
 
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+OUTPUTS = ("sentence_embedding", "last_hidden_state", "token_embeddings")  # by preference; otherwise the first is used
 LONGEST_INPUT = 256  # the model's tokens
 TEXTS_AT_ONCE = 16
 SIGNATURE = "abcdef"  # the columns that hold the signs of a vector's first 384 numbers
@@ -34,7 +32,7 @@ class Embedder(Protocol):
 
 
 class OnnxEmbedder:
-    """A model from a folder, or from the Hugging Face hub by its name. Its outputs are mean-pooled."""
+    """A model from a folder, or from the Hugging Face hub by its name."""
 
     def __init__(self, model: str | os.PathLike[str], threads: int | None = None) -> None:
         self.folder = Path(model).resolve() if os.path.isdir(model) else None
@@ -62,13 +60,13 @@ class OnnxEmbedder:
             tokenizer = Tokenizer.from_file(self._file("tokenizer.json"))
         except ImportError as error:
             problem = Diagnostic(
-                "missing-library", f"{error.name} is not installed", help="pip install 'lemmasql[memory]'"
+                "missing-library",
+                f"{error.name} is not installed",
+                help="pip install 'lemmasql[memory]', or search by words alone with --embedder ''",
             )
             raise ProviderError(problem) from None
         except Exception as error:  # these libraries share no narrower class
-            message = f"the embedding model `{self.name}` cannot be loaded: {clip(str(error), 200)}"
-            remedy = "name one that has `onnx/model.onnx` and `tokenizer.json`, such as Xenova/all-MiniLM-L6-v2"
-            raise ProviderError(Diagnostic("embedder", message, help=remedy)) from None
+            raise self._unusable(clip(str(error), 200)) from None
         tokenizer.padding, tokenizer.truncation = Padding(), Truncation(max_length=LONGEST_INPUT)
         return session, tokenizer.compile()
 
@@ -80,10 +78,37 @@ class OnnxEmbedder:
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             encoded = tokenizer.encode_batch([texts[n] for n in order[start : start + TEXTS_AT_ONCE]])
             ids, mask = numpy.array([row.ids for row in encoded]), numpy.array([row.attention_mask for row in encoded])
-            given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids * 0}
-            states = session.run(None, {wanted.name: given[wanted.name] for wanted in session.get_inputs()})[0]
-            found.append((states * mask[..., None]).sum(axis=1))
+            found.append(self._pooled(session, ids, mask))
         return numpy.concatenate(found)[numpy.argsort(order)]
+
+    def _pooled(self, session: Any, ids: Any, mask: Any) -> Any:
+        """A vector for each row of tokens: the model's own if it gives one, and otherwise the sum over the tokens."""
+        import numpy
+
+        positions = numpy.broadcast_to(numpy.arange(ids.shape[1]), ids.shape)
+        given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids * 0, "position_ids": positions}
+        inputs, outputs = session.get_inputs(), [output.name for output in session.get_outputs()]
+        if unknown := [wanted.name for wanted in inputs if wanted.name not in given]:
+            raise self._unusable(f"it needs the input `{unknown[0]}`, which a text encoder does not")
+        feed = {one.name: given[one.name].astype("int32" if "int32" in one.type else "int64") for one in inputs}
+        try:
+            [states] = session.run([next((name for name in OUTPUTS if name in outputs), outputs[0])], feed)
+        except Exception as error:  # onnxruntime's errors share no narrower class
+            raise self._unusable(clip(str(error), 200)) from None
+        if states.ndim == 2 and len(states) == len(ids):
+            return states.astype("float32")
+        if states.ndim != 3 or states.shape[:2] != ids.shape:
+            raise self._unusable(f"its output has the shape {states.shape}, and not a vector for each text or token")
+        return (states * mask[..., None]).sum(axis=1).astype("float32")
+
+    def _unusable(self, cause: str) -> ProviderError:
+        remedy = f"name a text encoder that has `onnx/model.onnx` and `tokenizer.json`, such as {DEFAULT_MODEL}"
+        return ProviderError(Diagnostic("embedder", f"the model `{self.name}` cannot be used: {cause}", help=remedy))
+
+
+def is_available() -> bool:
+    """Whether the extra `memory` is installed."""
+    return all(map(find_spec, ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")))
 
 
 def space_of(embedder: Embedder, scope: str) -> int:
@@ -112,38 +137,3 @@ def unpacked(vectors: Sequence[str]) -> Any:
 
 def unit(vectors: Any) -> Any:
     return vectors / ((vectors * vectors).sum(axis=-1, keepdims=True) ** 0.5).clip(min=1e-9)
-
-
-def index_rows(db: Database, embedder: Embedder, nodes: Sequence[tuple[int, str, str]]) -> dict[str, list[Any]]:
-    """The rows to add to each relation of vectors, for nodes given by their number, scope and text."""
-    if not nodes:
-        return {}
-    texts = [text for *_, text in nodes]
-    rows = [
-        (number, space_of(embedder, scope), *signature(vector), packed(vector))
-        for (number, scope, _), vector in zip(nodes, embedder.embed(texts), strict=True)
-    ]
-    if not (new := _new_words(db, embedder, texts)):
-        return {"memory_vector": rows}
-    words = [(embedder.name, word, packed(vector)) for word, vector in zip(new, embedder.embed(new), strict=True)]
-    return {"memory_vector": rows, "memory_word": words}
-
-
-def _new_words(db: Database, embedder: Embedder, texts: Sequence[str]) -> list[str]:
-    if not (words := list({word for text in texts for word in plain_words(text)})):
-        return []
-    with db.cursor() as cursor, lent(cursor, {"word": words}) as given:
-        query = f"SELECT word FROM memory_word SEMI JOIN {given} USING (word) WHERE model = {sql.string(embedder.name)}"
-        return sorted(set(words).difference(word for (word,) in cursor.execute(query).fetchall()))
-
-
-def unembedded(cursor: Cursor, embedder: Embedder, limit: int) -> list[tuple[int, str, str]]:
-    spaces = [
-        space_of(embedder, scope) for (scope,) in cursor.execute("SELECT DISTINCT scope FROM memory_node").fetchall()
-    ]
-    query = f"""
-        SELECT number, scope, text FROM memory_node
-        ANTI JOIN (FROM memory_vector WHERE {among("space", spaces)}) ON node = number
-        WHERE length > 0 ORDER BY number LIMIT {limit}
-    """
-    return cursor.execute(query).fetchall()

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from lemmasql import Database
 from lemmasql.memory.models import Context, QueryRequest, QueryScope
-from lemmasql.memory.recall.answers import NO_MATCH, Budget
+from lemmasql.memory.recall.answers import without_repeats
+from lemmasql.memory.recall.composing import MAY_BE_REPLACED, NO_MATCH, Budget
+from lemmasql.memory.recall.dates import dated
+from lemmasql.memory.recall.facts import fact_line, search_facts
 from lemmasql.memory.recall.meaning import Meaning
 from lemmasql.memory.recall.premises import LEAST_COVERAGE, judge
 from lemmasql.memory.recall.questions import Question, read_question
 from lemmasql.memory.recall.ranking import Ranking, Scored, coverage, rank
-from lemmasql.memory.recall.view import View, known_commit, viewing
-from lemmasql.memory.storage.rows import moment
-from lemmasql.memory.triples.lines import ALIAS, Line, Triple, parse_line
+from lemmasql.memory.recall.succession import newer_first
+from lemmasql.memory.recall.view import Source, View, known_commit, viewing
+from lemmasql.memory.storage.rows import QUOTES, moment
+from lemmasql.memory.storage.rule_sets import readable
+from lemmasql.memory.triples.lines import ALIAS, Line, Triple, stored_line
 from lemmasql.memory.words import clip, excerpt, terms, tokens
 
 FACTS_SHARE = 0.6
@@ -23,10 +29,11 @@ MOST_SUBJECTS = 12
 MOST_MEMBERS = 30
 MOST_SOURCES = 8
 MOST_SUPERSEDED = 5
+LONGEST_NOTE = 800  # bytes
 MORE = "(more did not fit)"
 
 
-class Fact(NamedTuple):
+class Members(NamedTuple):
     subject: str
     relation: str
     objects: list[str]
@@ -40,51 +47,70 @@ class Fact(NamedTuple):
 
 
 def context(db: Database, request: QueryRequest, meaning: Meaning | None) -> Context:
-    question = read_question(request.question)
-    with viewing(db, request.scope) as view:
+    question, memory = read_question(request.question), readable(db)
+    facts = search_facts(db, question, request.scope)
+    with viewing(memory, request.scope) as view:
         ranking = rank(view, question, meaning, (), 0)
-        premise = judge(question, ranking)
-        ranked = ranking.open if premise.is_supported else []
-        sources = list(_sources(view, ranked[:MOST_SOURCES]))
-    lines = {hit.node.id: parse_line(hit.node.text) for hit in ranked if hit.node.op == "triple"}
-    current = _Current(db, request.scope, view.as_of, [line.triple.subject for line in lines.values()])
-    matching = [current.shown(lines[hit.node.id]) if hit.node.id in lines else _note(hit, question) for hit in ranked]
+        premise = judge(question, ranking, facts.known)
+        ranked = without_repeats(ranking.open) if premise.is_supported else []
+        ranked = without_repeats(newer_first(ranked, question, ranking.faint))
+        sources = view.sources([hit.node.number for hit in ranked[: request.max_tokens // 5]])
+        quotes = list(_quotes(view, ranked[:MOST_SOURCES], sources))
+    lines = {hit.node.id: stored_line(hit.node.text) for hit in ranked if hit.node.op == "triple"}
+    current = _Current(memory, request.scope, view.as_of, [line.triple.subject for line in lines.values()])
+    found = [] if premise.is_about_strangers else [fact_line(fact, view.as_of) for fact in facts.facts]
+    recalled = [
+        current.shown(lines[hit.node.id]) if hit.node.id in lines else _note(hit, question, sources, view.as_of)
+        for hit in ranked
+    ]
+    matching = [line for pair in zip_longest(found, recalled) for line in pair if line]
     related = sorted(map(str, current.related), key=lambda fact: -coverage(question, fact, ranking.rarity))
     page = _Page(request.max_tokens)
-    page.add("", [premise.caveat] if ranked else [NO_MATCH, premise.absence])
+    page.add("", [premise.caveat] if matching else [NO_MATCH, premise.absence])
     page.reserve(request.max_tokens - max(int(FACTS_SHARE * request.max_tokens), 40))
-    is_whole = page.add("Facts:", matching)
-    page.add("Facts:", related)
+    page.add("Facts:", [*matching, *related])
+    page.reserve(tokens(f"- {MORE}"))
+    page.add(
+        "No longer true:", [] if premise.is_about_strangers else _superseded(question, ranking, ranked, view.as_of)
+    )
+    page.add("Sources:", quotes)
+    is_whole = page.add("Facts:", matching) and not (found and facts.has_more)
     page.reserve(0)
     page.add("Facts:", [] if is_whole else [MORE])
-    page.add("No longer true:", [] if premise.is_about_strangers else _superseded(question, ranking, ranked))
-    page.add("Sources:", sources)
     return Context(text=page.text, token_estimate=tokens(page.text), search="hybrid" if meaning else "lexical")
 
 
-def _note(scored: Scored, question: Question) -> str:
-    return f"[{moment(scored.node.since):%Y-%m-%d}] {_brief(scored, question, 400)}"
+def _note(hit: Scored, question: Question, sources: Mapping[int, Source], now_ms: int) -> str:
+    """It ends with the id that `replaces` and `forget` take."""
+    node, source = hit.node, sources.get(hit.node.number)
+    notes = [
+        *([MAY_BE_REPLACED] if hit.replaced_by else []),
+        *([f"from {source.label}"] if source and source.label else []),
+    ]
+    is_drawn = source and node.op not in QUOTES and source.text.split() != node.text.split()
+    notes.append(node.id if is_drawn else node.event)
+    return f"[{dated(node.since, now_ms)}] {_brief(hit, question, LONGEST_NOTE)} ({'; '.join(notes)})"
 
 
-def _superseded(question: Question, ranking: Ranking, ranked: Sequence[Scored]) -> list[str]:
+def _superseded(question: Question, ranking: Ranking, ranked: Sequence[Scored], now_ms: int) -> list[str]:
     holding = {hit.node.text for hit in ranked}
     closed = [hit for hit in ranking.closed if hit.found.how == "supersedes" and hit.node.op != "source"]
     return [
-        f"[until {moment(hit.found.until):%Y-%m-%d}] {_brief(hit, question, 160)}"
+        f"[until {dated(hit.found.until, now_ms)}] {_brief(hit, question, 160)}"
         for hit in closed[:MOST_SUPERSEDED]
         if hit.node.text not in holding and coverage(question, hit.node.text, ranking.rarity) >= LEAST_COVERAGE
     ]
 
 
-def _sources(view: View, best: Sequence[Scored]) -> Iterator[str]:
-    nodes = [hit.node for hit in best]
-    sources = view.sources([node.number for node in nodes])
+def _quotes(view: View, best: Sequence[Scored], sources: Mapping[int, Source]) -> Iterator[str]:
+    nodes = [hit.node for hit in best if hit.node.number in sources]
     quotable = view.quotable(nodes, sources)
     for node in nodes:
+        source = sources[node.number]
         if node.op == "triple":  # the rest of that submission may since have been retracted
-            yield f"{node.event} [{moment(node.since):%Y-%m-%d}]: {node.text}"
+            yield f"{source.label or node.event} [{dated(node.since, view.as_of)}]: {node.text}"
         elif node.event in quotable:
-            yield f"{node.event}: {excerpt(sources[node.number].text, frozenset(terms(node.text)), 300)}"
+            yield f"{source.label or node.event}: {excerpt(source.text, frozenset(terms(node.text)), 300)}"
 
 
 def _brief(scored: Scored, question: Question, most: int) -> str:
@@ -98,10 +124,10 @@ class _Current:
     def __init__(self, db: Database, scope: QueryScope, as_of: int, subjects: Sequence[str]) -> None:
         self._aliases: dict[str, str] = {}
         self._objects = defaultdict[tuple[str, str], set[str]](set)
-        self.related: list[Fact] = []  # those of the first few subjects
+        self.related: list[Members] = []  # those of the first few subjects
         if not subjects:
             return
-        values, commit = {"scope": scope.key}, known_commit(db, scope)
+        values, commit = {"scope": scope.label}, known_commit(db, scope)
         self._aliases = dict(db.query("alias_in($scope, Local, Canonical)", values, known_at=commit).rows())
         canonical = list(dict.fromkeys(self._aliases.get(name, name) for name in subjects))
         spellings = [*canonical, *(local for local, name in self._aliases.items() if name in canonical)]
@@ -111,7 +137,7 @@ class _Current:
             subject, relation, object = Triple(*row).canonical(self._aliases)
             self._objects[subject, relation].add(object)
         self.related = [
-            Fact(subject, relation, sorted(objects))
+            Members(subject, relation, sorted(objects))
             for (subject, relation), objects in self._objects.items()
             if relation != ALIAS and subject in canonical[:MOST_SUBJECTS]
         ]
@@ -123,7 +149,7 @@ class _Current:
             return f"{line} ({'which holds' if object in objects else 'which is not known to hold'})"
         if relation == ALIAS:
             return str(line) if subject in self._aliases else f"{line} (in conflict, and not applied)"
-        return str(Fact(subject, relation, sorted(objects))) if objects else ""
+        return str(Members(subject, relation, sorted(objects))) if objects else ""
 
 
 class _Page:

@@ -8,10 +8,11 @@ from typing import Any
 from lemmasql.memory.providers import embeddings
 from lemmasql.memory.recall.questions import Question
 from lemmasql.memory.recall.view import View
-from lemmasql.memory.storage.rows import Node
+from lemmasql.memory.storage.rows import Node, spoken
 from lemmasql.memory.words import plain_words
 
 MOST_WORDS = 32  # of a question
+TRIPLE_GAIN, TRIPLE_CEILING = 1.65, 0.6
 
 
 class Meaning:
@@ -34,11 +35,18 @@ class Meaning:
     def cosine(self, vector: Any) -> float:
         return float(self._vector @ vector / (float(vector @ vector) ** 0.5 or 1.0))
 
+    def cosines(self, nodes: Sequence[Node], vectors: Mapping[int, Any]) -> dict[int, float]:
+        """A triple is terse and mostly names, so its cosine runs lower than a sentence's, and is raised to match."""
+        found = {node.number: self.cosine(vectors[node.number]) for node in nodes if node.number in vectors}
+        for number in (node.number for node in nodes if node.op == "triple" and node.number in found):
+            found[number] = max(found[number], min(TRIPLE_GAIN * found[number], TRIPLE_CEILING))
+        return found
+
     def likeness(self, view: View, nodes: Sequence[Node]) -> Mapping[int, dict[str, float]]:
         """For each node, and each term of the question, the cosine of the node's word that is most like it."""
         if self._words is None:
             return {}
-        held = {node.number: plain_words(node.text) for node in nodes}
+        held = {node.number: plain_words(spoken(node)) for node in nodes}
         stored = view.word_vectors(self._model, sorted({word for words in held.values() for word in words}))
         if not stored:
             return {}

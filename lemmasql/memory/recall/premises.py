@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from lemmasql.memory.recall.questions import MONTHS, Question
+from lemmasql.memory.recall.questions import ASKING, MONTHS, Question
 from lemmasql.memory.recall.ranking import Ranking, coverage
 from lemmasql.memory.words import terms, terms_of_word
 
@@ -14,9 +14,6 @@ LEAST_COVERAGE = 0.3  # of the question, by the best memory, if some of its word
 CLOSE_COSINE = 0.4
 SAME_COSINE = 0.7  # so close that an unknown name may be another spelling
 MOST_NAMED = 4
-ASKING = frozenset(
-    terms("current currently latest happen happened know remember tell say said need use kind type way thing still get")
-)
 
 
 class Premise(NamedTuple):
@@ -33,33 +30,30 @@ class Premise(NamedTuple):
         return f"Nothing mentions {listed(self.unknown, 'or')}." if self.unknown else ""
 
 
-def judge(question: Question, ranking: Ranking) -> Premise:
-    question = replace(
-        question,
-        words={
-            word: stems
-            for word, stems in question.words.items()
-            if stems[0] not in ASKING or stems[0] in ranking.rarity
-        },
-    )
+def judge(question: Question, ranking: Ranking, in_facts: frozenset[str] = frozenset()) -> Premise:
+    """`in_facts` has the question's terms that the store's own relations have."""
+    known = ranking.rarity.keys() | in_facts
+    words = {word: stems for word, stems in question.words.items() if stems[0] not in ASKING or stems[0] in known}
+    question = replace(question, words=words)
     unknown = [
         word
-        for word, stems in question.words.items()
-        if stems[0] not in ranking.rarity
-        and not (len(stems) > 2 and all(part in ranking.rarity for part in stems[1:]))
+        for word, stems in words.items()
+        if stems[0] not in known
+        and not (len(stems) > 2 and known.issuperset(stems[1:]))
         and not (question.period and (word.lower() in MONTHS or word[0].isdigit()))
     ]
     strangers = [name for name in question.names if name in unknown]
     best = ranking.open[:10]
     cosine = max((hit.cosine for hit in best), default=0.0)
-    covered = max((coverage(question, hit.node.text, ranking.rarity) for hit in best), default=0.0)
+    fitting = [*best, *(hit for hit in ranking.closed[:3] if hit.found.how == "supersedes")]
+    covered = max((coverage(question, hit.node.text, ranking.rarity) for hit in fitting), default=0.0)
     if strangers and strangers == question.names and cosine < SAME_COSINE:
         return Premise(False, unknown, is_about_strangers=True)
     if not best or (unknown and not question.names and covered < LEAST_COVERAGE and cosine < CLOSE_COSINE):
         return Premise(False, unknown)
     if doubted := strangers or (unknown if cosine < SAME_COSINE else []):
         return Premise(True, unknown, f"No memory mentions {listed(doubted, 'or')}.")
-    named = {terms_of_word(name)[0] for name in question.names}
+    named = {terms_of_word(name)[0] for name in question.names} - in_facts
     if len(named) > 1 and not any(named <= set(terms(hit.node.text)) for hit in ranking.open):
         return Premise(True, unknown, f"No one memory mentions {listed(question.names, 'and')} together.")
     return Premise(True, unknown)

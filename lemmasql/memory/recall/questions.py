@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lemmasql.memory.models import MODES, Kind, Mode, Routing
 from lemmasql.memory.storage.rows import moment
-from lemmasql.memory.words import names, phrases, terms_of_word, words
+from lemmasql.memory.words import names, phrases, terms, terms_of_word, words
 
 MOST_TERMS = 200
 DAYS_BEFORE, DAYS_AFTER = 1, 7  # what happened is often told some days later
@@ -55,6 +55,10 @@ INTENTS: tuple[tuple[str, float, re.Pattern[str], list[Mode]], ...] = (
 )
 COMPOSITIONAL = phrases(
     "why", "because", "caused?", "causes", "depends?", "before", "after", "led to", "affect(?:s|ed)?"
+)
+# Words of asking, which an answer need not have.
+ASKING = frozenset(
+    terms("current currently latest happen happened know remember tell say said need use kind type way thing still get")
 )
 MONTHS = {name.lower(): number for listed in (month_name, month_abbr) for number, name in enumerate(listed) if name}
 MONTH = rf"(?P<month>{'|'.join(MONTHS)})\.?"

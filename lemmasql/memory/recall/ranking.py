@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lemmasql.memory.recall import scoring
 from lemmasql.memory.recall.meaning import Meaning
@@ -25,7 +25,12 @@ class Scored(NamedTuple):
     found: Found
     score: float
     own: float
-    cosine: float = 0.0
+    cosine: float = 0.0  # with the question
+    vector: Any = None
+    replaced_by: str | None = None  # a later memory that may have replaced it
+
+    def cosine_with(self, other: Scored) -> float:
+        return 0.0 if self.vector is None or other.vector is None else float(self.vector @ other.vector)
 
     @property
     def node(self) -> Node:
@@ -38,6 +43,7 @@ class Ranking(NamedTuple):
     open: list[Scored]
     closed: list[Scored]
     rarity: dict[str, float]
+    faint: list[Scored]  # open, but scored too low to be shown for their own sake
 
 
 def rank(view: View, question: Question, meaning: Meaning | None, kinds: Sequence[str], most: int) -> Ranking:
@@ -48,8 +54,9 @@ def rank(view: View, question: Question, meaning: Meaning | None, kinds: Sequenc
     ranked = best_first({hit.node.id: hit for hit in reversed(best_first([*ranked, *spread]))}.values())
     top = max(ranked[0].score if ranked else 0.0, 1e-9)
     strength = _strength(question, ranked[0], matches.rarity) if ranked else 0.0
-    kept = [hit._replace(score=strength * hit.score / top) for hit in ranked if hit.score >= FLOOR * top]
-    return Ranking(kept, closed, matches.rarity)
+    scaled = [hit._replace(score=strength * hit.score / top) for hit in ranked]
+    kept = sum(hit.score >= FLOOR * top for hit in ranked)
+    return Ranking(scaled[:kept], closed, matches.rarity, scaled[kept:])
 
 
 def best_first(scored: Iterable[Scored]) -> list[Scored]:
@@ -74,25 +81,36 @@ def _scored(
     """Scores the open and the closed candidates. A word of like meaning raises a score but adds no candidate."""
     found = view.numbered(sorted({*matches.parts, *(meaning.nearest(view, most) if meaning else ())}))
     vectors = meaning.vectors(view, [row.node for row in found]) if meaning else {}
-    cosines = {number: meaning.cosine(vector) for number, vector in vectors.items()} if meaning else {}
+    cosines = meaning.cosines([row.node for row in found], vectors) if meaning else {}
     own = scoring.own_scores(matches.scores, cosines)
-    hits = [row for row in found if own[row.node.number]]
-    seeds = sorted((row.node for row in hits if row.until > view.as_of), key=lambda node: -own[node.number])[:SEEDS]
-    beside = view.around(seeds, max(scoring.AROUND), [row.node.number for row in hits])
-    found = [row for row in (*hits, *beside) if row.node.kind != "entity_cue" and (not kinds or row.node.kind in kinds)]
+    hits = {row.node.number: row for row in found if own[row.node.number]}
+    closed = [row for row in hits.values() if row.until <= view.as_of and row.node.op != "triple"]
+    for number, successor in view.successors(closed).items():  # it answers for the old memory, whatever its own words
+        heir = successor.node.number
+        hits[heir], inherited = successor, matches.parts.setdefault(heir, {})
+        inherited |= {term: max(part, inherited.get(term, 0.0)) for term, part in matches.parts.get(number, {}).items()}
+        cosines |= {heir: max(cosines.get(heir, 0.0), cosines[number])} if number in cosines else {}
+    held = (row.node for row in hits.values() if row.until > view.as_of)
+    beside = view.around(sorted(held, key=lambda node: -own[node.number])[:SEEDS], max(scoring.AROUND), list(hits))
+    found = [row for row in (*hits.values(), *beside) if _is_wanted(row.node, kinds)]
     nodes = [row.node for row in found if row.until > view.as_of]
     if meaning:
         vectors |= meaning.vectors(view, [node for node in nodes if node.number not in vectors])
     parts = scoring.term_parts(matches, meaning.likeness(view, nodes) if meaning else {})
     own = scoring.own_scores({number: sum(shares.values()) for number, shares in parts.items()}, cosines)
     scores = scoring.in_context(nodes, question, parts, own, meaning, vectors)
-    scored = [
-        Scored(row, own[row.node.number], own[row.node.number], cosines.get(row.node.number, 0.0)) for row in found
-    ]
+    scored = {
+        number: Scored(row, scores.get(number, own[number]), own[number], cosines.get(number, 0.0), vectors.get(number))
+        for number, row in ((row.node.number, row) for row in found)
+    }
     return (
-        best_first(hit._replace(score=scores[hit.node.number]) for hit in scored if hit.node.number in scores),
-        best_first(hit for hit in scored if hit.found.until <= view.as_of and hit.own),
+        best_first(hit for number, hit in scored.items() if number in scores),
+        best_first(hit for hit in scored.values() if hit.found.until <= view.as_of and hit.own),
     )
+
+
+def _is_wanted(node: Node, kinds: Sequence[str]) -> bool:
+    return node.kind != "entity_cue" and (not kinds or node.kind in kinds)
 
 
 def _activated(view: View, question: Question, seeds: Sequence[Scored]) -> list[Scored]:

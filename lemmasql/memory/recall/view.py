@@ -12,8 +12,11 @@ from lemmasql import Database
 from lemmasql.memory.models import LAST_MS, CitedSpan, QueryScope
 from lemmasql.memory.providers import embeddings
 from lemmasql.memory.storage.rows import (
+    DIRECT,
+    FORGETTING,
     NEVER,
     NODES_PER_EVENT,
+    QUOTES,
     TRIPLES,
     Link,
     Node,
@@ -31,6 +34,7 @@ K1, B = 1.2, 0.3  # a short memory is not much likelier to be the one wanted
 MOST_CLOSED = 16
 MOST_SCORED = 5000  # the best, open or closed; of equals, the latest
 MOST_TWINS = 8
+MOST_SUCCESSIONS = 4
 FEW_TERMS = 16  # are found sooner by OR, which filters as it scans, than by IN, which joins
 
 Twins = dict[int, list[tuple[str, int]]]  # the id and number of each, by their key
@@ -46,8 +50,11 @@ class Found(NamedTuple):
 
 
 class Source(NamedTuple):
+    """The event behind a node. `label` is the `source` that its caller gave, or else its author."""
+
     span: CitedSpan
     text: str
+    label: str | None
 
 
 class Matches(NamedTuple):
@@ -66,59 +73,59 @@ class Matches(NamedTuple):
         return max(self.rarity.values(), default=1.0)
 
 
-class Snapshot(NamedTuple):
-    """The triples of a scope as of the commit of an earlier time."""
-
-    observed: Any
-    ends: Any
-
-
 @contextmanager
 def viewing(db: Database, scope: QueryScope) -> Iterator[View]:
-    snapshot = _snapshot(db, scope)
+    """Retracting and forgetting remove rows, so what was known before them is read from the store's history."""
+    tables, past = {name: name for name in ("observed", "triple_end", "memory_end")}, {}
+    if (commit := known_commit(db, scope)) is not None:
+        goals = {
+            "observed": "observed(id: Id, scope: $s)",
+            "triple_end": "triple_end(Id, Scope, By, Until), Scope = $s",
+        }
+        past = {name: db.query(goal, {"s": scope.label}, known_at=commit).arrow() for name, goal in goals.items()}
+    if (commit := known_commit(db, scope, FORGETTING)) is not None:
+        past["memory_end"] = db.relation("memory_end", known_at=commit).arrow()
     with db.cursor() as cursor, ExitStack() as stack:
-        observed, ends = "observed", "triple_end"
-        if snapshot:
-            observed, ends = (stack.enter_context(lent(cursor, table)) for table in (snapshot.observed, snapshot.ends))
-        yield View(cursor, scope, observed, ends)
+        tables |= {name: stack.enter_context(lent(cursor, rows)) for name, rows in past.items()}
+        query = f"SELECT old FROM {tables['memory_end']} AS ends(old, newer, how) WHERE how = 'forgotten'"
+        forgotten = None
+        if cursor.execute(f"{query} LIMIT 1").fetchall():
+            numbers = cursor.sql(f"SELECT number FROM memory_node WHERE id IN ({query})").to_arrow_table()
+            forgotten = stack.enter_context(lent(cursor, numbers))
+        yield View(cursor, scope, tables, forgotten)
 
 
-def known_commit(db: Database, scope: QueryScope) -> int | None:
-    """The commit that has the scope's triples as they were known at its `known_at`. None if they are as now."""
+def known_commit(db: Database, scope: QueryScope, *sources: str) -> int | None:
+    """The last commit before the scope's first event of these sources after its `known_at`. None if there is none."""
     if scope.known_at_unix_ms is None:
         return None
-    known = f"ingested <= {instant(scope.known_at_unix_ms)}"
     query = f"""
-        SELECT coalesce(max(commit) FILTER ({known}), min(commit) - 1), max(commit)
-        FROM memory_event WHERE source = {sql.string(TRIPLES)} AND scope = {sql.string(scope.key)}
+        SELECT min(commit) - 1 FROM memory_event
+        WHERE {among("source", sources or (TRIPLES, FORGETTING))} AND scope = {sql.string(scope.label)}
+            AND ingested > {instant(scope.known_at_unix_ms)}
     """
-    [(then, latest)] = db.sql(query).rows()
-    return None if then == latest else int(then)
-
-
-def _snapshot(db: Database, scope: QueryScope) -> Snapshot | None:
-    if (commit := known_commit(db, scope)) is None:
-        return None
-    observed, ends = (
-        db.query(goal, {"scope": scope.key}, known_at=commit).arrow()
-        for goal in ("observed(id: Id, scope: $scope)", "triple_end(Id, Scope, By, Until), Scope = $scope")
-    )
-    return Snapshot(observed, ends)
+    [(commit,)] = db.sql(query).rows()
+    return None if commit is None else int(commit)
 
 
 class View:
-    def __init__(self, cursor: Cursor, scope: QueryScope, observed: str, triple_ends: str) -> None:
-        self.cursor, self.scope = cursor, scope.key
+    """`tables` names the relations that depend on `known_at`. `forgotten` names a table of the nodes to leave out."""
+
+    def __init__(self, cursor: Cursor, scope: QueryScope, tables: Mapping[str, str], forgotten: str | None) -> None:
+        self.cursor, self.scope = cursor, scope.label
         self.as_of = now() if scope.as_of_unix_ms is None else scope.as_of_unix_ms
         self._known = instant(LAST_MS if scope.known_at_unix_ms is None else scope.known_at_unix_ms)
         self._seen = f"scope = {sql.string(self.scope)} AND known <= {self._known} AND since <= {instant(self.as_of)}"
-        self._observed, self._triple_ends = observed, triple_ends
+        self._seen += f" AND number NOT IN (FROM {forgotten})" if forgotten else ""
+        self._observed, self._triple_ends = tables["observed"], tables["triple_end"]
+        self._memory_ends = f"{tables['memory_end']} AS ends(old, newer, how, until, known)"
         self._size: tuple[int, float] | None = None
 
     def _ends(self, time: int) -> str:
         """A subquery for the known ends of memories and triples, up to a time."""
         return f"""(
-            SELECT old, newer, how, until FROM memory_end WHERE known <= {self._known} AND until <= {instant(time)}
+            SELECT old, newer, how, until FROM {self._memory_ends}
+            WHERE known <= {self._known} AND until <= {instant(time)}
             UNION ALL SELECT old, newer, 'supersedes', until FROM {self._triple_ends} AS ends(old, scope, newer, until)
             WHERE until <= {instant(time)}
         )"""
@@ -190,6 +197,30 @@ class View:
         """
         return [number for (number,) in self._rows(query)]
 
+    def latest(self, most: int) -> list[int]:
+        """The memories observed last, latest first, whether or not they still hold."""
+        query = f"""
+            SELECT number FROM memory_node WHERE {self._seen} AND key != 0 AND kind != 'episode'
+            ORDER BY since DESC, number DESC LIMIT {most}
+        """
+        return [number for (number,) in self._rows(query)]
+
+    def memories_of(self, passages: Sequence[Node]) -> dict[int, Found]:
+        """By the number of each passage, the first memory of its event."""
+        first = {passage.number: episode_of(passage.number) + 1 for passage in passages}
+        found = {row.node.number: row for row in self.numbered(sorted(set(first.values())))}
+        return {number: found[memory] for number, memory in first.items() if memory in found}
+
+    def successors(self, closed: Sequence[Found]) -> dict[int, Found]:
+        """By the number of each superseded memory, the open one that has taken its place, if it is a few steps on."""
+        heads, found = {row.node.number: row for row in closed if row.how == "supersedes"}, dict[int, Found]()
+        for _ in range(MOST_SUCCESSIONS):
+            later = {row.node.id: row for row in self.named(sorted({row.by for row in heads.values() if row.by}))}
+            heads = {number: later[row.by] for number, row in heads.items() if row.by in later}
+            found |= {number: row for number, row in heads.items() if row.until > self.as_of}
+            heads = {number: row for number, row in heads.items() if number not in found}
+        return found
+
     def vectors(self, space: int, numbers: Sequence[int]) -> dict[int, str]:
         with lent(self.cursor, {"node": numbers}) as given:
             query = f"SELECT node, vector FROM memory_vector SEMI JOIN {given} USING (node) WHERE space = {space}"
@@ -245,7 +276,7 @@ class View:
             SELECT {columns(Link, "link")} FROM (
                 FROM memory_link WHERE known <= {self._known}
                 UNION ALL SELECT newer, 'supersedes', old, 1, until, until
-                FROM {self._triple_ends} AS ends(old, _, newer, until)
+                FROM {self._triple_ends} AS ends(old, _, newer, until) WHERE old != newer
             ) AS link
             WHERE ({among("source", ids)} OR {among("target", ids)}) AND since <= {instant(self.as_of)}
             ORDER BY since DESC, source, kind, target
@@ -266,7 +297,7 @@ class View:
         episodes = {
             episode_of(node.number)
             for node in nodes
-            if node.op not in ("source", "triple") and node.number in sources
+            if node.op not in (*QUOTES, "triple") and node.number in sources
             if sources[node.number].text.split() != node.text.split()
         }
         return {found.node.event for found in self.numbered(sorted(episodes)) if found.until > self.as_of}
@@ -277,11 +308,14 @@ class View:
             return {}
         with lent(self.cursor, {"number": [number // NODES_PER_EVENT for number in numbers]}) as given:
             query = f"""
-                SELECT number, tenant, project, trace, span, seq, text FROM memory_event
+                SELECT number, tenant, project, trace, span, seq, text,
+                    CASE WHEN {among("source", (DIRECT, TRIPLES))}
+                        THEN coalesce(payload ->> 'source', payload ->> 'author') END
+                FROM memory_event
                 SEMI JOIN {given} USING (number) WHERE scope = {sql.string(self.scope)}
             """
             found = {
-                number: Source(CitedSpan(**dict(zip(CitedSpan.model_fields, span, strict=True))), text)
-                for number, *span, text in self._rows(query)
+                number: Source(CitedSpan(**dict(zip(CitedSpan.model_fields, span, strict=True))), text, label)
+                for number, *span, text, label in self._rows(query)
             }
         return {number: found[number // NODES_PER_EVENT] for number in numbers if number // NODES_PER_EVENT in found}

@@ -10,12 +10,11 @@ from uuid import uuid4
 from duckdb import DuckDBPyConnection as Cursor
 
 from lemmasql.errors import Diagnostic
-from lemmasql.memory.errors import ConflictError, bad_request
+from lemmasql.memory.errors import ConflictError, bad_request, unknown_memory
 from lemmasql.memory.models import Event, RememberRequest, Scope
-from lemmasql.memory.storage.rows import Entry, columns, lent, now
+from lemmasql.memory.storage.rows import DIRECT, FORGETTING, Entry, Node, columns, lent, now
 from lemmasql.memory.words import clip, digest
-
-DIRECT = "lemmasql.direct"
+from lemmasql.sql import text as sql
 
 
 class Position(NamedTuple):
@@ -44,7 +43,7 @@ def scope_fields(scope: Scope) -> dict[str, str | None]:
 def direct_event(request: RememberRequest) -> Event:
     """The event for a `remember`. Its trace is named after the idempotency key, or at random if there is none."""
     key, time = request.idempotency_key, now()
-    identity = digest(uuid4()) if key is None else digest(request.key, request.kind, key)
+    identity = digest(uuid4()) if key is None else digest(request.label, request.kind, key)
     return Event.of(
         **scope_fields(request),
         source=DIRECT,
@@ -53,15 +52,35 @@ def direct_event(request: RememberRequest) -> Event:
         span_kind="memory.write",
         name=request.kind,
         text=request.text,
-        payload={} if key is None else {"idempotency_key": key},
+        payload=request.model_dump(
+            include={"idempotency_key", "key", "replaces", "source", "author"}, exclude_none=True
+        ),
         observed_at_unix_ms=time if request.observed_at_unix_ms is None else request.observed_at_unix_ms,
         ingested_at_unix_ms=time,
     )
 
 
+def own_entry(scope: Scope, source: str, name: str, text: str, payload: object, at: int | None = None) -> Entry:
+    """The event that records a call on triples, or a `forget` or `restore`."""
+    time = now()
+    event = Event.of(
+        **scope_fields(scope),
+        source=source,
+        trace_id=f"{source.removeprefix('lemmasql.')}-{digest(uuid4())}",
+        span_id=name,
+        span_kind="memory.write",
+        name=name,
+        text=text.encode(errors="replace").decode(),
+        payload=payload,
+        observed_at_unix_ms=time if at is None else at,
+        ingested_at_unix_ms=time,
+    )
+    return entry_of(event)
+
+
 def entry_of(event: Event) -> Entry:
     """The row that stores an event. Its number and commit are filled in when it is written."""
-    scope = event.key
+    scope = event.label
     try:
         payload = json.dumps(event.payload, sort_keys=True)
     except (TypeError, ValueError, RecursionError) as error:
@@ -118,7 +137,7 @@ def recorded_texts(cursor: Cursor, ids: Sequence[str]) -> dict[str, str]:
 
 def conflict(key: str | None, recorded: str) -> ConflictError:
     message = f"the idempotency key `{key}` was used for another text"
-    notes = (f"it was: {clip(recorded, 200)}",)
+    notes = (f"it was: {clip(recorded, 200)}" if recorded else "that text has been erased",)
     return ConflictError(Diagnostic("conflict", message, help="give each memory a key of its own", notes=notes))
 
 
@@ -142,3 +161,22 @@ def entries(cursor: Cursor, numbers: Sequence[int]) -> list[Entry]:
         """
         found = {entry.number: entry for entry in map(Entry._make, cursor.execute(query).fetchall())}
     return [found[number] for number in numbers if number in found]
+
+
+def entries_where(cursor: Cursor, condition: str) -> list[Entry]:
+    query = f"SELECT {columns(Entry, 'event')} FROM memory_event AS event WHERE {condition} ORDER BY number"
+    return list(map(Entry._make, cursor.execute(query).fetchall()))
+
+
+def nodes_where(cursor: Cursor, condition: str) -> list[Node]:
+    query = f"SELECT {columns(Node, 'node')} FROM memory_node AS node WHERE {condition} ORDER BY number"
+    return list(map(Node._make, cursor.execute(query).fetchall()))
+
+
+def event_behind(cursor: Cursor, scope: str, id: str) -> Entry:
+    """The event with this id, or the one that the node with this id was drawn from."""
+    of_node = f"(SELECT event FROM memory_node WHERE id = {sql.string(id)})"
+    within = f"scope = {sql.string(scope)} AND source != {sql.string(FORGETTING)}"
+    if not (found := entries_where(cursor, f"{within} AND (id = {sql.string(id)} OR id IN {of_node})")):
+        raise unknown_memory(id)
+    return found[0]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,7 +24,9 @@ NEVER = LAST_MS + 1
 NODES_PER_EVENT = 10_000  # a node's number is its event's times this, plus its position
 TIMES = frozenset({"observed", "ingested", "since", "known"})
 OPTIONAL = frozenset({"environment", "reply", "refusal"})
-TRIPLES = "lemmasql.triples"  # the source of the events that observe and retract triples
+# The sources of the events that the memory writes itself.
+DIRECT, TRIPLES, FORGETTING = "lemmasql.direct", "lemmasql.triples", "lemmasql.forgetting"
+QUOTES = ("source", "passage")  # the `op` of the nodes that keep an event's own words
 FEW_ROWS = 30  # up to this many rows are inserted faster as tuples than as Arrow
 _serial = count(1)
 
@@ -49,6 +53,18 @@ class Entry(NamedTuple):
     ingested: int
     commit: int
 
+    @property
+    def is_erased(self) -> bool:
+        return not self.text
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """The payload of an event that the memory wrote itself. Any other payload is another program's, and means
+        nothing here.
+        """
+        payload = json.loads(self.payload) if self.source in (DIRECT, TRIPLES, FORGETTING) else None
+        return payload if isinstance(payload, dict) else {}
+
 
 class Distilled(NamedTuple):
     event: int
@@ -59,7 +75,7 @@ class Distilled(NamedTuple):
 
 
 class Node(NamedTuple):
-    """`op` is what made it: `add`, `update` or `invalidate`; `source` for an event's episode; or `triple`.
+    """`op` is what made it: `add`, `update` or `invalidate`; `source` for an event's episode; `passage`; or `triple`.
 
     `length` counts its distinct terms, and is 0 if it is not in the index. `thread` stands for its trace.
     """
@@ -131,21 +147,35 @@ def columns(row: type[Any], table: str) -> str:
 
 
 def insert(db: Database, relation: str, rows: Sequence[Any], fields: Sequence[str] = ()) -> None:
-    """Inserts named tuples, or plain tuples with these `fields`, turning milliseconds into timestamps."""
-    if not rows:
-        return
-    named = fields or rows[0]._fields
+    """Inserts named tuples, or plain tuples with these `fields`."""
+    if rows:
+        db.insert(relation, _stored(rows, fields or rows[0]._fields))
+
+
+def delete(db: Database, relation: str, rows: Sequence[Any]) -> None:
+    if rows:
+        db.delete(relation, _stored(rows, rows[0]._fields))
+
+
+def _stored(rows: Sequence[Any], fields: Sequence[str]) -> Any:
+    """The rows as the store takes them, with timestamps in place of milliseconds."""
     if len(rows) <= FEW_ROWS:
-        db.insert(
-            relation, [tuple(moment(v) if n in TIMES else v for n, v in zip(named, row, strict=True)) for row in rows]
-        )
-        return
+        are_times = [name in TIMES for name in fields]
+        return [
+            tuple(moment(value) if is_time else value for is_time, value in zip(are_times, row, strict=True))
+            for row in rows
+        ]
     import pyarrow
 
     types = {"timestamp": pyarrow.timestamp("ms"), "optional": pyarrow.string()}
-    kinds = ("timestamp" if name in TIMES else "optional" if name in OPTIONAL else "" for name in named)
+    kinds = ("timestamp" if name in TIMES else "optional" if name in OPTIONAL else "" for name in fields)
     arrays = map(pyarrow.array, zip(*rows, strict=True), map(types.get, kinds))
-    db.insert(relation, pyarrow.table(list(arrays), names=list(named)))
+    return pyarrow.table(list(arrays), names=list(fields))
+
+
+def spoken(node: Node) -> str:
+    """The node's text as a model should read it, which for a triple is without the arrow."""
+    return " ".join(re.sub(r"-->|--|_", " ", node.text).split()) if node.op == "triple" else node.text
 
 
 def among(column: str, values: Sequence[int] | Sequence[str]) -> str:

@@ -12,10 +12,19 @@ from lemmasql.memory.errors import bad_request
 RULE_SETS = {"memory": "memories.dl", "triples": "triples.dl"}
 FIRST_INPUT = re.compile(r"^input (\w+)", re.MULTILINE)
 BY_SCOPE = "_by_scope"  # ends the name of a user's relation whose first column is a scope
+WITNESSES = "memory_witness"  # which agent observed each fact; the MCP server keeps it
+STORED = ("event", "distilled", "node", "link", "slot", "term", "vector", "word", "model", "forgotten")
 INTERNAL = frozenset(
-    {f"memory_{name}" for name in ("event", "distilled", "node", "link", "term", "vector", "word", "end", "current")}
+    {f"memory_{name}" for name in (*STORED, "withdrawn", "spared", "revised", "end", "current")}
     | {f"{name}_in" for name in ("current", "alias", "alias_conflict", "exclusive")}
-    | {"observed", "observed_if", "triple_rival", "triple_end"}
+    | {"observed", "observed_if", "observed_until", "triple_rival", "triple_end", WITNESSES}
+)
+# The relations of the default scope that only repeat its triples and memories in another form.
+OF_TRIPLES = frozenset(
+    {"current", "current_canon", "current_day", "current_number", "alias", "alias_conflict", "same_as", "exclusive"}
+)
+OF_LIBRARY = frozenset(
+    {"remembered", "mentions", "derived_from", "contradicts", "stale", "maps_to", "members", "happened_before"}
 )
 
 
@@ -55,6 +64,10 @@ def blank() -> Database:
     """Stands in for a store that has no memory yet, so that reading never changes a store."""
     install(db := connect(threads=1))
     return db
+
+
+def readable(db: Database) -> Database:
+    return db if is_installed(db) else blank()
 
 
 def is_internal(relation: str) -> bool:

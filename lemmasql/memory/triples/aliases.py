@@ -17,12 +17,12 @@ MOST_CANDIDATES = 20
 
 
 def applied_aliases(cursor: Cursor, scope: Scope) -> dict[str, str]:
-    query = f"SELECT local, canonical FROM alias_in WHERE scope = {sql.string(scope.key)} ORDER BY ALL"
+    query = f"SELECT local, canonical FROM alias_in WHERE scope = {sql.string(scope.label)} ORDER BY ALL"
     return dict(cursor.execute(query).fetchall())
 
 
 def aliases_in(cursor: Cursor, scope: Scope) -> Aliases:
-    within, applied = f"WHERE scope = {sql.string(scope.key)}", applied_aliases(cursor, scope)
+    within, applied = f"WHERE scope = {sql.string(scope.label)}", applied_aliases(cursor, scope)
     conflicts = cursor.execute(f"SELECT name FROM alias_conflict_in {within} ORDER BY ALL").fetchall()
     recent = f"SELECT unnest([subject, object]) AS name, turn FROM observed {within}"
     query = f"SELECT name FROM ({recent}) GROUP BY name ORDER BY max(turn) DESC, name LIMIT {MOST_NAMES}"

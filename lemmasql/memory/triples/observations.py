@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
-from uuid import uuid4
+from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection as Cursor
 
-from lemmasql.memory.models import DEFAULT_SCOPE, Event, Observation, Scope
-from lemmasql.memory.storage.ledger import entry_of, scope_fields
-from lemmasql.memory.storage.rows import TRIPLES, Entry, lent, moment, node_id, now
+from lemmasql import Fact
+from lemmasql.memory.errors import bad_request
+from lemmasql.memory.models import DEFAULT_SCOPE, Observation, Scope
+from lemmasql.memory.storage.rows import NEVER, TRIPLES, Entry, lent, moment, node_id, now
 from lemmasql.memory.triples.aliases import applied_aliases
 from lemmasql.memory.triples.lines import ALIAS, Line, Triple
-from lemmasql.memory.words import digest
 from lemmasql.sql import text as sql
 
 MOST_NOTES = 20
 
-Row = tuple[object, ...]
+Row = tuple[Any, ...]
 Key = tuple[str, str, Triple | None]  # a subject, a relation and a condition
 
 
@@ -33,24 +31,8 @@ class Held(NamedTuple):
     turn: int
     condition: Triple | None
     is_open: bool
-
-
-def episode(scope: Scope, name: str, text: str, payload: object, at: int | None = None) -> Entry:
-    """The event that keeps a submission as it was written."""
-    time = now()
-    event = Event.of(
-        **scope_fields(scope),
-        source=TRIPLES,
-        trace_id=f"triples-{digest(uuid4())}",
-        span_id=name,
-        span_kind="memory.write",
-        name=name,
-        text=text.encode(errors="replace").decode(),
-        payload=payload,
-        observed_at_unix_ms=time if at is None else at,
-        ingested_at_unix_ms=time,
-    )
-    return entry_of(event)
+    until: int
+    author: str | None
 
 
 def held(cursor: Cursor, scope: Scope, triples: Sequence[Triple], at: int) -> list[Held]:
@@ -89,30 +71,36 @@ def said_by(cursor: Cursor, scope: Scope, source: str) -> list[Held]:
 def _held(cursor: Cursor, scope: Scope, narrowing: str, at: int) -> list[Held]:
     query = f"""
         SELECT id, seen.subject, seen.relation, seen.object, epoch_ms(since), turn,
-            coalesce(epoch_ms(until) > {at}, true), condition.subject, condition.relation, condition.object
+            coalesce(epoch_ms(until) > {at}, true), coalesce(epoch_ms(until), {NEVER}), author,
+            condition.subject, condition.relation, condition.object
         FROM observed AS seen {narrowing}
+        LEFT JOIN (
+            SELECT node.id, payload ->> 'author' AS author
+            FROM memory_event AS event JOIN memory_node AS node ON node.event = event.id
+            WHERE source = {sql.string(TRIPLES)} AND contains(payload, '"author": "')
+        ) USING (id)
         LEFT JOIN triple_end AS ends(id, _, newer, until) USING (id)
         LEFT JOIN observed_if AS condition USING (id)
-        WHERE scope = {sql.string(scope.key)} ORDER BY turn
+        WHERE scope = {sql.string(scope.label)} ORDER BY turn
     """
     return [
-        Held(id, Triple(*row[:3]), row[3], row[4], Triple(*row[6:]) if row[6] else None, row[5])
+        Held(id, Triple(*row[:3]), row[3], row[4], Triple(*row[8:]) if row[8] else None, *row[5:8])
         for id, *row in cursor.execute(query).fetchall()
     ]
 
 
 def last_turn(cursor: Cursor, scope: Scope) -> int:
-    query = f"SELECT coalesce(max(turn), 0) FROM observed WHERE scope = {sql.string(scope.key)}"
+    query = f"SELECT coalesce(max(turn), 0) FROM observed WHERE scope = {sql.string(scope.label)}"
     return int(cursor.execute(query).fetchall()[0][0])
 
 
 def exclusive_relations(cursor: Cursor, scope: Scope) -> set[str]:
-    own = f"SELECT relation FROM exclusive_in WHERE scope = {sql.string(scope.key)} UNION SELECT 'works_at'"
-    return {name for (name,) in cursor.execute("FROM exclusive" if scope.key == DEFAULT_SCOPE else own).fetchall()}
+    own = f"SELECT relation FROM exclusive_in WHERE scope = {sql.string(scope.label)} UNION SELECT 'works_at'"
+    return {name for (name,) in cursor.execute("FROM exclusive" if scope.label == DEFAULT_SCOPE else own).fetchall()}
 
 
 def declaring_exclusive(scope: Scope, relation: str) -> tuple[str, Row]:
-    return ("exclusive", (relation,)) if scope.key == DEFAULT_SCOPE else ("exclusive_in", (scope.key, relation))
+    return ("exclusive", (relation,)) if scope.label == DEFAULT_SCOPE else ("exclusive_in", (scope.label, relation))
 
 
 def assess(lines: Sequence[Line], before: Sequence[Held], exclusive: set[str], at: int) -> Observation:
@@ -124,9 +112,12 @@ def assess(lines: Sequence[Line], before: Sequence[Held], exclusive: set[str], a
             later.setdefault(key, seen.triple)
         elif seen.is_open and seen.triple.object not in values[key]:
             values[key].append(seen.triple.object)
-    for (subject, relation, object), _, condition in lines:
+    for (subject, relation, object), _, condition, start, end in lines:
         objects = values[key := (subject, relation, condition)]
         is_exclusive = relation in exclusive and not condition and relation != ALIAS
+        if (start is not None and start != at) or end is not None:  # its own time, of which `before` tells nothing
+            reply.added += 1
+            continue
         if object in objects:
             reply.noop += 1
         elif objects and is_exclusive:
@@ -150,37 +141,62 @@ def assess(lines: Sequence[Line], before: Sequence[Held], exclusive: set[str], a
 def rows_of(entry: Entry, lines: Sequence[Line], turn: int) -> list[tuple[str, Row, float | None]]:
     """The relation, row and confidence of each fact that the lines assert."""
     rows: list[tuple[str, Row, float | None]] = []
-    for position, (triple, confidence, condition) in enumerate(lines, 1):
+    for position, (triple, confidence, condition, start, end) in enumerate(lines, 1):
         id = node_id(entry.id, position)
-        rows.append(("observed", (id, entry.scope, *triple, moment(entry.observed), turn + position), confidence))
+        since = moment(entry.observed if start is None else start)
+        rows.append(("observed", (id, entry.scope, *triple, since, turn + position), confidence))
+        rows += [] if end is None else [("observed_until", (id, moment(end)), None)]
         rows += [("observed_if", (id, *condition), None)] if condition else []
     return rows
 
 
-def withdrawn(lines: Sequence[Line], before: Sequence[Held]) -> tuple[list[Held], list[Line]]:
-    """The observations that a retraction removes, and the lines that match none.
+class Withdrawal(NamedTuple):
+    """What a retraction does: the observations that it removes, those that it ends and when, and unmatched lines."""
 
-    A triple that holds now keeps its earlier spells. One that is only history loses them all.
+    removed: list[Held]
+    ended: list[tuple[Held, int]]
+    missing: list[Line]
+
+    @property
+    def touched(self) -> list[Held]:
+        return [*self.removed, *(seen for seen, _ in self.ended)]
+
+
+def withdrawn(lines: Sequence[Line], before: Sequence[Held]) -> Withdrawal:
+    """With no interval, a triple that holds now keeps its earlier spells, and one that is only history loses them all.
+
+    With an interval, the observations inside it are removed, and one that starts before it is ended at its start.
     """
-    matching, gone, missing = defaultdict[Triple, list[Held]](list), dict[str, Held](), []
+    matching, removed, ended, missing = defaultdict[Triple, list[Held]](list), dict[str, Held](), [], []
     for seen in before:
         matching[seen.triple].append(seen)
     for line in lines:
         matches = [seen for seen in matching[line.triple] if line.condition in (None, seen.condition)]
-        gone |= {seen.id: seen for seen in [seen for seen in matches if seen.is_open] or matches}
+        start, end = line.start or 0, NEVER if line.end is None else line.end
+        if line.start is None and line.end is None:
+            matches = [seen for seen in matches if seen.is_open] or matches
+        else:
+            matches = [seen for seen in matches if start < seen.until and seen.since < end]
+        if any(end < seen.until for seen in matches):
+            raise bad_request(
+                f"`{line.triple}` holds past that interval", "end it with `[start, ...)`, and observe it anew"
+            )
+        removed |= {seen.id: seen for seen in matches if seen.since >= start}
+        ended += [(seen, start) for seen in matches if seen.since < start]
         missing += [] if matches else [line]
-    return list(gone.values()), missing
+    return Withdrawal(list(removed.values()), ended, missing)
+
+
+def rows_ended(ended: Sequence[tuple[Held, int]]) -> list[tuple[str, Row]]:
+    return [("observed_until", (seen.id, moment(time))) for seen, time in ended]
 
 
 def rows_held(scope: Scope, observations: Sequence[Held]) -> list[tuple[str, Row]]:
     return [
-        *(("observed", (seen.id, scope.key, *seen.triple, moment(seen.since), seen.turn)) for seen in observations),
+        *(("observed", (seen.id, scope.label, *seen.triple, moment(seen.since), seen.turn)) for seen in observations),
         *(("observed_if", (seen.id, *seen.condition)) for seen in observations if seen.condition),
     ]
 
 
 def as_datalog(rows: Sequence[tuple[str, Row]]) -> str:
-    def written(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else str(value)
-
-    return "".join(f"{relation}({', '.join(map(written, row))}).\n" for relation, row in rows)
+    return "".join(f"{Fact(relation, row)}.\n" for relation, row in rows)

@@ -1,43 +1,87 @@
-"""Turns a batch of distilled events into nodes, links and index terms."""
+"""Turns a batch of distilled events into nodes, links and index terms.
+
+An event gives a `source` node with its words, a node for each memory drawn from it and, if it is long, a node for each
+passage. A new memory is then linked to those that it ends. Say the key "port" has "80" from January and "443" from
+March, and "8080" arrives late, observed in February. It supersedes "80", which held then, and is itself superseded by
+"443", the next in the slot. So the order of arrival never changes what held when.
+"""
 
 from __future__ import annotations
 
-import json
-from bisect import bisect_right, insort
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
-from itertools import chain
-from operator import attrgetter
 
 from duckdb import DuckDBPyConnection as Cursor
 
 from lemmasql import Database
 from lemmasql.memory.models import Kind, ProjectReport
+from lemmasql.memory.passages import passages
+from lemmasql.memory.storage import ledger
 from lemmasql.memory.storage.rows import (
     NEVER,
     NODES_PER_EVENT,
+    QUOTES,
     Distilled,
     Entry,
     Link,
     Node,
+    among,
     insert,
     node_id,
     term_code,
 )
 from lemmasql.memory.words import clip, code, cues, terms, tokens, words
-from lemmasql.memory.writing import neighbours
-from lemmasql.memory.writing.heuristic import LEAST_OVERLAP, Draft, fit
-from lemmasql.memory.writing.neighbours import MOST_FETCHED, MOST_NEIGHBOURS, Claim, Probe, Stored
+from lemmasql.memory.writing import rivals
+from lemmasql.memory.writing.denials import claim_in
+from lemmasql.memory.writing.heuristic import Draft
+from lemmasql.memory.writing.rivals import Member
 
 MOST_WARNINGS = 20
-_when = attrgetter("since", "number")
+LONGEST_MEMORY = 900  # bytes, for a memory that is simply its event's text
 
 
-@lru_cache(maxsize=16)
-def key_of(scope: str, draft: Draft) -> int:
-    """A hash of a memory's words, which is equal for texts that differ only in case, spacing and a final stop."""
-    return code(scope, draft.kind, "".join(draft.text.casefold().split()).rstrip(".!"), words(draft.text.casefold()))
+def words_key(entry: Entry, draft: Draft) -> int:
+    """A hash that is equal for texts which differ only in case, spacing and a final stop.
+
+    The same words under two of the caller's keys are two memories, since either may be replaced alone.
+    """
+    folded, key = draft.text.casefold(), entry.details.get("key")
+    return code(entry.scope, draft.kind, "".join(folded.split()).rstrip(".!"), words(folded), *([key] if key else []))
+
+
+def key_slot(entry: Entry) -> tuple[int, int] | None:
+    """The slot of the caller's key. Each different text is a side of its own."""
+    if not (key := entry.details.get("key")):
+        return None
+    return code(entry.scope, "key", key), code(entry.text.split())
+
+
+def claim_slot(entry: Entry, draft: Draft) -> tuple[int, int] | None:
+    """The slot that a statement shares with its denial. What happened stays so, so an episode has none."""
+    claim = claim_in(draft.text) if draft.kind != "episode" else None
+    return (code(entry.scope, "claim", claim.statement), int(claim.is_denied)) if claim else None
+
+
+class Timelines:
+    """The members of each slot, in the order of valid time."""
+
+    def __init__(self) -> None:
+        self._members = defaultdict[int, list[Member]](list)
+
+    def add(self, member: Member) -> tuple[list[Member], list[Member]]:
+        """Returns the members before it, and those after it."""
+        members = self._members[member.slot]
+        place = bisect_right(members, _when(member), key=_when)
+        members.insert(place, member)
+        return members[:place], members[place + 1 :]
+
+    def members(self, slot: int) -> list[Member]:
+        return self._members[slot]
+
+
+def _when(member: Member) -> tuple[int, int]:
+    return member.node.since, member.node.number
 
 
 class Batch:
@@ -54,220 +98,199 @@ class Batch:
         self.reports = {"": self.report}
         self._watched = watched
         self._postings: list[tuple[int, int, int]] = []
-        self._terms: dict[str, list[str]] = {}
+        self._slot_rows: list[tuple[int, int, int]] = []
+        self._slots, self._tellings = Timelines(), Timelines()
         self._ends: dict[str, int] = {}
-        self._seen: dict[str, Node] = {}
-        self._by_term: dict[tuple[str, str], list[int]] = defaultdict(list)  # positions in `nodes`
-        self._by_key: dict[int, list[Node]] = defaultdict(list)
-        self._revisions: list[Node] = []
-        self._last_revision = -1
-        self._open: dict[Probe, list[Stored]] = {}
-        self._later: dict[Probe, list[Stored]] = {}
-        self._claims: dict[str, list[Claim]] = defaultdict(list)
+        self._by_id: dict[str, Node] = {}
+        self._by_event = defaultdict[str, list[Node]](list)
 
-    # What is stored
-
-    def probe(self, entry: Entry, draft: Draft | None = None) -> Probe:
-        """The search for a draft's neighbours or, with no draft, for those of the whole event."""
-        held = frozenset(self.terms(draft.text if draft else entry.text))
-        least = LEAST_OVERLAP.get(draft.op, 0.0) if draft else 0.0
-        return Probe(entry.scope, held, entry.observed, draft.kind if draft else None, least)
-
-    def fetch_neighbours(self, cursor: Cursor, probes: Sequence[Probe]) -> None:
-        self._open |= neighbours.open_then(cursor, probes)
-        self._note_ends(stored for found in self._open.values() for stored in found)
-
-    def fetch_rivals(self, cursor: Cursor, drafts: Sequence[tuple[Entry, Draft]]) -> None:
-        """Reads what these drafts restate, and the later revisions that they are subject to."""
-        drafts = [(entry, draft) for entry, draft in drafts if draft.text and draft.kind != "episode"]
-        keys = [key for entry, draft in drafts if (key := key_of(entry.scope, draft)) not in self._by_key]
-        twins = neighbours.same_words(cursor, keys, min((entry.observed for entry, _ in drafts), default=0))
-        self._note_ends(twins)
-        for node, _ in twins:
-            insort(self._by_key[node.key], node, key=_when)
-        later = neighbours.revisions_after(cursor, [self.probe(*pair)._replace(least=0.0) for pair in drafts])
-        self._later |= later
-        for revision, closed in neighbours.claims(
-            cursor, [stored.node.id for found in later.values() for stored in found]
-        ).items():
-            self._claims[revision] += closed
-
-    def _note_ends(self, found: Iterable[Stored]) -> None:
-        for node, until in found:
-            self._ends[node.id], self._seen[node.id] = min(until, self.end_of(node.id)), node
-
-    def end_of(self, node: str) -> int:
-        return self._ends.get(node, NEVER)
-
-    def terms(self, text: str) -> list[str]:
-        if text not in self._terms:
-            self._terms[text] = terms(text)
-        return self._terms[text]
-
-    def said_before(self, entry: Entry, draft: Draft) -> Node | None:
-        """The last memory with the same words, whether or not it still holds."""
-        twins = self._twins(entry, draft)
-        place = bisect_right(twins, entry.observed, key=attrgetter("since"))
-        return twins[place - 1] if place else None
-
-    def _twins(self, entry: Entry, draft: Draft) -> list[Node]:
-        return self._by_key[key_of(entry.scope, draft)] if draft.text and draft.kind != "episode" else []
-
-    def can_see(self, probe: Probe) -> bool:
-        """False if the batch has closed so many of the fetched neighbours that others would take their place."""
-        fetched = self._open.get(probe, [])
-        return (
-            len(fetched) < MOST_FETCHED
-            or sum(self.end_of(node.id) > probe.at for node, _ in fetched) >= MOST_NEIGHBOURS
-        )
-
-    def neighbours(self, probe: Probe) -> list[Node]:
-        """The memories valid at the probe's time that overlap it most."""
-        shared = Counter(chain.from_iterable(self._by_term.get((probe.scope, term), ()) for term in probe.terms))
-        fewest, size = probe.least * len(probe.terms), len(probe.terms)
-        pairs = [(self.nodes[position], count) for position, count in shared.items() if count >= fewest]
-        pairs += [(node, len(probe.terms.intersection(self.terms(node.text)))) for node, _ in self._open.get(probe, ())]
-        scored = (
-            (count / (size + node.length - count), *_when(node), node)
-            for node, count in pairs
-            if node.since <= probe.at < self.end_of(node.id) and probe.kind in (None, node.kind)
-        )
-        return [row[-1] for row in sorted(scored, reverse=True)[:MOST_NEIGHBOURS] if row[0] >= probe.least]
-
-    # What is added
+    def fetch_rivals(self, cursor: Cursor, events: Sequence[tuple[Entry, Sequence[Draft]]]) -> None:
+        """Reads what these events may end or be ended by. Call it once, before adding them."""
+        drafts = [(entry, draft) for entry, drafts in events for draft in drafts]
+        since = min((entry.observed for entry, _ in events), default=0)
+        named = {entry.details.get("replaces") for entry, _ in events} | {draft.target for _, draft in drafts}
+        targets = []
+        if ids := sorted(map(str, filter(None, named))):
+            owners = f"SELECT event FROM memory_node WHERE {among('id', ids)}"
+            targets = ledger.nodes_where(cursor, f"{among('event', ids)} OR event IN ({owners})")
+        for node in targets:
+            self._by_id[node.id] = node
+            self._by_event[node.event].append(node)
+        keys = {words_key(entry, draft) for entry, draft in drafts if draft.text and draft.kind != "episode"}
+        keys |= {node.key for node in targets if node.key and node.kind != "episode"}
+        slots = [*(key_slot(entry) for entry, _ in events), *(claim_slot(*pair) for pair in drafts)]
+        for timelines, members in (
+            (self._tellings, rivals.with_words(cursor, keys, since)),
+            (self._slots, rivals.in_slots(cursor, {slot for slot, _ in filter(None, slots)}, since)),
+        ):
+            for member in members:
+                timelines.add(member)
+                self._ends[member.node.id] = member.until
 
     def take_up(self, entry: Entry) -> None:
-        self.report = (
-            self.reports.setdefault(entry.id, ProjectReport()) if entry.id in self._watched else self.reports[""]
-        )
+        """Makes `report` the one that counts this event."""
+        self.report = self.reports.setdefault(entry.id if entry.id in self._watched else "", ProjectReport())
         self.report.events_seen += 1
-
-    def add_triples(self, entry: Entry) -> None:
-        """Adds a node for each triple, only to find and cite it. The rules decide which triples hold."""
-        self._node(entry, 0, "episode", entry.text, "source", "")
-        for position, text in enumerate(json.loads(entry.payload).get("observed", ()), 1):
-            self._node(entry, position, "fact", text, "triple", text.replace("_", " "))
-
-    def add(self, entry: Entry, drafts: Sequence[Draft], finds_targets: bool) -> None:
-        report, kept = self.report, [draft for draft in drafts if draft.op != "noop"]
-        report.events_projected += 1
-        report.source_token_estimate += tokens(entry.text)
-        report.distillation_outputs += len(drafts)
-        report.memories_nooped += len(drafts) - len(kept)
-        is_told_whole = any(draft.text.split() == entry.text.split() for draft in kept)
-        if not (is_told_whole and [draft.kind for draft in kept] == ["episode"]):
-            text = f"{entry.span_kind} {entry.name}: {entry.text}"
-            self._node(entry, 0, "episode", text, "source", "" if is_told_whole else entry.text)
-        for position, draft in enumerate(kept, 1):
-            self._apply(entry, position, draft, finds_targets)
-
-    def _apply(self, entry: Entry, position: int, draft: Draft, finds_targets: bool) -> None:
-        report, probe, key = self.report, self.probe(entry, draft), key_of(entry.scope, draft)
-        twins, earlier = self._twins(entry, draft), self.said_before(entry, draft)
-        place = bisect_right(twins, entry.observed, key=attrgetter("since"))
-        restated = earlier if earlier and self.end_of(earlier.id) > entry.observed else None
-        op = "add" if restated and not draft.target else draft.op
-        targets = {draft.target: 1.0} if draft.target else self._targets(op, draft, probe) if finds_targets else {}
-        if draft.text:
-            node = self._node(entry, position, draft.kind, draft.text, op, draft.text, key)
-            report.projected_memory_token_estimate += tokens(draft.text)
-        else:
-            node = next(node for node in reversed(self.nodes) if node.op == "source")
-        report.stored_memories_touched += bool(draft.text) + len(targets)
-        report.memories_added += bool(draft.text and not targets and not restated)
-        report.memories_updated += bool((targets and op != "invalidate") or (restated and not targets))
-        report.memories_invalidated += len(targets) if op == "invalidate" else 0
-        for target, weight in targets.items():
-            self._revise(node, op, target, weight, node.known)
-        for kind, target in draft.edges:
-            self._link(node, kind, target, 1.0, node.known)
-        if restated and restated.id not in targets:
-            self._link(node, "restates", restated.id, 1.0, max(node.known, restated.known))
-        if place < len(twins):
-            self._link(twins[place], "restates", node.id, 1.0, max(node.known, twins[place].known))
-        if draft.text and draft.kind not in ("episode", "entity_cue"):
-            self._subject_to_later(node, probe)
-            self._remember(node, twins)
-
-    def _targets(self, op: str, draft: Draft, probe: Probe) -> dict[str, float]:
-        """The memories that a draft revises. All that tie for best count, so their order cannot matter."""
-        if op == "add":
-            return {}
-        fits = {node.id: fit(op, draft.text, node.text) for node in self.neighbours(probe)}
-        best = max(fits.values(), default=0.0)
-        return {target: weight for target, weight in fits.items() if weight == best > 0}
-
-    def _subject_to_later(self, node: Node, probe: Probe) -> None:
-        """Closes a memory that arrives late, if a revision observed after it would have closed it."""
-        own = self._revisions if node.since < self._last_revision else []
-        for revision in sorted(
-            (*own, *(stored.node for stored in self._later.get(probe._replace(least=0.0), ()))), key=_when
-        ):
-            is_later = node.since < revision.since < self.end_of(node.id)
-            if not is_later or (revision.scope, revision.kind) != (node.scope, node.kind):
-                continue
-            weight = fit(revision.op, revision.text, node.text)
-            standing = (
-                claim
-                for claim in self._claims[revision.id]
-                if min(claim.until, self.end_of(claim.target)) >= revision.since
-            )
-            if weight and all(claim.weight <= weight for claim in standing):
-                self._revise(revision, revision.op, node.id, weight, max(node.known, revision.known))
-
-    def _remember(self, node: Node, twins: list[Node]) -> None:
-        insort(twins, node, key=_when)
-        for term in set(self.terms(node.text)):
-            self._by_term[node.scope, term].append(len(self.nodes) - 1)
-        if node.op in LEAST_OVERLAP:
-            self._revisions.append(node)
-            self._last_revision = max(self._last_revision, node.since)
-
-    def _revise(self, newer: Node, op: str, older: str, weight: float, known: int) -> None:
-        self._link(newer, "supersedes", older, weight, known)
-        if op == "invalidate":
-            self._link(newer, "contradicts", older, weight, known)
-        self._claims[newer.id].append(Claim(older, weight, NEVER))
-        if old := self._seen.get(older):  # a replay reads no neighbours
-            self.revised.append(old)
-            self.warn(f'"{clip(old.text, 120)}" is superseded by "{clip(newer.text, 120)}"')
-
-    def _link(self, source: Node, kind: str, target: str, weight: float, known: int) -> None:
-        self.links.append(Link(source.id, kind, target, weight, source.since, known))
-        self.report.edges_added += 1
-        if kind in ("supersedes", "restates"):
-            self._ends[target] = min(source.since, self.end_of(target))
 
     def warn(self, message: str) -> None:
         if len(self.report.warnings) < MOST_WARNINGS:
             self.report.warnings.append(message)
 
-    def _node(self, entry: Entry, position: int, kind: Kind, text: str, op: str, searched: str, key: int = 0) -> Node:
-        """Adds a node, and indexes it under the terms of `searched`."""
-        counts, number = Counter(self.terms(searched)), entry.number * NODES_PER_EVENT + position
+    # Nodes
+
+    def add_triples(self, entry: Entry) -> None:
+        """Adds a node for each triple, only to find and cite it. The rules decide which triples hold."""
+        self._node(entry, 0, "episode", entry.text, "source", "")
+        details = entry.details
+        for position, text in enumerate(details.get("observed", ()), 1):
+            since = details.get("starts", {}).get(str(position), entry.observed)
+            self._node(entry._replace(observed=since), position, "fact", text, "triple", text.replace("_", " "))
+
+    def add(self, entry: Entry, drafts: Sequence[Draft]) -> None:
+        """The event's words are indexed once: as its passages, as a memory that has them all, or as its episode."""
+        report, kept = self.report, [draft for draft in drafts if draft.op != "noop"]
+        report.events_projected += 1
+        report.source_token_estimate += tokens(entry.text)
+        report.distillation_outputs += len(drafts)
+        report.memories_nooped += len(drafts) - len(kept)
+        whole = next((draft for draft in kept if draft.text.split() == entry.text.split()), None)
+        parts = parts if len(parts := passages(entry.text)) > 1 else []
+        key = f" {entry.details.get('key', '')}"  # a question may well use the key's words
+        episode = None
+        if not (whole and whole.kind == "episode" and len(kept) == 1):
+            text = f"{entry.span_kind} {entry.name}: {entry.text}"
+            episode = self._node(entry, 0, "episode", text, "source", "" if whole or parts else entry.text + key)
+        speakers: list[tuple[Node, Draft]] = []
+        for position, draft in enumerate(kept, 1):
+            if not draft.text:
+                assert episode
+                speakers.append((episode, draft))
+                continue
+            is_clipped = draft is whole and parts and draft.kind != "episode"
+            text = clip(draft.text, LONGEST_MEMORY) if is_clipped else draft.text
+            searched = "" if draft is whole and parts else text + key
+            speakers.append((self._node(entry, position, draft.kind, text, draft.op, searched, draft), draft))
+            report.projected_memory_token_estimate += tokens(text)
+        for position, part in enumerate(parts, len(kept) + 1):
+            self._node(entry, position, whole.kind if whole else "episode", part, "passage", part + key)
+        if episode and not speakers:  # a provider kept nothing, but the caller's `key` and `replaces` still apply
+            speakers.append((episode, Draft("noop", "episode", "")))
+        for node, draft in speakers:
+            self._relate(entry, node, draft)
+
+    def _node(
+        self, entry: Entry, position: int, kind: Kind, text: str, op: str, searched: str, draft: Draft | None = None
+    ) -> Node:
+        """Adds a node, and indexes it under the terms of `searched`. A memory has the `draft` that it came from."""
+        counts, number = Counter(terms(searched)), entry.number * NODES_PER_EVENT + position
         self._postings += ((number, term_code(entry.scope, term), count) for term, count in counts.items())
         node = Node(
-            node_id(entry.id, position),
-            number,
-            entry.scope,
-            entry.id,
-            kind,
-            text,
-            op,
-            searched and " ".join(cues(searched)),
-            entry.observed,
-            entry.ingested,
-            key,
-            len(counts),
-            code(entry.scope, entry.trace),
-            entry.seq,
+            id=node_id(entry.id, position),
+            number=number,
+            scope=entry.scope,
+            event=entry.id,
+            kind=kind,
+            text=text,
+            op=op,
+            cues=" ".join(cues(text[:LONGEST_MEMORY] if draft else searched)),
+            since=entry.observed,
+            known=entry.ingested,
+            key=words_key(entry, draft) if draft else 0,
+            length=len(counts),
+            thread=code(entry.scope, entry.trace),
+            seq=entry.seq,
         )
         self.nodes.append(node)
-        self._seen[node.id] = node
+        self._by_id[node.id] = node
+        self._by_event[entry.id].append(node)
         return node
+
+    # Links
+
+    def _relate(self, entry: Entry, node: Node, draft: Draft) -> None:
+        """Links a memory to what it restates, to what it ends, and to a later memory that ends it."""
+        ended: dict[str, bool] = {}  # for each memory that held until now, whether this one denies it
+        is_restatement = bool(draft.text) and draft.kind != "episode" and self._restate(node, draft.target)
+        named = [(older, False) for older in self._replaced_by(entry) if not node.key or older.key != node.key]
+        if draft.target in self._by_id:  # in a rebuild, an erased target is not there
+            named.append((self._by_id[draft.target], draft.op == "invalidate"))
+        for older, is_denial in named:
+            if older.id not in ended:
+                self._supersede(node, older, is_denial)
+                ended[older.id] = is_denial
+        for slot, is_denial in ((key_slot(entry), False), (claim_slot(entry, draft), True)):
+            for older in self._take_slot(node, *slot, is_denial) if slot else ():
+                if older.id not in ended and self._supersede(node, older, is_denial):
+                    ended[older.id] = is_denial
+        for kind, target in draft.edges:
+            self._link(node, kind, target, node.known)
+        report = self.report
+        report.stored_memories_touched += bool(draft.text) + len(ended)
+        report.memories_added += bool(draft.text and not ended and not is_restatement)
+        report.memories_updated += not all(ended.values()) or (is_restatement and not ended)
+        report.memories_invalidated += sum(ended.values())
+
+    def _restate(self, node: Node, target: str | None) -> bool:
+        """Links the tellings of the same words into a chain. Returns whether the last one still held."""
+        before, after = self._tellings.add(Member(node.key, 0, node))
+        is_held = bool(before) and self._holds(before[-1].node, node.since)
+        if before and before[-1].node.id != target:
+            self._link(node, "restates", before[-1].node.id, before[-1].node.known)
+        if after:
+            self._link(after[0].node, "restates", node.id, node.known)
+        return is_held
+
+    def _replaced_by(self, entry: Entry) -> list[Node]:
+        """The memories that the caller named in `replaces`, and any later telling of them that holds."""
+        if not (id := entry.details.get("replaces")):
+            return []
+        named = self._by_id.get(id)
+        nodes = [named] if named and named.op not in QUOTES else self._by_event[named.event if named else id]
+        nodes = [node for node in nodes if node.scope == entry.scope]
+        memories = [node for node in nodes if node.op not in QUOTES] or nodes[:1]
+        if not memories:
+            self.warn(f"{id} has no memory yet, so nothing was replaced")
+        tellings = (member.node for node in memories if node.key for member in self._tellings.members(node.key))
+        held = [node for node in tellings if node.event != entry.id and self._holds(node, entry.observed)]
+        return list(dict.fromkeys([*held, *memories]))
+
+    def _take_slot(self, node: Node, slot: int, side: int, is_denial: bool) -> Iterable[Node]:
+        """Returns the earlier rivals to end: those that hold, and the last, which a `forget` may have reopened."""
+        self._slot_rows.append((slot, side, node.number))
+        before, after = self._slots.add(Member(slot, side, node))
+        later = [member for member in after if member.side != side and member.node.event != node.event]
+        if later:
+            self._supersede(later[0].node, node, is_denial)
+        return [
+            member.node
+            for member in before
+            if member.side != side and member.node.event != node.event
+            if member is before[-1] or self._holds(member.node, node.since)
+        ]
+
+    def _supersede(self, newer: Node, older: Node, is_denial: bool) -> bool:
+        """Returns whether the older one held until then."""
+        is_held = self._ends.get(older.id, NEVER) > newer.since
+        self._link(newer, "supersedes", older.id, older.known)
+        if is_denial:
+            self._link(newer, "contradicts", older.id, older.known)
+        self.revised.append(older)
+        if is_held:
+            self.warn(f'"{clip(older.text, 120)}" is superseded by "{clip(newer.text, 120)}"')
+        return is_held
+
+    def _holds(self, node: Node, at: int) -> bool:
+        return node.since <= at < self._ends.get(node.id, NEVER)
+
+    def _link(self, source: Node, kind: str, target: str, target_known: int) -> None:
+        self.links.append(Link(source.id, kind, target, 1.0, source.since, max(source.known, target_known)))
+        self.report.edges_added += 1
+        if kind in ("supersedes", "restates"):
+            self._ends[target] = min(source.since, self._ends.get(target, NEVER))
 
     def write(self, db: Database) -> None:
         insert(db, "memory_distilled", self.distilled)
         insert(db, "memory_node", self.nodes)
-        insert(db, "memory_link", self.links)
+        insert(db, "memory_link", list(dict.fromkeys(self.links)))
+        insert(db, "memory_slot", self._slot_rows, ("slot", "side", "node"))
         insert(db, "memory_term", self._postings, ("node", "term", "count"))

@@ -12,8 +12,8 @@ from lemmasql.memory.models import LONGEST_TEXT, AnyKind, CitedSpan, Event, Mode
 from lemmasql.memory.providers.command import Command, Usage
 from lemmasql.memory.storage.ledger import event_of, scope_fields
 from lemmasql.memory.storage.rows import NEVER, Entry, Node
-from lemmasql.memory.words import clip, digest, overlap, terms, tokens
-from lemmasql.memory.writing.heuristic import LEAST_OVERLAP, Draft, Op
+from lemmasql.memory.words import clip, digest, tokens
+from lemmasql.memory.writing.heuristic import Draft, Op
 
 CONFIDENCE = 0.65
 
@@ -155,7 +155,4 @@ def _fault(memory: Proposal, event: Event, offered: dict[str, Node]) -> str | No
     older = offered[memory.target_node_id]
     if older.kind != memory.node_kind:
         return f"its `node_kind` must be that of its target, `{older.kind}`"
-    share = overlap(frozenset(terms(memory.text)), frozenset(terms(older.text)))
-    if memory.text.strip() and share < LEAST_OVERLAP["invalidate"]:
-        return "its text shares too few words with its target"
     return None

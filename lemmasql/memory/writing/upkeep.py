@@ -17,7 +17,14 @@ from lemmasql.memory.storage.rule_sets import install
 from lemmasql.memory.writing import batches
 from lemmasql.sql import text as sql
 
-PROJECTION = ("memory_node", "memory_link", "memory_term")
+ERASED = "(SELECT id FROM memory_node WHERE text = '')"
+# The relations that a rebuild makes again. An erased event cannot be replayed, so its rows are left as they are.
+PROJECTION = {
+    "memory_node": "text != ''",
+    "memory_link": f"source NOT IN {ERASED} AND target NOT IN {ERASED}",
+    "memory_slot": "true",
+    "memory_term": "true",
+}
 SOUND = "(FROM memory_node WHERE event IN (SELECT id FROM memory_event))"
 ORPHANS = {
     "orphan_nodes": ("memory_node", "event NOT IN (SELECT id FROM memory_event)"),
@@ -32,7 +39,7 @@ ORPHANS = {
 
 def stats(cursor: Cursor, scope: Scope | None, tenants: Collection[str] | None) -> Stats:
     """Counts events, nodes and edges. A node's edges are its links, one to its episode, and one to each cue."""
-    within = f"scope = {sql.string(scope.key)}" if scope else "true"
+    within = f"scope = {sql.string(scope.label)}" if scope else "true"
     within += "" if tenants is None else f" AND {among('tenant', sorted(tenants))}"
     holds = f"coalesce(valid_from <= {instant(now())}, true) AND coalesce({instant(now())} < valid_to, true)"
     query = f"""
@@ -44,7 +51,7 @@ def stats(cursor: Cursor, scope: Scope | None, tenants: Collection[str] | None) 
                     SELECT id FROM observed WHERE since <= {instant(now())}
                     EXCEPT SELECT id FROM triple_end AS ends(id, _, newer, until) WHERE until <= {instant(now())}
                 )) AS is_active
-            FROM memory_node WHERE scope IN (SELECT scope FROM events)
+            FROM memory_node WHERE scope IN (SELECT scope FROM events) AND op != 'passage'
         )
         SELECT 'ledger_events', count(*) FROM events
         UNION ALL SELECT 'pending_events', count(*) FROM events ANTI JOIN memory_distilled ON event = number
@@ -115,5 +122,6 @@ def _refuse_missing(records: list[Distilled], fingerprint: str | None) -> None:
 
 def _difference(cursor: Cursor, relation: str, wanted: Any) -> tuple[Any, Any]:
     with lent(cursor, wanted) as new:
-        lost, gained = (f"FROM {one} EXCEPT FROM {other}" for one, other in ((relation, new), (new, relation)))
+        stored, replayed = (f"(FROM {table} WHERE {PROJECTION[relation]})" for table in (relation, new))
+        lost, gained = f"{stored} EXCEPT {replayed}", f"{replayed} EXCEPT {stored}"
         return cursor.sql(lost).to_arrow_table(), cursor.sql(gained).to_arrow_table()

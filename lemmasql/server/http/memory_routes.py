@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from typing import TypeVar
 
 from lemmasql.memory import models
@@ -28,6 +29,25 @@ async def remember(request: models.RememberRequest, call: Current) -> models.Rem
     return reply
 
 
+@router.post("/forget")
+async def forget(request: models.ForgetRequest, call: Current) -> models.Forgetting:
+    """Withdraws an event or a memory, and what was concluded from it. `erase` also rewrites the store's file."""
+    _enter(call, request)
+    call.detail |= {"id": request.id, "erase": request.erase}
+    work = partial(call.service.memory.forget, **request.model_dump())
+    if request.erase:
+        return await call.service.workers.write(work, "upkeep", call.site.settings.upkeep_timeout_ms / 1000)
+    return await call.service.workers.write(work)
+
+
+@router.post("/restore")
+async def restore(request: models.RestoreRequest, call: Current) -> models.Forgetting:
+    """Brings back what was forgotten."""
+    _enter(call, request)
+    call.detail["id"] = request.id
+    return await call.service.workers.write(partial(call.service.memory.restore, **request.model_dump()))
+
+
 @router.post("/manage")
 async def manage(call: Current, request: models.ManageRequest | None = None) -> models.ProjectReport:
     """Distils pending events into memories."""
@@ -44,6 +64,8 @@ async def query(request: models.QueryRequest, call: Current) -> models.Answer:
     most, started = call.site.settings.max_query_tokens, time.monotonic()
     steps = call.service.limits.steps
     asked = _within(request, max_tokens=most, max_reconstruction_tokens=most, max_reconstruction_steps=steps)
+    if call.actor.tenants is not None and request.scope.label == models.DEFAULT_SCOPE:
+        asked.search_facts = False  # the store's own relations are closed to a token that is bound to tenants
     answer = await call.service.workers.read(lambda: call.service.memory.query(asked))
     call.site.metrics.answered(answer, time.monotonic() - started)
     return answer

@@ -24,7 +24,8 @@ from lemmasql.server.http.error_replies import fit_to_show, reply_to
 from lemmasql.server.http.models import Outcome
 
 REQUEST_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
-FOR_TENANTS = {"/v1/remember", "/v1/query", "/v1/stats"}  # the only routes for a token with `tenants`
+# A token that is bound to tenants reaches only these routes.
+FOR_TENANTS = {"/v1/remember", "/v1/forget", "/v1/restore", "/v1/query", "/v1/stats"}
 UNMETERED = {"/v1/metrics", "/v1/metrics/prometheus"}  # a scrape must get through when nothing else does
 OUTCOMES: dict[int, Outcome] = {200: "success", 401: "denied", 403: "denied", 429: "rate_limited"}
 UNKNOWN = "unknown"

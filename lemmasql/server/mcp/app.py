@@ -12,16 +12,16 @@ from importlib.metadata import version
 from importlib.resources import files
 from typing import Any, Literal, NamedTuple
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 
-from lemmasql.errors import Error, did_you_mean
+from lemmasql.errors import Error, RuleError, did_you_mean
 from lemmasql.memory.errors import bad_request, described
 from lemmasql.memory.models import Model
 from lemmasql.server.errors import Refusal
-from lemmasql.server.mcp import arguments, wording
+from lemmasql.server.mcp import arguments, lessons, wording
 from lemmasql.server.mcp.tools import Tools
 from lemmasql.server.service import Service
 
@@ -35,38 +35,26 @@ class Tool(NamedTuple):
     """`Tools` has a method of its name. One that `supposes` takes the writer's turn, and keeps nothing."""
 
     arguments: type[Model]
-    effect: Literal["reads", "supposes", "adds", "removes"]
+    effect: Literal["reads", "supposes", "writes"]
 
 
 TOOLS = {
-    "observe": Tool(arguments.Observe, "adds"),
-    "retract": Tool(arguments.Retract, "removes"),
+    "observe": Tool(arguments.Observe, "writes"),
+    "retract": Tool(arguments.Retract, "writes"),
     "query": Tool(arguments.Query, "reads"),
     "why": Tool(arguments.Why, "reads"),
     "why_not": Tool(arguments.WhyNot, "reads"),
     "what_if": Tool(arguments.WhatIf, "supposes"),
-    "install_rules": Tool(arguments.InstallRules, "removes"),
-    "uninstall": Tool(arguments.Uninstall, "removes"),
+    "install_rules": Tool(arguments.InstallRules, "writes"),
+    "uninstall": Tool(arguments.Uninstall, "writes"),
     "batches": Tool(arguments.Batches, "reads"),
     "dump": Tool(arguments.Dump, "reads"),
-    "canonicalize": Tool(arguments.Canonicalize, "adds"),
-    "remember": Tool(arguments.Remember, "adds"),
+    "canonicalize": Tool(arguments.Canonicalize, "writes"),
+    "remember": Tool(arguments.Remember, "writes"),
+    "forget": Tool(arguments.Forget, "writes"),
+    "restore": Tool(arguments.Restore, "writes"),
     "context": Tool(arguments.Context, "reads"),
     "changes": Tool(arguments.Changes, "reads"),
-}
-
-# The engine's remedies name the command line's ways. These name the tools'.
-HINTS = {
-    "unknown-relation": "`dump` lists the relations. To use a new one, observe its facts first, or declare it in the "
-    "rules: `input name(column: text).`",
-    "not-a-fact": 'Rules go in with `install_rules`. A capital starts a variable, so quote such a name: "Ada".',
-    "derived-fact": "`why` lists what it rests on. Retract a triple as it was observed: `Ada --owns--> car`.",
-    "does-not-hold": "Call `why_not` with the same fact.",
-    "derived-relation": "Observe or retract the facts that it follows from. `current` follows from triples, such as "
-    "`Ada --owns--> car`. If you meant a relation of your own, give it another name.",
-    "unknown-rules": "`batches` lists the ids.",
-    "syntax": "Facts look like `owns(ada, car).`, rules like `rich(P) :- owns(P, _), not broke(P).`, goals like "
-    "`owns(P, car)`, and triples like `Ada --owns--> car`.",
 }
 
 
@@ -74,18 +62,21 @@ def guide() -> str:
     return files(__package__).joinpath("guide.md").read_text("utf-8")
 
 
-def serve(service: Service) -> None:
+def serve(service: Service, agent: str | None = None) -> None:
     """Returns when standard input ends."""
-    tools = Tools(service)
+    tools = Tools(service, agent)
 
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_described(name, tool) for name, tool in TOOLS.items()])
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        if call.name not in TOOLS:
+            remedy = did_you_mean(call.name, TOOLS, f"use one of: {', '.join(TOOLS)}")
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {call.name[:60]}; {remedy}")
         try:
             text, failed = await _call(service, tools, call.name, call.arguments or {}), False
         except Exception as error:
-            text, failed = _lesson(error), True
+            text, failed = _failure(error, tools), True
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
     def prepare() -> None:
@@ -108,15 +99,14 @@ def _described(name: str, tool: Tool) -> types.Tool:
     schema = tool.arguments.model_json_schema()
     hints = types.ToolAnnotations(
         read_only_hint=tool.effect in ("reads", "supposes"),
-        destructive_hint=tool.effect == "removes",
+        destructive_hint=tool.effect == "writes",  # even an addition can end a fact, by a key or a negation
         open_world_hint=False,
     )
     return types.Tool(name=name, description=schema.pop("description"), input_schema=schema, annotations=hints)
 
 
 async def _call(service: Service, tools: Tools, name: str, given: dict[str, Any]) -> str:
-    if not (tool := TOOLS.get(name)):
-        raise bad_request(f"there is no tool `{name}`", did_you_mean(name, TOOLS, f"use one of: {', '.join(TOOLS)}"))
+    tool = TOOLS[name]
     try:
         call = tool.arguments.model_validate(given)
     except ValidationError as error:
@@ -125,7 +115,11 @@ async def _call(service: Service, tools: Tools, name: str, given: dict[str, Any]
 
     def work() -> str:
         with _last_resort(service.workers.timeout):
-            return wording.reply(getattr(tools, name)(call))
+            try:
+                return wording.reply(getattr(tools, name)(call))
+            except RuleError:
+                tools.note_relations()
+                raise
 
     return await (service.workers.read(work) if tool.effect == "reads" else service.workers.write(work))
 
@@ -148,9 +142,8 @@ def _last_resort(timeout: float) -> Iterator[None]:
         timer.cancel()
 
 
-def _lesson(error: Exception) -> str:
+def _failure(error: Exception, tools: Tools) -> str:
     if not isinstance(error, Error):
         log.error("a tool failed", exc_info=error)
         return str(Refusal("internal", "the server failed", "this is a fault in lemmasql; its log has the cause"))
-    hints = dict.fromkeys(HINTS[problem.code] for problem in error.diagnostics if problem.code in HINTS)
-    return wording.reply([str(error), *hints])
+    return wording.reply(lessons.lesson(error.diagnostics, tools.known_relations))

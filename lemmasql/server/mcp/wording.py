@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
 from lemmasql import Fact
 from lemmasql.memory import is_internal
-from lemmasql.memory.models import Aliases, RejectedLine
+from lemmasql.memory.models import Aliases, NoteChange
+from lemmasql.memory.words import clip
 from lemmasql.server.engine import Page
 
 LONGEST_REPLY = 60_000  # characters
+LONGEST_NOTE = 300  # bytes, in a list of changes
 SIGNS = {"gained": "+", "lost": "-"}
 ECHOES = frozenset({"current_canon", "current_number", "current_day"})  # their changes repeat those of `current`
 INTERVAL = re.compile(r"(?P<fact>.*) \[(?P<start>[-\d :.]+), (?P<end>[-\d :.]+)\)")
@@ -26,23 +28,32 @@ def solutions(page: Page) -> list[str]:
         return ["true" if page.result else "false; `why_not` shows what is missing"]
     names, rows = page.result.columns, page.rows()
     lines = [", ".join(map("{}={}".format, names, map(Fact.written, row))) for row in rows]
-    return _ended(lines, page.is_truncated) or ["no solutions; `why_not` shows what is missing"]
+    return ended(lines, page.is_truncated) or ["no solutions; `why_not` shows what is missing"]
 
 
 def facts(relation: str, is_temporal: bool, page: Page) -> list[str]:
     width = len(page.result.columns) - (2 if is_temporal else 0)
     lines = [f"{Fact(relation, row[:width], (), row[width:] or None)}." for row in page.rows()]
-    return _ended(lines, page.is_truncated) or [f"`{relation}` has no facts"]
+    return ended(lines, page.is_truncated) or [f"`{relation}` has no facts"]
 
 
 def is_noise(relation: str) -> bool:
     return is_internal(relation) or relation in ECHOES
 
 
-def changes(page: Page, most: int) -> list[str]:
-    shown = [(change, fact) for change, name, fact in page.result if not is_noise(name)]
-    lines = _netted(shown)
-    return _ended(lines[:most], page.is_truncated or len(lines) > most) or ["no fact changed"]
+def changes(page: Page, most: int, given: Collection[str] = ()) -> tuple[list[str], int]:
+    """Leaves out the lines that are `given`, whatever their intervals, and also returns their number."""
+    lines = _netted([(change, fact) for change, name, fact in page.result if not is_noise(name)])
+    new = [line for line in lines if (found["fact"] if (found := INTERVAL.fullmatch(line)) else line) not in given]
+    return ended(new[:most], page.is_truncated or len(new) > most), len(lines) - len(new)
+
+
+def note(change: NoteChange) -> str:
+    sign = "+" if change.change in ("remembered", "restored") else "-"
+    parts = [f"{sign} note {change.id}, {change.change}"]
+    parts += [f"by {change.author}"] if change.author else []
+    parts += [f"from {change.source}"] if change.source else []
+    return " ".join(parts) + (f": {clip(change.text, LONGEST_NOTE)}" if change.text else "")
 
 
 def _netted(changes: list[tuple[str, str]]) -> list[str]:
@@ -66,7 +77,7 @@ def _netted(changes: list[tuple[str, str]]) -> list[str]:
     return list(lines.values())
 
 
-def _ended(lines: list[str], has_more: bool) -> list[str]:
+def ended(lines: list[str], has_more: bool) -> list[str]:
     return [*lines, f"... more than these {len(lines):,}: ask more narrowly, or give a `limit`"] if has_more else lines
 
 
@@ -74,12 +85,7 @@ def relation(name: str, columns: dict[str, str]) -> str:
     return f"{name}({', '.join(f'{column}: {type}' for column, type in columns.items())})"
 
 
-def rejected(lines: Sequence[RejectedLine]) -> list[str]:
-    return [f"dropped line {line.line}, `{line.text}`: {line.reason}" for line in lines]
-
-
 def aliases(found: Aliases) -> Iterator[str]:
-    yield from rejected(found.rejected)
     yield from (f"conflict, not applied: {name}" for name in found.conflicts)
     yield from [f"{local} --alias_of--> {name}" for local, name in found.applied.items()] or ["no alias applies"]
     yield from (f"perhaps one thing: {first} and {second}" for first, second in found.candidates)
