@@ -87,6 +87,8 @@ def restore(backup: Location, path: Location, *, replace: bool = False, wait: fl
 
 
 def _located(path: Location) -> Path:
+    if isinstance(path, str) and "://" in path:  # it is not shown, as it may hold a password
+        raise refusal("file", "an address was given for a local path", "a database goes in `database=` or `publish`")
     try:
         return Path(os.path.realpath(Path(path).expanduser()))
     except (TypeError, ValueError, RuntimeError):
@@ -518,9 +520,10 @@ class Database(Explainer):
         store.refuse_in_session()
         if not self.trusted:
             raise refusal("untrusted", "this connection reaches no database", "publish from a trusted one")
-        if store.path and os.path.exists(place) and store.path.samefile(place):
+        file = None if "://" in place else _located(place)
+        if store.path and file and os.path.exists(file) and store.path.samefile(file):
             raise refusal("same-file", f"{place} is the store itself", "publish to another file")
-        key = place if "://" in place else str(_located(place)), schema
+        key = str(file or place), schema
         publisher = self._publishers.get(key) or self._publishers.setdefault(key, Publisher(place, schema))
         return publisher.publish(snapshot(), store.wait if wait is None else wait)
 

@@ -14,6 +14,7 @@ from lemmasql.errors import counted
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import instant as instant
 from lemmasql.syntax.intervals import now, today_at
+from lemmasql.syntax.passwords import hide_passwords as hide_passwords
 from lemmasql.syntax.show import printable as printable
 from lemmasql.syntax.show import show_value as show_value
 from lemmasql.syntax.tree import Column

@@ -33,8 +33,6 @@ def _folder(context: click.Context, option: click.Parameter, given: str | None) 
     """An address stays a text, since a `Path` would lose one of its slashes."""
     if given is None or given.lower().startswith("s3://"):
         return given
-    if "://" in given:
-        raise click.BadParameter("give a folder or s3://bucket/folder; a database takes --into")
     return FOLDER.convert(given, option, context)
 
 

@@ -18,8 +18,18 @@ from lemmasql.cli.terminal import print_diagnostics, progress_line
 from lemmasql.display import memory_bytes, read_time
 from lemmasql.errors import DataWarning, Error
 
-FILE = click.Path(dir_okay=False, path_type=Path)
-FOLDER = click.Path(file_okay=False, path_type=Path)
+
+class LocalPath(click.Path):
+    """An address would pass for a path, and its password would then be printed and become the name of a folder."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isinstance(value, str) and "://" in value:
+            self.fail("give a local path, not an address; a database goes in --in or --into", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+FILE = LocalPath(dir_okay=False, path_type=Path)
+FOLDER = LocalPath(file_okay=False, path_type=Path)
 MOST_THREADS = 1024
 
 

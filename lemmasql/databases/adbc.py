@@ -81,6 +81,8 @@ class Connection(ExitStack):
             except (self._manager.Error, ValueError) as error:
                 raise _cannot_connect(address, error) from None
             self._worker = opened.enter_context(ThreadPoolExecutor(1, "database"))
+            self.is_open = True
+            self.callback(setattr, self, "is_open", False)
             self.push(opened.pop_all())
 
     def execute(self, statement: str, values: pyarrow.RecordBatchReader | None = None) -> int:
@@ -131,7 +133,7 @@ class Connection(ExitStack):
                     statement.set_sql_query(text)
                 yield statement
         except (self._manager.Error, pyarrow.ArrowException, OSError) as error:
-            raise self._worded(error) from None
+            raise worded(error, self.doing, self._is_cut_off()) from None
 
     def _call(self, work: Callable[[], T]) -> T:
         self._running = future = self._worker.submit(work)
@@ -144,24 +146,25 @@ class Connection(ExitStack):
                     future.result(timeout=0.2)
             self._running = None
 
-    def _worded(self, error: Exception) -> DataError:
-        text, message = str(error), f"cannot {self.doing}: {_cause(error)}"
-        if LOST.search(text) or self._is_cut_off():
-            help = "check the server and the network, and run again; nothing was left half done"
-            return failure("lost-connection", f"cannot {self.doing}: the connection was lost", help)
-        if BUSY.search(text):
-            help = "end the transaction that holds it, or wait longer with --wait"
-            return failure("locked-database", f"cannot {self.doing}: another connection holds a lock", help)
-        if "SQLSTATE: 42501" in text:
-            return failure("database", message, "ask for the privilege, or connect as another user")
-        hint = re.search(r"(?m)^HINT: +(.*)", text)
-        return failure("database", message, hint[1] if hint else "")
-
     def _is_cut_off(self) -> bool:
         """libpq words its own errors in the user's language, but knows no status for a connection that is gone."""
         with suppress(self._manager.Error):
             return bool(self._connection.get_option("adbc.postgresql.transaction_status") == "unknown")
         return False
+
+
+def worded(error: Exception, doing: str, is_cut_off: bool = False) -> DataError:
+    text, message = str(error), f"cannot {doing}: {_cause(error)}"
+    if is_cut_off or LOST.search(text):
+        help = "check the server and the network, and run again; nothing was left half done"
+        return failure("lost-connection", f"cannot {doing}: the connection was lost", help)
+    if BUSY.search(text):
+        help = "end the transaction that holds it, or wait longer with --wait"
+        return failure("locked-database", f"cannot {doing}: another connection holds a lock", help)
+    if "SQLSTATE: 42501" in text:
+        return failure("database", message, "ask for the privilege, or connect as another user")
+    hint = re.search(r"(?m)^HINT: +(.*)", text)
+    return failure("database", message, hint[1] if hint else "")
 
 
 def _cause(error: Exception) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -56,11 +57,31 @@ def server_address(location: str) -> Address:
     return Address("postgresql", label, SCHEME.sub("postgresql://", revealed(location), count=1).strip())
 
 
+def open_descriptors(path: Path) -> list[int]:
+    """Those by which this process has the file open, on the systems whose locks make that matter."""
+    found = []
+    with suppress(OSError):
+        wanted = path.stat()
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            with suppress(OSError):
+                if os.path.samestat(os.fstat(descriptor), wanted):
+                    found.append(descriptor)
+    return found
+
+
+def _head(path: Path) -> bytes:
+    """Closing a file drops every lock that this process has on it, so one that is open already is not opened again."""
+    for descriptor in open_descriptors(path):
+        with suppress(OSError):
+            return os.pread(descriptor, len(SQLITE_SIGNATURE), 0)
+    with path.open("rb") as file:
+        return file.read(len(SQLITE_SIGNATURE))
+
+
 def file_address(path: Path, label: str) -> Address:
     """A file goes by its content, and one that is empty or yet to be made by its name."""
     try:
-        with path.open("rb") as file:
-            head = file.read(len(SQLITE_SIGNATURE))
+        head = _head(path)
     except FileNotFoundError:
         head = b""
     except (OSError, ValueError) as error:

@@ -12,8 +12,8 @@ from pathlib import Path
 import pyarrow
 from pyarrow import compute
 
-from lemmasql.databases.adbc import SERVER_SETTINGS, name
-from lemmasql.databases.address import Table, failure
+from lemmasql.databases.adbc import SERVER_SETTINGS, Connection, name
+from lemmasql.databases.address import Address, Table, failure
 from lemmasql.databases.reading import Choose, Origin, Reader, Rows, spooled, subquery
 
 UNCHANGED = {"bool", "int2", "int4", "int8", "float4", "float8", "numeric", "text", "varchar"}
@@ -39,6 +39,11 @@ AND (quote_ident(was.relname), was.relfilenode) IS DISTINCT FROM (now.name, coal
 
 
 class PostgresqlReader(Reader):
+    connection: Connection
+
+    def __init__(self, address: Address) -> None:
+        self.connection = Connection(address, f"read {address.label}")
+
     def begin(self) -> None:
         self.connection.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {SERVER_SETTINGS}")
 
@@ -46,14 +51,17 @@ class PostgresqlReader(Reader):
         return [Table(*row) for row in self.connection.rows(TABLES)]
 
     def read_table(self, table: Table, choose: Choose, spool: Path) -> Rows:
-        return self.read_query(f"TABLE {name(table.schema)}.{name(table.name)}", choose, spool)
+        return self._read(f"{name(table.schema)}.{name(table.name)}", choose, spool)
 
     def read_query(self, query: str, choose: Choose, spool: Path) -> Rows:
         self.connection.describe(query)  # so that a syntax error speaks of the query as it was written
-        described = self.connection.describe(f"SELECT * FROM {subquery(query)} AS source")
+        return self._read(subquery(query), choose, spool)
+
+    def _read(self, relation: str, choose: Choose, spool: Path) -> Rows:
+        described = self.connection.describe(f"SELECT * FROM {relation} AS source")
         if not described:
             raise failure("database", f"cannot {self.connection.doing}: it has no columns")
-        source = f"{subquery(query)} AS source({', '.join(f'c{index}' for index in range(len(described)))})"
+        source = f"{relation} AS source({', '.join(f'c{index}' for index in range(len(described)))})"
         fields = {f"c{index}": described.field(index) for index in choose(described.names)}
         types = self._types(fields, source)
         arrays = [column for column, type in types.items() if type.endswith("[]")]
@@ -77,7 +85,7 @@ class PostgresqlReader(Reader):
         listed = ", ".join(f"({index}, pg_typeof(coalesce({column}, NULL)))" for index, column in enumerate(fields))
         found = self.connection.rows(
             "SELECT coalesce(element.typname || '[]', own.typname::text)\n"
-            f"FROM (SELECT) AS one LEFT JOIN (SELECT * FROM {source} LIMIT 0) AS source ON true\n"
+            f"FROM (SELECT) AS one LEFT JOIN (SELECT {', '.join(fields)} FROM {source} LIMIT 0) AS source ON true\n"
             f"CROSS JOIN LATERAL (VALUES {listed}) AS listed(position, type)\n"
             "JOIN pg_type AS own ON own.oid = type LEFT JOIN pg_type AS element ON element.typarray = type\n"
             "ORDER BY position"

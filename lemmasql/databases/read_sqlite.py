@@ -13,7 +13,8 @@ from typing import NamedTuple
 import pyarrow
 
 from lemmasql.databases.adbc import name, string
-from lemmasql.databases.address import Table, failure
+from lemmasql.databases.address import Address, Table, failure
+from lemmasql.databases.python_sqlite import connect_sqlite
 from lemmasql.databases.reading import Choose, Origin, Reader, Rows, spooled, subquery
 
 WAIT_FOR_WRITER = 30_000  # milliseconds
@@ -33,6 +34,9 @@ class Form(NamedTuple):
 
 
 class SqliteReader(Reader):
+    def __init__(self, address: Address) -> None:
+        self.connection = connect_sqlite(address, f"read {address.label}")
+
     def begin(self) -> None:
         self.connection.execute(f"PRAGMA busy_timeout = {WAIT_FOR_WRITER}")
         self.connection.execute("BEGIN")

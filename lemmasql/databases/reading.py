@@ -6,12 +6,15 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow
 
 from lemmasql.databases.adbc import Connection
-from lemmasql.databases.address import Address, Table
+from lemmasql.databases.address import Table
+
+if TYPE_CHECKING:
+    from lemmasql.databases.python_sqlite import PythonConnection
 
 # A comment may follow it. With a quote in it, that may really be the end of a text or a name.
 FINAL_SEMICOLON = re.compile(r";[\s;]*(?:--[^\n'\"$]*(?:\n\s*|\Z))*\Z")
@@ -36,16 +39,7 @@ class Rows(NamedTuple):
 class Reader(ABC):
     """One read-only transaction, so that all it reads is from one moment."""
 
-    def __init__(self, address: Address) -> None:
-        self.connection = Connection(address, f"read {address.label}")
-        try:
-            self.begin()
-        except BaseException:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        self.connection.close()
+    connection: Connection | PythonConnection
 
     @abstractmethod
     def begin(self) -> None: ...

@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from lemmasql.databases.adbc import Connection, name, string
 from lemmasql.databases.address import failure
+from lemmasql.databases.python_sqlite import PythonConnection, connect_sqlite
 from lemmasql.databases.target import MARK, MOST_INDEXED, STAGE, Column, Target, index_name
 from lemmasql.errors import DataError
 
@@ -30,7 +31,7 @@ TYPES = {
 
 class SqliteTarget(Target):
     same = "IS"
-    _connection: Connection
+    _connection: Connection | PythonConnection
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -39,7 +40,7 @@ class SqliteTarget(Target):
         self.schema = "main"
         with suppress(OSError):  # connecting will say what is wrong with the path
             Path(self.address.location).parent.mkdir(parents=True, exist_ok=True)
-        with Connection(self.address, self.doing, writes=True) as self._connection:
+        with connect_sqlite(self.address, self.doing, writes=True) as self._connection:
             self.execute(f"PRAGMA busy_timeout = {round(self.wait * 1000)}")
             if self.rows("PRAGMA page_count") == [(0,)]:
                 with suppress(DataError):  # another publisher is making the file just now, and does the same

@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from contextlib import suppress
-from datetime import date
+from datetime import UTC, datetime
 from pathlib import Path
 
 from lemmasql.errors import Error
@@ -44,7 +44,7 @@ class Follower:
 
         Asking the store itself would keep its file from other processes for good.
         """
-        signs: list[object] = [self.watchdog.last_used, date.today()]
+        signs: list[object] = [self.watchdog.last_used, datetime.now(UTC).date()]
         for path in (self.store, f"{self.store}.wal"):
             with suppress(OSError):
                 found = os.stat(path)
@@ -72,7 +72,7 @@ class Follower:
     def _catch_up(self) -> None:
         db = self.watchdog.db
         with self.watchdog.held(lambda: time.monotonic() >= self._deadline, renews=False):
-            latest = db.log(1).rows(), date.today()
+            latest = db.log(1).rows(), datetime.now(UTC).date()
             if latest != self._published:
                 self._say(list(map(str, db.publish(self.into, schema=self.schema, wait=self.wait).warnings)))
                 self._published = latest

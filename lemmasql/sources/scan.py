@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -90,6 +90,14 @@ class Request(NamedTuple):
     def warn(self, code: str, message: str, help: str) -> None:
         warnings.warn(DataWarning(Diagnostic(code, message, help=help, severity="warning")), stacklevel=1)
 
+    @contextmanager
+    def placing_errors(self) -> Iterator[None]:
+        """Points the errors of a database or an object store at the source that names it."""
+        try:
+            yield
+        except DataError as error:
+            raise DataError(error.diagnostics[0]._replace(span=self.span)) from None
+
     def unreadable(self, error: Exception, help: str = "") -> DataError:
         raise_unless_from_data(error)
         return self.fault("unreadable-data", f"cannot read {self.label}: {reason(error)}", help)
@@ -100,7 +108,6 @@ class Snapshots(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self.addresses: dict[Path, Address] = {}
         self.readers: dict[Address, Reader] = {}
 
 

@@ -14,7 +14,7 @@ MASK = "***"
 # People do not escape the `@` or `/` in a password, so it runs up to the `@` after which only a host, a path and a
 # query are left. In `host:5432/db?user=me@corp`, what follows the colon is a port.
 LOGIN = re.compile(
-    r"(?P<user>://[^:/?]{0,200}):(?!\d+(?:,[^/?@]*)?(?:/[^@?]*)?\?\w+=)(?P<password>.{0,4096}?)"
+    r"^(?P<user>[^/]*://[^:/?]*):(?!\d+(?:,[^/?@]*)?(?:/[^@?]*)?\?\w+=)(?P<password>.*?)"
     r"@(?=[^@/?]*(?:/[^@?]*)?(?:\?\w+=.*|\?[^@]*)?$)"
 )
 PARAMETER = re.compile(r"(?i)(?<=[?&])(\w*password=)[^&]*|(\bpassword *= *)(?:'[^']*'|[^\s&]+)")

@@ -131,3 +131,13 @@ def test_untrusted_rules_do_not_inherit_a_database(sqlite):
         db.set_rules("input t(n: int).", database=sqlite.address)
         db.set_rules("input secret(n: int). output secret.", trusted=False)
         assert db.relation("secret").rows() == []
+
+
+@pytest.mark.parametrize("option", ["--db", "-F", "-D", "--report"])
+def test_an_address_is_not_taken_for_a_path(option):
+    Path("rules.dl").write_text("n(1).")
+    address = f"postgresql://ann:{PASSWORD}@127.0.0.1/shop"
+    with pytest.raises(lemmasql.Error) as caught:
+        lemmasql.connect(address)
+    assert_unseen(cli("run", "rules.dl", option, address, status=2), str(caught.value))
+    assert [path.name for path in Path().iterdir()] == ["rules.dl"]

@@ -401,3 +401,65 @@ def test_only_a_database_is_published_to(db):
         with pytest.raises(lemmasql.Error, match=cause):
             db.publish(place)
     assert Path("notes.db").read_text() == "these are my notes"
+
+
+def test_a_sqlite_file_that_the_caller_has_open_stays_one_database(sqlite, db):
+    db.publish(sqlite.address)
+    with sqlite.connect() as own:
+        own.execute("CREATE TABLE notes AS SELECT 1 AS n, NULL AS x UNION ALL SELECT 2, 0.5")
+        db.insert("edge", [(3, 4)])
+        assert db.publish(sqlite.address).tables["edge"] == (1, 0, False)
+        assert own.execute("SELECT count(*) FROM edge").fetchall() == [(3,)]
+        notes = lemmasql.RuleFile("input notes. output notes.", database=sqlite.address).run()["notes"]
+        assert notes.head(None) == [(1, None), (2, 0.5)]
+        own.execute("BEGIN IMMEDIATE")
+        with pytest.raises(lemmasql.DataError, match="holds a lock"):
+            db.publish(sqlite.address, wait=0)
+        own.execute("INSERT INTO notes VALUES (3, NULL)")
+        own.execute("COMMIT")
+        sqlite.sql_apart("INSERT INTO notes VALUES (4, NULL)")
+    assert len(sqlite.rows("notes")) == 4
+
+
+def test_a_duckdb_file_that_the_caller_has_open_keeps_its_lock(duck, db):
+    with duckdb.connect(duck.address):
+        with pytest.raises(lemmasql.DataError, match="open for writing"):
+            db.publish(duck.address, wait=0)
+        with pytest.raises(lemmasql.DataError, match="open for writing"):
+            lemmasql.RuleFile("input t.", database=duck.address).check()
+        code = f"import duckdb; duckdb.connect({duck.address!r})"
+        assert b"lock" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
+
+
+def test_a_user_needs_only_to_read_the_columns_and_create_in_the_schema(pg):
+    pg.sql("CREATE ROLE guest LOGIN PASSWORD 'x'; CREATE SCHEMA derived; GRANT USAGE ON SCHEMA public TO guest")
+    pg.sql("CREATE TABLE t AS SELECT 1 AS n, 2 AS salary; GRANT SELECT (n) ON t TO guest")
+    pg.address = f"postgresql://guest:x@127.0.0.1:{pg.port}/postgres"
+    job = "input t(n: int). output t.", pg, "--in", pg.address, "--schema", "derived", "--db", "store.duckdb"
+    assert "ask for the privilege" in run(*job, status=1)
+    pg.sql("GRANT USAGE, CREATE ON SCHEMA derived TO guest")
+    run(*job)
+    assert pg.rows("derived.t") == [(1,)]
+
+
+def test_rows_with_lists_and_awkward_names_are_found_again(database):
+    rules = "input n(v: int). t(change: 1, old: L, is_gained: 2, c0: 3) :- L = list { N : n(N) }. output t."
+    with lemmasql.connect() as db:
+        db.set_rules(rules)
+        db.publish(database.address)
+        for number in (1, 2):
+            db.insert("n", [number])
+            assert db.publish(database.address).tables == {"t": (1, 1, False)}
+    assert database.rows("t") == [(1, "[1,2]" if database.kind == "sqlite" else [1, 2], 2, 3)]
+
+
+def test_an_interrupt_ends_the_wait_for_a_lock(pg, db):
+    db.publish(pg.address)
+    db.insert("edge", [(3, 4)])
+    with ThreadPoolExecutor() as pool, pg.connect() as other, other.transaction():
+        other.execute("LOCK path")
+        publishing = pool.submit(db.publish, pg.address, wait=600)
+        wait_until(lambda: pg.ours("wait_event_type = 'Lock'"))
+        db.interrupt()
+        assert "cancel" in str(publishing.exception(30))
+    assert len(pg.rows("edge")) == 2

@@ -2,6 +2,10 @@
 
 import math
 import random
+import select
+import signal
+import socket
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime
@@ -286,3 +290,34 @@ def test_a_missing_driver_names_the_extra(sqlite, monkeypatch):
     sqlite.sql("CREATE TABLE t (n int)")
     monkeypatch.setitem(sys.modules, "adbc_driver_sqlite", None)
     assert "pip install 'lemmasql[databases]'" in refusal(sqlite)
+
+
+def test_ctrl_c_cancels_a_query(pg):
+    Path("rules.dl").write_text('input t from sql "SELECT 1 AS n FROM pg_sleep(600)".')
+    command = [sys.executable, "-m", "lemmasql", "run", "rules.dl", "--in", pg.address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: pg.ours("wait_event = 'PgSleep'"))
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate(timeout=30)[1], process.returncode) == ("interrupted\n", 130)
+    wait_until(lambda: not pg.ours())
+
+
+def test_a_network_that_fails_among_the_rows_is_no_end_of_the_table(pg):
+    pg.sql("CREATE VIEW t AS SELECT repeat('x', 1000) || n AS text FROM generate_series(1, 3000) AS n")
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+
+        def relay():
+            """Passes connections on to the server, until a megabyte has gone by on one."""
+            passed = 0
+            while passed < 10**6:
+                with listener.accept()[0] as client, socket.create_connection(("127.0.0.1", pg.port)) as server:
+                    passed, data = 0, b"?"
+                    while data and passed < 10**6:
+                        ready = select.select([client, server], [], [])[0][0]
+                        (server if ready is client else client).sendall(data := ready.recv(1 << 16))
+                        passed += len(data)
+
+        listener.settimeout(30)
+        pool.submit(relay)
+        pg.address = pg.address.replace(f":{pg.port}/", f":{listener.getsockname()[1]}/")
+        assert "the connection was lost" in refusal(pg)

@@ -15,7 +15,7 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from lemmasql.cli.shell.commands import Shell
-from lemmasql.display import function_names
+from lemmasql.display import function_names, hide_passwords
 from lemmasql.errors import Error
 
 KEYWORDS = ("input", "output", "never", "warn", "param", "include", "use")
@@ -40,12 +40,17 @@ class Names(Completer):
                 yield Completion(name, -len(word), display_meta=self.relations.get(name, note))
 
 
+class _HistoryWithoutPasswords(FileHistory):
+    def store_string(self, string: str) -> None:
+        super().store_string(hide_passwords(string, remember=False))
+
+
 def _history() -> History:
     """What was typed may be private, so only its owner can read the file."""
     with suppress(OSError):
         path = user_state_path("lemmasql", ensure_exists=True) / "history"
         path.touch(mode=0o600)
-        return FileHistory(path)
+        return _HistoryWithoutPasswords(path)
     return InMemoryHistory()
 
 

@@ -8,7 +8,6 @@ from lemmasql.databases.address import Address
 from lemmasql.databases.read_postgresql import PostgresqlReader
 from lemmasql.databases.read_sqlite import SqliteReader
 from lemmasql.databases.reading import Origin, Reader, Rows
-from lemmasql.errors import DataError
 from lemmasql.sources.names import name_key, table_named
 from lemmasql.sources.readers.typed import scan_typed
 from lemmasql.sources.scan import Request, Scan
@@ -18,10 +17,8 @@ from lemmasql.syntax.tree import Source
 
 
 def scan_adbc(request: Request, source: Source, address: Address) -> Scan:
-    try:
+    with request.placing_errors():
         rows = _read(request, source, address)
-    except DataError as error:
-        raise DataError(error.diagnostics[0]._replace(span=request.span)) from None
     relation, names = request.workspace.register(rows.table), rows.table.column_names
     items = [
         f"{_as_decimal(request, relation, name, origin)} AS {name}" if origin.is_numeric else name
@@ -38,7 +35,8 @@ def _read(request: Request, source: Source, address: Address) -> Rows:
     snapshots = request.workspace.snapshots
     if address not in snapshots.readers:
         snapshots.readers[address] = (PostgresqlReader if address.kind == "postgresql" else SqliteReader)(address)
-        snapshots.callback(lambda: snapshots.readers.pop(address).close())
+        snapshots.callback(lambda: snapshots.readers.pop(address).connection.close())
+        snapshots.readers[address].begin()
     reader: Reader = snapshots.readers[address]
     reader.connection.doing = f"read {request.label}"
     choose, spool = partial(_wanted, request), request.workspace.new_file()

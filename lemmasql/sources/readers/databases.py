@@ -7,14 +7,12 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from lemmasql.databases.address import Address, Table, file_address, is_remote, server_address
-from lemmasql.errors import DataError
 from lemmasql.sources.names import table_named
 from lemmasql.sources.options import FOR_VALUES, check_options
 from lemmasql.sources.paths import files_named, literal
@@ -44,19 +42,10 @@ def scan_database(request: Request, source: Source) -> Scan:
 
 
 def _address(request: Request, source: Source) -> Address:
-    """A file that is open here already is not looked into, since closing it again would drop its lock."""
-    connection, known = request.workspace.connection, request.workspace.snapshots.addresses
-    try:
+    with request.placing_errors():
         if is_remote(source.database):
             return server_address(source.database)
-        path = files_named(request, source.folder, source.database)[0].resolve()
-        if connection.execute(f"FROM duckdb_databases() WHERE path = {sql.string(str(path))}").fetchall():
-            return Address("duckdb", source.database, str(path))
-        if path not in known:
-            known[path] = file_address(path, source.database)
-    except DataError as error:
-        raise DataError(error.diagnostics[0]._replace(span=request.span)) from None
-    return replace(known[path], label=source.database)
+        return file_address(files_named(request, source.folder, source.database)[0], source.database)
 
 
 def _scan_table(request: Request, name: str, database: Path | None) -> Scan:
