@@ -163,6 +163,8 @@ def worded(error: Exception, doing: str, is_cut_off: bool = False) -> DataError:
         return failure("locked-database", f"cannot {doing}: another connection holds a lock", help)
     if "SQLSTATE: 42501" in text:
         return failure("database", message, "ask for the privilege, or connect as another user")
+    if "multiple commands" in text:
+        return failure("bad-query", f"cannot {doing}: it must be a single SELECT")
     hint = re.search(r"(?m)^HINT: +(.*)", text)
     return failure("database", message, hint[1] if hint else "")
 

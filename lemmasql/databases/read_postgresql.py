@@ -54,7 +54,9 @@ class PostgresqlReader(Reader):
         return self._read(f"{name(table.schema)}.{name(table.name)}", choose, spool)
 
     def read_query(self, query: str, choose: Choose, spool: Path) -> Rows:
-        self.connection.describe(query)  # so that a syntax error speaks of the query as it was written
+        """The query is first checked as it was written, so that a syntax error speaks of that text."""
+        if not self.connection.describe(query):
+            raise failure("bad-query", f"cannot {self.connection.doing}: it must be a single SELECT, with columns")
         return self._read(subquery(query), choose, spool)
 
     def _read(self, relation: str, choose: Choose, spool: Path) -> Rows:
