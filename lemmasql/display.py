@@ -49,7 +49,7 @@ def one_line(source: str) -> str:
 def declared(column: Column) -> str:
     """A decimal is left to take its digits from the data, since tomorrow's may have more."""
     type = types.TEXT.or_null() if column.type == types.NULL else column.type
-    return f"{column.name}: {type._replace(precision=0)}"
+    return f"{column.name}: {types.with_digits(type)}"
 
 
 def html_table(columns: Sequence[str], rows: Sequence[Row], total: int) -> str:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import combinations
 
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import OpenEnd
 from lemmasql.syntax.tree import Call, Const, Term, Value
-from lemmasql.syntax.types import MOST_DIGITS, Type
+from lemmasql.syntax.types import MOST_DIGITS, DecimalType, ListType, Type
 
 INT_DIGITS = 19
 LARGEST_FLOAT32 = 3.4e38
@@ -20,6 +22,7 @@ LADDERS = (
     ("date", "timestamp", "bound"),
     ("period", "interval"),
 )
+WIDENINGS = {pair for ladder in LADDERS for pair in combinations(ladder, 2)}
 NARROW_RANGES = {"int32": range(-(2**31), 2**31), "uint32": range(2**32)}
 SIMPLE_TYPES = {bool: types.BOOL, str: types.TEXT, float: types.FLOAT, date: types.DATE, datetime: types.TIMESTAMP}
 
@@ -50,8 +53,7 @@ def whole_digits(type: Type) -> int:
 def widens(narrow: Type, wide: Type) -> bool:
     if narrow.element and wide.element:
         return widens(narrow.element, wide.element)
-    steps = (ladder[ladder.index(narrow.kind) :] for ladder in LADDERS if narrow.kind in ladder)
-    return narrow.kind in ("null", wide.kind) or any(wide.kind in wider for wider in steps)
+    return narrow.kind in ("null", wide.kind) or (narrow.kind, wide.kind) in WIDENINGS
 
 
 def common_type(first: Type, second: Type) -> Type | None:
@@ -62,19 +64,20 @@ def common_type(first: Type, second: Type) -> Type | None:
     if not widens(narrow, wide):
         return None
     wide = wide.or_null(first.nullable or second.nullable)
-    if narrow.element and wide.element:
-        return wide._replace(element=common_type(narrow.element, wide.element))
-    if wide.kind != "decimal" or narrow.kind == "null" or narrow.required == wide.required:
-        return wide
-    scale = max(first.scale, second.scale)
-    return types.decimal(max(whole_digits(first), whole_digits(second)) + scale, scale).or_null(wide.nullable)
+    match narrow, wide:
+        case ListType(), ListType():
+            return replace(wide, element=common_type(narrow.element, wide.element) or wide.element)
+        case _, DecimalType() if narrow.kind != "null" and narrow.required != wide.required:
+            scale = max(first.scale, second.scale)
+            return types.decimal(max(whole_digits(first), whole_digits(second)) + scale, scale).or_null(wide.nullable)
+    return wide
 
 
 def may_lose_digits(source: Type, target: Type) -> bool:
     """A decimal of the most digits is taken to have room: if it has none, evaluation stops all the same."""
     if target.kind == "int":
         return source.kind in ("decimal", "float")
-    if target.kind != "decimal" or source.kind == "null":
+    if not isinstance(target, DecimalType) or source.kind == "null":
         return False
     too_short = whole_digits(source) > whole_digits(target) and target.precision < MOST_DIGITS
     return source.kind == "float" or source.scale > target.scale or too_short
@@ -88,7 +91,7 @@ def fits(value: Value, target: Type) -> bool:
         return -LARGEST_FLOAT32 < value < LARGEST_FLOAT32
     if value is None or not widens(type_of(value), target):
         return value is None
-    if target.kind != "decimal":
+    if not isinstance(target, DecimalType):
         return True
     assert isinstance(value, int | Decimal)
     places = len(format(Decimal(value), "f").partition(".")[2].rstrip("0"))

@@ -42,6 +42,7 @@ from lemmasql.syntax.types import (
     PERIOD,
     TEXT,
     TIMESTAMP,
+    DecimalType,
     Type,
     decimal,
     list_of,
@@ -159,15 +160,15 @@ Family = Callable[[str, Sequence[Term]], Signature | None]
 
 def _common(args: Sequence[Term]) -> Type | None:
     """A whole-number constant needs no more room than its own digits."""
-    kinds = {arg.type.kind for arg in args}
-    sized = [_sized(arg) if "decimal" in kinds else arg.type for arg in args]
+    has_decimal = any(isinstance(arg.type, DecimalType) for arg in args)
+    sized = [_sized(arg) if has_decimal else arg.type for arg in args]
     shared = reduce(lambda a, b: a and b and common_type(a, b), sized[1:], sized[0] if sized else None)
     return shared.required if shared else None
 
 
 def _sized(term: Term) -> Type:
     if isinstance(term, Const) and term.type.kind == "int":
-        return Type("decimal", precision=len(str(term.value)))
+        return DecimalType(len(str(term.value)))
     return term.type
 
 
@@ -176,23 +177,23 @@ def _comparison(_name: str, args: Sequence[Term]) -> Signature | None:
     sides = zip(args, reversed(args), strict=True)
     met = (other.type.required for arg, other in sides if isinstance(arg, Const) and fits(arg.value, other.type))
     shared = _common(args) if all(isinstance(arg, Const) for arg in args) else next(met, _common(args))
-    return shared and Signature((shared, shared), BOOL)
+    return Signature((shared, shared), BOOL) if shared else None
 
 
 def _membership(_name: str, args: Sequence[Term]) -> Signature | None:
     element = args[1].type.element if len(args) == 2 else None
-    shared = element and common_type(args[0].type.required, element)
-    return shared and Signature((shared, list_of(shared)), BOOL)
+    shared = common_type(args[0].type.required, element) if element else None
+    return Signature((shared, list_of(shared)), BOOL) if shared else None
 
 
 def _enumeration(_name: str, args: Sequence[Term]) -> Signature | None:
     shared = _common(args) if args else NULL
-    return shared and Signature((shared,) * len(args), list_of(shared), strict=False)
+    return Signature((shared,) * len(args), list_of(shared), strict=False) if shared else None
 
 
 def _decimal_arithmetic(name: str, args: Sequence[Term]) -> Signature | None:
     """Decimals meet at the most digits, where DuckDB neither rounds nor turns to floats."""
-    if len(args) != 2 or not (shared := _common(args)) or shared.kind != "decimal":
+    if len(args) != 2 or not isinstance(shared := _common(args), DecimalType):
         return None
     left, right = (_sized(arg) if arg.type.kind != "null" else shared for arg in args)
     if name == "mod":
@@ -210,7 +211,7 @@ def _decimal_arithmetic(name: str, args: Sequence[Term]) -> Signature | None:
 
 def _decimal_quotient(_name: str, args: Sequence[Term]) -> Signature | None:
     """The operands stay exact, so that only the quotient is rounded."""
-    if len(args) != 2 or not (shared := _common(args)) or shared.kind != "decimal":
+    if len(args) != 2 or not isinstance(shared := _common(args), DecimalType):
         return None
     left, right = (shared if arg.type.kind == "null" else arg.type.required for arg in args)
     return Signature((left, right), FLOAT, BY_ZERO, "*?")
@@ -218,7 +219,7 @@ def _decimal_quotient(_name: str, args: Sequence[Term]) -> Signature | None:
 
 def _on_decimal(name: str, args: Sequence[Term]) -> Signature | None:
     """`round` and `trunc` take their number of places as a constant, since it is part of the result's type."""
-    if not args or args[0].type.kind != "decimal":
+    if not args or not isinstance(args[0].type, DecimalType):
         return None
     own = args[0].type.required
     match name, args[1:]:
@@ -236,16 +237,14 @@ def _on_decimal(name: str, args: Sequence[Term]) -> Signature | None:
 
 def _conversion(name: str, args: Sequence[Term]) -> Signature | None:
     match name, args:
-        case "text", (value,) if value.type.kind != "list":
+        case "text", (value,) if not value.type.element:
             return Signature((value.type.required,), TEXT)
         case "int", (value,) if value.type.kind in ("decimal", "float"):
             return cast_signature(value.type.required, INT)
         case "decimal", (value, Const(int() as places)) if 0 <= places <= MOST_DIGITS:
             return _to_decimal(value.type, decimal(MOST_DIGITS, places), (INT,))
         case "decimal", (value, Const(int() as digits), Const(int() as places)) if 0 <= places <= digits <= MOST_DIGITS:
-            return (
-                _to_decimal(value.type, Type("decimal", precision=digits, scale=places), (INT, INT)) if digits else None
-            )
+            return _to_decimal(value.type, DecimalType(digits, places), (INT, INT)) if digits else None
     return None
 
 

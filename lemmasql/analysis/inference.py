@@ -225,7 +225,7 @@ def _read_names(rule: Rule) -> set[str]:
 
 def _with_few_places(type: Type) -> Type:
     """A product in recursion gains places each round. Past these, losing one is a fault."""
-    return type._replace(scale=min(type.scale, MOST_PLACES))
+    return types.with_digits(type, type.precision, min(type.scale, MOST_PLACES))
 
 
 def _values(constants: list[Const], column: Column, found: set[Type]) -> list[Value]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from lemmasql.analysis.signatures import Signature
 from lemmasql.syntax.tree import Call, Term
-from lemmasql.syntax.types import BITS, BOOL, BOUND, INT, INT32, TIMESTAMP, Type
+from lemmasql.syntax.types import BITS, BOOL, BOUND, INT, INT32, TIMESTAMP, Type, list_of
 
 # A result of None is the type of the first argument.
 RESULTS: dict[str, Type | None] = {
@@ -32,5 +32,5 @@ def internal_call(name: str, *args: Term) -> Call:
 def closed(term: Term) -> Call | None:
     """The term with null for an open end, if it can hold one."""
     if term.type.element and term.type.element.kind == "bound":
-        return Call("#closed_list", (term,), term.type._replace(element=TIMESTAMP))
+        return Call("#closed_list", (term,), list_of(TIMESTAMP).or_null(term.type.nullable))
     return internal_call("#closed", term) if term.type.kind == "bound" else None

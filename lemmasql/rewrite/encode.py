@@ -31,7 +31,7 @@ from lemmasql.rewrite.triangles import find_triangle
 from lemmasql.syntax import types
 from lemmasql.syntax.names import Role
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Origin, Rule, Term, Var
-from lemmasql.syntax.types import Type
+from lemmasql.syntax.types import Scalar
 from lemmasql.syntax.walk import Node, atoms, bound_variables, fresh, map_children, variables
 
 FEWEST_ROWS = 10 * WORTHWHILE_ROWS
@@ -156,7 +156,7 @@ def _encodable(members: Sequence[str], heavy: Sequence[Stratum], kind: str, edit
         found = {editor.relations[name].columns[position].type for name, position in domain.places}
         has_values = domain.constants or any(name not in members for name, _ in domain.places)
         is_wanted = any(name in wanted for name, _ in domain.places)
-        if domain.is_closed and has_values and is_wanted and found == {Type(kind)}:
+        if domain.is_closed and has_values and is_wanted and found == {Scalar(kind)}:
             yield domain
 
 

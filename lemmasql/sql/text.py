@@ -8,7 +8,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 from lemmasql.syntax.tree import Value
-from lemmasql.syntax.types import Type
+from lemmasql.syntax.types import DecimalType, ListType, Scalar, Type
 
 # DuckDB's keywords, less those that it accepts anywhere as a name. A test compares them with duckdb_keywords().
 KEYWORDS = frozenset(
@@ -75,9 +75,13 @@ def unique(names: Iterable[str]) -> list[str]:
 
 
 def type_name(type: Type) -> str:
-    if type.element:
-        return f"{type_name(type.element)}[]"
-    return f"DECIMAL({type.precision}, {type.scale})" if type.kind == "decimal" else SQL_TYPES[type.kind]
+    match type:
+        case Scalar(kind):
+            return SQL_TYPES[kind]
+        case DecimalType(precision, scale):
+            return f"DECIMAL({precision}, {scale})"
+        case ListType(element):
+            return f"{type_name(element)}[]"
 
 
 def string(text: str) -> str:

@@ -143,7 +143,7 @@ def _typed(declaration: Declaration, read: Columns | None, given: Columns | None
 
 
 def with_open_digits(column: Column) -> Column:
-    return column._replace(type=column.type._replace(precision=0, scale=0))
+    return column._replace(type=types.with_digits(column.type))
 
 
 def _narrowest(type: types.Type) -> types.Type:

@@ -20,7 +20,7 @@ from lemmasql.store.definition import TODAY, Columns, Definition
 from lemmasql.store.layout import EMPTY, Layout, all_ledgers, encode_ledgers
 from lemmasql.store.renumbering import move_retractions
 from lemmasql.store.rulesets import MAIN, RuleSet, in_step_with, merge
-from lemmasql.store.schema import DEFINITIONS, FEED, LAYOUT, RULES, STAMP, STATE, feed_creation, table_in
+from lemmasql.store.schema import DEFINITIONS, FEED, FORMAT, LAYOUT, RULES, STAMP, STATE, feed_creation, table_in
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax import intervals
 from lemmasql.syntax.names import Role, invent, written
@@ -259,6 +259,7 @@ class _Change:
 
     def save(self, layout: Layout, deed: str) -> None:
         commit, ledgers = self.transaction.commit.id, encode_ledgers(layout.ledgers)
+        self.run(f"UPDATE {STAMP} SET format = {FORMAT} WHERE format < {FORMAT}")  # older code would misread the layout
         self.run(f"DELETE FROM {LAYOUT}")
         self.run(f"INSERT INTO {LAYOUT} VALUES (?, ?)", [layout.token, layout.encode()])
         if (layout.source, ledgers) != (self.old.source, encode_ledgers(self.old.ledgers)):

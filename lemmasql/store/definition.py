@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from lemmasql.store.rulesets import RuleSet
 from lemmasql.syntax.tree import Column, Value
-from lemmasql.syntax.types import Type
+from lemmasql.syntax.types import DecimalType, ListType, Scalar, Type
 
 Columns = tuple[Column, ...]
 TODAY = "today"
+FORMAT_1_FIELDS = ("kind", "nullable", "precision", "scale", "element")
 READERS = {"Decimal": Decimal, "date": date.fromisoformat, "datetime": datetime.fromisoformat}
 
 
@@ -36,7 +37,7 @@ class Definition(NamedTuple):
     def encode(self) -> str:
         sets = {name: rules._asdict() for name, rules in self.sets.items()}
         parts = {"sets": sets, "read": dict(sorted(self.read.items())), "given": dict(sorted(self.given.items()))}
-        return json.dumps({**parts, TODAY: self.today}, default=lambda value: {type(value).__name__: str(value)})
+        return to_json({**parts, TODAY: self.today})
 
     @staticmethod
     def decode(text: str) -> Definition:
@@ -47,6 +48,15 @@ class Definition(NamedTuple):
         }
         read, given = ({name: decode_columns(parts[key][name]) for name in parts[key]} for key in ("read", "given"))
         return Definition(sets, read, given, _thawed(parts.get(TODAY)))
+
+
+def to_json(value: object) -> str:
+    """A type is kept as its kind and its fields by name. Any other value that JSON lacks is kept as text."""
+
+    def spelt(part: object) -> dict[str, Any]:
+        return {"kind": part.kind, **vars(part)} if isinstance(part, Type) else {type(part).__name__: str(part)}
+
+    return json.dumps(value, default=spelt)
 
 
 def _thawed(value: Any) -> Any:
@@ -60,6 +70,12 @@ def decode_columns(columns: list[Any]) -> Columns:
     return tuple(Column(name, _type(type), *rest) for name, type, *rest in columns)
 
 
-def _type(fields: list[Any]) -> Type:
-    type = Type(*fields)
-    return type._replace(element=_type(list(type.element))) if type.element else type
+def _type(stored: Any) -> Type:
+    """Format 1 kept the fields of a type as a list."""
+    fields = stored if isinstance(stored, dict) else dict(zip(FORMAT_1_FIELDS, stored, strict=True))
+    match fields["kind"]:
+        case "decimal":
+            return DecimalType(fields["precision"], fields["scale"], nullable=fields["nullable"])
+        case "list":
+            return ListType(_type(fields["element"]), nullable=fields["nullable"])
+    return Scalar(fields["kind"], nullable=fields["nullable"])

@@ -143,8 +143,8 @@ def _check_stamp(connection: Connection, path: Path) -> None:
     if len(stamps) != 1 or stamps[0][0] != schema.PRODUCT:
         remedy = 'choose another file; rules can read this one with `from table "NAME" in "FILE"`'
         raise refusal("foreign-file", f"{path} is a DuckDB database, but not a lemmasql store", remedy)
-    if stamps[0][1] != schema.FORMAT:
-        message = f"{path} is a store of format {stamps[0][1]}, and this lemmasql reads format {schema.FORMAT}"
+    if stamps[0][1] not in range(1, schema.FORMAT + 1):
+        message = f"{path} is a store of format {stamps[0][1]}, and this lemmasql reads up to format {schema.FORMAT}"
         raise refusal("newer-store", message, "upgrade lemmasql")
 
 

@@ -33,7 +33,7 @@ NOTED = ("int", "date", *WIDENED)
 
 def _plain(type: Type) -> Type:
     """Just the kind and the scale. Nulls and whole digits can be read from the values."""
-    return Type(type.kind, scale=type.scale)
+    return types.with_digits(types.named(type.kind), 0, type.scale)
 
 
 def _wider(first: Type, second: Type) -> Type:
@@ -41,7 +41,7 @@ def _wider(first: Type, second: Type) -> Type:
     shared = common_type(first, second) or first
     if first.kind == second.kind == "decimal":
         digits = max(whole_digits(first), whole_digits(second)) + shared.scale
-        return shared._replace(precision=min(digits, types.MOST_DIGITS))
+        return types.with_digits(shared, min(digits, types.MOST_DIGITS), shared.scale)
     return shared
 
 
@@ -61,7 +61,7 @@ def with_counted_digits(transaction: Transaction, columns: Columns, table: str) 
             [(largest,)] = transaction.connection.execute(query).fetchall()
             digits = len(str(int(largest)).lstrip("0")) + column.type.scale
             counted[position] = column._replace(
-                type=column.type._replace(precision=min(digits, types.MOST_DIGITS) or 1)
+                type=types.with_digits(column.type, min(digits, types.MOST_DIGITS) or 1, column.type.scale)
             )
     return tuple(counted)
 
@@ -107,7 +107,7 @@ def _shorter_decimals(transaction: Transaction, table: str, column: str, scale: 
     places = f"length(rtrim(split_part({column}::VARCHAR, '.', 2), '0'))"
     query = f"SELECT {places} AS places, list(DISTINCT {column}::VARCHAR) FILTER (places < {scale}) FROM {table}"
     found = dict(transaction.connection.execute(f"{query} WHERE {column} IS NOT NULL GROUP BY places").fetchall())
-    return {Type("decimal", scale=own): found[own] for own in found if own < scale} if scale in found else {}
+    return {types.DecimalType(scale=own): found[own] for own in found if own < scale} if scale in found else {}
 
 
 def _column_of(rows: Iterable[object], position: int, name: str) -> Iterator[object]:
@@ -194,7 +194,7 @@ def _given_types(transaction: Transaction, ledger: Ledger, facts: str, position:
         LEFT JOIN (SELECT batch, kind, scale, unnest(only_values) AS value {notes}) AS own
             ON own.batch = fact.id AND TRY_CAST(own.value AS {text.type_name(stored)}) = {value}"""
     for is_null, kind, scale in transaction.connection.execute(query).fetchall():
-        given = Type(kind, scale=scale) if kind else stored
+        given = types.with_digits(types.named(kind), 0, scale) if kind else stored
         yield types.NULL if is_null else given if widens(given, stored) or widens(stored, given) else stored
 
 

@@ -13,7 +13,7 @@ import duckdb
 
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
 from lemmasql.store.compiled import Shape, StoredProgram, compile_definition
-from lemmasql.store.definition import Columns, Definition, decode_columns
+from lemmasql.store.definition import Columns, Definition, decode_columns, to_json
 from lemmasql.store.ledger import Ledger
 from lemmasql.store.schema import DEFINITIONS
 from lemmasql.syntax.names import from_storage, is_hidden
@@ -44,7 +44,7 @@ class Layout:
         return replace(layout, token=sha256(layout.encode().encode()).hexdigest()[:24])
 
     def encode(self) -> str:
-        return json.dumps([self.source, self.shapes, encode_ledgers(self.ledgers), self.release])
+        return to_json([self.source, self.shapes, encode_ledgers(self.ledgers), self.release])
 
     @staticmethod
     def decode(token: str, text: str) -> Layout:
@@ -80,7 +80,7 @@ EMPTY = Layout("none", Definition().encode())
 
 
 def encode_ledgers(ledgers: Mapping[str, Ledger]) -> str:
-    return json.dumps(dict(sorted(ledgers.items())))
+    return to_json(dict(sorted(ledgers.items())))
 
 
 def decode_ledgers(text: str) -> dict[str, Ledger]:

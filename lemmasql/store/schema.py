@@ -16,7 +16,7 @@ from lemmasql.syntax.tree import Column
 PRODUCT = "lemmasql"
 # The format is the tables of META, LEDGER and FEED with the JSON in them, and the user's relations in STATE.
 # tests/store/test_releases.py opens a file of each format that has been released.
-FORMAT = 1
+FORMAT = 2
 STORAGE = "STORAGE_VERSION 'v1.4.0'"  # so that older DuckDBs open the file
 DATABASE = "store"
 META, LEDGER, STATE, FEED = (f'{DATABASE}."lemmasql#{part}"' for part in ("meta", "ledger", "state", "feed"))

@@ -20,7 +20,7 @@ from lemmasql.sql.catalog import column_names
 from lemmasql.store import files
 from lemmasql.store.errors import refusal
 from lemmasql.store.history import Past, latest_commit
-from lemmasql.store.schema import BATCH, BATCHES, COMMITS, DATABASE, FORMAT, STAMP, STATE, STORAGE, table_in
+from lemmasql.store.schema import BATCH, BATCHES, COMMITS, DATABASE, STAMP, STATE, STORAGE, table_in
 from lemmasql.store.store import Session, Store, join
 
 IS_STORE = f"database_name = '{DATABASE}'"
@@ -40,8 +40,8 @@ class Health(NamedTuple):
 
 
 def health(session: Session, path: Path | None) -> Health:
-    [(id,)] = session.connection.execute(f"SELECT id::VARCHAR FROM {STAMP}").fetchall()
-    return Health(id, FORMAT, latest_commit(session), len(session.layout.visible), size_of(path), _problems(session))
+    [(id, format)] = session.connection.execute(f"SELECT id::VARCHAR, format FROM {STAMP}").fetchall()
+    return Health(id, format, latest_commit(session), len(session.layout.visible), size_of(path), _problems(session))
 
 
 def _problems(session: Session, recomputed: bool = True) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ from lemmasql.syntax.tree import (
 from lemmasql.syntax.types import Type
 from lemmasql.syntax.walk import OURS, fresh
 
-TYPES = {name: Type(name) for name in ("int", "float", "decimal", "text", "bool", "date", "timestamp", "row")}
+TYPES = {name: types.named(name) for name in ("int", "float", "decimal", "text", "bool", "date", "timestamp", "row")}
 SPELLINGS = {"=<": "<=", "\\=": "!="}
 
 
@@ -232,7 +232,7 @@ class Builder(Transformer[Token, Any]):
         if name != "decimal" or not 0 <= after <= digits <= types.MOST_DIGITS or not digits:
             remedy = f"write decimal(p, s): p digits in all, up to {types.MOST_DIGITS}, with s of them after the point"
             raise refuse("these digits do not fit the type", span_of(name).to(span_of(scale)), remedy)
-        return type._replace(precision=digits, scale=after)
+        return types.with_digits(type, digits, after)
 
     def sources(self, *sources: Source) -> tuple[Source, ...]:
         return sources

@@ -15,6 +15,7 @@ Node: TypeAlias = "Term | Literal | Rule | tuple[Node, ...]"
 N = TypeVar("N", bound=Node)
 
 OURS = "·"  # the name of a variable that stands for an expression
+LEAVES = (Var, Const)  # most nodes are these, so it pays to test for them first
 
 
 def children(node: Node) -> tuple[Node, ...]:
@@ -43,7 +44,7 @@ def children(node: Node) -> tuple[Node, ...]:
 
 def map_children(node: N, change: Callable[[Any], Any]) -> N:
     """The node with `change` applied to each of its children."""
-    if not (parts := tuple(map(change, children(node)))):
+    if type(node) in LEAVES or not (parts := tuple(map(change, children(node)))):
         return node
     rebuilt: Node = parts
     match node:
@@ -87,7 +88,7 @@ def walk(node: Node, subqueries: bool = True) -> Iterator[Node]:
     stack = [node]
     while stack:
         yield (current := stack.pop())
-        if subqueries or not is_subquery(current):
+        if type(current) not in LEAVES and (subqueries or not is_subquery(current)):
             stack.extend(reversed(children(current)))
 
 

@@ -6,7 +6,7 @@ import pytest
 from lemmasql.errors import DataError
 from lemmasql.sources import load, load_frame
 from lemmasql.syntax.tree import Column, Declaration, Source
-from lemmasql.syntax.types import INT, Type
+from lemmasql.syntax.types import INT, named, with_digits
 
 
 class Reader:
@@ -25,7 +25,9 @@ class Reader:
         if declared is None:
             return None
         return tuple(
-            Column(name, INT, True) if kind == "row" else Column(name, Type(kind, bool(mark), int(p or 0), int(s or 0)))
+            Column(name, INT, True)
+            if kind == "row"
+            else Column(name, with_digits(named(kind), int(p or 0), int(s or 0)).or_null(bool(mark)))
             for name, kind, p, s, mark in re.findall(r"(\w+): (\w+)(?:\((\d+), (\d+)\))?(\??)", declared)
         )
 

@@ -4,6 +4,7 @@ formats/ has stores that each format wrote from the stories below. A released on
 fails here needs a new FORMAT, and code that reads the old. `python test_releases.py` writes those that are missing.
 """
 
+import json
 import lzma
 import tempfile
 from contextlib import chdir
@@ -18,7 +19,10 @@ import pytest
 import lemmasql
 from lemmasql.rewrite.recipes import RECIPES, Purpose, Recipe
 from lemmasql.store import compiled, layout
+from lemmasql.store.definition import decode_columns, to_json
 from lemmasql.store.schema import FORMAT
+from lemmasql.syntax.tree import Column
+from lemmasql.syntax.types import decimal, list_of, with_digits
 
 FORMATS = Path(__file__).with_name("formats")
 RULES = """
@@ -76,7 +80,7 @@ STORIES = {
 
 def described(column):
     """Without the precision, which release 0.1 left as wide as past facts had made it."""
-    return column._replace(type=column.type._replace(precision=0))
+    return column._replace(type=with_digits(column.type, 0, column.type.scale))
 
 
 def contents(db):
@@ -121,6 +125,24 @@ def test_a_kept_store_reads_proves_and_changes_as_a_new_one(file, tmp_path, monk
         with lemmasql.connect("restored.duckdb") as old:
             assert old.retract(edit).changes == new.retract(edit).changes
             assert contents(old) == contents(new)
+
+
+def test_format_1_stays_until_a_write_names_its_types(tmp_path):
+    lemmasql.restore(unpacked(FORMATS / "native.1.xz", tmp_path), path := tmp_path / "restored.duckdb")
+    with lemmasql.connect(path) as db:
+        assert db.health().format == 1
+        db.add("road(e, c, 1).")
+        assert db.health().format == FORMAT
+    with duckdb.connect(path) as plain:
+        assert '{"kind": "int", "nullable": false}' in plain.execute('FROM "lemmasql#meta".layout').fetchall()[0][1]
+
+
+def test_a_type_reads_back_from_either_format():
+    type = list_of(decimal(18, 2)).or_null()
+    positional = [["x", ["list", True, 0, 0, ["decimal", False, 18, 2, None]], False, False]]
+    assert (
+        decode_columns(positional) == decode_columns(json.loads(to_json([Column("x", type)]))) == (Column("x", type),)
+    )
 
 
 def test_tables_that_another_compiler_laid_out_are_made_anew(tmp_path, later_compiler):

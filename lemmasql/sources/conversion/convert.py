@@ -31,6 +31,7 @@ from lemmasql.sources.scan import SAMPLED_ROWS, Scan, raise_unless_from_data
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Column
+from lemmasql.syntax.types import with_digits
 
 
 def convert(
@@ -167,7 +168,7 @@ class _Conversion:
     def _misfit(self, cell: Cell, column: Column, text: str) -> DataError:
         """The message gives the digits of a decimal only if the user declared them."""
         is_guessed = not any(c.name == column.name and c.type.precision for c in self.columns)
-        type = column.type._replace(precision=0, scale=0) if is_guessed else column.type
+        type = with_digits(column.type) if is_guessed else column.type
         return faults.misfit(cell, column._replace(type=type), text, self.inferring)
 
     def _settle_doubts(self, columns: list[Column]) -> bool:
