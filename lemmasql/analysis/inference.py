@@ -180,13 +180,13 @@ class _Inference:
         return shared
 
 
-def _only_gains_room(fold: Aggregate, offered: Type, result: Type) -> bool:
+def _only_gains_room(fold: Aggregate, summed: Type, result: Type) -> bool:
     """A sum of decimals widens by itself."""
-    return fold.function == "sum" and offered.kind == result.kind == "decimal" and offered.scale == result.scale
+    return fold.function == "sum" and summed.kind == result.kind == "decimal" and summed.scale == result.scale
 
 
 class _Pool(NamedTuple):
-    """The type of a column, and those in which its rules offer values to its aggregate."""
+    """The type of a column, and those in which its rules give values to its aggregate."""
 
     result: Type
     args: list[Type]

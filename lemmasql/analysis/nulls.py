@@ -10,7 +10,7 @@ from lemmasql.syntax.tree import Aggregate, Rule, Test
 
 
 def skip_null_solutions(logic: Logic) -> Logic:
-    """Leaves out the solutions that offer nothing to any aggregate, so that they alone make no group.
+    """Leaves out the solutions that give nothing to any aggregate, so that they alone make no group.
 
     A `count`, `sum` or `list` has a value for every group, so a head with one of those is left as it is.
 
@@ -27,8 +27,8 @@ def skip_null_solutions(logic: Logic) -> Logic:
 def _with_a_value(rule: Rule, relation: Relation) -> Rule:
     ways = []
     for term in (rule.head.args[position] for position in relation.folds):
-        offered = term.args if isinstance(term, Aggregate) else (term,)
-        if not (present := [call("not", call("is_null", arg)) for arg in offered if arg.type.nullable]):
+        args = term.args if isinstance(term, Aggregate) else (term,)
+        if not (present := [call("not", call("is_null", arg)) for arg in args if arg.type.nullable]):
             return rule
         ways.append(call("and", *present) if present[1:] else present[0])
     return replace(rule, body=(*rule.body, Test(call("or", *ways) if ways[1:] else ways[0])))

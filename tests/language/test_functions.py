@@ -38,7 +38,7 @@ VALUES = {
 }
 PATTERN_EXAMPLES = {"regular expression": "(a)", "format": "%Y", "set of options": "i", "part of a date": "month"}
 PATTERN_EXAMPLES["separator"] = ", "
-CALLS = [(name, it.parameters) for name, its in OVERLOADS.items() if name not in SOUFFLE_FUNCTIONS for it in its]
+CALLS = [(name, own.parameters) for name in OVERLOADS if name not in SOUFFLE_FUNCTIONS for own in OVERLOADS[name]]
 CALLS += [
     (name, (MONEY, other)) for name in ("+", "-", "*", "/", "mod", "<", "least") for other in (MONEY, WIDE, INT, 3)
 ]
@@ -56,7 +56,7 @@ def connection():
 
 
 def arguments(name, parameters):
-    args = [Const(it, INT) if isinstance(it, int) else Var(f"x{n}", it.or_null()) for n, it in enumerate(parameters)]
+    args = [Const(p, INT) if isinstance(p, int) else Var(f"x{n}", p.or_null()) for n, p in enumerate(parameters)]
     for pattern in PATTERNS.get(name, ()):
         if pattern.position < len(args):
             args[pattern.position] = Const(PATTERN_EXAMPLES.get(pattern.noun, 1), parameters[pattern.position])
@@ -69,7 +69,7 @@ def table_of(var, small):
     return f"(VALUES {', '.join(cells)}) AS {var.name}(value)"
 
 
-@pytest.mark.parametrize(("name", "parameters"), CALLS, ids=lambda it: it if isinstance(it, str) else len(it))
+@pytest.mark.parametrize(("name", "parameters"), CALLS, ids=lambda part: part if isinstance(part, str) else len(part))
 def test_signature(connection, name, parameters):
     term = call(name, *(args := arguments(name, parameters)))
     signature, select = signature_of(term), Expressions({})

@@ -39,7 +39,7 @@ class Drafts(Faults):
         return self.relations[name].atom()
 
 
-def offering(rule: Rule, relation: Relation) -> Rule:
+def contributing(rule: Rule, relation: Relation) -> Rule:
     """The rule with each aggregate replaced by what one solution adds to it."""
     args, binds = [], []
     for position, term in enumerate(rule.head.args):

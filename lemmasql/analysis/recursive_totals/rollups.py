@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from lemmasql.analysis.logic import Relation, relation_of
 from lemmasql.analysis.monotony import CYCLE, TWO_VALUES
-from lemmasql.analysis.recursive_totals.drafts import ONE, Drafts, dependent_variables, offering, running
+from lemmasql.analysis.recursive_totals.drafts import ONE, Drafts, dependent_variables, contributing, running
 from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
 from lemmasql.errors import Diagnostic
@@ -98,8 +98,8 @@ class RollUp:
         tally, arrived = Aggregate("count", (), type=types.INT), fresh("Terms", types.INT)
         counted = invent(name, label="expected")
         expected = relation_of(*(replace(rule, head=Atom(counted, (*rule.head.args, tally))) for rule in outlines))
-        offers = [offering(rename_relations(rule, self.drafts), relation) for rule in relation.rules]
-        terms = result.terms(invent(name, Role.TERMS), offers, [set()] * len(offers))
+        rules = [contributing(rename_relations(rule, self.drafts), relation) for rule in relation.rules]
+        terms = result.terms(invent(name, Role.TERMS), rules, [set()] * len(rules))
         values = list(enumerate(terms.args[: len(row.args)]))
         head = [
             running(relation.folds.get(n, "min"), arg) if (relation.name, n) in self.moving else arg

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.monotony import NEGATIVE_TERM, Monotony, follow_trends
-from lemmasql.analysis.recursive_totals.drafts import Drafts, dependent_variables, offering, running
+from lemmasql.analysis.recursive_totals.drafts import Drafts, dependent_variables, contributing, running
 from lemmasql.analysis.strata import TOTALS, Stratum
 from lemmasql.analysis.terms import call
 from lemmasql.errors import RuleError
@@ -46,7 +46,7 @@ def lower_thresholds(stratum: Stratum, drafts: Mapping[str, str], monotony: Mono
         if _is_total(relation):
             ignored = [dependent_variables(rule, monotony.moving) for rule in relation.rules]
             terms = result.terms(
-                invent(draft.name, Role.TERMS), [offering(rule, relation) for rule in draft.rules], ignored
+                invent(draft.name, Role.TERMS), [contributing(rule, relation) for rule in draft.rules], ignored
             )
             draft = draft.with_rules(_adding_up(draft, terms))
             for position in (position for position, function in relation.folds.items() if function == "sum"):
