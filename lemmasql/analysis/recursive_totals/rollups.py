@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from lemmasql.analysis.logic import Relation, relation_of
 from lemmasql.analysis.monotony import CYCLE, TWO_VALUES
-from lemmasql.analysis.recursive_totals.drafts import ONE, Drafts, dependent_variables, contributing, running
+from lemmasql.analysis.recursive_totals.drafts import ONE, Drafts, contributing, dependent_variables, running
 from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
 from lemmasql.errors import Diagnostic

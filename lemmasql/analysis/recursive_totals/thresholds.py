@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.monotony import NEGATIVE_TERM, Monotony, follow_trends
-from lemmasql.analysis.recursive_totals.drafts import Drafts, dependent_variables, contributing, running
+from lemmasql.analysis.recursive_totals.drafts import Drafts, contributing, dependent_variables, running
 from lemmasql.analysis.strata import TOTALS, Stratum
 from lemmasql.analysis.terms import call
 from lemmasql.errors import RuleError
