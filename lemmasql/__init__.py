@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lemmasql.api import Database, compile, connect, restore
+    from lemmasql.api import Database, connect, restore
+    from lemmasql.compiling import compile
     from lemmasql.databases.publishing import Publication
     from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
     from lemmasql.errors import ConstraintError, DataError, Error, EvaluationError, RuleError, StoreError
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 # Each name is imported from its module when it is first used, so that the command line starts quickly.
 _HOMES = {
-    **dict.fromkeys(("Database", "compile", "connect", "restore"), "api"),
+    **dict.fromkeys(("Database", "connect", "restore"), "api"),
     **dict.fromkeys(("ConstraintError", "DataError", "Error", "EvaluationError", "RuleError", "StoreError"), "errors"),
     **dict.fromkeys(("Fact", "read_facts"), "facts"),
     **dict.fromkeys(("Output", "Outputs"), "outputs"),
@@ -28,6 +29,7 @@ _HOMES = {
     **dict.fromkeys(("RuleFile", "Run"), "rule_file"),
     "Column": "syntax.tree",
     "Commit": "store.transaction",
+    "compile": "compiling",
     "DEFAULT_RECURSION_LIMIT": "engine.options",
     "Publication": "databases.publishing",
     "Restricted": "restricted",

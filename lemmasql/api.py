@@ -70,13 +70,6 @@ def connect(
     return Database(join(file, read_only and bool(file), wait, options), options, read_only, trusted)
 
 
-def compile(rules: str | Path, *, facts: Location | None = None, tables: bool = False, **settings: Value) -> str:
-    """The SQL script that gives the rules' relations on plain DuckDB. `settings` are parameters."""
-    from lemmasql.rule_file import RuleFile
-
-    return RuleFile(rules, facts=facts, settings=settings).script(tables=tables)
-
-
 def restore(backup: Location, path: Location, *, replace: bool = False, wait: float = DEFAULT_WAIT) -> None:
     """Checks the backup, and then puts a copy at `path`. Only with `replace` may a store be there already."""
     if not replace and _located(path).exists():

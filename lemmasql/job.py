@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -16,12 +15,10 @@ from lemmasql.engine.database import open_scratch, worded
 from lemmasql.engine.executor import Executor, Progress
 from lemmasql.engine.options import Options
 from lemmasql.engine.statistics import Input, Measured
-from lemmasql.errors import DataError, Diagnostic
 from lemmasql.plan.nodes import Procedure
 from lemmasql.rewrite.tidy import drop_idle_checks
 from lemmasql.sql import text
 from lemmasql.sql.functions.probes import refuse_malformed_patterns
-from lemmasql.sql.script import write_script
 from lemmasql.syntax.tree import Declaration, Program, Value
 
 
@@ -39,6 +36,7 @@ class Job:
         options: Options = Options(),
         progress: Progress = lambda _: None,
         as_of: datetime | None = None,
+        live_today: bool = False,
     ) -> None:
         self.facts, self.options, self.progress = facts, options, progress
         self.connection = open_scratch(options)
@@ -47,7 +45,7 @@ class Job:
         self.snapshots = sources.Snapshots()  # to be closed once the inputs are read
         try:
             declarations = tuple(map(self.typed, program.declarations))
-            self.analysed = analyse(program._replace(declarations=declarations), settings)
+            self.analysed = analyse(program._replace(declarations=declarations), settings, live_today)
             refuse_malformed_patterns(self.analysed)
             self.logic = compile_logic(self.analysed, Purpose.RUN, as_of).logic
         except BaseException:
@@ -55,7 +53,7 @@ class Job:
             raise
 
     def typed(self, declaration: Declaration) -> Declaration:
-        if not declaration.is_input or not declaration.needs_data:
+        if not declaration.is_input or not declaration.needs_data or declaration.loaded:
             return declaration
         return declaration.as_loaded(self.load(declaration)[1].columns)
 
@@ -96,23 +94,3 @@ class Job:
         if not evaluation.views.intersection(procedure.decoders):
             self.connection.execute("SET preserve_insertion_order = true")
         return evaluation
-
-    def script(self, tables: bool = False, stage: Path | None = None) -> str:
-        """`stage` is a folder for Parquet copies of the sources that plain DuckDB cannot read."""
-        inputs = {name: relation.input for name, relation in self.logic.relations.items() if relation.input}
-        with self.snapshots:
-            queries = {name: self.portable(declaration, stage) for name, declaration in inputs.items()}
-        return write_script(compile_logic(self.analysed, Purpose.SCRIPT).procedure, queries, tables)
-
-    def portable(self, declaration: Declaration, stage: Path | None) -> str:
-        table, loaded = self.load(declaration)
-        if loaded.portable:
-            return loaded.portable
-        if not stage:
-            message = f"plain DuckDB cannot read the source of `{declaration.name}` as it stands"
-            raise DataError(
-                Diagnostic("not-portable", message, declaration.span, "pass `--stage DIR` to copy it to Parquet")
-            )
-        path = (stage / f"{text.unique(self.loaded)[list(self.loaded).index(declaration.name)]}.parquet").absolute()
-        sources.write(self.connection, [sources.Export(f"FROM {table}", loaded.columns, path, "parquet")])
-        return f"FROM read_parquet({text.string(glob.escape(str(path)))}, hive_partitioning = false)"

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from lemmasql.explain.evidence.base import Evidence
     from lemmasql.explain.graph import Graph
     from lemmasql.run_figures import Figures
+    from lemmasql.sql.script.outline import Portable
 
 
 class RuleFile(Explainer):
@@ -119,9 +120,39 @@ class RuleFile(Explainer):
         self._warn(run.warnings)
         return run.listed[0]
 
-    def script(self, *, tables: bool = False, stage: Path | None = None) -> str:
-        """The SQL script that gives the rules' relations on plain DuckDB."""
-        return self._job().script(tables, stage)
+    def script(
+        self, *, tables: bool = False, schema: str = "", stage: Path | None = None, transaction: bool = False
+    ) -> str:
+        """The SQL script that makes the rules' relations on plain DuckDB, as views or as `tables`.
+
+        `stage` is a folder for copies of the sources that DuckDB cannot read. A script for DuckDB's shell, which goes
+        on after an error, needs to be one `transaction`.
+        """
+        from lemmasql.sql.script.script import MOST_IN_A_VIEW, fits_in_views, write_script
+
+        program = self._portable(stage)
+        if not tables and not fits_in_views(program):
+            message = f"a view of over {MOST_IN_A_VIEW} steps is too slow to plan, so the script makes tables"
+            self._warn([Diagnostic("tables", message, help="run it again when the data changes", severity="warning")])
+            tables = True
+        return write_script(program, tables, schema, transaction)
+
+    def select(self, relation: str, *, stage: Path | None = None) -> str:
+        """The one SELECT that gives a relation on plain DuckDB."""
+        from lemmasql.sql.script.script import write_select
+
+        return write_select(self._portable(stage), relation)
+
+    def _portable(self, stage: Path | None) -> Portable:
+        from lemmasql.portable import make_portable
+
+        def open_job(program: Program) -> Job:
+            job = Job(program, self.facts, self.settings, self._options, self._on_progress, live_today=True)
+            self._warn(job.logic.warnings)
+            return job
+
+        name = self.rules.stem if isinstance(self.rules, Path) else ""
+        return make_portable(self._program, name, open_job, self.facts is not None, stage)
 
     def explain(self, *, analyze: bool = False, sql: bool = True) -> str:
         """The strata, the optimiser's choices and the plan. With `analyze`, it evaluates and times them too."""

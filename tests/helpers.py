@@ -10,7 +10,10 @@ import pytest
 from lemmasql.engine.options import Options
 from lemmasql.errors import Error
 from lemmasql.job import Job
+from lemmasql.rule_file import RuleFile
+from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.relations import empty_query
 from lemmasql.syntax.parse import parse
 
 
@@ -27,11 +30,17 @@ def run(rules, forced=None, **job):
 
 
 def run_script(rules, tables=False, **job):
-    """The same, from the compiled script on a DuckDB that knows nothing of us."""
+    """The same, from the compiled script on a DuckDB that knows nothing of us. An input with no source is empty."""
+    script = RuleFile(rules, threads=1, **job).script(tables=tables)
     job = Job(parse(rules), options=Options(threads=1), **job)
     with duckdb.connect(config={"threads": 1}) as plain:
-        plain.execute(job.script(tables)).fetchall()
+        inputs = [relation for relation in job.logic.relations.values() if relation.input and not job.facts]
+        unfilled = [relation for relation in inputs if not relation.input.sources]
+        for relation in (relation for relation in unfilled if not relation.facts):
+            plain.execute(f"CREATE TABLE {text.name(relation.owner)} AS {empty_query(relation)}")
+        plain.execute(script).fetchall()
         views = Catalog(job.logic.relations).tables
+        views |= {relation.owner: text.name(f"{relation.owner}_checked") for relation in unfilled}
         return {out.name: _rows(plain, views[out.name], job, out.name) for out in job.logic.outputs}
 
 

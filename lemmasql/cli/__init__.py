@@ -23,7 +23,7 @@ COMMANDS = {
     "run": "batch",
     "check": "batch",
     "test": "testing",
-    "compile": "batch",
+    "compile": "compile",
     "explain": "batch",
     "query": "query",
     **dict.fromkeys(("add", "retract", "what-if", "rules"), "edits"),

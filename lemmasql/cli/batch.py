@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lemmasql.cli.destinations import OUT, Destination, announce, check_into, into_options
-from lemmasql.cli.options import AS_OF, FILE, FOLDER, JobOptions, job_options
+from lemmasql.cli.options import AS_OF, FILE, JobOptions, job_options
 from lemmasql.cli.outputs import check_destination, print_others, write_files
 from lemmasql.cli.stores import WAIT, StoreOptions, reading, summarise
 from lemmasql.cli.terminal import progress_line
@@ -134,18 +134,6 @@ def check(rules: Path, options: JobOptions) -> None:
     with options.working_on(rules) as file:
         relations = file.check()
     click.echo(f"{rules}: no errors in {counted(len(relations), 'relation')}", err=True)
-
-
-@click.command()
-@click.argument("rules", type=FILE)
-@click.option("--tables", is_flag=True, help="Store each relation in a table instead of defining a view.")
-@click.option("--stage", type=FOLDER, metavar="DIR", help="Copy sources that plain DuckDB cannot read to Parquet here.")
-@job_options
-def compile(rules: Path, tables: bool, stage: Path | None, options: JobOptions) -> None:
-    """Print RULES as a SQL script that plain DuckDB runs."""
-    with options.working_on(rules) as file:
-        script = file.script(tables=tables, stage=stage)
-    click.echo(script, nl=False)
 
 
 @click.command()

@@ -23,6 +23,7 @@ from lemmasql.rewrite.hoist import hoist_subqueries
 from lemmasql.rewrite.instant import at_one_instant
 from lemmasql.rewrite.magic_sets import derive_on_demand
 from lemmasql.rewrite.pack import pack_carried_columns
+from lemmasql.rewrite.plain import drop_copied_terms, drop_interval_tests
 from lemmasql.rewrite.readable import make_readable
 from lemmasql.rewrite.split import project_filters, split_bodies
 from lemmasql.rewrite.symmetry import halve_symmetric_recursion
@@ -90,12 +91,15 @@ class Recipe(NamedTuple):
 # Long bodies are joined in steps before time is added, while the solutions of a step can still be merged.
 IN_STEPS = (hoist_subqueries, project_filters, split_bodies)
 FOR_READERS = _if_temporal(linearise_closures, *IN_STEPS, _add_time, make_readable)
+PLAINER = (inline_aliases, drop_copied_terms)
 FOR_LEVELS = (_keep_every_relation, _linearise_only)
 MAINTAINABLE = (inline_aliases, *IN_STEPS, separate_candidates)
 RECIPES = {
     Purpose.RUN: Recipe((FOR_READERS,)),
-    # People read a script, so it is rewritten only where it might otherwise never finish.
-    Purpose.SCRIPT: Recipe((FOR_READERS, linearise_closures, split_bodies)),
+    # People read a script, so it is rewritten only to be plainer, or where it might otherwise never finish.
+    Purpose.SCRIPT: Recipe(
+        (*PLAINER, FOR_READERS, linearise_closures, split_bodies, inline_aliases, drop_interval_tests)
+    ),
     Purpose.GOAL: Recipe((_if_temporal(linearise_closures, *IN_STEPS, _add_time),)),
     Purpose.STORE: Recipe((_if_temporal(*IN_STEPS, _add_time), *MAINTAINABLE), FOR_LEVELS, ("hoist",)),
     Purpose.PROOF: Recipe((_if_temporal(_at_one_instant), *MAINTAINABLE), FOR_LEVELS, ("hoist",)),

@@ -11,8 +11,9 @@ from lemmasql.errors import DataError, Diagnostic, did_you_mean
 from lemmasql.sources.names import name_key, sql_names
 from lemmasql.sources.scan import Loaded
 from lemmasql.sql import text as sql
+from lemmasql.sql.select import aliased
 from lemmasql.syntax import types
-from lemmasql.syntax.intervals import ALWAYS, VALID
+from lemmasql.syntax.intervals import ALWAYS, BEGINNING, END, VALID
 from lemmasql.syntax.show import show_row
 from lemmasql.syntax.tree import Column, Declaration
 
@@ -33,26 +34,38 @@ def load_temporal(connection: Connection, declaration: Declaration, table: str, 
 
     during = declaration.validity and declaration.validity.during
     loaded = _as_found(read, during) if declaration.columns is None else _as_declared(read, declaration.columns, during)
-    ends = [_position(name, loaded.columns, declaration, bool(during)) for name in during or USUAL]
-    is_own = [n not in ends for n in range(len(loaded.columns))]
-    is_own = is_own if declaration.columns is None else [True for _ in declaration.columns]
-    names = sql_names(loaded.columns)
-    start, end = (
-        sql.literal(open_end) if n is None else f"coalesce({names[n]}::TIMESTAMP, {sql.literal(open_end)})"
-        for n, open_end in zip(ends, ALWAYS, strict=True)
-    )
-    columns = (*compress(loaded.columns, is_own), *VALID)
-    titles = sql_names(columns)
-    select = sql.select(map("{} AS {}".format, [*compress(names, is_own), start, end], titles))
+    columns, select, start, end = _with_intervals(declaration, loaded.columns)
     first_reversed = f"{select}, rowid + 1 FROM {raw} WHERE {start} > {end} ORDER BY rowid LIMIT 1"
     for *row, number in connection.execute(first_reversed).fetchall():
         note = f"row {number:,}: {show_row(declaration.name, columns, row)}"
         message = f"`{declaration.name}` {REVERSED}"
         raise DataError(Diagnostic("interval", message, declaration.span, "correct the row", (note,)))
     connection.execute(f"CREATE {'' if shared else 'TEMP '}TABLE {table} AS {select} FROM {raw}; DROP TABLE {raw}")
-    guard = f"CASE WHEN {start} > {end} THEN error({sql.string(f'{declaration.name} {REVERSED}')}) ELSE true END"
-    portable = loaded.portable and f"{select}\nFROM {sql.nested(loaded.portable)}\nWHERE {guard}"
+    portable = loaded.portable and portable_intervals(declaration, loaded.columns, loaded.portable)
     return loaded._replace(columns=columns, portable=portable)
+
+
+def portable_intervals(declaration: Declaration, read: tuple[Column, ...], rows: str) -> str:
+    """The query for the input's own columns and intervals, given one for the columns that are `read`."""
+    _, select, start, end = _with_intervals(declaration, read)
+    query, message = f"{select}\nFROM {sql.nested(rows)}", sql.string(f"{declaration.name} {REVERSED}")
+    if sql.literal(BEGINNING) == start or sql.literal(END) == end:
+        return query
+    return f"{query}\n{sql.where([f'if({start} > {end}, error({message}), true)'])}"
+
+
+def _with_intervals(declaration: Declaration, read: tuple[Column, ...]) -> tuple[tuple[Column, ...], str, str, str]:
+    """The input's columns, the select list that makes them of those that are `read`, and its start and its end."""
+    during = declaration.validity and declaration.validity.during
+    ends = [_position(name, read, declaration, bool(during)) for name in during or USUAL]
+    is_own = [n < len(declaration.columns or ()) or n not in ends for n in range(len(read))]
+    names = sql_names(read)
+    start, end = (
+        sql.literal(open_end) if n is None else f"coalesce({names[n]}, {sql.literal(open_end)})"
+        for n, open_end in zip(ends, ALWAYS, strict=True)
+    )
+    columns = (*compress(read, is_own), *VALID)
+    return columns, sql.select(map(aliased, [*compress(names, is_own), start, end], sql_names(columns))), start, end
 
 
 def _as_found(read: Callable[[tuple[Column, ...] | None], Loaded], during: Sequence[str] | None) -> Loaded:

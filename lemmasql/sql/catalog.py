@@ -8,6 +8,7 @@ from copy import copy
 from lemmasql.analysis.logic import Relation
 from lemmasql.plan.nodes import Version
 from lemmasql.sql import text
+from lemmasql.sql.macros import Macros
 from lemmasql.syntax.names import is_hidden
 from lemmasql.syntax.tree import Column
 
@@ -21,14 +22,26 @@ def column_types(columns: Iterable[Column]) -> list[str]:
 
 
 class Catalog:
-    """Each relation is a table or view in `schema`, unless `tables` says where else to read it."""
+    """Each relation is a table or view in `schema`, unless `tables` says where else to read it.
 
-    def __init__(self, relations: Mapping[str, Relation], schema: str = "", tables: Mapping[str, str] = {}) -> None:
-        self.relations = relations
-        self.schema = schema
+    SQL that people will read has its own `names` for the relations, and may call `macros`. It is `terse`: a query of
+    one table names its columns without that table, so nothing can be joined to it later.
+    """
+
+    def __init__(
+        self,
+        relations: Mapping[str, Relation],
+        schema: str = "",
+        tables: Mapping[str, str] = {},
+        *,
+        names: Mapping[str, str] = {},
+        macros: Macros | None = None,
+        terse: bool = False,
+    ) -> None:
+        self.relations, self.schema, self.macros, self.terse = relations, schema, macros, terse
         in_order = sorted(relations, key=is_hidden)
-        self.names = dict(zip(in_order, text.unique(in_order), strict=True))
-        self.tables = {name: self.companion(name, "") for name in relations} | dict(tables)
+        self.names = dict(names or zip(in_order, text.unique(in_order), strict=True))
+        self.tables = {name: self.companion(name, "") for name in self.names} | dict(tables)
 
     def companion(self, relation: str, suffix: str) -> str:
         """The name of a working table that goes with the relation."""

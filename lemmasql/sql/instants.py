@@ -10,10 +10,11 @@ from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.sql.expressions import Expressions
 from lemmasql.sql.functions.time_text import timestamp_of_text
-from lemmasql.syntax.intervals import distinctly_named, is_temporal, without_time
+from lemmasql.sql.macros import Macro, Macros
+from lemmasql.syntax.intervals import distinctly_named, is_temporal, split_interval, without_time
 from lemmasql.syntax.tree import Column, Var
 
-MOMENT = '"#instant"'
+MOMENT = "lemmasql_instant"  # A macro's parameter hides any column of its name.
 
 
 def readable_items(columns: Sequence[Column]) -> list[str]:
@@ -25,7 +26,10 @@ def readable_items(columns: Sequence[Column]) -> list[str]:
 
 def readable_columns(columns: Sequence[Column]) -> tuple[Column, ...]:
     columns = distinctly_named(columns)
-    return tuple(it._replace(type=call.type) if (call := closed(Var(it.name, it.type))) else it for it in columns)
+    return tuple(
+        column._replace(type=call.type) if (call := closed(Var(column.name, column.type))) else column
+        for column in columns
+    )
 
 
 def readable_query(
@@ -41,7 +45,7 @@ def holds_at(columns: Sequence[Column], moment: datetime) -> str:
     """The condition on a stored row."""
     if not is_temporal(columns):
         return "true"
-    (start, end), instant = column_names(columns)[-2:], text.literal(moment)
+    (start, end), instant = split_interval(column_names(columns)).ends, text.literal(moment)
     return f"{start} <= {instant} AND {instant} < {end}"
 
 
@@ -49,19 +53,27 @@ def at_instant(table: str, columns: Sequence[Column], moment: datetime) -> str:
     """A table or subquery with the rows that hold then, and no interval."""
     if not is_temporal(columns):
         return table
-    return f"(SELECT {_values(columns)} FROM {table} WHERE {holds_at(columns, moment)})"
+    return f"({text.select(_values(columns))} FROM {table} WHERE {holds_at(columns, moment)})"
 
 
-def instant_macro(macro: str, view: str, columns: Sequence[Column]) -> str:
+def _in_utc(time: str) -> str:
     """It takes a time of any type, and reads it as text, where the session's zone has no say."""
-    start, end = column_names(columns)[-2:]
-    instant = timestamp_of_text().format(f"{MOMENT}::VARCHAR")
+    return timestamp_of_text().format(f"{time}::VARCHAR")
+
+
+IN_UTC = Macro("in_utc", ("moment",), _in_utc, "A date, a time or its text, as a timestamp in UTC.")
+
+
+def instant_macro(macro: str, view: str, columns: Sequence[Column], macros: Macros | None = None) -> str:
+    """Defines a table macro that gives the rows of a view which hold at an instant."""
+    start, end = split_interval(column_names(columns)).ends
+    instant = text.enclosed(text.select([(macros or Macros(inline=True)).value(IN_UTC, MOMENT)]))
     return (
         f"CREATE OR REPLACE MACRO {macro}({MOMENT}) AS TABLE\n"
-        f'SELECT {_values(columns)}\nFROM {view}, (SELECT {instant} AS "#utc")\n'
-        f"WHERE coalesce({start}, '-infinity') <= \"#utc\" AND \"#utc\" < coalesce({end}, 'infinity');"
+        f"{text.select(_values(columns))} FROM {view}, {instant} AS asked(lemmasql_utc)\n"
+        f"WHERE coalesce({start}, '-infinity') <= lemmasql_utc AND lemmasql_utc < coalesce({end}, 'infinity');"
     )
 
 
-def _values(columns: Sequence[Column]) -> str:
-    return ", ".join(column_names(columns)[:-2]) if without_time(columns) else f"true AS {text.PLACEHOLDER}"
+def _values(columns: Sequence[Column]) -> list[str]:
+    return list(split_interval(column_names(columns)).values) or [f"true AS {text.PLACEHOLDER}"]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from lemmasql.analysis.logic import Relation
 from lemmasql.plan.nodes import Assign, Join, Table
 from lemmasql.sql import text
-from lemmasql.sql.aggregates import fold, offers, pooled
+from lemmasql.sql.aggregates import fold, pooled
 from lemmasql.sql.catalog import Catalog, column_names, column_types
 from lemmasql.sql.select import Select, aliased, union
 from lemmasql.syntax.tree import Aggregate, Row, Rule
@@ -20,26 +20,29 @@ Tables = Callable[[Table], str]  # gives the SQL for a version of a recursive re
 
 def empty_query(relation: Relation) -> str:
     columns = zip(column_types(relation.columns), column_names(relation.columns), strict=True)
-    return f"SELECT {', '.join(f'NULL::{type} AS {name}' for type, name in columns)} WHERE false"
+    return f"{text.select(f'NULL::{type} AS {name}' for type, name in columns)} WHERE false"
 
 
 def base_query(relation: Relation, source: str | None) -> str:
     """The relation's facts with the rows of `source`, a table or subquery with the columns in the same order."""
     names = column_names(relation.columns)
     casts = [f"{name}::{type} AS {name}" for name, type in zip(names, column_types(relation.columns), strict=True)]
-    sources = [*([source] if source else []), *([_rows(relation.facts)] if relation.facts else [])]
+    sources = [*([source] if source else []), *([listed_rows(relation.facts)] if relation.facts else [])]
     select = text.select(casts, distinct=sources == [source] and relation.repeats == "merge")
     selects = [f"{select}\nFROM {rows} AS rows({', '.join(names)})" for rows in sources]
     return union(selects, distinct=relation.repeats != "keep") or empty_query(relation)
 
 
-def _rows(rows: Sequence[Row]) -> str:
+def listed_rows(rows: Sequence[Row]) -> str:
+    """A subquery with the rows, whose columns have yet to be named and cast."""
     if len(rows) <= MOST_VALUES:
         cells = ([text.bare(text.literal(value)) for value in row or [True]] for row in rows)
-        return text.nested("VALUES\n" + ",\n".join(f"({', '.join(row)})" for row in cells))
+        listed = [text.wrapped(f"({', '.join(row)})") for row in cells]
+        space = " " if len(", ".join(listed)) <= text.SHORT_ITEM else "\n"
+        return text.enclosed(f"VALUES{space}" + f",{space}".join(listed))
     columns = ([None if value is None else text.plain(value) for value in column] for column in zip(*rows, strict=True))
     lists = (f"unnest(from_json({text.string(json.dumps(column))}, '[\"VARCHAR\"]'))" for column in columns)
-    return text.nested("SELECT " + ",\n".join(lists))
+    return text.nested(text.select(lists))
 
 
 def repeated_rows(table: str) -> str:
@@ -79,17 +82,18 @@ def folded_query(relation: Relation, catalog: Catalog, bodies: Sequence[tuple[Ru
     if relation.is_timeline:
         from lemmasql.sql.timelines import timeline_query
 
-        return timeline_query(relation, bodies)
+        return timeline_query(relation, bodies, catalog.macros)
     names = catalog.columns(relation.name)
     folds = {n: term for rule in relation.rules for n, term in enumerate(rule.head.args) if isinstance(term, Aggregate)}
     if len(relation.rules) == len(bodies) == 1:
         ((rule, select),) = bodies
         query = select.sql(select.items(rule.head.args, names))
     else:
-        rows = [select.sql(offers(rule.head.args, select.term)) for rule, select in bodies]
-        items = [
-            fold(pooled(folds[n]), [f"value{n}", f"by{n}"]) if n in folds else f"value{n}" for n in range(len(names))
-        ]
+        # The second argument of an aggregate has a name of ours, which a column of the user's must not have.
+        has_pairs = any(len(aggregate.args) > 1 for aggregate in folds.values())
+        slots = [f"value{n}" for n in range(len(names))] if has_pairs else names
+        rows = [select.sql(select.offers(rule.head.args, slots)) for rule, select in bodies]
+        items = [fold(pooled(folds[n]), [slot, f"by{n}"]) if n in folds else slot for n, slot in enumerate(slots)]
         query = f"{text.select(map(aliased, items, names))}\nFROM {text.nested(union(rows))}"
     if relation.keys:
         return f"{query}\nGROUP BY {', '.join(str(position + 1) for position in relation.keys)}"

@@ -14,9 +14,10 @@ from lemmasql.sql import text
 from lemmasql.sql.aggregates import fold
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.expressions import Expressions, generates
+from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.names import written
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Not, Term, Test, Var
-from lemmasql.syntax.walk import occurrences, positive_atoms, variables
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Not, Term, Test, Var
+from lemmasql.syntax.walk import occurrences, positive_atoms, variables, walk
 
 # A value with more characters of SQL than this is named. Otherwise a chain of bindings could double it at each link.
 LONGEST_REPEATED = 300
@@ -64,6 +65,7 @@ class Select(Expressions):
         self._conditions: list[str] = []
         self._body = body
         self._correlated = set(self.values)
+        self._is_alone = catalog.terse and not given and _reads_one_table(body)
         for position in join_order(body) if order is None else order:
             match literal := body[position]:
                 case Atom():
@@ -86,13 +88,26 @@ class Select(Expressions):
     def sql(self, items: Iterable[str], distinct: bool = False) -> str:
         lines = [text.select(items, distinct), *self._sources]
         if self._conditions:
-            lines.append("WHERE " + "\n  AND ".join(self._conditions))
+            lines.append(text.where(self._conditions))
         return "\n".join(lines)
 
     def items(self, terms: Iterable[Term], names: Iterable[str]) -> list[str]:
         """A select list. No terms give the placeholder."""
         values = list(map(self.term, terms)) or ["true"]
         return [aliased(value, name) for value, name in zip(values, names, strict=True)]
+
+    def offers(self, head: Sequence[Term], names: Sequence[str]) -> list[str]:
+        """A select list for what a solution gives to each column of a head whose rules are pooled.
+
+        A count gets a number, which is summed. The second argument of an aggregate is `by` and its position.
+        """
+        items: list[str] = []
+        for position, (term, name) in enumerate(zip(head, names, strict=True)):
+            values = list(map(self.term, term.args if isinstance(term, Aggregate) else [term]))
+            if isinstance(term, Aggregate) and term.function == "count":
+                values = [f"({values[0]} IS NOT NULL)::BIGINT" if values else "1"]
+            items += map(aliased, values, (name, f"by{position}"))
+        return items
 
     def _alias(self, stem: str) -> str:
         alias, number = stem, 1
@@ -106,20 +121,25 @@ class Select(Expressions):
             self._conditions += joined_on
             self._sources.append(f"FROM {source}")
         else:
-            self._sources.append(f"JOIN {source} ON {' AND '.join(joined_on)}" if joined_on else f"CROSS JOIN {source}")
+            join = f"JOIN {source} {text.wrapped('ON ' + ' AND '.join(joined_on))}"
+            is_long = "\n" not in source and len(join) > text.WIDEST_LINE
+            if joined_on and is_long:
+                join = f"JOIN {source}\n{text.indented(text.where(joined_on, 'ON'))}"
+            self._sources.append(join if joined_on else f"CROSS JOIN {source}")
 
     def _join(self, atom: Atom, table: str | None) -> str:
-        alias = self._alias(atom.relation.replace("#", "_"))
+        alias = self._alias(written(atom.relation).replace("#", "_") or "rows")
         joined_on = []
         for arg, column in zip(atom.args, self.catalog.columns(atom.relation), strict=False):
+            value = column if self._is_alone else f"{alias}.{column}"
             if isinstance(arg, Var) and arg not in self.values:
-                self.values[arg] = f"{alias}.{column}"
+                self.values[arg] = value
             elif isinstance(arg, Var) and arg not in self._correlated:
-                joined_on.append(f"{alias}.{column} = {self.term(arg)}")
+                joined_on.append(f"{value} = {self.term(arg)}")
             else:
-                self._conditions.append(f"{alias}.{column} = {self.plain(arg)}")
+                self._conditions.append(f"{value} = {self.plain(arg)}")
         table = table or self._narrowed(atom)
-        self._add_source(table if table == alias else f"{table} AS {alias}", joined_on)
+        self._add_source(table if table == alias or self._is_alone else f"{table} AS {alias}", joined_on)
         return alias
 
     def _narrowed(self, atom: Atom) -> str:
@@ -148,11 +168,11 @@ class Select(Expressions):
             if term.function not in ALWAYS_VALUED:
                 self._conditions.append(f"{self.values[var]} IS NOT NULL")
         elif bind.each:
-            self._lateral(var, self._elements(term))
+            self._lateral(var, text.wrapped(self._elements(term)))
         else:
             self.values[var] = value = self.term(term)
             if len(value) > LONGEST_REPEATED and occurrences(self._body).count(var) > 1:
-                self._lateral(var, f"(SELECT {text.bare(value)})")
+                self._lateral(var, text.enclosed(text.select([text.bare(value)])))
         if known:
             self._conditions.append(f"{known} = {self.values[var]}")
             self.values[var] = known
@@ -178,27 +198,29 @@ class Select(Expressions):
         names, selects = self._solutions(aggregate)
         solutions = self._alias("solutions")
         result = fold(aggregate, [f"{solutions}.{name}" for name in names[: len(aggregate.args)]])
-        return f"SELECT {result} FROM {text.nested(union(selects, distinct=True))} AS {solutions}"
+        return f"{text.select([result])}\nFROM {text.nested(union(selects, distinct=True))} AS {solutions}"
 
     def _stretches(self, aggregate: Aggregate) -> str:
         """A row for each stretch of time in which the aggregate keeps one value, or the body has no solution."""
         from lemmasql.sql import sweeps
 
-        count = len(aggregate.args) - 2
+        arguments = split_interval(aggregate.args).values
+        count, macros = len(arguments), self.catalog.macros
         names, selects = self._solutions(aggregate, dict(enumerate(sweeps.ENDS, count)))
         rows = union(selects)
         if aggregate.function == "#gaps":
-            return sweeps.gaps(rows)
+            return sweeps.gaps(rows, macros)
         if len(selects) > 1:  # a solution that fits several bodies counts once
-            rows = sweeps.merged(rows, [name for name in names if name not in sweeps.ENDS])
-        own = sweeps.Fold(replace(aggregate, args=aggregate.args[:count]), names[:count])
-        return sweeps.folded(rows, [], {"value": own}, aggregate.function in ALWAYS_VALUED)
+            rows = sweeps.merged(rows, [name for name in names if name not in sweeps.ENDS], macros)
+            macros = None  # A macro would group by the columns that tell the bodies apart.
+        own = sweeps.Fold(replace(aggregate, args=arguments), names[:count])
+        return sweeps.folded(rows, [], {sweeps.VALUE: own}, aggregate.function in ALWAYS_VALUED, macros)
 
     def _solutions(self, aggregate: Aggregate, ends: Mapping[int, str] = {}) -> tuple[list[str], list[str]]:
         """Column names, and a select for each body: the arguments, then what tells the bodies' solutions apart."""
         known = [*self.values, *variables(tuple(aggregate.args[position] for position in ends))]
         columns, rows = pad_solutions(aggregate.bodies, known) if len(aggregate.bodies) > 1 else ([], [()])
-        names = [ends.get(n, f"value{n + 1}") for n in range(len(aggregate.args) + len(columns))]
+        names = [ends.get(n, f"value{n + 1}" if n else "value") for n in range(len(aggregate.args) + len(columns))]
         selects = []
         for body, row in zip(aggregate.bodies, rows, strict=True):
             inner = self._inner(body)
@@ -207,14 +229,28 @@ class Select(Expressions):
         return names, selects
 
 
+def _reads_one_table(body: Body) -> bool:
+    """Whether its query has one table and no subquery. A binding may become a subquery, and so may a range."""
+    if len(positive_atoms(body)) != 1 or not all(isinstance(literal, Atom | Test) for literal in body):
+        return False
+    return not any(isinstance(node, Call) and generates(node) for node in walk(body))
+
+
 def aliased(value: str, name: str) -> str:
     table, _, column = value.rpartition(".")
     return value if column == name and (not table or table.isidentifier()) else f"{text.bare(value)} AS {name}"
 
 
+def as_branch(query: str) -> str:
+    """The query as it can stand in a union, where its CTEs would otherwise belong to the whole."""
+    return text.nested(query) if query.startswith("WITH") else query
+
+
 def union(selects: Sequence[str], distinct: bool = False) -> str:
     """Long unions are grouped, since DuckDB limits the depth of a query."""
     separator = "\nUNION\n" if distinct else "\nUNION ALL\n"
+    if len(selects) > 1:
+        selects = list(map(as_branch, selects))
     while len(selects) > (group := 100):
         selects = [text.nested(separator.join(selects[n : n + group])) for n in range(0, len(selects), group)]
     return separator.join(selects)

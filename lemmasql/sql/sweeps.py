@@ -1,24 +1,72 @@
-"""Sweeps along the time axis. Each takes a query with `valid_from` and `valid_to`, and works on each group of `keys`.
+"""Sweeps along the time axis: queries that merge, subtract and aggregate intervals by sorting their ends.
 
-No interval is empty, and an open end is an infinity. The cost follows the number of rows, not of instants.
+Each takes a query whose rows hold from `valid_from` up to, but not at, `valid_to`, and treats each group of rows with
+the same `keys` on its own. No interval is empty, and an open end is an infinity. Nothing changes between one end and
+the next, so a sweep visits only the ends, in order, and carries what it knows along in a window function. Its cost
+follows the number of rows, however long they last.
+
+Take three rows of one group, each with a value:
+
+    instant   1  2  3  4  5  6  7  8  9
+    a = 10    [--------)
+    b = 5        [-----------)
+    c = 10                         [--)
+
+*Merging* sorts the rows by their starts, and gives each the `reach` of those before it: the latest of their ends.
+A row that starts after that reach opens an interval. The reach of the next such row is where the interval closes, and
+the last one closes at the `latest` end of the group. A *gap* is the stretch from such a reach to such a start.
+
+    row   start   reach   opens?
+    a     1       none    yes, and it closes at 6       merged: [1, 6) and [8, 9)
+    b     2       4       no                            gaps:   [..., 1), [6, 8) and [9, ...)
+    c     8       6       yes, and it closes at 9
+
+A *running total* makes two events of each row: one adds its value at the start, and one takes it away at the end.
+Summed in order, the events give the total from each instant on, and a count of the rows that hold. An instant at
+which neither changes is dropped, and each one that is left lasts until the next.
+
+    instant   1     2     4     6     8     9
+    change    +10   +5    -10   -5    +10   -10
+    total     10    15    5     none  10    none      10 in [1, 2), 15 in [2, 4), 5 in [4, 6), 10 in [8, 9)
+
+*Subtracting* what is known from what was found runs two such counts side by side. Time is new where the count of
+found rows is above zero, and that of known rows is zero.
+
+Other aggregates cannot take a value away again. For them the ends are numbered, 1 to 6 here, each row is paired with
+the ends at which it holds, and the rows at each end are aggregated. That can make as many pairs as rows times ends, so
+`min` and `max`, which do not mind meeting a row twice, pair rows with blocks of ends instead (`_in_blocks`).
+
+A script defines the commonest sweeps once, as macros. Those are the same queries, with all the columns of a row but
+its interval packed into the one key `fact`.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lemmasql.sql import text
 from lemmasql.sql.aggregates import fold, mean, typed_sum
+from lemmasql.sql.macros import Macro, Macros
 from lemmasql.syntax.intervals import BEGINNING, END
 from lemmasql.syntax.tree import Aggregate
+from lemmasql.syntax.types import Type
 
 ENDS = ("valid_from", "valid_to")
+VALUE = "value"  # The column that the macro for a running total reads and gives.
 FIRST, LAST = text.literal(BEGINNING), text.literal(END)
-EARLIER = "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
-SO_FAR = "ROWS UNBOUNDED PRECEDING"
-WHOLE = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
+EARLIER = "OVER (sweep ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
+SO_FAR = "OVER (sweep ROWS UNBOUNDED PRECEDING)"
+LATER = "OVER (sweep ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING)"
+WHOLE = "OVER (sweep ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"
 EXACT = {"int", "decimal", "null"}
+# The columns and tables that sweeps add. A key must have another name.
+OWN_NAME = re.compile(
+    r"valid_from|valid_to|value\d*|by\d+|change\d+|reach|latest|start|differs|instant|next_instant|sign|holds|places?"
+    r"|low|high|level|lower|upper|block|offers|covers|is_new|was_new|new|old|held|points|spans|opening|closing",
+    re.IGNORECASE,
+)
 
 
 class Fold(NamedTuple):
@@ -29,51 +77,67 @@ class Fold(NamedTuple):
 
 
 def layer(items: Sequence[str], rows: str, *clauses: str) -> str:
-    return "\n".join([text.select(items), f"FROM {text.nested(rows)}", *clauses])
+    return "\n".join([text.select(items), f"FROM {text.enclosed(rows)}", *map(text.wrapped, clauses)])
 
 
-def over(keys: Sequence[str], order: str, frame: str = "") -> str:
-    partition = f"PARTITION BY {', '.join(keys)} " if keys else ""
-    return f"OVER ({partition}ORDER BY {order}{frame and ' ' + frame})"
+def ordered(keys: Sequence[str], order: str) -> str:
+    return f"(PARTITION BY {', '.join(keys)} ORDER BY {order})" if keys else f"(ORDER BY {order})"
 
 
-def merged(rows: str, keys: Sequence[str]) -> str:
-    """Maximal intervals. One starts at each row that the earlier rows do not reach."""
-    frames = {"reach": EARLIER, "latest": WHOLE}
-    reaches = (f"max(valid_to) {over(keys, 'valid_from', frame)} AS {name}" for name, frame in frames.items())
-    end = f"coalesce(lead(reach) {over(keys, 'valid_from')}, latest) AS valid_to"
-    starts = layer([*keys, "valid_from", *reaches], rows)
-    return layer([*keys, "valid_from", end], starts, "WHERE reach IS NULL OR reach < valid_from")
+def _sweep(keys: Sequence[str], order: str) -> str:
+    return f"WINDOW sweep AS {ordered(keys, order)}"
 
 
-def gaps(rows: str) -> str:
-    """The maximal intervals in which there is no row."""
-    reach = f"coalesce(max(valid_to) {over([], 'valid_from', EARLIER)}, {FIRST}) AS reach"
-    starts = layer([reach, "valid_from AS start"], f"{rows}\nUNION ALL\nSELECT {LAST}, {LAST}")
+def merged(rows: str, keys: Sequence[str], macros: Macros | None = None) -> str:
+    """The maximal intervals of each group. With `macros`, the rows must have just the keys and the ends."""
+    if macros:
+        return macros.rows(MERGED, {"found": rows})
+    sweep = _sweep(keys, "valid_from")
+    reaches = [f"max(valid_to) {EARLIER} AS reach", f"max(valid_to) {WHOLE} AS latest"]
+    end = "coalesce(lead(reach) OVER sweep, latest) AS valid_to"
+    starts = layer([*keys, "valid_from", *reaches], rows, sweep)
+    return layer([*keys, "valid_from", end], starts, "WHERE reach IS NULL OR reach < valid_from", sweep)
+
+
+def gaps(rows: str, macros: Macros | None = None) -> str:
+    """The maximal intervals in which there is no row. A row at the end of time closes the last one."""
+    if macros:
+        return macros.rows(GAPS, {"found": rows})
+    items = [f"coalesce(max(valid_to) {EARLIER}, {FIRST}) AS reach", "valid_from AS start"]
+    starts = layer(items, f"{rows}\nUNION ALL\nSELECT {LAST}, {LAST}", _sweep([], "valid_from"))
     return layer(["reach AS valid_from", "start AS valid_to"], starts, "WHERE reach < start")
 
 
-def superseding(rows: str, keys: Sequence[str], values: Sequence[str]) -> str:
+def superseding(rows: str, keys: Sequence[str], values: Sequence[str], macros: Macros | None = None) -> str:
     """Each row, ended where the next one with other values starts."""
-    order = over(keys, ", ".join(["valid_from", *values]))
-    changes = " OR ".join(f"{value} IS DISTINCT FROM lag({value}) {order}" for value in values)
-    later = over(keys, "valid_from, NOT differs", "ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING")
-    end = f"least(valid_to, min(CASE WHEN differs THEN valid_from END) {later}) AS valid_to"
-    ended = layer([*keys, *values, "valid_from", end], layer(["*", f"{changes} AS differs"], rows))
-    return merged(layer(["*"], ended, "WHERE valid_from < valid_to"), [*keys, *values])
+    changes = " OR ".join(f"{value} IS DISTINCT FROM lag({value}) OVER sweep" for value in values)
+    marked = layer(["*", f"{changes} AS differs"], rows, _sweep(keys, ", ".join(["valid_from", *values])))
+    end = f"least(valid_to, min(CASE WHEN differs THEN valid_from END) {LATER}) AS valid_to"
+    ended = layer([*keys, *values, "valid_from", end], marked, _sweep(keys, "valid_from, NOT differs"))
+    return merged(f"FROM {text.nested(ended)}\nWHERE valid_from < valid_to", [*keys, *values], macros)
 
 
-def folded(rows: str, keys: Sequence[str], folds: Mapping[str, Fold], always: bool = False) -> str:
-    """The aggregates of the rows that hold at each instant. With `always`, also at instants that have none."""
+def folded(
+    rows: str, keys: Sequence[str], folds: Mapping[str, Fold], always: bool = False, macros: Macros | None = None
+) -> str:
+    """The aggregates of the rows that hold at each instant. With `always`, also at instants that have none.
+
+    With `macros`, the rows must have just the keys, the arguments and the ends.
+    """
     (name, (first, values)), *others = folds.items()
+    if macros and not others and _is_plain_sum(first) and [name, *values] == [VALUE, VALUE]:
+        nothing = f"\nUNION ALL\nSELECT 0, {FIRST}, {LAST}" if always else ""
+        return macros.rows(_running_total(first.type), {"found": rows + nothing})
     if first.function == "count_distinct" and not others:
-        rows, folds = merged(rows, [*keys, *values]), {name: Fold(Aggregate("count", (), type=first.type), values)}
-    steps = _running if all(_can_subtract(it.aggregate) for it in folds.values()) else _gathered
-    order = over(keys, "instant")
-    changes = " OR ".join(f"{column} IS DISTINCT FROM lag({column}) {order}" for column in ("holds", *folds))
-    end = f"coalesce(lead(instant) {order}, {LAST}) AS valid_to"
-    turns = layer(["*"], steps(rows, keys, folds, always), f"QUALIFY {changes}")
-    return layer([*keys, *folds, "instant AS valid_from", end], turns, f"QUALIFY holds AND instant < {LAST}")
+        rows = merged(rows, [*keys, *values], macros)
+        folds = {name: Fold(Aggregate("count", (), type=first.type), values)}
+    steps = _running if all(_can_subtract(aggregate) for aggregate, _ in folds.values()) else _gathered
+    sweep = _sweep(keys, "instant")
+    changes = " OR ".join(f"{column} IS DISTINCT FROM lag({column}) OVER sweep" for column in ("holds", *folds))
+    turns = f"FROM {text.nested(steps(rows, keys, folds, always))}\n{text.wrapped(sweep)}\n"
+    turns += text.wrapped(f"QUALIFY {changes}")
+    end = f"coalesce(lead(instant) OVER sweep, {LAST}) AS valid_to"
+    return layer([*keys, *folds, "instant AS valid_from", end], turns, sweep, f"QUALIFY holds AND instant < {LAST}")
 
 
 def _can_subtract(aggregate: Aggregate) -> bool:
@@ -82,56 +146,66 @@ def _can_subtract(aggregate: Aggregate) -> bool:
     return aggregate.function == "count" or (is_total and (aggregate.function == "avg" or aggregate.type.kind in EXACT))
 
 
+def _is_plain_sum(aggregate: Aggregate) -> bool:
+    return aggregate.function == "sum" and _can_subtract(aggregate) and not _has_only_nulls(aggregate)
+
+
+def _has_only_nulls(aggregate: Aggregate) -> bool:
+    """A column of nothing but nulls is stored as text, which cannot be summed without a cast."""
+    return any(arg.type.kind == "null" for arg in aggregate.args)
+
+
 def _running(rows: str, keys: Sequence[str], folds: Mapping[str, Fold], always: bool) -> str:
-    """A row adds its value where it starts, and takes it away where it ends."""
+    """The aggregates from each end on. A row adds its value where it starts, and takes it away where it ends."""
     events = layer(["*", "unnest([valid_from, valid_to]) AS instant", "unnest([1, -1]) AS sign"], rows)
-    events += f"\nUNION ALL BY NAME\nSELECT {FIRST} AS instant, 0 AS sign" * always
+    if always:
+        events += f"\nUNION ALL BY NAME\nSELECT {FIRST} AS instant, 0 AS sign"
     changes: dict[str, str] = {}
 
     def running(change: str) -> str:
-        return f"sum({changes.setdefault(change, f'change{len(changes)}')}) {over(keys, 'instant', SO_FAR)}"
+        return f"sum({changes.setdefault(change, f'change{len(changes)}')}) {SO_FAR}"
 
     def value(aggregate: Aggregate, columns: Sequence[str]) -> str:
         counted = f"CASE WHEN {columns[0]} IS NULL THEN 0 ELSE sign END" if columns else "sign"
         if aggregate.function == "count":
             return f"({running(f'sum({counted})::BIGINT')})::BIGINT"
-        term = columns[0] + "::BIGINT" * any(arg.type.kind == "null" for arg in aggregate.args)
-        total = running(" - ".join(f"coalesce(sum(CASE WHEN sign = {n} THEN {term} END), 0)" for n in (1, -1)))
+        term = f"{columns[0]}::BIGINT" if _has_only_nulls(aggregate) else columns[0]
+        # The least `int` cannot be negated, so what starts and what ends are summed apart.
+        total = running(" - ".join(f"coalesce(sum(if(sign = {sign}, {term}, 0)), 0)" for sign in (1, -1)))
         if aggregate.function == "sum":
             return typed_sum(total, aggregate.type)
         return mean(total, running(f"sum({counted})::BIGINT"), aggregate.args[0].type)
 
     holds = "true" if always else f"{running('sum(sign)::BIGINT')} > 0"
-    items = [*keys, "instant", f"{holds} AS holds", *(f"{value(*it)} AS {name}" for name, it in folds.items())]
+    items = [*keys, "instant", f"{holds} AS holds", *(f"{value(*own)} AS {name}" for name, own in folds.items())]
     sums = (f"{change} AS {name}" for change, name in changes.items())
-    return layer(items, layer([*keys, "instant", *sums], events, "GROUP BY ALL"))
+    return layer(items, layer([*keys, "instant", *sums], events, "GROUP BY ALL"), _sweep(keys, "instant"))
 
 
 def _gathered(rows: str, keys: Sequence[str], folds: Mapping[str, Fold], always: bool) -> str:
-    """Aggregates the rows that hold at each end point of their group."""
+    """The aggregates from each end on, taken anew over the rows that hold there."""
     holds = "true" if always else "count(valid_from) > 0"
-    values = (f"{fold(it.aggregate, it.values or ['valid_from'])} AS {name}" for name, it in folds.items())
-    is_extreme = all(it.aggregate.function in ("min", "max") for it in folds.values())
+    values = (f"{fold(own.aggregate, own.values or ['valid_from'])} AS {name}" for name, own in folds.items())
+    is_extreme = all(aggregate.function in ("min", "max") for aggregate, _ in folds.values())
     pairs = _in_blocks(keys, folds) if is_extreme else _at_each_point(keys, "held.*, instant")
-    points = f"SELECT {', '.join([*keys, 'instant'])} FROM points" + f" UNION ALL SELECT {FIRST}" * always
+    points = f"{text.select([*keys, 'instant'])} FROM points" + (f" UNION ALL SELECT {FIRST}" if always else "")
     items, grouping = [*keys, "instant", f"{holds} AS holds", *values], f"GROUP BY {', '.join([*keys, 'instant'])}"
-    return _with_spans(rows, keys) + layer(items, f"{pairs}\nUNION ALL BY NAME\n({points})", grouping)
+    return _with_spans(rows, keys) + layer(items, f"{pairs}\nUNION ALL BY NAME\n{text.enclosed(points)}", grouping)
 
 
 def split(rows: str, keys: Sequence[str]) -> str:
-    """Each row cut at the end points of its group, so that rows that hold together start together."""
+    """Each row cut at the ends of its group, so that rows that hold together start together."""
     items = "held.* REPLACE (instant AS valid_from, next_instant AS valid_to)"
     return _with_spans(rows, keys) + _at_each_point(keys, items)
 
 
 def _with_spans(rows: str, keys: Sequence[str]) -> str:
-    """Numbers the end points of each group, and gives each row the places of its own."""
-    instants = f"SELECT DISTINCT {', '.join([*keys, 'unnest([valid_from, valid_to]) AS instant'])} FROM offers"
-    order = over(keys, "instant")
-    places = [f"row_number() {order} AS place", f"count(*) {over(keys, 'instant', WHOLE)} AS places"]
-    points = layer(["*", f"lead(instant) {order} AS next_instant", *places], instants)
+    """CTEs in which `points` numbers the ends of each group, and `spans` gives each row the numbers of its own."""
+    instants = f"{text.select([*keys, 'unnest([valid_from, valid_to]) AS instant'], distinct=True)} FROM offers"
+    places = ["row_number() OVER sweep AS place", f"count(*) {WHOLE} AS places"]
+    points = layer(["*", "lead(instant) OVER sweep AS next_instant", *places], instants, _sweep(keys, "instant"))
     joins = (
-        f"JOIN points AS {name} ON {_same(keys, 'offers', name, f'{name}.instant = {end}')}"
+        f"JOIN points AS {name}\n{_on(keys, 'offers', name, f'{name}.instant = {end}')}"
         for name, end in zip(("opening", "closing"), ENDS, strict=True)
     )
     spans = "\n".join(["SELECT offers.*, opening.place AS low, closing.place AS high FROM offers", *joins])
@@ -139,35 +213,42 @@ def _with_spans(rows: str, keys: Sequence[str]) -> str:
     return "WITH " + ",\n".join(f"{head} {text.nested(query)}" for head, query in ctes.items()) + "\n"
 
 
-def _same(keys: Sequence[str], left: str, right: str, *more: str) -> str:
-    return " AND ".join([*(f"{left}.{key} IS NOT DISTINCT FROM {right}.{key}" for key in keys), *more])
+def _on(keys: Sequence[str], left: str, right: str, *more: str) -> str:
+    same = (f"{left}.{key} IS NOT DISTINCT FROM {right}.{key}" for key in keys)
+    return text.indented(text.where([*same, *more], "ON"))
 
 
 def _at_each_point(keys: Sequence[str], items: str) -> str:
     held = "(SELECT *, unnest(range(low, high)) AS place FROM spans) AS held"
-    return f"SELECT {items} FROM {held}\nJOIN points ON {_same(keys, 'held', 'points', 'held.place = points.place')}"
+    return f"SELECT {items}\nFROM {held}\nJOIN points\n{_on(keys, 'held', 'points', 'held.place = points.place')}"
 
 
 def _in_blocks(keys: Sequence[str], folds: Mapping[str, Fold]) -> str:
-    """A segment tree. A row covers at most two aligned blocks of each size, and a point lies in one."""
+    """Pairs each end with the best values of the blocks that it lies in, as a segment tree does.
+
+    Block b of level n has the 2^n ends from number b * 2^n on. The ends of any row are made up of at most two blocks
+    of each level: 3 to 12 is 3, 4 to 7, 8 to 11, and 12. Each end lies in one block of each level.
+    """
     levels = "SELECT *, unnest(range(1 + ceil(log2({}))::BIGINT)) AS level FROM {}"
     ends = layer(
         ["*", "(low + (1 << level) - 1) >> level AS lower", "high >> level AS upper"],
         levels.format("high - low", "spans"),
     )
+    # An outermost block is needed if the larger block that it is half of sticks out of the row.
     own = "unnest([CASE WHEN lower % 2 = 1 THEN lower END, CASE WHEN upper % 2 = 1 THEN upper - 1 END]) AS block"
-    best = (f"{it.aggregate.function}({it.values[0]}) AS {it.values[0]}" for it in folds.values())
+    best = (f"{aggregate.function}({values[0]}) AS {values[0]}" for aggregate, values in folds.values())
     items = [*keys, "level", "block", "min(valid_from) AS valid_from", *best]
     blocks = layer(items, layer(["*", own], ends, "WHERE lower < upper"), "WHERE block IS NOT NULL", "GROUP BY ALL")
-    inside = _same(keys, "held", "points", "held.level = points.level", "held.block = points.place >> points.level")
+    inside = _on(keys, "held", "points", "held.level = points.level", "held.block = points.place >> points.level")
     points = f"({levels.format('places', 'points')}) AS points"
-    return f"SELECT held.*, instant FROM {text.nested(blocks)} AS held\nJOIN {points} ON {inside}"
+    return f"SELECT held.*, instant FROM {text.nested(blocks)} AS held\nJOIN {points}\n{inside}"
 
 
 def uncovered(rows: str, keys: Sequence[str], known: str, covers: Sequence[str], disjoint: bool = True) -> str:
     """The maximal intervals of the rows, less the time of the rows of `known` that meet the conditions of `covers`.
 
-    Those speak of `new` and `old`. `disjoint` promises that the rows which cover one row never overlap each other.
+    Those call a row `new`, and a known one `old`. If the rows that cover one row are `disjoint`, a row that lies
+    inside one of them can be dropped before the sweep.
     """
     events = [
         *(f"new.{key}" for key in keys),
@@ -175,13 +256,47 @@ def uncovered(rows: str, keys: Sequence[str], known: str, covers: Sequence[str],
         "unnest([1, -1, 0, 0]) AS offers",
         "unnest([0, 0, 1, -1]) AS covers",
     ]
-    overlaps = " AND ".join([*covers, "old.valid_from < new.valid_to", "new.valid_from < old.valid_to"])
-    pairs = f"{text.select(events)}\nFROM {text.nested(rows)} AS new\nLEFT JOIN {known} ON {overlaps}"
+    overlaps = text.where([*covers, "old.valid_from < new.valid_to AND new.valid_from < old.valid_to"], "ON")
+    pairs = f"{text.select(events)}\nFROM {text.enclosed(rows)} AS new\nLEFT JOIN {known}\n{text.indented(overlaps)}"
     if disjoint:
         pairs += "\nWHERE (old.valid_from <= new.valid_from AND new.valid_to <= old.valid_to) IS NOT TRUE"
     sums = [f"sum({name})::BIGINT AS {name}" for name in ("offers", "covers")]
     changes = layer([*keys, "instant", *sums], pairs, "WHERE instant IS NOT NULL", "GROUP BY ALL")
-    offered, covered = (f"sum({name}) {over(keys, 'instant', SO_FAR)}" for name in ("offers", "covers"))
+    offered, covered, sweep = f"sum(offers) {SO_FAR}", f"sum(covers) {SO_FAR}", _sweep(keys, "instant")
     states = [f"{offered} > 0 AND {covered} = 0 AS is_new", f"{offered} > offers AND {covered} = covers AS was_new"]
-    items = [*keys, "instant AS valid_from", f"lead(instant) {over(keys, 'instant')} AS valid_to"]
-    return layer(items, layer([*keys, "instant", *states], changes), "WHERE is_new != was_new", "QUALIFY is_new")
+    turns = layer([*keys, "instant", *states], changes, sweep)
+    items = [*keys, "instant AS valid_from", "lead(instant) OVER sweep AS valid_to"]
+    return layer(items, turns, "WHERE is_new != was_new", sweep, "QUALIFY is_new")
+
+
+def _packed(table: str, *apart: str) -> str:
+    """The columns that are kept `apart` leave a 0 in the `fact`, since a struct cannot be empty."""
+    blanks = ", ".join(f"{column} := 0" for column in apart)
+    return f"SELECT struct_update(lemmasql_row, {blanks}) AS fact, {', '.join(apart)}\nFROM {table} AS lemmasql_row"
+
+
+def _unpacked(query: str, *apart: str) -> str:
+    return layer([f"fact.* EXCLUDE ({', '.join(apart)})", *apart], query)
+
+
+def _merged_facts(found: str) -> str:
+    return _unpacked(merged(_packed(found, *ENDS), ["fact"]), *ENDS)
+
+
+def _uncovered_facts(found: str, known: str) -> str:
+    old, same = f"{text.nested(_packed(known, *ENDS))} AS old", "old.fact IS NOT DISTINCT FROM new.fact"
+    return _unpacked(uncovered(_packed(found, *ENDS), ["fact"], old, [same]), *ENDS)
+
+
+def _running_total(type: Type) -> Macro:
+    def body(found: str) -> str:
+        total = {VALUE: Fold(Aggregate("sum", (), type=type), [VALUE])}
+        return _unpacked(folded(_packed(found, VALUE, *ENDS), ["fact"], total), VALUE, *ENDS)
+
+    name = f"sum_over_time_{type.precision}_{type.scale}" if type.kind == "decimal" else "sum_over_time"
+    return Macro(name, (), body, "The sum of `value` for each group, in each stretch of time.", ("found",))
+
+
+MERGED = Macro("merge_intervals", (), _merged_facts, "Joins the intervals of equal rows that touch.", ("found",))
+GAPS = Macro("gaps", (), lambda found: gaps(f"FROM {found}"), "The intervals in which no row holds.", ("found",))
+UNCOVERED = Macro("new_time", (), _uncovered_facts, "Each row's time that is not known yet.", ("found", "known"))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
+from textwrap import wrap
 
 from lemmasql.syntax.tree import Value
 from lemmasql.syntax.types import DecimalType, ListType, Scalar, Type
@@ -46,7 +47,15 @@ SQL_TYPES = {
 PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 CONTROL_CHARACTER = re.compile(r"[\0\n\r]")
 PUNCTUATION = re.compile(r"""'[^']*'|"[^"]*"|[][(),]""")
-WIDEST_LIST = 90
+QUOTED = r"""(?:'[^']*')+|(?:"[^"]*")+"""
+WORD = re.compile(rf"(?:{QUOTED}|\S)+")
+PIECE = re.compile(rf"""{QUOTED}|[^'"]+""")
+NESTING = {"(": 1, "[": 1, ")": -1, "]": -1}
+JOINTS = {"AND", "OR", "WHEN", "THEN", "ELSE", "ON", "FROM", "WHERE", "ORDER", "OVER"}
+INDENT = "  "
+# A query is indented again by each one around it, so these widths leave room.
+WIDEST_LIST, WIDEST_LINE, WIDEST_COMMENT = 90, 110, 140
+SHORT_ITEM = 32
 PLACEHOLDER = "holds"  # SQL has no table without columns, so a relation that has none gets this one
 
 
@@ -132,22 +141,113 @@ def bare(expression: str) -> str:
         return expression
     level = 0
     for found in PUNCTUATION.finditer(expression):
-        level += {"(": 1, "[": 1, ")": -1, "]": -1}.get(found[0], 0)
+        level += NESTING.get(found[0], 0)
         if level == 0 or (level == 1 and found[0] == ","):
             break
     return expression[1:-1] if found.end() == len(expression) else expression
 
 
 def select(items: Iterable[str], distinct: bool = False) -> str:
-    """A select list, with a line for each item if one line would be long."""
-    listed = list(items) or ["true"]
-    space = " " if len(", ".join(listed)) <= WIDEST_LIST else "\n    "
-    return f"SELECT{' DISTINCT' * distinct}{space}{f',{space}'.join(listed)}"
+    """A select list. If one line would be long, each long item gets a line, and short ones share theirs."""
+    keyword, listed = "SELECT DISTINCT" if distinct else "SELECT", list(items) or ["true"]
+    if len(together := ", ".join(listed)) <= WIDEST_LIST and "\n" not in together:
+        return f"{keyword} {together}"
+    lines: list[str] = []
+    is_open = False
+    for item in listed:
+        is_short = len(item) <= SHORT_ITEM
+        if is_open and is_short and len(lines[-1]) + len(item) < WIDEST_LIST:
+            lines[-1] += f", {item}"
+        else:
+            lines.append(wrapped(item))
+        is_open = is_short
+    return f"{keyword}\n" + indented(",\n".join(lines))
+
+
+def where(conditions: Iterable[str], keyword: str = "WHERE") -> str:
+    first, *others = map(wrapped, conditions)
+    return "\n".join([f"{keyword} {first}", *(indented(f"AND {other}") for other in others)])
+
+
+def wrapped(expression: str, width: int = WIDEST_LINE) -> str:
+    """The expression, with each long line broken at its outermost spaces. It must hold no comment.
+
+    SQL reads two quoted texts as one if only a line break stands between them, so a long text is broken too.
+
+    >>> print(wrapped("coalesce(first + second, 'a text that is far too long for a line')", 24))
+    coalesce(first + second,
+      'a text that is far too'
+      ' long for a line')
+    """
+    if len(expression) <= width:
+        return expression
+    lines = (line if len(line) <= width else _broken(line, width) for line in expression.split("\n"))
+    return "\n".join(lines)
+
+
+def _broken(line: str, width: int) -> str:
+    margin = line[: len(line) - len(line.lstrip())]
+    lines: list[str] = []
+    words: list[tuple[str, int]] = []  # Each word of the open line has the number of brackets around its start.
+
+    def close(count: int) -> None:
+        lines.append(" ".join(word for word, _ in words[:count]))
+        del words[:count]
+
+    def awkwardness(position: int) -> tuple[bool, int, bool, int]:
+        """A break before this word is best late in the line, in few brackets, and between two clauses."""
+        is_early = sum(len(word) + 1 for word, _ in words[:position]) < width // 3
+        is_joint = words[position - 1][0].endswith(",") or words[position][0] in JOINTS
+        return is_early, words[position][1], not is_joint, -position
+
+    depth = 0
+    for word in WORD.findall(line):
+        *whole_lines, last = _in_parts(word, width)
+        for part in whole_lines:
+            if words:
+                close(len(words))
+            lines.append(part)
+        words.append((last, depth))
+        depth += sum(NESTING.get(mark, 0) for mark in PUNCTUATION.findall(word))
+        while len(words) > 1 and sum(len(word) + 1 for word, _ in words) > width + 1:
+            close(min(range(1, len(words)), key=awkwardness))
+    close(len(words))
+    return margin + f"\n{margin}{INDENT}".join(lines)
+
+
+def _in_parts(word: str, width: int) -> list[str]:
+    """A word that holds a long text, cut inside that text."""
+    if len(word) <= width:
+        return [word]
+    parts = [""]
+    for piece in PIECE.findall(word):
+        if piece.startswith("'") and len(parts[-1]) + len(piece) > width and len(piece) > 2:
+            first, *others = (f"'{chunk}'" for chunk in re.findall(f"(?:[^']|''){{1,{width - 2}}}", piece[1:-1]))
+            parts[-1] += first
+            parts += others
+        else:
+            parts[-1] += piece
+    return parts
 
 
 def comment(text: str) -> str:
-    return "\n".join(f"-- {line}".rstrip() for line in text.replace("\0", " ").splitlines())
+    lines = (part for line in text.replace("\0", " ").splitlines() for part in wrap(line, WIDEST_COMMENT) or [""])
+    return "\n".join(f"-- {line}".rstrip() for line in lines)
+
+
+def indented(lines: str) -> str:
+    return INDENT + lines.replace("\n", f"\n{INDENT}")
 
 
 def nested(query: str) -> str:
-    return "(\n    " + query.replace("\n", "\n    ") + "\n)"
+    return f"(\n{indented(query)}\n)"
+
+
+def enclosed(query: str) -> str:
+    """In parentheses, and on one line if it has only one."""
+    return nested(query) if "\n" in query else f"({query})"
+
+
+def commenting(kind: str, name: str, comment: str) -> str:
+    """The statement that gives a view or a table its comment, which it takes as one line."""
+    return wrapped(f"COMMENT ON {kind} {name} IS {string(' '.join(comment.replace(chr(0), ' ').split()))};", 150)

@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from lemmasql.analysis.logic import Relation
 from lemmasql.plan.nodes import Table, Version
 from lemmasql.sql import sweeps, text
-from lemmasql.sql.aggregates import offers, pooled
+from lemmasql.sql.aggregates import pooled
 from lemmasql.sql.catalog import Catalog, column_names
+from lemmasql.sql.macros import Macros
 from lemmasql.sql.select import Select, aliased, union
 from lemmasql.sql.sweeps import ENDS, Fold
+from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.tree import Aggregate, Atom, Rank, Rule
 from lemmasql.syntax.walk import offered
 
@@ -18,40 +20,48 @@ Bodies = Sequence[tuple[Rule, Select]]
 
 
 def slots(relation: Relation) -> list[str]:
-    """Names for the columns that no name of the user's can get in the way of."""
-    return [*(f"value{n}" for n in range(len(relation.columns) - len(ENDS))), *ENDS]
+    """The columns' names inside a sweep. A name that needs quotes, or that a sweep has a use for, gives way."""
+    names = enumerate(split_interval(column_names(relation.columns)).values)
+    return [*(f"value{n}" if name[0] == '"' or sweeps.OWN_NAME.fullmatch(name) else name for n, name in names), *ENDS]
 
 
-def named(query: str, relation: Relation) -> str:
-    return sweeps.layer(list(map(aliased, slots(relation), column_names(relation.columns))), query)
+def _named(query: str, relation: Relation, names: Sequence[str], given: Sequence[str] = ()) -> str:
+    """The query's columns, which have the `names` and come in the order `given`, as those of the relation."""
+    columns = column_names(relation.columns)
+    return query if columns == names == (given or names) else sweeps.layer(list(map(aliased, names, columns)), query)
 
 
-def timeline_query(relation: Relation, bodies: Bodies) -> str:
+def timeline_query(relation: Relation, bodies: Bodies, macros: Macros | None = None) -> str:
     """Pools the solutions of the bodies, and gives each row with its maximal intervals."""
-    if relation.is_ranked:
-        return named(_ranked(relation, *bodies[0]), relation)
     names = slots(relation)
-    keys = [names[n] for n in relation.keys]
-    rows = union([select.sql(_offers(rule, select)) for rule, select in bodies])
-    heads = (enumerate(rule.head.args[:-2]) for rule in relation.rules)
+    if relation.is_ranked:
+        return _named(_ranked(relation, *bodies[0], macros), relation, names)
+    heads = (enumerate(split_interval(rule.head.args).values) for rule in relation.rules)
+    aggregates = {position: term for head in heads for position, term in head if isinstance(term, Aggregate)}
+    if [pooled(term).function for term in aggregates.values()] == ["sum"]:
+        names[min(aggregates)] = sweeps.VALUE
+    keys = [names[position] for position in relation.keys]
     folds = {
-        names[n]: Fold(pooled(term), [names[n], f"by{n}"][: max(len(term.args), 1)])
-        for head in heads
-        for n, term in head
-        if isinstance(term, Aggregate)
+        names[position]: Fold(pooled(term), [names[position], f"by{position}"][: max(len(term.args), 1)])
+        for position, term in aggregates.items()
     }
+    rows = union([select.sql(_offers(rule, select, names)) for rule, select in bodies])
     if "#superseding" in relation.folds.values():
-        return named(sweeps.superseding(rows, keys, list(folds)), relation)
-    query = sweeps.folded(rows, keys, folds, relation.always_has_a_row) if folds else sweeps.merged(rows, keys)
-    return named(query, relation)
+        query = sweeps.superseding(rows, keys, list(folds), macros)
+    elif folds:
+        query = sweeps.folded(rows, keys, folds, relation.always_has_a_row, macros)
+    else:
+        query = sweeps.merged(rows, keys, macros)
+    return _named(query, relation, names, [*keys, *folds, *ENDS])
 
 
-def _offers(rule: Rule, select: Select) -> list[str]:
-    return [*offers(rule.head.args[:-2], select.term), *select.items(map(offered, rule.head.args[-2:]), ENDS)]
+def _offers(rule: Rule, select: Select, names: Sequence[str]) -> list[str]:
+    head = split_interval(rule.head.args)
+    return [*select.offers(head.values, split_interval(names).values), *select.items(map(offered, head.ends), ENDS)]
 
 
-def _ranked(relation: Relation, rule: Rule, select: Select) -> str:
-    """Ranks are taken anew at each end point of the rows that compete."""
+def _ranked(relation: Relation, rule: Rule, select: Select, macros: Macros | None) -> str:
+    """Ranks are taken anew at each end of the rows that compete."""
     names = slots(relation)
     ranks = {names[n]: term for n, term in enumerate(rule.head.args) if isinstance(term, Rank)}
     head = {name: offered(term) for name, term in zip(names, rule.head.args, strict=True) if name not in ranks}
@@ -62,39 +72,44 @@ def _ranked(relation: Relation, rule: Rule, select: Select) -> str:
 
     def window(rank: Rank) -> str:
         keys = zip(rank.keys, rank.descending, strict=True)
-        order = ", ".join(f"{columns[key]}{' DESC' * down} NULLS LAST" for key, down in keys)
-        return f"rank() {sweeps.over([*map(columns.__getitem__, rank.groups), 'valid_from'], order)}"
+        order = ", ".join(f"{columns[key]}{' DESC' if is_descending else ''} NULLS LAST" for key, is_descending in keys)
+        return f"rank() OVER {sweeps.ordered([*(columns[group] for group in rank.groups), 'valid_from'], order)}"
 
     items = [f"{window(ranks[name])} AS {name}" if name in ranks else name for name in names]
-    return sweeps.merged(sweeps.layer(items, sweeps.split(rows, shared)), names[:-2])
+    return sweeps.merged(sweeps.layer(items, sweeps.split(rows, shared)), split_interval(names).values, macros)
 
 
-def uncovered_query(relation: Relation, candidates: str, known: str) -> str:
+def uncovered_query(relation: Relation, candidates: str, known: str, macros: Macros | None = None) -> str:
     """The time of the candidates that `known` does not cover: with the same row, or under `min` or `max` one as good.
 
-    Both have the relation's columns first.
+    `candidates` is a query, and `known` a table or subquery. Both have the relation's columns first and, if there are
+    `macros`, no others.
     """
     names = slots(relation)
-    rows = f"SELECT {', '.join(names)} FROM {text.nested(candidates)} AS candidates({', '.join(names)})"
-    covers = [f"old.{name} IS NOT DISTINCT FROM new.{name}" for name in names[:-2]]
+    values, listed = split_interval(names).values, ", ".join(names)
+    if macros and not relation.best and split_interval(column_names(relation.columns)).ends == ENDS:
+        return macros.rows(sweeps.UNCOVERED, {"found": candidates, "known": f"FROM {known}"})
+    rows = f"{text.select(names)}\nFROM {text.enclosed(candidates)} AS {text.wrapped(f'candidates({listed})')}"
+    covers = [f"old.{name} IS NOT DISTINCT FROM new.{name}" for name in values]
     if best := relation.best:
-        position, value = best[0], names[best[0]]
-        fold = Fold(Aggregate(best[1], (), type=relation.columns[position].type), [value])
+        (position, function), value = best, names[best[0]]
+        fold = Fold(Aggregate(function, (), type=relation.columns[position].type), [value])
         rows = sweeps.folded(rows, [names[n] for n in relation.keys], {value: fold})
-        covers[position] = f"(old.{value} {'<=' if best[1] == 'min' else '>='} new.{value} OR new.{value} IS NULL)"
-    old = f"{known} AS old({', '.join(names)})"
-    return named(sweeps.uncovered(rows, names[:-2], old, covers, disjoint=not best), relation)
+        covers[position] = f"(old.{value} {'<=' if function == 'min' else '>='} new.{value} OR new.{value} IS NULL)"
+    old = f"{known}\n{text.indented(text.wrapped(f'AS old({listed})'))}"
+    return _named(sweeps.uncovered(rows, values, old, covers, disjoint=not best), relation, names)
 
 
 def regrouped_query(relation: Relation, catalog: Catalog, tables: Callable[[Table], str]) -> str:
-    """For a relation that `regroups`, each group that has news in its terms, aggregated anew over all of them."""
+    """For a relation that `regroups`: each group that has a new term, aggregated anew over all its terms."""
 
     def reads(rule: Rule) -> Mapping[int, str]:
         if not rule.body or not isinstance(terms := rule.body[0], Atom):
             return {}
         names = catalog.columns(terms.relation)
-        same = " AND ".join(f"terms.{names[n]} IS NOT DISTINCT FROM news.{names[n]}" for n in relation.keys) or "true"
+        same = [f"terms.{names[n]} IS NOT DISTINCT FROM news.{names[n]}" for n in relation.keys] or ["true"]
         everything, delta = (tables(Table(terms.relation, version)) for version in (Version.NEW, Version.DELTA))
-        return {0: f"(FROM {everything} AS terms SEMI JOIN {delta} AS news ON {same})"}
+        return {0: text.nested(f"FROM {everything} AS terms\nSEMI JOIN {delta} AS news\n{text.where(same, 'ON')}")}
 
-    return timeline_query(relation, [(rule, Select(rule.body, catalog, reads(rule))) for rule in relation.rules])
+    bodies = [(rule, Select(rule.body, catalog, reads(rule))) for rule in relation.rules]
+    return timeline_query(relation, bodies, catalog.macros)

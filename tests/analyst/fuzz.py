@@ -25,6 +25,7 @@ from lemmasql.engine.database import worded
 from lemmasql.engine.options import Options
 from lemmasql.errors import Error
 from lemmasql.job import Job
+from lemmasql.rule_file import RuleFile
 from lemmasql.syntax.parse import parse
 
 ROOT = Path(__file__).parent.parent.parent
@@ -158,7 +159,7 @@ def attempt():
             for output in job.logic.outputs:
                 job.connection.execute(f"FROM {evaluation.query(output.name)} LIMIT 100").fetchall()
         if all(loaded.portable for _, loaded in job.loaded.values()):
-            job.script()
+            RuleFile(Path("mutant.dl"), facts=Path(), threads=1).script()
     finally:
         done.set()
         guard.join()

@@ -212,7 +212,7 @@ def test_fault(rules):
 @pytest.mark.parametrize("query", ["FROM q LIMIT 1", "FROM q WHERE y = 2", "SELECT count(*) FROM q", "FROM r"])
 def test_no_query_reads_past_a_fault_in_a_view(query):
     connection = duckdb.connect()
-    connection.execute(Job(parse(ZERO + "q(Y) :- v(X), Y = 8 div X. r(Y) :- v(Y), not q(Y).")).script())
+    connection.execute(lemmasql.compile(ZERO + "q(Y) :- v(X), Y = 8 div X. r(Y) :- v(Y), not q(Y)."))
     with pytest.raises(duckdb.Error, match="division by zero"):
         connection.execute(query).fetchall()
 
@@ -316,7 +316,7 @@ def test_a_range_is_checked_for_faults_in_its_ends_alone():
     rules = "n(%d). size(count()) :- n(N), X in 1..N * 4, X < 3."
     assert run(rules % 5) == {"size": {(2,)}}
     assert "overflow" in str(refusal(rules % 2**62))
-    assert Job(parse(rules % 5)).script().count("generate_series") == 1
+    assert lemmasql.compile(rules % 5).count("generate_series") == 1
 
 
 def test_the_text_of_a_time_means_the_same_in_every_zone():
@@ -324,7 +324,7 @@ def test_the_text_of_a_time_means_the_same_in_every_zone():
     spellings += ["2020-01-02T03:00+02:00", "2020-01-02 01:00 UTC", "2020-01-02 02:00 Europe/Paris"]
     rules = "".join(f'q(timestamp("{spelling}")). ' for spelling in [*spellings, "2020-01-02 "])
     with duckdb.connect() as plain:
-        plain.execute("SET TimeZone = 'Asia/Tokyo';" + Job(parse(rules)).script())
+        plain.execute("SET TimeZone = 'Asia/Tokyo';" + lemmasql.compile(rules))
         assert plain.execute("FROM q ORDER BY 1").fetchall() == [(datetime(2020, 1, 2),), (datetime(2020, 1, 2, 1),)]
 
 

@@ -1,0 +1,31 @@
+"""The command that turns a rule file into SQL."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from lemmasql.cli.options import FILE, FOLDER, JobOptions, job_options
+
+
+@click.command()
+@click.argument("rules", type=FILE)
+@click.option("--tables", is_flag=True, help="Store each relation in a table instead of defining a view.")
+@click.option("--schema", default="", metavar="NAME", help="Make them in this schema.")
+@click.option("--relation", default="", metavar="NAME", help="Print only the one SELECT that gives this relation.")
+@click.option("--stage", type=FOLDER, metavar="DIR", help="Copy sources that plain DuckDB cannot read to Parquet here.")
+@click.option("--no-transaction", is_flag=True, help="Leave out BEGIN and COMMIT, to run inside your own.")
+@job_options
+def compile(
+    rules: Path, tables: bool, schema: str, relation: str, stage: Path | None, no_transaction: bool, options: JobOptions
+) -> None:
+    """Print RULES as SQL that plain DuckDB runs."""
+    if relation and (tables or schema):
+        raise click.UsageError("--relation prints a query, so it takes neither --tables nor --schema")
+    with options.working_on(rules) as file:
+        if relation:
+            sql = file.select(relation, stage=stage)
+        else:
+            sql = file.script(tables=tables, schema=schema, stage=stage, transaction=not no_transaction)
+    click.echo(sql, nl=False)

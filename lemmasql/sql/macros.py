@@ -1,0 +1,55 @@
+"""Pieces of SQL that a script defines once and calls by name. Where nothing can be defined, they are spelt out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from lemmasql.sql import text
+
+PREFIX = "lemmasql_"
+
+
+class Macro(NamedTuple):
+    """`body` takes the SQL for each argument, and gives an expression or a query. `purpose` becomes its comment.
+
+    A macro that gives rows reads the CTEs that its first parameters, the `tables`, name.
+    """
+
+    name: str
+    parameters: tuple[str, ...]
+    body: Callable[..., str]
+    purpose: str
+    tables: tuple[str, ...] = ()
+
+
+class Macros:
+    """Writes the calls of one script, and remembers which macros it must define. `inline` ones need no definition."""
+
+    def __init__(self, schema: str = "", inline: bool = False) -> None:
+        self.schema, self.inline = schema, inline
+        self._definitions: dict[str, str] = {}
+
+    def value(self, macro: Macro, *arguments: str) -> str:
+        return macro.body(*arguments) if self.inline else self._call(macro, *arguments)
+
+    def rows(self, macro: Macro, queries: Mapping[str, str], *arguments: str) -> str:
+        """`queries` has a query for each of the macro's tables. SQL passes no subquery, so each becomes a CTE."""
+        ctes = ",\n".join(f"{table} AS {text.enclosed(queries[table])}" for table in macro.tables)
+        if self.inline:
+            return f"WITH {ctes}\n{macro.body(*macro.tables, *arguments)}"
+        return f"WITH {ctes}\nFROM {text.wrapped(self._call(macro, *map(text.string, macro.tables), *arguments))}"
+
+    @property
+    def definitions(self) -> list[str]:
+        """The statements for the macros that were called, each after those that it calls."""
+        return list(self._definitions.values())
+
+    def _call(self, macro: Macro, *arguments: str) -> str:
+        name = (f"{self.schema}." if self.schema else "") + PREFIX + macro.name
+        if name not in self._definitions:
+            body = macro.body(*(f"query_table({table})" for table in macro.tables), *macro.parameters)
+            head = f"CREATE OR REPLACE MACRO {name}({', '.join((*macro.tables, *macro.parameters))}) AS"
+            statement = f"{head} TABLE\n{body};" if macro.tables else f"{head}\n{text.indented(text.wrapped(body))};"
+            self._definitions[name] = f"{text.comment(macro.purpose)}\n{statement}"
+        return f"{name}({', '.join(arguments)})"

@@ -1,0 +1,136 @@
+"""Compiled views give what a run would give now: its rows, or its error."""
+
+import json
+from datetime import UTC, date, datetime
+
+import duckdb
+import pytest
+from helpers import run
+
+import lemmasql
+
+TRIPS = """
+drive(X, Y) :- road(X, Y).
+drive(X, Z) :- drive(X, Y), road(Y, Z).
+trip(X, X) :- road(X, _).
+trip(X, Z) :- trip(X, Y), drive(Y, W), ferry(W, Z).
+ferry(b, c). ferry(e, f).
+"""
+ROUTES = """
+input leg(source: int, target: int, km: int).
+dist(1, min(0)).
+dist(To, min(Far + Km)) :- dist(From, Far), leg(From, To, Km).
+prev(To, min(From)) :- dist(From, Far), leg(From, To, Km), dist(To, Far + Km).
+path(To, To) :- dist(To, _).
+path(To, From) :- path(To, Stop), prev(Stop, From).
+"""
+SALES = """
+input sale(item: text, amount: int) from "sale.csv".
+total(sum(Amount)) :- sale(_, Amount).
+dear(Item) :- sale(Item, Amount), Amount > 1000.
+tea(Amount) :- sale(tea, Amount).
+never refund: sale(Item, Amount), Amount < 0.
+"""
+READINGS = [
+    "FROM total",
+    "FROM dear",
+    "FROM tea LIMIT 1",
+    "FROM tea WHERE amount = 99",
+    "FROM tea WHERE amount IS NULL",
+    "SELECT count(*) FROM tea",
+    "SELECT EXISTS (FROM tea)",
+]
+
+
+def operators(node):
+    yield node
+    for child in node["children"]:
+        yield from operators(child)
+
+
+def plan_of(connection, query):
+    (root,) = json.loads(connection.sql(f"EXPLAIN (FORMAT json) {query}").fetchall()[0][1])
+    return root
+
+
+@pytest.mark.parametrize("interval", ["", "[2020-01-01, ...)"])
+@pytest.mark.parametrize("more", ["", "never trip(z, z)."])
+def test_a_recursion_reads_all_of_another(plain, interval, more):
+    rules = f"{TRIPS} road(a, b) {interval}. road(c, d) {interval}. road(d, e) {interval}. {more}"
+    plain.execute(lemmasql.compile(rules))
+    for source in ("trip", f"({lemmasql.compile(rules, relation='trip')})"):
+        rows = plain.sql(f"FROM {source}").fetchall()
+        assert sorted(row[1] for row in rows if row[0] == "a") == ["a", "c", "f"]
+
+
+def test_a_view_computes_each_recursion_once_and_nothing_else_in_its_rounds(plain):
+    plain.execute("CREATE TABLE leg AS FROM (VALUES (1, 2, 5), (2, 3, 5), (1, 3, 20)) AS legs(source, target, km)")
+    plain.execute(lemmasql.compile(ROUTES))
+    assert set(plain.sql("FROM path").fetchall()) == {(1, 1), (2, 2), (2, 1), (3, 3), (3, 2), (3, 1)}
+    recursions = [node for node in operators(plan_of(plain, "FROM path")) if node["name"] == "REC_CTE"]
+    assert len(recursions) == 2
+    in_rounds = {node["name"] for recursion in recursions for node in operators(recursion["children"][1])}
+    assert not {name for name in in_rounds if "GROUP_BY" in name or name in ("SEQ_SCAN", "REC_CTE")}
+
+
+def test_today_is_the_day_of_the_query_in_utc(plain):
+    rules = "now($today). due(2020-01-01). due(9000-01-01). late(Day) :- due(Day), Day < $today. output now, late."
+    script = lemmasql.compile(rules)
+    assert str(datetime.now(UTC).date()) not in script
+    plain.execute(script)
+    for zone in ("Pacific/Kiritimati", "Pacific/Pago_Pago"):
+        assert plain.execute(f"SET TimeZone = '{zone}'; FROM now").fetchall() == [(datetime.now(UTC).date(),)]
+    assert plain.sql("FROM late").fetchall() == [(date(2020, 1, 1),)]
+    assert plain.execute(lemmasql.compile(rules, today=date(2019, 1, 1)) + "FROM late").fetchall() == []
+
+
+@pytest.fixture
+def sales(plain, folder):
+    """Compiles the rules, and gives a function that adds a line to their file."""
+    (folder / "sale.csv").write_text("item,amount\ntea,1\nbun,2\n")
+    plain.execute(lemmasql.compile(SALES))
+    assert plain.sql("FROM total").fetchall() == [(3,)]
+    return lambda line: (folder / "sale.csv").write_text(f"item,amount\ntea,1\nbun,2\n{line}\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "error"),
+    [
+        ("pie,-1", "`refund` is broken"),
+        ("Total,3", "looks like a total"),
+        ("pie,1.5", "does not fit int"),
+        ("pie,", "is empty"),
+    ],
+)
+def test_no_view_reads_past_what_stops_a_run(plain, sales, line, error):
+    sales(line)
+    with pytest.raises(lemmasql.Error):
+        run(SALES)
+    for query in READINGS:
+        with pytest.raises(duckdb.Error, match=error):
+            plain.execute(query).fetchall()
+
+
+def test_a_query_stops_as_a_view_does(plain, sales):
+    query = lemmasql.compile(SALES, relation="dear")
+    sales("pie,-1")
+    with pytest.raises(duckdb.Error, match="`refund` is broken with Item = pie, Amount = -1"):
+        plain.execute(f"SELECT count(*) FROM ({query})").fetchall()
+
+
+def test_the_input_and_the_constraint_show_what_breaks_it(plain, sales):
+    sales("pie,-1")
+    assert plain.sql("FROM refund").fetchall() == [("pie", -1)]
+    assert len(plain.sql("FROM sale").fetchall()) == 3
+
+
+def test_a_fault_stops_only_the_views_that_need_its_rule(plain):
+    plain.execute(lemmasql.compile("v(0). fine(X) :- v(X). bad(1 div X) :- v(X). worse(X) :- fine(X), not bad(X)."))
+    assert plain.sql("FROM fine").fetchall() == [(0,)]
+    with pytest.raises(duckdb.Error, match="division by zero in the rule at <rules>:1 with X = 0"):
+        plain.sql("FROM worse").fetchall()
+
+
+def test_a_warning_is_a_view_and_stops_nothing(plain):
+    plain.execute(lemmasql.compile("v(1) [2020-01-01, ...). w(X) :- v(X). warn v(X), X > 0."))
+    assert plain.sql("FROM warn_1").fetchall() == plain.sql("FROM w").fetchall() == [(1, datetime(2020, 1, 1), None)]
