@@ -11,6 +11,10 @@ import lemmasql
 RULES = 'input t(n: int) from table "t" in "{}". up(N + 1) :- t(N).\n% input u from table "u" in "{}".\noutput up.\n'
 
 
+def slow(case):
+    return pytest.param(case, marks=pytest.mark.slow)
+
+
 def assert_unseen(*printed):
     written = [path.read_bytes() for path in Path().rglob("*") if path.is_file() and path.suffix != ".dl"]
     assert not [text for text in [*written, *(text.encode() for text in printed)] if PASSWORD.encode() in text]
@@ -22,7 +26,7 @@ def pg(pg):
     return pg
 
 
-@pytest.mark.parametrize("place", ["login", "parameter", "include", "option"])
+@pytest.mark.parametrize("place", ["login", "option", slow("parameter"), slow("include")])
 def test_no_command_keeps_or_shows_it(pg, place):
     address = pg.address
     if place == "parameter":

@@ -95,6 +95,7 @@ def test_unusual_times_pass_through_postgresql(pg):
     assert pg.sql("SELECT count(*) FROM t NATURAL JOIN derived.t") == [(3,)]
 
 
+@pytest.mark.slow
 def test_intervals_are_published_whole_or_at_an_instant(database):
     rules = "rate(1) [2026-01-01, 2026-02-01). rate(2) [2026-02-01, ...). output rate."
     for store in ((), ("--db", "store.duckdb")):
@@ -112,6 +113,7 @@ def test_a_run_replaces_the_rows_and_keeps_views(database):
     assert database.rows("doubled") == [(4,), (6,)]
 
 
+@pytest.mark.slow
 def test_a_run_can_publish_where_it_reads(database):
     database.sql("CREATE TABLE edge (src int, dst int); INSERT INTO edge VALUES (1, 2), (2, 3)")
     for store in ((), (), ("--db", "store.duckdb")):
@@ -233,7 +235,7 @@ def test_a_new_run_notices_missing_rows(database):
     assert database.rows("n") == [(1,), (2,)]
 
 
-@pytest.mark.parametrize("seed", seeds(1))
+@pytest.mark.parametrize("seed", seeds(3))
 def test_any_history_ends_in_the_rows_of_the_store(database, monkeypatch, seed):
     chance = random.Random(f"{seed}{database.kind}")
     variants = [
@@ -463,3 +465,13 @@ def test_an_interrupt_ends_the_wait_for_a_lock(pg, db):
         db.interrupt()
         assert "cancel" in str(publishing.exception(30))
     assert len(pg.rows("edge")) == 2
+
+
+def test_a_rebuild_that_mends_the_store_repeats_no_row(database, db):
+    db.publish(database.address)
+    db.release()
+    with duckdb.connect("store.duckdb") as plain:
+        plain.execute('DELETE FROM "lemmasql#state".path WHERE src = 1')
+    assert db.rebuild().changes["path"].gained == 2
+    db.publish(database.address)
+    assert database.rows("path") == [(1, 2), (1, 3), (2, 3)]

@@ -12,6 +12,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 
+import duckdb
 import pytest
 from database_servers import cli, free_port, wait_until
 from helpers import seeds
@@ -250,6 +251,21 @@ def test_all_sqlite_tables_are_of_one_moment(sqlite, monkeypatch):
     after_first_table(monkeypatch, lambda: sqlite.sql_apart("UPDATE a SET n = 2; UPDATE b SET n = 2"))
     assert "odd: 0 rows" in cli("run", "rules.dl", "--in", sqlite.address)
     assert sqlite.rows("b") == [(2,)]
+
+
+def test_no_writer_gets_into_a_duckdb_file_between_two_tables(duck):
+    duck.sql(TWO_TABLES)
+
+    def write(doing):
+        if doing == "reading `b`":
+            with pytest.raises(duckdb.Error) as refused:
+                duck.sql("UPDATE b SET n = 2")
+            refusals.append(refused)
+
+    refusals = []
+    assert lemmasql.RuleFile(DIFFERENCE, database=duck.address, on_progress=write).run()["odd"].count_rows() == 0
+    assert refusals
+    duck.sql("UPDATE b SET n = 2")
 
 
 @pytest.mark.parametrize("change", ["TRUNCATE b; INSERT INTO b VALUES (1)", "DROP TABLE b; CREATE TABLE b AS TABLE a"])

@@ -9,7 +9,7 @@ from server.serving import command, serving
 
 import lemmasql
 
-RULES = "input n(value: int). twice(value: 2 * N) :- n(N). output twice."
+RULES = "input n(value: int). twice(value: 2 * N) :- n(N)."
 
 
 @pytest.fixture
