@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -34,6 +35,8 @@ from lemmasql.sql import text
 REGISTER = "lemmasql_published"
 REGISTER_TYPES = ("VARCHAR", "VARCHAR", "BIGINT", "VARCHAR", "BIGINT", "VARCHAR", "VARCHAR")
 BATCH_ROWS = 1 << 16
+ALWAYS_COUNTED = 100_000  # rows
+COUNT_EVERY = 60.0  # seconds
 
 
 class Rows(NamedTuple):
@@ -100,7 +103,7 @@ class Publisher:
         self.target = _target(address_of(into), schema)
         self._turn = threading.Lock()
         self._thread: threading.Thread | None = None
-        self._counted: set[str] = set()
+        self._next_counts: dict[str, float] = {}
 
     def close(self) -> None:
         with self._turn:
@@ -120,8 +123,9 @@ class Publisher:
             self._thread, target.wait = threading.current_thread(), wait
             target.doing = f"publish to {target.address.label}"
             with target.transaction(), taking as snapshot:
-                publication = _Round(target, snapshot, self._counted).run()
-            self._counted.update(publication.tables)
+                next_counts = dict(self._next_counts)
+                publication = _Round(target, snapshot, next_counts).run()
+            self._next_counts = next_counts
         return publication
 
 
@@ -142,10 +146,10 @@ def _target(address: Address, schema: str | None) -> Target:
 
 
 class _Round:
-    """One transaction. The tables that are `counted` were seen to have as many rows as the register says."""
+    """One transaction. `next_counts` says when the rows of each table are due to be counted again."""
 
-    def __init__(self, target: Target, snapshot: Snapshot, counted: set[str]) -> None:
-        self.target, self.snapshot, self.source, self.counted = target, snapshot, snapshot.connection, counted
+    def __init__(self, target: Target, snapshot: Snapshot, next_counts: dict[str, float]) -> None:
+        self.target, self.snapshot, self.source, self.next_counts = target, snapshot, snapshot.connection, next_counts
         self.objects = target.objects()
         self.register = target.qualified(REGISTER)
         self.entries = self._read_register()
@@ -229,7 +233,7 @@ class _Round:
             elif not fits or (old and old.shape != shape):
                 target.reshape(table, columns)
             size = target.insert_staged(table, columns)
-            sent = Sent(size, deleted, whole=True)
+            sent, self.next_counts[table] = Sent(size, deleted, whole=True), time.monotonic() + COUNT_EVERY
             if snapshot.changes:
                 target.index(table, columns, is_refilled=True)
         now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
@@ -247,10 +251,7 @@ class _Round:
         ).fetchall()
         if old.row_count + gained - lost != size:
             return None
-        # Counting shows if someone has added or removed rows. It reads the whole table, so it is done just once.
-        if table not in self.counted and target.rows(f"SELECT count(*) FROM {target.qualified(table)}") != [
-            (old.row_count,)
-        ]:
+        if not self._has_its_rows(table, old.row_count):
             return None
         if gained or lost:
             self._stage(query, columns)
@@ -259,6 +260,13 @@ class _Round:
                 return None
             target.insert_staged(table, columns)
         return Sent(gained, lost, whole=False)
+
+    def _has_its_rows(self, table: str, expected: int) -> bool:
+        """Counting shows if someone has added or removed rows. It reads them all, so a large table gets a rest."""
+        if expected > ALWAYS_COUNTED and time.monotonic() < self.next_counts.get(table, 0):
+            return True
+        self.next_counts[table] = time.monotonic() + COUNT_EVERY
+        return self.target.rows(f"SELECT count(*) FROM {self.target.qualified(table)}") == [(expected,)]
 
     def _stage(self, changes: str, columns: list[Column]) -> None:
         names = [f"c{index}" for index in range(len(columns))]

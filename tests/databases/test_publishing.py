@@ -16,7 +16,7 @@ from database_servers import cli, wait_until
 from helpers import seeds
 
 import lemmasql
-from lemmasql.databases import target_duckdb
+from lemmasql.databases import publishing, target_duckdb
 from lemmasql.databases.target import Target
 
 PATHS = """
@@ -218,7 +218,8 @@ def test_a_restored_store_is_not_taken_for_the_one_before(database, db):
 
 
 @pytest.mark.parametrize(
-    "edit", ["DELETE FROM path", "UPDATE path SET dst = 9", "DROP TABLE path", "ALTER TABLE path ADD x int"]
+    "edit",
+    ["DELETE FROM path WHERE src = 2", "UPDATE path SET dst = 9", "DROP TABLE path", "ALTER TABLE path ADD x int"],
 )
 def test_a_table_that_was_edited_is_sent_again(database, db, edit):
     db.publish(database.address)
@@ -228,7 +229,8 @@ def test_a_table_that_was_edited_is_sent_again(database, db, edit):
     assert_current(database, db)
 
 
-def test_a_new_run_notices_missing_rows(database):
+def test_a_new_run_notices_missing_rows_in_a_large_table(database, monkeypatch):
+    monkeypatch.setattr(publishing, "ALWAYS_COUNTED", 0)
     run("n(1). n(2). output n.", database, "--db", "store.duckdb")
     database.sql("DELETE FROM n")
     run("n(1). n(2). output n.", database, "--db", "store.duckdb")
@@ -314,11 +316,11 @@ def test_a_lost_connection_leaves_nothing_and_is_made_up_for(pg, db):
     db.insert("edge", [(3, 4)])
     with ThreadPoolExecutor() as pool, pg.connect() as other, other.transaction():
         other.execute("LOCK path")
-        publishing = pool.submit(db.publish, pg.address)
+        sending = pool.submit(db.publish, pg.address)
         [process] = wait_until(lambda: pg.ours("wait_event_type = 'Lock'"))
         pg.sql(f"SELECT pg_terminate_backend({process})")
         with pytest.raises(lemmasql.DataError, match="the connection was lost"):
-            publishing.result()
+            sending.result()
     assert len(pg.rows("edge")) == 2
     assert db.publish(pg.address).tables == {"edge": (1, 0, False), "path": (3, 0, False)}
     pg.sql(f"SELECT pg_terminate_backend({pg.ours()[0]}, 5000)")
@@ -460,10 +462,10 @@ def test_an_interrupt_ends_the_wait_for_a_lock(pg, db):
     db.insert("edge", [(3, 4)])
     with ThreadPoolExecutor() as pool, pg.connect() as other, other.transaction():
         other.execute("LOCK path")
-        publishing = pool.submit(db.publish, pg.address, wait=600)
+        sending = pool.submit(db.publish, pg.address, wait=600)
         wait_until(lambda: pg.ours("wait_event_type = 'Lock'"))
         db.interrupt()
-        assert "cancel" in str(publishing.exception(30))
+        assert "cancel" in str(sending.exception(30))
     assert len(pg.rows("edge")) == 2
 
 
