@@ -37,6 +37,6 @@ class Signature(NamedTuple):
     result: Type
     fault: str = ""
     trend: str = ""
-    strict: bool = True  # the result is null exactly when an argument is
+    strict: bool = True  # unless it fails, the result is null exactly when an argument is
     generates: bool = False  # its list may be too long to build, so the elements come one by one
     variadic: bool = False  # the last parameter repeats

@@ -65,6 +65,7 @@ class PassContext:
     def choose(self, choice: str, relation: str, reason: str, pays: bool = True) -> bool:
         """Whether to apply a sound rewrite: if it `pays`, unless that is overruled. A choice made is noted."""
         chosen = self.forced.get(choice, pays)
+        # Repeats come close together, and looking further back would be quadratic in a large program.
         if chosen and (note := Note(choice, written(relation), reason)) not in self.notes[-20:]:
             self.notes.append(note)
         return chosen

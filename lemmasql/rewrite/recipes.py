@@ -1,6 +1,7 @@
 """Which passes run for which purpose, and in what order. A new pass is one more entry in a tuple here.
 
-`RECIPES` hold whatever the data becomes. `RESHAPING` and `REPRESENTING` follow them when there is data to measure.
+The passes of `RECIPES` pay on any data, so scripts and stores can use them. `RESHAPING` and `REPRESENTING` follow in
+`compiler.optimise`, whenever relations are computed whole from data that can be measured.
 """
 
 from __future__ import annotations
@@ -90,15 +91,16 @@ class Recipe(NamedTuple):
 
 # Long bodies are joined in steps before time is added, while the solutions of a step can still be merged.
 IN_STEPS = (hoist_subqueries, project_filters, split_bodies)
-FOR_READERS = _if_temporal(linearise_closures, *IN_STEPS, _add_time, make_readable)
+# Outputs get their intervals, with null for an open end. This is one pass, which does nothing to rules without time.
+WITH_TIME_SHOWN = _if_temporal(linearise_closures, *IN_STEPS, _add_time, make_readable)
 PLAINER = (inline_aliases, drop_copied_terms)
 FOR_LEVELS = (_keep_every_relation, _linearise_only)
 MAINTAINABLE = (inline_aliases, *IN_STEPS, separate_candidates)
 RECIPES = {
-    Purpose.RUN: Recipe((FOR_READERS,)),
+    Purpose.RUN: Recipe((WITH_TIME_SHOWN,)),
     # People read a script, so it is rewritten only to be plainer, or where it might otherwise never finish.
     Purpose.SCRIPT: Recipe(
-        (*PLAINER, FOR_READERS, linearise_closures, split_bodies, inline_aliases, drop_interval_tests)
+        (*PLAINER, WITH_TIME_SHOWN, linearise_closures, split_bodies, inline_aliases, drop_interval_tests)
     ),
     Purpose.GOAL: Recipe((_if_temporal(linearise_closures, *IN_STEPS, _add_time),)),
     Purpose.STORE: Recipe((_if_temporal(*IN_STEPS, _add_time), *MAINTAINABLE), FOR_LEVELS, ("hoist",)),
@@ -131,7 +133,7 @@ REPRESENTING = (
     drop_orphans,
     drop_needless_distincts,  # last: it must see every reader
 )
-# What `PassContext.forced` can switch.
+# The optimiser's choices, which `forced` can switch by name. Maintenance has three more of its own.
 CHOICES = (
     *("prune", "aliases", "linearise", "turn", "push", "demand", "project", "hoist", "semijoin", "split", "factor"),
     *("intern", "narrow", "cyclic", "halve", "pack", "no-distinct", "loop", "parts"),

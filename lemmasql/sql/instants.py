@@ -64,12 +64,14 @@ def _in_utc(time: str) -> str:
 IN_UTC = Macro("in_utc", ("moment",), _in_utc, "A date, a time or its text, as a timestamp in UTC.")
 
 
-def instant_macro(macro: str, view: str, columns: Sequence[Column], macros: Macros | None = None) -> str:
+def instant_macro(
+    macro: str, view: str, columns: Sequence[Column], macros: Macros | None = None, temporary: bool = False
+) -> str:
     """Defines a table macro that gives the rows of a view which hold at an instant."""
     start, end = split_interval(column_names(columns)).ends
     instant = text.enclosed(text.select([(macros or Macros(inline=True)).value(IN_UTC, MOMENT)]))
     return (
-        f"CREATE OR REPLACE MACRO {macro}({MOMENT}) AS TABLE\n"
+        f"CREATE OR REPLACE {'TEMP ' if temporary else ''}MACRO {macro}({MOMENT}) AS TABLE\n"
         f"{text.select(_values(columns))} FROM {view}, {instant} AS asked(lemmasql_utc)\n"
         f"WHERE coalesce({start}, '-infinity') <= lemmasql_utc AND lemmasql_utc < coalesce({end}, 'infinity');"
     )

@@ -50,9 +50,7 @@ def _shadow_dated_views(session: Session, state: LaterDay) -> None:
         session.connection.execute(f"CREATE TEMP VIEW {_of_today(name)} AS FROM {table}")
         session.connection.execute(f"CREATE TEMP VIEW {view} AS {readable_query(table, columns)[0]}")
         if is_temporal(columns):
-            session.connection.execute(
-                instant_macro(text.name(f"{views[name]}_at"), view, columns).replace(" MACRO ", " TEMP MACRO ", 1)
-            )
+            session.connection.execute(instant_macro(text.name(f"{views[name]}_at"), view, columns, temporary=True))
 
 
 def _of_today(name: str) -> str:

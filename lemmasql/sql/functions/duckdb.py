@@ -18,7 +18,8 @@ SAME = """
     regexp_extract regexp_extract_all regexp_replace year quarter month week day dayofweek dayofyear isodow hour minute
     second dayname monthname last_day epoch make_date date_trunc date_diff strftime
 """
-# The float nearest to 7.09 / 2 is below 3.545, so it is moved out by its last two bits, where those are rounded off.
+# The float nearest to 7.09 / 2 is just below 3.545, so it would round down to 3.54. Multiplying by a hair more than 1
+# puts it past the half. That is left out for a number so large that the hair would reach the digits that are kept.
 NUDGE = "CASE WHEN abs({0}) < pow(10, 14 - greatest({1}, 0)) THEN 1.0000000000000004e0 ELSE 1 END"
 
 
