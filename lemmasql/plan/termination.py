@@ -1,12 +1,15 @@
 """Finds the recursions that may never end.
 
 A recursion that only copies values ends, because there are only so many ways to combine them. One that computes new
-values from its own results may not, unless it counts towards a bound.
+values from its own results may not, unless it counts towards a bound:
+
+    power(N + 1, P * 2) :- power(N, P), N < 9.      ends, since the rule applies at most nine times in a row
+    power(0, P) :- power(9, P).                     with this rule too, `P` grows for ever
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lemmasql.analysis.internal_functions import RESULTS as INTERNAL
@@ -20,14 +23,27 @@ Place = tuple[str, int]  # a relation, and a position in it
 
 def inventing_rule(stratum: Stratum) -> Rule | None:
     """A recursive rule whose head has a value that is computed from the recursion's results, with no bound."""
-    for rule in stratum.rules:
-        found, invented = _recursive_variables(rule, stratum), set[Var]()
-        for bind in (literal for literal in rule.body if isinstance(literal, Bind) and literal.var in found):
-            if invented & variables(bind.term) or _computes(bind.term):
-                invented.add(bind.var)
-        if invented & variables(rule.head) and not _counts_to_a_bound(rule, stratum):
+    suspects = [rule for rule in stratum.rules if _invented_positions(rule, stratum)]
+    finite: list[Rule] = []  # These apply only so many times in a chain of derivations, whatever they compute.
+    while found := [rule for rule in suspects if rule not in finite and _counters(rule, stratum, finite)]:
+        finite += found
+    for rule in (rule for rule in suspects if rule not in finite):
+        # A counter may be set back for ever, as it has only so many values. Nothing else may be computed beside it.
+        if _invented_positions(rule, stratum) - _counters(rule, stratum, _rules_beside(rule, stratum)):
             return rule
     return None
+
+
+def _rules_beside(rule: Rule, stratum: Stratum) -> list[Rule]:
+    return [other for other in stratum.rules if other is not rule and other.head.relation == rule.head.relation]
+
+
+def _invented_positions(rule: Rule, stratum: Stratum) -> set[int]:
+    found, invented = _recursive_variables(rule, stratum), set[Var]()
+    for bind in (literal for literal in rule.body if isinstance(literal, Bind) and literal.var in found):
+        if invented & variables(bind.term) or _computes(bind.term):
+            invented.add(bind.var)
+    return {position for position, term in enumerate(rule.head.args) if invented & variables(term)}
 
 
 def _recursive_variables(rule: Rule, stratum: Stratum) -> set[Var]:
@@ -56,35 +72,40 @@ class _Link(NamedTuple):
     limits: set[int]
 
 
-def _counts_to_a_bound(rule: Rule, stratum: Stratum) -> bool:
-    """Whether a column of the head steps one way, and meets a bound on every way round the cycle.
-
-    In `tick(X + 1) :- seen(X). seen(X) :- tick(X), X < 9.`, the value is followed back from the head of the first rule
-    through `seen` to `tick` again, and passes the bound on its way.
-    """
-    rules = {relation.name: relation.rules for relation in stratum.relations}
-
-    def comes_round(link: _Link, start: Place, direction: int, is_bounded: bool, seen: set[tuple[Place, bool]]) -> bool:
-        is_bounded = is_bounded or direction in link.limits
-        relation, position = link.source
-        if link.step * direction < 0 or relation == start[0]:
-            return link.step * direction >= 0 and link.source == start and is_bounded
-        if (link.source, is_bounded) in seen:
-            return True
-        seen.add((link.source, is_bounded))
-        return all(
-            any(
-                comes_round(earlier, start, direction, is_bounded, seen) for earlier in _links(other, position, stratum)
-            )
-            for other in rules[relation]
-            if stratum.recursive_positions(other)
-        )
-
-    return any(
-        link.step and comes_round(link, (rule.head.relation, position), 1 if link.step > 0 else -1, False, set())
+def _counters(rule: Rule, stratum: Stratum, ignored: Sequence[Rule]) -> set[int]:
+    """The positions of the head that step one way, and meet a bound on every way round that avoids the `ignored`."""
+    return {
+        position
         for position in range(len(rule.head.args))
         for link in _links(rule, position, stratum)
-    )
+        if link.step and _comes_round(rule, position, link, stratum, ignored)
+    }
+
+
+def _comes_round(rule: Rule, position: int, first: _Link, stratum: Stratum, ignored: Sequence[Rule]) -> bool:
+    """Follows the counter back through every rule that can have given it, until it reaches its own rule again.
+
+    In `tick(X + 1) :- seen(X). seen(X) :- tick(X), X < 9.`, the way leads from the head of the first rule through
+    `seen` to `tick`, and passes the bound. A rule on the way that sets the counter back spoils it.
+    """
+    rules = {relation.name: relation.rules for relation in stratum.relations}
+    direction = 1 if first.step > 0 else -1
+    pending = [(first.source, direction in first.limits)]
+    seen = set(pending)
+    while pending:
+        (relation, column), is_bounded = pending.pop()
+        for other in rules[relation]:
+            if other is rule:
+                if column != position or not is_bounded:
+                    return False
+            elif stratum.recursive_positions(other) and other not in ignored:
+                link = next((link for link in _links(other, column, stratum) if link.step * direction >= 0), None)
+                if link is None:
+                    return False
+                if (state := (link.source, is_bounded or direction in link.limits)) not in seen:
+                    seen.add(state)
+                    pending.append(state)
+    return True
 
 
 def _links(rule: Rule, position: int, stratum: Stratum) -> Iterator[_Link]:
