@@ -29,6 +29,8 @@ OVERFLOWS = [
     f"v(1, 5.0). v(2, {6 * 10**36}.0). v(2, {7 * 10**36}.0). output q. " + GROUPED,
 ]
 NULLS = "p(a, null, 1). p(b, 2, null). p(b, null, 3). p(c, null, null). output q. "
+ROLL_UP = """e(top, a). e(top, b). e(other, c). f(x, y). low(G, min(X)) :- p(G, X, _).
+    low(G, min(N)) :- f(G, H), q(H, N). q(G, count()) :- e(G, H), low(H, _). """
 ANSWERS = {
     VALUES + "q(S) :- k(G), G < 2, S = sum { X : v(G, X) }.": {(5,)},
     VALUES + "v(2, -1). q(sum(X)) :- v(2, X).": {(MOST,)},
@@ -42,6 +44,8 @@ ANSWERS = {
     NULLS + "q(G, min(X), max(Y)) :- p(G, X, Y).": {("a", None, 1), ("b", 2, 3)},
     NULLS + "q(G, min(X), count(X)) :- p(G, X, _).": {("a", None, 0), ("b", 2, 1), ("c", None, 0)},
     NULLS + "e(a, y). e(b, z). q(G, min(X)) :- p(G, X, _). q(H, min(X + 1)) :- q(G, X), e(G, H).": {("b", 2), ("z", 3)},
+    NULLS + ROLL_UP: {("top", 1)},
+    NULLS + ROLL_UP + "w(d, top, null). w(z, y, 1). e(up, d). low(G, min(N * W)) :- w(G, H, W), q(H, N).": {("top", 1)},
     NULLS + "p(d, null, 1) [2020-01-01, ...). t(G, max(X)) :- p(G, X, _). q(G) :- t(G, _) at 2021-01-01.": {("b",)},
 }
 

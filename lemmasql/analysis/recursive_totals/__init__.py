@@ -26,7 +26,7 @@ from __future__ import annotations
 
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.recursive_totals.drafts import Drafts
-from lemmasql.analysis.recursive_totals.rollups import RollUp, decisions_by_totals
+from lemmasql.analysis.recursive_totals.rollups import RollUp, decisions_by_totals, without_null_terms
 from lemmasql.analysis.recursive_totals.thresholds import lower_thresholds, under_thresholds
 from lemmasql.analysis.strata import Stratum
 from lemmasql.errors import Diagnostic
@@ -44,7 +44,7 @@ def lower_totals(logic: Logic, stratum: Stratum) -> Logic:
     if monotony := under_thresholds(stratum):
         lower_thresholds(stratum, drafts, monotony, result)
     else:
-        RollUp(stratum, drafts, result).lower()
+        RollUp(without_null_terms(stratum), drafts, result).lower()
     totals = {relation.name: drafts[relation.name] for relation in stratum.relations if relation.folds}
     result.put(*(relation.with_rules(rename_relations(relation.rules, totals)) for relation in stratum.relations))
     return result.finish()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from lemmasql.analysis.functions import signature_of
 from lemmasql.analysis.logic import Relation, relation_of
 from lemmasql.analysis.monotony import CYCLE, TWO_VALUES
 from lemmasql.analysis.recursive_totals.drafts import ONE, Drafts, contributing, dependent_variables, running
@@ -13,8 +14,17 @@ from lemmasql.analysis.terms import call
 from lemmasql.errors import Diagnostic
 from lemmasql.syntax import types
 from lemmasql.syntax.names import Role, invent, written
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Literal, Not, Rule, Term, Test, Var
-from lemmasql.syntax.walk import fresh, occurrences, ordered_variables, positive_atoms, rename_relations, variables
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Rule, Term, Test, Var
+from lemmasql.syntax.walk import (
+    contributed,
+    fresh,
+    occurrences,
+    ordered_variables,
+    positive_atoms,
+    rename_relations,
+    variables,
+    walk,
+)
 
 
 def _total_columns(stratum: Stratum) -> set[tuple[str, int]]:
@@ -58,6 +68,32 @@ def _decisions(rule: Rule, relation: Relation, columns: set[tuple[str, int]]) ->
         if not isinstance(literal, Atom) and not only_computes:
             found += [var for var in occurrences(literal) if var in dependent]
     return found
+
+
+def without_null_terms(stratum: Stratum) -> Stratum:
+    """A group of nulls has no `min` or `max`, so the rest of the cycle must not find a row for it.
+
+    Which rows exist is settled before any total is known. So the tests are on the other values that a term needs.
+    """
+    columns = _total_columns(stratum)
+
+    def guarded(rule: Rule, position: int) -> Rule:
+        dependent, needed = dependent_variables(rule, columns), [contributed(rule.head.args[position])]
+        for literal in reversed(rule.body):
+            if isinstance(literal, Bind) and literal.var in dependent.intersection(needed):
+                calls = (node for node in walk(literal.term) if isinstance(node, Call))
+                needed += occurrences(literal.term) if all(signature_of(node).strict for node in calls) else []
+        nullable = (term for term in dict.fromkeys(needed) if term.type.nullable and term not in dependent)
+        return replace(rule, body=(*rule.body, *(Test(call("not", call("is_null", term))) for term in nullable)))
+
+    return Stratum(
+        tuple(
+            relation.with_rules(guarded(rule, *relation.folds) for rule in relation.rules)
+            if list(relation.folds.values()) in (["min"], ["max"])
+            else relation
+            for relation in stratum.relations
+        )
+    )
 
 
 class RollUp:
