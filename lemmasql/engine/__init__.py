@@ -1,1 +1,1 @@
-"""Runs strata on DuckDB."""
+"""Carries out plans on DuckDB."""

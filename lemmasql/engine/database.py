@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from pathlib import Path
 from tempfile import gettempdir
 from typing import TypeVar
 
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
+from lemmasql.atomic import Drafts
 from lemmasql.engine.options import Options
 from lemmasql.errors import NOWHERE, Diagnostic, EvaluationError, Span
 
@@ -58,10 +59,11 @@ def memory_bytes(size: str) -> int:
 
 
 def open_scratch(options: Options) -> Connection:
-    """A database in memory. It spills to a folder of its own, which DuckDB makes only when it needs one."""
-    spill = os.path.join(gettempdir(), f"lemmasql-{os.urandom(8).hex()}")
-    connection = duckdb.connect(config={**settings(options), "temp_directory": spill})
-    weakref.finalize(connection, shutil.rmtree, spill, ignore_errors=True)
+    """A database in memory. It spills to a private folder, which the next run clears if this one is killed."""
+    config, drafts = settings(options), Drafts()
+    config["temp_directory"] = str(drafts.add(Path(gettempdir(), f"lemmasql-{os.urandom(8).hex()}")))
+    connection = duckdb.connect(config={**config})
+    weakref.finalize(connection, drafts.close)
     return connection
 
 

@@ -5,11 +5,14 @@ import resource
 import signal
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from select import select
 
 import pytest
 
 from lemmasql.engine import executor
+from lemmasql.engine.database import open_scratch
 from lemmasql.engine.options import Options
 from lemmasql.errors import EvaluationError
 from lemmasql.job import Job
@@ -58,10 +61,34 @@ def test_the_limit_can_be_raised():
         "n(0). seen(X) :- n(X), X < 300. n(1 + X) :- seen(X).",
         "n(0). a(X) :- n(X). b(k, X) :- a(X), X in 0..299. n(Y) :- b(_, X), Y = X + 1.",
         "n(0). half(X + 1) :- n(X), X < 600. n(X + 1) :- half(X).",
+        "n(9). n(X + 1) :- n(X), X < 300. n(X - 1) :- n(X), X > 0.",
+        "n(0). n(X + 1) :- n(X), X < 300. n(0) :- n(300).",
+        "p(0, 0, 0). p(I, J + 1, S + J) :- p(I, J, S), J < 2. p(I + 1, 0, S) :- p(I, 2, S), I < 300. "
+        "n(I) :- p(I, _, _).",
+        "p(0, 0, 0). p(X + 1, Y, D + X) :- p(X, Y, D), X < 300, Y = 0. p(X, Y + 1, D * 2) :- p(X, Y, D), Y < 2. "
+        "n(X) :- p(X, _, _).",
     ],
 )
 def test_recursion_that_must_end_has_no_limit(rules):
     assert count(rules, "n", recursion_limit=1) == 301
+
+
+@pytest.mark.parametrize(
+    "back",
+    ["p(0, Y) :- p(9, Y).", "p(X - 1, Y) :- p(X, Y), X > 0.", "q(Y) :- p(9, Y). p(0, Y) :- q(Y)."],
+)
+def test_a_counter_that_is_set_back_bounds_nothing_beside_it(back):
+    with pytest.raises(EvaluationError, match="does not settle"):
+        count(f"p(0, 0). p(X + 1, Y + 1) :- p(X, Y), X < 9. {back}", "p", recursion_limit=100)
+
+
+def test_what_a_killed_run_spilled_is_cleared_by_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (left := tmp_path / ".lemmasql-0123456789ab.tmp" / "draft-0.tmp").mkdir(parents=True)
+    running = open_scratch(Options())
+    [(spill,)] = running.execute("SELECT current_setting('temp_directory')").fetchall()
+    open_scratch(Options())
+    assert list(tmp_path.iterdir()) == [Path(spill).parent] != [left.parent]
 
 
 def test_a_recursion_too_large_for_one_cte_runs_in_parts(monkeypatch):
