@@ -15,7 +15,7 @@ from lemmasql.sql import text
 from lemmasql.sql.recursion import RecursiveCte
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Bind, Call, Const, Rule, Test
-from lemmasql.syntax.walk import offered, positive_atoms
+from lemmasql.syntax.walk import contributed, positive_atoms
 
 ROWS_PER_ROUND = 100
 ROUNDS_PER_BYTE = 10
@@ -71,7 +71,7 @@ class Limit(NamedTuple):
             (rule.head.relation, f"strlen({columns(rule.head.relation)[position]}) > {self.text_bytes}")
             for rule in stratum.rules
             if stratum.recursive_positions(rule)
-            for position, term in enumerate(map(offered, rule.head.args))
+            for position, term in enumerate(map(contributed, rule.head.args))
             if term.type.kind == "text" and any(isinstance(bind, Bind) and bind.var == term for bind in rule.body)
         ]
 

@@ -32,7 +32,7 @@ from lemmasql.syntax.intervals import VALID, limits, split_interval
 from lemmasql.syntax.names import Role, invent, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Const, Literal, Not, Origin, Rule, Term, Test, Var
 from lemmasql.syntax.types import BOUND
-from lemmasql.syntax.walk import OURS, atoms, fresh, offered, rename_relations, variables
+from lemmasql.syntax.walk import OURS, atoms, contributed, fresh, rename_relations, variables
 
 Ends = Sequence[Term]
 
@@ -80,7 +80,7 @@ def _separate_aggregates(editor: Editor, relation: Relation, stratum: Stratum) -
     if stratum.is_recursive and len(relation.folds) > 1 and {"min", "max"} >= set(relation.folds.values()):
         # Several recursive minima or maxima change at different times, so they are aggregated anew from their terms.
         terms = editor.new_name(relation.name, Role.TERMS)
-        rules = (replace(rule, head=Atom(terms, tuple(map(offered, rule.head.args)))) for rule in relation.rules)
+        rules = (replace(rule, head=Atom(terms, tuple(map(contributed, rule.head.args)))) for rule in relation.rules)
         editor.put(replace(relation, name=terms, rules=tuple(rules)))
         editor.put(relation.with_rules([aggregating(relation, terms, origin)]))
     elif relation.always_has_a_row and all(spans) and not stratum.is_recursive:

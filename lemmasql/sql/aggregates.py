@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from lemmasql.sql import text
 from lemmasql.sql.functions.duckdb import unscaled
 from lemmasql.sql.functions.souffle import wrap
-from lemmasql.syntax.tree import Aggregate, Term
+from lemmasql.syntax.tree import Aggregate
 from lemmasql.syntax.types import Type
 
 
@@ -33,19 +33,6 @@ def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
         case "sum":
             return typed_sum(f"coalesce(sum({_in_order(value, type)}), 0)", type)
     return f"{function}({value})"
-
-
-def offers(head: Sequence[Term], sql: Callable[[Term], str]) -> list[str]:
-    """A select list for what a solution gives to each column. A count gets a number, to be `pooled` with plain ones."""
-    items = []
-    for position, term in enumerate(head):
-        values = list(map(sql, term.args if isinstance(term, Aggregate) else [term]))
-        if isinstance(term, Aggregate) and term.function == "count":
-            values = [f"({values[0]} IS NOT NULL)::BIGINT" if values else "1"]
-        items += [
-            f"{text.bare(value)} AS {name}{position}" for value, name in zip(values, ("value", "by"), strict=False)
-        ]
-    return items
 
 
 def pooled(aggregate: Aggregate) -> Aggregate:

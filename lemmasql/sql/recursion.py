@@ -12,7 +12,7 @@ from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_types
 from lemmasql.sql.relations import candidates_query, folded_query, join_select
 from lemmasql.sql.select import aliased, as_branch, union
-from lemmasql.syntax.walk import offered
+from lemmasql.syntax.walk import contributed
 
 TAG = "relation"
 
@@ -131,7 +131,9 @@ class RecursiveCte:
 
     def _joined(self, join: Join) -> str:
         select, head = join_select(join, self.catalog, self._table), join.rule.head
-        return select.sql(self._items(head.relation, [select.term(offered(term)) for term in head.args] or ["true"]))
+        return select.sql(
+            self._items(head.relation, [select.term(contributed(term)) for term in head.args] or ["true"])
+        )
 
     def _items(self, relation: str, values: Sequence[str]) -> list[str]:
         own = dict(zip(self.places[relation], values, strict=True))

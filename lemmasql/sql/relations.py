@@ -12,7 +12,7 @@ from lemmasql.sql.aggregates import fold, pooled
 from lemmasql.sql.catalog import Catalog, column_names, column_types
 from lemmasql.sql.select import Select, aliased, union
 from lemmasql.syntax.tree import Aggregate, Row, Rule
-from lemmasql.syntax.walk import offered
+from lemmasql.syntax.walk import contributed
 
 MOST_VALUES = 500  # DuckDB parses more rows than this far faster as JSON.
 Tables = Callable[[Table], str]  # gives the SQL for a version of a recursive relation
@@ -56,7 +56,9 @@ def join_select(join: Join, catalog: Catalog, tables: Tables | None = None) -> S
 
 def head_query(rule: Rule, select: Select, distinct: bool = False) -> str:
     """A row for each solution, in which an aggregated column has the value that the solution contributes."""
-    return select.sql(select.items(map(offered, rule.head.args), select.catalog.columns(rule.head.relation)), distinct)
+    return select.sql(
+        select.items(map(contributed, rule.head.args), select.catalog.columns(rule.head.relation)), distinct
+    )
 
 
 def candidates_query(relation: Relation, joins: Sequence[Join], catalog: Catalog, tables: Tables) -> str:
@@ -92,7 +94,7 @@ def folded_query(relation: Relation, catalog: Catalog, bodies: Sequence[tuple[Ru
         # The second argument of an aggregate has a name of ours, which a column of the user's must not have.
         has_pairs = any(len(aggregate.args) > 1 for aggregate in folds.values())
         slots = [f"value{n}" for n in range(len(names))] if has_pairs else names
-        rows = [select.sql(select.offers(rule.head.args, slots)) for rule, select in bodies]
+        rows = [select.sql(select.contributions(rule.head.args, slots)) for rule, select in bodies]
         items = [fold(pooled(folds[n]), [slot, f"by{n}"]) if n in folds else slot for n, slot in enumerate(slots)]
         query = f"{text.select(map(aliased, items, names))}\nFROM {text.nested(union(rows))}"
     if relation.keys:

@@ -96,7 +96,7 @@ class Select(Expressions):
         values = list(map(self.term, terms)) or ["true"]
         return [aliased(value, name) for value, name in zip(values, names, strict=True)]
 
-    def offers(self, head: Sequence[Term], names: Sequence[str]) -> list[str]:
+    def contributions(self, head: Sequence[Term], names: Sequence[str]) -> list[str]:
         """A select list for what a solution gives to each column of a head whose rules are pooled.
 
         A count gets a number, which is summed. The second argument of an aggregate is `by` and its position.

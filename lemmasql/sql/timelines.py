@@ -14,7 +14,7 @@ from lemmasql.sql.select import Select, aliased, union
 from lemmasql.sql.sweeps import ENDS, Fold
 from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.tree import Aggregate, Atom, Rank, Rule
-from lemmasql.syntax.walk import offered
+from lemmasql.syntax.walk import contributed
 
 Bodies = Sequence[tuple[Rule, Select]]
 
@@ -45,7 +45,7 @@ def timeline_query(relation: Relation, bodies: Bodies, macros: Macros | None = N
         names[position]: Fold(pooled(term), [names[position], f"by{position}"][: max(len(term.args), 1)])
         for position, term in aggregates.items()
     }
-    rows = union([select.sql(_offers(rule, select, names)) for rule, select in bodies])
+    rows = union([select.sql(_contributions(rule, select, names)) for rule, select in bodies])
     if "#superseding" in relation.folds.values():
         query = sweeps.superseding(rows, keys, list(folds), macros)
     elif folds:
@@ -55,16 +55,19 @@ def timeline_query(relation: Relation, bodies: Bodies, macros: Macros | None = N
     return _named(query, relation, names, [*keys, *folds, *ENDS])
 
 
-def _offers(rule: Rule, select: Select, names: Sequence[str]) -> list[str]:
+def _contributions(rule: Rule, select: Select, names: Sequence[str]) -> list[str]:
     head = split_interval(rule.head.args)
-    return [*select.offers(head.values, split_interval(names).values), *select.items(map(offered, head.ends), ENDS)]
+    return [
+        *select.contributions(head.values, split_interval(names).values),
+        *select.items(map(contributed, head.ends), ENDS),
+    ]
 
 
 def _ranked(relation: Relation, rule: Rule, select: Select, macros: Macros | None) -> str:
     """Ranks are taken anew at each end of the rows that compete."""
     names = slots(relation)
     ranks = {names[n]: term for n, term in enumerate(rule.head.args) if isinstance(term, Rank)}
-    head = {name: offered(term) for name, term in zip(names, rule.head.args, strict=True) if name not in ranks}
+    head = {name: contributed(term) for name, term in zip(names, rule.head.args, strict=True) if name not in ranks}
     terms = dict.fromkeys(term for rank in ranks.values() for term in (*rank.keys, *rank.groups))
     columns = {term: f"by{n}" for n, term in enumerate(terms)}
     rows = select.sql(select.items([*head.values(), *columns], [*head, *columns.values()]))

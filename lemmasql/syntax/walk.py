@@ -125,7 +125,7 @@ def bound_variables(body: Iterable[Literal]) -> list[Var]:
     return ordered_variables(tuple(binders))
 
 
-def offered(term: Term) -> Term:
+def contributed(term: Term) -> Term:
     """What one solution gives to a column of a head."""
     return term.args[0] if isinstance(term, Aggregate) else term
 

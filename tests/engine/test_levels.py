@@ -15,7 +15,7 @@ from lemmasql.sql.merging import LEVEL
 from lemmasql.sql.select import Select
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.tree import Output
-from lemmasql.syntax.walk import offered
+from lemmasql.syntax.walk import contributed
 
 LARGE = "g(X, Y) :- X in 0..499, K in 1..3, Y = (X * 7 + K * K * 31) mod 500. "
 PROGRAMS = [
@@ -44,7 +44,7 @@ def test_levels_are_well_founded(rules, forced):
         for rule in relation.rules:
             select = Select(rule.body, catalog)
             levels = ["-1", *(f"{select.aliases[n]}.{LEVEL}" for n in stratum.recursive_positions(rule))]
-            items = select.items(map(offered, rule.head.args), columns)
+            items = select.items(map(contributed, rule.head.args), columns)
             derivations.append(select.sql([*items, f"greatest({', '.join(levels)}) AS premise"]))
         same = " AND ".join(f"derived.{column} = stored.{column}" for column in columns)
         table = catalog.tables[relation.name]

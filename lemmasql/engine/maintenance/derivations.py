@@ -13,7 +13,7 @@ from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.merging import equals
 from lemmasql.sql.select import Select, Wanted
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Rule, Var
-from lemmasql.syntax.walk import fresh, offered, positive_atoms, variables
+from lemmasql.syntax.walk import contributed, fresh, positive_atoms, variables
 
 MEASURED_FROM = 50  # rows
 FEW_PER_ROW = 20
@@ -46,7 +46,7 @@ class _Start(NamedTuple):
 
 def head_items(rule: Rule, select: Select, positions: Sequence[int]) -> list[str]:
     names = select.catalog.columns(rule.head.relation)
-    terms = [offered(rule.head.args[n]) for n in positions]
+    terms = [contributed(rule.head.args[n]) for n in positions]
     return select.items(terms, [names[n] for n in positions] or [text.PLACEHOLDER])
 
 
@@ -64,7 +64,7 @@ def derivations(rule: Rule, rows: Rows, positions: Sequence[int], tables: Tables
     For many rows, we therefore measure which premise gives the fewest solutions to try, and start from that one.
     """
     catalog = tables.catalog
-    head = {catalog.columns(rule.head.relation)[n]: offered(rule.head.args[n]) for n in positions}
+    head = {catalog.columns(rule.head.relation)[n]: contributed(rule.head.args[n]) for n in positions}
     columns = {term: column for column, term in head.items() if isinstance(term, Var) and not term.type.nullable}
     starts = []
     for position, atom in enumerate(rule.body):
@@ -85,7 +85,7 @@ def derivations(rule: Rule, rows: Rows, positions: Sequence[int], tables: Tables
 
 def _matching(rule: Rule, rows: str, positions: Sequence[int], catalog: Catalog) -> Derivations:
     """The rows join the body as one more atom. A column that no join can match, such as one with nulls, is tested."""
-    head = {n: offered(rule.head.args[n]) for n in positions}
+    head = {n: contributed(rule.head.args[n]) for n in positions}
     joined = variables(tuple(positive_atoms(rule.body)))
     direct = {
         n: term for n, term in head.items() if isinstance(term, Var) and term in joined and not term.type.nullable

@@ -9,7 +9,7 @@ from lemmasql.sql.merging import LEVEL
 from lemmasql.sql.select import aliased, union
 from lemmasql.sql.timelines import slots
 from lemmasql.syntax.intervals import split_interval
-from lemmasql.syntax.walk import offered
+from lemmasql.syntax.walk import contributed
 
 
 class TimelineRepair(Repair):
@@ -20,7 +20,7 @@ class TimelineRepair(Repair):
         supported = []
         for rule in self.recursion.relations[name].rules:
             select, suspect = self.founded(rule, suspects, range(len(columns)))
-            first, last = (select.term(offered(term)) for term in split_interval(rule.head.args).ends)
+            first, last = (select.term(contributed(term)) for term in split_interval(rule.head.args).ends)
             ends = f"greatest({first}, {suspect}.{start})", f"least({last}, {suspect}.{end})"
             supported.append(
                 select.where(" < ".join(ends)).sql([*(f"{suspect}.{column}" for column in columns), *ends])

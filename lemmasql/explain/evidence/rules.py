@@ -19,7 +19,7 @@ from lemmasql.rewrite.instant import at_one_instant
 from lemmasql.syntax.intervals import split_interval, without_time
 from lemmasql.syntax.names import Role, invent, parent_of, role_of, roles_of, written
 from lemmasql.syntax.tree import Atom, Call, Column, Rule, Test
-from lemmasql.syntax.walk import offered
+from lemmasql.syntax.walk import contributed
 
 # The rows of these hidden relations are facts of the user's relation. In the provisional ones, they may be superseded.
 STAND_IN = {Role.BASE, Role.STATED, Role.STEP, Role.DRAFT, Role.CANDIDATES}
@@ -87,7 +87,7 @@ def is_copy(rule: Rule) -> bool:
             return True
         case (Atom(name, args),) if name != rule.head.relation and written(name) == written(rule.head.relation):
             are_facts = roles_of(name) | roles_of(rule.head.relation) <= STAND_IN
-            return are_facts and args == tuple(map(offered, rule.head.args))
+            return are_facts and args == tuple(map(contributed, rule.head.args))
     return False
 
 

@@ -20,7 +20,7 @@ from lemmasql.sql.select import Select, union
 from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.names import Role, invent, role_of
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Rank, Rule, Term, Test, Var
-from lemmasql.syntax.walk import bound_variables, offered, ordered_variables, positive_atoms, variables
+from lemmasql.syntax.walk import bound_variables, contributed, ordered_variables, positive_atoms, variables
 
 LONGEST_WHOLE_BODY = 4  # A body with more atoms is joined in stages, so that its solutions cannot multiply.
 NUMBERS = {"int", "decimal", "float", "int32", "uint32", "float32"}
@@ -147,7 +147,7 @@ class DerivationSql:
         for position, term in enumerate(plan.rule.head.args):
             is_matched = position in relation.keys or position == plan.attains
             if is_matched and position not in plan.given.values() and not isinstance(term, Rank):
-                select = select.where(f"{select.term(offered(term))} IS NOT DISTINCT FROM {PRIOR}.c{position}")
+                select = select.where(f"{select.term(contributed(term))} IS NOT DISTINCT FROM {PRIOR}.c{position}")
         reported = [(select.term(var), var.type) for var in plan.reported]
         # The empty text at the end makes the key a BLOB whatever the values are, so that all rules' keys have one type.
         sorter = ", ".join(f"{value}, 'ASC NULLS LAST'" for value in [*(value for value, _ in reported), "''"])
