@@ -145,8 +145,12 @@ def _overflowing_sums(body: Body, fallible: Sequence[Test | Bind]) -> Iterator[t
         if variables(bind.term).intersection(bound_variables(body)) - set(bound_variables(rest)):
             rest = _without(body, bind)  # it needs a value that cannot be forgiven
         wide = Bind(fresh(OURS, WIDE_INT), replace(bind.term, type=WIDE_INT))
-        least, most = (Const(limit, types.INT) for limit in (-(2**63), 2**63 - 1))
-        yield (*rest, wide, Test(call("or", call("<", wide.var, least), call(">", wide.var, most)))), bind.term
+        yield (*rest, wide, beyond_int(wide.var)), bind.term
+
+
+def beyond_int(total: Term) -> Test:
+    least, most = (Const(limit, types.INT) for limit in (-(2**63), 2**63 - 1))
+    return Test(call("or", call("<", total, least), call(">", total, most)))
 
 
 def _is_join(literal: Literal, body: Body) -> bool:

@@ -23,6 +23,7 @@ from lemmasql.rewrite.filters import push_filters
 from lemmasql.rewrite.hoist import hoist_subqueries
 from lemmasql.rewrite.instant import at_one_instant
 from lemmasql.rewrite.magic_sets import derive_on_demand
+from lemmasql.rewrite.overflow import drop_safe_sum_checks
 from lemmasql.rewrite.pack import pack_carried_columns
 from lemmasql.rewrite.plain import drop_copied_terms, drop_interval_tests
 from lemmasql.rewrite.readable import make_readable
@@ -110,6 +111,8 @@ RECIPES = {
 # These change which rules derive a row.
 RESHAPING = (
     drop_unused_relations,
+    drop_safe_sum_checks,  # before any pass that asks who reads a relation
+    drop_orphans,
     inline_aliases,
     linearise_closures,  # first, as it decides which column is carried
     push_filters,
