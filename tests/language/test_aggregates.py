@@ -93,3 +93,30 @@ def test_a_recursion_has_faults_only_where_it_is_read(push):
     assert run(rules + "q(Y) :- p(1, Y). output q.", {"push": push})["q"] == {(2,)}
     with pytest.raises(EvaluationError, match="division by zero"):
         run(rules + "q(Y) :- p(3, Y). output q.", {"push": push})
+
+
+@pytest.mark.parametrize("rules", [GROUPED, "q(S) :- k(G), S = sum { X * G - 1 : v(G, X) }."])
+def test_a_sum_that_cannot_overflow_is_not_checked(rules):
+    plan = lemmasql.RuleFile("v(1, 5). v(2, 1000000). k(1). output q. " + rules).explain(sql=False)
+    assert "overflow of a sum" not in plan and ("push" in plan) == (rules == GROUPED)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "q(sum(X)) :- v(X), k(_), k(_), k(_).",
+        "w(X * 8) :- v(X). w(X) :- v(X). q(sum(X)) :- w(X), k(_).",
+        "w(A, sum(X)) :- v(X), k(A), k(_). q(sum(X)) :- w(_, X), k(_).",
+        "q(sum(X)) :- v(X), N in 1..64.",
+        "q(S) :- v(X), S = sum { -X : k(_), k(_), k(_) }.",
+        "n(0). n(N + 1) :- n(N), N < 64. q(sum(X)) :- v(X), n(_).",
+    ],
+)
+def test_a_sum_of_small_values_that_a_join_repeats_is_still_checked(rules):
+    with pytest.raises(EvaluationError, match="overflow of a sum"):
+        run(f"v({2**58 + 1}). k(1). k(2). k(3). k(4). output q. {rules}")
+
+
+def test_a_proof_shows_only_the_tests_for_null_that_were_written():
+    rules = lemmasql.RuleFile(NULLS + "q(G, min(X)) :- p(G, X, _). r(G, min(X)) :- p(G, X, _), X != null.")
+    assert [str(rules.why(f"{name}(b, 2)")).count("2 != null") for name in "qr"] == [0, 1]

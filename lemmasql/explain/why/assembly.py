@@ -20,8 +20,23 @@ from lemmasql.explain.wording import literal_text, named_values, one_line, place
 from lemmasql.syntax.intervals import BEGINNING, show_end, show_interval, split_interval
 from lemmasql.syntax.names import Role, role_of, roles_of, written
 from lemmasql.syntax.show import show_fact, show_value
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Const, Not, Origin, Rank, Row, Term, Value, Var
-from lemmasql.syntax.walk import variables
+from lemmasql.syntax.tree import (
+    Aggregate,
+    Atom,
+    Bind,
+    Call,
+    Const,
+    Literal,
+    Not,
+    Origin,
+    Rank,
+    Row,
+    Term,
+    Test,
+    Value,
+    Var,
+)
+from lemmasql.syntax.walk import variables, walk
 
 EPOCH, MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 
@@ -140,7 +155,7 @@ class Assembly:
                     parts.append((start, total._replace(text=literal_text(literal, rule, values) or total.text)))
                 case Total() | Proof() as premise:
                     parts.append((start, premise))
-                case None if shown := literal_text(literal, rule, values):
+                case None if not _is_our_null_test(literal) and (shown := literal_text(literal, rule, values)):
                     parts.append((start, Absence(shown) if isinstance(literal, Not) else Condition(shown)))
         for term, place in zip(rule.head.args, self._row(goal) if goal else (), strict=False):
             if isinstance(term, Rank):
@@ -190,6 +205,14 @@ class Assembly:
 
     def _unprovable(self, goal: Goal, cause: str) -> EvaluationError:
         return EvaluationError(Diagnostic("no-finite-proof", f"{self._fact(goal).fact} {cause}"))
+
+
+def _is_our_null_test(literal: Literal) -> bool:
+    """Analysis adds these to keep nulls out of an aggregate. They have no text, since the user never wrote them."""
+    calls = [node for node in walk(literal) if isinstance(node, Call)] if isinstance(literal, Test) else []
+    return bool(calls) and all(
+        not call.span.text and call.function in ("is_null", "not", "and", "or") for call in calls
+    )
 
 
 def _values(derivation: Derivation) -> dict[Var, Value]:
