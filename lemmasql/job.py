@@ -73,8 +73,8 @@ class Job:
     def inputs(self, logic: Logic) -> dict[str, Input]:
         """Reads the inputs that the goals need."""
         needed = logic.needed_for(logic.goals) if self.options.forced.get("prune", True) else logic.relations
-        declarations = {name: it.input for name, it in logic.relations.items() if it.input and name in needed}
-        loaded = {name: self.load(declaration) for name, declaration in declarations.items()}
+        relations = (relation for relation in logic.relations.values() if relation.name in needed)
+        loaded = {relation.name: self.load(relation.input) for relation in relations if relation.input}
         return {name: Input(table, rows.rows) for name, (table, rows) in loaded.items() if rows.rows}
 
     def plan(self) -> Procedure:
@@ -87,10 +87,9 @@ class Job:
     def evaluate(self, streamed: bool = False, keep_all: bool = False) -> Executor:
         procedure, inputs = self.plan(), self.inputs(drop_idle_checks(self.logic))
         self.connection.execute("SET preserve_insertion_order = false")
-        evaluation = Executor(self.connection, procedure, inputs, self.options, "", streamed, keep_all).run(
-            self.progress
-        )
+        executor = Executor(self.connection, procedure, inputs, self.options, "", streamed, keep_all)
+        executor.run(self.progress)
         # Tables are written faster in order, but a view in order would be held in memory.
-        if not evaluation.views.intersection(procedure.decoders):
+        if not executor.views.intersection(procedure.decoders):
             self.connection.execute("SET preserve_insertion_order = true")
-        return evaluation
+        return executor

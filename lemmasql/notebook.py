@@ -55,16 +55,17 @@ def register(shell: Any) -> None:
 def run_cell(db: Database, name: str, rules: str, variables: dict[str, object]) -> Outputs:
     """A cell that fails changes nothing."""
     program, label = parse(rules), f"variables of {name}"
-    inputs = [it for it in program.declarations if it.is_input and not it.sources]
-    for it in (it for it in inputs if isinstance(variables.get(it.name), Iterator)):
-        variables[it.name] = rereadable(variables[it.name])  # or the next run would find it empty
-    frames = {it.name: variables[it.name] for it in inputs if it.name in variables}
-    for it in reversed(inputs):  # a store needs the columns before the rows
-        if it.columns is None and it.span.document.name == "<rules>":
-            if it.name not in frames:
-                raise DataError(_unfilled(it)._replace(severity="error"))
-            columns, frames[it.name] = _typed(it.name, frames[it.name])
-            rules = f"{rules[: it.span.end]}({', '.join(map(declared, columns))}){rules[it.span.end :]}"
+    inputs = [declaration for declaration in program.declarations if declaration.is_input and not declaration.sources]
+    for declaration in (declaration for declaration in inputs if isinstance(variables.get(declaration.name), Iterator)):
+        variables[declaration.name] = rereadable(variables[declaration.name])  # or the next run would find it empty
+    frames = {declaration.name: variables[declaration.name] for declaration in inputs if declaration.name in variables}
+    for declaration in reversed(inputs):  # a store needs the columns before the rows
+        if declaration.columns is None and declaration.span.document.name == "<rules>":
+            if declaration.name not in frames:
+                raise DataError(_unfilled(declaration)._replace(severity="error"))
+            columns, frames[declaration.name] = _typed(declaration.name, frames[declaration.name])
+            end = declaration.span.end
+            rules = f"{rules[:end]}({', '.join(map(declared, columns))}){rules[end:]}"
     has_run = db.rules() and db.sql("FROM lemmasql.ledger WHERE source = ? LIMIT 1", [label])
     with db.transaction() as commit:
         if has_run:
@@ -72,19 +73,29 @@ def run_cell(db: Database, name: str, rules: str, variables: dict[str, object]) 
         db.set_rules(rules, name)
         for relation, frame in frames.items():
             db.insert(relation, frame, source=label)
-    unfilled = [_unfilled(it) for it in inputs if it.name not in frames and not db.relation(it.name)]
+    unfilled = [
+        _unfilled(declaration)
+        for declaration in inputs
+        if declaration.name not in frames and not db.relation(declaration.name)
+    ]
     for warning in [*commit.warnings, *unfilled]:
         print(warning, file=sys.stderr)
     derived = (rule.head.relation for rule in program.rules if rule.body and not rule.origin.library)
-    return Outputs((it, db.relation(it)) for it in [it.name for it in program.outputs] or dict.fromkeys(derived))
+    shown = [output.name for output in program.outputs] or dict.fromkeys(derived)
+    return Outputs((relation, db.relation(relation)) for relation in shown)
 
 
 def _typed(name: str, frame: object) -> tuple[list[Column], object]:
     """A list has no declaration, and so is text, as other nested values are."""
     with open_scratch(Options()) as scratch:
         found = load_frame(scratch, frame, name, None, "frame").columns
-        columns = [it._replace(type=TEXT.or_null(it.type.nullable)) if it.type.element else it for it in found]
-        casts = (f"{sql.name(it.name)}::{sql.type_name(it.type)} AS {sql.name(it.name)}" for it in columns)
+        columns = [
+            column._replace(type=TEXT.or_null(column.type.nullable)) if column.type.element else column
+            for column in found
+        ]
+        casts = (
+            f"{sql.name(column.name)}::{sql.type_name(column.type)} AS {sql.name(column.name)}" for column in columns
+        )
         return columns, scratch.sql(f"SELECT {', '.join(casts)} FROM frame").to_arrow_table()
 
 

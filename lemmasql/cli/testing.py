@@ -29,7 +29,7 @@ def _story_files(path: Path) -> list[Path]:
     if not path.is_dir():
         beside = path.with_suffix(".story")
         return [beside if path.suffix == ".dl" and beside.exists() else path]
-    found = (file for file in path.rglob("*.story") if not any(it[0] == "." for it in file.relative_to(path).parts))
+    found = (file for file in path.rglob("*.story") if not any(part[0] == "." for part in file.relative_to(path).parts))
     if files := sorted(found):
         return files
     raise RuleError(

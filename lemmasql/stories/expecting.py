@@ -37,7 +37,7 @@ def placed(span: Span, name: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        error.diagnostics = tuple(it._replace(span=moved(it.span)) for it in error.diagnostics)
+        error.diagnostics = tuple(problem._replace(span=moved(problem.span)) for problem in error.diagnostics)
         raise
 
 
@@ -72,7 +72,7 @@ def _row(line: Span, columns: Sequence[str]) -> Values:
     remedy = f'give a value for each of ({", ".join(columns)}), with commas between, as in `acme, "Bolt Ltd", 12.50`'
     try:
         match parse_goal(f"row({text})")[0]:
-            case (Atom(args=terms),) if word := next((it for it in terms if isinstance(it, Var)), None):
+            case (Atom(args=terms),) if word := next((term for term in terms if isinstance(term, Var)), None):
                 remedy = f'a row holds only values, so put text with a capital in quotes: "{word.name}"'
             case (Atom(args=terms, columns=()),) if len(terms) == len(columns):
                 return tuple(map(_value, terms))
@@ -124,5 +124,5 @@ def _signed(sign: str, rows: list[Values], result: Result) -> tuple[str, ...]:
         is_open = value is None or (isinstance(value, datetime) and value in ALWAYS)
         return "..." if is_open and (value or column in (end.name for end in VALID)) else show_value(value)
 
-    more = [f"{sign} and {len(rows) - MOST_SHOWN:,} more"] * (len(rows) > MOST_SHOWN)
+    more = [f"{sign} and {len(rows) - MOST_SHOWN:,} more"] if len(rows) > MOST_SHOWN else []
     return (*(f"{sign} {', '.join(map(shown, result.columns, row))}" for row in rows[:MOST_SHOWN]), *more)

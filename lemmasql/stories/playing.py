@@ -42,10 +42,11 @@ class _Player:
 
     def begin(self) -> None:
         """One commit, so that a constraint sees all that is given."""
-        for it in self.program.declarations if self.given else ():
-            if it.columns is None:
-                message = f"`{it.name}` takes its columns from its data, which a story with `given` does not read"
-                raise RuleError(Diagnostic("story", message, it.span, "declare them: `lemmasql init` writes the line"))
+        for declaration in self.program.declarations if self.given else ():
+            if declaration.columns is None:
+                name, span = declaration.name, declaration.span
+                message = f"`{name}` takes its columns from its data, which a story with `given` does not read"
+                raise RuleError(Diagnostic("story", message, span, "declare them: `lemmasql init` writes the line"))
         settings = dict(self.setting(step) for step in self.setup if step.verb == "set")
         with placed(self.rules, "<rules>"), self.db.transaction():
             self.set_rules(settings)
@@ -81,7 +82,7 @@ class _Player:
 
 @contextmanager
 def _outcome(following: Step | None) -> Iterator[None]:
-    """A change succeeds, unless the next step says that it is refused. Its own slips of the pen never count."""
+    """A change succeeds, unless the next step says that it is refused. An error in the story itself is no refusal."""
     if not following or following.verb != "refused":
         yield
         return
@@ -100,4 +101,4 @@ def _unquoted(text: str) -> str:
 
 
 def _mentions(error: Error, reason: str) -> bool:
-    return any(_unquoted(reason) in it.message for it in error.diagnostics)
+    return any(_unquoted(reason) in problem.message for problem in error.diagnostics)

@@ -68,7 +68,7 @@ class Shell:
 
     def run_script(self, script: str) -> bool:
         """Goes on past a statement that fails. Gives whether none did."""
-        outcomes = [self.run(it, numbered=True) for it in self.statements(script) if not self.is_over]
+        outcomes = [self.run(statement, numbered=True) for statement in self.statements(script) if not self.is_over]
         return self.report_waiting() and all(outcomes)
 
     def statements(self, script: str) -> list[Statement]:
@@ -141,7 +141,7 @@ class Shell:
     def drop(self, given: str) -> None:
         def without(lines: list[str]) -> list[str]:
             labelled = re.compile(rf"((never|warn)\s+)?{re.escape(given)}\s*:(?!-)")
-            kept = [it for number, it in enumerate(lines, 1) if str(number) != given and not labelled.match(it)]
+            kept = [line for number, line in enumerate(lines, 1) if str(number) != given and not labelled.match(line)]
             if len(kept) == len(lines):
                 message = f"no rule typed here has the line or label `{printable(given)}`"
                 raise DataError(Diagnostic("unknown-rules", message, help="`rules` lists them"))

@@ -30,7 +30,9 @@ class Names(Completer):
     def refresh(self, shell: Shell) -> None:
         with suppress(Error):  # another process may have the store just now
             listed = shell.db.relations().items()
-            self.relations = {name: ", ".join(f"{it.name}: {it.type}" for it in columns) for name, columns in listed}
+            self.relations = {
+                name: ", ".join(f"{column.name}: {column.type}" for column in columns) for name, columns in listed
+            }
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         word = document.get_word_before_cursor(pattern=re.compile(r"\w+"))
