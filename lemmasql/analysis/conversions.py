@@ -7,6 +7,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import combinations
 
+from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import OpenEnd
 from lemmasql.syntax.tree import Call, Const, Term, Value
@@ -36,8 +37,23 @@ def type_of(value: Value) -> Type:
         return types.BOUND
     if type(value) in SIMPLE_TYPES:
         return SIMPLE_TYPES[type(value)]
+    if isinstance(value, tuple | list):
+        shared = types.NULL
+        for own in dict.fromkeys(map(type_of, value)):
+            shared = common_type(shared, own) or types.UNKNOWN
+        return types.list_of(shared)
     whole, scale = _digits_of(value)
     return types.decimal(whole + scale, scale)
+
+
+def type_of_constant(constant: Const) -> Type:
+    """As `type_of`, but refuses a list that mixes types."""
+    if constant.type is not types.UNKNOWN:
+        return constant.type
+    found = type_of(constant.value)
+    if types.is_structured(found) and types.UNKNOWN in types.scalars(found):
+        raise RuleError(Diagnostic("type", "this list mixes types", constant.span, "give its elements one type"))
+    return found
 
 
 def _digits_of(value: Value) -> tuple[int, int]:
@@ -66,7 +82,7 @@ def common_type(first: Type, second: Type) -> Type | None:
     wide = wide.or_null(first.nullable or second.nullable)
     match narrow, wide:
         case ListType(), ListType():
-            return replace(wide, element=common_type(narrow.element, wide.element) or wide.element)
+            return replace(wide, element=(common_type(narrow.element, wide.element) or wide.element).required)
         case _, DecimalType() if narrow.kind != "null" and narrow.required != wide.required:
             scale = max(first.scale, second.scale)
             return types.decimal(max(whole_digits(first), whole_digits(second)) + scale, scale).or_null(wide.nullable)
@@ -75,6 +91,8 @@ def common_type(first: Type, second: Type) -> Type | None:
 
 def may_lose_digits(source: Type, target: Type) -> bool:
     """A decimal of the most digits is taken to have room: if it has none, evaluation stops all the same."""
+    if source.element and target.element:
+        return may_lose_digits(source.element, target.element)
     if target.kind == "int":
         return source.kind in ("decimal", "float")
     if not isinstance(target, DecimalType) or source.kind == "null":
@@ -85,6 +103,8 @@ def may_lose_digits(source: Type, target: Type) -> bool:
 
 def fits(value: Value, target: Type) -> bool:
     """Whether the constant can take the type with nothing lost."""
+    if isinstance(value, tuple | list):
+        return target.element is not None and all(fits(element, target.element) for element in value)
     if type(value) is int and target.kind in NARROW_RANGES:  # a goal on a Soufflé program has our own constants
         return value in NARROW_RANGES[target.kind]
     if target.kind == "float32" and isinstance(value, int | float | Decimal) and not isinstance(value, bool):
@@ -99,6 +119,8 @@ def fits(value: Value, target: Type) -> bool:
 
 
 def convert_value(value: Value, target: Type) -> Value:
+    if isinstance(value, tuple | list) and target.element:
+        return tuple(convert_value(element, target.element) for element in value)
     match value, target.kind:
         case int() | Decimal(), "float" | "float32":
             return float(value)

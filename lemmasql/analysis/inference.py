@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from dataclasses import replace
 from typing import NamedTuple
 
-from lemmasql.analysis.conversions import common_type, convert, convert_value, fits, type_of, widens
+from lemmasql.analysis.conversions import common_type, convert, convert_value, fits, type_of_constant, widens
 from lemmasql.analysis.logic import ALWAYS_VALUED, Logic, Relation
 from lemmasql.analysis.names import is_fact
 from lemmasql.analysis.strata import Stratum, stratify
@@ -91,11 +91,9 @@ class _Inference:
         for position in range(len(relation.columns)):
             constants = [term for rule in relation.rules if isinstance(term := rule.head.args[position], Const)]
             examples: dict[Type, Const] = {}
-            for constant in constants:
-                examples.setdefault(
-                    type_of(constant.value) if constant.type is types.UNKNOWN else constant.type, constant
-                )
             try:
+                for constant in constants:
+                    examples.setdefault(type_of_constant(constant), constant)
                 for type, example in examples.items():
                     self.widen(relation, position, type, example.span)
                 cells.append(_values(constants, self.columns[relation.name][position], set(examples)))
@@ -149,7 +147,7 @@ class _Inference:
         if declared != types.UNKNOWN and type.nullable and not declared.nullable:
             message, remedy = f"{where} takes no null", f"declare it `{declared}?`, or test `!= null` first"
         elif not shared or (declared != types.UNKNOWN and not widens(type, declared)):
-            message = f"{where} is {column.type.kind}, but this is {type.kind}"
+            message = f"{where} is {types.outline(column.type)}, but this is {types.outline(type)}"
             remedy = f"a column has one type: convert this value, or see {relation.span.place}"
         else:
             if _is_open(relation, position):
@@ -229,7 +227,7 @@ def _with_few_places(type: Type) -> Type:
 
 
 def _values(constants: list[Const], column: Column, found: set[Type]) -> list[Value]:
-    if found <= {column.type.required, types.NULL}:
+    if found <= {column.type.required, types.NULL} and not types.is_structured(column.type):
         return [constant.value for constant in constants]
     for constant in constants:
         if not fits(constant.value, column.type):

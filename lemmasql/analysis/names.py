@@ -14,6 +14,7 @@ from lemmasql.errors import MOST_SHOWN, Diagnostic, Span, counted, did_you_mean
 from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.limits import excess
 from lemmasql.syntax.names import Role, invent, is_hidden, parent_of, role_of
+from lemmasql.syntax.structures import with_constants
 from lemmasql.syntax.tree import Aggregate, Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
 from lemmasql.syntax.walk import N, Node, atoms, fresh, transform
 
@@ -145,6 +146,7 @@ class _Resolver:
         return replace(relation, rules=tuple(sound), faulty=len(sound) < len(rules))
 
     def rule(self, rule: Rule) -> Rule:
+        rule = with_constants(rule)
         is_plain_fact = is_fact(rule) and not rule.head.columns  # there can be very many, so they skip the walk
         if (is_plain_fact or rule.head.columns) and (relation := self.lookup(rule.head.relation, rule.head.span)):
             self.fits(relation, len(rule.head.args), rule.head.span)

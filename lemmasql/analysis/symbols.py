@@ -13,7 +13,7 @@ from typing import Literal
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.parameters import declared_parameters
 from lemmasql.errors import NOWHERE, Document, Span
-from lemmasql.syntax.constants import unquote
+from lemmasql.syntax.constants import LONG_TEXT, unquote
 from lemmasql.syntax.intervals import without_time
 from lemmasql.syntax.names import is_hidden, written
 from lemmasql.syntax.tree import Atom, Call, Column, Program
@@ -21,7 +21,7 @@ from lemmasql.syntax.types import UNKNOWN, Type
 from lemmasql.syntax.walk import walk
 
 COMMENTS = {"lemmasql": r"[%#][^\n]*", "souffle": r"//[^\n]*|/\*[\s\S]*?\*/"}
-TOKEN = r'("(?:[^"\\\n]|\\.)*"|[\w?]+|\S)'
+TOKEN = rf'({LONG_TEXT}|"(?:[^"\\\n]|\\.)*"|[\w?]+|\S)'
 NAME = re.compile(r"(?:[\w?]+\.|\$)*([\w?]+)")  # without the `$` of a parameter, or the instances before a dot
 
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from lemmasql.analysis.conversions import common_type, convert, fits, type_of, whole_digits, widens
+from lemmasql.analysis.conversions import common_type, convert, fits, type_of_constant, whole_digits, widens
 from lemmasql.analysis.functions import AGGREGATE_ARITIES, COMPARISONS, FUNCTION_NAMES, OVERLOADS, TODAY, find_signature
 from lemmasql.analysis.patterns import refuse_varying_patterns
 from lemmasql.errors import NOWHERE, Diagnostic, RuleError, Span, counted, did_you_mean
@@ -33,7 +33,7 @@ from lemmasql.syntax.tree import (
     Test,
     Var,
 )
-from lemmasql.syntax.types import MOST_DIGITS, Type
+from lemmasql.syntax.types import MOST_DIGITS, Type, outline
 from lemmasql.syntax.walk import OURS, fresh, map_children, positive_atoms
 
 Scope = dict[Var, Type]
@@ -95,7 +95,7 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
         )
         return RuleError(Diagnostic("unknown-function", f"there is no function `{function}`", span, remedy))
     if function in (*COMPARISONS, "in") and len(args) == 2:
-        sides = " with ".join(f"{_quote(arg)} ({arg.type.kind})" for arg in args)
+        sides = " with ".join(f"{_quote(arg)} ({outline(arg.type)})" for arg in args)
         return _mismatch(f"cannot compare {sides}", span, _conversion_advice(args))
     forms = (", ".join(type.kind for type in each.parameters) for each in OVERLOADS.get(function, ()))
     remedy = f"it takes ({') or ('.join(dict.fromkeys(forms))})" if function in OVERLOADS else _conversion_advice(args)
@@ -107,7 +107,7 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
         remedy = "give a number or text and its decimal places, as in `decimal(X, 2)`"
     if function == "+" and any(arg.type.kind == "text" for arg in args):
         remedy = "join texts with `concat(A, B)`, or convert one with `int(...)`"
-    return _mismatch(f"`{function}` cannot take ({', '.join(arg.type.kind for arg in args)})", span, remedy)
+    return _mismatch(f"`{function}` cannot take ({', '.join(outline(arg.type) for arg in args)})", span, remedy)
 
 
 def _conversion_advice(args: Sequence[Term]) -> str:
@@ -124,7 +124,7 @@ def _term(term: Term, scope: Scope, columns: Columns) -> Term:
         case Var():
             return Var(term.name, scope[term], term.span)
         case Const():
-            return term if term.type != types.UNKNOWN else Const(term.value, type_of(term.value), term.span)
+            return term if term.type != types.UNKNOWN else Const(term.value, type_of_constant(term), term.span)
         case Call():
             return call(term.function, *(_term(arg, scope, columns) for arg in term.args), span=term.span)
         case Rank():
@@ -156,7 +156,7 @@ def _aggregate(aggregate: Aggregate, scope: Scope, columns: Columns) -> Aggregat
 def _shared(var: Var, first: Type, second: Type, span: Span) -> Type:
     if shared := common_type(first, second):
         return shared
-    message = f"`{written(var.name)}` is {first.kind} in one place and {second.kind} in another"
+    message = f"`{written(var.name)}` is {outline(first)} in one place and {outline(second)} in another"
     raise _mismatch(message, span, "check the order of the arguments, or convert one, as in `T = text(N)`")
 
 
@@ -251,8 +251,8 @@ def _argument(term: Term, column: Column, atom: Atom, tests: list[Literal]) -> T
     if isinstance(term, Const) and fits(term.value, column.type):
         return convert(term, column.type)
     if not common_type(term.type, column.type):
-        message = f"{_quote(term)} is {term.type.kind}, but column `{column.name}` of `{written(atom.relation)}`"
-        raise _mismatch(f"{message} is {column.type.kind}", term.span, _conversion_advice([term]))
+        message = f"{_quote(term)} is {outline(term.type)}, but column `{column.name}` of `{written(atom.relation)}`"
+        raise _mismatch(f"{message} is {outline(column.type)}", term.span, _conversion_advice([term]))
     var = fresh(OURS, column.type, term.span)
     tests.append(Test(call("=", var, term, span=term.span)))
     return var

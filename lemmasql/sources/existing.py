@@ -16,7 +16,7 @@ from lemmasql.sql.site import Input, Site, TableName
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import VALID
 from lemmasql.syntax.tree import Column, Declaration, Source
-from lemmasql.syntax.types import Type
+from lemmasql.syntax.types import Type, is_structured
 
 NAME_PART = r'"((?:[^"]|"")+)"|([^."]+)'
 UNSEEN_DECIMAL = types.decimal(18, 6)  # `decimal` takes its digits from the data, where there is data to see.
@@ -102,7 +102,7 @@ def _exactly(type: Type) -> Macro:
     def body(cell: str, place: str) -> str:
         misfit = sql.string(f" does not fit {type.required}: ")
         empty = "NULL" if type.nullable else f"error({place} || ' is empty')"
-        problem = f"if({cell} IS NULL, {empty}, error({place} || {misfit} || {cell}))"
+        problem = f"if({cell} IS NULL, {empty}, error({place} || {misfit} || {cell}::VARCHAR))"
         return f"coalesce(\n{sql.indented(_converted(cell, type))},\n{sql.indented(problem)}\n)"
 
     name = re.sub(r"\W+", "_", str(type.required)).strip("_") + ("_or_null" if type.nullable else "")
@@ -115,6 +115,8 @@ def _converted(cell: str, type: Type) -> str:
     if type.kind == "text":
         # A round trip through bytes drops a collation. The text of an aware time would depend on the session's zone.
         return f"CASE WHEN typeof({cell}) NOT LIKE '%TIME ZONE%' THEN decode(encode({written})) END"
+    if is_structured(type):
+        return f"TRY(CASE WHEN cast_to_type({cell}::{target}, {cell}) = {cell} THEN {cell}::{target} END)"
     if type.kind == "decimal":
         exact_types: tuple[str, ...] = (f"DECIMAL({type.precision},{type.scale})", *INTEGERS)
         pattern = rf"[+-]?\d*(\.\d{{0,{type.scale}}}0*)?"

@@ -115,12 +115,22 @@ def literal(value: Value) -> str:
             return f"DATE '{value}'"
         case float():
             return f"'{value!r}'::DOUBLE"
+        case tuple() | list():
+            return f"[{', '.join(bare(literal(element)) for element in value)}]"
     return f"({plain(value)})" if value < 0 else plain(value)
 
 
 def plain(value: Value) -> str:
     """The text that casts to the value."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_plain_part, value))}]"
     return format(value, "f") if isinstance(value, Decimal) else str(value)
+
+
+def _plain_part(value: Value) -> str:
+    if isinstance(value, str | date):
+        return '"' + re.sub(r'["\\]', r"\\\g<0>", str(value)) + '"'
+    return "NULL" if value is None else plain(value)
 
 
 def typed_literal(value: Value, type: Type) -> str:

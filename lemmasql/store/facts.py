@@ -31,6 +31,7 @@ from lemmasql.store.transaction import Transaction
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import ALWAYS, VALID, is_temporal, without_time
 from lemmasql.syntax.show import show_fact, show_row
+from lemmasql.syntax.structures import with_constants
 from lemmasql.syntax.tree import Column, Const, Row, Value
 
 LONGEST_LABEL = 2000
@@ -56,6 +57,7 @@ def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str
             program = parse_alone(facts + "\n.", "<facts>", typed=True)
         except RuleError as other:
             raise error if other.diagnostics[0].code == "syntax" else other from None
+    program = program._replace(rules=tuple(map(with_constants, program.rules)))
     others = [rule.origin.span for rule in program.rules if not is_fact(rule)]
     others += [constraint.origin.span for constraint in program.constraints]
     others += [line.span for lines in (program.declarations, program.outputs, program.parameters) for line in lines]

@@ -11,8 +11,10 @@ from lemmasql.errors import Diagnostic, Document, RuleError, Span, did_you_mean
 from lemmasql.syntax import types
 from lemmasql.syntax.constants import constant_value, unquote
 from lemmasql.syntax.intervals import BEGINNING, DURING, END, LIMIT, VALID, constant_interval, typed_clock
+from lemmasql.syntax.limits import DEEPEST_VALUE
 from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.parsers import span_of
+from lemmasql.syntax.structures import as_constant
 from lemmasql.syntax.tree import (
     Aggregate,
     Atom,
@@ -149,7 +151,7 @@ class Builder(Transformer[Token, Any]):
             return Rule(head, literals, origin)
         if not (valid := constant_interval(*ends)):
             return Rule(head, (*literals, Test(Call(LIMIT, ends.terms, span=ends.span))), origin)
-        if not literals and all(isinstance(arg, Const) for arg in head.args):
+        if not literals and all(isinstance(as_constant(arg), Const) for arg in head.args):
             return Rule(head, (), origin, valid)
         return Rule(head, (*literals, Test(Call(DURING, tuple(map(Const, valid)), span=ends.span))), origin)
 
@@ -186,7 +188,7 @@ class Builder(Transformer[Token, Any]):
         return Include(str(name), True, span_of(name))
 
     def param(self, name: Token, type: Type, default: Phrase | None, _end: Token) -> Parameter:
-        value = None if default is None else as_term(default)
+        value = None if default is None else as_constant(as_term(default))
         if value is not None and not isinstance(value, Const):
             raise refuse("a parameter's default is a plain value", value.span, "compute from it in a rule instead")
         return Parameter(str(name), type, value, span_of(name))
@@ -223,7 +225,8 @@ class Builder(Transformer[Token, Any]):
 
     def type(self, name: Token, precision: Token | None, scale: Token | None, nullable: Token | None) -> Type:
         if name not in TYPES:
-            remedy = did_you_mean(name, TYPES, f"the types are {', '.join(TYPES)}")
+            remedy = did_you_mean(name, TYPES, f"the types are {', '.join(TYPES)}, and lists such as list(text)")
+            remedy = "say what it holds, as in `list(text)`" if name == "list" else remedy
             raise refuse(f"there is no type `{name}`", span_of(name), remedy)
         type = TYPES[name].or_null(bool(nullable))
         if precision is None or scale is None:
@@ -233,6 +236,17 @@ class Builder(Transformer[Token, Any]):
             remedy = f"write decimal(p, s): p digits in all, up to {types.MOST_DIGITS}, with s of them after the point"
             raise refuse("these digits do not fit the type", span_of(name).to(span_of(scale)), remedy)
         return types.with_digits(type, digits, after)
+
+    def list_type(self, name: Token, element: Type, nullable: Token | None) -> Type:
+        if name != "list":
+            raise refuse(f"`{name}` holds no other type", span_of(name), f"write `list({element})`")
+        if element.kind == "row" or element.required == types.DECIMAL:
+            remedy = "write `list(int)`, or give a decimal its digits, as in `list(decimal(10, 2))`"
+            raise refuse(f"a list cannot hold a plain `{element.kind}`", span_of(name), remedy)
+        if str(element).count("list(") >= DEEPEST_VALUE:
+            message = f"this type nests more than {DEEPEST_VALUE} levels deep"
+            raise RuleError(Diagnostic("limit", message, span_of(name), "keep the inner lists in a relation"))
+        return types.list_of(element).or_null(bool(nullable))
 
     def sources(self, *sources: Source) -> tuple[Source, ...]:
         return sources
@@ -317,6 +331,8 @@ class Builder(Transformer[Token, Any]):
         span = span_of(name).to(span_of(closing))
         if name != "cast":
             raise refuse("`as` belongs in a cast", span, "write `cast(X as int)`, or `int(X)`")
+        if types.is_structured(type):
+            raise refuse(f"nothing converts to `{type}`", span, "convert its parts, or declare the column's type")
         digits = (Const(type.precision), Const(type.scale)) if type.precision else ()
         return Call(type.kind, (as_term(operand), *digits), span=span)
 

@@ -6,11 +6,13 @@ import math
 import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from textwrap import dedent
 
 from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.syntax.tree import Value
 from lemmasql.syntax.types import MOST_DIGITS
 
+LONG_TEXT = r'"""[\s\S]*?"{3,}'  # as the grammar has it
 ESCAPES = {"n": "\n", "t": "\t", "r": "\r", '"': '"', "\\": "\\"}
 WORDS: dict[str, Value] = {"TRUE": True, "FALSE": False, "NULL": None}
 
@@ -21,7 +23,16 @@ def unquote(token: str) -> str:
     >>> unquote(r'"\\d+\\t"')
     '\\\\d+\\t'
     """
+    if token.startswith('"""'):
+        return _long_text(token[3:-3])
     return re.sub(r"\\(?:u((?![dD][89a-fA-F])[0-9a-fA-F]{4})|(.))", _unescaped, token[1:-1])
+
+
+def _long_text(text: str) -> str:
+    """It has no escapes. If it starts on a line of its own, the line ends and indentation around it are only layout."""
+    text = text.replace("\r\n", "\n")
+    first, has_lines, rest = text.partition("\n")
+    return dedent(re.sub(r"\n[ \t]*\Z", "", rest)) if has_lines and not first.strip() else text
 
 
 def _unescaped(escape: re.Match[str]) -> str:

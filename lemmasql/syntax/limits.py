@@ -8,6 +8,7 @@ from lemmasql.syntax.walk import Node, children, depth, walk
 
 DEEPEST_RULE = 120
 LONGEST_BODY = 250
+DEEPEST_VALUE = 32
 
 
 def excess(node: Node, span: Span) -> Diagnostic | None:

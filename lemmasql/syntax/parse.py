@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from lemmasql.errors import Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
 from lemmasql.syntax.builder import Builder, Include, Statement, TypedText
+from lemmasql.syntax.constants import LONG_TEXT
 from lemmasql.syntax.files import DISK, Files, package_folder
 from lemmasql.syntax.limits import excess
 from lemmasql.syntax.parsers import Problems, Recovery, load_parser, parse_with_recovery
@@ -23,6 +24,7 @@ RECOVERY = Recovery("USE", "rule", diagnose, next_statement)
 DEEPEST_INCLUDE = 50
 # Group 1 is a directive that only Soufflé has. Texts and comments are matched only to be stepped over.
 SOUFFLE_MARK = re.compile(
+    f"{LONG_TEXT}|"
     r'"(?:[^"\\\n]|\\.)*"|%[^\n]*|(?<![\w)])(\.(?:decl|comp|type|init|include|pragma)\s+[^\s(:]|#\s*include\s*["<])|#[^\n]*'
 )
 SURROGATE = re.compile("[\ud800-\udfff]")  # what Python makes of an argument that is not UTF-8

@@ -123,7 +123,9 @@ def describe_syntax_error(failure: Failure, words: Mapping[str, str]) -> Diagnos
         start = error.pos_in_stream or 0
         character = document.text[start : start + 1]
         if character == '"':
-            return Diagnostic("syntax", "this text has no end", Span(document, start, start + 1), 'close it with `"`')
+            quotes = '"""' if document.text.startswith('"""', start) else '"'
+            span = Span(document, start, start + len(quotes))
+            return Diagnostic("syntax", "this text has no end", span, f"close it with `{quotes}`")
         shown = character if character.isprintable() else ascii(character)
         remedy = "remove it, or put the text in double quotes"
         return Diagnostic("syntax", f"unexpected character `{shown}`", Span(document, start, start + 1), remedy)

@@ -21,12 +21,12 @@ PARAMETER = re.compile(r"(?i)(?<=[?&])(\w*password=)[^&]*|(\bpassword *= *)(?:'[
 # Every string is matched, so that a `%` in one starts no comment. A value of the rules follows a bracket or an
 # operator, and stays as it is. An address follows `in` or `from`, or whatever word was typed for them.
 COMMENT_OR_STRING = re.compile(
-    r'(?P<comment>(?:%|#(?! *define)).*)|"""[\s\S]*?"""|'
+    r"(?P<comment>(?:%|#(?! *define)).*)|"
     r'(?P<keyword>(?:\b(?!not\b)\w+|(?<="))\s*(?:[%#].*\n\s*)*)?'
-    r'(?P<string>"(?!"")(?:[^"\\\n]|\\.)*"?|[“„”](?:[^“”"\\\n]|\\.)*[”“"]?|'
+    r'(?P<string>"""[\s\S]*?"{3,}|"(?!"")(?:[^"\\\n]|\\.)*"?|[“„”](?:[^“”"\\\n]|\\.)*[”“"]?|'
     r"(?<=\s)'[^'\n]*'|(?<=\s)\w+://\S+)"
 )
-ADDRESS = re.compile(r"\W? *(?:[\w+:.-]+://|(?:host|hostaddr|port|dbname|user|password) *=)")
+ADDRESS = re.compile(r"(?:\"{3}\s*|\W? *)(?:[\w+:.-]+://|(?:host|hostaddr|port|dbname|user|password) *=)")
 
 _addresses: dict[str, str] = {}  # by their masked form
 
@@ -66,7 +66,7 @@ def hide_passwords(rules: str, remember: bool = True) -> str:
         if found["keyword"] is None or not ADDRESS.match(found["string"]):
             return found[0]
         string = found["string"]
-        if not re.fullmatch(r'["“„”].*["”“]', string):  # this is a syntax error, which will quote its line
+        if not re.fullmatch(r'(?s)["“„”].*["”“]', string):  # this is a syntax error, which will quote its line
             return str(found["keyword"]) + masked(string)
         address = unquote(string)
         shown = hidden(address) if remember else masked(address)

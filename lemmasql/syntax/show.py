@@ -27,7 +27,7 @@ def show_value(value: Value | list[Value]) -> str:
             return value if is_word else quote(value)
         case None | bool():
             return json.dumps(value)
-        case list():
+        case list() | tuple():
             return f"[{', '.join(map(show_value, value))}]"
         case OpenEnd():
             return "..."

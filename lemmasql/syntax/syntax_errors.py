@@ -7,6 +7,7 @@ import re
 from lark import UnexpectedToken
 
 from lemmasql.errors import Diagnostic, Document, Span
+from lemmasql.syntax.constants import LONG_TEXT
 from lemmasql.syntax.parsers import Failure, describe_syntax_error
 
 TERMINAL_WORDS = {
@@ -46,7 +47,7 @@ HABITS = {
 }
 LONGEST_HABIT = 200
 # Group 1 is part of a token rather than of a comment. Texts are matched whole, so that a `%` in one is no comment.
-LAST_TOKEN = re.compile(r'[%#][^\n]*|("(?:[^"\\\n]|\\.)*"|\S)')
+LAST_TOKEN = re.compile(rf'[%#][^\n]*|({LONG_TEXT}|"(?:[^"\\\n]|\\.)*"|\S)')
 STATEMENT_START = re.compile(r"(input|output|include|use|param|never|warn)\b")
 REMAINDER = re.compile(r" *% *(\d+|[A-Z]\w*) *[.,)=!<>]")
 STATEMENT_END = re.compile(r"\.[ \t\r]*(?:[%#][^\n]*)?\n")

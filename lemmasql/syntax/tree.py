@@ -18,7 +18,9 @@ from typing import NamedTuple, TypeAlias
 from lemmasql.errors import NOWHERE, Diagnostic, Span
 from lemmasql.syntax.types import DECIMAL, UNKNOWN, Type
 
-Value: TypeAlias = int | float | Decimal | str | bool | date | datetime | None
+Value: TypeAlias = (
+    int | float | Decimal | str | bool | date | datetime | tuple["Value", ...] | None
+)  # a list is a tuple
 Row: TypeAlias = tuple[Value, ...]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias
 
@@ -95,3 +96,23 @@ def with_digits(type: Type, precision: int = 0, scale: int = 0) -> Type:
 
 def list_of(element: Type) -> Type:
     return ListType(element.required)
+
+
+def is_structured(type: Type) -> bool:
+    return isinstance(type, ListType)
+
+
+def map_scalars(type: Type, change: Callable[[Type], Type]) -> Type:
+    """The same structure, with `change` applied to each type in it that has no parts."""
+    if isinstance(type, ListType):
+        return replace(type, element=map_scalars(type.element, change))
+    return change(type)
+
+
+def scalars(type: Type) -> list[Type]:
+    return scalars(type.element) if isinstance(type, ListType) else [type]
+
+
+def outline(type: Type) -> str:
+    """What a message calls the type: its kind, and what it holds."""
+    return str(type.required) if is_structured(type) else type.kind

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 BLANK = re.compile(r"(?:\s|[%#][^\n]*)*")
-TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|[“„][^“”"\n]*[”“"]|[%#][^\n]*|\.{2,}|\d\.\d|:-|\S|\n')
+TOKEN = re.compile(r'"""[\s\S]*?(?:"{3,}|\Z)|"(?:[^"\\\n]|\\.)*"|[“„][^“”"\n]*[”“"]|[%#][^\n]*|\.{2,}|\d\.\d|:-|\S|\n')
 # A word that goes on as a clause would, as in `log(x).` or `why :- a.`, names a relation.
 WORD = re.compile(r"(\?)-?|([a-z-]+)(?![\w-])(?![ \t]*[(:])")
 WHOLE_LINE = {"sql", "load", "source", "as-of", "known-at", "drop"}  # what follows these is not in the rule language

@@ -13,9 +13,10 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from lemmasql.sql import text
+from lemmasql.sql.structures import from_json, to_json
 from lemmasql.syntax.intervals import ALWAYS
 from lemmasql.syntax.tree import Column, Row
-from lemmasql.syntax.types import Type
+from lemmasql.syntax.types import Type, is_structured
 
 Cells = tuple[str | None, ...]
 GOAL_TYPE = "STRUCT(relation VARCHAR, level BIGINT, cells VARCHAR[])"
@@ -39,7 +40,7 @@ class Goal(NamedTuple):
 
 
 def as_cells(values: Iterable[tuple[str, Type]]) -> str:
-    cells = (f"to_json({sql}::VARCHAR[])::VARCHAR" if type.element else f"({sql})::VARCHAR" for sql, type in values)
+    cells = (to_json(sql, type) if is_structured(type) else f"({sql})::VARCHAR" for sql, type in values)
     return f"[{', '.join(cells)}]::VARCHAR[]"
 
 
@@ -55,7 +56,8 @@ def typed_cells(cells: str, columns: Sequence[Column]) -> list[str]:
     """The casts must not raise, as DuckDB may try them on the goals of other relations before it filters those out."""
     values = []
     for number, column in enumerate(columns, 1):
-        cell = f"TRY(from_json({cells}[{number}], '[\"VARCHAR\"]'))" if column.type.element else f"{cells}[{number}]"
+        cell = f"{cells}[{number}]"
+        cell = f"TRY({from_json(cell, column.type)})" if is_structured(column.type) else cell
         values.append(f"TRY_CAST({cell} AS {text.type_name(column.type)})")
     return values
 
@@ -71,10 +73,10 @@ def read_goal(fields: dict[str, Any]) -> Goal:
     return Goal(fields["relation"], fields["level"], tuple(fields["cells"]))
 
 
-def read_value(cell: str | None, type: Type) -> Any:
+def read_value(cell: Any, type: Type) -> Any:
     """What Python has no value for, such as a period or a date before the year 1, stays text."""
     if cell is not None and type.element:
-        return [read_value(element, type.element) for element in json.loads(cell)]
+        return [read_value(element, type.element) for element in (json.loads(cell) if isinstance(cell, str) else cell)]
     if type.kind == "bound" and cell in OPEN_ENDS:
         return OPEN_ENDS[cell]
     if cell is not None and type.kind in READERS:

@@ -17,7 +17,8 @@ from lemmasql.sql import text
 from lemmasql.syntax.names import Role, role_of
 from lemmasql.syntax.parse import parse_goal
 from lemmasql.syntax.show import show_value
-from lemmasql.syntax.tree import Atom, Call, Const, Declaration, Program, Rule, Term, Value, Var
+from lemmasql.syntax.structures import as_constant
+from lemmasql.syntax.tree import Atom, Const, Declaration, Program, Rule, Term, Value, Var
 from lemmasql.syntax.types import Type
 from lemmasql.syntax.walk import atoms, transform
 
@@ -104,9 +105,7 @@ def _parse(fact: str, relations: Mapping[str, Relation]) -> Atom:
 
 
 def _value(term: Term, type: Type, relation: Relation, position: int) -> Value:
-    match term:
-        case Call("[]", elements) if type.element:
-            return [_value(item, type.element, relation, position) for item in elements]  # type: ignore[return-value]
+    match as_constant(term):
         case Const(value) if fits(value, type):
             return convert_value(value, type)
         case Const(value):

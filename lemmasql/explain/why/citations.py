@@ -17,6 +17,7 @@ from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.names import Role, written
+from lemmasql.syntax.structures import with_constants
 from lemmasql.syntax.tree import Const, Interval, Program, Rule, Value
 
 FIELDS = split_interval([f'"#{field}"' for field in Citation._fields])
@@ -61,7 +62,7 @@ def cite(evidence: Evidence, relation: Relation, goals: Iterable[Goal]) -> dict[
 
 def _written_facts(program: Program, relation: Relation) -> dict[tuple[object, ...], list[Rule]]:
     facts: dict[tuple[object, ...], list[Rule]] = {}
-    for rule in program.rules:
+    for rule in map(with_constants, program.rules):
         if written(rule.head.relation) == written(relation.name) and is_fact(rule):
             row = _as_stored((arg.value for arg in rule.head.args if isinstance(arg, Const)), relation)
             facts.setdefault(row, []).append(rule)

@@ -16,6 +16,7 @@ from lemmasql.sources.names import column_name, sql_names
 from lemmasql.sources.scan import Loaded, Request, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
+from lemmasql.syntax.limits import DEEPEST_VALUE
 from lemmasql.syntax.tree import Column, Value
 from lemmasql.syntax.types import Type
 
@@ -83,10 +84,7 @@ def _checked(request: Request, column: Column, values: Sequence[Any]) -> tuple[C
         values = list(map(_plain, values))
         classes = set(map(type, values))
     wanted = types.INT if column.numbered else _infer(values) if column.type == types.UNKNOWN else column.type
-    if wanted.required == types.DECIMAL:
-        numbers = [exact for value in values if (exact := _number(value)) is not None]
-        wanted = decimal_for(*digits_of(numbers)).or_null(wanted.nullable)
-    column = column._replace(type=wanted)
+    column = column._replace(type=(wanted := _with_digits(wanted, values)))
     if classes == {int} and (room := RANGES.get(wanted.kind)) and min(values) in room and max(values) in room:
         return column, values
     if classes == {str} and wanted.kind == "text" and "".join(values).isascii():
@@ -100,6 +98,13 @@ def _checked(request: Request, column: Column, values: Sequence[Any]) -> tuple[C
             message = f"{place}: {_written(value)} does not fit `{wanted.required}`"
             raise request.fault("bad-value", message, "convert it first")
     return column, converted
+
+
+def _with_digits(type: Type, values: Sequence[Any]) -> Type:
+    if type.required != types.DECIMAL:
+        return type
+    numbers = [exact for value in values if (exact := _number(value)) is not None]
+    return decimal_for(*digits_of(numbers)).or_null(type.nullable)
 
 
 def _written(value: object) -> str:
@@ -119,14 +124,20 @@ def _plain(value: Any) -> Any:
             return value.item()
         rounded = value.astype("datetime64[us]")
         return rounded.item() if rounded == value or rounded.item() is None else value
+    if getattr(value, "ndim", None):
+        return list(value)
     if isinstance(value, Integral) and not isinstance(value, bool):
         return int(value)
     return "".join(value) if isinstance(value, str) else value
 
 
-def _infer(values: Sequence[Any]) -> Type:
+def _infer(values: Sequence[Any], level: int = 0) -> Type:
     """The widest type of a column of numbers or times, or else that of its first value."""
     classes = list(dict.fromkeys(type(value) for value in values if value is not None))
+    if classes and set(classes) <= {list, tuple} and level < DEEPEST_VALUE:
+        elements = [_plain(element) for value in values for element in value or ()]
+        element = _infer(elements, level + 1) if any(element is not None for element in elements) else types.NULL
+        return types.list_of(_with_digits(element, elements)).or_null(any(value is None for value in values))
     if set(classes) <= {int, Decimal, float} or set(classes) <= {date, datetime}:
         classes = [widest for widest in (float, Decimal, int, datetime, date) if widest in classes]
     return NATURAL.get(classes[0] if classes else str, types.TEXT).or_null(any(value is None for value in values))
@@ -142,6 +153,10 @@ def _number(value: object) -> Decimal | None:
 def _exactly(value: Any, wanted: Type) -> Value:
     """The same value in the wanted type, or None if there is none."""
     match wanted.kind, value:
+        case "list", list() | tuple() if wanted.element:
+            given = list(map(_plain, value))
+            elements = tuple(_exactly(element, wanted.element) for element in given)
+            return elements if elements.count(None) == sum(element is None for element in given) else None
         case "bool", bool():
             return value
         case "text", str():
