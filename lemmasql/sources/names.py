@@ -38,6 +38,10 @@ def keys_of(columns: Sequence[Column] | None) -> set[str]:
     return {name_key(column.name) for column in columns or () if not column.numbered}
 
 
+def are_positions(columns: Sequence[Column]) -> bool:
+    return bool(columns) and all(re.fullmatch(r"column_\d+", column.name) for column in columns)
+
+
 def sql_names(columns: Sequence[Column]) -> list[str]:
     return [sql.name(name) for name in sql.unique(column.name for column in columns)]
 
@@ -86,10 +90,17 @@ def _keys(scan: Scan) -> frozenset[str]:
 
 
 def _by_position(scan: Scan, columns: Sequence[Column]) -> list[Field]:
-    if len(scan.fields) != len(columns):
-        message = f"{scan.label} has {counted(len(scan.fields), 'column')}, not {len(columns)}"
-        raise scan.request.fault("missing-column", message, "with no header, columns match by position")
-    return scan.fields
+    """Either every column is declared, or some are, by the names that they would have with no declaration."""
+    numbered = {column_name("", index): field for index, field in enumerate(scan.fields)}
+    unknown = [column.name for column in columns if column.name not in numbered]
+    if columns and not unknown:
+        return [numbered[column.name] for column in columns]
+    if len(scan.fields) == len(columns):
+        return scan.fields
+    ending = f"so there is no `{unknown[0]}`" if are_positions(columns) else f"not {len(columns)}"
+    message = f"{scan.label} has {counted(len(scan.fields), 'column')}, {ending}"
+    help = "with no header, declare every column in order, or only some, named by position from `column_1`"
+    raise scan.request.fault("missing-column", message, help)
 
 
 def _by_name(scan: Scan, column: Column, shapes: Mapping[frozenset[str], Scan]) -> Field:

@@ -75,6 +75,18 @@ def test_a_file_with_no_header_says_so(read):
     assert read("1,2\n3,4\n", "a: int, b: int", header="false") == [(1, 2), (3, 4)]
     assert read("a;1,5\nb;2,5\n", header="false") == [("a", Decimal("1.5")), ("b", Decimal("2.5"))]
     assert read('\ufeff"a,b",c\n', header="false") == [("a,b", "c")]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_some_columns_of_a_headerless_file(read, delimiter):
+    content = "2B,410,AER,x\nZM,?,KZN,y\n".replace(",", delimiter)
+    wanted = "column_3: text, n: row, column_1: text"
+    assert read(content, wanted, header="false") == [("AER", 1, "2B"), ("KZN", 2, "ZM")]
+    assert read(content, "column_4: text", header="false") == [("x",), ("y",)]
+    assert read("", wanted, header="false") == []
+    assert "line 2, column `column_2`" in read.error(content, "column_2: int", header="false")
+    assert "4 columns, so there is no `column_5`" in read.error(content, "column_5: text", header="false")
+    assert "named by position" in read.error(content, "airline: text, id: text", header="false")
     assert read("name,2023\nx,1\n") == [("x", 1)]
 
 

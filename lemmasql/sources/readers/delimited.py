@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from lemmasql.errors import counted
 from lemmasql.sources.conversion.totals import check_label
+from lemmasql.sources.names import are_positions
 from lemmasql.sources.options import FOR_GRIDS, check_options
 from lemmasql.sources.readers import grids
 from lemmasql.sources.readers.files import (
@@ -172,7 +173,8 @@ def _regularity(request: Request, records: Sequence[Record]) -> tuple[bool, floa
     widths = [len(record.cells) for record in records if record.filled]
     width, alike = Counter(widths).most_common(1)[0] if widths else (0, 0)
     has_header = request.options.get("header") != "false"
-    fits = width > 1 if has_header or request.columns is None else width == len(request.columns)
+    is_width_open = has_header or request.columns is None or are_positions(request.columns)
+    fits = width > 1 if is_width_open else width == len(request.columns or ())
     # In `a;1,5`, the comma splits rows as evenly as the semicolon does, but it leaves a semicolon inside a cell.
     is_clean = not any(mark in cell for record in records[-3:] for cell in record.cells for mark in ";\t")
     return fits, alike / max(1, len(widths)), is_clean, width

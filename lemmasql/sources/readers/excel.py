@@ -65,7 +65,7 @@ def scan_spreadsheet(request: Request, file: File) -> Scan:
     _fill_merged(request, _merges(request, file, sheet), rows, table)
     names = numbered_names(len(layout.headings))
     floats = {name_key(column.name) for column in request.columns or () if column.type.kind == "float"}
-    keeps_noise = [name_key(heading) in floats for heading in layout.headings]
+    keeps_noise = [name_key(heading or name) in floats for heading, name in zip(layout.headings, names, strict=True)]
     point = request.options.get("decimal", ".")
 
     def texts() -> Iterator[list[str | None]]:
