@@ -17,6 +17,7 @@ from recall import Bm25, CachedEmbedder, print_table, recall
 
 import lemmasql
 from lemmasql.memory import Event, Memory
+from lemmasql.memory.providers.reranker import DEFAULT_RERANKER
 from lemmasql.memory.storage.rows import moment
 from lemmasql.memory.words import tokens
 
@@ -86,12 +87,12 @@ def recalls(ranked: list[str], gold: set[str]) -> list[float]:
     return [recall(ranked[:most], gold) for most in (10, 25, None)]
 
 
-def scores_of(sample: dict, embedder: CachedEmbedder | None) -> dict[str, list[list[float]]]:
+def scores_of(sample: dict, embedder: CachedEmbedder | None, reranker: str) -> dict[str, list[list[float]]]:
     """The recalls of each question about one conversation, under each row of the table that counts it."""
     events, scores = events_of(sample["conversation"]), defaultdict(list)
     baseline, sixth = Baseline(events), sum(tokens(event.text) for event in events) // 6
     with lemmasql.connect(threads=1) as db:
-        memory = Memory(db, embedder=embedder)
+        memory = Memory(db, embedder=embedder, reranker=reranker)
         memory.ingest(events)
         for question, category, gold in questions_of(sample, events):
             evidence = memory.query(question, max_tokens=sixth).evidence
@@ -107,12 +108,13 @@ def main() -> None:
     parser.add_argument("path", type=Path, help="of locomo10.json")
     parser.add_argument("--part", choices=PARTS, default="test", help="the first five conversations, the last, or all")
     parser.add_argument("--embedder", default="Xenova/all-MiniLM-L6-v2", help="'' to search by words alone")
+    parser.add_argument("--reranker", default=DEFAULT_RERANKER, help="'' for none")
     parser.add_argument("--cache", type=Path, help="a file that keeps the vectors, for the next run")
     args = parser.parse_args()
     embedder = CachedEmbedder(args.embedder, args.cache) if args.embedder else None
     scores = defaultdict(list)
     for sample in json.loads(args.path.read_bytes())[PARTS[args.part]]:
-        for name, rows in scores_of(sample, embedder).items():
+        for name, rows in scores_of(sample, embedder, args.reranker if embedder else "").items():
             scores[name] += rows
     print_table(["At 10", "At 25", "In a sixth of the tokens"], scores)
 

@@ -19,7 +19,8 @@ from recall import Bm25, CachedEmbedder, print_table, recall
 
 import lemmasql
 from lemmasql.memory import Memory
-from lemmasql.memory.models import QueryRequest, RememberRequest
+from lemmasql.memory.models import ALL_EVENTS, QueryRequest, RememberRequest
+from lemmasql.memory.providers.reranker import DEFAULT_RERANKER
 from lemmasql.memory.words import tokens
 
 PARTS = {"tune": "0123", "test": "4567", "all": "01234567"}
@@ -66,12 +67,12 @@ def scores_of(sample: dict, store: Path, embedder: CachedEmbedder | None) -> dic
     with lemmasql.connect(store, threads=1) as db:
         replies = Memory(db, embedder="").remember_all(turns)
         position_of = {reply.event_id: position for position, reply in enumerate(replies)}
-        for name, model in {
-            "lemmasql by words": "",
-            **({"lemmasql with the model": embedder} if embedder else {}),
-        }.items():
-            memory = Memory(db, embedder=model)
-            memory.init()
+        searches = {"lemmasql by words": Memory(db, embedder="")}
+        if embedder:
+            searches["lemmasql with the embedder"] = Memory(db, embedder=embedder)
+            searches["lemmasql with both models"] = Memory(db, embedder=embedder, reranker=DEFAULT_RERANKER)
+            searches["lemmasql with the embedder"].manage(ALL_EVENTS)
+        for name, memory in searches.items():
             answers = (memory.query(question, scope=scope, max_tokens=most) for most in (AMPLE_BUDGET, DEFAULT_BUDGET))
             found[name] = tuple([position_of[item.event_id] for item in answer.evidence] for answer in answers)
     scores = {}

@@ -1,6 +1,6 @@
-"""How a query and a `remember` slow down as one scope grows. The target is at most 3x from 1,000 to 100,000 memories.
+"""How a query and a `remember` slow down as one scope grows. Times are those of the processor, on one thread.
 
-The memories are made-up notes on services, with words drawn as unevenly as a language's. One in twenty revises another.
+The memories are made-up notes on services, with words drawn as unevenly as a language's. One in twenty echoes another.
 Embedding 100,000 takes minutes, so `--data` keeps the stores, and an interrupted run goes on where it stopped.
 """
 
@@ -15,6 +15,7 @@ from statistics import median
 
 import lemmasql
 from lemmasql.memory import Event, Memory
+from lemmasql.memory.providers.embeddings import OnnxEmbedder
 
 KINDS = ("fact", "state", "gotcha", "procedure")
 VERBS = ("listens on", "depends on", "logs to", "retries with", "is owned by", "reads from", "times out on")
@@ -51,37 +52,37 @@ def event(number: int) -> Event:
     )
 
 
-def filled(path: Path, size: int, embedder: str | None) -> None:
-    with lemmasql.connect(path) as db:
+def filled(path: Path, size: int, embedder: OnnxEmbedder | None) -> None:
+    with lemmasql.connect(path, threads=1) as db:
         memory = Memory(db, embedder=embedder)
         if not memory.stats().ledger_events:
             memory.ingest(map(event, range(size)), project=False)
-        started, due = time.perf_counter(), memory.stats().pending_events
+        started, due = time.process_time(), memory.stats().pending_events
         memory.manage(size)
         if due:
-            print(f"`manage` took {time.perf_counter() - started:.1f} s for {due:,} of {size:,} events")
+            print(f"`manage` took {time.process_time() - started:.1f} s for {due:,} of {size:,} events")
 
 
-def timings(path: Path, size: int, runs: int, embedder: str | None) -> dict[str, float]:
+def timings(path: Path, size: int, runs: int, embedder: OnnxEmbedder | None) -> dict[str, float]:
     """The median milliseconds of each operation."""
     rng, times = random.Random(), defaultdict(list)
-    with lemmasql.connect(path) as db:
+    with lemmasql.connect(path, threads=1) as db:
         memory = Memory(db, embedder=embedder)
         for _ in range(runs):
             number = rng.randrange(size)
             question = "Which port does " + " ".join(note(number)[1].split()[:5]) + "?"
-            (kind, text), (its_kind, revision) = note(size + rng.randrange(10**9)), note(number, revises=True)
-            denial_kind, denial = note(rng.randrange(size), revises=True)
+            (kind, text), (_, revision) = note(size + rng.randrange(10**9)), note(number, revises=True)
+            service, _, denied = note(rng.randrange(size))[1].partition(" ")
             calls = {
                 "query": (memory.query, question, {}),
                 "remember": (memory.remember, text, {"kind": kind}),
-                "remember an update": (memory.remember, revision, {"kind": its_kind}),
-                "remember a denial": (memory.remember, denial.replace(" now ", " no longer "), {"kind": denial_kind}),
+                "remember with a key in use": (memory.remember, revision, {"key": "the same"}),
+                "remember a denial": (memory.remember, f"{service} no longer {denied}", {}),
             }
             for name, (call, given, fields) in calls.items():
-                started = time.perf_counter()
+                started = time.process_time()
                 call(given, **fields)
-                times[name].append(1000 * (time.perf_counter() - started))
+                times[name].append(1000 * (time.process_time() - started))
     return {name: median(taken) for name, taken in times.items()}
 
 
@@ -92,7 +93,7 @@ def main() -> None:
     parser.add_argument("--embedder", default="Xenova/all-MiniLM-L6-v2", help="'' to search by words alone")
     parser.add_argument("--data", type=Path, help="a folder that keeps the stores, for the next run")
     args = parser.parse_args()
-    embedder = args.embedder or None
+    embedder = OnnxEmbedder(args.embedder, threads=1) if args.embedder else None
     with tempfile.TemporaryDirectory() as scratch:
         paths = [
             Path(args.data or scratch, f"{'hybrid' if embedder else 'lexical'}-{size}.duckdb") for size in args.sizes

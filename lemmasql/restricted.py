@@ -52,10 +52,10 @@ class Restricted:
     def query(self, goal: str, values: Mapping[str, Value] = {}, **options: Any) -> Result:
         return self._db.query(self.checked_goal(goal), values, **options)
 
-    def what_if(self, goal: str | None, *, add: str = "", retract: str = "", limit: int | None = None) -> Result:
+    def what_if(self, goal: str | None, *, add: str = "", retract: str = "", **options: Any) -> Result:
         """With no goal, the changes have the hidden relations too, and the caller must leave them out."""
         add, retract = add and self._facts(add), retract and self._facts(retract)
-        return self._db.what_if(goal and self.checked_goal(goal), add=add, retract=retract, limit=limit)
+        return self._db.what_if(goal and self.checked_goal(goal), add=add, retract=retract, **options)
 
     def why(self, fact: str, **options: Any) -> Proof:
         """A fact that follows from hidden ones appears as a base fact, with the sources of those."""

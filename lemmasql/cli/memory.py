@@ -110,19 +110,24 @@ def subcommand(name: str | None = None) -> Callable[[Command], click.Command]:
 def init(store: StoreOptions, settings: MemorySettings) -> None:
     """Start a memory, in a new store or beside the rules of one.
 
-    The store remembers --embedder. With lemmasql[memory] installed, it defaults to a small model, which is downloaded.
+    The store remembers --embedder and --reranker. If it has no model and lemmasql[memory] is installed, two small ones
+    are downloaded.
     """
     from lemmasql.memory.errors import ProviderError
-    from lemmasql.memory.providers.embeddings import DEFAULT_MODEL, is_available
+    from lemmasql.memory.providers.embeddings import DEFAULT_MODEL
+    from lemmasql.memory.providers.model_files import can_run_models
+    from lemmasql.memory.providers.reranker import DEFAULT_RERANKER
 
     with _opened(store, settings, create=True) as opened:
         opened.init()
-        if settings.embedder is None and not opened.model and is_available():
+        if settings.embedder is None and "embedder" not in opened.models and can_run_models():
             try:
                 settings._replace(embedder=DEFAULT_MODEL).open(opened.db).init()
+                if settings.reranker is None and "reranker" not in opened.models:
+                    settings._replace(reranker=DEFAULT_RERANKER).open(opened.db).init()
             except ProviderError as error:
                 _echo(f"warning: {error.diagnostics[0].message}", err=True)
-        _echo(f"searching by words and by {opened.model}" if opened.model else "searching by words alone", err=True)
+        _echo(f"searching by {', '.join(['words', *opened.models.values()])}", err=True)
         _print(opened.stats())
 
 

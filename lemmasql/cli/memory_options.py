@@ -22,6 +22,7 @@ class MemorySettings(NamedTuple):
     reconstructor: Command | None = None
     max_repairs: int = 1
     embedder: str | None = None
+    reranker: str | None = None
 
     def open(self, db: Database, cancelled: Callable[[], bool] = lambda: False) -> Memory:
         from lemmasql.memory import Memory
@@ -54,6 +55,11 @@ def _options() -> list[Callable[[Any], Any]]:
             metavar="MODEL",
             help="An ONNX model's folder or hub name, or '' for none. [default: $LEMMASQL_EMBEDDER, else the store's]",
         ),
+        click.option(
+            "--reranker",
+            metavar="MODEL",
+            help="A cross-encoder's folder or hub name, or '' for none. [default: the store's]",
+        ),
     ]
 
 
@@ -76,9 +82,9 @@ def memory_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options to a command, which receives them together as `settings`."""
 
     @wraps(command)
-    def gathered(distiller_max_repairs: int, embedder: str | None, **given: Any) -> None:
+    def gathered(distiller_max_repairs: int, embedder: str | None, reranker: str | None, **given: Any) -> None:
         providers = [_command(role, given) for role in BUILT_IN]
-        command(settings=MemorySettings(providers[0], providers[1], distiller_max_repairs, embedder), **given)
+        command(settings=MemorySettings(providers[0], providers[1], distiller_max_repairs, embedder, reranker), **given)
 
     for option in reversed(_options()):
         gathered = option(gathered)

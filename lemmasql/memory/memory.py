@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from lemmasql import Database, Result
@@ -43,6 +43,7 @@ from lemmasql.memory.recall.context import context
 from lemmasql.memory.recall.meaning import Meaning
 from lemmasql.memory.recall.note_changes import note_changes
 from lemmasql.memory.recall.questions import read_question
+from lemmasql.memory.recall.ranking import Models
 from lemmasql.memory.recall.reconstruction import Reconstructor
 from lemmasql.memory.storage import ledger
 from lemmasql.memory.storage.rows import FORGETTING, TRIPLES, now
@@ -61,7 +62,8 @@ class Memory:
     """An agent's memory, kept in a store. Threads may share it. Call it outside `db.transaction()`.
 
     `embedder` is a model's name on the hub, a folder, or an `Embedder`. By default it is the model that the store
-    remembers, if any, and "" searches by words alone. `cancelled` is asked between steps and while a provider runs.
+    remembers, if any, and "" searches by words alone. `reranker` is likewise a cross-encoder, which orders the best
+    results. `cancelled` is asked between steps and while a provider runs.
     """
 
     def __init__(
@@ -72,6 +74,7 @@ class Memory:
         reconstructor: Command | None = None,
         max_repairs: int = 1,
         embedder: store_model.Given = None,
+        reranker: str | os.PathLike[str] | None = None,
         cancelled: Callable[[], bool] = lambda: False,
     ) -> None:
         def poll() -> None:
@@ -79,20 +82,20 @@ class Memory:
                 raise EvaluationError(Diagnostic("cancelled", "the work was cancelled"))
 
         self.db = db
-        self._model = store_model.StoreModel(db, embedder)
+        self._model = store_model.StoreModel(db, embedder, reranker)
         self._reconstructor = Reconstructor(reconstructor, poll) if reconstructor else None
         provider = Distiller(distiller, max_repairs, poll) if distiller else None
         self._writer = Writer(db, provider, self._model, poll)
 
     def init(self) -> None:
-        """Adds the memory's rules to the store, as its first write would. The store remembers a given `embedder`."""
+        """Adds the memory's rules to the store, as its first write would. The store remembers the given models."""
         self._writer.install()
         self._model.remember()
         self._writer.embed_missing(ALL_EVENTS)
 
     @property
-    def model(self) -> str | None:
-        """The name of the embedding model that the store remembers."""
+    def models(self) -> dict[str, str]:
+        """The names of the `embedder` and the `reranker` that the store remembers, if it has them."""
         return self._model.remembered()
 
     @property
@@ -188,16 +191,17 @@ class Memory:
     def query(self, request: QueryRequest | str, **fields: Any) -> Answer:
         """Answers a question with citations. Takes a request, or a question with the request's other fields."""
         given = request if isinstance(request, QueryRequest) else QueryRequest.of(question=request, **fields)
-        return answers.answer(self.db, given, self._meaning(given), self._reconstructor)
+        return answers.answer(self.db, given, self._models(given), self._reconstructor)
 
     def context(self, question: str, budget_tokens: int = 1000, scope: AnyScope = None) -> Context:
         """Text for a prompt: the facts and memories that bear on the question, with their dates and sources."""
         request = QueryRequest.of(question=question, max_tokens=budget_tokens, scope=scope)
-        return context(self.db, request, self._meaning(request))
+        return context(self.db, request, self._models(request))
 
-    def _meaning(self, request: QueryRequest) -> Meaning | None:
+    def _models(self, request: QueryRequest) -> Models:
         embedder = self._model.embedder()
-        return Meaning(embedder, request.scope.label, read_question(request.question)) if embedder else None
+        meaning = Meaning(embedder, request.scope.label, read_question(request.question)) if embedder else None
+        return Models(meaning, self._model.reranker())
 
     def note_changes(self, since: int | datetime, scope: AnyScope = None, limit: int = 200) -> list[NoteChange]:
         """What was remembered, replaced, forgotten or restored after a commit or a time, oldest first."""
@@ -277,6 +281,7 @@ class Memory:
         add: str = "",
         retract: str = "",
         scope: AnyScope = None,
+        as_of: date | None = None,
         limit: int | None = None,
     ) -> Result:
         """As `Database.what_if`, for triples."""
@@ -294,7 +299,7 @@ class Memory:
         )
         lost = observations.rows_held(scope, withdrawal.removed)
         return self.db.what_if(
-            goal, add=observations.as_datalog(gained), retract=observations.as_datalog(lost), limit=limit
+            goal, add=observations.as_datalog(gained), retract=observations.as_datalog(lost), as_of=as_of, limit=limit
         )
 
     # Upkeep

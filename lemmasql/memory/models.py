@@ -277,7 +277,8 @@ class FoundFact(Model):
     fact: str
     is_derived: bool
     sources: list[str] = Field(description="Of the fact or, if it is derived, of the base facts in its proof.")
-    since_unix_ms: int | None = Field(description="When it began to hold or, with no interval, was last supported.")
+    since_unix_ms: int | None = Field(default=None, description="The start of its interval, if it has one.")
+    recorded_at_unix_ms: int | None = Field(default=None, description="When the last of those facts was added.")
     score: float
 
 

@@ -1,18 +1,22 @@
 import random
 import shutil
-from datetime import datetime
+from datetime import date, datetime
 
 import numpy
 import pytest
+from click.testing import CliRunner
 from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper, numpy_helper
 
+import lemmasql
+from lemmasql.cli import lemmasql as command_line
 from lemmasql.memory import Event, Memory
 from lemmasql.memory.errors import ProviderError
 from lemmasql.memory.models import QueryScope
 from lemmasql.memory.passages import passages
 from lemmasql.memory.providers.embeddings import OnnxEmbedder
-from lemmasql.memory.recall.questions import period_in
+from lemmasql.memory.providers.reranker import Reranker
+from lemmasql.memory.recall.questions import days_in, period_in
 from lemmasql.memory.recall.view import MOST_CLOSED, viewing
 from lemmasql.memory.storage.rows import millis
 
@@ -121,6 +125,7 @@ def test_facts_and_conclusions_are_found_with_their_sources(memory):
         True,
         ["debugger", "review"],
     )
+    assert "No longer true:\n- [until 2020-02-01" in memory.context("Was db1 up?").text
     for question, scope, expected in (
         ("Is db1 up?", {}, 0),
         ("Is db1 up?", {"as_of_unix_ms": millis(datetime(2020, 1, 5))}, 1),
@@ -161,7 +166,9 @@ def test_triples_are_found_by_meaning(memory, model):
 def test_a_store_remembers_its_model(memory, model):
     memory.remember("My puppy chews every shoe")
     Memory(memory.db, embedder=model).init()
-    assert memory.model == model.name and texts_for(memory, "dog biting footwear") == ["My puppy chews every shoe"]
+    assert memory.models == {"embedder": model.name} and texts_for(memory, "dog biting footwear") == [
+        "My puppy chews every shoe"
+    ]
     assert Memory(memory.db, embedder="").query("puppy").search == "lexical"
     Memory(memory.db, embedder="").init()
     assert memory.query("puppy").search == "lexical"
@@ -196,3 +203,48 @@ def test_other_onnx_models_work_or_are_refused_clearly(memory, model, tmp_path):
     assert texts_for(replaced, "billing") == ["Billing is up"]
     with pytest.raises(ProviderError, match="needs the input `pixel_values`"):
         OnnxEmbedder(tiny_model(tmp_path, 0, ["pixel_values"], is_pooled=False)).embed(["a"])
+
+
+def test_the_reranker_gives_the_scores_of_its_model_card(reranker):
+    texts = [
+        "Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square kilometers.",
+        "Berlin is well known for its museums.",
+    ]
+    scores = Reranker(reranker).scores("How many people live in Berlin?", texts)
+    assert scores == pytest.approx([8.607, -4.320], abs=0.01)
+
+
+def test_init_sets_up_both_models_and_the_reranker_puts_the_answer_first(tmp_path, model, reranker):
+    assert CliRunner().invoke(command_line, ["memory", "init", "--db", str(tmp_path / "kb.duckdb")]).exit_code == 0
+    with lemmasql.connect(tmp_path / "kb.duckdb") as db:
+        memory, texts = (
+            Memory(db),
+            ["Berlin people live well.", "Berlin has 3.5 million people living in it, by the census."],
+        )
+        assert memory.models == {"embedder": model.name, "reranker": reranker}
+        for text in reversed(texts):
+            memory.remember(text, kind="episode")
+        assert texts_for(Memory(db, reranker=""), "How many people live in Berlin?") == texts
+        assert texts_for(memory, "How many people live in Berlin?") == texts[::-1]
+
+
+@pytest.mark.parametrize(
+    ("question", "first", "last"),
+    [
+        ("yesterday", 19, 20),
+        ("last Friday", 13, 14),
+        ("last weekend", 14, 16),
+        ("10 days ago", 9, 11),
+        ("last week", 9, 20),
+    ],
+)
+def test_days_are_counted_back_from_a_friday(question, first, last):
+    assert days_in(question, date(2026, 3, 20)) == (date(2026, 3, first), date(2026, 3, last))
+
+
+def test_a_time_or_another_form_of_a_verb_finds_a_memory(memory):
+    day = 86_400_000
+    for text, time in (("We bought a smoker", 10 * day), ("The roof leaked", 29 * day)):
+        memory.remember(text, observed_at_unix_ms=time)
+    for question, text in (("What did we buy?", "We bought a smoker"), ("What happened yesterday?", "The roof leaked")):
+        assert [item.text for item in memory.query(question, scope={"as_of_unix_ms": 30 * day}).evidence] == [text]

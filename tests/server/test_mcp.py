@@ -242,6 +242,13 @@ def test_facts_end_at_a_time_and_what_was_believed_can_be_asked(call):
     assert call("dump", pred="exposed") == "exposed(db1) [2026-03-01, 2026-03-09)."
     assert call("query", goal="exposed(db1)", as_of="2026-04-01", known_at=commit) == "true"
     assert "exposed(db1)" in call("context", query="Is db1 exposed?", as_of="2026-04-01", known_at=commit)
+    assert "exposed(column_1: text) temporal" in call("dump")
+    assert call("what_if", retract="exposed(db1).", goal="exposed(db1)", as_of="2026-03-02").startswith("false")
+    call("observe", facts="timeless(a).")
+    assert "`install_rules`" in call("retract", facts="timeless(a).", ts="2026-03-09", fails=True)
+    call("install_rules", rules="input timeless(column_1: text) temporal.")
+    call("retract", facts="timeless(a).", ts="2026-03-09")
+    assert call("dump", pred="timeless") == "timeless(a) [..., 2026-03-09)."
     assert "patched" in call("why_not", fact="exposed(db1)", as_of="2026-04-01")
 
 

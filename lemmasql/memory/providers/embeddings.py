@@ -6,12 +6,11 @@ import base64
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, Protocol
 
 from lemmasql.errors import Diagnostic
 from lemmasql.memory.errors import ProviderError
+from lemmasql.memory.providers.model_files import ModelFiles, missing_library
 from lemmasql.memory.words import clip, code
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -35,17 +34,8 @@ class OnnxEmbedder:
     """A model from a folder, or from the Hugging Face hub by its name."""
 
     def __init__(self, model: str | os.PathLike[str], threads: int | None = None) -> None:
-        self.folder = Path(model).resolve() if os.path.isdir(model) else None
-        self.name, self.threads = str(self.folder or model), threads
-
-    def _file(self, name: str) -> str:
-        """The local path of one of the model's files, which is downloaded only if it is not cached."""
-        if self.folder:
-            return str(self.folder / name)
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-        cached = try_to_load_from_cache(self.name, name)
-        return cached if isinstance(cached, str) else hf_hub_download(self.name, name)
+        self._files = ModelFiles(model)
+        self.name, self.threads = self._files.name, threads
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
@@ -56,15 +46,10 @@ class OnnxEmbedder:
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = self.threads or 0
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # DuckDB needs the cores next
-            session = onnxruntime.InferenceSession(self._file("onnx/model.onnx"), options)
-            tokenizer = Tokenizer.from_file(self._file("tokenizer.json"))
+            session = onnxruntime.InferenceSession(self._files.path("onnx/model.onnx"), options)
+            tokenizer = Tokenizer.from_file(self._files.path("tokenizer.json"))
         except ImportError as error:
-            problem = Diagnostic(
-                "missing-library",
-                f"{error.name} is not installed",
-                help="pip install 'lemmasql[memory]', or search by words alone with --embedder ''",
-            )
-            raise ProviderError(problem) from None
+            raise missing_library(error, "--embedder") from None
         except Exception as error:  # these libraries share no narrower class
             raise self._unusable(clip(str(error), 200)) from None
         tokenizer.padding, tokenizer.truncation = Padding(), Truncation(max_length=LONGEST_INPUT)
@@ -104,11 +89,6 @@ class OnnxEmbedder:
     def _unusable(self, cause: str) -> ProviderError:
         remedy = f"name a text encoder that has `onnx/model.onnx` and `tokenizer.json`, such as {DEFAULT_MODEL}"
         return ProviderError(Diagnostic("embedder", f"the model `{self.name}` cannot be used: {cause}", help=remedy))
-
-
-def is_available() -> bool:
-    """Whether the extra `memory` is installed."""
-    return all(map(find_spec, ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")))
 
 
 def space_of(embedder: Embedder, scope: str) -> int:

@@ -1,4 +1,4 @@
-"""Which embedding model a store uses, and the vectors that it keeps for it."""
+"""Which models a store uses, and the vectors that it keeps for them."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from lemmasql import Database
 from lemmasql.errors import Diagnostic
 from lemmasql.memory.errors import ProviderError
 from lemmasql.memory.providers.embeddings import Embedder, OnnxEmbedder, packed, signature, space_of, unit, unpacked
+from lemmasql.memory.providers.reranker import Reranker
 from lemmasql.memory.storage import ledger
 from lemmasql.memory.storage.rows import Node, among, lent, spoken
 from lemmasql.memory.words import plain_words
@@ -21,42 +22,50 @@ ALWAYS_KEPT = "memory"  # a word that is stored with any vectors, so that there 
 
 
 class StoreModel:
-    """The model that the caller gave or, if none, the one that the store remembers. "" means no model."""
+    """The models that the caller gave or, if none, those that the store remembers. "" means no model."""
 
-    def __init__(self, db: Database, given: Given) -> None:
-        self._db, self._is_given = db, given is not None
-        if isinstance(given, str | os.PathLike):
-            given = OnnxEmbedder(given) if given else None
-        self._embedder = given
+    def __init__(self, db: Database, embedder: Given, reranker: str | os.PathLike[str] | None) -> None:
+        reranker = "" if embedder == "" and reranker is None else reranker  # words alone means no model at all
+        self._db = db
+        self._given = {role for role, given in (("embedder", embedder), ("reranker", reranker)) if given is not None}
+        if isinstance(embedder, str | os.PathLike):
+            embedder = OnnxEmbedder(embedder) if embedder else None
+        self._embedder, self._reranker = embedder, Reranker(reranker) if reranker else None
         self._checked: Embedder | None = None
 
-    def remembered(self) -> str | None:
-        if "memory_model" not in self._db.relations():
-            return None
-        return next((name for (name,) in self._db.sql("FROM memory_model")), None)
+    def remembered(self) -> dict[str, str]:
+        return dict(self._db.sql("FROM memory_model").rows()) if "memory_model" in self._db.relations() else {}
 
     def remember(self) -> None:
-        """Makes the given model the store's own. Only a model that can be loaded by its name is remembered."""
-        if not self._is_given:
-            return
-        embedder, before = self.embedder(), self.remembered()
-        name = embedder.name if isinstance(embedder, OnnxEmbedder) else None
-        if embedder:
-            embedder.embed([ALWAYS_KEPT])  # a model that cannot be loaded must not be remembered
-        if name != before:
-            with self._db.transaction():
-                for change, value in ((self._db.delete, before), (self._db.insert, name)):
-                    if value:
-                        change("memory_model", [(value,)])
+        """Makes the given models the store's own. Each is tried first, and only one with a name is remembered."""
+        names, before = {}, self.remembered()
+        if "embedder" in self._given and isinstance(embedder := self.embedder(), OnnxEmbedder):
+            embedder.embed([ALWAYS_KEPT])
+            names["embedder"] = embedder.name
+        if "reranker" in self._given and self._reranker:
+            self._reranker.scores(ALWAYS_KEPT, [ALWAYS_KEPT])
+            names["reranker"] = self._reranker.name
+        with self._db.transaction():
+            for role in sorted(role for role in self._given if names.get(role) != before.get(role)):
+                for change, name in ((self._db.delete, before.get(role)), (self._db.insert, names.get(role))):
+                    if name:
+                        change("memory_model", [(role, name)])
 
-    def _chosen(self) -> Embedder | None:
-        if not self._is_given and (name := self.remembered()) != (self._embedder and self._embedder.name):
-            self._embedder = OnnxEmbedder(name) if name else None
-        return self._embedder
+    def _follow_store(self) -> None:
+        names = self.remembered() if len(self._given) < 2 else {}
+        if "embedder" not in self._given and names.get("embedder") != (self._embedder and self._embedder.name):
+            self._embedder = OnnxEmbedder(names["embedder"]) if "embedder" in names else None
+        if "reranker" not in self._given and names.get("reranker") != (self._reranker and self._reranker.name):
+            self._reranker = Reranker(names["reranker"]) if "reranker" in names else None
+
+    def reranker(self) -> Reranker | None:
+        """As of the last call of `embedder`, which reads the store's choice of both."""
+        return self._reranker
 
     def embedder(self) -> Embedder | None:
         """Refuses a model that is not the one which made the store's vectors of that name."""
-        embedder = self._chosen()
+        self._follow_store()
+        embedder = self._embedder
         if embedder and embedder is not self._checked:
             if self._has_changed(embedder):
                 message = f"the model `{embedder.name}` is no longer the one that made this store's vectors"
@@ -74,7 +83,8 @@ class StoreModel:
     def drop_unusable_vectors(self) -> None:
         """Those of nodes that are no longer indexed, and all those of a model that has changed."""
         conditions = {"memory_vector": "node NOT IN (SELECT number FROM memory_node WHERE length > 0)"}
-        if (embedder := self._chosen()) and self._has_changed(embedder):
+        self._follow_store()
+        if (embedder := self._embedder) and self._has_changed(embedder):
             conditions["memory_vector"] += f" OR {self._in_spaces(embedder)}"
             conditions["memory_word"] = f"model = {sql.string(embedder.name)}"
         unusable = {name: self._db.sql(f"FROM {name} WHERE {test}").arrow() for name, test in conditions.items()}
@@ -112,8 +122,8 @@ class StoreModel:
         if words:
             pairs = zip(words, embedder.embed(words), strict=True)
             rows["memory_word"] = [(embedder.name, word, packed(vector)) for word, vector in pairs]
-        if self._is_given and isinstance(embedder, OnnxEmbedder) and not self.remembered():
-            rows["memory_model"] = [(embedder.name,)]
+        if isinstance(embedder, OnnxEmbedder) and "embedder" not in self.remembered():
+            rows["memory_model"] = [("embedder", embedder.name)]
         return rows
 
     def _new_words(self, embedder: Embedder, texts: Sequence[str]) -> list[str]:

@@ -8,10 +8,9 @@ from lemmasql import Database
 from lemmasql.memory.models import MODES, Answer, QueryRequest, Reconstruction, Routing
 from lemmasql.memory.recall.composing import MOST_WARNINGS, Composer
 from lemmasql.memory.recall.facts import FactSearch, search_facts
-from lemmasql.memory.recall.meaning import Meaning
 from lemmasql.memory.recall.premises import judge
 from lemmasql.memory.recall.questions import MODE_OF, read_question, route
-from lemmasql.memory.recall.ranking import Scored, best_first, rank
+from lemmasql.memory.recall.ranking import Models, Scored, best_first, rank
 from lemmasql.memory.recall.reconstruction import Reconstructor, reason_for, reconstruct
 from lemmasql.memory.recall.succession import newer_first
 from lemmasql.memory.recall.view import View, viewing
@@ -22,14 +21,17 @@ from lemmasql.memory.words import tokens
 RIVALLING = 0.6  # a memory outside the route that scores this share of the best overturns the route
 
 
-def answer(db: Database, request: QueryRequest, meaning: Meaning | None, provider: Reconstructor | None) -> Answer:
-    question, routing = read_question(request.question), route(request.question, request.modes)
+def answer(db: Database, request: QueryRequest, models: Models, provider: Reconstructor | None) -> Answer:
+    question, routing = (
+        read_question(request.question, request.scope.as_of_unix_ms),
+        route(request.question, request.modes),
+    )
     is_open = "episodic" in routing.allowed_modes  # any memory can stand for its episode
     kinds = [] if is_open else [kind for kind, mode in MODE_OF.items() if mode in routing.allowed_modes]
     wants_facts = request.search_facts and "semantic" in routing.allowed_modes
     facts, report = search_facts(db, question, request.scope) if wants_facts else FactSearch(), None
     with viewing(readable(db), request.scope) as view:
-        ranking = rank(view, question, meaning, kinds, min(request.max_tokens // 10, 2000))
+        ranking = rank(view, question, models, kinds, min(request.max_tokens // 10, 2000))
         premise = judge(question, ranking, facts.known)
         chosen = _routed(ranking.open if premise.is_supported else [], routing, request.modes is not None)
         if reason := reason_for(request, chosen):
@@ -40,7 +42,7 @@ def answer(db: Database, request: QueryRequest, meaning: Meaning | None, provide
         if request.modes is not None:
             chosen = _as_episodes(view, chosen, routing)
         composer = Composer(view, question, request.max_tokens)
-        shown = () if premise.is_about_strangers else facts.facts
+        shown = FactSearch() if premise.is_about_strangers else facts
         others = [*ranking.open, *ranking.faint] if request.modes is None and not report else []
         composer.compose(
             without_repeats(newer_first(without_repeats(chosen), question, others)), shown, ranking, premise
@@ -57,7 +59,7 @@ def answer(db: Database, request: QueryRequest, meaning: Meaning | None, provide
         unsupported_terms=[word[:40] for word in premise.unknown[:MOST_WARNINGS]],
         token_estimate=tokens(composer.text) + sum(item.token_estimate for item in composer.evidence),
         tier_used="active_reconstruction" if report else "activation" if composer.evidence else "cue_seed",
-        search="hybrid" if meaning else "lexical",
+        search="hybrid" if models.meaning else "lexical",
         routing=routing,
         reconstruction=report,
     )

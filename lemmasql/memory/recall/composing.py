@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lemmasql.memory.models import Contradiction, Evidence, FoundFact, StaleAssumption
 from lemmasql.memory.recall.dates import dated
-from lemmasql.memory.recall.facts import fact_line
+from lemmasql.memory.recall.facts import FactSearch, fact_line
 from lemmasql.memory.recall.premises import LEAST_COVERAGE, Premise
 from lemmasql.memory.recall.questions import Question
 from lemmasql.memory.recall.ranking import Ranking, Scored, coverage
@@ -69,15 +69,17 @@ class Composer:
     def text(self) -> str:
         return "\n".join([*self._caveats, *self._fact_lines, *self._lines, *self._warnings])
 
-    def compose(self, ranked: list[Scored], facts: Sequence[FoundFact], ranking: Ranking, premise: Premise) -> None:
+    def compose(self, ranked: list[Scored], facts: FactSearch, ranking: Ranking, premise: Premise) -> None:
         ranked = ranked[: self.budget.left]
         twins = self.view.twins([hit.node for hit in ranked])
-        self._list_facts(facts, int(FACTS_SHARE * self.budget.left) if ranked else self.budget.left)
+        self._list_facts(facts.facts, int(FACTS_SHARE * self.budget.left) if ranked else self.budget.left)
         self._open(ranked, premise)
         revisions = self._revisions(ranked[:MOST_IN_ANSWER], twins)
         if not premise.is_about_strangers:
             told = {revision.older.node.event for listed in revisions.values() for revision in listed}
             self._warn_of_stale(ranking, ranked, told)
+        for fact, until in facts.ended:
+            self._warn(fact, fact, until, None)
         for hit in self._taken:
             self._warn_of(revisions[hit.node.id])
         for hit in ranked[1:] if self._taken else ():
@@ -196,22 +198,21 @@ class Composer:
 
     def _warn_of(self, revisions: Sequence[Revision]) -> None:
         for older, newer in revisions:
-            if len(self.stale) == MOST_WARNINGS or any(warning.node_id == older.node.id for warning in self.stale):
-                continue
-            quote = clip(older.node.text, LONGEST_QUOTE)
-            summary = f'No longer holds since {dated(older.until, self.view.as_of)}: "{quote}"'
-            revised = f'"{quote}" is superseded by "{clip(newer.node.text, LONGEST_QUOTE)}"' if newer else ""
-            warning = "" if self._warnings else REVISED if newer else STALE
-            if not self.budget.take(summary, revised, warning):
-                continue
-            self._warnings += [warning] if warning else []
-            self.stale.append(
-                StaleAssumption(node_id=older.node.id, summary=summary, invalidated_at_unix_ms=older.until)
-            )
-            if newer:
-                self.contradictions.append(
-                    Contradiction(older_node_id=older.node.id, newer_node_id=newer.node.id, summary=revised)
-                )
+            self._warn(older.node.id, older.node.text, older.until, newer)
+
+    def _warn(self, id: str, text: str, until: int, newer: Found | None) -> None:
+        if len(self.stale) == MOST_WARNINGS or any(warning.node_id == id for warning in self.stale):
+            return
+        quote = clip(text, LONGEST_QUOTE)
+        summary = f'No longer holds since {dated(until, self.view.as_of)}: "{quote}"'
+        revised = f'"{quote}" is superseded by "{clip(newer.node.text, LONGEST_QUOTE)}"' if newer else ""
+        warning = "" if self._warnings else REVISED if newer else STALE
+        if not self.budget.take(summary, revised, warning):
+            return
+        self._warnings += [warning] if warning else []
+        self.stale.append(StaleAssumption(node_id=id, summary=summary, invalidated_at_unix_ms=until))
+        if newer:
+            self.contradictions.append(Contradiction(older_node_id=id, newer_node_id=newer.node.id, summary=revised))
 
     def _cite(self, twins: Twins, ranking: Ranking) -> None:
         """A snippet is the part of a memory's event that says more or, for a passage, of the next best passage."""

@@ -12,11 +12,10 @@ from lemmasql.memory.models import Context, QueryRequest, QueryScope
 from lemmasql.memory.recall.answers import without_repeats
 from lemmasql.memory.recall.composing import MAY_BE_REPLACED, NO_MATCH, Budget
 from lemmasql.memory.recall.dates import dated
-from lemmasql.memory.recall.facts import fact_line, search_facts
-from lemmasql.memory.recall.meaning import Meaning
+from lemmasql.memory.recall.facts import FactSearch, fact_line, search_facts
 from lemmasql.memory.recall.premises import LEAST_COVERAGE, judge
 from lemmasql.memory.recall.questions import Question, read_question
-from lemmasql.memory.recall.ranking import Ranking, Scored, coverage, rank
+from lemmasql.memory.recall.ranking import Models, Ranking, Scored, coverage, rank
 from lemmasql.memory.recall.succession import newer_first
 from lemmasql.memory.recall.view import Source, View, known_commit, viewing
 from lemmasql.memory.storage.rows import QUOTES, moment
@@ -46,11 +45,11 @@ class Members(NamedTuple):
         return f"{self.subject} --{self.relation}--> {shown}{more}{count}"
 
 
-def context(db: Database, request: QueryRequest, meaning: Meaning | None) -> Context:
-    question, memory = read_question(request.question), readable(db)
+def context(db: Database, request: QueryRequest, models: Models) -> Context:
+    question, memory = read_question(request.question, request.scope.as_of_unix_ms), readable(db)
     facts = search_facts(db, question, request.scope)
     with viewing(memory, request.scope) as view:
-        ranking = rank(view, question, meaning, (), 0)
+        ranking = rank(view, question, models, (), 0)
         premise = judge(question, ranking, facts.known)
         ranked = without_repeats(ranking.open) if premise.is_supported else []
         ranked = without_repeats(newer_first(ranked, question, ranking.faint))
@@ -58,7 +57,8 @@ def context(db: Database, request: QueryRequest, meaning: Meaning | None) -> Con
         quotes = list(_quotes(view, ranked[:MOST_SOURCES], sources))
     lines = {hit.node.id: stored_line(hit.node.text) for hit in ranked if hit.node.op == "triple"}
     current = _Current(memory, request.scope, view.as_of, [line.triple.subject for line in lines.values()])
-    found = [] if premise.is_about_strangers else [fact_line(fact, view.as_of) for fact in facts.facts]
+    facts = FactSearch() if premise.is_about_strangers else facts
+    found = [fact_line(fact, view.as_of) for fact in facts.facts]
     recalled = [
         current.shown(lines[hit.node.id]) if hit.node.id in lines else _note(hit, question, sources, view.as_of)
         for hit in ranked
@@ -73,11 +73,14 @@ def context(db: Database, request: QueryRequest, meaning: Meaning | None) -> Con
     page.add(
         "No longer true:", [] if premise.is_about_strangers else _superseded(question, ranking, ranked, view.as_of)
     )
+    page.add(
+        "No longer true:", [f"[until {dated(until, view.as_of)}] {clip(fact, 160)}" for fact, until in facts.ended]
+    )
     page.add("Sources:", quotes)
     is_whole = page.add("Facts:", matching) and not (found and facts.has_more)
     page.reserve(0)
     page.add("Facts:", [] if is_whole else [MORE])
-    return Context(text=page.text, token_estimate=tokens(page.text), search="hybrid" if meaning else "lexical")
+    return Context(text=page.text, token_estimate=tokens(page.text), search="hybrid" if models.meaning else "lexical")
 
 
 def _note(hit: Scored, question: Question, sources: Mapping[int, Source], now_ms: int) -> str:

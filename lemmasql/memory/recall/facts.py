@@ -23,6 +23,7 @@ from lemmasql.memory.words import clip, terms
 from lemmasql.sql import text as sql
 
 MOST_FACTS = 12  # each costs a proof
+MOST_ENDED = 4
 MOST_READ = 40  # rows of each relation
 MOST_WORDS = 16  # of the question
 MOST_SOURCES = 6
@@ -37,14 +38,16 @@ class Candidate(NamedTuple):
     fact: Fact
     terms: frozenset[str]
     since: int | None
+    ended: int | None  # when it ceased to hold, if it has
 
 
 class FactSearch(NamedTuple):
-    """`known` has the question's terms that any fact has."""
+    """`known` has the question's terms that any fact has. `ended` has facts that once held, each with its end."""
 
     facts: Sequence[FoundFact] = ()
     known: frozenset[str] = frozenset()
     has_more: bool = False
+    ended: Sequence[tuple[str, int]] = ()
 
 
 def search_facts(db: Database, question: Question, scope: QueryScope) -> FactSearch:
@@ -62,10 +65,17 @@ def search_facts(db: Database, question: Question, scope: QueryScope) -> FactSea
     named = {stems[0] for word, stems in question.words.items() if word in question.names and holders[stems]}
     ranked = sorted((found for found in candidates if not named or named & found.terms), key=score, reverse=True)
     least = max(LEAST_COVERAGE, LEAST_SHARE * score(ranked[0]))
-    kept = [candidate for candidate in ranked if score(candidate) >= least]
+    fitting = [candidate for candidate in ranked if score(candidate) >= least]
+    kept = [candidate for candidate in fitting if candidate.ended is None]
+    holding = {str(candidate.fact) for candidate in kept}
+    ended = [
+        (str(found.fact), found.ended)
+        for found in fitting
+        if found.ended is not None and str(found.fact) not in holding
+    ]
     facts = [_proved(db, candidate, score(candidate), scope) for candidate in kept[:MOST_FACTS]]
     known = frozenset(term for term in question.terms if any(term in candidate.terms for candidate in candidates))
-    return FactSearch(facts, known, len(kept) > MOST_FACTS)
+    return FactSearch(facts, known, len(kept) > MOST_FACTS, ended[:MOST_ENDED])
 
 
 def _share(stems: tuple[str, ...], candidate: Candidate) -> float:
@@ -96,9 +106,9 @@ def _candidates(db: Database, asked: Sequence[str], scope: QueryScope) -> Iterat
                 " ".join([name, *(value for value in values if not re.fullmatch(r"column_\d+", value))])
             )
             query = _promising(table, len(values), len(values) < len(relations[name]), name, heading, asked, scope)
-            for since, *row in cursor.execute(query).fetchall():
+            for since, ended, *row in cursor.execute(query).fetchall():
                 shown = " ".join(map(str, row[1:] if name.endswith(BY_SCOPE) else row))
-                yield Candidate(Fact(name, tuple(row)), heading | _terms_in(shown[: 10 * LONGEST_FACT]), since)
+                yield Candidate(Fact(name, tuple(row)), heading | _terms_in(shown[: 10 * LONGEST_FACT]), since, ended)
 
 
 def _terms_in(text: str) -> frozenset[str]:
@@ -127,14 +137,16 @@ def _promising(
     tests = ["true" if heading.intersection(asked) else f"regexp_matches({text}, {anywhere})"]
     if name.endswith(BY_SCOPE):
         tests.append(f"c0::VARCHAR = {sql.string(scope.label)}" if values else "false")
+    times = ["NULL::BIGINT", "NULL::BIGINT"]
     if is_temporal:
         time = instant(now() if scope.as_of_unix_ms is None else scope.as_of_unix_ms)
-        tests.append(f"coalesce(since <= {time}, true) AND coalesce({time} < until, true)")
+        tests.append(f"coalesce(since <= {time}, true)")
+        times = ["epoch_ms(since)", f"if(until <= {time}, epoch_ms(until), NULL)"]
     columns = [*values, *(("since", "until") if is_temporal else ())] or ["holds"]
     return f"""
-        SELECT {", ".join(["epoch_ms(since)" if is_temporal else "NULL", *values])}
+        SELECT {", ".join([*times, *values])}
         FROM {table} AS facts({", ".join(columns)}) WHERE {" AND ".join(tests)}
-        ORDER BY {", ".join([f"{points} DESC", *values])} LIMIT {MOST_READ}
+        ORDER BY {", ".join([f"{points} DESC", "2 DESC NULLS FIRST", *values])} LIMIT {MOST_READ}
     """
 
 
@@ -144,7 +156,7 @@ def _proved(db: Database, candidate: Candidate, score: float, scope: QueryScope)
     try:
         proof = db.why(str(candidate.fact), as_of=as_of, known_at=known_at)
     except RuleError:  # a commit since the search has removed it
-        return FoundFact(fact=str(candidate.fact), is_derived=False, sources=[], since_unix_ms=None, score=score)
+        return FoundFact(fact=str(candidate.fact), is_derived=False, sources=[], score=score)
     is_cited = scope.label == DEFAULT_SCOPE or not proof.rule
     citations = [citation for step in proof.base_facts() for citation in step.sources] if is_cited else []
     supported = max((millis(citation.time) for citation in citations if citation.time), default=None)
@@ -152,13 +164,18 @@ def _proved(db: Database, candidate: Candidate, score: float, scope: QueryScope)
         fact=str(candidate.fact),
         is_derived=bool(proof.rule),
         sources=list(dict.fromkeys(citation.source for citation in citations if citation.source))[:MOST_SOURCES],
-        since_unix_ms=supported if candidate.since is None else candidate.since,
+        since_unix_ms=candidate.since,
+        recorded_at_unix_ms=supported,
         score=round(score, 4),
     )
 
 
 def fact_line(found: FoundFact, now_ms: int) -> str:
-    notes = [] if found.since_unix_ms is None else [dated(found.since_unix_ms, now_ms)]
+    notes = []
+    if found.since_unix_ms is not None:
+        notes.append(f"since {dated(found.since_unix_ms, now_ms)}")
+    elif found.recorded_at_unix_ms is not None:
+        notes.append(f"recorded {dated(found.recorded_at_unix_ms, now())}")
     sources = ", ".join(clip(source, 80) for source in found.sources)
     if found.is_derived:
         notes.append(f"derived from {sources}; `why` proves it" if sources else "derived; `why` proves it")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from lemmasql.memory.recall.questions import ASKING, MONTHS, Question
+from lemmasql.memory.recall.questions import ASKING, MONTHS, TIME_WORDS, Question
 from lemmasql.memory.recall.ranking import Ranking, coverage
 from lemmasql.memory.words import terms, terms_of_word
 
@@ -40,7 +40,7 @@ def judge(question: Question, ranking: Ranking, in_facts: frozenset[str] = froze
         for word, stems in words.items()
         if stems[0] not in known
         and not (len(stems) > 2 and known.issuperset(stems[1:]))
-        and not (question.period and (word.lower() in MONTHS or word[0].isdigit()))
+        and not (question.period and (word.lower() in MONTHS or word.lower() in TIME_WORDS or word[0].isdigit()))
     ]
     strangers = [name for name in question.names if name in unknown]
     best = ranking.open[:10]
@@ -49,6 +49,10 @@ def judge(question: Question, ranking: Ranking, in_facts: frozenset[str] = froze
     covered = max((coverage(question, hit.node.text, ranking.rarity) for hit in fitting), default=0.0)
     if strangers and strangers == question.names and cosine < SAME_COSINE:
         return Premise(False, unknown, is_about_strangers=True)
+    days = question.period and question.period.days
+    covered = (
+        1.0 if days and best and days.is_near(best[0].node.since) else covered
+    )  # as for "What happened yesterday?"
     if not best or (unknown and not question.names and covered < LEAST_COVERAGE and cosine < CLOSE_COSINE):
         return Premise(False, unknown)
     if doubted := strangers or (unknown if cosine < SAME_COSINE else []):

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from calendar import month_abbr, month_name, monthrange
+from calendar import day_name, month_abbr, month_name, monthrange
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
 from lemmasql.memory.models import MODES, Kind, Mode, Routing
-from lemmasql.memory.storage.rows import moment
+from lemmasql.memory.storage.rows import moment, now
 from lemmasql.memory.words import names, phrases, terms, terms_of_word, words
 
 MOST_TERMS = 200
@@ -74,6 +74,15 @@ DATES = [
         rf"(?:in|during|(?:week|weekend|start|end) of) (?:early |late )?{MONTH}",
     )
 ]
+NUMBERS = {"a": 1, "a couple of": 2, "a few": 3}
+NUMBERS |= {
+    word: n for n, word in enumerate(["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"], 1)
+}
+UNITS = {"day": (1, 1), "week": (7, 3), "month": (30, 10), "year": (365, 90)}  # its days, and the days of slack
+WEEKDAYS = {name.lower(): number for number, name in enumerate(day_name)} | {"weekend": 5}
+TIME_WORDS = {*WEEKDAYS, *UNITS, "yesterday", "last", "past"}
+AGO = re.compile(rf"\b(\d{{1,3}}|{'|'.join(NUMBERS)}) ({'|'.join(UNITS)})s? ago\b", re.IGNORECASE)
+LAST = re.compile(rf"\b(?:yesterday|(?:last|past) ({'|'.join(WEEKDAYS)}|week|month))\b", re.IGNORECASE)
 
 
 class Period(NamedTuple):
@@ -82,6 +91,14 @@ class Period(NamedTuple):
     year: int | None
     month: int
     day: int | None
+
+    @property
+    def days(self) -> Days | None:
+        """The days that it names, if it has a year."""
+        if not self.year:
+            return None
+        last = self.day or monthrange(self.year, self.month)[1]
+        return Days(date(self.year, self.month, self.day or 1), date(self.year, self.month, last))
 
     def is_near(self, unix_ms: int) -> bool:
         then = moment(unix_ms).date()
@@ -93,6 +110,20 @@ class Period(NamedTuple):
         return False
 
 
+class Days(NamedTuple):
+    """The days around one that a question counts back to, as in "two weeks ago"."""
+
+    first: date
+    last: date
+
+    @property
+    def days(self) -> Days:
+        return self
+
+    def is_near(self, unix_ms: int) -> bool:
+        return self.first <= moment(unix_ms).date() <= self.last
+
+
 @dataclass(frozen=True)
 class Question:
     """A parsed question. `words` maps each word other than a stop word to its terms."""
@@ -100,7 +131,7 @@ class Question:
     text: str
     words: dict[str, tuple[str, ...]]
     names: list[str]
-    period: Period | None
+    period: Period | Days | None
 
     @cached_property
     def terms(self) -> list[str]:
@@ -118,9 +149,32 @@ class Question:
         }
 
 
-def read_question(text: str) -> Question:
-    counted = {word: stems for word in words(text) if (stems := terms_of_word(word))}
-    return Question(text, counted, [name for name in names(text) if name.lower() not in MONTHS], period_in(text))
+def read_question(text: str, now_ms: int | None = None) -> Question:
+    """`now_ms` is the time from which "yesterday" and the like count back."""
+    period = period_in(text) or days_in(text, moment(now() if now_ms is None else now_ms).date())
+    counted = {word: stems for word in words(AGO.sub("", text)) if (stems := terms_of_word(word))}
+    return Question(text, counted, [name for name in names(text) if name.lower() not in MONTHS], period)
+
+
+def days_in(text: str, today: date) -> Days | None:
+    """People round such distances, so the longer the unit, the more days count.
+
+    >>> [str(day) for day in days_in("What broke two weeks ago?", date(2026, 3, 20))]
+    ['2026-03-03', '2026-03-09']
+    """
+    if found := AGO.search(text):
+        count, (length, slack) = NUMBERS.get(found[1].lower()) or int(found[1]), UNITS[found[2].lower()]
+        earliest, latest = count * length + slack, count * length - slack
+    elif found := LAST.search(text):
+        name = (found[1] or "day").lower()
+        if name in WEEKDAYS:
+            earliest = (today.weekday() - WEEKDAYS[name] - 1) % 7 + 1
+            latest = earliest - (2 if name == "weekend" else 1)
+        else:
+            earliest, latest = {"day": (1, 0), "week": (today.weekday() + 7, 0), "month": (today.day + 30, 0)}[name]
+    else:
+        return None
+    return Days(today - timedelta(earliest), today - timedelta(latest))
 
 
 def period_in(text: str) -> Period | None:

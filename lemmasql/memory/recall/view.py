@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from datetime import date
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection as Cursor
@@ -11,6 +12,7 @@ from duckdb import DuckDBPyConnection as Cursor
 from lemmasql import Database
 from lemmasql.memory.models import LAST_MS, CitedSpan, QueryScope
 from lemmasql.memory.providers import embeddings
+from lemmasql.memory.recall.verbs import forms_of
 from lemmasql.memory.storage.rows import (
     DIRECT,
     FORGETTING,
@@ -145,12 +147,18 @@ class View:
         found = Matches({}, {})
         if not terms or not self.size()[0]:
             return found
-        codes, depth = {term_code(self.scope, term): term for term in terms}, 2 * most + MOST_CLOSED
+        codes = {term_code(self.scope, form): term for term in terms for form in forms_of(term)}
+        codes |= {term_code(self.scope, term): term for term in terms}
+        depth = 2 * most + MOST_CLOSED
         rows = self._rows(self._matching(list(codes), kinds, most, depth))
         if any(term is None for _, term, _ in rows):
             rows = self._rows(self._matching(list(codes), kinds, most, MOST_SCORED))
-        for number, term, value in (row for row in rows if row[1] is not None):
-            (found.rarity if number is None else found.parts.setdefault(number, {}))[codes[term]] = value
+        rarities = {code: value for number, code, value in rows if number is None and code is not None}
+        for code, rarity in rarities.items():  # all forms of a verb count as much as the commonest
+            found.rarity[codes[code]] = min(rarity, found.rarity.get(codes[code], rarity))
+        for number, code, value in (row for row in rows if row[0] is not None):
+            parts, term = found.parts.setdefault(number, {}), codes[code]
+            parts[term] = max(parts.get(term, 0.0), value * found.rarity[term] / rarities[code])
         return found
 
     def _matching(self, codes: Sequence[int], kinds: Sequence[str], most: int, depth: int) -> str:
@@ -202,6 +210,15 @@ class View:
         query = f"""
             SELECT number FROM memory_node WHERE {self._seen} AND key != 0 AND kind != 'episode'
             ORDER BY since DESC, number DESC LIMIT {most}
+        """
+        return [number for (number,) in self._rows(query)]
+
+    def observed_on(self, first: date, last: date, most: int) -> list[int]:
+        """The indexed nodes of these days, whole texts before passages and then the latest."""
+        query = f"""
+            SELECT number FROM memory_node
+            WHERE {self._seen} AND length > 0 AND since::DATE BETWEEN {sql.literal(first)} AND {sql.literal(last)}
+            ORDER BY op = 'passage', number DESC LIMIT {most}
         """
         return [number for (number,) in self._rows(query)]
 

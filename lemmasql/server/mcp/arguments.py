@@ -108,6 +108,7 @@ class WhatIf(Model):
     facts: Statements | None = None
     retract: Statements | None = None
     goal: models.Goal | None = None
+    as_of: AsOf = None
     limit: Count = ROWS
 
 

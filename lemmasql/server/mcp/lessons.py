@@ -18,6 +18,8 @@ HINTS = {
     "does-not-hold": "Call `why_not` with the same fact.",
     "derived-relation": "Observe or retract the facts that it follows from. `current` follows from triples, such as "
     "`Ada --owns--> car`. If you meant a relation of your own, give it another name.",
+    "not-temporal": "Give that declaration to `install_rules`, with the columns that `dump` shows, in place of any "
+    "earlier one.",
     "reserved": "Read triples as `current(S, R, O)`, and notes by `context`.",
     "unknown-rules": "`batches` lists the ids.",
     "unknown-commit": "`changes` shows the latest commit's number.",

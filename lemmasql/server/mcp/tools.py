@@ -171,7 +171,14 @@ class Tools:
         return self._report(self.db.set_rules(call.rules, _own(name)), [f"id={name}"])
 
     def uninstall(self, call: arguments.Uninstall) -> list[str]:
-        return self._report(self.db.remove_rules(_own(call.id)), [])
+        try:
+            return self._report(self.db.remove_rules(_own(call.id)), [])
+        except Error as error:
+            if code_of(error) != "unknown-relation":
+                raise
+            place = error.diagnostics[0].span.place
+            message = f"the rule at {place} reads a relation that only this batch gives"
+            raise bad_request(message, "uninstall or replace that rule's batch first") from None
 
     def what_if(self, call: arguments.WhatIf) -> list[str]:
         kinds = {are_triples(text) for text in (call.facts, call.retract) if text}
@@ -181,7 +188,9 @@ class Tools:
         size = models.Paged(limit=call.limit if call.goal else self.engine.most_rows)
         suppose = self.memory.what_if if kinds == {True} else self.db.what_if
         add, retract = call.facts or "", call.retract or ""
-        page = self.engine.page(size, lambda limit: suppose(call.goal, add=add, retract=retract, limit=limit))
+        page = self.engine.page(
+            size, lambda limit: suppose(call.goal, add=add, retract=retract, as_of=call.as_of, limit=limit)
+        )
         return (
             wording.solutions(page) if call.goal else wording.changes(page, call.limit)[0] or ["nothing would change"]
         )
@@ -234,7 +243,7 @@ class Tools:
 
     def dump(self, call: arguments.Dump) -> list[str]:
         if not (name := call.pred):
-            relations = self.engine.catalog().relations
+            relations = dict(sorted(self.db.relations().items()))
             return [wording.relation(*relation) for relation in relations.items()] or ["there are no relations yet"]
         self.db.check([name])
         columns = self.db.relations().get(name, ())

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 
 from lemmasql import Fact
 from lemmasql.memory import is_internal
@@ -81,8 +82,10 @@ def ended(lines: list[str], has_more: bool) -> list[str]:
     return [*lines, f"... more than these {len(lines):,}: ask more narrowly, or give a `limit`"] if has_more else lines
 
 
-def relation(name: str, columns: dict[str, str]) -> str:
-    return f"{name}({', '.join(f'{column}: {type}' for column, type in columns.items())})"
+def relation(name: str, columns: Sequence[Any]) -> str:
+    """As it would be declared."""
+    values = ", ".join(f"{column.name}: {column.type}" for column in columns if not column.valid)
+    return f"{name}({values}){' temporal' if any(column.valid for column in columns) else ''}"
 
 
 def aliases(found: Aliases) -> Iterator[str]:
