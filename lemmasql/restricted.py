@@ -47,6 +47,7 @@ class Restricted:
         self.check(atom.relation for rule in program.rules if not rule.origin.library for atom in atoms(rule))
         self.check(atom.relation for constraint in program.constraints for atom in atoms(constraint.body))
         self.check(declaration.name for declaration in program.declarations)
+        self.check(output.name for output in program.outputs)
         return self._db.set_rules(rules, name)
 
     def query(self, goal: str, values: Mapping[str, Value] = {}, **options: Any) -> Result:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 from unicodedata import normalize
 
-from lemmasql.databases.address import Table
 from lemmasql.errors import DataError, counted, did_you_mean
 from lemmasql.sources.scan import Field, Request, Scan, listed, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Column
+
+if TYPE_CHECKING:
+    from lemmasql.databases.address import Table
 
 NAME_PART = r'"((?:[^"]|"")+)"|([^."]+)'
 RESERVED = {"not", "true", "false", "null"}

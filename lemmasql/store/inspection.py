@@ -103,7 +103,17 @@ def outputs(session: Session, as_of: datetime | None = None) -> list[Stored]:
         size = count_of(session.connection, f"SELECT count(*) FROM ({query})")
         return Stored(output.options.get("name", output.name), f"({query})", columns, size, output.options)
 
-    return list(map(stored, session.layout.compiled.analysed.outputs))
+    return list(map(stored, named_outputs(session.layout)))
+
+
+def named_outputs(layout: Layout) -> Sequence[Output]:
+    """With no `output` line, the user's derived relations. The memory's own would give away what every tenant said."""
+    sets, listed = layout.definition.sets, layout.compiled.analysed.outputs
+    declared = sets["memory"].program.declarations if "memory" in sets else ()
+    if layout.compiled.program.outputs or all(line.name != "memory_event" for line in declared):
+        return listed
+    private = {rule.head.relation for name in sets.keys() & {"memory", "triples"} for rule in sets[name].program.rules}
+    return [output for output in listed if output.name not in private]
 
 
 def log_query(last: int | None) -> str:

@@ -11,31 +11,19 @@ from lemmasql.store.history import Present, latest_commit, state_at
 from lemmasql.store.schema import COMMITS, STAMP
 from lemmasql.store.store import Session
 
-MEMORY_SETS = ("memory", "triples")
-
 
 def snapshot_of(session: Session, as_of: datetime | None) -> Snapshot:
     """Outputs at an instant, or on a day that is not committed yet, are those of no commit, and so have no position."""
-    named = zip(inspection.outputs(session, as_of), session.layout.compiled.analysed.outputs, strict=True)
-    private = _private(session)
+    named = zip(inspection.outputs(session, as_of), inspection.named_outputs(session.layout), strict=True)
     outputs = [
         Rows(stored.name, stored.table, [column.name for column in stored.columns], declared.name)
         for stored, declared in named
-        if declared.name not in private
     ]
     [(store,)] = session.connection.execute(f"SELECT id::VARCHAR FROM {STAMP}").fetchall()
     snapshot = Snapshot(session.connection, outputs, f"store {store}")
     if as_of is None and isinstance(state_at(session, None), Present):
         snapshot.position, snapshot.changes = _position(session, latest_commit(session)), partial(_changes, session)
     return snapshot
-
-
-def _private(session: Session) -> set[str]:
-    """With no `output` line every derived relation is an output. The memory's would give away what all tenants said."""
-    if session.layout.compiled.program.outputs:
-        return set()
-    sets = session.layout.definition.sets
-    return {rule.head.relation for name in MEMORY_SETS if name in sets for rule in sets[name].program.rules}
 
 
 def _position(session: Session, commit: int) -> Position:

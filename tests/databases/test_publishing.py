@@ -18,6 +18,8 @@ from helpers import seeds
 import lemmasql
 from lemmasql.databases import publishing, target_duckdb
 from lemmasql.databases.target import Target
+from lemmasql.memory.storage import rule_sets
+from lemmasql.restricted import Restricted
 
 PATHS = """
 input edge(src: int, dst: int).
@@ -477,3 +479,24 @@ def test_a_rebuild_that_mends_the_store_repeats_no_row(database, db):
     assert db.rebuild().changes["path"].gained == 2
     db.publish(database.address)
     assert database.rows("path") == [(1, 2), (1, 3), (2, 3)]
+
+
+def test_the_memory_is_no_output_unless_it_is_named(sqlite):
+    rules = "n(1). twice(2 * N) :- n(N)."
+    with lemmasql.connect("store.duckdb") as db:
+        rule_sets.install(db)
+        with pytest.raises(lemmasql.Error, match="memory_event"):
+            Restricted(db, rule_sets.is_internal).set_rules("output memory_event.", "agent")
+    run(rules, sqlite, "--db", "store.duckdb", "-D", "out")
+    assert [path.name for path in Path("out").iterdir()] == ["twice.csv"]
+    assert sqlite.rows("(SELECT table_name FROM lemmasql_published)") == [("twice",)]
+    with lemmasql.connect("store.duckdb") as db:
+        db.set_rules("output current_in.")
+        assert [output.name for output in db.outputs()] == ["current_in"]
+
+
+def test_a_rule_set_of_a_user_may_have_the_name_of_one_of_the_memory(sqlite):
+    with lemmasql.connect() as db:
+        db.set_rules("n(1). a(N) :- n(N).", "triples")
+        db.set_rules("b(N) :- n(N).", "memory")
+        assert set(db.publish(sqlite.address).tables) == {"a", "b"}

@@ -10,6 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -311,7 +312,8 @@ def test_a_missing_driver_names_the_extra(sqlite, monkeypatch):
 def test_ctrl_c_cancels_a_query(pg):
     Path("rules.dl").write_text('input t from sql "SELECT 1 AS n FROM pg_sleep(600)".')
     command = [sys.executable, "-m", "lemmasql", "run", "rules.dl", "--in", pg.address]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell makes its background jobs ignore it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
         wait_until(lambda: pg.ours("wait_event = 'PgSleep'"))
         process.send_signal(signal.SIGINT)
         assert (process.communicate(timeout=30)[1], process.returncode) == ("interrupted\n", 130)
@@ -337,3 +339,12 @@ def test_a_network_that_fails_among_the_rows_is_no_end_of_the_table(pg):
         pool.submit(relay)
         pg.address = pg.address.replace(f":{pg.port}/", f":{listener.getsockname()[1]}/")
         assert "the connection was lost" in refusal(pg)
+
+
+def test_a_run_on_files_loads_nothing_for_databases():
+    Path("t.csv").write_text("n\n1\n")
+    Path("rules.dl").write_text('input t from "t.csv". output t.')
+    command = [sys.executable, "-X", "importtime", "-m", "lemmasql", "run", "rules.dl", "-D", "out"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "lemmasql.sources" in imported
+    assert "lemmasql.databases" not in imported
