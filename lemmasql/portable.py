@@ -44,8 +44,8 @@ def _read_input(job: Job, declaration: Declaration, stage: Path | None, has_fact
     if reads_existing(declaration, has_facts_folder):  # A library declared it.
         return existing_input(declaration)
     table, loaded = job.load(declaration)
-    if portable := loaded.portable:
-        return Input(loaded.columns, lambda site: portable)
+    if loaded.portable:
+        return Input(loaded.columns, loaded.portable)
     if not stage:
         message = f"plain DuckDB cannot read the source of `{declaration.name}` as it stands"
         remedy = "pass `--stage DIR` to copy it to Parquet"

@@ -143,6 +143,12 @@ class RuleFile(Explainer):
 
         return write_select(self._portable(stage), relation)
 
+    def write_dbt(self, folder: str | os.PathLike[str], *, stage: Path | None = None) -> list[Path]:
+        """Writes models, sources and tests into a dbt project, which is made if need be. Gives the files written."""
+        from lemmasql.dbt_folder import write_project
+
+        return write_project(self._portable(stage), Path(folder))
+
     def _portable(self, stage: Path | None) -> Portable:
         from lemmasql.portable import make_portable
 

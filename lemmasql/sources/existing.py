@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+import zlib
 from functools import partial
 
 from lemmasql.errors import DataError, Diagnostic
-from lemmasql.sources.names import name_key
+from lemmasql.sources.names import NAME_PART, name_key
 from lemmasql.sources.temporal import END_TYPE, USUAL, portable_intervals
 from lemmasql.sql import text as sql
 from lemmasql.sql.catalog import column_names
@@ -18,7 +19,6 @@ from lemmasql.syntax.intervals import VALID
 from lemmasql.syntax.tree import Column, Declaration, Source
 from lemmasql.syntax.types import Type, is_structured
 
-NAME_PART = r'"((?:[^"]|"")+)"|([^."]+)'
 UNSEEN_DECIMAL = types.decimal(18, 6)  # `decimal` takes its digits from the data, where there is data to see.
 INTEGERS = ("BIGINT", "INTEGER")
 DAY, CLOCK = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d:\d\d(\.\d{1,6}0*)?"
@@ -101,11 +101,13 @@ def _select(table: TableName, columns: tuple[Column, ...], optional: list[Column
 def _exactly(type: Type) -> Macro:
     def body(cell: str, place: str) -> str:
         misfit = sql.string(f" does not fit {type.required}: ")
-        empty = "NULL" if type.nullable else f"error({place} || ' is empty')"
-        problem = f"if({cell} IS NULL, {empty}, error({place} || {misfit} || {cell}::VARCHAR))"
+        empty = "NULL" if type.nullable else f"error({sql.concatenated(place, sql.string(' is empty'))})"
+        problem = f"if({cell} IS NULL, {empty}, error({sql.concatenated(place, misfit, f'{cell}::VARCHAR')}))"
         return f"coalesce(\n{sql.indented(_converted(cell, type))},\n{sql.indented(problem)}\n)"
 
     name = re.sub(r"\W+", "_", str(type.required)).strip("_") + ("_or_null" if type.nullable else "")
+    if is_structured(type):  # Another program may have other fields under the same name.
+        name = f"{type.kind}_{zlib.crc32(body('cell', 'place').encode()):08x}"
     return Macro(name, ("cell", "place"), body, f"The cell as `{type}`, or an error if that would change its value.")
 
 

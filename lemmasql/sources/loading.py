@@ -15,8 +15,6 @@ from lemmasql.errors import NOWHERE, DataError, Diagnostic
 from lemmasql.sources.conversion.convert import convert
 from lemmasql.sources.conversion.faults import is_not
 from lemmasql.sources.conversion.portable import portable_query
-from lemmasql.sources.conversion.selects import NO_COLUMNS
-from lemmasql.sources.names import sql_names
 from lemmasql.sources.options import check_options
 from lemmasql.sources.paths import files_named, is_in_s3, matched_folders, source_in, suffix_of
 from lemmasql.sources.readers.fact_files import scan_facts
@@ -57,10 +55,7 @@ def load(
             message = f"input `{declaration.name}` has neither columns nor a source to take them from"
             help = 'declare its columns, or add `from "FILE"`'
             raise DataError(Diagnostic("missing-source", message, declaration.span, help))
-        loaded = load_frame(connection, [], declaration.name, declaration.columns, table)
-        named = zip(loaded.columns, sql_names(loaded.columns), strict=True)
-        nulls = [f"NULL::{sql.type_name(column.type)} AS {name}" for column, name in named]
-        return loaded._replace(portable=f"SELECT {', '.join(nulls) or NO_COLUMNS} WHERE false")
+        return load_frame(connection, [], declaration.name, declaration.columns, table)
     columns = declaration.columns and tuple(column for column in declaration.columns if not column.numbered)
     with Workspace(connection, snapshots) as workspace:
         groups = []

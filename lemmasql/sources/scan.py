@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import duckdb
 
 from lemmasql.errors import DataError, DataWarning, Diagnostic, Span
+from lemmasql.sql.macros import Macros
+from lemmasql.sql.site import Site
 from lemmasql.syntax.tree import Column
 from lemmasql.syntax.types import TEXT, Type
 
@@ -24,6 +26,12 @@ if TYPE_CHECKING:
 SAMPLED_ROWS = 100
 LONGEST_SHOWN = 60
 _serial = count(1)
+
+
+class Locate(Protocol):
+    """Gives the literal by which compiled SQL names a file, or a `pattern` in a folder."""
+
+    def __call__(self, path: Path, pattern: str = "") -> str: ...
 
 
 @dataclass(eq=False)
@@ -44,16 +52,21 @@ class Field:
 
 @dataclass(eq=False)
 class Scan:
-    """`relation` goes after FROM, as does `portable` on plain DuckDB. `place` names its nth row for people."""
+    """`relation` goes after FROM, as does what `portable` gives on plain DuckDB.
+
+    `place` names its nth row for people.
+    """
 
     request: Request
     relation: str
     fields: list[Field]
     place: Callable[[int], str]
-    portable: str | None = None
+    portable: Callable[[Locate], str] | None = None
     changed: dict[str, str] = field(default_factory=dict)  # conditions that stop a compiled script, by their messages
     file: str = ""  # its literal in `relation`, if a list of files can stand there
-    portable_file: str = ""  # its literal in `portable`, if a pattern can stand there
+    changed_header: Callable[[Locate], str] | None = None  # one more, which reads the file itself
+    shorthand: Callable[[Locate, Macros], str] | None = None  # a macro that does for `portable` and `changed_header`
+    takes_pattern: bool = False  # `portable` can read all the files of a pattern at once
     positional: bool = False  # fields match columns by position
     sparse: bool = False  # a field that is absent is null
     strict: bool = False  # text is never a number, nor a number text
@@ -67,11 +80,11 @@ class Scan:
 
 
 class Loaded(NamedTuple):
-    """`portable` gives the same rows on plain DuckDB, where that can read the source."""
+    """`portable` writes the query for the same rows on plain DuckDB, where that can read the source."""
 
     columns: tuple[Column, ...]
     rows: int
-    portable: str | None = None
+    portable: Callable[[Site], str] | None = None
     parts: tuple[tuple[str, int], ...] = ()  # the label and the rows of each file
 
 

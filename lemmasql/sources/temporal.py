@@ -41,8 +41,11 @@ def load_temporal(connection: Connection, declaration: Declaration, table: str, 
         message = f"`{declaration.name}` {REVERSED}"
         raise DataError(Diagnostic("interval", message, declaration.span, "correct the row", (note,)))
     connection.execute(f"CREATE {'' if shared else 'TEMP '}TABLE {table} AS {select} FROM {raw}; DROP TABLE {raw}")
-    portable = loaded.portable and portable_intervals(declaration, loaded.columns, loaded.portable)
-    return loaded._replace(columns=columns, portable=portable)
+    if not (rows := loaded.portable):
+        return loaded._replace(columns=columns)
+    return loaded._replace(
+        columns=columns, portable=lambda site: portable_intervals(declaration, loaded.columns, rows(site))
+    )
 
 
 def portable_intervals(declaration: Declaration, read: tuple[Column, ...], rows: str) -> str:

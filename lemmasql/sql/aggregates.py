@@ -9,7 +9,7 @@ from lemmasql.sql import text
 from lemmasql.sql.functions.duckdb import unscaled
 from lemmasql.sql.functions.souffle import wrap
 from lemmasql.syntax.tree import Aggregate
-from lemmasql.syntax.types import Type
+from lemmasql.syntax.types import MOST_DIGITS, Type, decimal
 
 
 def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
@@ -30,6 +30,8 @@ def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
             return mean(f"sum({value})", f"count({value})", aggregate.args[0].type)
         case "avg":
             return f"avg({_in_order(value, aggregate.args[0].type)})::{result}"
+        case "sum" if aggregate.args and type == _sum_type(aggregate.args[0].type):
+            return f"coalesce(sum({value}), 0)"
         case "sum":
             return typed_sum(f"coalesce(sum({_in_order(value, type)}), 0)", type)
     return f"{function}({value})"
@@ -42,6 +44,11 @@ def pooled(aggregate: Aggregate) -> Aggregate:
 def mean(total: str, count: str, type: Type) -> str:
     """Rounded once, so that the mean of equal values equals them. DuckDB's own `avg` varies with its plan."""
     return f"{unscaled(f'({total})', type.scale)} / {unscaled(f'nullif({count}, 0)', type.scale)}"
+
+
+def _sum_type(term: Type) -> Type | None:
+    """The type in which DuckDB sums a decimal."""
+    return decimal(MOST_DIGITS, term.scale) if term.kind == "decimal" else None
 
 
 def _in_order(value: str, type: Type) -> str:

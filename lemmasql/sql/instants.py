@@ -56,25 +56,23 @@ def at_instant(table: str, columns: Sequence[Column], moment: datetime) -> str:
     return f"({text.select(_values(columns))} FROM {table} WHERE {holds_at(columns, moment)})"
 
 
-def _in_utc(time: str) -> str:
+def _holds(moment: str, start: str, end: str) -> str:
     """It takes a time of any type, and reads it as text, where the session's zone has no say."""
-    return timestamp_of_text().format(f"{time}::VARCHAR")
+    instant = timestamp_of_text().format(f"{moment}::VARCHAR")
+    last = f"coalesce({end} - INTERVAL 1 MICROSECOND, 'infinity')"
+    return f"(SELECT {instant}) BETWEEN coalesce({start}, '-infinity') AND {last}"
 
 
-IN_UTC = Macro("in_utc", ("moment",), _in_utc, "A date, a time or its text, as a timestamp in UTC.")
+HOLDS = Macro("holds", ("moment", "opens", "closes"), _holds, "Whether a date, a time or its text is in an interval.")
 
 
 def instant_macro(
     macro: str, view: str, columns: Sequence[Column], macros: Macros | None = None, temporary: bool = False
 ) -> str:
     """Defines a table macro that gives the rows of a view which hold at an instant."""
-    start, end = split_interval(column_names(columns)).ends
-    instant = text.enclosed(text.select([(macros or Macros(inline=True)).value(IN_UTC, MOMENT)]))
-    return (
-        f"CREATE OR REPLACE {'TEMP ' if temporary else ''}MACRO {macro}({MOMENT}) AS TABLE\n"
-        f"{text.select(_values(columns))} FROM {view}, {instant} AS asked(lemmasql_utc)\n"
-        f"WHERE coalesce({start}, '-infinity') <= lemmasql_utc AND lemmasql_utc < coalesce({end}, 'infinity');"
-    )
+    holds = (macros or Macros(inline=True)).value(HOLDS, MOMENT, *split_interval(column_names(columns)).ends)
+    select = f"{text.select(_values(columns))} FROM {view} {text.where([holds])}"
+    return f"CREATE OR REPLACE {'TEMP ' if temporary else ''}MACRO {macro}({MOMENT}) AS TABLE\n{select};"
 
 
 def _values(columns: Sequence[Column]) -> list[str]:

@@ -13,14 +13,14 @@ PREFIX = "lemmasql_"
 class Macro(NamedTuple):
     """`body` takes the SQL for each argument, and gives an expression or a query. `purpose` becomes its comment.
 
-    A macro that gives rows reads the CTEs that its first parameters, the `tables`, name.
+    A macro that gives rows has `tables`: its first parameters, if any, which name the CTEs that it reads.
     """
 
     name: str
     parameters: tuple[str, ...]
     body: Callable[..., str]
     purpose: str
-    tables: tuple[str, ...] = ()
+    tables: tuple[str, ...] | None = None
 
 
 class Macros:
@@ -31,14 +31,16 @@ class Macros:
         self._definitions: dict[str, str] = {}
 
     def value(self, macro: Macro, *arguments: str) -> str:
+        """An expression or, for a macro that gives rows and reads no CTE, what can follow FROM."""
         return macro.body(*arguments) if self.inline else self._call(macro, *arguments)
 
     def rows(self, macro: Macro, queries: Mapping[str, str], *arguments: str) -> str:
         """`queries` has a query for each of the macro's tables. SQL passes no subquery, so each becomes a CTE."""
-        ctes = ",\n".join(f"{table} AS {text.enclosed(queries[table])}" for table in macro.tables)
+        tables = macro.tables or ()
+        ctes = ",\n".join(f"{table} AS {text.enclosed(queries[table])}" for table in tables)
         if self.inline:
-            return f"WITH {ctes}\n{macro.body(*macro.tables, *arguments)}"
-        return f"WITH {ctes}\nFROM {text.wrapped(self._call(macro, *map(text.string, macro.tables), *arguments))}"
+            return f"WITH {ctes}\nFROM {text.nested(macro.body(*tables, *arguments))}"
+        return f"WITH {ctes}\nFROM {text.wrapped(self._call(macro, *map(text.string, tables), *arguments))}"
 
     @property
     def definitions(self) -> list[str]:
@@ -48,8 +50,9 @@ class Macros:
     def _call(self, macro: Macro, *arguments: str) -> str:
         name = (f"{self.schema}." if self.schema else "") + PREFIX + macro.name
         if name not in self._definitions:
-            body = macro.body(*(f"query_table({table})" for table in macro.tables), *macro.parameters)
-            head = f"CREATE OR REPLACE MACRO {name}({', '.join((*macro.tables, *macro.parameters))}) AS"
-            statement = f"{head} TABLE\n{body};" if macro.tables else f"{head}\n{text.indented(text.wrapped(body))};"
-            self._definitions[name] = f"{text.comment(macro.purpose)}\n{statement}"
+            tables = macro.tables or ()
+            body = macro.body(*(f"query_table({table})" for table in tables), *macro.parameters)
+            body = f"\n{text.indented(text.wrapped(body))}" if macro.tables is None else f" TABLE\n{body}"
+            head = f"CREATE OR REPLACE MACRO {name}({', '.join((*tables, *macro.parameters))}) AS"
+            self._definitions[name] = f"{text.comment(macro.purpose)}\n{head}{body};"
         return f"{name}({', '.join(arguments)})"

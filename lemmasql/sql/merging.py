@@ -81,7 +81,7 @@ def news(relation: Relation, found: str, known: str, levelled: bool = False, any
 def _new_time(relation: Relation, found: str, known: str, levelled: bool, any_null: bool) -> str:
     from lemmasql.sql.timelines import uncovered_query
 
-    uncovered = uncovered_query(relation, f"FROM {found}", known)
+    uncovered = uncovered_query(relation, f"FROM {found}", f"FROM {known}")
     if not levelled:
         return uncovered
     values = range(len(without_time(relation.columns)))

@@ -123,7 +123,7 @@ class RecursiveCte:
         found = candidates_query(relation, merge.variants, self.catalog, self._table)
         known = f"recurring.{self.name}"
         known = self.rows(relation.name, known) if self.is_tagged else f"FROM {known}"
-        yield self._in_slots(relation, uncovered_query(relation, found, text.enclosed(known), self.catalog.macros))
+        yield self._in_slots(relation, uncovered_query(relation, found, known, self.catalog.macros))
 
     def _in_slots(self, relation: Relation, query: str) -> str:
         items = self._items(relation.name, self.catalog.columns(relation.name))

@@ -17,7 +17,7 @@ from lemmasql.sql.expressions import Expressions, generates
 from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Not, Term, Test, Var
-from lemmasql.syntax.walk import occurrences, positive_atoms, variables, walk
+from lemmasql.syntax.walk import is_subquery, occurrences, positive_atoms, variables, walk
 
 # A value with more characters of SQL than this is named. Otherwise a chain of bindings could double it at each link.
 LONGEST_REPEATED = 300
@@ -65,7 +65,7 @@ class Select(Expressions):
         self._conditions: list[str] = []
         self._body = body
         self._correlated = set(self.values)
-        self._is_alone = catalog.terse and not given and _reads_one_table(body)
+        self._is_alone = catalog.terse and not given and _reads_one_table(body, catalog)
         for position in join_order(body) if order is None else order:
             match literal := body[position]:
                 case Atom():
@@ -229,11 +229,15 @@ class Select(Expressions):
         return names, selects
 
 
-def _reads_one_table(body: Body) -> bool:
-    """Whether its query has one table and no subquery. A binding may become a subquery, and so may a range."""
-    if len(positive_atoms(body)) != 1 or not all(isinstance(literal, Atom | Test) for literal in body):
+def _reads_one_table(body: Body, catalog: Catalog) -> bool:
+    """Whether its query has one table, and no subquery. A long binding becomes one, with a column called `value`."""
+    tables = positive_atoms(body)
+    if len(tables) != 1 or "value" in catalog.columns(tables[0].relation):
         return False
-    return not any(isinstance(node, Call) and generates(node) for node in walk(body))
+    return not any(
+        is_subquery(node) or (isinstance(node, Bind) and node.each) or (isinstance(node, Call) and generates(node))
+        for node in walk(body)
+    )
 
 
 def aliased(value: str, name: str) -> str:

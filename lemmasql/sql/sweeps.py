@@ -51,7 +51,7 @@ from lemmasql.sql.aggregates import fold, mean, typed_sum
 from lemmasql.sql.macros import Macro, Macros
 from lemmasql.syntax.intervals import BEGINNING, END
 from lemmasql.syntax.tree import Aggregate
-from lemmasql.syntax.types import Type
+from lemmasql.syntax.types import UNKNOWN
 
 ENDS = ("valid_from", "valid_to")
 VALUE = "value"  # The column that the macro for a running total reads and gives.
@@ -127,17 +127,21 @@ def folded(
     (name, (first, values)), *others = folds.items()
     if macros and not others and _is_plain_sum(first) and [name, *values] == [VALUE, VALUE]:
         nothing = f"\nUNION ALL\nSELECT 0, {FIRST}, {LAST}" if always else ""
-        return macros.rows(_running_total(first.type), {"found": rows + nothing})
+        return macros.rows(SUM, {"found": rows + nothing}, text.typed_literal(0, first.type))
     if first.function == "count_distinct" and not others:
         rows = merged(rows, [*keys, *values], macros)
         folds = {name: Fold(Aggregate("count", (), type=first.type), values)}
     steps = _running if all(_can_subtract(aggregate) for aggregate, _ in folds.values()) else _gathered
+    return _stretches(steps(rows, keys, folds, always), keys, list(folds))
+
+
+def _stretches(steps: str, keys: Sequence[str], values: Sequence[str]) -> str:
+    """Makes intervals of rows that give, from an `instant` on, some values and whether anything `holds`."""
     sweep = _sweep(keys, "instant")
-    changes = " OR ".join(f"{column} IS DISTINCT FROM lag({column}) OVER sweep" for column in ("holds", *folds))
-    turns = f"FROM {text.nested(steps(rows, keys, folds, always))}\n{text.wrapped(sweep)}\n"
-    turns += text.wrapped(f"QUALIFY {changes}")
+    changes = " OR ".join(f"{column} IS DISTINCT FROM lag({column}) OVER sweep" for column in ("holds", *values))
+    turns = f"FROM {text.nested(steps)}\n{text.wrapped(sweep)}\n{text.wrapped(f'QUALIFY {changes}')}"
     end = f"coalesce(lead(instant) OVER sweep, {LAST}) AS valid_to"
-    return layer([*keys, *folds, "instant AS valid_from", end], turns, sweep, f"QUALIFY holds AND instant < {LAST}")
+    return layer([*keys, *values, "instant AS valid_from", end], turns, sweep, f"QUALIFY holds AND instant < {LAST}")
 
 
 def _can_subtract(aggregate: Aggregate) -> bool:
@@ -173,7 +177,7 @@ def _running(rows: str, keys: Sequence[str], folds: Mapping[str, Fold], always: 
         # The least `int` cannot be negated, so what starts and what ends are summed apart.
         total = running(" - ".join(f"coalesce(sum(if(sign = {sign}, {term}, 0)), 0)" for sign in (1, -1)))
         if aggregate.function == "sum":
-            return typed_sum(total, aggregate.type)
+            return total if aggregate.type == UNKNOWN else typed_sum(total, aggregate.type)
         return mean(total, running(f"sum({counted})::BIGINT"), aggregate.args[0].type)
 
     holds = "true" if always else f"{running('sum(sign)::BIGINT')} > 0"
@@ -283,20 +287,26 @@ def _merged_facts(found: str) -> str:
     return _unpacked(merged(_packed(found, *ENDS), ["fact"]), *ENDS)
 
 
-def _uncovered_facts(found: str, known: str) -> str:
-    old, same = f"{text.nested(_packed(known, *ENDS))} AS old", "old.fact IS NOT DISTINCT FROM new.fact"
-    return _unpacked(uncovered(_packed(found, *ENDS), ["fact"], old, [same]), *ENDS)
+def _summed_facts(found: str, zero: str) -> str:
+    """The sum is in a wide type until the end, where one that does not fit that of `zero` becomes null."""
+    total = {VALUE: Fold(Aggregate("sum", (), type=UNKNOWN), [VALUE])}
+    sums = _stretches(_running(_packed(found, VALUE, *ENDS), ["fact"], total, always=False), ["fact"], [VALUE])
+    items = [f"fact.* EXCLUDE (value, {', '.join(ENDS)})", f"TRY(cast_to_type(value, {zero})) AS value", *ENDS]
+    return layer(items, sums)
 
 
-def _running_total(type: Type) -> Macro:
-    def body(found: str) -> str:
-        total = {VALUE: Fold(Aggregate("sum", (), type=type), [VALUE])}
-        return _unpacked(folded(_packed(found, VALUE, *ENDS), ["fact"], total), VALUE, *ENDS)
+def new_time(found: str, known: str, macros: Macros) -> str:
+    """As `uncovered`, for equal rows. Found rows count 0 and known ones 1, so time is new where the sum is 0."""
 
-    name = f"sum_over_time_{type.precision}_{type.scale}" if type.kind == "decimal" else "sum_over_time"
-    return Macro(name, (), body, "The sum of `value` for each group, in each stretch of time.", ("found",))
+    def body(found: str, known: str) -> str:
+        weighed = f"SELECT *, 0 AS value FROM offered\nUNION ALL\nSELECT *, 1 FROM {text.nested(_packed(known, *ENDS))}"
+        sums = macros.rows(SUM, {"found": f"{weighed}\nWHERE fact IN (SELECT fact FROM offered)"}, "0")
+        return f"WITH offered AS {text.nested(_packed(found, *ENDS))}\n{_unpacked(sums, *ENDS)}\nWHERE value = 0"
+
+    macro = Macro("new_time", (), body, "The time of each found row that is not known yet.", ("found", "known"))
+    return macros.rows(macro, {"found": found, "known": known})
 
 
 MERGED = Macro("merge_intervals", (), _merged_facts, "Joins the intervals of equal rows that touch.", ("found",))
 GAPS = Macro("gaps", (), lambda found: gaps(f"FROM {found}"), "The intervals in which no row holds.", ("found",))
-UNCOVERED = Macro("new_time", (), _uncovered_facts, "Each row's time that is not known yet.", ("found", "known"))
+SUM = Macro("sum_over_time", ("zero",), _summed_facts, "Each group's sum of `value`, stretch by stretch.", ("found",))

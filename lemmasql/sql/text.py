@@ -48,13 +48,16 @@ PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 CONTROL_CHARACTER = re.compile(r"[\0\n\r]")
 PUNCTUATION = re.compile(r"""'[^']*'|"[^"]*"|[][(),]""")
 QUOTED = r"""(?:'[^']*')+|(?:"[^"]*")+"""
+STRING = re.compile(r"(?:'[^']*')+")
 WORD = re.compile(rf"(?:{QUOTED}|\S)+")
 PIECE = re.compile(rf"""{QUOTED}|[^'"]+""")
 NESTING = {"(": 1, "[": 1, ")": -1, "]": -1}
 JOINTS = {"AND", "OR", "WHEN", "THEN", "ELSE", "ON", "FROM", "WHERE", "ORDER", "OVER"}
+LINE_START = re.compile(r"\n(?=.)")
 INDENT = "  "
 # A query is indented again by each one around it, so these widths leave room.
 WIDEST_LIST, WIDEST_LINE, WIDEST_COMMENT = 90, 110, 140
+WIDEST_STATEMENT = 150
 SHORT_ITEM = 32
 PLACEHOLDER = "holds"  # SQL has no table without columns, so a relation that has none gets this one
 
@@ -229,10 +232,10 @@ def _in_parts(word: str, width: int) -> list[str]:
     """A word that holds a long text, cut inside that text."""
     if len(word) <= width:
         return [word]
-    parts = [""]
+    parts, chunk = [""], f"(?:''|[^']{{1,2}}){{1,{width // 2 - 1}}}"  # A doubled quote is never cut in two.
     for piece in PIECE.findall(word):
         if piece.startswith("'") and len(parts[-1]) + len(piece) > width and len(piece) > 2:
-            first, *others = (f"'{chunk}'" for chunk in re.findall(f"(?:[^']|''){{1,{width - 2}}}", piece[1:-1]))
+            first, *others = (f"'{part}'" for part in re.findall(chunk, piece[1:-1]))
             parts[-1] += first
             parts += others
         else:
@@ -246,7 +249,7 @@ def comment(text: str) -> str:
 
 
 def indented(lines: str) -> str:
-    return INDENT + lines.replace("\n", f"\n{INDENT}")
+    return INDENT + LINE_START.sub(f"\n{INDENT}", lines)
 
 
 def nested(query: str) -> str:
@@ -259,5 +262,21 @@ def enclosed(query: str) -> str:
 
 
 def commenting(kind: str, name: str, comment: str) -> str:
-    """The statement that gives a view or a table its comment, which it takes as one line."""
-    return wrapped(f"COMMENT ON {kind} {name} IS {string(' '.join(comment.replace(chr(0), ' ').split()))};", 150)
+    """The statement that gives a view or a table its comment, as one line."""
+    line = " ".join(comment.replace("\0", " ").split())
+    return wrapped(f"COMMENT ON {kind} {name} IS {string(line)};", WIDEST_STATEMENT)
+
+
+def concatenated(*texts: str) -> str:
+    """Texts joined with `||`, of which neighbouring constants become one.
+
+    >>> concatenated("'a'", "' is '", "value")
+    "'a is ' || value"
+    """
+    joined = [texts[0]]
+    for text in texts[1:]:
+        if STRING.fullmatch(joined[-1]) and STRING.fullmatch(text):
+            joined[-1] = joined[-1][:-1] + text[1:]
+        else:
+            joined.append(text)
+    return " || ".join(joined)

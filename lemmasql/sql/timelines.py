@@ -85,13 +85,12 @@ def _ranked(relation: Relation, rule: Rule, select: Select, macros: Macros | Non
 def uncovered_query(relation: Relation, candidates: str, known: str, macros: Macros | None = None) -> str:
     """The time of the candidates that `known` does not cover: with the same row, or under `min` or `max` one as good.
 
-    `candidates` is a query, and `known` a table or subquery. Both have the relation's columns first and, if there are
-    `macros`, no others.
+    Both are queries that have the relation's columns first and, if there are `macros`, no others.
     """
     names = slots(relation)
     values, listed = split_interval(names).values, ", ".join(names)
     if macros and not relation.best and split_interval(column_names(relation.columns)).ends == ENDS:
-        return macros.rows(sweeps.UNCOVERED, {"found": candidates, "known": f"FROM {known}"})
+        return sweeps.new_time(candidates, known, macros)
     rows = f"{text.select(names)}\nFROM {text.enclosed(candidates)} AS {text.wrapped(f'candidates({listed})')}"
     covers = [f"old.{name} IS NOT DISTINCT FROM new.{name}" for name in values]
     if best := relation.best:
@@ -99,7 +98,7 @@ def uncovered_query(relation: Relation, candidates: str, known: str, macros: Mac
         fold = Fold(Aggregate(function, (), type=relation.columns[position].type), [value])
         rows = sweeps.folded(rows, [names[n] for n in relation.keys], {value: fold})
         covers[position] = f"(old.{value} {'<=' if function == 'min' else '>='} new.{value} OR new.{value} IS NULL)"
-    old = f"{known}\n{text.indented(text.wrapped(f'AS old({listed})'))}"
+    old = f"{text.enclosed(known)}\n{text.indented(text.wrapped(f'AS old({listed})'))}"
     return _named(sweeps.uncovered(rows, values, old, covers, disjoint=not best), relation, names)
 
 

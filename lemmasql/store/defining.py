@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from lemmasql.analysis.comments import comments_of
 from lemmasql.analysis.logic import Relation
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import create
@@ -275,6 +276,8 @@ class _Change:
         [(store_id,)] = self.run(f"SELECT id::VARCHAR FROM {STAMP}").fetchall()
         self.run(views.removals(self.old.shapes, store_id))
         self.run(views.statements(layout.shapes, all_ledgers(self.transaction.connection), derived, store_id))
+        if comments := views.commenting(layout.shapes, comments_of(layout.compiled.analysed)):
+            self.run(comments)
 
 
 def _names(shape: Shape) -> str:

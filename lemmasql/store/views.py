@@ -106,6 +106,12 @@ def _instant_macro(view: str, query: str, columns: Columns, store_id: str) -> st
     return f"CREATE OR REPLACE VIEW {META}.{name} AS {query};\n{instant_macro(macro, rows, columns)}"
 
 
+def commenting(shapes: Mapping[str, Shape], comments: Mapping[str, str]) -> str:
+    """Gives each view what the rules say of its relation."""
+    views = {name: f"{DATABASE}.main.{text.name(view)}" for name, view in view_names(shapes).items()}
+    return "\n".join(text.commenting("VIEW", view, comments[name]) for name, view in views.items() if name in comments)
+
+
 def statements(shapes: Mapping[str, Shape], ledgers: Iterable[Ledger], derived: Set[str], store_id: str = "") -> str:
     """`ledgers` are all that there have been, and `derived` the relations that the user's rules add to."""
     names = view_names(shapes)

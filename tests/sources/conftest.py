@@ -5,6 +5,8 @@ import pytest
 
 from lemmasql.errors import DataError
 from lemmasql.sources import load, load_frame
+from lemmasql.sql.macros import Macros
+from lemmasql.sql.site import Site
 from lemmasql.syntax.tree import Column, Declaration, Source
 from lemmasql.syntax.types import INT, named, with_digits
 
@@ -50,10 +52,18 @@ class Reader:
         self.loaded = load(self.connection, declaration, "t", facts)
         rows = self._rows()
         if self.loaded.portable:
-            portable, table = self.plain.sql(self.loaded.portable), self.connection.sql("FROM t")
+            portable, table = self.plain.sql(self.portable), self.connection.sql("FROM t")
             assert (portable.columns, portable.types) == (table.columns, table.types)
             assert repr(portable.fetchall()) == repr(rows)
         return rows
+
+    @property
+    def portable(self):
+        """The query for the last input on `plain`, which has the macros that it calls."""
+        query = self.loaded.portable(Site(macros := Macros()))
+        for definition in macros.definitions:
+            self.plain.execute(definition)
+        return query
 
     def frame(self, data, declared=None):
         self.connection.execute("DROP TABLE IF EXISTS temp.t")

@@ -213,7 +213,7 @@ def test_the_portable_query_reads_later_files_of_a_pattern(read):
     read.save("parts/1.csv", "a,b\n1,2\n")
     read.source("parts/*.csv", "a: int, b: int")
     read.save("parts/2.csv", "b,a\n4,3\n")
-    assert read.plain.sql(read.loaded.portable).fetchall() == [(1, 2), (3, 4)]
+    assert read.plain.sql(read.portable).fetchall() == [(1, 2), (3, 4)]
 
 
 @pytest.mark.parametrize("later", ["1.6,1.00", "1,1.005", ",1.00", "1,1.00,3", "1", "#x"])
@@ -221,7 +221,7 @@ def test_the_portable_query_raises_when_the_file_goes_bad(read, later):
     read("a,b\n1,2.50\n", "a: int, b: decimal")
     read.save("data.csv", f"a,b\n1,2.50\n{later}\n")
     with pytest.raises(duckdb.Error):
-        read.plain.sql(f"SELECT count(*) FROM ({read.loaded.portable})").fetchall()
+        read.plain.sql(f"SELECT count(*) FROM ({read.portable})").fetchall()
 
 
 def test_an_input_with_no_source_looks_in_the_facts_folder(read):

@@ -33,7 +33,7 @@ def test_a_collation_stays_behind(read, kind, location, declared):
     read.source(location, declared, kind, "w.duckdb")
     assert read.connection.sql("SELECT a = 'ACME', a = 'Acme' FROM t").fetchall() == [(False, True)]
     if read.loaded.portable:
-        assert not read.plain.sql(f"FROM ({read.loaded.portable}) WHERE a = 'ACME'").fetchall()
+        assert not read.plain.sql(f"FROM ({read.portable}) WHERE a = 'ACME'").fetchall()
     if len(read.loaded.columns) > 1:
         assert not read.connection.sql("FROM t WHERE b[1] = 'ACME'").fetchall()
 

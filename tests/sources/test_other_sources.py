@@ -99,7 +99,7 @@ def test_the_portable_query_raises_when_a_parquet_type_changes(read):
     read.source("*.parquet", "x: int")
     save_parquet(read, "SELECT 1.6 AS x", "b.parquet")
     with pytest.raises(duckdb.Error, match="no longer"):
-        read.plain.sql(read.loaded.portable).fetchall()
+        read.plain.sql(read.portable).fetchall()
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.xlsx"])
@@ -229,7 +229,7 @@ def test_the_folders_of_a_partitioned_table_are_columns(read):
     assert read.source("x=1/**/*.parquet") == [(5, 2025, None), (5, 2025, "a/b c")]
     assert read.source("x=1/**/*.parquet", "year: int") == [(2025,), (2025,)]
     read.plain.execute(f"COPY (SELECT 5 AS v, 2026 AS year) TO '{read.folder / 'x=1'}' (FORMAT parquet, {LATER})")
-    assert read.plain.sql(read.loaded.portable).fetchall() == [(2025,), (2025,), (2026,)]
+    assert read.plain.sql(read.portable).fetchall() == [(2025,), (2025,), (2026,)]
     assert "is a folder" in read.error("x=1", how=read.source)
 
 

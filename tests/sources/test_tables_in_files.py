@@ -113,7 +113,7 @@ def test_a_compiled_script_catches_a_later_total(read, text, location):
     read.source(location, "item: text?, amount: decimal?")
     read.save("data.csv", lines(text))
     with pytest.raises(duckdb.Error, match="looks like a total"):
-        read.plain.sql(f"SELECT count(*) FROM ({read.loaded.portable})").fetchall()
+        read.plain.sql(f"SELECT count(*) FROM ({read.portable})").fetchall()
     assert "last row of data.csv" in read.error(location, "item: text?, amount: decimal?", how=read.source)
 
 
@@ -144,15 +144,13 @@ def test_a_compiled_script_raises_rather_than_give_other_rows(read, before, afte
     read(lines(before), "a: text?, b: text?", **options)
     read.save("data.csv", lines(after))
     with pytest.raises(duckdb.Error):
-        read.plain.sql(read.loaded.portable).fetchall()
+        read.plain.sql(read.portable).fetchall()
 
 
 def test_a_compiled_script_numbers_many_rows_in_order(read):
     read("n\n1\n", "line: row, n: int")
     read.save("data.csv", "n\n" + "".join(f"{n}\n" for n in range(1, 300_000)))
-    assert read.plain.sql(f"SELECT count(*), bool_and(line = n) FROM ({read.loaded.portable})").fetchall() == [
-        (299_999, True)
-    ]
+    assert read.plain.sql(f"SELECT count(*), bool_and(line = n) FROM ({read.portable})").fetchall() == [(299_999, True)]
 
 
 def test_a_compiled_script_does_not_miss_a_new_file(read):
@@ -161,7 +159,7 @@ def test_a_compiled_script_does_not_miss_a_new_file(read):
     read.source("*.csv")
     read.save("3.csv", "a,b\n5,6\n")
     with pytest.raises(duckdb.Error, match="other files"):
-        read.plain.sql(read.loaded.portable).fetchall()
+        read.plain.sql(read.portable).fetchall()
 
 
 @pytest.mark.parametrize(

@@ -5,67 +5,143 @@ The tests are in WHERE clauses, so that they run even when a query uses none of 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import glob
+import os
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
 from lemmasql.sources.conversion.selects import NO_COLUMNS, Plan, blank_test
 from lemmasql.sources.conversion.totals import ADVICE, TOTALS, helper_columns
-from lemmasql.sources.paths import pattern_in
-from lemmasql.sources.scan import Scan
+from lemmasql.sources.scan import Locate, Scan
 from lemmasql.sql import text as sql
+from lemmasql.sql.macros import Macro, Macros
+from lemmasql.sql.select import aliased, union
+from lemmasql.sql.site import Site
 from lemmasql.syntax.tree import Source
 
+HELPERS = ('"#file"', '"#row"', '"#text"', '"#numbers"')
+Groups = Sequence[tuple[Source, list[Scan]]]
 
-def portable_query(plan: Plan, groups: Sequence[tuple[Source, list[Scan]]]) -> str | None:
-    """A pattern is kept if its files are read alike and by name. Otherwise the query insists on the same files."""
-    if not all(scan.portable for scan in plan.scans):
-        return None
+
+def portable_query(plan: Plan, groups: Groups) -> Callable[[Site], str] | None:
+    return partial(_query, plan, groups) if all(scan.portable for scan in plan.scans) else None
+
+
+def _query(plan: Plan, groups: Groups, site: Site) -> str:
     selects: list[str] = []
-    indexes = iter(range(len(plan.scans)))
     for source, scans in groups:
-        label = "the query" if source.kind == "sql" else source.location
-        texts = [_select(plan, next(indexes), label) for _ in scans]
-        if source.kind == "file" and not (source.folder / source.location).expanduser().exists():
-            pattern = sql.string(pattern_in(source.folder, source.location))
-            alike = {text.replace(scan.portable_file, pattern) for scan, text in zip(scans, texts, strict=True)}
-            if len(alike) == 1 and all(scan.portable_file for scan in scans):
-                texts = list(alike)
-            else:
-                message = sql.string(f"{label} matches other files than when it was compiled")
-                check = f"if((SELECT count(*) FROM glob({pattern})) = {len(scans)}, true, error({message}))"
-                texts[0] = f"FROM {sql.nested(texts[0])}\nWHERE {check}"
-        selects += texts
-    return plan.numbering("\nUNION ALL\n".join(f"({text})" if len(selects) > 1 else text for text in selects))
+        first = plan.scans.index(scans[0])
+        selects += _of_source(plan, range(first, first + len(scans)), source, site)
+    return plan.numbering(union(selects))
 
 
-def _select(plan: Plan, index: int, label: str) -> str:
-    scan, names = plan.scans[index], plan.names
-    values = {names[column]: reading.value for column, _, reading in plan.of_scan(index)}
-    items = [name if value == name else f"{value} AS {name}" for name, value in values.items()] or [NO_COLUMNS]
+def _of_source(plan: Plan, indexes: range, source: Source, site: Site) -> list[str]:
+    """A pattern is kept if its files are read alike and by name. Otherwise the query insists on the same files."""
+    named = source.database or source.location
+    # A path that an option gave, and not the rules, says nothing about the machine that the SQL is for.
+    is_written = named in source.span.document.text
+    label = "the query" if source.kind == "sql" else source.location if is_written else Path(source.location).name
+
+    def locate(path: Path, pattern: str = "") -> str:
+        if os.path.isabs(pattern) or pattern.startswith("~"):
+            return sql.string(pattern)
+        if is_written and named.startswith("~/") and path.is_relative_to(Path.home()):
+            place = f"~/{path.relative_to(Path.home()).as_posix()}"
+        else:
+            place = str(path) if is_written and os.path.isabs(named) else site.path(path)
+        return sql.string(posixpath.join("" if place == "." else glob.escape(place), pattern).removesuffix("/"))
+
+    if source.kind != "file" or (source.folder / source.location).expanduser().exists():
+        return [_select(plan, index, label, locate, site) for index in indexes]
+    every = locate(source.folder, source.location)
+
+    def as_pattern(index: int, site: Site) -> str:
+        return _select(plan, index, label, lambda path, pattern="": every, site, is_pattern=True)
+
+    trial = Site(Macros(inline=True))
+    if all(plan.scans[index].takes_pattern for index in indexes) and len({as_pattern(n, trial) for n in indexes}) == 1:
+        return [as_pattern(indexes[0], site)]
+    first, *others = (_select(plan, index, label, locate, site) for index in indexes)
+    message = sql.string(f"{label} matches other files than when it was compiled")
+    check = f"if((SELECT count(*) FROM glob({every})) = {len(indexes)}, true, error({message}))"
+    return [f"FROM {sql.nested(first)}\n{sql.where([check])}", *others]
+
+
+def _select(plan: Plan, index: int, label: str, locate: Locate, site: Site, is_pattern: bool = False) -> str:
+    scan, names, macros = plan.scans[index], plan.names, site.macros
+    assert scan.portable
+    items = [aliased(reading.value, names[column]) for column, _, reading in plan.of_scan(index)] or [NO_COLUMNS]
     may_have_total = scan.is_grid and "footer" not in scan.request.options
-    helpers = helper_columns(plan, index, "filename") if may_have_total else []
-    checks = "".join(f"\n    {check}" for check in _checks(plan, index, label))
-    query = "SELECT\n    " + ",\n    ".join([*items, *helpers]) + f"\nFROM {scan.portable}"
-    query += f"\nWHERE CASE{checks}\n    ELSE true\nEND" if checks else ""
-    if not may_have_total:
-        return query
-    message = sql.string(f"the last row of {label} looks like a total: {ADVICE}")
+    changes = dict(scan.changed)
+    if scan.shorthand and not macros.inline and not is_pattern:
+        rows = scan.shorthand(locate, macros)
+    else:
+        rows = scan.portable(locate)
+        changes |= {"has a changed header": scan.changed_header(locate)} if scan.changed_header else {}
+    if may_have_total:
+        items += helper_columns(plan, index, "filename" if is_pattern else "0")
+        rows = sql.nested(f"SELECT *, filename FROM {rows}") if is_pattern else rows
+    query = f"{sql.select(items)}\nFROM {site.file(label, rows)}{_where(plan, index, label, changes, macros)}"
+    return macros.rows(WITHOUT_TOTAL, {"loaded": query}, sql.string(label)) if may_have_total else query
+
+
+def _where(plan: Plan, index: int, label: str, changes: dict[str, str], macros: Macros) -> str:
+    """A change to the whole source is reported first, and an empty row is left out before its cells are tested."""
+    arms = [_failing(condition, f"{label} {problem}") for problem, condition in changes.items()]
+    if blank := blank_test(plan, index):
+        arms.append(sql.wrapped(f"WHEN {blank} THEN false"))
+    for column, cell, _ in plan.of_scan(index):
+        if cell.field.changed:
+            arms.append(_failing(cell.field.changed, f"{label}, column {column.name} is no longer of the same type"))
+    tests = list(_cell_tests(plan, index, label, macros))
+    if not arms:
+        return f"\n{sql.where(tests)}" if tests else ""
+    cases = "\n".join([*arms, sql.where(tests or ["true"], "ELSE")])
+    return f"\nWHERE CASE\n{sql.indented(cases)}\nEND"
+
+
+def _failing(condition: str, message: str) -> str:
+    return sql.wrapped(f"WHEN {condition} THEN error({sql.string(message)})")
+
+
+def _cell_tests(plan: Plan, index: int, label: str, macros: Macros) -> Iterator[str]:
+    for column, _, reading in plan.of_scan(index):
+        cell, place = reading.text or reading.value, sql.string(f"{label}, column {column.name}")
+        if reading.test:
+            macro = FITS_OR_NULL if column.type.nullable else FITS
+            yield macros.value(macro, cell, place, sql.string(str(column.type)), reading.test)
+        elif not column.type.nullable:
+            yield macros.value(FILLED, cell, place)
+
+
+def _filled(cell: str, place: str, then: str = "true") -> str:
+    return f"if({cell} IS NULL, error({sql.concatenated(place, sql.string(' is empty'))}), {then})"
+
+
+def _fits_or_null(cell: str, place: str, type: str, test: str) -> str:
+    message = sql.concatenated(place, "' does not fit '", type, "': '", cell)
+    return f"if(NOT ({test}), error({message}), true)"
+
+
+def _fits(cell: str, place: str, type: str, test: str) -> str:
+    return _filled(cell, place, _fits_or_null(cell, place, type, test))
+
+
+def _without_total(loaded: str, label: str) -> str:
+    message = sql.concatenated("'a row of '", label, sql.string(f" looks like a total: {ADVICE}"))
+    totals = sql.nested(sql.wrapped(TOTALS, sql.WIDEST_COMMENT))
     return (
-        f"WITH cells AS MATERIALIZED {sql.nested(query)}\nSELECT {', '.join(values) or NO_COLUMNS} FROM cells\n"
-        f"WHERE if(EXISTS {sql.nested(TOTALS)},\n    error({message}), true)"
+        f"WITH cells AS MATERIALIZED (FROM {loaded})\nSELECT * EXCLUDE ({', '.join(HELPERS)}) FROM cells\n"
+        f"WHERE if(EXISTS {totals}, {sql.wrapped(f'error({message})')}, true)"
     )
 
 
-def _checks(plan: Plan, index: int, label: str) -> Iterator[str]:
-    for problem, condition in plan.scans[index].changed.items():
-        yield f"WHEN {condition}\n        THEN error({sql.string(f'{label} {problem}')})"
-    if blank := blank_test(plan, index):
-        yield f"WHEN {blank} THEN false"
-    for column, cell, reading in plan.of_scan(index):
-        place = f"{label}, column {column.name}"
-        if cell.field.changed:
-            yield f"WHEN {cell.field.changed} THEN error({sql.string(f'{place} is no longer of the same type')})"
-        if not column.type.nullable:
-            yield f"WHEN {reading.text or reading.value} IS NULL THEN error({sql.string(place + ' is empty')})"
-        if reading.test:
-            message = f"{sql.string(f'{place} does not fit {column.type}: ')} || {cell.raw}"
-            yield f"WHEN NOT ({reading.test})\n        THEN error({message})"
+TESTED = ("cell", "place", "type", "test")
+FILLED = Macro("filled", ("cell", "place"), _filled, "True, or an error if the cell is empty.")
+FITS = Macro("fits", TESTED, _fits, "True, or an error if the cell is empty or fails the test.")
+FITS_OR_NULL = Macro("fits_or_null", TESTED, _fits_or_null, "True, or an error if the cell fails the test.")
+WITHOUT_TOTAL = Macro(
+    "refuse_total", ("file_name",), _without_total, "A file's rows, or an error if one sums up the others.", ("loaded",)
+)

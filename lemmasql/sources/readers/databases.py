@@ -15,10 +15,9 @@ import duckdb
 from lemmasql.databases.address import Address, Table, file_address, is_remote, server_address
 from lemmasql.sources.names import table_named
 from lemmasql.sources.options import FOR_VALUES, check_options
-from lemmasql.sources.paths import files_named, literal
-from lemmasql.sources.readers.files import File
+from lemmasql.sources.paths import files_named, pattern_in
 from lemmasql.sources.readers.typed import HAS_ZONE, IN_UTC, NEEDS_UTC, scan_typed
-from lemmasql.sources.scan import Request, Scan, raise_unless_from_data
+from lemmasql.sources.scan import Locate, Request, Scan, raise_unless_from_data
 from lemmasql.sql import text as sql
 from lemmasql.syntax.tree import Source
 
@@ -58,13 +57,13 @@ def _scan_table(request: Request, name: str, database: Path | None) -> Scan:
     tables = {Table(schema, table, schema == "main"): (owner, is_view) for owner, schema, table, is_view in found}
     table = table_named(request, name, list(tables), database.name if database else "the database")
     owner, is_view = tables[table]
-    portable = local = f"{sql.name(table.schema)}.{sql.name(table.name)}"
-    if database:
-        names = f"schema_name={sql.string(table.schema)}, table_name={sql.string(table.name)}"
-        portable = f"read_duckdb({File(database, b'').literal}, {names})"
+    names = f"schema_name={sql.string(table.schema)}, table_name={sql.string(table.name)}"
     connection.execute(IN_UTC)  # a view may turn an aware time into a date
-    relation = f"{sql.name(owner)}.{local}"
-    return scan_typed(request, relation, None if database and is_view else portable, has_collations=True)
+    relation = ".".join(map(sql.name, (owner, table.schema, table.name)))
+    scan = scan_typed(request, relation, None, has_collations=True)
+    if database and not is_view:
+        scan.portable = lambda locate: f"read_duckdb({locate(database)}, {names})"
+    return scan
 
 
 def _scan_query(request: Request, query: str, folder: Path, database: Path | None) -> Scan:
@@ -72,9 +71,17 @@ def _scan_query(request: Request, query: str, folder: Path, database: Path | Non
     connection = request.workspace.connection
     if [statement.type for statement in connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
         raise request.fault("bad-query", "the query of an input must be a single SELECT")
-    query = _with_paths_in(folder, query, connection)
     ends = [start for start, _ in duckdb.tokenize(query) if query.encode()[start : start + 1] == b";"]
-    select = "(\n" + query.encode()[: min(ends, default=None)].decode() + "\n)"
+    written = query.encode()[: min(ends, default=None)].decode()
+    tables = _tables_in(written, connection)
+    query = _with_paths_in(folder, written, tables, lambda path, pattern="": sql.string(pattern_in(path, pattern)))
+
+    def portable(locate: Locate) -> str:
+        """A script indents its subqueries, which would change a text that spans lines. Such a query goes in quotes."""
+        select = _with_paths_in(folder, written, tables, locate)
+        spans_lines = "$$" in select or any("\n" in quoted for quoted in re.findall(sql.QUOTED, select))
+        return f"query({sql.string(select)})" if spans_lines else sql.nested(select)
+
     catalog = _attach(request, database) if database else None
     scratch = request.workspace.new_name()
     connection.execute(f"ATTACH ':memory:' AS {scratch} (READ_WRITE)")
@@ -82,12 +89,12 @@ def _scan_query(request: Request, query: str, folder: Path, database: Path | Non
     with connection.cursor() as cursor:
         cursor.execute(IN_UTC + (f"; USE {sql.name(catalog)}" if catalog else ""))
         try:
-            cursor.execute(f"CREATE TABLE {scratch}.result AS FROM {select}")
+            cursor.execute(f"CREATE TABLE {scratch}.result AS FROM (\n{query}\n)")
         except duckdb.Error as error:
             hints = re.findall(r"(?m)^(?:Did you mean|Candidate bindings).*", str(error))
             raise request.unreadable(error, next(iter(hints), "correct the query")) from None
         needs_utc = not database and _uses_zone(query, cursor)
-    scan = scan_typed(request, f"{scratch}.result", None if database else select, has_collations=True)
+    scan = scan_typed(request, f"{scratch}.result", None if database else portable, has_collations=True)
     scan.changed |= NEEDS_UTC if needs_utc else {}
     return scan
 
@@ -116,10 +123,10 @@ def _uses_zone(query: str, connection: duckdb.DuckDBPyConnection) -> bool:
     return bool(re.search(rf"(?i){HAS_ZONE}|\b(now|today|to_timestamp)\(|\bcurrent_(date|time)|%z", " ".join(texts)))
 
 
-def _with_paths_in(folder: Path, query: str, connection: duckdb.DuckDBPyConnection) -> str:
+def _with_paths_in(folder: Path, query: str, tables: list[Any], locate: Locate) -> str:
     """Makes the query's relative paths start at `folder`. DuckDB would look in the working folder first."""
     text, found = query.encode(), []
-    for node in _tables_in(query, connection):
+    for node in tables:
         if node["type"] == "BASE_TABLE":
             name = ".".join(node["qualified_name"]["path"])
             found += [(node, name)] if re.fullmatch(FILE_NAME, name) else []
@@ -127,7 +134,7 @@ def _with_paths_in(folder: Path, query: str, connection: duckdb.DuckDBPyConnecti
             found += [pair for first in node["function"]["arguments"][:1] for pair in _paths(first["expression"])]
     for node, path in sorted(found, key=lambda pair: -pair[0]["query_location"]):
         if "://" not in path and not os.path.isabs(os.path.expanduser(path)):
-            start, written = node["query_location"], sql.string(os.path.join(literal(folder), path))
+            start, written = node["query_location"], locate(folder, path)
             if node["type"] == "BASE_TABLE":
                 alias = node["alias"] or Path(path).name.partition(".")[0]
                 written += f" AS {sql.name(alias)}"

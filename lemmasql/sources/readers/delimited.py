@@ -35,8 +35,12 @@ from lemmasql.sources.readers.files import (
 from lemmasql.sources.readers.grids import Layout, Record
 from lemmasql.sources.scan import Request, Scan
 from lemmasql.sql import text as sql
+from lemmasql.sql.macros import Macro
 
 DELIMITERS = ",;\t|"
+AS_TEXT = "comment='', allow_quoted_nulls=false"
+BY_NAME = "all_varchar=true, strict_mode=true"
+DRESSED = '^".*"$|[{}] | $'  # a line with quotes at both ends, or with spaces around its cells
 
 
 class Dialect(NamedTuple):
@@ -126,28 +130,52 @@ def _scan(request: Request, file: File, mended: bool) -> Scan:
         lines = (_line(request, record, width, dialect) for record in _before_footer(rows(strict=True), footer))
         scan.relation = clean_copy(request, lines, names, str(dialect))
         return scan
-    start = f"header={sql.literal(layout.has_header)}, skip={layout.start - layout.has_header}"
-    reader = f"read_csv({file.arguments}, {start},\n    {dialect}, comment='', allow_quoted_nulls=false"
-    scan.relation = f"{reader},\n    {text_columns(names)})"
+    options = f"header={sql.literal(layout.has_header)}, skip={layout.start - layout.has_header}, {dialect}, {AS_TEXT}"
+    scan.relation = f"read_csv({file.arguments}, {options}, {text_columns(names)})"
     if file.original:
-        scan.portable = f"{reader}, all_varchar=true, strict_mode=true)" if by_name else scan.relation
-        scan.portable_file = file.literal if by_name else ""
-        scan.changed["has a changed header"] = _header_changed(file, dialect, head, layout, by_name)
-        scan.changed["ends in the byte 0x1A"] = f"ends_with({sql.name(names[-1])}, chr(26))" if names else "false"
+        columns = BY_NAME if by_name else text_columns(names)
+        scan.portable = lambda locate: sql.wrapped(
+            f"read_csv({file.arguments_at(locate(file.path))}, {options}, {columns})"
+        )
+        scan.takes_pattern = by_name
+        if names:
+            scan.changed["ends in the byte 0x1A"] = f"ends_with({sql.name(names[-1])}, chr(26))"
+        if layout.header is not None:
+            _watch_header(scan, file, dialect, head[layout.header].text, layout.header, by_name)
     scan.file = file.literal
     scan.mend = lambda: scan_delimited(request, file, mended=True)
     return scan
 
 
-def _header_changed(file: File, dialect: Dialect, head: Sequence[Record], layout: Layout, by_name: bool) -> str:
-    """A condition on the header's line. Columns that are read by name may move, but not gain quotes or padding."""
-    if layout.header is None:
-        return "false"
-    text, pattern = head[layout.header].text, f'^".*"$|[{dialect.delimiter}] | $'
-    differs = f"regexp_matches(line, {sql.string(pattern)}) <> {sql.literal(bool(re.search(pattern, text)))}"
-    differs = differs if by_name else f"line IS DISTINCT FROM {sql.string(text)}"
-    options = f"skip={layout.header}, delim=chr(31), quote='', escape='', strict_mode=false, {text_columns(['line'])}"
-    return f"(SELECT {differs}\n        FROM read_csv({file.arguments},\n        {options}) LIMIT 1)"
+def _watch_header(scan: Scan, file: File, dialect: Dialect, header: str, skip: int, by_name: bool) -> None:
+    """Columns that are read by name may move, but not gain or lose quotes or padding. Others may not change at all."""
+    pattern = DRESSED.format(dialect.delimiter)
+    is_dressed = bool(re.search(pattern, header))
+    differs = f"{'NOT ' if is_dressed else ''}regexp_matches(line, {sql.string(pattern)})"
+    differs = differs if by_name else f"line IS DISTINCT FROM {sql.string(header)}"
+    scan.changed_header = lambda locate: _of_line(differs, file.arguments_at(locate(file.path)), skip)
+    if by_name and not skip and not is_dressed and dialect == Dialect(",", '"') and _is_csv(file):
+        scan.shorthand = lambda locate, macros: macros.value(PLAIN_CSV, locate(file.path))
+
+
+def _is_csv(file: File) -> bool:
+    return not file.zipped and file.path.suffix.lower() in (".csv", ".txt")
+
+
+def _of_line(value: str, arguments: str, skip: int) -> str:
+    """A subquery for a value of one `line` of a file."""
+    options = f"skip={skip}, delim=chr(31), quote='', escape='', strict_mode=false, {text_columns(['line'])}"
+    return sql.nested(f"{sql.select([value])}\n{sql.wrapped(f'FROM read_csv({arguments}, {options}) LIMIT 1')}")
+
+
+def _plain_csv(path: str) -> str:
+    arguments, dialect = f"{path}, hive_partitioning=false", Dialect(",", '"')
+    reader = sql.wrapped(f"FROM read_csv({arguments}, header=true, skip=0, {dialect}, {AS_TEXT}, {BY_NAME})")
+    changed = _of_line(f"regexp_matches(line, {sql.string(DRESSED.format(','))})", arguments, 0)
+    return f"{reader}\nWHERE if({changed}, error({path} || ' has a changed header'), true)"
+
+
+PLAIN_CSV = Macro("csv", ("csv_path",), _plain_csv, "The cells of a CSV file, as text.", ())
 
 
 def _dialect(request: Request, file: File) -> tuple[Dialect, list[Record]]:

@@ -23,6 +23,9 @@ def _is_quoted(request: Request) -> bool:
     return request.options.get("rfc4180") == "true"
 
 
+ANY_BYTES = "(FROM read_blob({}) WHERE size > 0)"
+
+
 def scan_facts(request: Request, file: File, mended: bool = False) -> Scan:
     delimiter, skip = _delimiter(request), int(request.options.get("headers") == "true")
     if not delimiter or (_is_quoted(request) and '"' in delimiter):
@@ -37,7 +40,8 @@ def scan_facts(request: Request, file: File, mended: bool = False) -> Scan:
 
     scan = Scan(request, "", [], place, positional=True)
     if not positions:
-        scan.relation = scan.portable = f"(FROM read_blob({file.literal}) WHERE size > 0)"
+        scan.relation = ANY_BYTES.format(file.literal)
+        scan.portable = lambda locate: ANY_BYTES.format(locate(file.path))
         return scan
     if mended or _needs_own_splitting(request, file):
         names = numbered_names(needed)
@@ -45,12 +49,11 @@ def scan_facts(request: Request, file: File, mended: bool = False) -> Scan:
     else:
         names = numbered_names(max(needed, found))
         quote = sql.string('"' if _is_quoted(request) else "")
-        scan.relation = (
-            f"read_csv({file.arguments}, header=false, skip={skip},\n"
-            f"    delim={sql.string(delimiter)}, quote={quote}, escape={quote}, force_not_null={names},\n"
-            f"    {text_columns(names)})"
-        )
-        scan.portable = scan.relation if file.original else None
+        options = f"header=false, skip={skip}, delim={sql.string(delimiter)}, quote={quote}, escape={quote}"
+        options += f", force_not_null={names}, {text_columns(names)}"
+        scan.relation = f"read_csv({file.arguments}, {options})"
+        if file.original:
+            scan.portable = lambda locate: sql.wrapped(f"read_csv({file.arguments_at(locate(file.path))}, {options})")
         scan.mend = lambda: scan_facts(request, file, mended=True)
     is_numeric = all(column.type.kind in ("int32", "uint32") for column in request.columns or ())
     proven = is_numeric and not file.holds_any(LENIENCIES.replace(delimiter.encode(), b""))

@@ -37,10 +37,13 @@ class File(NamedTuple):
 
     @property
     def arguments(self) -> str:
+        return self.arguments_at(self.literal)
+
+    def arguments_at(self, literal: str) -> str:
         """The first arguments of a DuckDB reader, which keep it from guessing anything from the path."""
         misnamed = self.zipped != (self.path.suffix == ".gz") or self.path.suffix == ".zst"
         compression = f", compression='{'gzip' if self.zipped else 'none'}'" if misnamed else ""
-        return f"{self.literal}{compression}, hive_partitioning=false"
+        return f"{literal}{compression}, hive_partitioning=false"
 
     def binary(self) -> IO[bytes]:
         return cast(IO[bytes], gzip.open(self.path)) if self.zipped else self.path.open("rb")

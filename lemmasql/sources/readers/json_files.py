@@ -35,7 +35,11 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
     if not file.head.strip() and request.label.lower().removesuffix(".gz").endswith(".json"):
         raise request.fault("unreadable-data", f"{request.label} is empty", "even with no rows, it needs `[]`")
     is_array = file.head.removeprefix(BOM_UTF8).lstrip().startswith(b"[")
-    objects = f"read_json_objects({file.arguments}, format='{'array' if is_array else 'unstructured'}')"
+
+    def objects_in(literal: str) -> str:
+        return f"read_json_objects({file.arguments_at(literal)}, format='{'array' if is_array else 'unstructured'}')"
+
+    objects = objects_in(file.literal)
 
     def place(row: int) -> str:
         with file.binary() as stream:
@@ -63,13 +67,16 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
         for index, (key, found) in enumerate(kinds.items(), 1)
     ]
     pointers = ", ".join(sql.string("/0/" + key.replace("~", "~0").replace("/", "~1")) for key in kinds)
-    exact = f"(SELECT json, {UNQUOTED.format(f'{NUMBERS_QUOTED} ->> [{pointers}]')} AS cells\n    FROM {objects})"
-    quick = f"(SELECT json, ('[' || json || ']') ->> [{pointers}] AS cells FROM {objects})"
-    if not kinds:
-        exact = quick = objects
+
+    def exact(objects: str) -> str:
+        cells = UNQUOTED.format(f"{NUMBERS_QUOTED} ->> [{pointers}]")
+        return sql.nested(f"{sql.select(['json', f'{cells} AS cells'])}\nFROM {objects}") if kinds else objects
+
+    quick = f"(SELECT json, ('[' || json || ']') ->> [{pointers}] AS cells FROM {objects})" if kinds else objects
     has_fractions = any(re.search('"(DOUBLE|JSON)"', shape) for shape, _ in shapes)
-    scan = Scan(request, exact if has_fractions else quick, fields, place, sparse=True, prefers_point=True)
-    scan.portable, scan.portable_file = exact if file.original else None, file.literal
+    scan = Scan(request, exact(objects) if has_fractions else quick, fields, place, sparse=True, prefers_point=True)
+    if file.original:
+        scan.portable, scan.takes_pattern = lambda locate: exact(objects_in(locate(file.path))), True
     is_new = f"NOT list_contains([{', '.join(map(sql.string, kinds))}], key)"
     if wanted := ", ".join(map(sql.string, sorted(keys_of(request.columns)))):
         is_new += rf" AND regexp_replace(lower(key), '[^\pL\pN]', '', 'g') IN [{wanted}]"

@@ -11,7 +11,7 @@ from lemmasql.sources.names import name_key
 from lemmasql.sources.options import FOR_VALUES, check_options
 from lemmasql.sources.readers.files import File, copied
 from lemmasql.sources.readers.typed import scan_typed
-from lemmasql.sources.scan import Field, Request, Scan, raise_unless_from_data
+from lemmasql.sources.scan import Field, Locate, Request, Scan, raise_unless_from_data
 from lemmasql.sql import text as sql
 
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -20,15 +20,18 @@ NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 def scan_parquet(request: Request, file: File, folders: list[str]) -> Scan:
     check_options(request, FOR_VALUES | {"format"})
     file = copied(request, file) if file.zipped else file
-    reader = f"read_parquet({file.literal}, hive_partitioning=false"
+
+    def portable(locate: Locate) -> str:
+        """Without union_by_name, the later files of a pattern are cast, and so rounded, to the types of the first."""
+        return f"read_parquet({locate(file.path)}, hive_partitioning=false, union_by_name=true)"
 
     def refuse() -> NoReturn:
         message = f"cannot read {request.label}: it is damaged, cut short or not a Parquet file"
         raise request.fault("unreadable-data", message, "copy or export it again") from None
 
     try:
-        # Without union_by_name, the later files of a pattern are cast, and so rounded, to the types of the first.
-        scan = scan_typed(request, f"{reader})", f"{reader}, union_by_name=true)" if file.original else None)
+        relation = f"read_parquet({file.literal}, hive_partitioning=false)"
+        scan = scan_typed(request, relation, portable if file.original else None)
         if _is_rounded_by_duckdb(scan, file):
             from pyarrow.parquet import ParquetFile
 
@@ -38,7 +41,7 @@ def scan_parquet(request: Request, file: File, folders: list[str]) -> Scan:
     except duckdb.Error as error:
         raise_unless_from_data(error)
         refuse()
-    scan.mend, scan.portable_file = refuse, file.literal
+    scan.mend, scan.takes_pattern = refuse, True
     _add_partitions(request, scan, folders)
     return scan
 
@@ -62,10 +65,11 @@ def _add_partitions(request: Request, scan: Scan, folders: list[str]) -> None:
 
     def with_columns(relation: str, texts: dict[str, str]) -> str:
         columns = (f"nullif(url_decode({text}), '{NO_PARTITION}') AS {sql.name(key)}" for key, text in texts.items())
-        return f"(SELECT *, {', '.join(columns)} FROM {relation})"
+        return sql.nested(f"{sql.select(['*', *columns])}\nFROM {relation}")
 
     patterns = {key: sql.string(rf".*[/\\]{re.escape(key)}=([^/\\]*)[/\\]") for key in values}
     found = {key: f"regexp_extract(filename, {pattern}, 1)" for key, pattern in patterns.items()}
     scan.fields += [Field(key, sql.name(key), conventions=dict(request.options)) for key in values]
     scan.relation = with_columns(scan.relation, values)
-    scan.portable = scan.portable and with_columns(scan.portable, values if "filename" in own else found)
+    if portable := scan.portable:
+        scan.portable = lambda locate: with_columns(portable(locate), values if "filename" in own else found)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
-from lemmasql.sources.scan import Field, Request, Scan
+from lemmasql.sources.scan import Field, Locate, Request, Scan
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.types import Type
@@ -22,7 +23,9 @@ KINDS = (
 )
 
 
-def scan_typed(request: Request, relation: str, portable: str | None, has_collations: bool = False) -> Scan:
+def scan_typed(
+    request: Request, relation: str, portable: Callable[[Locate], str] | None, has_collations: bool = False
+) -> Scan:
     connection, fields = request.workspace.connection, []
     for name, found, *_ in connection.execute(f"DESCRIBE FROM {relation}").fetchall():
         value, sql_type = _neutral(sql.name(name), found, has_collations)

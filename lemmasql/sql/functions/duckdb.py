@@ -55,10 +55,20 @@ def _to_places(call: Call, signature: Signature) -> str:
 
 def _cast(_call: Call, signature: Signature) -> str:
     source, target = signature.parameters[0], signature.result
+    if type_name(source) == type_name(target) and source.kind != "null":
+        return "{0}"
     # DuckDB's own cast of the float 1.1 to 20 places ends in 16384.
     through = "::VARCHAR" if source.kind == "float" and target.kind == "decimal" else ""
     cast = f"{{0}}{through}::{type_name(target)}"
     return f"CASE WHEN {cast} = {{0}} THEN {cast} END" if may_lose_digits(source, target) else cast
+
+
+def _as_integer(call: Call, position: int) -> str:
+    """The argument in 32 bits, which a small constant has without a cast."""
+    argument = call.args[position]
+    if isinstance(argument, Const) and isinstance(argument.value, int) and 0 <= argument.value < 2**31:
+        return str(argument.value)
+    return f"{{{position}}}::INTEGER"
 
 
 def _to_decimal(call: Call, signature: Signature) -> str:
@@ -87,10 +97,10 @@ _OWN: dict[str, Template] = {
     "in": _by_nullability("list_contains({1}, {0})", "CASE WHEN {0} IS NOT NULL THEN list_contains({1}, {0}) END"),
     "[]": "[{all}]",
     "..: int, int": "generate_series({0}, {1})",
-    "..: date, date": '(SELECT day::DATE FROM generate_series({0}, {1}, INTERVAL 1 DAY) AS "#days"(day))',
+    "..: date, date": "(SELECT day::DATE FROM generate_series({0}, {1}, INTERVAL 1 DAY) AS days(day))",
     # Numbers. Adding 0 turns a negative zero into a plain one.
     "+ - *": _arithmetic,
-    "+ -: date, int": "({0} @ {1}::INTEGER)",
+    "+ -: date, int": lambda call, _: f"({{0}} {call.function} {_as_integer(call, 1)})",
     "*: float, float": "({0} * {1} + 0)",
     "/ div mod": _division,
     "negate": "(-{0})",
@@ -113,7 +123,7 @@ _OWN: dict[str, Template] = {
     "regexp_extract: text, text, int": "regexp_extract({0}, {1}, {2}::INTEGER)",
     # Dates and times.
     "$today": "make_timestamp(epoch_us(now()))::DATE",
-    "days weeks months years": "to_@({0}::INTEGER)",
+    "days weeks months years": lambda call, _: f"to_{call.function}({_as_integer(call, 0)})",
     "hours minutes seconds": "to_@({0})",
     "date_trunc: text, date": "date_trunc({0}, {1})::DATE",
     "date_part": "floor(date_part({0}, {1}))::BIGINT",

@@ -62,15 +62,15 @@ def _integer_range(type: Type, step: str) -> str:
     """A step of 0 gives the first value alone."""
     end = f"CASE WHEN {step} = 0 THEN {{0}}::BIGINT + ({{0}} <> {{1}})::BIGINT ELSE {{1}} END"
     numbers = f"range({{0}}::BIGINT, {end}, coalesce(nullif({step}, 0), 1))"
-    return f'(SELECT "#value"::{type_name(type)} FROM {numbers} AS "#range"("#value"))'
+    return f"(SELECT number::{type_name(type)} FROM {numbers} AS numbers(number))"
 
 
 def _float_range(step: str) -> str:
     """Each value is the last plus the step, rounding and all."""
-    value = '"#value"'
+    value = "lemmasql_value"
     goes_on = f"CASE sign({step}) WHEN 1 THEN {value} < {{1}} WHEN -1 THEN {value} > {{1}} ELSE {value} <> {{1}} END"
-    rest = f'FROM "#range" WHERE {goes_on}'
-    return f'(WITH RECURSIVE "#range"({value}) AS (SELECT {{0}} UNION SELECT {value} + {step} {rest}) {rest})'
+    rest = f"FROM lemmasql_range WHERE {goes_on}"
+    return f"(WITH RECURSIVE lemmasql_range({value}) AS (SELECT {{0}} UNION SELECT {value} + {step} {rest}) {rest})"
 
 
 def _range(call: Call, signature: Signature) -> str:

@@ -19,5 +19,5 @@ def timestamp_of_text() -> str:
 def timestamp_by_format() -> str:
     """DuckDB reads `03` under `%Y` as the year 3, and the word `epoch` under any format."""
     time = "make_timestamp(epoch_us(strptime(CASE WHEN lower(trim({0})) != 'epoch' THEN {0} END, {1})))"
-    has_whole_year = """year("#time") >= 1000 OR contains({0}, strftime("#time", '%Y'))"""
-    return f'list_filter([{time}], lambda "#time": {has_whole_year})[1]'
+    has_whole_year = "year(lemmasql_time) >= 1000 OR contains({0}, strftime(lemmasql_time, '%Y'))"
+    return f"list_filter([{time}], lambda lemmasql_time: {has_whole_year})[1]"

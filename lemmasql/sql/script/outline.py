@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from lemmasql.errors import NOWHERE, Span
 from lemmasql.plan.nodes import Assign, Computation, Fixpoint, Load, Procedure, Verify
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.instants import readable_items
 from lemmasql.sql.recursion import RecursiveCte, needs_tag
 from lemmasql.sql.relations import assign_query
 from lemmasql.sql.script.base import base_query
@@ -38,6 +39,22 @@ class Definition(NamedTuple):
     reads: Counter[str]
     is_recursion: bool = False
     picked_from: str = ""
+
+
+class Query(NamedTuple):
+    """A query to which CTEs can still be added at the front."""
+
+    ctes: Sequence[str]
+    is_recursive: bool
+    select: str
+
+    def sql(self, imports: Sequence[str] = (), escaped: Callable[[str], str] = str) -> str:
+        """The `imports` are the first CTEs. All else is `escaped`."""
+        ctes = [*([",\n".join(imports)] if imports else []), *map(escaped, self.ctes)]
+        if not ctes:
+            return escaped(self.select)
+        select = f"FROM {text.nested(self.select)}" if self.select.startswith("WITH") else self.select
+        return f"WITH{' RECURSIVE' if self.is_recursive else ''}\n" + ",\n\n".join(ctes) + f"\n\n{escaped(select)}"
 
 
 class Outline:
@@ -76,6 +93,10 @@ class Outline:
             return key not in self.program.inputs or not self.program.inputs[key].tables or self.name(key) == key
 
         return [key for key in self.definitions if key in always or is_shown(key)]
+
+    @cached_property
+    def faults(self) -> set[str]:
+        return {step.check.relation for step in self.checks if step.check.kind == "fault"}
 
     @property
     def constraints(self) -> list[Check]:
@@ -123,12 +144,15 @@ class Outline:
         definition = self.definitions[key]
         if isinstance(definition.step, Load):
             return ""
-        is_check = any(step.check.relation == key and step.check.kind == "fault" for step in self.checks)
-        rules = () if definition.picked_from or is_check else definition.step.stratum.rules
+        rules = () if definition.picked_from or key in self.faults else definition.step.stratum.rules
         spans = dict.fromkeys(rule.origin.span for rule in rules if rule.origin.span.text.endswith("."))
         new = sorted((span for span in spans if span not in self._quoted), key=lambda span: span.start)
         self._quoted.update(new)
         return "".join(text.comment(f"{place_of(span)}  {span.text}") + "\n" for span in new)
+
+    def quote_rules_again(self) -> None:
+        """For a new file, whose reader has seen no heading yet."""
+        self._quoted.clear()
 
     def query(self, key: str) -> str:
         """The query for one definition, which reads the others by name."""
@@ -144,52 +168,63 @@ class Outline:
             case Fixpoint():
                 return self._recursion(step, picked_from).rows(key, self.catalog.tables[picked_from])
 
-    def with_clause(self, held: Sequence[str], imports: Mapping[str, str] = {}, readers: Collection[str] = ()) -> str:
-        """CTEs for the `held` definitions, after one for each of the `imports`, which says where to read it.
-
-        `readers` are further definitions, which follow the clause. Materialising avoids three faults of DuckDB:
-
-        - A recursion can lose rows if its step has another recursion inside it.
-        - A step may compute what it reads anew in every round.
-        - The `common_subplan` optimiser can take two joins of the same scans for one. It leaves joins of CTEs alone.
-        """
-        stored = self.materialized([*held, *readers])
-        ctes = [f"{self._head(key, key in stored)} (FROM {source})" for key, source in imports.items()]
+    def ctes(self, held: Sequence[str], readers: Collection[str] = ()) -> list[str]:
+        """A CTE for each of the definitions. `readers` are further ones in the same query."""
+        stored, ctes = self.materialized([*held, *readers]), []
         for key in held:
             step, _, is_recursion, _ = self.definitions[key]
             if isinstance(step, Fixpoint) and is_recursion:
                 cte = self._recursion(step, key).definition(materialized=key in stored)
             else:
-                cte = f"{self._head(key, key in stored)} {text.enclosed(self.query(key))}"
+                cte = cte_of(self.catalog.tables[key], self.query(key), key in stored)
             ctes.append(self.heading(key) + cte)
-        is_recursive = any(self.definitions[key].is_recursion for key in held)
-        return f"WITH{' RECURSIVE' if is_recursive else ''}\n" + ",\n\n".join(ctes) if ctes else ""
+        return ctes
+
+    def has_recursion(self, keys: Iterable[str]) -> bool:
+        return any(self.definitions[key].is_recursion for key in keys)
 
     def materialized(self, keys: Sequence[str]) -> set[str]:
-        """Of the definitions of one query and what they read, those that must be computed once."""
+        """Of the definitions of one query and what they read, those that must be computed once.
+
+        That avoids three faults of DuckDB. A recursion can lose rows if its step has another recursion inside it. A
+        step may compute what it reads anew in every round. And the `common_subplan` optimiser can take two joins of
+        the same scans for one, though it leaves joins of CTEs alone.
+        """
         in_rounds = self.reads_of(key for key in keys if self.definitions[key].is_recursion)
         bases = (key for key in keys if isinstance(self.definitions[key].step, Load))
         return {*in_rounds, *bases, *(read for read, times in self.reads_of(keys).items() if times > 1)}
 
-    def whole_query(self, key: str, imports: Mapping[str, str] = {}, outside: Container[str] = ()) -> str:
+    def whole_query(self, key: str, outside: Container[str] = ()) -> Query:
         """A query for the definition, which holds all that it reads but for what is `outside`."""
         held = self.needed_for([key], outside)
         if self.definitions[key].is_recursion:
-            return f"{self.with_clause(held, imports)}\nFROM {self.catalog.tables[key]}"
-        ctes = self.with_clause([other for other in held if other != key], imports, [key])
-        query = self.query(key)
-        query = f"FROM {text.nested(query)}" if ctes and query.startswith("WITH") else query
-        return (f"{ctes}\n\n" if ctes else "") + self.heading(key) + query
+            return Query(self.ctes(held), True, f"FROM {self.catalog.tables[key]}")
+        ctes = self.ctes([other for other in held if other != key], [key])
+        query, heading = self.query(key), self.heading(key)
+        query = f"FROM {text.nested(query)}" if heading and query.startswith("WITH") else query
+        return Query(ctes, self.has_recursion(held), heading + query)
+
+    def closing(self, key: str) -> str:
+        """For a constraint over time, a select list that gives its open ends as null, as a relation does."""
+        items = readable_items(self.relations[key].columns) if key in self.shown else []
+        return f"{text.select(items)}\n" if items and items != self.catalog.columns(key) else ""
+
+    def readable(self, key: str, query: str) -> str:
+        return f"{closing}FROM {text.nested(query)}" if (closing := self.closing(key)) else query
+
+    def outside_reads(self, held: Sequence[str]) -> list[str]:
+        return [read for read in self.reads_of(held) if read not in held]
 
     def owners(self, keys: Iterable[str]) -> set[str]:
         """The user's relations that the definitions work for."""
         return {written(name) for key in keys for name in self.definitions[key].step.stratum.names}
 
-    def _head(self, key: str, materialized: bool) -> str:
-        return f"{self.catalog.tables[key]} AS{' MATERIALIZED' if materialized else ''}"
-
     def _recursion(self, step: Fixpoint, key: str) -> RecursiveCte:
         return RecursiveCte(step, self.catalog, text.name(self.name(key)))
+
+
+def cte_of(name: str, query: str, materialized: bool = False) -> str:
+    return f"{name} AS{' MATERIALIZED' if materialized else ''} {text.enclosed(query)}"
 
 
 def place_of(span: Span) -> str:

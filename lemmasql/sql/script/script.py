@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
-from lemmasql.sql.instants import instant_macro, readable_items
+from lemmasql.sql.instants import instant_macro
 from lemmasql.sql.macros import Macros
 from lemmasql.sql.script.outline import Outline, Portable
 from lemmasql.sql.script.ownership import refusing_foreign
@@ -43,8 +43,7 @@ def write_script(program: Portable, as_tables: bool = False, schema: str = "", t
     if as_tables:
         kind, made, body = "TABLE", outline.shown, tables(outline)
     else:
-        statements = views(outline)
-        kind, made, body = "VIEW", list(statements), _in_paragraphs(statements)
+        kind, (made, body) = "VIEW", views(outline)
     temporal = [key for key in outline.shown if not is_hidden(key) and is_temporal(outline.relations[key].columns)]
     at_instants = [
         instant_macro(
@@ -76,16 +75,7 @@ def write_select(program: Portable, relation: str) -> str:
         remedy = did_you_mean(relation, names, f"the relations are: {', '.join(names)}")
         raise RuleError(Diagnostic("unknown-relation", f"there is no relation `{relation}`", help=remedy))
     key = names[relation]
-    query, items = checked_query(outline, key, checks_for(outline, key)), readable_items(outline.relations[key].columns)
-    return (
-        query if items == outline.catalog.columns(key) else f"{text.select(items)}\nFROM {text.nested(query)}"
-    ) + "\n"
-
-
-def _in_paragraphs(statements: dict[str, list[str]]) -> list[str]:
-    """Views that take one line each stand together."""
-    lines = ["\n".join(own) for own in statements.values()]
-    return ["\n".join(lines)] if any(len(own) > 1 for own in statements.values()) else lines
+    return outline.readable(key, checked_query(outline, key, checks_for(outline, key)).sql()) + "\n"
 
 
 def _in_transaction(guard: str) -> str:

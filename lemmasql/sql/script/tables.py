@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from lemmasql.sql import text
-from lemmasql.sql.instants import readable_items
 from lemmasql.sql.macros import PREFIX
 from lemmasql.sql.script.outline import Outline
 from lemmasql.sql.script.ownership import marking_table
-from lemmasql.sql.script.problems import message
+from lemmasql.sql.script.problems import is_spelt_out, problems
 
 SETTING = "-- This optimizer can merge subqueries that differ.\nSET disabled_optimizers = 'common_subplan';"
 
@@ -15,26 +14,25 @@ SETTING = "-- This optimizer can merge subqueries that differ.\nSET disabled_opt
 def tables(outline: Outline) -> list[str]:
     """What a check needs is computed first, in temporary tables, so a script that a check stops replaces nothing."""
     fatal = {step.check.relation: step for step in outline.fatal_checks}
-    checked, shown = outline.needed_for(fatal), set(outline.shown)
-    temporary = [key for key in outline.definitions if key in checked or key not in shown or _is_open(outline, key)]
-    kept = outline.catalog.tables
+    checked, shown, kept = outline.needed_for(fatal), set(outline.shown), outline.catalog.tables
+    stored = [key for key in dict.fromkeys([*checked, *outline.definitions]) if not is_spelt_out(outline, key)]
+    temporary = [key for key in stored if key in checked or key not in shown or outline.closing(key)]
     outline.catalog = outline.catalog.reading({key: text.name(PREFIX + outline.name(key)) for key in temporary})
-    statements, names = [SETTING], outline.catalog.tables
-    for key in dict.fromkeys([*checked, *outline.definitions]):
-        kind = "TEMP TABLE" if key in temporary else "TABLE"
-        statement = f"{outline.heading(key)}CREATE OR REPLACE {kind} {names[key]} AS\n{outline.query(key)};"
-        if key in fatal:
-            statement += f"\n{text.select([f'error({message(outline, fatal[key])})'])} FROM {names[key]};"
-        if key not in temporary:
-            statement += f"\n{marking_table(names[key], outline.catalog.columns(key)[0])}"
-        statements.append(statement)
-    for key in (key for key in temporary if key in shown):
-        select = text.select(readable_items(outline.relations[key].columns))
+    names = outline.catalog.tables
+
+    def keeping(key: str, query: str) -> str:
         mark = marking_table(kept[key], outline.catalog.columns(key)[0])
-        statements.append(f"CREATE OR REPLACE TABLE {kept[key]} AS\n{select} FROM {names[key]};\n{mark}")
+        return f"CREATE OR REPLACE TABLE {kept[key]} AS\n{query};\n{mark}"
+
+    def computing(key: str) -> str:
+        heading, query = outline.heading(key), outline.query(key)
+        is_kept = key not in temporary
+        return heading + (keeping(key, query) if is_kept else f"CREATE OR REPLACE TEMP TABLE {names[key]} AS\n{query};")
+
+    statements = [SETTING, *(computing(key) for key in stored if key in checked)]
+    if fatal:
+        found = problems(outline, outline.fatal_checks)
+        statements.append(f"SELECT error(message) FROM {text.nested(found)} AS problem(message);")
+    statements += [computing(key) for key in stored if key not in checked]
+    statements += [keeping(key, f"{outline.closing(key)}FROM {names[key]}") for key in temporary if key in shown]
     return [*statements, "\n".join(f"DROP TABLE temp.{names[key]};" for key in temporary)]
-
-
-def _is_open(outline: Outline, key: str) -> bool:
-    """The solutions of a constraint over time have infinities, which the user is to see as null."""
-    return readable_items(outline.relations[key].columns) != outline.catalog.columns(key)

@@ -9,59 +9,59 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from lemmasql.sql import text
-from lemmasql.sql.instants import readable_items
-from lemmasql.sql.script.outline import Outline
+from lemmasql.sql.script.outline import Outline, Query, cte_of
 from lemmasql.sql.script.ownership import MARK
-from lemmasql.sql.script.problems import checks_for, problems_cte, unless_problems
+from lemmasql.sql.script.problems import checks_for, guarded
 
 WANTED = "lemmasql_view"  # A macro's parameter hides any column of its name.
 
 
-def views(outline: Outline) -> dict[str, list[str]]:
-    """For each view, the statements that make it."""
+class Views(NamedTuple):
+    keys: list[str]
+    statements: list[str]
+
+
+def views(outline: Outline) -> Views:
     objects = outline.objects()
     if outline.fatal_checks or any(_repeats_work(outline, key, objects) for key in objects):
         return _over_one_macro(outline)
-    return {key: [_plain_view(outline, key, objects)] for key in objects}
-
-
-def _read_views(outline: Outline, key: str, objects: list[str]) -> list[str]:
-    held = outline.needed_for([key], objects)
-    return [read for read in outline.reads_of(held) if read not in held]
+    return Views(objects, [_plain_view(outline, key, objects) for key in objects])
 
 
 def _repeats_work(outline: Outline, key: str, objects: list[str]) -> bool:
-    behind = [other for view in _read_views(outline, key, objects) for other in outline.needed_for([view])]
+    read_views = outline.outside_reads(outline.needed_for([key], objects))
+    behind = [other for view in read_views for other in outline.needed_for([view])]
     return len(behind) > len(set(behind))
 
 
 def _plain_view(outline: Outline, key: str, objects: list[str]) -> str:
-    stored = outline.materialized(outline.needed_for([key], objects))
-    imports = {view: outline.catalog.tables[view] for view in _read_views(outline, key, objects) if view in stored}
-    heading = outline.heading(key)
-    query = outline.whole_query(key, imports, objects)
-    if outline.definitions[key].is_recursion and not _closing(outline, key):
+    held = outline.needed_for([key], objects)
+    stored = [
+        outline.catalog.tables[view] for view in outline.outside_reads(held) if view in outline.materialized(held)
+    ]
+    heading, closing = outline.heading(key), outline.closing(key)
+    query = outline.whole_query(key, objects).sql([cte_of(view, f"FROM {view}", materialized=True) for view in stored])
+    if outline.definitions[key].is_recursion and not closing:
         return f"{heading}{_creating(outline, key)}\n{query} AS {MARK};"
-    return f"{heading}{_creating(outline, key)} {_closing(outline, key)}FROM {text.nested(query)} AS {MARK};"
+    return f"{heading}{_creating(outline, key)} {closing}FROM {text.nested(query)} AS {MARK};"
 
 
-def _over_one_macro(outline: Outline) -> dict[str, list[str]]:
-    macro = outline.in_schema(_macro_name(outline))
-    ctes, wanted = outline.with_clause(list(outline.definitions)), f"query_table({WANTED})"
+def _over_one_macro(outline: Outline) -> Views:
+    macro, wanted, held = outline.in_schema(_macro_name(outline)), f"query_table({WANTED})", list(outline.definitions)
     if outline.fatal_checks:
-        problems = problems_cte(outline, outline.fatal_checks, dict(_conditions(outline)))
-        body = f"{ctes},\n\n{problems}\n\n-- A view stops at the first problem.\n{unless_problems(wanted)}"
+        query = guarded(outline, held, wanted, outline.fatal_checks, dict(_conditions(outline)))
     else:
-        body = f"{ctes}\n\nFROM {wanted}"
+        query = Query(outline.ctes(held), outline.has_recursion(held), f"FROM {wanted}")
     purpose = "-- The rules. Each view below picks one of these CTEs, and DuckDB computes only what that one needs."
-    statements = {
-        key: [f"{_creating(outline, key)} {_closing(outline, key)}FROM {macro}({_asking(outline, key)}) AS {MARK};"]
+    lines = (
+        f"{_creating(outline, key)} {outline.closing(key)}FROM {macro}({_asking(outline, key)}) AS {MARK};"
         for key in outline.shown
-    }
-    statements[outline.shown[0]].insert(0, f"{purpose}\nCREATE OR REPLACE MACRO {macro}({WANTED}) AS TABLE\n{body};\n")
-    return statements
+    )
+    definition = f"{purpose}\nCREATE OR REPLACE MACRO {macro}({WANTED}) AS TABLE\n{query.sql()};"
+    return Views(outline.shown, [definition, "\n".join(text.wrapped(line, text.WIDEST_STATEMENT) for line in lines)])
 
 
 def _macro_name(outline: Outline) -> str:
@@ -88,11 +88,3 @@ def _asking(outline: Outline, key: str) -> str:
 
 def _creating(outline: Outline, key: str) -> str:
     return f"CREATE OR REPLACE VIEW {outline.in_schema(outline.name(key))} AS"
-
-
-def _closing(outline: Outline, key: str) -> str:
-    """A select list that gives the open ends of a constraint's solutions as null, as relations have them already."""
-    if key not in outline.shown:
-        return ""
-    items = readable_items(outline.relations[key].columns)
-    return "" if items == outline.catalog.columns(key) else f"{text.select(items)}\n"
