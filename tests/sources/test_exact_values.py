@@ -144,3 +144,18 @@ def test_paths_in_a_query_start_beside_the_rules(read, monkeypatch, query):
     read.save("elsewhere/p.tsv", "")
     monkeypatch.chdir(read.save("elsewhere/p.csv", "n\n22\n").parent)
     assert [row[-1] for row in read.source(query, kind="sql")] == [1]
+
+
+def test_wide_decimals_in_lists_are_exact_and_too_many_digits_are_named(read):
+    wide = pyarrow.decimal256(65, 45)
+    assert read.frame(pyarrow.table({"a": pyarrow.array([[Decimal("1.5")]], pyarrow.list_(wide))})) == [([1.5],)]
+    long = pyarrow.table({"a": pyarrow.array([Decimal("1." + "1" * 45)], wide)})
+    assert "needs 46 digits" in read.error(long, how=read.frame)
+
+
+def test_counts_that_equal_their_keys_keep_the_keys(read):
+    assert read.frame(pandas.DataFrame({"k": [1, 2, 2]}).groupby("k")["k"].count()) == [(1, 1), (2, 2)]
+
+
+def test_nanoseconds_are_named_as_a_misfit_of_a_timestamp(read):
+    assert "fit `timestamp`" in read.error([NANOSECOND], how=read.frame)

@@ -62,3 +62,7 @@ def test_souffle_agrees(read, souffle, declared, content, reading, writing, expe
 @pytest.mark.parametrize("bad", ["1\t1.6", "1\t1e3", "1\t4294967296", "1\t", "1\t2 ", "1\t1_0", "1\tx", "1", "1\t-"])
 def test_what_souffle_refuses_is_refused(read, declared, bad):
     assert "r.facts, line 301" in read.error("1\t2\n" * 300 + bad + "\n", declared, "r.facts", "facts")
+
+
+def test_carriage_returns_alone_do_not_make_one_row(read):
+    assert "carriage returns" in read.error("a\tb\rc\td\r", "x: text, y: text", "p.facts")

@@ -4,12 +4,15 @@ import json
 import warnings
 from datetime import date
 from decimal import Decimal
+from io import BytesIO
+from zipfile import ZipFile
 
 import duckdb
 import pytest
 import xlsxwriter
 
 from lemmasql.errors import DataWarning
+from lemmasql.sources.readers.excel_xml import counts_from_1904
 
 
 def lines(text):
@@ -57,6 +60,13 @@ def test_a_title_is_still_left_out(read, title, declared):
     assert read(lines(f"{title} / who,amt / ann,1 / bo,5"), declared) == [("ann", 1), ("bo", 5)]
 
 
+@pytest.mark.parametrize("title", ["Staff list", "Staff list,", "Unit:,sales / Site:,north / "])
+def test_a_title_over_words_alone_is_left_out(read, title):
+    assert read(lines(f"{title} / name,city / ann,rome"), "name: text, city: text") == [("ann", "rome")]
+    if ":" not in title:
+        assert read(lines(f"{title} / name,city / ann,rome")) == [("ann", "rome")]
+
+
 TOTALS = [
     "item,amount / rent,100.00 / fuel,40.00 / Payments Total,140.00",
     "item,amount / rent,10 / fuel,20 / Total payments,30",
@@ -69,7 +79,15 @@ TOTALS = [
     "item,amount / rent,500 / refund,-120 / Net,380",
     "item,amount / a,1 / b,2 / Subtotal,3 / c,4 / Subtotal,4 / Total of all,7",
     "item,amount / rent,100 / fuel,40 / All,140 / Printed today,",
-    "amount / 100 / 40 / 140",
+    "amount / 1250 / 437 / 1687",
+    "item,amount / a,100 / b,100 / Altogether,200",
+    "item,amount / Rent,10 / Fuel,20 / Amount due,30",
+    "item,amount / rent,100 / fuel,200 / Xyzzy,300",
+    "item,amount / Rent,12.50 / Fuel,7.25 / Xyzzy,19.75",
+    "item,amount / a,33.33 / b,33.33 / c,33.33 / all,100.00",
+    "item,amount / a,100 / b,-100 / net total,0",
+    "item,amount / a,100 / b,40 / Total (EUR),141",
+    "day,item,amount / 2026-01-01,rent,100 / 2026-01-02,fuel,40 / 2026-01-31,Overall,140",
     "year,item,amount / 2026,rent,100 / 2026,fuel,40 / 2026,All,140",
     "day,amount / 2026-01-02,100 / 2026-01-03,40 / ,140",
     "item,amount,rate / a,7,1.5 / b,9,2 / c,4,3 / d,8,1 / e,6,2 / All,34,1.9",
@@ -79,6 +97,12 @@ ORDINARY = [
     "line,words,x,last,rowid,filename / 1,2,3,4,5,a / 6,7,8,9,1,b",
     "item,amount / a,10 / b,20 / c,30",
     "item,amount / a,1 / b,2 / ,3",
+    "id,item / 1,open / 2,shut / 3,all done",
+    "item,amount / Winter,10 / Spring,20 / Summer,30",
+    "item,amount / Shell,20 / TotalEnergies,10",
+    "item,amount / Aisne,5 / Oise,9 / Somme,7",
+    "id,who,amount / 1,Ann,100 / 2,Bo,150 / 3,Cy,250",
+    "note,who,pay / ,b,10 / ,c,20 / ,a,30",
     "item,amount / a,2 / b,3 / c,5",
     "item,amount / a,100.00 / b,100.00",
     "item,amount / a,50.00 / b,50.00 / c,100.00",
@@ -102,7 +126,35 @@ def test_a_total_is_caught_however_it_is_worded(read, text):
 
 @pytest.mark.parametrize("text", ORDINARY)
 def test_ordinary_rows_are_no_total(read, text):
-    assert len(read(lines(text))) == text.count(" / ")
+    with warnings.catch_warnings(action="error"):
+        assert len(read(lines(text))) == text.count(" / ")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "who,amount / Ann,100 / Bo,150 / Cy,250",
+        "parent,child,share / a,b,0.60 / a,c,0.40 / b,d,1.00",
+        "n / 1 / 2 / 3 / 4 / 10",
+        "id,n / 1,3 / 2,0 / 3,1 / 4,2 / 5,4 / 6,10",
+    ],
+)
+def test_a_sum_that_may_be_chance_loads_with_a_warning(read, text):
+    with pytest.warns(DataWarning, match="was read as data"):
+        assert len(read(lines(text))) == text.count(" / ")
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "count"),
+    [
+        ("a,100 / b,40 / Total,140 / Average,70", "footer", "2"),
+        ("a,100 / b,40 / Sum,140 / VAT,28 / Tip,5", "footer", "3"),
+        ("All,140 / a,100 / b,40", "subheaders", "1"),
+    ],
+)
+def test_a_total_need_not_be_the_last_row(read, text, option, count):
+    assert f"with ({option}: {count})" in read.error(content := lines(f"item,amount / {text}"))
+    assert read(content, **{option: count}) == [("a", 100), ("b", 40)]
 
 
 @pytest.mark.parametrize("text", [text for text in TOTALS if text.startswith("item,amount /")])
@@ -209,7 +261,37 @@ def test_numbers_that_may_be_codes_stay_text_with_a_warning(read, texts):
 
 
 @pytest.mark.parametrize(
-    "texts", ["01067 10115 80331", "a b 3", "10.0.0.1 10.0.0.2", "1.2.10 1.3.11 2.0.1", "20-45-67 40-47-84"]
+    "text",
+    [
+        "month / Jan 2026 / Feb 2026",
+        "day / 28.01. / 03.02.",
+        "day / 28.01.26 / 03.02.26 / 32.13.26",
+        "price / 9.50 EUR / 10.00 EUR",
+        "sku / 1001 / 1002 / misc",
+        "version / 1.2 / 1.10 / 2.0rc1",
+    ],
+)
+def test_figures_that_no_type_holds_stay_text_with_a_warning(read, text):
+    with pytest.warns(DataWarning, match="makes it text"):
+        assert read(lines(text)) == [(cell,) for cell in text.split(" / ")[1:]]
+
+
+@pytest.mark.parametrize("days", ["28 de enero de 2026", "28.01.2026.", "20260128T101400", "26/2/3"])
+def test_more_spellings_of_a_date_are_not_text(read, days):
+    assert "does not fit `date`" in read.error(f"day\n{days}\n")
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        "3.11.10 3.12.11",
+        "10-20-30 11-21-31",
+        "01067 10115 80331",
+        "a b 3",
+        "10.0.0.1 10.0.0.2",
+        "1.2.10 1.3.11 2.0.1",
+        "20-45-67 40-47-84",
+    ],
 )
 def test_plain_text_gets_no_warning(read, texts):
     with warnings.catch_warnings(action="error"):
@@ -285,6 +367,21 @@ def test_a_guessed_code_page_shows_how_it_was_read(read, name, encoding):
         assert read(content, encoding=encoding) == [(name,)]
         assert read("name\nJosé Müller\n".encode("cp1252")) == [("José Müller",)]
         assert read("cost\n£5\n".encode("cp1252")) == [(5,)]
+
+
+@pytest.mark.parametrize(
+    ("part", "content", "expected"),
+    [
+        ("content.xml", b'<table:null-date table:date-value="1904-01-01"/>', True),
+        ("content.xml", b'<table:null-date/><table:table-cell office:date-value="1904-01-01"/>', False),
+        ("xl/workbook.bin", b"\x83\x01\0\x99\x01\x0c\x21\0\x01\0" + bytes(8), True),
+        ("xl/workbook.bin", b"\x83\x01\0\x99\x01\x0c\x20\0\x01\0" + bytes(8), False),
+    ],
+)
+def test_other_kinds_of_workbook_may_start_in_1904(part, content, expected):
+    with ZipFile(stream := BytesIO(), "w") as book:
+        book.writestr(part, content)
+    assert counts_from_1904(stream) == expected
 
 
 @pytest.mark.parametrize(("serial", "options"), [(45292, {}), (43830, {"date_1904": True})])

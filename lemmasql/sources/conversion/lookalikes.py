@@ -1,7 +1,8 @@
 """Finds columns that were inferred to be text, though most of their rows look like numbers or dates.
 
 As text, `9.50` would sort after `10.00`. So a word among amounts, or a date in an unknown spelling, is an error.
-Whole numbers may well be codes, so among many words, or beside `4a` and `X`, they stay text with a warning.
+Where text may well be meant, there is a warning instead: under a heading such as `code`, for whole numbers among many
+words or beside `4a`, and for what no type of ours holds, such as `Jan 2026` or `1.5 kg`.
 """
 
 from __future__ import annotations
@@ -19,27 +20,36 @@ from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Column
 
-YEAR, NAMED_MONTH = (
-    r"(\d\d|\d{4})",
-    r"(?i:jan|f[eé][bv]|m[aä][ryi]|a[pvb]r|ju[nli]|a[uog]|se[pt]|o[ckut]t|nov|d[eéi][cz])[^\d\s]*",
-)
+YEAR = r"(\d\d|\d{4})"
+NAMED_MONTH = r"(?i:jan|ene|f[eé][bv]|m[aä][ryi]|a[pvb]r|ju[nli]|a[uog]|se[pt]|o[ckut]t|nov|d[eéi][cz])[^\d\s]{0,7}"
 DAYS = [
     *(f"({DAY}{mark}{MONTH}|{MONTH}{mark}{DAY}){mark}{YEAR}" for mark in ("-", "/", r"\. ?")),
-    rf"{YEAR}[-/.年] ?{MONTH}[-/.月] ?{DAY}日?|\d{{4}}-\d\d-\d\d",
-    rf"({DAY}(st|nd|rd|th)?[-/. ]*{NAMED_MONTH}|{NAMED_MONTH}[-/ ]{DAY}(st|nd|rd|th)?)[-/., ]*{YEAR}",
+    rf"(\d{{4}}\.|{YEAR}[-/年]) ?{MONTH}[-/.月] ?{DAY}日?|\d\d\.(0\d|1[0-2])\.[0-3]\d|\d{{4}}-\d\d-\d\d",
+    rf"{DAY}(st|nd|rd|th| de)?[-/. ]*{NAMED_MONTH}( de)?[-/., ]*{YEAR}",
+    rf"{NAMED_MONTH}[-/ ]{DAY}(st|nd|rd|th)?[-/., ]+{YEAR}",
 ]
-DATE = rf"([A-Za-z]+, )?({'|'.join(DAYS)})([T, ]+\d\d?:\d\d.{{0,30}})?|\w+ {NAMED_MONTH} +{DAY} \d\d:.* \d{{4}}"
+DATE = (
+    rf"([A-Za-z]+, )?({'|'.join(DAYS)})\.?([T, ]+\d\d?:\d\d.{{0,30}})?"
+    rf"|\w+ {NAMED_MONTH} +{DAY} \d\d:.* \d{{4}}|\d{{8}}T\d{{6}}Z?"
+)
 SIGNS = f"[-+(){spell.MINUS}{spell.CURRENCIES}%{SPACES}]*"
 NUMBER = rf"{SIGNS}(\d+([.,{spell.GROUP_MARKS}]\d{{3}})*([.,]\d*)?|[.,]\d+){spell.EXPONENT}{SIGNS}"
 FRACTION = r"\W*[\d., ]*[.,]\d+\W*"
 CODE = r"0\d+|\+[\d ]{7,}|\d+[eE]\d+|\d{39,}"
 VERSION = r"\d+(\.\d+){2,}"
 SHORT_CODE = r"\S{1,3}|[\w./-]*\d[\w./-]*"
+CODE_HEADING = r"(.*_)?(version|ver|build|tag|section|code|sku|id|key|ref|zip|postcode)"
+# Part of a date, or a fraction with a unit.
+UNTYPED = (
+    rf"{NAMED_MONTH}[-/ ]{YEAR}|{DAY}[-. ]+{NAMED_MONTH}|{MONTH}/(19|20)\d\d|{DAY}\.{MONTH}\."
+    r"|-?[\d.,]*[.,]\d+ ?[A-Za-z]{2,3}|[A-Z]{3} -?[\d.,]*[.,]\d+"
+)
 
 
 def check_lookalikes(plan: Plan, table: str, rows: int) -> None:
     """Only a column with a number or date in its sample, or in the middle of the table, is counted in full."""
-    connection, has_figure = plan.scans[0].request.workspace.connection, re.compile(f"{NUMBER}|{DATE}").fullmatch
+    connection = plan.scans[0].request.workspace.connection
+    has_figure = re.compile(f"{NUMBER}|{DATE}|{UNTYPED}").fullmatch
     texts = {
         column: cells
         for column, cells in zip(plan.columns, plan.cells, strict=True)
@@ -57,10 +67,11 @@ def check_lookalikes(plan: Plan, table: str, rows: int) -> None:
 def _check(column: Column, cells: list[Cell], values: str) -> None:
     request, is_quoted = cells[0].scan.request, cells[0].field.quoted
     connection = request.workspace.connection
-    is_number, is_date, is_missing = (matches("cell", pattern) for pattern in (NUMBER, DATE, spell.MISSING))
-    tests = (f"NOT {is_missing}", is_date, is_number, matches("cell", FRACTION), matches("cell", CODE))
-    counts = ", ".join(f"count(nullif({test}, false))" for test in tests)
-    [(filled, dates, numbers, fractions, codes)] = connection.execute(f"SELECT {counts} FROM {values}").fetchall()
+    patterns = (spell.MISSING, DATE, NUMBER, FRACTION, CODE, UNTYPED)
+    counts = ", ".join(f"count(nullif({matches('cell', pattern)}, false))" for pattern in patterns)
+    [(rows, *found)] = connection.execute(f"SELECT count(*), {counts} FROM {values}").fetchall()
+    missing, dates, numbers, fractions, codes, untyped = found
+    filled, is_code = rows - missing, re.fullmatch(CODE_HEADING, column.name)
 
     def first_unlike(*patterns: str) -> tuple[Cell, str]:
         """The first value that fails the earliest of the patterns that any value fails."""
@@ -70,15 +81,24 @@ def _check(column: Column, cells: list[Cell], values: str) -> None:
 
     if 2 * dates > filled:
         cell, text = first_unlike(DATE, spell.ISO_TIMESTAMP.pattern)
-        if re.fullmatch(DATE, text) or not re.fullmatch(VERSION, text):  # `2.0.1` shows that `1.2.10` is no date
+        # `2.0.1` shows that `1.2.10` is no date, and `40-11-12` that `20-11-12` is none.
+        is_other = re.fullmatch(rf"{VERSION}|\d\d-\d\d-\d\d", text) and not re.fullmatch(DATE, text)
+        if not (is_code or is_other):
             raise faults.misfit(cell, column._replace(type=types.DATE), text, inferred=True)
+        kind = "" if is_code else "dates"
     elif 2 * numbers > filled and (2 * fractions > filled or not (codes or is_quoted)):
         harmless = f"{NUMBER}|{VERSION if fractions else SHORT_CODE}"
         cell, text = first_unlike(harmless, NUMBER, spell.PLAIN.pattern)
         is_word = not re.fullmatch(harmless, text, re.ASCII) or column_name(text) == column.name
         is_slip = filled - numbers <= (max(1, filled // 50) if re.search(r"\d", text) else 1)
-        if is_word and not is_quoted and (fractions or is_slip):
+        if is_word and not (is_quoted or is_code) and (fractions or is_slip):
             raise faults.misfit(cell, column._replace(type=types.DECIMAL if fractions else types.INT), text, True)
-        message = f"{cell.scan.label}, column `{column.name}` looks like numbers, but {shown(text)} makes it text"
-        message += ", as it is in quotes" if is_quoted else ""
+        kind = "numbers"
+    elif 2 * untyped > filled and not is_code:
+        (cell, text), kind = first_unlike(spell.MISSING), "dates or amounts"
+    else:
+        return
+    if kind:
+        message = f"{cell.scan.label}, column `{column.name}` looks like {kind}, but {shown(text)} makes it text"
+        message += ", as it is in quotes" if is_quoted and kind == "numbers" else ""
         request.warn("text-column", message, 'declare its type, or accept that `with (mixed: "text")`')

@@ -1,14 +1,17 @@
-"""Finds a total under a table, which would double every sum if it were loaded as a row.
+"""Finds a total in a table, which would double every sum if it were loaded as a row.
 
-The last row that holds a number is a total if its first cell is a word for "total". It is also one if it has the sum
-of a column above it, and that is unlikely to be chance:
+Numbers alone cannot tell a total from a row that happens to equal the sum of the others, so there must be a second
+sign. Under `rent, 100` and `fuel, 40`, each of these last rows is refused:
 
-    Payments Total, 30  under 10 and 20       Its label contains such a word.
-    Altogether, 140.00  under 100.00, 40.00   The sum has several digits, and is not 1, 2 or 3 times the least value.
-    (no label), 30      under 10 and 20       A missing label makes up for either of those two signs.
+    Total, 141         Its first cell says so, whatever its numbers are.
+    amount due, 140    It adds up, and has a word for summing up that the row above lacks.
+    Xyzzy, 140         It adds up, and its first cell stands out by being empty or by its capital.
 
-So 1, 2, 3 and 50, 50, 100 are data. So is a short table whose last row has its own date, balance or other number.
-One query decides this, both in a run and in a compiled script.
+So is a sum of so many terms and digits that chance is unlikely. `food, 140` has none of these signs, and loads with a
+warning. A run such as 10, 20, 30 with none of them loads without one.
+
+A row with such a word is also found just above the last, as over `Average`, or first in the table. One query decides
+all this, both in a run and in a compiled script.
 """
 
 from __future__ import annotations
@@ -21,31 +24,58 @@ from lemmasql.sources.conversion.readings import NUMERIC, TEMPORAL
 from lemmasql.sources.conversion.selects import FILE, Plan, blank_test
 from lemmasql.sources.scan import Request, shown
 
-WORDS = "tota(l[es]?|al)|gesamt(summe)?|s[ou]mm[ae]|razem|celkem|toplam|итого|всего|[合总總][計计]|합계"
-LABEL = r"^\s*(grand |sub-?)?({}):? *(\t|$)"
-ADVICE = "add `with (footer: 1)` to leave it out, or `with (footer: 0)` to keep it"
-# Gives the text of each total in the table `cells`, which has the `helper_columns`.
-TOTALS = rf"""WITH sums AS (
-    SELECT {ROW}: max({ROW}), last: arg_max(x, {ROW}), above: sum(x) - last, terms: count(nullif(x, 0)) - 1,
-        adds_up: abs(above - last) <= 1e-9 * abs(last), is_constant: min(x) = max(x),
-        is_odd: round(abs(last) / min(abs(nullif(x, 0))), 9) NOT IN (0, 1, 2, 3)
-    FROM (SELECT {FILE}, {ROW}, x: unnest("#numbers"), i: unnest(range(len("#numbers"))) FROM cells)
-    WHERE x IS NOT NULL GROUP BY {FILE}, i QUALIFY max({ROW}) = max(max({ROW})) OVER (PARTITION BY {FILE})
+TOTAL = "tota(l[es]?|al)|(ins)?gesamt(summe)?|summ[ae]|razem|celkem|toplam|итого|всего|[合总總][計计]|합계"
+LABEL = rf"^\s*(grand |sub-?)?({TOTAL})( \([^)]*\)| \d+)?:? *(\t|$)"
+WORDS = (
+    rf"(sub|grand)?({TOTAL})|\pL*(gesamt\pL*|summe|[合总總小][計计]\pL*)|sum[as]?|som|somm[ae]|soma|totalt|i alt|"
+    "yhteensä|összesen|ukupno|spolu|skupaj|kokku|jumlah|tổng|σύνολο|итог|разом|المجموع|الإجمالي|कुल|รวม|Σ|"
+    "all|altogether|overall|everything|combined|aggregate|cumulative|net|gross|balance|due|payable|ytd|to (date|pay)"
 )
-SELECT line FROM sums JOIN (
-    SELECT {ROW}, line: "#text", unnamed: "#text" ^@ chr(9),
-        words: '{WORDS}' FROM cells
-) USING ({ROW}) GROUP BY {ROW}, line, unnamed, words
-HAVING {ROW} > 1 AND regexp_matches(line, '{LABEL.format("' || words || '")}', 'i')
-    OR regexp_matches(line, '\bsum\b|' || words, 'i') AND bool_or(round(above / last, 2) IN (1, 2))
-    OR unnamed AND bool_or(adds_up AND terms > 1 AND (is_odd OR abs(last) >= 10))
-    OR bool_or(adds_up AND terms > 1 AND is_odd AND abs(last) >= if(terms > 2, 10, 100))
-        AND (bool_and(adds_up OR is_constant) OR max(terms) > 4)"""
+ADVICE = "add `with (footer: 1)` to leave it out, or `with (footer: 0)` to keep it"
+LAST_ROWS = 4
+# Gives each row of the table `cells` that adds up. That table has the `helper_columns`.
+# `place` counts a column's values from its end, and is 0 for its first, which is compared with all those under it.
+SUSPECTS = rf"""WITH columns AS (
+    SELECT {FILE}, first: min({ROW}), rows: max({ROW}, {LAST_ROWS}), top: arg_min(x, {ROW}),
+        bottom: arg_max(x, {ROW}, {LAST_ROWS}), total: sum(x), filled: count(nullif(x, 0)),
+        smallest: min(abs(nullif(x, 0))), is_constant: min(x) = max(x),
+        last_row: max(max({ROW})) OVER (PARTITION BY {FILE})
+    FROM (SELECT {FILE}, {ROW}, x: unnest("#numbers"), i: unnest(range(len("#numbers"))) FROM cells)
+    WHERE x IS NOT NULL GROUP BY {FILE}, i
+), sums AS (
+    SELECT {FILE}, is_constant, last_row,
+        {ROW}: if(place = 0, first, rows[place]), x: if(place = 0, top, bottom[place]),
+        others: total - if(place = 0, top, list_sum(bottom[:place])), terms: filled - greatest(place, 1),
+        is_run: round(abs(x) / smallest, 9) IN (0, 1, 2, 3), is_small: abs(x) < 10,
+        adds_up: terms > 1 AND abs(others - x) <= 1e-9 * abs(x) AND NOT (is_run AND is_small),
+        is_near: terms > if({ROW} = last_row, 0, 1) AND NOT (is_run AND is_small AND x <> 0)
+            AND (abs(others - x) <= 0.005 * abs(x) OR terms > 2 AND abs(others - 2 * x) <= 0.005 * abs(x)),
+        digits: len(rtrim(printf('%.0f', abs(x)), '0'))
+    FROM columns, range({LAST_ROWS + 1}) AS places(place)
+), labels AS (
+    SELECT {FILE}, {ROW}, line: "#text", has_word: regexp_matches(line, '(^|\PL)({WORDS})(\PL|$)', 'i'),
+        initial: if(line ^@ chr(9), 'none', if(regexp_matches(line, '^[\p{{Lu}}\p{{Lo}}]'), 'capital', 'other'))
+    FROM cells WHERE {ROW} IN (SELECT unnest([{ROW} - 1, {ROW}, {ROW} + 1]) FROM sums)
+)
+SELECT own.line, below: last_row - sums.{ROW}, is_first: sums.{ROW} = 1,
+    has_own_figure: NOT bool_and(adds_up OR is_constant),
+    is_doubtful: below = 0 AND bool_or(adds_up AND NOT is_run AND NOT is_small)
+        AND (NOT has_own_figure OR max(terms) > 4),
+    is_total: own.has_word AND NOT other.has_word AND bool_or(is_near)
+        OR below = 0 AND NOT is_first AND (
+            regexp_matches(own.line, '{LABEL}', 'i')
+            OR own.has_word AND other.has_word AND regexp_matches(own.line, '{TOTAL}', 'i') AND bool_or(is_near)
+            OR own.initial NOT IN ('other', other.initial) AND bool_or(adds_up)
+            OR is_doubtful AND max(terms) + sum(digits) FILTER (adds_up) > if(has_own_figure, 7, 5))
+FROM sums JOIN labels AS own USING ({FILE}, {ROW})
+JOIN labels AS other ON other.{FILE} = own.{FILE} AND other.{ROW} = if(own.{ROW} = 1, 2, own.{ROW} - 1)
+GROUP BY own.{FILE}, sums.{ROW}, last_row, own.line, own.has_word, own.initial, other.has_word, other.initial"""
+TOTALS = f"SELECT line FROM ({SUSPECTS}) WHERE is_total"
 
 
 def check_label(request: Request, last: Sequence[str]) -> None:
     """Readers call this before any value is read, since `Total` may stand in a column of numbers."""
-    if "footer" not in request.options and re.match(LABEL.format(WORDS), "\t".join(last), re.IGNORECASE):
+    if "footer" not in request.options and re.match(LABEL, "\t".join(last), re.IGNORECASE):
         _report(request, "\t".join(last))
 
 
@@ -71,24 +101,36 @@ def check_totals(plan: Plan, table: str) -> None:
     if not numbers or not any(scan.is_grid for scan in plan.scans):
         return
     table += f" AS loaded({', '.join(f'c{n}' for n in range(len(plan.columns)))})"
+    # Notes without numbers may stand among the last rows, so this looks further up than the full check does.
     sums = ", ".join(f"sum({name}) AS sum_{name}" for name in numbers)
-    is_near = " OR ".join(f"round(sum_{name}::DOUBLE / {name}, 1) IN (2, 3)" for name in numbers)
-    is_note = f"coalesce({', '.join(f'{name}::DOUBLE' for name in numbers)}) IS NULL"
-    files = f"SELECT {plan.file} AS file, max(rowid) AS last, {sums} FROM {table} GROUP BY ALL"
-    suspects = f"SELECT file FROM ({files}) JOIN {table} ON rowid = last WHERE {is_near} OR {is_note}"
+    files = f"SELECT {plan.file} AS file, min(rowid) AS first, max(rowid) AS last, {sums} FROM {table} GROUP BY ALL"
+    ends = f"SELECT *, unnest([first] || range(greatest(first + 1, last - {2 * LAST_ROWS}), last + 1)) AS position"
+    tests = [f"position = last AND coalesce({', '.join(f'{name}::DOUBLE' for name in numbers)}) IS NULL"]
+    for name in numbers:
+        others = f"(sum_{name} - if(position = first, {name}, sum({name}) OVER upwards))::DOUBLE"
+        tests.append(f"{others} = {name} OR round({others} / {name}, 1) IN (1, 2)")
+    suspects = (
+        f"SELECT DISTINCT file FROM ({ends} FROM ({files})) JOIN {table} ON rowid = position "
+        f"WINDOW upwards AS (PARTITION BY file ORDER BY position DESC) QUALIFY {' OR '.join(tests)}"
+    )
     for (index,) in sorted(connection.execute(suspects).fetchall()):
         scan = plan.scans[index]
         if scan.is_grid and scan.request.options.get("footer") != "0":
             cells = f"SELECT {', '.join(helper_columns(plan, index, '0'))} FROM {scan.relation}"
             cells += f" WHERE NOT ({blank_test(plan, index) or 'false'})"
-            for (text,) in connection.execute(f"WITH cells AS MATERIALIZED ({cells}) FROM ({TOTALS})").fetchall():
-                _report(scan.request, text)
+            found = f"SELECT line, below, is_first, is_total FROM ({SUSPECTS}) WHERE is_total OR is_doubtful"
+            query = f"WITH cells AS MATERIALIZED ({cells}) {found} ORDER BY is_total DESC, below LIMIT 1"
+            for suspect in connection.execute(query).fetchall():
+                _report(scan.request, *suspect)
 
 
-def _report(request: Request, row: str) -> None:
-    message = (
-        f"the last row of {request.label}, {shown(', '.join(filter(None, row.split(chr(9)))))}, looks like a total"
-    )
-    if "footer" not in request.options:
-        raise request.fault("total-row", message, ADVICE)
-    request.warn("total-row", f"above its footer, {message}", "to leave it out too, add 1 to `footer`")
+def _report(request: Request, row: str, below: int = 0, is_first: bool = False, is_total: bool = True) -> None:
+    place = "the first row" if is_first else "a row near the end" if below else "the last row"
+    message = f"{place} of {request.label}, {shown(', '.join(filter(None, row.split(chr(9)))))}, looks like a total"
+    option, count = ("subheaders", 1) if is_first else ("footer", below + 1)
+    if "footer" in request.options:
+        request.warn("total-row", f"above its footer, {message}", f"to leave it out too, add {count} to `{option}`")
+    elif is_total:
+        raise request.fault("total-row", message, ADVICE.replace("footer: 1", f"{option}: {count}"))
+    else:
+        request.warn("total-row", f"{message}, but was read as data", ADVICE)

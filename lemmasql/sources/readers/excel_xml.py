@@ -11,13 +11,19 @@ from xlsxwriter.utility import xl_cell_to_rowcol
 
 BOOK, LINKS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
 FORMULA = re.compile(rb'<c r="([A-Z]+\d+)"([^>]*)><f\b(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v[^>/]*>([^<]*))?')
+MARKS_OF_1904 = {
+    BOOK: rb"""date1904=["'](1|true)""",
+    "content.xml": rb"""<table:null-date[^>]*["']1904-01-01""",  # in .ods
+    # In .xlsb, the record BrtWbProp: its size, flags of which the lowest is set, a theme, and the length of a name.
+    "xl/workbook.bin": rb"(?s)\x99\x01.[%b].{8}\0\0\0" % re.escape(bytes(range(1, 256, 2))),
+}
 
 
 def counts_from_1904(workbook: IO[bytes]) -> bool:
     """Whether its serial days start in 1904, as in workbooks from older Macs."""
     if is_zipfile(workbook):
         book = ZipFile(workbook)
-        return BOOK in book.namelist() and bool(re.search(rb"""date1904=["'](1|true)""", book.read(BOOK)))
+        return any(re.search(MARKS_OF_1904[part], book.read(part)) for part in MARKS_OF_1904.keys() & book.namelist())
     workbook.seek(0)
     return b"\x22\0\x02\0\x01\0\x0e\0\x02\0" in workbook.read()  # in .xls, a Date1904 record and the next one's head
 

@@ -30,6 +30,9 @@ def scan_facts(request: Request, file: File, mended: bool = False) -> Scan:
     delimiter, skip = _delimiter(request), int(request.options.get("headers") == "true")
     if not delimiter or (_is_quoted(request) and '"' in delimiter):
         raise request.fault("bad-option", f"{shown(delimiter)} cannot be the delimiter of {request.label}")
+    if b"\n" not in file.head and b"\r" in file.head.rstrip(b"\r"):  # all rows but the first would be ignored
+        message = f"{request.label} ends its lines with carriage returns alone"
+        raise request.fault("bad-row", message, "save it with Unix or Windows line ends")
     first = b"".join(file.head.split(b"\n", skip + 1)[skip : skip + 1])
     found = first.count(delimiter.encode()) + 1
     positions = list(range(found)) if request.columns is None else _positions(request, len(request.columns))

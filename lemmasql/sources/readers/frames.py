@@ -16,6 +16,7 @@ from lemmasql.sources.names import keys_of, name_key
 from lemmasql.sources.readers.tuples import load_tuples
 from lemmasql.sources.readers.typed import scan_typed
 from lemmasql.sources.scan import Loaded, Request, Scan, reason
+from lemmasql.syntax.types import MOST_DIGITS
 
 ARROW_FAULTS = (pyarrow.ArrowException, duckdb.Error, ValueError, TypeError, OverflowError, OSError)
 
@@ -53,9 +54,15 @@ def scan_arrow(request: Request, frame: pyarrow.Table) -> Scan:
 
 def _within_duckdb(column: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray:
     """Casts what DuckDB would refuse or round. Arrow raises if that would change a value."""
+    is_list = pyarrow.types.is_list(column.type) or pyarrow.types.is_large_list(column.type)
+    if is_list and pyarrow.types.is_decimal256(column.type.value_type):
+        return column.cast(pyarrow.list_(_within_duckdb(column.combine_chunks().flatten()).type))
     if pyarrow.types.is_decimal256(column.type):
         exact = Context(prec=column.type.precision)
-        type = decimal_for(*digits_of([value.normalize(exact) for value in column.drop_null().unique().to_pylist()]))
+        digits = digits_of([value.normalize(exact) for value in column.drop_null().unique().to_pylist()])
+        if sum(digits) > MOST_DIGITS:
+            raise ValueError(f"a column needs {sum(digits)} digits, and a `decimal` has at most {MOST_DIGITS}")
+        type = decimal_for(*digits)
         return column.cast(pyarrow.decimal128(type.precision, type.scale))
     return column.cast(pyarrow.duration("us")) if column.type == pyarrow.duration("ns") else column
 
@@ -72,11 +79,12 @@ def _plain_pandas(data: Any, width: int) -> tuple[Any, bool]:
 
     An index is data if it has a name, or holds labels that the `width` declared columns have room for.
     """
-    data = data.to_frame() if data.ndim == 1 else data.copy(deep=False)
+    is_series = data.ndim == 1
+    data = data.to_frame() if is_series else data.copy(deep=False)
     has_room, is_renamed = not 0 < width <= len(data.columns), False
     for level, name in reversed(list(enumerate(data.index.names))):
         labels = data.index.get_level_values(level)
-        is_copy = name in data.columns and labels.tolist() == data[name].to_numpy().tolist()
+        is_copy = not is_series and name in data.columns and labels.tolist() == data[name].to_numpy().tolist()
         if not is_copy and (name is not None or (has_room and labels.dtype.kind not in "iu" and len(labels))):
             is_renamed |= name is None or name in data.columns
             if name is not None and has_room:  # as after `groupby("k")["k"].count()`

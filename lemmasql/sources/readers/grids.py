@@ -130,6 +130,8 @@ def _check_titles(request: Request, records: Sequence[Record], skipped: int) -> 
     types = [declared.get(name_key(heading), UNKNOWN) for heading in header.cells]
 
     def could_be_row(title: Record) -> bool:
+        if title.filled[0].endswith(":"):  # as in `Account:,12345`
+            return False
         if len(title.filled) == 1 and (is_set_off or len(title.cells) < header.width):
             return False
         if len(title.filled) == header.width and not (is_set_off and rows):
@@ -141,10 +143,11 @@ def _check_titles(request: Request, records: Sequence[Record], skipped: int) -> 
                 return False
         return True
 
-    # A header that no declaration confirms must show what it is, by standing over figures or after an empty row.
+    # A header that no declaration confirms must stand over figures, after an empty row, or under a single phrase.
     is_over_figures = any(seen - {""} and "word" not in seen for seen in columns)
     is_prose = ", " in header.text  # as in `Cobalt, Inc`, which needs both signs
-    is_evident = request.columns or is_over_figures + is_set_off > is_prose
+    is_under_phrase = len(filled) == 1 and " " in filled[0].filled[0].strip() and not is_prose
+    is_evident = request.columns or is_under_phrase or is_over_figures + is_set_off > is_prose
     if doubtful := [title.line for title in filled if not is_evident or could_be_row(title)]:
         message = f"line {header.line} looks like the header, but line {doubtful[0]} may be part of the table"
         help = f"add `with (skip: {skipped})` if all above it is a title; if not, quote fields that hold the delimiter"

@@ -133,7 +133,8 @@ def _plain(value: Any) -> Any:
 
 def _infer(values: Sequence[Any], level: int = 0) -> Type:
     """The widest type of a column of numbers or times, or else that of its first value."""
-    classes = list(dict.fromkeys(type(value) for value in values if value is not None))
+    found = dict.fromkeys(type(value) for value in values if value is not None)
+    classes = [datetime if issubclass(own, datetime) else own for own in found]  # pandas has a class of its own
     if classes and set(classes) <= {list, tuple} and level < DEEPEST_VALUE:
         elements = [_plain(element) for value in values for element in value or ()]
         element = _infer(elements, level + 1) if any(element is not None for element in elements) else types.NULL
