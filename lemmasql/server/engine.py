@@ -43,7 +43,10 @@ class Page(NamedTuple):
         return self.result.rows(self.size)
 
     def table(self) -> models.Table:
-        return models.Table.model_construct(columns=self.result.columns, rows=self.rows(), truncated=self.is_truncated)
+        warnings = list(map(str, self.result.warnings))
+        return models.Table.model_construct(
+            columns=self.result.columns, rows=self.rows(), truncated=self.is_truncated, warnings=warnings
+        )
 
 
 class Engine:

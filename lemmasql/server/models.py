@@ -164,6 +164,7 @@ class Table(Model):
     columns: list[str]
     rows: list[tuple[Any, ...]]
     truncated: bool
+    warnings: list[str] = Field(default=[], description="Those that a what-if would give as a commit, if any.")
 
 
 class Explanation(Model):

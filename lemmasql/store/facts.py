@@ -102,7 +102,8 @@ def insert(
     is_open = create or not transaction.layout.definition.sets  # with no rules yet, there is no name to misspell
     columns = () if is_open and str(name) not in visible and _is_name(name) else columns_in(visible, name)
     if is_temporal(columns):
-        when = (when if spelt else when_of(data, columns, when)) or from_now(transaction)
+        when = when if spelt else when_of(data, columns, when)
+        when = when or (None if _is_emptied(transaction, name) else from_now(transaction))
     base, given, given_as = _admit(transaction, name, _Arrival(data, spelt, when))
     tables, ledger = transaction.tables, transaction.layout.ledgers[name]
     new = tables.temporary(f"SELECT *, 1 AS {SIGN} {tables.missing(base.name, given.table)}")
@@ -123,6 +124,14 @@ def insert(
     if name in transaction.layout.definition.given and not tables.size(base.name):  # it has the types of past facts
         transaction.shrunk.add(name)
     tables.insert(base.name, new)
+
+
+def _is_emptied(transaction: Transaction, name: str) -> bool:
+    """Whether the relation has its columns only from facts added by hand, of which none is left."""
+    compiled = transaction.compiled
+    if name not in compiled.bases or compiled.is_declared(name) or transaction.tables.size(compiled.bases[name].name):
+        return False
+    return all(rule.head.relation != name for rule in compiled.program.rules)
 
 
 def delete(transaction: Transaction, name: str, data: object, label: str | None, when: When | None = None) -> None:
@@ -270,6 +279,10 @@ def _read(transaction: Transaction, name: str, arrival: _Arrival) -> tuple[sourc
     if not compiled.is_declared(name):
         with suppress(DataError):  # loading the rows in the relation's own types words the error better
             return _read_undeclared(transaction, name, arrival, without_time(wanted))
+    if _is_emptied(transaction, name):
+        loaded, table = _load_untyped(transaction, name, arrival, None)
+        defining.widen(transaction, name, given_types.with_counted_digits(transaction, loaded.columns, table))
+        return loaded, table, loaded.columns
     loaded, table = _load(transaction, name, data, wanted, when)
     return loaded, table, loaded.columns
 

@@ -23,7 +23,7 @@ from lemmasql.store.ledger import Ledger
 from lemmasql.store.schema import BATCH, GIVEN_TYPES, slots
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax import types
-from lemmasql.syntax.intervals import without_time
+from lemmasql.syntax.intervals import ALWAYS, is_temporal, without_time
 from lemmasql.syntax.types import Type
 
 BY_CALLERS = "kind = 'caller'"
@@ -176,12 +176,26 @@ def needed(transaction: Transaction, ledger: Ledger) -> Columns | None:
     facts = transaction.tables.temporary(f"SELECT {ledger.slots}, id {ledger.supports(condition=BY_CALLERS)}")
     if not facts:
         return None
-    columns = list(ledger.columns)
+    is_undated = _has_lost_its_dates(transaction, ledger, facts.table)
+    columns = list(without_time(ledger.columns) if is_undated else ledger.columns)
     for position, column in enumerate(without_time(ledger.columns)):
         found = list(_given_types(transaction, ledger, facts.table, position))
         given = [type for type in found if type != types.NULL] or [types.NULL]
         columns[position] = column._replace(type=reduce(_wider, given).or_null(types.NULL in found))
     return with_counted_digits(transaction, tuple(columns), facts.table)
+
+
+def _is_dated(start: str, end: str) -> str:
+    return f"({start} != {text.literal(ALWAYS[0])} OR {end} != {text.literal(ALWAYS[1])})"
+
+
+def _has_lost_its_dates(transaction: Transaction, ledger: Ledger, facts: str) -> bool:
+    """Whether the ledger has had a fact with an interval, and all the standing `facts` hold always."""
+    if not is_temporal(ledger.columns):
+        return False
+    is_dated = _is_dated(*slots(ledger.columns)[-2:])
+    query = f"SELECT EXISTS (FROM {ledger.table} WHERE {is_dated}) AND NOT EXISTS (FROM {facts} WHERE {is_dated})"
+    return bool(transaction.connection.execute(query).fetchall()[0][0])
 
 
 def _given_types(transaction: Transaction, ledger: Ledger, facts: str, position: int) -> Iterator[Type]:
@@ -225,4 +239,6 @@ def may_be_narrower(transaction: Transaction, name: str) -> bool:
         notes = f"{GIVEN_TYPES} WHERE relation = {text.string(name)} AND position = {position}"
         return is_all_by_hand and not has_row(notes) and has_row(f"{rows} IS NOT NULL")
 
+    if is_temporal(base.columns) and not is_declared and not has_row(f"{table} WHERE {_is_dated(*names[-2:])}"):
+        return True
     return not all(map(is_needed, open_positions(transaction, name)))

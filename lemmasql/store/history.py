@@ -18,9 +18,9 @@ from lemmasql.sql.relations import base_query
 from lemmasql.store import days
 from lemmasql.store.definition import Columns
 from lemmasql.store.errors import refusal
-from lemmasql.store.layout import EMPTY, Layout, decode_ledgers
+from lemmasql.store.layout import recorded_layout
 from lemmasql.store.ledger import Ledger
-from lemmasql.store.schema import COMMITS, DEFINITIONS, STATE, as_typed, table_in
+from lemmasql.store.schema import COMMITS, STATE, as_typed, table_in
 from lemmasql.store.store import Session
 from lemmasql.syntax import intervals
 from lemmasql.syntax.intervals import instant
@@ -73,11 +73,7 @@ class Past:
 
     def __init__(self, session: Session, commit: int, today: date | None = None) -> None:
         self.session, self.condition, self.today = session, f"commit <= {commit}", today or intervals.today()
-        query = f"SELECT definition, ledgers FROM {DEFINITIONS} WHERE {self.condition} ORDER BY commit DESC LIMIT 1"
-        self.layout = EMPTY
-        for source, ledgers in session.connection.execute(query).fetchall():
-            source = days.upgraded(source, session.connection, self.condition)
-            self.layout = Layout("", source, {}, decode_ledgers(ledgers))
+        self.layout = recorded_layout(session.connection, self.condition)
         relations = self.layout.compiled.logic.relations.values()
         self.relations: Mapping[str, Columns] = {
             relation.name: relation.columns for relation in relations if not relation.hidden

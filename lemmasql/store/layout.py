@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from hashlib import sha256
@@ -12,6 +13,7 @@ from pathlib import Path
 import duckdb
 
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
+from lemmasql.store import days
 from lemmasql.store.compiled import Shape, StoredProgram, compile_definition
 from lemmasql.store.definition import Columns, Definition, decode_columns, to_json
 from lemmasql.store.ledger import Ledger
@@ -77,6 +79,27 @@ class Layout:
 
 
 EMPTY = Layout("none", Definition().encode())
+
+
+def recorded_layout(connection: duckdb.DuckDBPyConnection, known: str = "true") -> Layout:
+    """The definition and ledgers of the last commit for which `known` holds, with no tables."""
+    query = f"SELECT definition, ledgers FROM {DEFINITIONS} WHERE {known} ORDER BY commit DESC LIMIT 1"
+    for source, ledgers in connection.execute(query).fetchall():
+        return Layout("", days.upgraded(source, connection, known), {}, decode_ledgers(ledgers))
+    return EMPTY
+
+
+def checked_layout(connection: duckdb.DuckDBPyConnection, rows: list[tuple[str, str]]) -> Layout:
+    """The layout in the stored `rows`, which only save analysing the rules. If they are wrong, it is derived again."""
+    recorded = recorded_layout(connection)
+    with suppress(ValueError, TypeError, LookupError, AttributeError):
+        [stored] = (Layout.decode(*row) for row in rows)
+        stored = replace(stored, source=days.upgraded(stored.source, connection))
+        if (stored.definition.encode(), stored.ledgers) == (recorded.definition.encode(), recorded.ledgers):
+            return stored
+    if recorded is EMPTY:
+        return EMPTY
+    return replace(recorded, token="derived", shapes=recorded.compiled.shapes, release="unknown")
 
 
 def encode_ledgers(ledgers: Mapping[str, Ledger]) -> str:

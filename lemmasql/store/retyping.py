@@ -85,10 +85,19 @@ def ledger_for(transaction: Transaction, name: str, compiled: StoredProgram) -> 
             selects.append(f"SELECT {values}, {BATCH}, {ROW} {entries} WHERE {fits} AND NOT ({was_kept})")
     restored = f" UNION ALL ({' UNION '.join(selects[1:])})" if selects[1:] else ""
     run(f"INSERT INTO {new.table} {selects[0]}{restored}")
+    if is_temporal(old.columns) and not is_temporal(new.columns):
+        _retract_ended(transaction, old, order, new)
     if order != sorted(order):
         given_types.reorder_notes(transaction, name, order)
     given_types.note_former_types(transaction, old._replace(columns=tuple(old.columns[n] for n in order)), new.columns)
     return new
+
+
+def _retract_ended(transaction: Transaction, old: Ledger, order: list[int], new: Ledger) -> None:
+    """A ledger without time cannot hold cuts, so a fact that was cut away piece by piece would stand again."""
+    values, _ = _carried_over(old.columns, order, new.columns)
+    ended = f"FROM ({new.standing()}) EXCEPT SELECT {values} {old.supports()}"
+    transaction.append(new, "retract", Source("caller"), f"SELECT *, NULL FROM ({ended})")
 
 
 def _types(columns: Columns) -> list[Type]:

@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from datetime import date
 from itertools import count
 from pathlib import Path
@@ -18,9 +17,9 @@ from lemmasql.engine.database import is_full_disk, worded
 from lemmasql.engine.maintenance.tables import Scratch
 from lemmasql.engine.options import Options
 from lemmasql.errors import Diagnostic, EvaluationError
-from lemmasql.store import days, files
+from lemmasql.store import files
 from lemmasql.store.errors import refusal
-from lemmasql.store.layout import EMPTY, Layout
+from lemmasql.store.layout import EMPTY, Layout, checked_layout
 from lemmasql.store.schema import LAYOUT
 
 INTERRUPT_EVERY = 0.01  # seconds: DuckDB forgets an interrupt that comes between two statements
@@ -122,9 +121,8 @@ class Store:
     def _layout(self, connection: Connection) -> Layout:
         known = self.layout
         found = connection.execute(f"SELECT token, layout FROM {LAYOUT} WHERE token != '{known.token}'").fetchall()
-        if found:
-            stored = Layout.decode(*found[0])
-            self.layout = known = replace(stored, source=days.upgraded(stored.source, connection))
+        if found or known is EMPTY:
+            self.layout = known = checked_layout(connection, found)
         return known
 
     @contextmanager

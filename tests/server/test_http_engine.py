@@ -44,6 +44,7 @@ def test_facts_explanations_and_changes(server):
     assert "edge(3, 1)" in server.post("engine/why-not", fact="path(3, 1)")["text"]
     assert server.post("engine/what-if", add="edge(3, 1)", goal="path(3, Y)")["rows"] == [[1], [2], [3]]
     assert server.rows("path(3, Y)") == []
+    assert "did not hold" in server.post("engine/what-if", retract="edge(7, 7)")["warnings"][0]
     server.post("engine/facts", delete={"edge": [{"x": 2, "y": 3}]})
     lost = server.post("engine/changes", since=first["commit"])["rows"]
     assert [fact for _, _, fact in lost] == ["edge(2, 3)", "path(1, 3)", "path(2, 3)"]

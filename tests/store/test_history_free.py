@@ -155,6 +155,29 @@ def test_erasing_reaches_facts_that_no_longer_fit_the_types(db, chosen):
     assert len(db.relation("p", known_at=2)) == 1
 
 
+@pytest.mark.parametrize(
+    ("edits", "standing"),
+    [
+        ("+p(1) | +p(2) [2020-01-01, 2021-01-01) | -p(2) | +p(3)", "p(1). p(3)."),
+        ("+p(1). p(2) | +p(3) [2020-01-01, ...) | -p(2) [..., 2020-01-01) | -p(3) | -p(2) [2020-01-01, ...)", "p(1)."),
+        ("+p(2) [2020-01-01, ...) | -p(2) | +p(3)", "p(3)."),
+        ("+p(2) [2020-01-01, ...) | -p(2) | +p(a)", "p(a)."),
+        ("+p(1) | +p(2) [2020-01-01, ...) | -p(2) | +p(3) [2022-01-01, ...)", "p(1). p(3) [2022-01-01, ...)."),
+        ("+p(1) | -p(1) | +p(a) | -p(a) | +p(1.50)", "p(1.50)."),
+    ],
+)
+def test_an_undeclared_relation_forgets_the_types_and_time_of_past_facts(db, edits, standing):
+    for number, edit in enumerate(edits.split(" | ")):
+        (db.add if edit[0] == "+" else db.retract)(edit[1:])
+        if not number:
+            db.set_rules(SHOWN)
+    with lemmasql.connect(threads=1) as fresh:
+        fresh.add(standing)
+        fresh.set_rules(SHOWN)
+        assert (db.relations(), rows(db, "k")) == (fresh.relations(), rows(fresh, "k"))
+    assert len(db.relation("p", known_at=1)) == edits.partition("|")[0].count("p(")
+
+
 def test_an_ordinary_fact_changes_no_type(db):
     db.set_rules("input p(a: decimal).")
     db.add("p(1.25).")

@@ -72,6 +72,9 @@ def test_an_empty_store_of_the_first_release_takes_its_first_write(tmp_path):
         f"ALTER TABLE {EDGE} ADD z INTEGER; ALTER TABLE {PATH} RENAME x TO w",
         f"DROP TABLE {EDGE}; DROP TABLE {PATH}; DROP VIEW path",
         f'DROP TABLE {PATH}; CREATE VIEW {PATH} AS SELECT 1; DROP TABLE "lemmasql#feed".edge',
+        'DELETE FROM "lemmasql#meta".layout',
+        """UPDATE "lemmasql#meta".layout SET layout = '[1'""",
+        """UPDATE "lemmasql#meta".layout SET layout = replace(layout, 'path(X, Y), edge', 'path(Y, X), edge')""",
         'DROP SCHEMA "lemmasql#state" CASCADE; DROP SCHEMA "lemmasql#feed" CASCADE; DROP SCHEMA lemmasql CASCADE',
     ],
 )

@@ -23,7 +23,7 @@ router = guarded_router("/v1/engine", "engine")
 
 
 def _as_json(page: Page) -> Response:
-    return Response(page.table().model_dump_json(), media_type="application/json")
+    return Response(page.table().model_dump_json(exclude_defaults=True), media_type="application/json")
 
 
 def _as_arrow(page: Page) -> Response:

@@ -191,9 +191,8 @@ class Tools:
         page = self.engine.page(
             size, lambda limit: suppose(call.goal, add=add, retract=retract, as_of=call.as_of, limit=limit)
         )
-        return (
-            wording.solutions(page) if call.goal else wording.changes(page, call.limit)[0] or ["nothing would change"]
-        )
+        lines = wording.solutions(page) if call.goal else wording.changes(page, call.limit)[0]
+        return [*lessons.lesson(page.result.warnings, ()), *(lines or ["nothing would change"])]
 
     # What a write led to
 

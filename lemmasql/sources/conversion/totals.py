@@ -53,8 +53,8 @@ SUSPECTS = rf"""WITH columns AS (
         digits: len(rtrim(printf('%.0f', abs(x)), '0'))
     FROM columns, range({LAST_ROWS + 1}) AS places(place)
 ), labels AS (
-    SELECT {FILE}, {ROW}, line: "#text", has_word: regexp_matches(line, '(^|\PL)({WORDS})(\PL|$)', 'i'),
-        initial: if(line ^@ chr(9), 'none', if(regexp_matches(line, '^[\p{{Lu}}\p{{Lo}}]'), 'capital', 'other'))
+    SELECT {FILE}, {ROW}, line: "#text", has_word: regexp_matches("#text", '(^|\PL)({WORDS})(\PL|$)', 'i'),
+        initial: if("#text" ^@ chr(9), 'none', if(regexp_matches("#text", '^[\p{{Lu}}\p{{Lo}}]'), 'capital', 'other'))
     FROM cells WHERE {ROW} IN (SELECT unnest([{ROW} - 1, {ROW}, {ROW} + 1]) FROM sums)
 )
 SELECT own.line, below: last_row - sums.{ROW}, is_first: sums.{ROW} = 1,
