@@ -159,3 +159,9 @@ def test_counts_that_equal_their_keys_keep_the_keys(read):
 
 def test_nanoseconds_are_named_as_a_misfit_of_a_timestamp(read):
     assert "fit `timestamp`" in read.error([NANOSECOND], how=read.frame)
+
+
+def test_text_that_is_stored_as_bytes_is_decoded(read):
+    names = pyarrow.table({"name": ["Zoë O'Hara".encode(), b"\xff\0", b"\0", None]})
+    pyarrow.parquet.write_table(names, read.folder / "a.parquet")
+    assert read.source("a.parquet") == read.frame(names) == [("Zoë O'Hara",), (r"\xFF\x00",), (r"\x00",), (None,)]

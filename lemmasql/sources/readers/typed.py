@@ -40,7 +40,7 @@ def scan_typed(
 
 
 def _neutral(value: str, sql_type: str, has_collations: bool) -> tuple[str, str]:
-    """The value without its time zone or collation, and the type that it then has."""
+    """The value without its time zone, collation or encoding, and the type that it then has."""
     if sql_type.endswith("[]") and not sql_type.endswith("[][]"):
         element, element_type = _neutral("element", sql_type.removesuffix("[]"), has_collations)
         listed = value if element == "element" else f"list_transform({value}, lambda element: {element})"
@@ -49,6 +49,9 @@ def _neutral(value: str, sql_type: str, has_collations: bool) -> tuple[str, str]
         return f"if(isfinite({value}), make_timestamp(epoch_us({value})), {value}::TIMESTAMP)", "TIMESTAMP"
     if sql_type == "TIMESTAMPTZ_NS":
         return f"make_timestamp_ns(epoch_ns({value}))", "TIMESTAMP_NS"
+    if sql_type == "BLOB":  # Hive and Impala write text as plain bytes, and a cast would escape its accents and quotes
+        text = f"TRY(decode({value}))"
+        return rf"if(regexp_full_match({text}, '[\PC\s]*'), {text}, {value}::VARCHAR)", "VARCHAR"
     # A cast keeps a collation such as NOCASE, and a round trip through bytes does not.
     return f"decode(encode({value}))" if sql_type == "VARCHAR" and has_collations else value, sql_type
 
