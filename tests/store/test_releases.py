@@ -167,7 +167,8 @@ def test_rules_that_a_later_release_refuses_can_be_read_and_mended(tmp_path):
         db.set_rules("input p(x: int). q(abs(X)) :- p(X). gone(1).")
         db.add("p(-1).")
     with duckdb.connect(tmp_path / "kb.duckdb") as plain:
-        plain.execute("""UPDATE "lemmasql#meta".layout SET layout = replace(layout, 'abs(', 'abolished(')""")
+        for table, column in [("layout", "layout"), ("definitions", "definition")]:
+            plain.execute(f"""UPDATE "lemmasql#meta".{table} SET {column} = replace({column}, 'abs(', 'abolished(')""")
     with lemmasql.connect(tmp_path / "kb.duckdb") as db:
         assert db.query("q(X)").rows() == [(1,)]
         with pytest.raises(lemmasql.RuleError, match="set them again"):
