@@ -82,6 +82,7 @@ TOTALS = [
     "amount / 1250 / 437 / 1687",
     "item,amount / a,100 / b,100 / Altogether,200",
     "item,amount / Rent,10 / Fuel,20 / Amount due,30",
+    "item,amount / Rent,100.00 / Fuel,40.00 / Spent in March,140.00",
     "item,amount / rent,100 / fuel,200 / Xyzzy,300",
     "item,amount / Rent,12.50 / Fuel,7.25 / Xyzzy,19.75",
     "item,amount / a,33.33 / b,33.33 / c,33.33 / all,100.00",
@@ -97,6 +98,9 @@ ORDINARY = [
     "line,words,x,last,rowid,filename / 1,2,3,4,5,a / 6,7,8,9,1,b",
     "item,amount / a,10 / b,20 / c,30",
     "item,amount / a,1 / b,2 / ,3",
+    "item,amount,balance / Opening balance,100,100 / pay,40,140 / pay,60,200",
+    "who,year,n / Ann,2026,1 / All Saints,2026,7",
+    "invoice,status,amount / a,paid,10 / b,paid,20 / c,due,30",
     "id,item / 1,open / 2,shut / 3,all done",
     "item,amount / Winter,10 / Spring,20 / Summer,30",
     "item,amount / Shell,20 / TotalEnergies,10",
@@ -149,7 +153,7 @@ def test_a_sum_that_may_be_chance_loads_with_a_warning(read, text):
     [
         ("a,100 / b,40 / Total,140 / Average,70", "footer", "2"),
         ("a,100 / b,40 / Sum,140 / VAT,28 / Tip,5", "footer", "3"),
-        ("All,140 / a,100 / b,40", "subheaders", "1"),
+        ("Total,140 / a,100 / b,40", "subheaders", "1"),
     ],
 )
 def test_a_total_need_not_be_the_last_row(read, text, option, count):

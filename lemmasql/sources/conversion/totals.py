@@ -5,13 +5,13 @@ sign. Under `rent, 100` and `fuel, 40`, each of these last rows is refused:
 
     Total, 141         Its first cell says so, whatever its numbers are.
     amount due, 140    It adds up, and has a word for summing up that the row above lacks.
-    Xyzzy, 140         It adds up, and its first cell stands out by being empty or by its capital.
+    Xyzzy, 140         It adds up, and its first cell stands out: it is empty, has a capital, or is long.
 
 So is a sum of so many terms and digits that chance is unlikely. `food, 140` has none of these signs, and loads with a
 warning. A run such as 10, 20, 30 with none of them loads without one.
 
-A row with such a word is also found just above the last, as over `Average`, or first in the table. One query decides
-all this, both in a run and in a compiled script.
+A row with a word for "total" is also found just above the last, as over `Average`, or first in the table. One
+query decides all this, both in a run and in a compiled script.
 """
 
 from __future__ import annotations
@@ -28,8 +28,12 @@ TOTAL = "tota(l[es]?|al)|(ins)?gesamt(summe)?|summ[ae]|razem|celkem|toplam|ит�
 LABEL = rf"^\s*(grand |sub-?)?({TOTAL})( \([^)]*\)| \d+)?:? *(\t|$)"
 WORDS = (
     rf"(sub|grand)?({TOTAL})|\pL*(gesamt\pL*|summe|[合总總小][計计]\pL*)|sum[as]?|som|somm[ae]|soma|totalt|i alt|"
-    "yhteensä|összesen|ukupno|spolu|skupaj|kokku|jumlah|tổng|σύνολο|итог|разом|المجموع|الإجمالي|कुल|รวม|Σ|"
-    "all|altogether|overall|everything|combined|aggregate|cumulative|net|gross|balance|due|payable|ytd|to (date|pay)"
+    "yhteensä|összesen|ukupno|spolu|skupaj|kokku|jumlah|tổng|σύνολο|итог|разом|المجموع|الإجمالي|कुल|รวม|Σ"
+)
+# These are common in ordinary rows too, so they count only in the label of the last row.
+HINTS = (
+    "all|altogether|overall|everything|combined|aggregate|cumulative|summary|result|net|gross|balance|saldo|due|"
+    "payable|ytd|to (date|pay)"
 )
 ADVICE = "add `with (footer: 1)` to leave it out, or `with (footer: 0)` to keep it"
 LAST_ROWS = 4
@@ -54,6 +58,8 @@ SUSPECTS = rf"""WITH columns AS (
     FROM columns, range({LAST_ROWS + 1}) AS places(place)
 ), labels AS (
     SELECT {FILE}, {ROW}, line: "#text", has_word: regexp_matches("#text", '(^|\PL)({WORDS})(\PL|$)', 'i'),
+        has_hint: regexp_matches("#text", '^\PL*([^\t]*[^\pL\t])?({HINTS})(\PL|$)', 'i'),
+        width: len(split_part("#text", chr(9), 1)),
         initial: if("#text" ^@ chr(9), 'none', if(regexp_matches("#text", '^[\p{{Lu}}\p{{Lo}}]'), 'capital', 'other'))
     FROM cells WHERE {ROW} IN (SELECT unnest([{ROW} - 1, {ROW}, {ROW} + 1]) FROM sums)
 )
@@ -65,11 +71,14 @@ SELECT own.line, below: last_row - sums.{ROW}, is_first: sums.{ROW} = 1,
         OR below = 0 AND NOT is_first AND (
             regexp_matches(own.line, '{LABEL}', 'i')
             OR own.has_word AND other.has_word AND regexp_matches(own.line, '{TOTAL}', 'i') AND bool_or(is_near)
+            OR own.has_hint AND NOT other.has_hint AND bool_or(is_near AND terms > 1)
+            OR is_doubtful AND own.width >= greatest(8, other.width + 4)
             OR own.initial NOT IN ('other', other.initial) AND bool_or(adds_up)
             OR is_doubtful AND max(terms) + sum(digits) FILTER (adds_up) > if(has_own_figure, 7, 5))
 FROM sums JOIN labels AS own USING ({FILE}, {ROW})
 JOIN labels AS other ON other.{FILE} = own.{FILE} AND other.{ROW} = if(own.{ROW} = 1, 2, own.{ROW} - 1)
-GROUP BY own.{FILE}, sums.{ROW}, last_row, own.line, own.has_word, own.initial, other.has_word, other.initial"""
+GROUP BY own.{FILE}, sums.{ROW}, last_row, own.line, own.has_word, own.has_hint, own.width, own.initial,
+    other.has_word, other.has_hint, other.width, other.initial"""
 TOTALS = f"SELECT line FROM ({SUSPECTS}) WHERE is_total"
 
 
