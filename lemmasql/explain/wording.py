@@ -76,6 +76,18 @@ def row_text(relation: str, width: int, known: Mapping[int, Value], repeated: Ma
     return f"{written(relation)}({', '.join(args)}){interval}" if args else written(relation) + interval
 
 
+def is_our_null_test(node: Node) -> bool:
+    """Analysis adds these to keep nulls out of an aggregate. They have no text, since the user never wrote them."""
+    match node:
+        case Test(term):
+            return is_our_null_test(term)
+        case Call("and" | "or", parts):
+            return all(map(is_our_null_test, parts))
+        case Call("not", (Call("is_null"),)):
+            return not node.span.text
+    return False
+
+
 def literal_text(literal: Literal, rule: Rule, values: Values) -> str | None:
     """None for what analysis added, such as a conversion."""
     match literal:
@@ -93,6 +105,8 @@ def literal_text(literal: Literal, rule: Rule, values: Values) -> str | None:
             return f"{moment} in [{start}, {end})"
         case Test(Call("=", args, span=span)) if span.text and any(arg.span == span for arg in args):
             return None
+        case Test() if is_our_null_test(literal):
+            return "the value to aggregate is not null"
         case Test(term):
             return with_values(term, rule, values)
         case Bind(var, term, each) if _is_worth_showing(var, term):

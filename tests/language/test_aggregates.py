@@ -120,3 +120,9 @@ def test_a_sum_of_small_values_that_a_join_repeats_is_still_checked(rules):
 def test_a_proof_shows_only_the_tests_for_null_that_were_written():
     rules = lemmasql.RuleFile(NULLS + "q(G, min(X)) :- p(G, X, _). r(G, min(X)) :- p(G, X, _), X != null.")
     assert [str(rules.why(f"{name}(b, 2)")).count("2 != null") for name in "qr"] == [0, 1]
+    assert "the value to aggregate is not null  (false)" in str(rules.why_not("q(a, _)"))
+
+
+def test_explain_names_no_hidden_relation_as_pruned():
+    plan = lemmasql.RuleFile(VALUES + "t(sum(X)) :- v(_, X). q(G) :- k(G).").explain(sql=False)
+    assert "no output needs `t`" in plan and "#fault" not in plan

@@ -16,7 +16,7 @@ from lemmasql.explain.evidence.goals import Goal, goal_table, read_goal, read_ro
 from lemmasql.explain.evidence.rules import PROVISIONAL, holds_facts, is_copy, own_columns
 from lemmasql.explain.steps import Absence, Condition, Contribution, Part, Total, WrittenRule
 from lemmasql.explain.why.search import Derivation, Search
-from lemmasql.explain.wording import literal_text, named_values, one_line, place_in
+from lemmasql.explain.wording import is_our_null_test, literal_text, named_values, one_line, place_in
 from lemmasql.syntax.intervals import BEGINNING, show_end, show_interval, split_interval
 from lemmasql.syntax.names import Role, role_of, roles_of, written
 from lemmasql.syntax.show import show_fact, show_value
@@ -24,19 +24,16 @@ from lemmasql.syntax.tree import (
     Aggregate,
     Atom,
     Bind,
-    Call,
     Const,
-    Literal,
     Not,
     Origin,
     Rank,
     Row,
     Term,
-    Test,
     Value,
     Var,
 )
-from lemmasql.syntax.walk import variables, walk
+from lemmasql.syntax.walk import variables
 
 EPOCH, MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 
@@ -155,7 +152,7 @@ class Assembly:
                     parts.append((start, total._replace(text=literal_text(literal, rule, values) or total.text)))
                 case Total() | Proof() as premise:
                     parts.append((start, premise))
-                case None if not _is_our_null_test(literal) and (shown := literal_text(literal, rule, values)):
+                case None if not is_our_null_test(literal) and (shown := literal_text(literal, rule, values)):
                     parts.append((start, Absence(shown) if isinstance(literal, Not) else Condition(shown)))
         for term, place in zip(rule.head.args, self._row(goal) if goal else (), strict=False):
             if isinstance(term, Rank):
@@ -205,14 +202,6 @@ class Assembly:
 
     def _unprovable(self, goal: Goal, cause: str) -> EvaluationError:
         return EvaluationError(Diagnostic("no-finite-proof", f"{self._fact(goal).fact} {cause}"))
-
-
-def _is_our_null_test(literal: Literal) -> bool:
-    """Analysis adds these to keep nulls out of an aggregate. They have no text, since the user never wrote them."""
-    calls = [node for node in walk(literal) if isinstance(node, Call)] if isinstance(literal, Test) else []
-    return bool(calls) and all(
-        not call.span.text and call.function in ("is_null", "not", "and", "or") for call in calls
-    )
 
 
 def _values(derivation: Derivation) -> dict[Var, Value]:
