@@ -20,12 +20,9 @@ def drop_unused_relations(logic: Logic, context: PassContext) -> Logic:
     % source is dropped
     """
     needed = logic.needed_for(logic.goals)
-    kept = {
-        name: relation
-        for name, relation in logic.relations.items()
-        if name in needed or not context.choose("prune", name, f"no output needs `{name}`")
-    }
-    return replace(logic, relations=kept)
+    for name in (name for name, relation in logic.relations.items() if name not in needed and not relation.hidden):
+        context.choose("prune", name, f"no output needs `{name}`")
+    return drop_orphans(logic, context)
 
 
 def drop_idle_checks(logic: Logic) -> Logic:
@@ -43,7 +40,8 @@ def drop_idle_checks(logic: Logic) -> Logic:
 
 def drop_orphans(logic: Logic, context: PassContext) -> Logic:
     """As `drop_unused_relations`, but without notes: it clears up after other passes, which is no news to the user."""
-    return drop_unused_relations(logic, replace(context, notes=[]))
+    needed = logic.needed_for(logic.goals) if context.forced.get("prune", True) else logic.relations
+    return replace(logic, relations={name: relation for name, relation in logic.relations.items() if name in needed})
 
 
 def inline_aliases(logic: Logic, context: PassContext) -> Logic:
