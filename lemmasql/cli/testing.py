@@ -20,8 +20,9 @@ def test(paths: Sequence[Path], match: str) -> None:
     passes = [passed for file in dict.fromkeys(files) for passed in _play_file(file, match)]
     if not passes:
         raise RuleError(Diagnostic("story", f"no story has `{match}` in its title", help="leave out -k to see them"))
-    click.echo(f"\n{sum(passes)} passed" + f", {passes.count(False)} failed" * (not all(passes)))
-    if not all(passes):
+    failed = passes.count(False)
+    click.echo(f"\n{sum(passes)} passed" + (f", {failed} failed" if failed else ""))
+    if failed:
         raise click.exceptions.Exit(1)
 
 

@@ -82,7 +82,8 @@ class Shell:
                 raise RuleError(Diagnostic("syntax", message, help="close its brackets, and end it with a full stop"))
             self.commands.get(statement.command, self.tell)(statement.text)
         except Error as error:
-            click.echo(f"line {statement.line} of the script:\n" * numbered, err=True, nl=False)
+            if numbered:
+                click.echo(f"line {statement.line} of the script:", err=True)
             print_diagnostics(error)
             return False
         return is_sound
@@ -105,7 +106,8 @@ class Shell:
         elif lacking := self.install([clause]):
             self.waiting.append(clause)
             problem = lacking.diagnostics[0]
-            click.echo(f"waiting: {problem.message} yet" + f"; {problem.help}" * problem.help.endswith("?"), err=True)
+            suggestion = f"; {problem.help}" if problem.help.endswith("?") else ""
+            click.echo(f"waiting: {problem.message} yet{suggestion}", err=True)
 
     def install(self, clauses: list[str]) -> RuleError | None:
         """Gives the error if all that is wrong is a relation that may yet come."""
