@@ -51,8 +51,10 @@ def checked_source(database: str | os.PathLike[str] | None, facts: object) -> st
     if facts is not None:
         message = "inputs are either in a folder of `facts` or in a `database`"
         raise DataError(Diagnostic("ambiguous-source", message, help="give one of the two"))
-    location = hidden(checked_database(database))
-    return location if "://" in location else os.path.abspath(os.path.expanduser(location))
+    from lemmasql.databases.address import is_remote
+
+    location = checked_database(database)
+    return hidden(location) if is_remote(location) else os.path.abspath(os.path.expanduser(location))
 
 
 def checked_settings(values: Mapping[str, Value]) -> dict[str, Value]:

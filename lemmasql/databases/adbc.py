@@ -13,13 +13,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import quote, unquote_to_bytes, urlencode
 
 import pyarrow
 
 from lemmasql.databases.address import Address, failure
 from lemmasql.errors import DataError
-from lemmasql.syntax.passwords import LOGIN, MASK
+from lemmasql.syntax.passwords import LOGIN, MASK, PARAMETER
 
 T = TypeVar("T")
 
@@ -179,13 +179,20 @@ def _server_uri(location: str) -> str:
 
     def login(found: re.Match[str]) -> str:
         user = found["user"].replace("@", "%40")
-        return f"{user}@" if found["password"] == MASK else f"{user}:{quote(unquote(found['password']), safe='')}@"
+        return f"{user}@" if found["password"] == MASK else f"{user}:{_escaped(found['password'])}@"
+
+    def parameter(found: re.Match[str]) -> str:
+        return found["key"] + _escaped(found["password"])
 
     start, _, query = LOGIN.sub(login, location, count=1).partition("?")
-    pairs = (pair.partition("=") for pair in query.split("&") if pair)
-    given = {key: unquote(value) for key, _, value in pairs if value != MASK}
+    pairs = (pair.partition("=") for pair in PARAMETER.sub(parameter, query).split("&") if pair)
+    given = {key: unquote_to_bytes(value) for key, _, value in pairs if value != MASK}
     defaults = {**SERVER_DEFAULTS, "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", CONNECT_TIMEOUT)}
     return f"{start}?{urlencode(defaults | given, quote_via=quote)}"
+
+
+def _escaped(password: str) -> str:
+    return quote(unquote_to_bytes(password), safe="*")
 
 
 def _cannot_connect(address: Address, error: Exception) -> DataError:

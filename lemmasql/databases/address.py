@@ -16,6 +16,8 @@ Kind = Literal["postgresql", "sqlite", "duckdb"]
 
 SCHEME = re.compile(r"\s*([A-Za-z][\w+:.-]+)://")
 POSTGRESQL = re.compile(r"(?i)postgres(ql)?(\+\w+)?")  # SQLAlchemy adds the name of its driver
+# What people also write for a server: libpq's `key=value` pairs, or an address with its scheme mistyped or missing.
+NEARLY_AN_ADDRESS = re.compile(r"(?i)postgres(ql)?(:/|//)|\w+ *=.*[ ;]\w+ *=|\w\w[^/]*:.*@")
 SQLITE_SIGNATURE = b"SQLite format 3\0"
 SUFFIXES: dict[str, Kind] = {
     ".duckdb": "duckdb",
@@ -46,7 +48,7 @@ def failure(code: str, message: str, help: str = "") -> DataError:
 
 
 def is_remote(location: str) -> bool:
-    return bool(SCHEME.match(location))
+    return bool(SCHEME.match(location) or NEARLY_AN_ADDRESS.match(location))
 
 
 def server_address(location: str) -> Address:

@@ -11,13 +11,22 @@ import re
 from lemmasql.syntax.constants import quote, unquote
 
 MASK = "***"
-# People do not escape the `@` or `/` in a password, so it runs up to the `@` after which only a host, a path and a
-# query are left. In `host:5432/db?user=me@corp`, what follows the colon is a port.
-LOGIN = re.compile(
-    r"^(?P<user>[^/]*://[^:/?]*):(?!\d+(?:,[^/?@]*)?(?:/[^@?]*)?\?\w+=)(?P<password>.*?)"
-    r"@(?=[^@/?]*(?:/[^@?]*)?(?:\?\w+=.*|\?[^@]*)?$)"
+# The names of libpq's parameters. People do not escape a password, so nothing but one of these shows where it ends.
+KEY = (
+    r"(?:host|hostaddr|port|dbname|database|user|passfile|service|options|replication|client_encoding|channel_binding"
+    r"|target_session_attrs|load_balance_hosts|(?:ssl|gss|krb|require|keepalives|oauth_|scram_)\w*"
+    r"|\w*(?:password|_timeout|application_name|_protocol_version))"
 )
-PARAMETER = re.compile(r"(?i)(?<=[?&])(\w*password=)[^&]*|(\bpassword *= *)(?:'[^']*'|[^\s&]+)")
+# A password before the host runs up to the `@` after which only a host, a path and a query are left. In
+# `host:5432/db?user=me@corp`, what follows the colon is a port. The scheme may be mistyped, or missing.
+LOGIN = re.compile(
+    rf"(?s)^(?P<user>(?>[^/]*://|\W*postgres[\w+]*:?/+|(?=\w\w))[^:/?]*):(?!\d+(?:,[^/?@]*)?(?:/[^@?]*)?\?{KEY}=)"
+    rf"(?P<password>.*?)@(?=[^@/?]*(?:/[^@?]*)?(?:\?{KEY}=.*|\?[^@]*)?$)"
+)
+PARAMETER = re.compile(
+    r"(?is)\b(?P<key>(?:(?:ssl|pg)?password|pwd|oauth_client_secret|scram_\w+_key) *= *)"
+    rf"(?P<password>(?:'(?:[^'\\]|\\.)*')?.*?)(?=[&;\s]{KEY} *=|\Z)"
+)
 # Every string is matched, so that a `%` in one starts no comment. A value of the rules follows a bracket or an
 # operator, and stays as it is. An address follows `in` or `from`, or whatever word was typed for them.
 COMMENT_OR_STRING = re.compile(
@@ -26,7 +35,9 @@ COMMENT_OR_STRING = re.compile(
     r'(?P<string>"""[\s\S]*?"{3,}|"(?!"")(?:[^"\\\n]|\\.)*"?|[“„”](?:[^“”"\\\n]|\\.)*[”“"]?|'
     r"(?<=\s)'[^'\n]*'|(?<=\s)\w+://\S+)"
 )
-ADDRESS = re.compile(r"(?:\"{3}\s*|\W? *)(?:[\w+:.-]+://|(?:host|hostaddr|port|dbname|user|password) *=)")
+ADDRESS = re.compile(r"(?:\"{3}\s*|\W? *)(?:[\w+:.-]+://|postgres[\w+]*[:/]|\w+ *=)")
+# Where no `in` or `from` says that a text is an address, only one of these forms does. Others may be a macro's value.
+OUR_ADDRESS = re.compile(r'\b(?:postgres[\w+]{0,20}:?/|s3://|(?:host|hostaddr|dbname) *=)[^\s"]*(?: +\w+=[^\s"]*)*')
 
 _addresses: dict[str, str] = {}  # by their masked form
 
@@ -37,7 +48,7 @@ def masked(address: str) -> str:
     'postgresql://ann:***@db:5432/shop?sslpassword=***&sslmode=require'
     """
     address = LOGIN.sub(rf"\g<user>:{MASK}@", address, count=1)
-    return PARAMETER.sub(lambda found: (found[1] or found[2]) + MASK, address)
+    return PARAMETER.sub(rf"\g<key>{MASK}", address)
 
 
 def hidden(address: str) -> str:
@@ -61,15 +72,18 @@ def hide_passwords(rules: str, remember: bool = True) -> str:
     """
 
     def replacement(found: re.Match[str]) -> str:
+        string, keyword = found["string"], found["keyword"]
         if found["comment"]:
-            return re.sub(r'\b(?:postgres[\w+]{0,20}|s3)://[^\s"]+', lambda address: masked(address[0]), found[0])
-        if found["keyword"] is None or not ADDRESS.match(found["string"]):
+            return OUR_ADDRESS.sub(lambda address: masked(address[0]), found[0])
+        if keyword is None or not ADDRESS.match(string):
             return found[0]
-        string = found["string"]
+        if not re.match(r"(in|from)\b", keyword) and not OUR_ADDRESS.search(string):
+            return found[0]
         if not re.fullmatch(r'(?s)["“„”].*["”“]', string):  # this is a syntax error, which will quote its line
-            return str(found["keyword"]) + masked(string)
+            return str(keyword) + masked(string)
         address = unquote(string)
         shown = hidden(address) if remember else masked(address)
-        return found[0] if shown == address else found["keyword"] + quote(shown)
+        return found[0] if shown == address else keyword + quote(shown)
 
-    return COMMENT_OR_STRING.sub(replacement, rules) if "://" in rules or "password" in rules else rules
+    may_have_one = re.search(r"(?i)://|postgres|password|pwd", rules)
+    return COMMENT_OR_STRING.sub(replacement, rules) if may_have_one else rules

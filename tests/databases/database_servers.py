@@ -39,6 +39,10 @@ def cli(*arguments, status=0):
     return result.output
 
 
+def slow(case):
+    return pytest.param(case, marks=pytest.mark.slow)
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 30
     while not (result := condition()):

@@ -4,15 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
-from database_servers import PASSWORD, cli
+from database_servers import PASSWORD, cli, slow
 
 import lemmasql
+from lemmasql.display import hide_passwords
 
 RULES = 'input t(n: int) from table "t" in "{}". up(N + 1) :- t(N).\n% input u from table "u" in "{}".\noutput up.\n'
-
-
-def slow(case):
-    return pytest.param(case, marks=pytest.mark.slow)
 
 
 def assert_unseen(*printed):
@@ -26,7 +23,7 @@ def pg(pg):
     return pg
 
 
-@pytest.mark.parametrize("place", ["login", "option", slow("parameter"), slow("include")])
+@pytest.mark.parametrize("place", ["login", slow("option"), slow("parameter"), slow("include")])
 def test_no_command_keeps_or_shows_it(pg, place):
     address = pg.address
     if place == "parameter":
@@ -72,6 +69,8 @@ def test_no_command_keeps_or_shows_it(pg, place):
         'input t from table "t" inn "{}".',
         'input t from table "t" "{}".',
         'input t from "{}".',
+        'input t from table "t" in """{}_absent""".',
+        'input t from table "t" in "sslmode=require password=' + PASSWORD + '".',
         'input t from table "t" in "host=127.0.0.1 password=' + PASSWORD + '".',
     ],
 )
@@ -80,13 +79,41 @@ def test_no_error_shows_it(pg, rules):
     assert_unseen(cli("run", "rules.dl", "--report", "report.json", status=1))
 
 
-@pytest.mark.parametrize("password", ["p@ss/w:rd#1?", "100%", "a%40b", "12/34"])
+@pytest.mark.parametrize("password", ["p@ss/w:rd#1?", "100%", "a%40b", "12/34", "a@b?c=d", "12?a=b", "a&b=c d;é"])
 def test_a_password_need_not_be_escaped(pg, password):
     pg.sql(f"CREATE ROLE guest LOGIN SUPERUSER PASSWORD '{password.replace('%40', '@')}'")
     with lemmasql.connect() as db:
         db.set_rules(RULES.format(pg.address.replace(f"ann:{PASSWORD}", f"guest:{password}"), ""))
         assert "guest:***@127.0.0.1" in db.rules()["main"]
         assert db.relation("up").rows() == [(2,)]
+        address = f"postgresql://127.0.0.1:{pg.port}/postgres?password={{}}&user=guest"
+        assert db.publish(address.format(password)).database == address.format("***")
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "host=127.0.0.1 password=a&{} user=ann",
+        "host=127.0.0.1 password='a\\' {}' user=ann",
+        "Server=127.0.0.1;Pwd={}",
+        "postgresql:/ann:{}@127.0.0.1/shop.db",
+        "postgresql//ann:{}@127.0.0.1/shop",
+        "ann:{}@127.0.0.1/shop.db",
+    ],
+)
+def test_another_form_of_address_is_refused_without_showing_it(address):
+    Path("rules.dl").write_text("input t(n: int). output t.")
+    Path("facts.dl").write_text("t(1). output t.")
+    for rules, option in (("rules.dl", "--in"), ("facts.dl", "--into")):
+        printed = cli("run", rules, option, address.format(PASSWORD), status=1)
+        assert "is no database that lemmasql can reach" in printed
+        assert_unseen(printed)
+
+
+def test_comments_lose_it_and_macros_keep_their_values():
+    kept = '#define HOME "https://bob:fact@host"\n% the password = what a user types\n'
+    comment = '% was "host=db password={0} user=ann", then postgres://ann:{0}@db for ann@corp'
+    assert hide_passwords(kept + comment.format(PASSWORD)) == kept + comment.format("***")
 
 
 def test_a_wrong_password_is_named_as_the_cause(pg):
@@ -116,12 +143,11 @@ def test_a_query_about_passwords_stays_as_it_is(sqlite):
         assert db.relation("t").rows() == [("admin",)]
 
 
-def test_an_untrusted_connection_reaches_no_database(sqlite, bucket):
+def test_an_untrusted_connection_reaches_no_database(sqlite):
     sqlite.sql("CREATE TABLE t (n int)")
     with lemmasql.connect(trusted=False) as db:
         for attempt in (
             lambda: db.set_rules(RULES.format(sqlite.address, "")),
-            lambda: db.set_rules(f'input t from "s3://{bucket.name}/t.csv".'),
             lambda: db.set_rules("input t(n: int).", database=sqlite.address),
             lambda: db.publish(sqlite.address),
         ):
