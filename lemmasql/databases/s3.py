@@ -14,7 +14,7 @@ import pyarrow
 from pyarrow import fs
 
 from lemmasql.databases.address import failure
-from lemmasql.errors import did_you_mean
+from lemmasql.errors import DataError, Diagnostic, did_you_mean
 from lemmasql.syntax.passwords import masked
 
 ADDRESS = re.compile(r"(?is)s3://(?P<bucket>[a-z0-9][a-z0-9._-]*)(?:/(?P<key>[^\0]*))?")
@@ -38,7 +38,7 @@ class Bucket:
             self.files = fs.S3FileSystem(region=region, endpoint_override=endpoint)
 
     @contextmanager
-    def worded(self) -> Iterator[None]:
+    def worded(self, note: str = "") -> Iterator[None]:
         try:
             yield
         except (OSError, pyarrow.ArrowException) as error:
@@ -46,7 +46,10 @@ class Bucket:
             if "ACCESS_DENIED" in str(error):
                 cause = "access is denied"
             help = "check the bucket, $AWS_ACCESS_KEY_ID, $AWS_SECRET_ACCESS_KEY, $AWS_REGION and $AWS_ENDPOINT_URL"
-            raise failure("object-storage", f"cannot {self.doing}: {cause}", help) from None
+            notes = (note,) if note else ()
+            raise DataError(
+                Diagnostic("object-storage", f"cannot {self.doing}: {cause}", help=help, notes=notes)
+            ) from None
 
     def matching(self) -> list[str]:
         """An object of that very name comes before those that it matches as a pattern."""
@@ -116,11 +119,20 @@ def uploading(address: str, read: Sequence[str] = ()) -> Iterator[Path]:
                     drafts[path] = f"{bucket.path}/.lemmasql-{os.urandom(6).hex()}.tmp"
                     cleanup.callback(_remove, files, drafts[path])
                     _upload(path, files, drafts[path])
-            for path in written:
-                if path not in drafts:
+        in_order = sorted(written, key=drafts.__contains__)  # those with no draft are the likeliest to fail
+        for index, path in enumerate(in_order):
+            with bucket.worded(_state_of_folder(in_order[:index], path, is_copied=path in drafts)):
+                if path in drafts:
+                    files.copy_file(drafts[path], targets[path])
+                else:
                     _upload(path, files, targets[path])
-            for path, draft in drafts.items():
-                files.copy_file(draft, targets[path])
+
+
+def _state_of_folder(replaced: list[Path], failing: Path, is_copied: bool) -> str:
+    """What a failure to put a file in place leaves behind."""
+    new = f"{', '.join(path.name for path in replaced)} replaced; " if replaced else ""
+    doubt = "old or new" if is_copied else "cut short"
+    return f"the folder may be a mix until a run succeeds: {new}{failing.name} may be {doubt}; any others are old"
 
 
 def _upload(path: Path, files: fs.S3FileSystem, target: str) -> None:

@@ -9,7 +9,10 @@ import pytest
 from database_servers import cli
 from pyarrow import parquet
 
+import lemmasql
 from lemmasql.databases import s3
+
+pytestmark = pytest.mark.slow  # the server takes seconds to start
 
 
 def run(source, *options, status=0):
@@ -107,3 +110,24 @@ def test_an_output_never_replaces_an_input(bucket):
     bucket.put_object(Key="data/t.csv", Body=b"N\n1\n")
     assert "the rules read" in run(f'"s3://{bucket.name}/data/*.csv"', "-D", f"s3://{bucket.name}/data", status=1)
     assert contents(bucket) == {"data/t.csv": b"N\n1\n"}
+
+
+def test_a_failure_among_the_copies_says_which_outputs_are_new(bucket, monkeypatch):
+    Path("rules.dl").write_text("a(1). b(1). c(1). output a, b, c.")
+    cli("run", "rules.dl", "-D", f"s3://{bucket.name}")
+    before, upload = contents(bucket), s3._upload
+
+    def losing(path, files, draft):
+        if path.name != "b.csv":
+            upload(path, files, draft)
+
+    monkeypatch.setattr(s3, "_upload", losing)
+    Path("rules.dl").write_text("a(2). b(2). c(2). output a, b, c.")
+    assert "a.csv replaced; b.csv may be old or new" in cli("run", "rules.dl", "-D", f"s3://{bucket.name}", status=1)
+    assert [key for key, content in contents(bucket).items() if content != before[key]] == ["a.csv"]
+
+
+def test_an_untrusted_connection_reads_no_object(bucket):
+    bucket.put_object(Key="t.csv", Body=b"n\n1\n")
+    with lemmasql.connect(trusted=False) as db, pytest.raises(lemmasql.Error, match="untrusted"):
+        db.set_rules(f'input t from "s3://{bucket.name}/t.csv".')
