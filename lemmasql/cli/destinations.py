@@ -50,6 +50,8 @@ def into_options(command: Callable[..., None]) -> Callable[..., None]:
 def check_into(into: str | None, schema: str | None) -> None:
     if schema is not None and into is None:
         raise click.UsageError("--schema is for --into: add --into DB")
+    if schema == "":  # most likely a variable that is not set
+        raise click.UsageError("--schema is empty: name a schema, or leave the option out")
 
 
 def announce(publication: Publication, options: JobOptions, report: Report | None) -> None:

@@ -10,7 +10,8 @@ Publishing is then one step that can be repeated at any time:
     another store's 7   commits 1 to 9                every row
     nothing             commits 1 to 9                every row, into a new table
 
-A commit is known by its number and its time together, since a store that was restored uses numbers again.
+A commit is known by its number and its time together, since a store that was restored uses numbers again. The
+register also has a checksum of each table's rows. If they no longer add up to it, they were edited, and all are sent.
 """
 
 from __future__ import annotations
@@ -33,10 +34,10 @@ from lemmasql.errors import Diagnostic
 from lemmasql.sql import text
 
 REGISTER = "lemmasql_published"
-REGISTER_TYPES = ("VARCHAR", "VARCHAR", "BIGINT", "VARCHAR", "BIGINT", "VARCHAR", "VARCHAR")
+REGISTER_TYPES = ("VARCHAR", "VARCHAR", "BIGINT", "VARCHAR", "BIGINT", "BIGINT", "VARCHAR", "VARCHAR")
 BATCH_ROWS = 1 << 16
-ALWAYS_COUNTED = 100_000  # rows
-COUNT_EVERY = 60.0  # seconds
+ALWAYS_CHECKED = 10_000  # rows
+CHECK_EVERY = 60.0  # seconds
 
 
 class Rows(NamedTuple):
@@ -76,6 +77,7 @@ class Entry(NamedTuple):
     commit_id: int
     commit_time: str
     row_count: int
+    checksum: int
     shape: str
     published_at: str
 
@@ -103,7 +105,7 @@ class Publisher:
         self.target = _target(address_of(into), schema)
         self._turn = threading.Lock()
         self._thread: threading.Thread | None = None
-        self._next_counts: dict[str, float] = {}
+        self._next_checks: dict[str, float] = {}
 
     def close(self) -> None:
         with self._turn:
@@ -123,9 +125,9 @@ class Publisher:
             self._thread, target.wait = threading.current_thread(), wait
             target.doing = f"publish to {target.address.label}"
             with target.transaction(), taking as snapshot:
-                next_counts = dict(self._next_counts)
-                publication = _Round(target, snapshot, next_counts).run()
-            self._next_counts = next_counts
+                next_checks = dict(self._next_checks)
+                publication = _Round(target, snapshot, next_checks).run()
+            self._next_checks = next_checks
         return publication
 
 
@@ -146,10 +148,10 @@ def _target(address: Address, schema: str | None) -> Target:
 
 
 class _Round:
-    """One transaction. `next_counts` says when the rows of each table are due to be counted again."""
+    """One transaction. `next_checks` says when the rows of each table are due to be checked again."""
 
-    def __init__(self, target: Target, snapshot: Snapshot, next_counts: dict[str, float]) -> None:
-        self.target, self.snapshot, self.source, self.next_counts = target, snapshot, snapshot.connection, next_counts
+    def __init__(self, target: Target, snapshot: Snapshot, next_checks: dict[str, float]) -> None:
+        self.target, self.snapshot, self.source, self.next_checks = target, snapshot, snapshot.connection, next_checks
         self.objects = target.objects()
         self.register = target.qualified(REGISTER)
         self.entries = self._read_register()
@@ -224,23 +226,29 @@ class _Round:
         if old and fits and (old.job, old.shape) == (snapshot.job, shape):
             changed = self._send_changes(table, output, columns, old)
         if old and changed:
-            sent, size = changed, old.row_count + changed.inserted - changed.deleted
+            sent, checksum = changed
+            size = old.row_count + sent.inserted - sent.deleted
         else:
             self._stage(f"SELECT 'gained', * FROM {rows}", columns)
-            deleted = target.execute(f"DELETE FROM {target.qualified(table)}") if exists else 0
+            deleted = target.clear(table) if exists else 0
             if not exists:
                 target.create(table, columns)
             elif not fits or (old and old.shape != shape):
                 target.reshape(table, columns)
             size = target.insert_staged(table, columns)
-            sent, self.next_counts[table] = Sent(size, deleted, whole=True), time.monotonic() + COUNT_EVERY
+            sent, self.next_checks[table] = Sent(size, deleted, whole=True), time.monotonic() + CHECK_EVERY
+            checksum = 0
             if snapshot.changes:
                 target.index(table, columns, is_refilled=True)
+                checksum = target.checksum(table, columns)
         now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
-        return sent, Entry(table, snapshot.job, *snapshot.position, size, shape, now)
+        return sent, Entry(table, snapshot.job, *snapshot.position, size, checksum, shape, now)
 
-    def _send_changes(self, table: str, output: Rows, columns: list[Column], old: Entry) -> Sent | None:
-        """Returns None if the table needs all its rows: the store cannot tell the changes, or they do not add up."""
+    def _send_changes(self, table: str, output: Rows, columns: list[Column], old: Entry) -> tuple[Sent, int] | None:
+        """Returns what was sent, and the new checksum.
+
+        Returns None if the table needs all its rows: the store cannot tell the changes, or they do not add up.
+        """
         target, changes = self.target, self.snapshot.changes
         query = changes and changes(output.relation, Position(old.commit_id, old.commit_time))
         if not query:
@@ -251,22 +259,25 @@ class _Round:
         ).fetchall()
         if old.row_count + gained - lost != size:
             return None
-        if not self._has_its_rows(table, old.row_count):
+        if self._was_edited(table, columns, old):
             return None
+        checksum = old.checksum
         if gained or lost:
             self._stage(query, columns)
             target.index(table, columns, is_refilled=False)
+            checksum -= target.checksum(table, columns, only_staged=True)
             if target.delete_staged(table, columns) != lost:
                 return None
             target.insert_staged(table, columns)
-        return Sent(gained, lost, whole=False)
+            checksum += target.checksum(table, columns, only_staged=True)
+        return Sent(gained, lost, whole=False), checksum
 
-    def _has_its_rows(self, table: str, expected: int) -> bool:
-        """Counting shows if someone has added or removed rows. It reads them all, so a large table gets a rest."""
-        if expected > ALWAYS_COUNTED and time.monotonic() < self.next_counts.get(table, 0):
-            return True
-        self.next_counts[table] = time.monotonic() + COUNT_EVERY
-        return self.target.rows(f"SELECT count(*) FROM {self.target.qualified(table)}") == [(expected,)]
+    def _was_edited(self, table: str, columns: list[Column], old: Entry) -> bool:
+        """Finding out reads all the rows, so a large table is not checked each time."""
+        if old.row_count > ALWAYS_CHECKED and time.monotonic() < self.next_checks.get(table, 0):
+            return False
+        self.next_checks[table] = time.monotonic() + CHECK_EVERY
+        return self.target.checksum(table, columns) != old.checksum
 
     def _stage(self, changes: str, columns: list[Column]) -> None:
         names = [f"c{index}" for index in range(len(columns))]

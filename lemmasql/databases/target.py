@@ -104,6 +104,20 @@ class Target(ABC):
         pairs = zip(columns, staged(columns), strict=True)
         return " AND ".join(f"old.{name(column.name)} {self.same} {value}" for column, value in pairs)
 
+    def clear(self, table: str) -> int:
+        return self.execute(f"DELETE FROM {self.qualified(table)}")
+
+    def checksum(self, table: str, columns: list[Column], only_staged: bool = False) -> int:
+        """The sum of a hash of each row, or of each that equals one of the stage. A sum can follow the changes."""
+        rows = f"{self.qualified(table)} AS old"
+        if only_staged:
+            rows = f"{STAGE} CROSS JOIN {rows} WHERE {self.matches(columns)}"
+        return self.sum_of_hashes([f"old.{name(column.name)}" for column in columns], rows)
+
+    @abstractmethod
+    def sum_of_hashes(self, values: list[str], rows: str) -> int:
+        """Each row's hash has 32 bits."""
+
     def in_the_way(self, table: str, dependents: Iterable[str]) -> DataError:
         message = f"cannot {self.doing}: its columns have changed, and {', '.join(dependents)} needs the old ones"
         return failure("dependent-view", message, f"drop that, publish, and make it again on the new `{table}`")

@@ -167,6 +167,9 @@ class DuckdbTarget(Target):
     def columns(self, table: str) -> list[tuple[str, str]]:
         return [(title, type) for title, type, *_ in self.rows(f"DESCRIBE {self.qualified(table)}")]
 
+    def sum_of_hashes(self, values: list[str], rows: str) -> int:
+        return int(self.rows(f"SELECT coalesce(sum(hash(hash({', '.join(values)})) >> 32), 0) FROM {rows}")[0][0])
+
     def reshape(self, table: str, columns: list[Column]) -> None:
         views = self.rows(f"SELECT schema_name, view_name FROM duckdb_views() WHERE database_name = '{CATALOG}'")
         own = f"lower(table_name) = lower({string(table)})"

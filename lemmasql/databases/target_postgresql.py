@@ -99,6 +99,7 @@ class PostgresqlTarget(Target):
         definitions = ", ".join(f"{field.name} {_stage_type(field.type)}" for field in rows.schema)
         self.execute(f"DROP TABLE IF EXISTS pg_temp.{STAGE}; CREATE TEMP TABLE {STAGE} ({definitions}) ON COMMIT DROP")
         self.connection.append(STAGE, rows)
+        self.execute(f"ANALYZE {STAGE}")
 
     def key(self, table: str) -> str:
         return self._checked(table)
@@ -179,9 +180,22 @@ class PostgresqlTarget(Target):
         if is_missing or is_refilled:
             self.execute(f"ANALYZE (SKIP_LOCKED) {self.qualified(table)}")
 
-    def delete_staged(self, table: str, columns: list[Column]) -> int:
-        self.execute(f"ANALYZE {STAGE}")
-        return super().delete_staged(table, columns)
+    def clear(self, table: str) -> int:
+        """A foreign key with an ON DELETE action would change a user's own rows, even for rows that come back."""
+        keys = self.rows(
+            "SELECT pg_describe_object('pg_constraint'::regclass, oid, 0) FROM pg_constraint "
+            f"WHERE confrelid = {string(self.qualified(table))}::regclass AND confdeltype IN ('c', 'n', 'd')"
+        )
+        for (key,) in keys:
+            message = f"cannot {self.doing}: replacing its rows would delete or change others, through {key}"
+            raise failure(
+                "foreign-key", message, "drop that constraint, or make it INITIALLY DEFERRED with no ON DELETE"
+            )
+        return super().clear(table)
+
+    def sum_of_hashes(self, values: list[str], rows: str) -> int:
+        """This hashes a row's text, since the hash of a NUMERIC ignores its sign."""
+        return int(self.rows(f"SELECT coalesce(sum(hashtext(ROW({', '.join(values)})::text)), 0) FROM {rows}")[0][0])
 
     def matches(self, columns: list[Column]) -> str:
         old = _hash(f"old.{name(column.name)}" for column in columns)

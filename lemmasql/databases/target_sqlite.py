@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import pyarrow
 from duckdb import DuckDBPyConnection
@@ -44,9 +45,7 @@ class SqliteTarget(Target):
             self.execute(f"PRAGMA busy_timeout = {round(self.wait * 1000)}")
             if self.rows("PRAGMA page_count") == [(0,)]:
                 with suppress(DataError):  # another publisher is making the file just now, and does the same
-                    self.execute(
-                        "PRAGMA journal_mode = WAL"
-                    )  # so that readers and publishers never wait for each other
+                    self.execute("PRAGMA journal_mode = WAL")  # so that readers never hold up a publisher
             self.execute("BEGIN IMMEDIATE")
             yield
             self.execute("COMMIT")
@@ -91,6 +90,16 @@ class SqliteTarget(Target):
 
     def columns(self, table: str) -> list[tuple[str, str]]:
         return self.rows(f"SELECT name, type FROM pragma_table_info({string(table)}, 'main')")
+
+    def sum_of_hashes(self, values: list[str], rows: str) -> int:
+        """SQLite has no hash function, so the rows come here. An empty first row shows the driver their types."""
+
+        def add_up(batches: pyarrow.RecordBatchReader) -> int:
+            texts = ([column.cast("binary").to_pylist() for column in batch.columns] for batch in batches)
+            return sum(crc32(b"".join(row)) for columns in texts for row in zip(*columns, strict=True))
+
+        first, items = ", ".join("''" for _ in values), ", ".join(f"quote({value}) || ','" for value in values)
+        return self._connection.stream(f"SELECT {first} UNION ALL SELECT {items} FROM {rows}", add_up)
 
     def reshape(self, table: str, columns: list[Column]) -> None:
         views = [name(view) for (view,) in self.rows("SELECT name FROM sqlite_master WHERE type = 'view'")]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from database_servers import cli, wait_until
+from database_servers import cli, slow, wait_until
 from helpers import seeds
 
 import lemmasql
@@ -89,6 +89,7 @@ def test_lists_truths_and_intervals(database):
     assert str(database.rows("gap")[0][0]) in ("1 day 03:00:00", "1 day, 3:00:00")
 
 
+@pytest.mark.slow
 def test_unusual_times_pass_through_postgresql(pg):
     pg.sql("CREATE TABLE t (day date, at timestamp)")
     for time in ("infinity", "-infinity", "0044-03-15 10:00 BC"):
@@ -108,6 +109,7 @@ def test_intervals_are_published_whole_or_at_an_instant(database):
             assert database.rows("rate") == [(rate,)]
 
 
+@pytest.mark.slow
 def test_a_run_replaces_the_rows_and_keeps_views(database):
     assert "published" in run("n(value: 1). output n.", database)
     database.sql("CREATE VIEW doubled AS SELECT 2 * value AS value FROM n")
@@ -123,6 +125,7 @@ def test_a_run_can_publish_where_it_reads(database):
         assert database.rows("path") == [(1, 2), (1, 3), (2, 3)]
 
 
+@pytest.mark.slow
 def test_a_schema_is_only_a_name(database):
     schema = """it's "x"; --"""
     if database.kind == "sqlite":
@@ -133,8 +136,8 @@ def test_a_schema_is_only_a_name(database):
     assert database.rows('"it\'s ""x""; --".n') == [(1,)]
 
 
-@pytest.mark.parametrize("made", ["TABLE path AS SELECT 7 AS n", "VIEW path AS SELECT 7 AS n"])
-@pytest.mark.parametrize("was_ours", [False, True])
+@pytest.mark.parametrize("made", ["TABLE path AS SELECT 7 AS n", slow("VIEW path AS SELECT 7 AS n")])
+@pytest.mark.parametrize("was_ours", [False, slow(True)])
 def test_what_lemmasql_did_not_make_is_refused(database, db, made, was_ours):
     if was_ours:
         db.publish(database.address)
@@ -172,6 +175,7 @@ def test_grants_stay(pg):
     assert pg.sql(f"SELECT {asked}, * FROM prices") == [(True, True, Decimal("1.125"))]
 
 
+@pytest.mark.slow
 def test_a_former_output_stays_with_a_warning(database):
     run("a(1). b(1). output a, b.", database)
     Path("other.dl").write_text("c(1). output c.")
@@ -199,6 +203,7 @@ def test_only_the_changes_are_sent(database, db):
     assert_current(database, db)
 
 
+@pytest.mark.slow
 def test_rows_that_stay_are_not_written_again(pg, db):
     db.publish(pg.address)
     versions = set(pg.sql("SELECT xmin::text, ctid::text FROM path"))
@@ -207,6 +212,7 @@ def test_rows_that_stay_are_not_written_again(pg, db):
     assert versions < set(pg.sql("SELECT xmin::text, ctid::text FROM path"))
 
 
+@pytest.mark.slow
 def test_a_restored_store_is_not_taken_for_the_one_before(database, db):
     db.backup("backup.duckdb")
     db.insert("edge", [(5, 6)])
@@ -221,8 +227,14 @@ def test_a_restored_store_is_not_taken_for_the_one_before(database, db):
 
 @pytest.mark.parametrize(
     "edit",
-    ["DELETE FROM path WHERE src = 2", "UPDATE path SET dst = 9", "DROP TABLE path", "ALTER TABLE path ADD x int"],
+    [
+        "UPDATE path SET dst = 9 WHERE src = 2",
+        "DELETE FROM path WHERE src = 2",
+        "DROP TABLE path",
+        "ALTER TABLE path ADD x int",
+    ],
 )
+@pytest.mark.slow
 def test_a_table_that_was_edited_is_sent_again(database, db, edit):
     db.publish(database.address)
     database.sql(edit)
@@ -231,8 +243,33 @@ def test_a_table_that_was_edited_is_sent_again(database, db, edit):
     assert_current(database, db)
 
 
+def test_an_edit_that_only_moves_values_or_changes_a_sign_is_seen(database):
+    with lemmasql.connect() as db:
+        db.set_rules("t(id: 1, amount: 1.5). t(id: 2, amount: 2.5). output t.")
+        db.publish(database.address)
+        for edit in ("amount = -amount", "id = 3 - id"):
+            assert not db.publish(database.address).tables["t"].whole
+            database.sql(f"UPDATE t SET {edit}")
+            assert db.publish(database.address).tables["t"].whole
+
+
+def test_a_foreign_key_never_costs_a_user_their_rows(pg):
+    run("t(id: 1). output t.", pg)
+    pg.sql("ALTER TABLE t ADD UNIQUE (id); CREATE TABLE note (id bigint REFERENCES t (id) ON DELETE CASCADE)")
+    pg.sql("INSERT INTO note VALUES (1)")
+    assert "note_id_fkey on table note" in run("t(id: 1). output t.", pg, status=1)
+    pg.sql("ALTER TABLE note DROP CONSTRAINT note_id_fkey, ADD FOREIGN KEY (id) REFERENCES t (id) INITIALLY DEFERRED")
+    run("t(id: 1). t(id: 2). output t.", pg)
+    assert (pg.rows("t"), pg.rows("note")) == ([(1,), (2,)], [(1,)])
+
+
+def test_an_empty_schema_is_not_taken_for_the_default(sqlite):
+    assert "--schema is empty" in run("n(1). output n.", sqlite, "--schema", "", status=2)
+
+
+@pytest.mark.slow
 def test_a_new_run_notices_missing_rows_in_a_large_table(database, monkeypatch):
-    monkeypatch.setattr(publishing, "ALWAYS_COUNTED", 0)
+    monkeypatch.setattr(publishing, "ALWAYS_CHECKED", 0)
     run("n(1). n(2). output n.", database, "--db", "store.duckdb")
     database.sql("DELETE FROM n")
     run("n(1). n(2). output n.", database, "--db", "store.duckdb")
@@ -240,6 +277,7 @@ def test_a_new_run_notices_missing_rows_in_a_large_table(database, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.slow
 def test_any_history_ends_in_the_rows_of_the_store(database, monkeypatch, seed):
     chance = random.Random(f"{seed}{database.kind}")
     variants = [
@@ -298,6 +336,7 @@ lemmasql.connect("store.duckdb").publish(sys.argv[1])
 """
 
 
+@pytest.mark.slow
 def test_a_publish_that_is_killed_leaves_nothing_and_is_made_up_for(database, db):
     db.publish(database.address)
     db.insert("edge", [(3, 4)])
@@ -331,6 +370,7 @@ def test_a_lost_connection_leaves_nothing_and_is_made_up_for(pg, db):
     assert_current(pg, db)
 
 
+@pytest.mark.slow
 def test_a_lock_is_waited_for_only_so_long(pg):
     run("n(1). output n.", pg)
     with pg.connect() as other, other.transaction():
@@ -338,6 +378,7 @@ def test_a_lock_is_waited_for_only_so_long(pg):
         assert "--wait" in run("n(2). output n.", pg, "--wait", 0.05, status=1)
 
 
+@pytest.mark.slow
 def test_jobs_that_publish_at_once_take_turns(database):
     def job(number):
         with lemmasql.connect() as db:
@@ -360,6 +401,7 @@ def holding(path, read_only):
 
 
 @pytest.mark.parametrize("largest_copied", [0, 1 << 26])
+@pytest.mark.slow
 def test_a_duckdb_file_is_refreshed_under_its_readers(duck, db, monkeypatch, largest_copied):
     monkeypatch.setattr(target_duckdb, "LARGEST_COPIED", largest_copied)
     duck.sql("CREATE TABLE own AS SELECT 7 AS n")
@@ -377,6 +419,7 @@ def test_a_duckdb_file_is_refreshed_under_its_readers(duck, db, monkeypatch, lar
     assert (duck.rows("own"), Path(duck.address).stat().st_mode & 0o777) == ([(7,)], 0o640)
 
 
+@pytest.mark.slow
 def test_a_duckdb_file_is_never_taken_from_a_writer(duck):
     run("n(1). output n.", duck)
     with holding(duck.address, read_only=False):
@@ -393,6 +436,7 @@ def test_what_a_writer_left_in_its_log_is_kept(duck):
     assert (duck.rows("own"), duck.rows("n")) == ([(7,)], [(1,)])
 
 
+@pytest.mark.slow
 def test_only_a_database_is_published_to(db):
     Path("notes.db").write_text("these are my notes")
     db.backup("backup.duckdb")
@@ -409,6 +453,7 @@ def test_only_a_database_is_published_to(db):
     assert Path("notes.db").read_text() == "these are my notes"
 
 
+@pytest.mark.slow
 def test_a_sqlite_file_that_the_caller_has_open_stays_one_database(sqlite, db):
     db.publish(sqlite.address)
     with sqlite.connect() as own:
@@ -427,6 +472,7 @@ def test_a_sqlite_file_that_the_caller_has_open_stays_one_database(sqlite, db):
     assert len(sqlite.rows("notes")) == 4
 
 
+@pytest.mark.slow
 def test_a_duckdb_file_that_the_caller_has_open_keeps_its_lock(duck, db):
     with duckdb.connect(duck.address):
         with pytest.raises(lemmasql.DataError, match="open for writing"):
@@ -437,6 +483,7 @@ def test_a_duckdb_file_that_the_caller_has_open_keeps_its_lock(duck, db):
         assert b"lock" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
 
 
+@pytest.mark.slow
 def test_a_user_needs_only_to_read_the_columns_and_create_in_the_schema(pg):
     pg.sql("CREATE ROLE guest LOGIN PASSWORD 'x'; CREATE SCHEMA derived; GRANT USAGE ON SCHEMA public TO guest")
     pg.sql("CREATE TABLE t AS SELECT 1 AS n, 2 AS salary; GRANT SELECT (n) ON t TO guest")
@@ -448,6 +495,7 @@ def test_a_user_needs_only_to_read_the_columns_and_create_in_the_schema(pg):
     assert pg.rows("derived.t") == [(1,)]
 
 
+@pytest.mark.slow
 def test_rows_with_lists_and_awkward_names_are_found_again(database):
     rules = "input n(v: int). t(change: 1, old: L, is_gained: 2, c0: 3) :- L = list { N : n(N) }. output t."
     with lemmasql.connect() as db:
@@ -459,6 +507,7 @@ def test_rows_with_lists_and_awkward_names_are_found_again(database):
     assert database.rows("t") == [(1, "[1,2]" if database.kind == "sqlite" else [1, 2], 2, 3)]
 
 
+@pytest.mark.slow
 def test_an_interrupt_ends_the_wait_for_a_lock(pg, db):
     db.publish(pg.address)
     db.insert("edge", [(3, 4)])
@@ -471,6 +520,7 @@ def test_an_interrupt_ends_the_wait_for_a_lock(pg, db):
     assert len(pg.rows("edge")) == 2
 
 
+@pytest.mark.slow
 def test_a_rebuild_that_mends_the_store_repeats_no_row(database, db):
     db.publish(database.address)
     db.release()

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from database_servers import cli, free_port, wait_until
+from database_servers import cli, free_port, slow, wait_until
 from helpers import seeds
 
 import lemmasql
@@ -97,6 +97,7 @@ def test_numerics_keep_every_digit(pg, seed):
 
 
 @pytest.mark.parametrize("text", ["NaN", "Infinity", "1" * 39 + ".5", "0." + "3" * 45])
+@pytest.mark.slow
 def test_a_numeric_that_no_decimal_holds_needs_a_declared_type(pg, text):
     pg.sql(f"CREATE TABLE t AS SELECT '{text}'::numeric AS n")
     assert "declare it `float` or `text`" in refusal(pg)
@@ -105,6 +106,7 @@ def test_a_numeric_that_no_decimal_holds_needs_a_declared_type(pg, text):
     assert repr(Decimal(read(pg, columns="(n: text)")[1][0][0])) == repr(Decimal(text))
 
 
+@pytest.mark.slow
 def test_a_declared_type_rounds_and_nulls_nothing(database):
     database.sql("CREATE TABLE t (n numeric(6, 2), note text); INSERT INTO t VALUES (1, 'a'), (2.25, NULL)")
     assert "row 2" in refusal(database, columns="(n: int)")
@@ -131,6 +133,14 @@ def test_an_array_is_not_flattened(pg):
     pg.sql("CREATE TABLE t AS SELECT 1 AS id, ARRAY[[1, 2], [3, 4]] AS grid")
     assert "`grid` has an array of several dimensions" in refusal(pg)
     assert read(pg, columns="(id: int)")[1] == [(1,)]
+
+
+def test_a_null_in_an_array_is_kept_and_matches_nothing(pg):
+    pg.sql("CREATE TABLE t AS SELECT ARRAY[1, NULL] AS numbers")
+    with lemmasql.connect() as db:
+        db.set_rules("input t(numbers: list(int)). n(N) :- t(L), N in L. output t, n.", database=pg.address)
+        db.publish(pg.address, schema="derived")
+    assert (pg.rows("derived.t"), pg.rows("derived.n")) == ([([1, None],)], [(1,)])
 
 
 def test_a_query_sees_utc_whatever_the_zone_of_the_session(pg, monkeypatch):
@@ -192,6 +202,7 @@ def test_a_function_cannot_write_either(pg):
     assert "read-only" in refusal(pg, "sql \"SELECT nextval('serial')\"")
 
 
+@pytest.mark.slow
 def test_the_exact_name_comes_first(pg):
     pg.sql('CREATE SCHEMA raw; CREATE TABLE raw."T" AS SELECT 1 AS n; CREATE TABLE raw.t AS SELECT 2 AS n')
     assert [read(pg, f'table "{name}"')[1] for name in ("raw.T", "raw.t")] == [[(1,)], [(2,)]]
@@ -199,7 +210,7 @@ def test_the_exact_name_comes_first(pg):
     assert "raw.t" in refusal(pg).lower()
 
 
-@pytest.mark.parametrize("store", [(), ("--db", "store.duckdb")])
+@pytest.mark.parametrize("store", [(), slow(("--db", "store.duckdb"))])
 def test_in_gives_a_database_to_inputs_that_name_none(database, store):
     database.sql('CREATE TABLE "InvoiceLine" ("LineId" int); INSERT INTO "InvoiceLine" VALUES (1)')
     Path("own.csv").write_text("n\n1000\n")
@@ -270,6 +281,7 @@ def test_no_writer_gets_into_a_duckdb_file_between_two_tables(duck):
 
 
 @pytest.mark.parametrize("change", ["TRUNCATE b; INSERT INTO b VALUES (1)", "DROP TABLE b; CREATE TABLE b AS TABLE a"])
+@pytest.mark.slow
 def test_a_table_that_is_reloaded_meanwhile_does_not_pass_for_empty(pg, monkeypatch, change):
     pg.sql(TWO_TABLES)
     Path("rules.dl").write_text(DIFFERENCE)
@@ -277,6 +289,7 @@ def test_a_table_that_is_reloaded_meanwhile_does_not_pass_for_empty(pg, monkeypa
     assert "b was truncated or replaced" in cli("run", "rules.dl", "--in", pg.address, status=1)
 
 
+@pytest.mark.slow
 def test_a_connection_that_is_lost_among_the_rows_leaves_the_store_as_it_was(pg):
     pg.sql("CREATE VIEW t AS SELECT 1 AS n")
     rules = f'input t(n: int) from table "t" in "{pg.address}".\noutput t.'
@@ -309,6 +322,7 @@ def test_a_missing_driver_names_the_extra(sqlite, monkeypatch):
     assert "pip install 'lemmasql[databases]'" in refusal(sqlite)
 
 
+@pytest.mark.slow
 def test_ctrl_c_cancels_a_query(pg):
     Path("rules.dl").write_text('input t from sql "SELECT 1 AS n FROM pg_sleep(600)".')
     command = [sys.executable, "-m", "lemmasql", "run", "rules.dl", "--in", pg.address]
@@ -320,6 +334,7 @@ def test_ctrl_c_cancels_a_query(pg):
     wait_until(lambda: not pg.ours())
 
 
+@pytest.mark.slow
 def test_a_network_that_fails_among_the_rows_is_no_end_of_the_table(pg):
     pg.sql("CREATE VIEW t AS SELECT repeat('x', 1000) || n AS text FROM generate_series(1, 3000) AS n")
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:

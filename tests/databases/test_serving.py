@@ -9,6 +9,8 @@ from server.serving import command, serving
 
 import lemmasql
 
+pytestmark = pytest.mark.slow
+
 RULES = "input n(value: int). twice(value: 2 * N) :- n(N)."
 
 
