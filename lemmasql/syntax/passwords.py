@@ -32,7 +32,8 @@ PARAMETER = re.compile(
 COMMENT_OR_STRING = re.compile(
     r"(?P<comment>(?:%|#(?! *define)).*)|"
     r'(?P<keyword>(?:\b(?!not\b)\w+|(?<="))\s*(?:[%#].*\n\s*)*)?'
-    r'(?P<string>"""[\s\S]*?"{3,}|"(?!"")(?:[^"\\\n]|\\.)*"?|[“„”](?:[^“”"\\\n]|\\.)*[”“"]?|'
+    r'(?P<string>"postgres[\w+]*://[^\s"@/:]*:[^\s"\\]*"[^\s.,)][^\s@]{0,200}@[^\s"]*"|'  # a quote in the password
+    r'"""[\s\S]*?"{3,}|"(?!"")(?:[^"\\\n]|\\.)*"?|[“„”](?:[^“”"\\\n]|\\.)*[”“"]?|'
     r"(?<=\s)'[^'\n]*'|(?<=\s)\w+://\S+)"
 )
 ADDRESS = re.compile(r"(?:\"{3}\s*|\W? *)(?:[\w+:.-]+://|postgres[\w+]*[:/]|\w+ *=)")
@@ -75,6 +76,8 @@ def hide_passwords(rules: str, remember: bool = True) -> str:
         string, keyword = found["string"], found["keyword"]
         if found["comment"]:
             return OUR_ADDRESS.sub(lambda address: masked(address[0]), found[0])
+        if string[0].isalpha():  # an address with no quotes is never a value
+            return (keyword or "") + masked(string)
         if keyword is None or not ADDRESS.match(string):
             return found[0]
         if not re.match(r"(in|from)\b", keyword) and not OUR_ADDRESS.search(string):

@@ -69,6 +69,7 @@ def test_no_command_keeps_or_shows_it(pg, place):
         'input t from table "t" inn "{}".',
         'input t from table "t" "{}".',
         'input t from "{}".',
+        "// {}",
         'input t from table "t" in """{}_absent""".',
         'input t from table "t" in "sslmode=require password=' + PASSWORD + '".',
         'input t from table "t" in "host=127.0.0.1 password=' + PASSWORD + '".',
@@ -79,7 +80,9 @@ def test_no_error_shows_it(pg, rules):
     assert_unseen(cli("run", "rules.dl", "--report", "report.json", status=1))
 
 
-@pytest.mark.parametrize("password", ["p@ss/w:rd#1?", "100%", "a%40b", "12/34", "a@b?c=d", "12?a=b", "a&b=c d;é"])
+@pytest.mark.parametrize(
+    "password", ["p@ss/w:rd#1?", "100%", "a%40b", "12/34", "a@b?c=d", "12?a=b", "a&b=c d;é", 'a"b']
+)
 def test_a_password_need_not_be_escaped(pg, password):
     pg.sql(f"CREATE ROLE guest LOGIN SUPERUSER PASSWORD '{password.replace('%40', '@')}'")
     with lemmasql.connect() as db:
