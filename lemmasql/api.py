@@ -29,6 +29,7 @@ from lemmasql.store.store import Session, Store, join
 from lemmasql.store.transaction import Commit, Transaction
 from lemmasql.syntax import intervals
 from lemmasql.syntax.intervals import instant, now
+from lemmasql.syntax.souffle.flags import with_flags
 from lemmasql.syntax.tree import Column, Value
 
 if TYPE_CHECKING:
@@ -178,6 +179,8 @@ class Database(Explainer):
         trusted: bool = True,
         includes: Sequence[Path] = (),
         macros: Sequence[str] = (),
+        legacy: bool = False,
+        word_size: int = 32,
     ) -> Commit:
         """Adds or replaces the rule set `name`, and reads its sources. A `str` is text, and a `Path` a file.
 
@@ -189,7 +192,7 @@ class Database(Explainer):
         source = checked_source(database, facts)
 
         def change(transaction: Transaction) -> None:
-            found = read_rules(rules, name, trusted and self.trusted, includes, macros)
+            found = read_rules(rules, name, trusted and self.trusted, includes, with_flags(macros, legacy, word_size))
             former, values = transaction.layout.definition.sets.get(name), checked_settings(settings)
             if facts is not None:
                 found = found._replace(facts=str(_located(facts)))

@@ -28,6 +28,7 @@ from lemmasql.syntax.files import DISK, Files
 from lemmasql.syntax.intervals import instant, now
 from lemmasql.syntax.parse import parse
 from lemmasql.syntax.passwords import hide_passwords
+from lemmasql.syntax.souffle.flags import with_flags
 from lemmasql.syntax.tree import Column, Program, Value
 
 if TYPE_CHECKING:
@@ -42,8 +43,9 @@ class RuleFile(Explainer):
     """Rules, as a text or a `Path`, with all that they need to run. Each call reads their sources anew.
 
     Inputs that name no source are files in the folder `facts`, or tables of `database`. `settings` are values for
-    parameters, and `spelt` the same as a person would type them. `includes` and `macros` are for Soufflé's
-    preprocessor. `on_progress` is told what is being done, and `on_warning` gets each warning as it is added to
+    parameters, and `spelt` the same as a person would type them. `includes`, `macros`, `legacy` and
+    `word_size` are for Soufflé's dialect.
+    `on_progress` is told what is being done, and `on_warning` gets each warning as it is added to
     `warnings`.
     """
 
@@ -57,6 +59,8 @@ class RuleFile(Explainer):
         spelt: Mapping[str, str] = {},
         includes: Sequence[Path] = (),
         macros: Sequence[str] = (),
+        legacy: bool = False,
+        word_size: int = 32,
         threads: int | None = None,
         memory_limit: str | None = None,
         recursion_limit: int = DEFAULT_RECURSION_LIMIT,
@@ -65,7 +69,8 @@ class RuleFile(Explainer):
         on_warning: Callable[[Diagnostic], None] = lambda _: None,
     ) -> None:
         self.rules, self.facts = checked_rules(rules), None if facts is None else Path(facts)
-        self.database, self.includes, self.macros = checked_source(database, facts), includes, macros
+        self.database, self.includes = checked_source(database, facts), includes
+        self.macros = with_flags(macros, legacy, word_size)
         self._options = checked_options(threads, memory_limit, recursion_limit, forced)
         self.warnings: list[Diagnostic] = []
         self._given, self._spelt = checked_settings(settings), spelt

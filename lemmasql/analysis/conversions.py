@@ -20,11 +20,15 @@ LADDERS = (
     ("int32", "int", "decimal", "float"),
     ("uint32", "int", "decimal", "float"),
     ("float32", "float"),
+    ("int64", "int", "decimal", "float"),
+    ("uint64", "decimal", "float"),
+    ("float64", "float"),
     ("date", "timestamp", "bound"),
     ("period", "interval"),
 )
 WIDENINGS = {pair for ladder in LADDERS for pair in combinations(ladder, 2)}
 NARROW_RANGES = {"int32": range(-(2**31), 2**31), "uint32": range(2**32)}
+NARROW_RANGES |= {"int64": range(-(2**63), 2**63), "uint64": range(2**64)}
 SIMPLE_TYPES = {bool: types.BOOL, str: types.TEXT, float: types.FLOAT, date: types.DATE, datetime: types.TIMESTAMP}
 
 
@@ -63,6 +67,8 @@ def _digits_of(value: Value) -> tuple[int, int]:
 
 
 def whole_digits(type: Type) -> int:
+    if type.kind == "uint64":
+        return INT_DIGITS + 1
     return INT_DIGITS if type.kind in ("int", *NARROW_RANGES) else type.precision - type.scale
 
 
@@ -107,8 +113,8 @@ def fits(value: Value, target: Type) -> bool:
         return target.element is not None and all(fits(element, target.element) for element in value)
     if type(value) is int and target.kind in NARROW_RANGES:  # a goal on a Soufflé program has our own constants
         return value in NARROW_RANGES[target.kind]
-    if target.kind == "float32" and isinstance(value, int | float | Decimal) and not isinstance(value, bool):
-        return -LARGEST_FLOAT32 < value < LARGEST_FLOAT32
+    if target.kind in ("float32", "float64") and isinstance(value, int | float | Decimal) and type(value) is not bool:
+        return target.kind == "float64" or -LARGEST_FLOAT32 < value < LARGEST_FLOAT32
     if value is None or not widens(type_of(value), target):
         return value is None
     if not isinstance(target, DecimalType):
@@ -122,7 +128,7 @@ def convert_value(value: Value, target: Type) -> Value:
     if isinstance(value, tuple | list) and target.element:
         return tuple(convert_value(element, target.element) for element in value)
     match value, target.kind:
-        case int() | Decimal(), "float" | "float32":
+        case int() | Decimal(), "float" | "float32" | "float64":
             return float(value)
         case int(), "decimal":
             return Decimal(value)

@@ -42,6 +42,7 @@ Columns = Callable[[str], Sequence[Column]]
 MOST_PLACES = 18  # so that a product of two decimals still has room
 MONTHS_VARY = "months and years vary in length: add them to a date or time, as in `End > Start + years(1)`"
 SUMS = {"int": types.INT, "float": types.FLOAT, "int32": types.INT32, "uint32": types.UINT32, "float32": types.FLOAT32}
+SUMS |= {type.kind: type for type in (types.INT64, types.UINT64, types.FLOAT64)}
 
 
 def type_rule(rule: Rule, columns: Columns) -> Rule:
@@ -172,7 +173,7 @@ def _aggregate_type(function: str, args: Sequence[Term], span: Span) -> Type:
         case "sum" if type.kind in (*SUMS, "null"):
             return SUMS.get(type.kind, types.INT)
         case "avg" if type.kind in (*SUMS, "decimal", "null"):
-            return (types.FLOAT32 if type.kind == "float32" else types.FLOAT).or_null(type.nullable)
+            return (type if type.kind in ("float32", "float64") else types.FLOAT).or_null(type.nullable)
         case "sum" | "avg":
             raise _mismatch(f"`{function}` needs numbers, but {_quote(args[0])} is {type.kind}", span, "convert it")
     return type.or_null(any(arg.type.nullable for arg in args))

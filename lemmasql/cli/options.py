@@ -43,6 +43,8 @@ class JobOptions:
     recursion_limit: int
     includes: Sequence[Path]
     macros: Sequence[str]
+    legacy: bool
+    word_size: int
     no_warn: bool
 
     @property
@@ -60,6 +62,8 @@ class JobOptions:
             spelt=dict(self.settings),
             includes=self.includes,
             macros=[macro for macros in self.macros for macro in macros.split()],
+            legacy=self.legacy,
+            word_size=self.word_size,
             on_progress=on_progress,
             on_warning=self.warn,
             **self.engine,
@@ -133,6 +137,10 @@ JOB_OPTIONS = [
     click.option("-I", "--include-dir", "includes", multiple=True, type=FOLDER, help="Folder for Soufflé's #include."),
     click.option(
         "-M", "--macro", "macros", multiple=True, metavar="NAME=VALUE", help="Macro for Soufflé's preprocessor."
+    ),
+    click.option("--legacy", is_flag=True, help="Relax the check of Soufflé's subtypes."),
+    click.option(
+        "--word-size", type=click.Choice([32, 64]), default=32, help="Bits in Soufflé's numbers. [default: 32]"
     ),
     click.option("-w", "--no-warn", is_flag=True, help="Show no warnings."),
 ]

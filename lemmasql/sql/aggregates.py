@@ -52,11 +52,11 @@ def _sum_type(term: Type) -> Type | None:
 
 
 def _in_order(value: str, type: Type) -> str:
-    return f"{value} ORDER BY {value}" if type.kind in ("float", "float32") else value
+    return f"{value} ORDER BY {value}" if type.kind in ("float", "float32", "float64") else value
 
 
 def typed_sum(total: str, type: Type) -> str:
     """An `int` that overflows is null, which a fault check finds. Soufflé's numbers wrap around."""
-    if type.kind in ("int32", "uint32"):
+    if type.kind in ("int32", "uint32", "int64", "uint64"):
         return wrap(total, type)
     return f"TRY_CAST({total} AS BIGINT)" if type.kind == "int" else f"{total}::{text.type_name(type)}"

@@ -41,6 +41,9 @@ SQL_TYPES = {
     "int32": "INTEGER",
     "uint32": "UINTEGER",
     "float32": "FLOAT",
+    "int64": "BIGINT",
+    "uint64": "UBIGINT",
+    "float64": "DOUBLE",
     "bits": "UBIGINT",
     "null": "VARCHAR",
 }

@@ -77,6 +77,10 @@ UNKNOWN: Type = Scalar("unknown")
 INT32: Type = Scalar("int32")
 UINT32: Type = Scalar("uint32")
 FLOAT32: Type = Scalar("float32")
+# The same under `--word-size 64`. They differ from INT and FLOAT in how they overflow, and are read and written.
+INT64: Type = Scalar("int64")
+UINT64: Type = Scalar("uint64")
+FLOAT64: Type = Scalar("float64")
 BITS: Type = Scalar("bits")  # 64 values of a packed column
 
 

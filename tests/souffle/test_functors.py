@@ -58,11 +58,15 @@ INFIX |= {sign: sign for sign in ["<", "<=", ">", ">=", "!="]}
 # Soufflé crashes on what these refuse, so it is given only the rest.
 MAY_REFUSE = {"div", "mod", "to_number", "to_unsigned", "to_float", "substr"}
 
+# These serve boxed values and `ord`, and are tested through whole programs.
+OUR_OWN = {"pack", "escape", "unescape", "capture", "parse_field", "presence", "starts_with"}
+OUR_OWN |= {"ordinal", "ord_key", "position", "collision"}
 CASES = [
     (name, signature)
     for function, signatures in SOUFFLE_FUNCTIONS.items()
     if not (name := function.removeprefix("souffle.")).startswith(("read_", "write_"))
-    and not name.endswith(("_constant", "_positive"))
+    and not name.endswith(("_constant", "_positive", "64"))
+    and name not in OUR_OWN
     for signature in signatures
     if set(signature.parameters) <= set(TYPES)
 ]

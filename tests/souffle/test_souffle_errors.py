@@ -43,6 +43,14 @@ INVALID = [
     (".type U = number | symbol", "is built on", "U"),
     (".type A <: B .type B <: A", "defined by itself", "A"),
     (".type P = [a: number] .decl p(x: P) p([1, 2]).", "has 1 field", "[1, 2]"),
+    (".type T = A {} .type U = A {}", "declared twice", "A"),
+    (".type T = A {} .decl t(x: T) t($B()).", "no branch `B`", "B"),
+    (".type T = A {} .decl t(x: T) t($A(1)).", "has 0 fields", "$A(1)"),
+    (".type T = A {x: number} .decl t(x: T) t([1]).", "is a record", "[1]"),
+    (".type T = A {x: number} .decl t(x: T) t(nil).", "is a record", "nil"),
+    (".type T = A {x: number} .decl t(x: T) t($A(x)) :- s(x).", "cannot be both", "x"),
+    ("n(autoinc()).", "in a fact", "autoinc()"),
+    ("n($) :- m(_). m(x) :- n(x).", "in a recursive rule", "$"),
     (".decl q(x: number) eqrel", "cannot be an `eqrel`", "q"),
     ("n(x) <= m(y) :- x < y.", "different relations", "n(x) <= m(y) :- x < y."),
     (".decl i(x: number) inline i(x) :- i(x).", "depend on themselves", "i"),
@@ -60,20 +68,17 @@ INVALID = [
     ("#define BAD y\nn(BAD) :- m(_).", "`y` is not grounded", "BAD"),
 ]
 UNSUPPORTED = [
-    ".type T = A {} | B {x: number} .decl t(x: T)",
-    ".type L = [head: number, tail: L] .decl l(x: L)",
     ".functor f(x: number): number n(@f(1)).",
     ".decl c(x: number, y: number) choice-domain x",
-    'n(ord("a")).',
-    "n(autoinc()).",
-    "n($).",
+    "n(ord(1.5)).",
+    "n(c) :- c = sum autoinc() : m(_).",
     "n(c) :- m(v), c = count : { m(_), v = count : e(v, _) }.",
     ".decl f(x: float) f(-0.0).",
     ".decl l(x: number<>)",
     "n(x + 1) :- n(x). .limitsize n(n=5)",
     ".input n(IO=sqlite)",
     ".output n(IO=json)",
-    "n(as(x, number)) :- s(x).",
+    "s(as(x, symbol)) :- n(x).",
     's(x) :- s(x), match("(a)\\\\1", x).',
     's(x) :- s(x), match("(?!a).*", x).',
     "e(x, y) :- e(y, x). e(a, b) <= e(c, d) :- a < c, b < d.",
@@ -112,6 +117,17 @@ def test_unsupported_feature_is_named_and_located(text):
     assert fault.span.line == 2
 
 
+def test_every_unsupported_feature_is_listed_at_once():
+    text = """n(recursive_iteration_cnt() + @@total x : 0, m(x)) :- n(_).
+        .decl l(x: number<>)
+        .input n(IO=sqlite)
+        s(x) :- s(x), match("(?!a).*", x).
+        .output m(IO=json)"""
+    assert [(fault.code, fault.span.line) for fault in faults(PRELUDE + text)] == [
+        ("unsupported", line) for line in (2, 2, 3, 4, 5, 6)
+    ]
+
+
 def test_independent_faults_are_reported_together():
     assert [fault.span.line for fault in faults(PRELUDE + 'n(x) :- m(y).\nn("a").\n.output r')] == [2, 3, 4]
 
@@ -146,7 +162,7 @@ def test_damaged_programs_give_only_rule_errors():
     for _ in range(400):
         tokens = list(generator.choice(programs))
         words = [index for index, token in enumerate(tokens) if not token.isspace()]
-        tokens[generator.choice(words)] = generator.choice(["", "_", "nil", tokens[generator.choice(words)]])
+        tokens[generator.choice(words)] = generator.choice(["", "_", "nil", "other", tokens[generator.choice(words)]])
         try:
             parse("".join(tokens))
         except RuleError as error:

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from lemmasql import RuleFile
 from lemmasql.cli import lemmasql
+from lemmasql.errors import EvaluationError
 
 PROGRAMS = sorted(Path(__file__).with_name("programs").glob("*.dl"))
 
@@ -125,3 +127,55 @@ def test_witness_that_groups_gives_a_warning(tmp_path):
 def test_a_listing_has_a_header_only_if_asked(option, header, tmp_path):
     result = run_text(f".decl a(x: number) a(1). .output a(IO=stdout{option})", tmp_path)
     assert result.stdout == f"---------------\na\n{header}===============\n1\n===============\n"
+
+
+TREES = """
+    .type Tree = Leaf {} | Node {left: Tree, label: symbol, weight: float, right: Tree}
+    .type Named = [name: unsigned, tree: Tree]
+    .decl item(value: Named)
+    .decl same(name: unsigned)
+    same(n) :- item([n, $Node($Leaf(), "a,b)", 100, $Leaf())]).
+    .input item
+    .output item, same
+"""
+
+
+def test_recursive_values_are_equal_however_a_file_spells_them(tmp_path):
+    run_text(TREES, tmp_path, item='[1,$Node($Leaf,"a,b)",1e2,$Leaf())]\n[ +2 , $Node($Leaf, [x], .5, $Leaf) ]\nnil\n')
+    items = ["[1, $Node($Leaf, a,b), 100, $Leaf)]", "[2, $Node($Leaf, [x], 0.5, $Leaf)]", "nil"]
+    assert outputs(tmp_path) == {"item": items, "same": ["1"]}
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [("[1, $Twig]", "no branch `Twig`"), ("[1, $Node($Leaf)]", "expected `,`"), ("[4294967296, $Leaf]", "not fit")],
+)
+def test_malformed_recursive_value_is_an_error_at_its_line(value, message, tmp_path):
+    result = run_text(TREES, tmp_path, item=f"nil\n{value}\n")
+    assert result.exit_code == 1
+    assert "line 2" in result.stderr
+    assert message in result.stderr
+
+
+def test_a_deep_value_is_read_and_written(tmp_path):
+    deep = "[1, " * 3000 + "nil" + "]" * 3000
+    run_text(".type L = [head: number, tail: L] .decl l(x: L) .input l .output l", tmp_path, l=deep)
+    assert outputs(tmp_path) == {"l": [deep]}
+
+
+@pytest.mark.parametrize(
+    "rule", ["t($Pair(x, x)) :- t(x).", "t($Pair(x, $End())) :- t(x).", "t($Pair(x, y)) :- t(x), t(y)."]
+)
+def test_an_endless_value_meets_a_limit(rule):
+    text = f".type T = End {{}} | Pair {{a: T, b: T}} .decl t(x: T) .output t t($End()). {rule}"
+    with pytest.raises(EvaluationError, match="does not settle"):
+        RuleFile(text, recursion_limit=2000).run()
+
+
+def test_an_aggregate_can_match_a_branch(tmp_path):
+    """Soufflé itself stops on an assertion here."""
+    text = """.type T = A {n: number} | B {n: number} .decl t(x: T) t($A(1)). t($A(2)). t($B(4)).
+        .decl n(rows: number, total: number) .output n
+        n(c, s) :- c = count : t($A(_)), s = sum x : t($A(x))."""
+    run_text(text, tmp_path)
+    assert outputs(tmp_path) == {"n": ["2\t3"]}

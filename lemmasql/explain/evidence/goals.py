@@ -22,8 +22,8 @@ Cells = tuple[str | None, ...]
 GOAL_TYPE = "STRUCT(relation VARCHAR, level BIGINT, cells VARCHAR[])"
 OPEN_ENDS: dict[str | None, datetime] = {str(end): end for end in ALWAYS}
 READERS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(("int", "int32", "uint32"), int),
-    **dict.fromkeys(("float", "float32"), float),
+    **dict.fromkeys(("int", "int32", "uint32", "int64", "uint64"), int),
+    **dict.fromkeys(("float", "float32", "float64"), float),
     "decimal": Decimal,
     "bool": "true".__eq__,
     "date": date.fromisoformat,

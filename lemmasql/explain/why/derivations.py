@@ -23,7 +23,7 @@ from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Liter
 from lemmasql.syntax.walk import bound_variables, contributed, ordered_variables, positive_atoms, variables
 
 LONGEST_WHOLE_BODY = 4  # A body with more atoms is joined in stages, so that its solutions cannot multiply.
-NUMBERS = {"int", "decimal", "float", "int32", "uint32", "float32"}
+NUMBERS = {"int", "decimal", "float", "int32", "uint32", "float32", "int64", "uint64", "float64"}
 # `founded` is one derivation from lower levels, `some` are a few of any level, and `every` leaves none out.
 Choice = OneOf["founded", "some", "every"]
 

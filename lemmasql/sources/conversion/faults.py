@@ -14,6 +14,7 @@ from lemmasql.syntax.types import Type
 
 ROW = '"#row"'
 SOUFFLE_NAMES = {"int32": "number", "uint32": "unsigned", "float32": "float"}
+SOUFFLE_NAMES |= {kind.replace("32", "64"): name for kind, name in SOUFFLE_NAMES.items()}
 AMBIGUITIES = {
     "decimal": ("may hold a decimal mark or a thousands separator", '`with (decimal: ".")` or `with (decimal: ",")`'),
     "comma": ("may be a fraction or a list", '`with (decimal: ",")` for numbers, or `with (mixed: "text")` for text'),

@@ -223,7 +223,7 @@ def read_spelt(cell: Cell, type: Type, spelling: Spelling, inferring: bool) -> R
     if type.kind in ("int", "decimal") and spelling is not spell.WHOLE:
         exact = _is_exact(plain, type, has_exponent=spelling is not spell.PLAIN)
         tests = [exact] if spelling is spell.PLAIN else [*tests, exact]
-    if type.kind in ("float", "float32"):
+    if type.kind in ("float", "float32", "float64"):
         tests.append(f"(isfinite(TRY({value})) OR {text} ILIKE '%n%')")
     if type.kind == "float":  # a fraction becomes the nearest float, but a whole number must be held exactly
         whole = rf"regexp_extract({plain}, '^[+-]?0*(\d{{16,}})(\.0*)?$', 1)"
@@ -255,7 +255,7 @@ def _quick(text: str, type: Type, spelling: Spelling, value: str) -> str:
         return f"{text} LIKE '____-__-_____:__:__' AND {has_whole_year}"
     if spelling is spell.PLAIN and type.scale in (1, 2):
         return f"{text} LIKE '%.{'_' * type.scale}'"
-    if spelling.rewrite is not str or type.kind == "float32":
+    if spelling.rewrite is not str or type.kind in ("float32", "float64"):
         return "false"
     if type.kind == "float":
         return "false" if spelling is spell.WHOLE else f"abs({value}) < {EXACT_FLOATS}"

@@ -92,6 +92,7 @@ SOUFFLE_NUMBERS = {
     "uint32": Spelling(r"\s*\+?\d+|0x[0-9a-fA-F]+|0b[01]+"),
     "float32": Spelling(rf"\s*({SCIENTIFIC.pattern})"),
 }
+SOUFFLE_NUMBERS |= {kind.replace("32", "64"): spelling for kind, spelling in SOUFFLE_NUMBERS.items()}
 
 ISO_DAY = r"\d{4}-\d\d-\d\d"
 DAY, MONTH = r"(?:[12]\d|3[01]|0?[1-9])", r"(?:1[0-2]|0?[1-9])"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -10,6 +11,7 @@ from lemmasql.errors import counted
 from lemmasql.sources.readers.files import File, clean_copy, numbered_names, quoted_line, text_columns
 from lemmasql.sources.scan import Field, Request, Scan, shown
 from lemmasql.sql import text as sql
+from lemmasql.syntax.souffle.value_text import SHAPES_OPTION, Shapes
 
 LONGEST_DELIMITER = 4  # bytes, in DuckDB
 LENIENCIES = b".eExXbB_ \t"  # in a file with none of these bytes, DuckDB and Soufflé read integers alike
@@ -46,9 +48,9 @@ def scan_facts(request: Request, file: File, mended: bool = False) -> Scan:
         scan.relation = ANY_BYTES.format(file.literal)
         scan.portable = lambda locate: ANY_BYTES.format(locate(file.path))
         return scan
-    if mended or _needs_own_splitting(request, file):
+    if mended or SHAPES_OPTION in request.options or _needs_own_splitting(request, file):
         names = numbered_names(needed)
-        scan.relation = clean_copy(request, (quoted_line(cells) for _, cells in _records(request, file, needed)), names)
+        scan.relation = clean_copy(request, map(quoted_line, _rows(request, file, positions)), names)
     else:
         names = numbered_names(max(needed, found))
         quote = sql.string('"' if _is_quoted(request) else "")
@@ -58,7 +60,7 @@ def scan_facts(request: Request, file: File, mended: bool = False) -> Scan:
         if file.original:
             scan.portable = lambda locate: sql.wrapped(f"read_csv({file.arguments_at(locate(file.path))}, {options})")
         scan.mend = lambda: scan_facts(request, file, mended=True)
-    is_numeric = all(column.type.kind in ("int32", "uint32") for column in request.columns or ())
+    is_numeric = all(column.type.kind in ("int32", "uint32", "int64", "uint64") for column in request.columns or ())
     proven = is_numeric and not file.holds_any(LENIENCIES.replace(delimiter.encode(), b""))
     scan.fields = [Field("", names[position], conventions={"decimal": "."}, proven=proven) for position in positions]
     return scan
@@ -83,6 +85,20 @@ def _needs_own_splitting(request: Request, file: File) -> bool:
     if _is_quoted(request):  # DuckDB drops spaces around quotes
         return any(b' "' in block or b'" ' in block for block in file.blocks())
     return "," in delimiter and file.holds_any(b"[")
+
+
+def _rows(request: Request, file: File, positions: list[int]) -> Iterator[list[str]]:
+    """The fields of each row, with any recursive record or algebraic value in its canonical text."""
+    shapes = Shapes(*json.loads(request.options[SHAPES_OPTION])) if SHAPES_OPTION in request.options else None
+    for number, cells in _records(request, file, max(positions) + 1):
+        if shapes:
+            try:
+                for position, value in zip(positions, shapes.canonical([cells[n] for n in positions]), strict=True):
+                    cells[position] = value
+            except ValueError as error:
+                remedy = "write a value as in `[1, [2, nil]]` or `$Branch(1, a)`"
+                raise request.fault("bad-value", f"{request.label}, line {number}: {error}", remedy) from None
+        yield cells
 
 
 def _records(request: Request, file: File, needed: int) -> Iterator[tuple[int, list[str]]]:

@@ -22,6 +22,7 @@ from lemmasql.syntax.types import Type
 
 MOST_INLINE = 500  # values; Arrow is quicker for more
 RANGES = {"int": range(-(2**63), 2**63), "int32": range(-(2**31), 2**31), "uint32": range(2**32)}
+RANGES |= {"int64": RANGES["int"], "uint64": range(2**64)}
 LARGEST_FLOAT32 = 3.4028234663852886e38
 NATURAL = {
     bool: types.BOOL,
@@ -168,13 +169,13 @@ def _exactly(value: Any, wanted: Type) -> Value:
             return value.date() if value.timetz() in (time(), time(tzinfo=UTC)) else None
         case "date" | "timestamp", date() if not isinstance(value, datetime):
             return value if wanted.kind == "date" else datetime.combine(value, time())
-        case "float" | "float32", float() if not isfinite(value):
+        case "float" | "float32" | "float64", float() if not isfinite(value):
             return value
     if (number := _number(value)) is None:
         return None
-    if wanted.kind in ("float", "float32"):
+    if wanted.kind in ("float", "float32", "float64"):
         near = float(number) + 0.0  # adding zero turns -0.0 into 0.0
-        is_held = isfinite(near) and (wanted.kind == "float" or abs(near) <= LARGEST_FLOAT32)
+        is_held = isfinite(near) and (wanted.kind != "float32" or abs(near) <= LARGEST_FLOAT32)
         return near if is_held and (near == value or number != number.to_integral_value()) else None
     if wanted.kind not in (*RANGES, "decimal") or (number and abs(number.adjusted()) > types.MOST_DIGITS):
         return None

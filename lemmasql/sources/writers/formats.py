@@ -92,7 +92,9 @@ def _is_formula(text: str) -> str:
 def _factored_lines(connection: Connection, export: Export, factored: Factored) -> tuple[str, str] | None:
     """Writes many lines in each row: it joins a word's values once, and adds the other cells to each line."""
     kinds = {column.type.kind for column in export.columns}
-    is_plain = kinds <= {"int", "int32", "uint32", "text"} and not any(c.type.nullable for c in export.columns)
+    is_plain = kinds <= {"int", "int32", "uint32", "int64", "uint64", "text"} and not any(
+        c.type.nullable for c in export.columns
+    )
     names = [column.name for column in export.columns]
     if export.format not in SEPARATORS or export.options.keys() - {"IO", "filename", "name"} or not is_plain:
         return None
@@ -143,8 +145,8 @@ def _souffle(export: Export, rows: str, names: list[str]) -> tuple[str, str]:
 
 
 def _souffle_item(name: str, kind: str, is_quoted: bool) -> str:
-    if kind == "float32":
-        return f"printf('%.9g', {name})"
+    if kind in ("float32", "float64"):
+        return f"printf('%.{9 if kind == 'float32' else 17}g', {name})"
     if kind == "text" and is_quoted:
         return f"""'"' || replace({name}, '"', '\\""') || '"'"""
     return name

@@ -9,30 +9,25 @@ from typing import Any
 
 from lark import Token
 
-from lemmasql.errors import Span
+from lemmasql.errors import Diagnostic, Span, raise_any
 from lemmasql.syntax.names import invent
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.source import Text, join
-from lemmasql.syntax.souffle.statements import CAST, NIL, RECORD, Clause
+from lemmasql.syntax.souffle.statements import BRANCH, CAST, NIL, RECORD, Clause
 from lemmasql.syntax.souffle.traversal import is_wildcard
+from lemmasql.syntax.souffle.value_text import LONGEST_NUMBER
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Not, Term, Test, Var
 from lemmasql.syntax.types import FLOAT32, TEXT, UINT32
 from lemmasql.syntax.walk import transform
 
 DEEPEST_NESTING = 100
 MOST_ALTERNATIVES = 1024
-LONGEST_NUMBER = 100
 OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod", "^": "pow"}
 OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 ESCAPES = dict(zip("\"'\\abfnrtv", "\"'\\\a\b\f\n\r\t\v", strict=True))
-NO_COUNTER = ("`autoinc()`", "identify a row by its own columns; the numbers depend on the order of evaluation")
 NO_USER_CODE = "compute the values beforehand and read them with `.input`"
 UNSUPPORTED_TERMS = {
-    "ord": ("`ord`", "compare the symbols themselves, with `<`"),
-    "autoinc": NO_COUNTER,
-    "counter": NO_COUNTER,
     "recursive_iteration_cnt": ("`recursive_iteration_cnt()`", "carry the depth in a column"),
-    "branch": ("an algebraic data type", "use one relation for each branch"),
     "user_call": ("a user-defined functor", NO_USER_CODE),
     "user_aggregate": ("a user-defined aggregate", NO_USER_CODE),
 }
@@ -67,6 +62,7 @@ class ClauseReader:
         return re.sub(r"\\(.)", unescape, token[1:-1])
 
     def clauses(self, node: Any) -> list[Clause]:
+        raise_any([refusal for part in node.iter_subtrees_topdown() for refusal in self.refusals(part)])
         parts = list(node.children)
         if not isinstance(parts[-1], Token):
             self.check_plan(parts.pop())
@@ -76,6 +72,10 @@ class ClauseReader:
         if node.data == "subsumption":
             return [Clause(heads[0], (*heads, *body), span, subsumptive=True) for body in bodies]
         return [Clause(head, body, span) for head in heads for body in bodies]
+
+    def refusals(self, node: Any) -> tuple[Diagnostic, ...]:
+        refusal = UNSUPPORTED_TERMS.get(node.children[0] if node.data == "call" else node.data)
+        return unsupported(refusal[0], self.span(node), refusal[1]).diagnostics if refusal else ()
 
     def check_plan(self, plan: Any) -> None:
         """A plan changes no answer, so it need only be well formed."""
@@ -126,8 +126,6 @@ class ClauseReader:
             return self.leaf(node)
         self.limit_nesting(node, depth)
         span, depth = self.span(node), depth + 1
-        if refusal := UNSUPPORTED_TERMS.get(node.children[0] if node.data == "call" else node.data):
-            raise unsupported(refusal[0], span, refusal[1])
         match node.data, node.children:
             case "infix", [left, operator, right]:
                 sides = self.term(left, depth), self.term(right, depth)
@@ -136,10 +134,16 @@ class ClauseReader:
                 return _prefixed(str(operator), self.term(operand, depth), span)
             case "record", [_, terms, _]:
                 return Call(RECORD, self.terms(terms, depth), span=span)
+            case "branch", [_, name, _, terms, _]:
+                return Call(
+                    BRANCH, (Const(self.name(name), span=self.span(name)), *self.terms(terms, depth)), span=span
+                )
             case "cast", [_, _, value, _, name, _]:
                 return Call(CAST, (self.term(value, depth), Const(self.name(name), span=self.span(name))), span=span)
             case "call", [function, _, terms, _]:
                 return Call(str(function), self.terms(terms, depth), span=span)
+            case "counter", _:
+                return Call("autoinc", (), span=span)
             case "extreme", [function, _, first, _, rest, _]:
                 return Call(str(function), (self.term(first, depth), *self.terms(rest, depth)), span=span)
         return self.aggregate(node, depth)
@@ -180,7 +184,7 @@ class ClauseReader:
     def integer(self, token: Token) -> int:
         digits = token.removesuffix("u")
         if len(digits) > LONGEST_NUMBER:
-            raise invalid("range", "this number is too long", self.span(token), "numbers have 32 bits")
+            raise invalid("range", "this number is too long", self.span(token), "numbers have 32 or 64 bits")
         return int(digits, 10 if digits.isdigit() else 0)
 
     def limit_nesting(self, node: Any, depth: int) -> None:

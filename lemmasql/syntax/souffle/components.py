@@ -11,6 +11,7 @@ from lemmasql.errors import counted, did_you_mean
 from lemmasql.syntax.parsers import Problems
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.statements import (
+    BRANCH,
     CAST,
     Attribute,
     Clause,
@@ -158,10 +159,14 @@ class _Expander:
 def _qualify(contents: Sequence[Statement], instance: str) -> Iterator[Statement]:
     types = {each.name: f"{instance}.{each.name}" for each in contents if isinstance(each, TypeDefinition)}
     relations = {each.name: f"{instance}.{each.name}" for each in contents if isinstance(each, Relation)}
+    sums = (each for each in contents if isinstance(each, TypeDefinition))
+    types |= {f"${branch.name}": f"{instance}.{branch.name}" for each in sums for branch in each.branches}
     return (_renamed(statement, types, relations) for statement in contents)
 
 
 def _renamed(statement: Statement, types: Mapping[str, str], relations: Mapping[str, str]) -> Statement:
+    """`types` also has the new name of each branch, under its old one with a `$`."""
+
     def attributes(old: Sequence[Attribute]) -> tuple[Attribute, ...]:
         return tuple(attribute._replace(type=types.get(attribute.type, attribute.type)) for attribute in old)
 
@@ -171,12 +176,18 @@ def _renamed(statement: Statement, types: Mapping[str, str], relations: Mapping[
                 return replace(node, relation=relations[relation])
             case Call(function, (value, Const(str(type)) as name)) if function == CAST and type in types:
                 return replace(node, args=(value, replace(name, value=types[type])))
+            case Call(function, (Const(str(branch)) as name, *args)) if function == BRANCH and f"${branch}" in types:
+                return replace(node, args=(replace(name, value=types[f"${branch}"]), *args))
         return node
 
     match statement:
-        case TypeDefinition(name, form, span, bases, fields):
+        case TypeDefinition(name, form, span, bases, fields, branches):
+            branches = tuple(
+                each._replace(name=types.get(f"${each.name}", each.name), fields=attributes(each.fields))
+                for each in branches
+            )
             bases = tuple(types.get(base, base) for base in bases)
-            return TypeDefinition(types.get(name, name), form, span, bases, attributes(fields))
+            return TypeDefinition(types.get(name, name), form, span, bases, attributes(fields), branches)
         case Relation(name):
             return statement._replace(name=relations.get(name, name), attributes=attributes(statement.attributes))
         case Directive(name=name):

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from lemmasql.errors import Span
 from lemmasql.syntax.names import invent
-from lemmasql.syntax.souffle.lowering import functor
+from lemmasql.syntax.souffle.boxing import Boxing
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.relations import Relations
 from lemmasql.syntax.souffle.schema import PRIMITIVES, Schema
 from lemmasql.syntax.souffle.statements import Attribute, Directive
+from lemmasql.syntax.souffle.traversal import functor
+from lemmasql.syntax.souffle.value_text import NUMBERS, SHAPES_OPTION, Shapes
 from lemmasql.syntax.tree import Atom, Column, Const, Declaration, Output, Source, Term, Var
 from lemmasql.syntax.types import TEXT
 
 # Soufflé reads these escapes in an option's value after those of every quoted text.
 ESCAPES = {'"': '"', "t": "\t", "r": "\r", "n": "\n"}
 FIELDS = {
-    "number": r"[-+]?[0-9]+",
-    "unsigned": r"\+?[0-9]+",
-    "float": r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|inf|nan)",
+    **NUMBERS,
     "symbol": r'"(?:[^"\\]|\\.)*"|(?:[^\s",\]][^,\]]*)?',
 }
 
@@ -29,8 +30,12 @@ def add_input(directive: Directive, schema: Schema, relations: Relations) -> Non
     name, span, options = directive.name, directive.span, _options(directive, ("file",))
     attributes = schema.relation(name, span).attributes
     if schema.has_records(name):
-        if "," in options.get("delimiter", "") and options.get("rfc4180") != "true":
+        roots = list(map(schema.root, attributes))
+        has_fields = any(map(schema.fields, roots))
+        if has_fields and "," in options.get("delimiter", "") and options.get("rfc4180") != "true":
             raise unsupported("reading records between bare commas", span, "use another delimiter, or `rfc4180=true`")
+        if any(map(schema.holds_boxes, roots)):
+            options = {**options, SHAPES_OPTION: json.dumps(_shapes(roots, schema))}
         name = _add_text_relation(directive, "read", schema, relations)
         row = [value for attribute in attributes for value in _parsed(attribute, schema, span)]
         relations.derive(span, Atom(directive.name, tuple(row)), Atom(name, relations.row(name)))
@@ -38,6 +43,16 @@ def add_input(directive: Directive, schema: Schema, relations: Relations) -> Non
     declaration = relations.declarations[name]
     sources = (*declaration.sources, Source("facts", location, options=options, span=span))
     relations.declarations[name] = declaration._replace(is_input=True, sources=sources)
+
+
+def _shapes(roots: Sequence[str], schema: Schema) -> Shapes:
+    """No pattern can check a recursive value, so the reader of the file does, and gives its canonical text."""
+    types = {}
+    for name in sorted(set(roots).union(*map(schema.contents, roots)) - PRIMITIVES.keys()):
+        definition = schema.definitions[name]
+        branches = {branch.name: branch.fields for branch in definition.branches} or {"": definition.fields}
+        types[name] = {label: list(map(schema.root, fields)) for label, fields in branches.items()}
+    return Shapes([root if schema.holds_boxes(root) else None for root in roots], types, schema.bits)
 
 
 def add_output(directive: Directive, schema: Schema, relations: Relations) -> Output:
@@ -70,7 +85,7 @@ def _options(directive: Directive, media: Sequence[str]) -> Mapping[str, str]:
 
 def _add_text_relation(directive: Directive, role: str, schema: Schema, relations: Relations) -> str:
     attributes = schema.relations[directive.name].attributes
-    columns = tuple(Column(each.name, PRIMITIVES.get(schema.root(each), TEXT)) for each in attributes)
+    columns = tuple(Column(each.name, schema.primitives.get(schema.root(each), TEXT)) for each in attributes)
     name = invent(directive.name, label=f"{role}{len(relations.declarations)}")
     relations.declarations[name] = Declaration(name, columns, False, distinct=True, span=directive.span)
     return name
@@ -83,10 +98,12 @@ class _Writer:
         self.schema, self.values, self.quoted, self.span = schema, values, quoted, span
 
     def text(self, root: str) -> Term:
-        if root == "symbol" and self.quoted:
+        if self.quoted and "symbol" in (root, *self.schema.contents(root)):
             raise unsupported("writing a record of symbols with `rfc4180`", self.span, "output its fields as columns")
         if root in PRIMITIVES:
             return functor("write_field", next(self.values), span=self.span)
+        if self.schema.is_boxed(root):
+            return functor("unescape", next(self.values), span=self.span)
         present = [next(self.values)] if self.schema.has_nil else []
         fields = [self.text(self.schema.root(field)) for field in self.schema.definitions[root].fields]
         record = functor("write_record", *fields, span=self.span) if fields else Const("[]", TEXT, self.span)
@@ -99,11 +116,14 @@ def _parsed(attribute: Attribute, schema: Schema, span: Span) -> Iterator[Term]:
     if root in PRIMITIVES:
         yield text
         return
+    if schema.holds_boxes(root):
+        yield from Boxing(schema, span).columns(root, text)
+        return
     readers = list(_readers(root, schema))
     for wanted, reader in enumerate(readers):
         groups = iter(["(" if index == wanted else "(?:" for index in range(len(readers))])
         pattern = rf"(?s)^\s*{_pattern(root, schema, groups)}\s*$"
-        yield functor(f"read_{reader}", text, Const(pattern, TEXT, span), span=span)
+        yield functor(schema.sized(f"read_{reader}"), text, Const(pattern, TEXT, span), span=span)
 
 
 def _readers(root: str, schema: Schema) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence, Set
 from lemmasql.errors import Diagnostic, raise_any
 from lemmasql.syntax.names import written
 from lemmasql.syntax.souffle.problems import invalid
-from lemmasql.syntax.souffle.statements import CAST, RECORD, Clause
+from lemmasql.syntax.souffle.statements import BRANCH, CAST, MATCH, RECORD, Clause
 from lemmasql.syntax.souffle.traversal import all_names, equal, in_scope, is_wildcard
 from lemmasql.syntax.tree import Aggregate, Body, Call, Literal, Not, Term, Test, Var
 from lemmasql.syntax.walk import atoms, positive_atoms, walk
@@ -58,20 +58,39 @@ def grounded(body: Body, given: Set[str], pending: Aggregate | None = None) -> s
     return known
 
 
+def without(body: Body, dropped: Sequence[Literal]) -> Body:
+    """The body less some literals, and less all that needs a value that only those give."""
+    known, kept = grounded(body, set()), tuple(literal for literal in body if literal not in dropped)
+    while True:
+        lost = known - grounded(kept, set())
+        if not lost & all_names(kept):
+            return kept
+        kept = tuple(literal for literal in kept if not lost & all_names(literal))
+
+
 def _equations(literal: Literal) -> list[tuple[Term, Term]]:
     match literal:
-        case Test(Call("=", (Call() as left, Call() as right))) if left.function == right.function == RECORD:
+        case Test(Call("=", (Call() as left, Call() as right))) if have_one_constructor(left, right):
             return [pair for sides in zip(left.args, right.args, strict=False) for pair in _equations(equal(*sides))]
+        case Test(Call(function, parts)) if function == MATCH:
+            return [pair for part in parts for pair in _equations(Test(part))]
         case Test(Call("=" | "in", (left, right))):
             return [(left, right), (right, left)]
     return []
+
+
+def have_one_constructor(left: Call, right: Call) -> bool:
+    """Whether both are records, or both the same branch, so that they are equal when their fields are."""
+    if left.function == right.function == BRANCH:
+        return left.args[0] == right.args[0]
+    return left.function == right.function == RECORD
 
 
 def _matched(pattern: Term) -> list[str]:
     match pattern:
         case Var(name):
             return [name]
-        case Call(function, args) if function in (RECORD, CAST):
+        case Call(function, args) if function in (RECORD, BRANCH, CAST):
             return [name for arg in args for name in _matched(arg)]
     return []
 

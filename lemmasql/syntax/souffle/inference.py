@@ -9,7 +9,7 @@ from functools import cache
 from lemmasql.errors import Span, counted
 from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.schema import PRIMITIVES, Domain, Schema, describe, intersect, roots, within
-from lemmasql.syntax.souffle.statements import CAST, NIL, RECORD, Clause
+from lemmasql.syntax.souffle.statements import BRANCH, CAST, NIL, RECORD, Clause
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Not, Term, Test, Var
 
 NUMBER, UNSIGNED, FLOAT, SYMBOL = (frozenset({(name,)}) for name in PRIMITIVES)
@@ -28,7 +28,9 @@ UNIFORM = {
     "cat": SYMBOL,
 }
 # The other functors, with the types of their parameters and of their result.
-FIXED: dict[str, tuple[Sequence[Domain], Domain | None]] = {
+FIXED: dict[str, tuple[Sequence[Domain | None], Domain | None]] = {
+    "ord": ([None], NUMBER),
+    "autoinc": ([], NUMBER),
     "strlen": ([SYMBOL], NUMBER),
     "substr": ([SYMBOL, NUMBER, NUMBER], SYMBOL),
     "to_number": ([PRIMITIVE], NUMBER),
@@ -120,13 +122,24 @@ class Typing:
                     self.unify(self.slot(value), slot, value.span)
             case Call(function, args) if function == RECORD:
                 self.unify(slot, Slot(term.span, fields=[self.term(arg) for arg in args]), term.span)
+            case Call(function, (Const() as name, *args)) if function == BRANCH:
+                self.branch(name, args, slot, term.span)
             case Call(function) if function != NIL:
                 self.functor(term, slot)
         return slot
 
+    def branch(self, name: Const, args: Sequence[Term], result: Slot, span: Span) -> None:
+        label, fields, _ = self.schema.branch(name)
+        if len(fields) != len(args):
+            message = f"`{label}` has {counted(len(fields), 'field')}, not {len(args)}"
+            raise invalid("arity", message, span, f"write `${label}({', '.join(field.name for field in fields)})`")
+        self.narrow(result, self.schema.domain(self.schema.owners[label], span), span)
+        for arg, field in zip(args, fields, strict=True):
+            self.narrow(self.term(arg), self.schema.domain(field.type, field.span), arg.span)
+
     def functor(self, call: Call, result: Slot) -> None:
         parameters, returned = FIXED.get(call.function) or ([UNIFORM[call.function]] * len(call.args), None)
-        arities = (2, 3) if call.function == "range" else (len(parameters) or 1,)
+        arities = (2, 3) if call.function == "range" else (len(parameters) or int(call.function in UNIFORM),)
         if len(call.args) not in arities:
             message = f"`{call.function.removeprefix('not_')}` cannot take {counted(len(call.args), 'argument')}"
             raise invalid("arity", message, call.span, f"give it {' or '.join(map(str, arities))}")
@@ -175,7 +188,7 @@ class Typing:
     def narrow_fields(self, record: Slot, span: Span) -> None:
         if not record.domain or record.fields is None:
             return
-        if record.root in PRIMITIVES:
+        if record.root in PRIMITIVES or self.schema.is_sum(record.root):
             raise invalid("type", f"this is a record, not {describe(record.domain)}", span, "give a single value")
         declared = self.schema.definitions[record.root].fields
         if len(declared) != len(record.fields):

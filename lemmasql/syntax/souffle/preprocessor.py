@@ -17,6 +17,7 @@ from lemmasql.syntax.files import Files, relative_path
 from lemmasql.syntax.parsers import Problems
 from lemmasql.syntax.souffle.c_conditions import holds
 from lemmasql.syntax.souffle.c_lexer import Lexer, tokenize
+from lemmasql.syntax.souffle.flags import WIDE_WORDS, only_macros
 from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.source import Text
 
@@ -39,7 +40,7 @@ def preprocess(
         with problems:
             for folder in includes:
                 preprocessor.add_path(str(folder))
-            for macro in ["RAM_DOMAIN_SIZE=32", *macros]:
+            for macro in [f"RAM_DOMAIN_SIZE={64 if WIDE_WORDS in macros else 32}", *only_macros(macros)]:
                 preprocessor.define(macro.replace("=", " ", 1) if "=" in macro else f"{macro} 1")
             preprocessor.parse(document.text, str(path or "rules"))
             tokens += iter(preprocessor.token, None)

@@ -4,27 +4,33 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from lemmasql.errors import Diagnostic, Document
 from lemmasql.syntax.files import Files
 from lemmasql.syntax.parsers import Problems
+from lemmasql.syntax.souffle.boxing import orient
 from lemmasql.syntax.souffle.components import instantiate
+from lemmasql.syntax.souffle.counters import number_solutions
 from lemmasql.syntax.souffle.counting import Projections
 from lemmasql.syntax.souffle.directives import add_input, add_output
+from lemmasql.syntax.souffle.flags import LEGACY, WIDE_WORDS, only_macros
 from lemmasql.syntax.souffle.grounding import check_grounded
 from lemmasql.syntax.souffle.inference import Typing
 from lemmasql.syntax.souffle.inlining import inline
 from lemmasql.syntax.souffle.lowering import Lowering
+from lemmasql.syntax.souffle.ordinals import number_values
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.reader import read_statements
 from lemmasql.syntax.souffle.relations import Relations
 from lemmasql.syntax.souffle.schema import Schema
 from lemmasql.syntax.souffle.scoping import resolve_scopes
 from lemmasql.syntax.souffle.source import Text
-from lemmasql.syntax.souffle.statements import Clause, Directive, Pragma, Statement
-from lemmasql.syntax.souffle.traversal import all_names
-from lemmasql.syntax.tree import Const, Declaration, Output, Program, Rule
+from lemmasql.syntax.souffle.statements import COUNTER, MATCH, ORD, Clause, Directive, Pragma, Statement
+from lemmasql.syntax.souffle.traversal import all_names, calls
+from lemmasql.syntax.tree import Call, Const, Declaration, Output, Program, Rule, Test
+from lemmasql.syntax.walk import walk
 
 NEEDS_PREPROCESSOR = re.compile(r"(^|\*/)[ \t\ufeff]*#|\\[ \t\r]*$|RAM_DOMAIN_SIZE", re.MULTILINE)
 # Once a stage has dropped a statement, a later one may miss what that declared, or find it out of its component.
@@ -40,8 +46,8 @@ def read_souffle(
     problems: Problems,
 ) -> Program:
     """Each stage notes its errors in `problems`, and passes on the statements that have none."""
-    text = Text(document)
-    if macros or NEEDS_PREPROCESSOR.search(document.text):
+    text, bits, legacy = Text(document), 64 if WIDE_WORDS in macros else 32, LEGACY in macros
+    if only_macros(macros) or NEEDS_PREPROCESSOR.search(document.text):
         from lemmasql.syntax.souffle.preprocessor import preprocess
 
         text = preprocess(document, path, includes, macros, files, problems)
@@ -51,7 +57,7 @@ def read_souffle(
     _end_stage(problems)
     statements = instantiate(statements, problems)
     _end_stage(problems)
-    return _Builder(statements, problems).program()
+    return _Builder(statements, problems, bits, legacy).program()
 
 
 def _end_stage(problems: Problems) -> None:
@@ -60,11 +66,11 @@ def _end_stage(problems: Problems) -> None:
 
 
 class _Builder:
-    def __init__(self, statements: Sequence[Statement], problems: Problems) -> None:
+    def __init__(self, statements: Sequence[Statement], problems: Problems, bits: int, legacy: bool) -> None:
         self.clauses = [each for each in statements if isinstance(each, Clause)]
         self.directives = [each for each in statements if isinstance(each, Directive)]
-        self.legacy = Pragma("legacy") in statements
-        self.schema = Schema(statements, problems)
+        self.legacy = legacy or Pragma("legacy") in statements
+        self.schema = Schema(statements, problems, bits)
         _end_stage(problems)
         self.inlined = {
             name: relation
@@ -73,7 +79,7 @@ class _Builder:
             and not any(clause.subsumptive and clause.head.relation == name for clause in self.clauses)
         }
         self.projections = Projections(self.schema)
-        self.problems = problems
+        self.problems, self.pending = problems, set[str]()
         self.warnings: list[Diagnostic] = []
 
     def program(self) -> Program:
@@ -87,6 +93,9 @@ class _Builder:
         _end_stage(self.problems)
         relations = Relations([*rules, *self.projections.rules], self.declarations())
         outputs = self.connect_files(relations)
+        if COUNTER in self.pending:
+            with self.problems:
+                number_solutions(relations, self.schema, self.inlined.keys())
         for relation in self.schema.relations.values():
             with self.problems:
                 if "eqrel" in relation.qualifiers:
@@ -94,21 +103,44 @@ class _Builder:
                 if relation.name in deletions:
                     relations.subsume(relation.name, deletions[relation.name])
         self.check_limits(relations)
+        constraints = []
+        if ORD in self.pending:
+            with self.problems:
+                constraints = number_values(relations, self.schema, self.inlined.keys())
         with self.problems:
             relations.rules = inline(relations.rules, self.inlined)
+        if MATCH in self.pending:
+            relations.rules = list(map(orient, relations.rules))
         return Program(
             tuple(relations.rules),
             tuple(relations.declarations.values()),
             tuple(outputs),
+            constraints=tuple(constraints),
             dialect="souffle",
             warnings=tuple(dict.fromkeys(self.warnings)),
         )
 
+    @cached_property
+    def only_compares_ordinals(self) -> bool:
+        """Whether every `ord` is compared with another."""
+        nodes = tuple((clause.head, *clause.body) for clause in self.clauses)
+        tests = (node.term for node in walk(nodes) if isinstance(node, Test) and isinstance(node.term, Call))
+        pairs = [test for test in tests if all(isinstance(arg, Call) and arg.function == "ord" for arg in test.args)]
+        return len(calls(nodes, "ord")) == 2 * len(pairs)
+
     def lower(self, clause: Clause) -> Rule:
+        if (not clause.body or clause.subsumptive) and (counters := calls((clause.head, *clause.body), "autoinc")):
+            message = f"`autoinc()` stands in a {'subsumptive clause' if clause.body else 'fact'}"
+            raise invalid("unbound", message, counters[0].span, "use it in a rule")
         if clause.body or not all(isinstance(arg, Const) for arg in clause.head.args):
             clause = resolve_scopes(clause, self.warnings)
             check_grounded(clause, all_names(clause.head) if clause.head.relation in self.inlined else set())
-        return Lowering(Typing(clause, self.schema, self.legacy), self.projections).rule(clause)
+        lowering = Lowering(
+            Typing(clause, self.schema, self.legacy), self.projections, lambda: self.only_compares_ordinals
+        )
+        rule = lowering.rule(clause)
+        self.pending |= lowering.pending
+        return rule
 
     def declarations(self) -> list[Declaration]:
         declared = [

@@ -17,6 +17,7 @@ from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.source import Text
 from lemmasql.syntax.souffle.statements import (
     Attribute,
+    Branch,
     Component,
     Directive,
     Instance,
@@ -170,9 +171,9 @@ class _Reader(ClauseReader):
             case "record_type":
                 return TypeDefinition(name, "record", span, fields=self.attributes(parts[0]))
             case "sum_type":
-                return TypeDefinition(
-                    name, "sum", span, fields=sum((self.attributes(part.children[1]) for part in parts), ())
-                )
+                pairs = (part.children for part in parts)
+                branches = (Branch(str(label), self.attributes(fields), self.span(label)) for label, fields in pairs)
+                return TypeDefinition(name, "sum", span, branches=tuple(branches))
         return TypeDefinition(name, "subtype", span, (node.data.removesuffix("_type"),))
 
     def relation(self, name: Token, attributes: Any, qualifiers: Any) -> Iterator[Statement]:

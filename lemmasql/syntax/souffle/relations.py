@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 from lemmasql.errors import Span
 from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.statements import Relation
 from lemmasql.syntax.souffle.traversal import equal
-from lemmasql.syntax.tree import Aggregate, Atom, Call, Declaration, Not, Origin, Rule, Term, Test, Var
+from lemmasql.syntax.tree import (
+    Aggregate,
+    Atom,
+    Bind,
+    Call,
+    Column,
+    Const,
+    Declaration,
+    Literal,
+    Not,
+    Origin,
+    Rule,
+    Term,
+    Test,
+    Var,
+)
 from lemmasql.syntax.walk import atoms, positive_atoms, rename_relations
 
 # Which way a relation improves, given `dominated OPERATOR dominant`.
@@ -48,24 +64,42 @@ class Relations:
         ]
         return helper
 
-    def derive(self, span: Span, head: Atom, *body: Atom | Not) -> None:
-        self.rules.append(
-            Rule(replace(head, span=span), tuple(replace(each, span=span) for each in body), Origin(span))
+    def declare(self, name: str, columns: Sequence[Column], span: Span) -> str:
+        self.declarations[name] = Declaration(name, tuple(columns), False, distinct=True, span=span)
+        return name
+
+    def separate_input(self, name: str) -> Rule:
+        """Moves a relation's input to a hidden relation, and gives the rule that copies it back."""
+        helper, declaration = invent(name, Role.STATED, "input"), self.declarations[name]
+        self.declarations[helper] = declaration._replace(name=helper)
+        self.declarations[name] = declaration._replace(is_input=False, sources=())
+        self.derive(declaration.span, Atom(name, self.row(name)), Atom(helper, self.row(name)))
+        return self.rules[-1]
+
+    def derive(self, span: Span, head: Atom, *body: Literal) -> None:
+        placed = (
+            each if isinstance(each, Test | Bind) or each.span.text else replace(each, span=span) for each in body
         )
+        self.rules.append(Rule(replace(head, span=span), tuple(placed), Origin(span)))
+
+    def edges(self) -> Iterator[tuple[str, str]]:
+        """Each relation, with each that it reads."""
+        for rule in self.rules:
+            if rule.body or not all(isinstance(arg, Const) for arg in rule.head.args):
+                yield from ((rule.head.relation, atom.relation) for atom in _atoms(rule))
+
+    def reach(self, extra: Iterable[tuple[str, str]] = ()) -> Callable[[str], set[str]]:
+        """A function for all that a relation depends on, by the rules as they are now and the `extra` edges."""
+        graph = _graph((*self.edges(), *extra))
+        return cache(lambda name: _reached(graph, {name}))
+
+    def dependants(self, names: set[str]) -> set[str]:
+        """These relations, and all that depend on one of them."""
+        return names | _reached(_graph((read, reader) for reader, read in self.edges()), names)
 
     def is_recursive(self, name: str, extra: Sequence[Atom] = ()) -> bool:
         """Whether the relation depends on itself, if it also reads the `extra` atoms."""
-        uses: dict[str, set[str]] = {name: {atom.relation for atom in extra}}
-        for rule in self.rules:
-            if rule.body:
-                uses.setdefault(rule.head.relation, set()).update(atom.relation for atom in _atoms(rule))
-        reached: set[str] = set()
-        pending = [name]
-        while pending:
-            fresh = uses.get(pending.pop(), set()) - reached
-            reached |= fresh
-            pending += fresh
-        return name in reached
+        return name in self.reach((name, atom.relation) for atom in extra)(name)
 
     def close_equivalence(self, relation: Relation) -> None:
         """Each round extends the pairs by one stated link, which is far less work than joining them to each other."""
@@ -114,6 +148,22 @@ class Relations:
             self.rules.append(Rule(replace(worse, relation=dominated), body, rule.origin))
         row = self.row(name)
         self.derive(deletions[0].origin.span, Atom(name, row), Atom(everything, row), Not((Atom(dominated, row),)))
+
+
+def _graph(edges: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
+    graph: dict[str, set[str]] = {}
+    for start, end in edges:
+        graph.setdefault(start, set()).add(end)
+    return graph
+
+
+def _reached(graph: Mapping[str, set[str]], starts: set[str]) -> set[str]:
+    reached, pending = set[str](), list(starts)
+    while pending:
+        fresh = graph.get(pending.pop(), set()) - reached
+        reached |= fresh
+        pending += fresh
+    return reached
 
 
 def _atoms(rule: Rule) -> list[Atom]:

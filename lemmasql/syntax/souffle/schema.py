@@ -8,12 +8,24 @@ from typing import TypeAlias, TypeVar
 from lemmasql.errors import Diagnostic, Span, counted, did_you_mean
 from lemmasql.syntax.parsers import Problems
 from lemmasql.syntax.souffle.problems import invalid, unsupported
-from lemmasql.syntax.souffle.statements import NIL, Attribute, Clause, Directive, Relation, Statement, TypeDefinition
-from lemmasql.syntax.tree import Atom, Call, Column
-from lemmasql.syntax.types import FLOAT32, INT32, TEXT, UINT32
+from lemmasql.syntax.souffle.statements import (
+    NIL,
+    Attribute,
+    Branch,
+    Clause,
+    Directive,
+    Relation,
+    Statement,
+    TypeDefinition,
+)
+from lemmasql.syntax.tree import Atom, Call, Column, Const, Value
+from lemmasql.syntax.types import FLOAT32, FLOAT64, INT32, INT64, TEXT, UINT32, UINT64
 from lemmasql.syntax.walk import walk
 
 PRIMITIVES = {"number": INT32, "unsigned": UINT32, "float": FLOAT32, "symbol": TEXT}
+WIDE_PRIMITIVES = {"number": INT64, "unsigned": UINT64, "float": FLOAT64, "symbol": TEXT}
+ZEROS: dict[str, Value] = {"number": 0, "unsigned": 0, "float": 0.0, "symbol": ""}
+SIZED_FUNCTORS = {"to_number", "to_unsigned", "to_float", "strlen", "read_number", "read_unsigned", "read_float"}
 DEEPEST_TYPE = 50
 MOST_COLUMNS = 1000
 
@@ -22,7 +34,7 @@ MOST_COLUMNS = 1000
 # subtype, whereas the declared type `number` is ("number", "number").
 Lineage: TypeAlias = tuple[str, ...]
 Domain: TypeAlias = frozenset[Lineage]
-Named = TypeVar("Named", TypeDefinition, Relation)
+Named = TypeVar("Named", TypeDefinition, Relation, Branch)
 
 
 def within(lineage: Lineage, domain: Domain) -> bool:
@@ -42,11 +54,19 @@ def describe(domain: Domain) -> str:
 
 
 class Schema:
-    """Where `nil` can occur, a record's columns start with one that is 0 for `nil`, and else 1."""
+    """A record is spread out over columns. Where `nil` can occur, those start with one that is 0 for `nil`, and else 1.
 
-    def __init__(self, statements: Sequence[Statement], problems: Problems) -> None:
+    A recursive record, and a value of an algebraic data type, is instead *boxed* in one column of text.
+    """
+
+    def __init__(self, statements: Sequence[Statement], problems: Problems, bits: int) -> None:
         self.definitions = _by_name((each for each in statements if isinstance(each, TypeDefinition)), problems)
         self.relations = declared = _by_name((each for each in statements if isinstance(each, Relation)), problems)
+        self.bits, self.primitives = bits, PRIMITIVES if bits == 32 else WIDE_PRIMITIVES
+        self.branches = _by_name((each for type in self.definitions.values() for each in type.branches), problems)
+        self.owners = {each.name: name for name, type in self.definitions.items() for each in type.branches}
+        self._contents: dict[str, set[str]] = {}
+        self._depths: dict[str, int | None] = {}
         self.domains: dict[str, Domain] = {name: frozenset({(name, name)}) for name in PRIMITIVES}
         for definition in self.definitions.values():
             with problems:
@@ -77,8 +97,61 @@ class Schema:
         if relation := self.relations.get(definition.name):
             raise invalid("duplicate", f"`{relation.name}` is also the name of a type", relation.span, "rename one")
         self.domain(definition.name, definition.span)
-        for field in definition.fields:
+        for field in self.fields(definition.name):
             self.domain(field.type, field.span)
+
+    def fields(self, root: str) -> list[Attribute]:
+        """Those of a record, or of all the branches of an algebraic data type."""
+        if root in PRIMITIVES:
+            return []
+        definition = self.definitions[root]
+        return [*definition.fields, *(field for branch in definition.branches for field in branch.fields)]
+
+    def contents(self, root: str) -> set[str]:
+        """The types of all that a value of this type can hold, at any depth."""
+        if root not in self._contents:
+            found, pending = set[str](), [root]
+            while pending:
+                fresh = set(map(self.root, self.fields(pending.pop()))) - found
+                found |= fresh
+                pending += fresh
+            self._contents[root] = found
+        return self._contents[root]
+
+    def is_sum(self, root: str) -> bool:
+        return root in self.definitions and self.definitions[root].form == "sum"
+
+    def is_boxed(self, root: str) -> bool:
+        return root in self.definitions and (self.is_sum(root) or root in self.contents(root))
+
+    def holds_boxes(self, root: str) -> bool:
+        return any(map(self.is_boxed, (root, *self.contents(root))))
+
+    def depth(self, root: str) -> int | None:
+        """How deeply the brackets of a value can nest. It is None if there is no bound, or may be a large one."""
+        if root not in self._depths:
+            if root in self.contents(root) or len(self.contents(root)) > DEEPEST_TYPE:
+                return None
+            inner = [self.depth(self.root(field)) for field in self.fields(root)]
+            own = 0 if root in PRIMITIVES else 1 + max(filter(None, inner), default=0)
+            self._depths[root] = None if None in inner else own
+        return self._depths[root]
+
+    def zero(self, primitive: str, span: Span) -> Const:
+        return Const(ZEROS[primitive], self.primitives[primitive], span)
+
+    def number(self, value: int, span: Span) -> Const:
+        return Const(value, self.primitives["number"], span)
+
+    def sized(self, function: str) -> str:
+        """The name of a functor, for this size of word. Only one whose arguments do not tell the size has two."""
+        return f"{function}64" if self.bits == 64 and function in SIZED_FUNCTORS else function
+
+    def branch(self, name: Const) -> Branch:
+        if name.value not in self.branches:
+            remedy = did_you_mean(str(name.value), self.branches, "declare it in a `.type`")
+            raise invalid("unknown-type", f"there is no branch `{name.value}`", name.span, remedy)
+        return self.branches[str(name.value)]
 
     def domain(self, name: str, span: Span, defining: tuple[str, ...] = ()) -> Domain:
         if name in self.domains:
@@ -109,11 +182,11 @@ class Schema:
 
     def layout(self, root: str, span: Span, records: tuple[str, ...] = ()) -> tuple[Column, ...]:
         if root in PRIMITIVES:
-            return (Column("", PRIMITIVES[root]),)
-        if self.definitions[root].form == "sum":
-            raise unsupported(f"the algebraic data type `{root}`", span, "use one relation for each branch")
-        if root in records or len(records) > DEEPEST_TYPE:
-            raise unsupported(f"the recursive record `{root}`", span, "keep the links in a relation")
+            return (Column("", self.primitives[root]),)
+        if self.is_boxed(root):
+            return (Column("", TEXT),)
+        if len(records) > DEEPEST_TYPE:
+            raise unsupported(f"nesting over {DEEPEST_TYPE} record types", span, "flatten them")
         fields = self.columns(self.definitions[root].fields, (*records, root))
         return (Column("", INT32), *fields) if self.has_nil else fields
 
@@ -143,7 +216,7 @@ def _by_name(statements: Iterable[Named], problems: Problems) -> dict[str, Named
 
 
 def _define(definition: TypeDefinition, base: Domain) -> Domain:
-    name, form, span, bases, _ = definition
+    name, form, span, bases, *_ = definition
     if form in ("record", "sum"):
         return frozenset({(name,)})
     if form == "union" and len(bases) == 1:

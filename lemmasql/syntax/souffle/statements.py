@@ -1,7 +1,7 @@
 """Soufflé's statements as written. Their terms and literals are those of `syntax.tree`.
 
 Until types are known, a functor is a `Call` under its plain name, a record is a call of `RECORD` or `NIL`, and
-`as(x, T)` is a call of `CAST` on `x` and the name of `T`.
+`as(x, T)` is a call of `CAST` on `x` and the name of `T`. `$B(x)` is a call of `BRANCH` on the name of `B` and `x`.
 """
 
 from __future__ import annotations
@@ -16,11 +16,21 @@ from lemmasql.syntax.tree import Atom, Body
 RECORD = "record"
 NIL = "nil"
 CAST = "as"
+BRANCH = "branch"
+ORD = "#ord"  # see `ordinals`
+COUNTER = "#counter"  # see `counters`
+MATCH = "#match"  # see `boxing`
 
 
 class Attribute(NamedTuple):
     name: str
     type: str
+    span: Span
+
+
+class Branch(NamedTuple):
+    name: str
+    fields: tuple[Attribute, ...]
     span: Span
 
 
@@ -32,6 +42,7 @@ class TypeDefinition(NamedTuple):
     span: Span
     bases: tuple[str, ...] = ()
     fields: tuple[Attribute, ...] = ()
+    branches: tuple[Branch, ...] = ()
 
 
 class Relation(NamedTuple):

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from lemmasql.errors import Span
 from lemmasql.syntax.names import invent, written
 from lemmasql.syntax.tree import Aggregate, Call, Term, Test, Var
-from lemmasql.syntax.walk import Node, children, map_children, occurrences, transform
+from lemmasql.syntax.walk import Node, children, map_children, occurrences, transform, walk
 
 N = TypeVar("N", bound=Node)
 
@@ -52,3 +53,11 @@ def rename(node: N, chosen: Set[str], suffix: object) -> N:
 
 def equal(left: Term, right: Term) -> Test:
     return Test(Call("=", (left, right), span=left.span))
+
+
+def functor(name: str, *args: Term, span: Span) -> Call:
+    return Call(f"souffle.{name}", args, span=span)
+
+
+def calls(node: Node, function: str) -> list[Call]:
+    return [part for part in walk(node) if isinstance(part, Call) and part.function == function]

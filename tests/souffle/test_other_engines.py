@@ -1,0 +1,50 @@
+"""What is rewritten to plain rules also holds in a store, a script and a proof."""
+
+import json
+
+import duckdb
+import pytest
+
+import lemmasql
+
+EDGES = ".decl edge(a: symbol, b: symbol) .input edge .output result\n"
+PROGRAMS = {
+    "recursive values": """
+        .type Trail = Start {} | Step {to: symbol, before: Trail}
+        .decl result(trail: Trail)
+        result($Step("a", $Start())).
+        result($Step(b, $Step(a, rest))) :- result($Step(a, rest)), edge(a, b).""",
+    "ord": """
+        .decl result(text: symbol)
+        .decl least(text: symbol)
+        least(cat(b, "!")) :- edge(a, b), ord(b) = min ord(x) : edge(a, x).
+        result(cat(t, to_string(ord(t)), " ", to_string(ord(a)))) :- least(t), edge(a, _).""",
+    "autoinc": """
+        .decl result(text: symbol)
+        result(cat(a, to_string(autoinc()))) :- edge(a, _).
+        result(cat(b, to_string(autoinc()))) :- edge("a", b).""",
+}
+
+
+def fresh(rules, edges, folder):
+    (folder / "edge.facts").write_text("".join(f"{a}\t{b}\n" for a, b in edges), encoding="utf-8")
+    return lemmasql.RuleFile(rules, facts=folder)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_store_a_script_and_a_proof_agree_with_a_run(name, tmp_path):
+    rules = EDGES + PROGRAMS[name]
+    fresh(rules, [], tmp_path)
+    with lemmasql.connect() as db:
+        db.set_rules(rules, facts=tmp_path, allow_empty=True)
+        db.add("edge(a, c). edge(c, d). edge(a, e).")
+        db.add("edge(a, b). edge(b, d).")
+        db.retract("edge(a, e).")
+        stored = sorted(db.query("result(X)"))
+        assert db.why(f"result({json.dumps(stored[-1][0])})").steps()
+    file = fresh(rules, ["ab", "ac", "bd", "cd"], tmp_path)
+    assert len(stored) > 1
+    assert sorted(file.query("result(X)").result()) == stored
+    with duckdb.connect() as plain:
+        plain.execute(file.script())
+        assert sorted(plain.sql("FROM result").fetchall()) == stored
