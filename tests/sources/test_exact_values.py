@@ -165,3 +165,11 @@ def test_text_that_is_stored_as_bytes_is_decoded(read):
     names = pyarrow.table({"name": ["Zoë O'Hara".encode(), b"\xff\0", b"\0", None]})
     pyarrow.parquet.write_table(names, read.folder / "a.parquet")
     assert read.source("a.parquet") == read.frame(names) == [("Zoë O'Hara",), (r"\xFF\x00",), (r"\x00",), (None,)]
+
+
+def test_a_period_in_parquet_is_not_read_as_its_count(read):
+    frame = pandas.DataFrame({"n": [1], "month": pandas.period_range("2026-01", periods=1, freq="M")})
+    frame.to_parquet(read.folder / "a.parquet")
+    with pytest.raises(DataError, match=r"`month`.*periods"):
+        read.source("a.parquet")
+    assert read.source("a.parquet", "n: int") == [(1,)]

@@ -46,6 +46,11 @@ def scan_arrow(request: Request, frame: pyarrow.Table) -> Scan:
     wanted = keys_of(request.columns)
     if wanted and wanted <= set(keys := list(map(name_key, frame.column_names))):
         frame = frame.select([index for index, key in enumerate(keys) if key in wanted])
+    for field in frame.schema:
+        noted = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+        if getattr(field.type, "extension_name", noted) == "pandas.period":
+            message = f"column `{field.name}` of {request.label} holds pandas periods, which are stored as mere counts"
+            raise request.fault("unreadable-data", message, "convert it with `.astype(str)` or `.dt.to_timestamp()`")
     frame = pyarrow.table(list(map(_within_duckdb, frame.columns)), frame.column_names) if frame.columns else frame
     with request.workspace.connection.cursor() as cursor:  # here an unknown type cannot end the transaction
         cursor.from_arrow(frame.slice(0, 0))

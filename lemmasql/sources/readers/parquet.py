@@ -32,7 +32,7 @@ def scan_parquet(request: Request, file: File, folders: list[str]) -> Scan:
     try:
         relation = f"read_parquet({file.literal}, hive_partitioning=false)"
         scan = scan_typed(request, relation, portable if file.original else None)
-        if _is_rounded_by_duckdb(scan, file):
+        if _is_rounded_by_duckdb(scan, file) or _has_periods(scan, file):
             from pyarrow.parquet import ParquetFile
 
             from lemmasql.sources.readers.frames import scan_arrow
@@ -53,6 +53,12 @@ def _is_rounded_by_duckdb(scan: Scan, file: File) -> bool:
         return False
     is_lost = f"precision > 38 OR {has_nested_times} AND logical_type LIKE '%NANOS=Nano%'"
     query = f"FROM parquet_schema({file.literal}) WHERE {is_lost}"
+    return bool(scan.request.workspace.connection.execute(query).fetchall())
+
+
+def _has_periods(scan: Scan, file: File) -> bool:
+    """pandas stores a period as a count from 1970, and only its own notes in the file say so."""
+    query = f"FROM parquet_kv_metadata({file.literal}) WHERE key = 'pandas' AND contains(value::VARCHAR, 'period[')"
     return bool(scan.request.workspace.connection.execute(query).fetchall())
 
 
