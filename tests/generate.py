@@ -6,7 +6,8 @@
     program._replace(facts=edited)       # the same rules on other facts
     random_row(rng, program.inputs[name])
 
-No program faults, and every recursion ends. For clingo, null is the symbol `null` and a decimal is its hundredths.
+No program faults, and every recursion ends. For clingo, null is the symbol `null`, a decimal is its hundredths, and
+a list is made of `cons` and `nil`.
 """
 
 from decimal import Decimal
@@ -18,8 +19,16 @@ VALUES = {
     "int": [0, 1, 2, 3, 4, -1],
     "text": ["a", "b", "c", "B", "it's"],
     "decimal": [Decimal(text) for text in ("0.25", "1.50", "2.00", "-0.75")],
+    "list(int)": [(), (0,), (1,), (1, 0), (1, 2), (2, 1, 0)],
 }
+NUMBERS = ("int", "decimal")
 COLUMN_TYPES = ["int"] * 6 + ["text"] * 2 + ["int?", "text?", "decimal"]
+STRUCTURED_TYPES = ["list(int)"] * 3 + ["list(int)?"]
+# How we and clingo write a structure, with its type and those of its parts.
+STRUCTURES = [
+    ("[{} | {}]", "cons({}, {})", "list(int)", ("int", "list(int)")),
+    ("[{}, {}]", "cons({}, cons({}, nil))", "list(int)", ("int", "int")),
+]
 FEATURES = {
     *("linear", "non-linear", "mutual", "closure", "symmetric", "recursive min", "recursive max", "superseded"),
     *("negation", "nested negation", "disjunction", "head aggregate", "pooled aggregate", "body aggregate", "rank"),
@@ -63,9 +72,9 @@ class Program(NamedTuple):
         return "\n".join([*(rule.clingo for rule in self.rules), *facts])
 
 
-def generate(seed, plain=False):
-    """With `plain`, columns hold only `int` and `text`, and no nulls."""
-    return _Generator(Random(seed), plain).program()
+def generate(seed, plain=False, structured=False):
+    """With `plain`, columns hold only `int` and `text`, and no nulls. With `structured`, they hold more types."""
+    return _Generator(Random(seed), plain, structured).program()
 
 
 def random_row(rng, types):
@@ -82,10 +91,14 @@ def atom(name, args):
 
 
 def literal(value):
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(literal, value))}]"
     return "null" if value is None else f'"{value}"' if isinstance(value, str) else str(value)
 
 
 def encoded(value):
+    if isinstance(value, tuple):
+        return f"cons({encoded(value[0])}, {encoded(value[1:])})" if value else "nil"
     return str(int(value * 100)) if isinstance(value, Decimal) else literal(value)
 
 
@@ -132,9 +145,10 @@ class Body:
 
 
 class _Generator:
-    def __init__(self, rng, plain):
-        self.rng, self.numbers = rng, count(1)
+    def __init__(self, rng, plain, structured):
+        self.rng, self.numbers, self.structured = rng, count(1), structured
         self.types = [type for type in COLUMN_TYPES if not plain or type in ("int", "text")]
+        self.types += STRUCTURED_TYPES if structured else []
         self.inputs = {"edge": ("int", "int"), "road": ("int", "int", "int")}
         self.inputs |= {f"in{n}": self.shape(1) for n in range(rng.randint(1, 3))}
         self.finished = dict(self.inputs)
@@ -147,6 +161,8 @@ class _Generator:
             self.finished |= rng.choice([*strata, self.best_values, self.ranking])()
         if self.chance(0.25, "nested recursion"):
             self.finished |= self.nested_recursion()
+        if self.structured and self.chance(0.3, "paths"):
+            self.finished |= self.paths()
         facts = {
             name: {random_row(rng, types) for _ in range(rng.randint(3 * len(types), 6 * len(types)))}
             for name, types in self.inputs.items()
@@ -234,6 +250,28 @@ class _Generator:
         body.scope[result] = kind(body.scope[left]) + "?" * bool(nullable)
         self.features.add("arithmetic")
 
+    def structure(self, body, may_build):
+        """Matches a value that the body has, or builds one."""
+        ours, theirs, type, part_types = self.rng.choice(STRUCTURES)
+        known = [[name for name, own in body.scope.items() if own == part] for part in part_types]
+        if body.of_kind(type) and self.chance(0.7, "pattern"):
+            whole = self.rng.choice(body.of_kind(type))
+            parts = [self.rng.choice(names) if names and self.chance(0.1) else self.fresh("V") for names in known]
+        elif may_build and self.chance(1, "built"):
+            whole = self.fresh("V")
+            parts = [self.rng.choice(names or [""]) for names in known]
+        else:
+            return
+        new = {
+            name: own
+            for name, own in zip([whole, *parts], [type, *part_types], strict=True)
+            if name and name not in body.scope
+        }
+        terms = [(name, name) if name else self.constant(own) for name, own in zip(parts, part_types, strict=True)]
+        ours, theirs = (form.format(*each) for form, each in zip((ours, theirs), zip(*terms, strict=True), strict=True))
+        body.add(f"{whole} = {ours}", Way((f"{whole} = {theirs}",), tuple(new)))
+        body.scope |= new
+
     def negate_atom(self, body):
         self.read(inner := Body(body.scope))
         ((way,), (text,)) = inner.ways(), inner.literals
@@ -276,7 +314,7 @@ class _Generator:
         if not value or self.chance(0.2):
             return "count", "", "int"
         type = body.scope[value]
-        function = self.rng.choice(["count", "count_distinct", "min", "max", *["sum"] * 3 * (kind(type) != "text")])
+        function = self.rng.choice(["count", "count_distinct", "min", "max", *["sum"] * 3 * (kind(type) in NUMBERS)])
         return function, value, {"min": type, "max": type, "sum": kind(type)}.get(function, "int")
 
     def aggregate(self, body):
@@ -299,6 +337,8 @@ class _Generator:
             self.read(body, self.rng.choice(["edge", "road"]) if position > 2 else None)
         if self.chance(0.3):
             self.compute(body, bool(recursive))
+        if self.structured:
+            self.structure(body, may_build=not recursive)
         for grow in (self.disjoin, self.aggregate, self.compare, self.negate_atom, self.negate_body):
             if self.chance(0.14) and not (recursive and grow == self.aggregate):
                 grow(body)
@@ -363,6 +403,16 @@ class _Generator:
         self.verbatim(f"{name}(X, X) :- {self.rng.choice(['edge(X, _)', 'road(X, _, _)'])}.")
         self.verbatim(f"{name}(X, Z) :- {name}(X, Y), {step}.")
         return {inner: ("int", "int"), name: ("int", "int")}
+
+    def paths(self):
+        name = self.fresh("walk")
+        self.verbatim(f"{name}(X, [X]) :- edge(X, _).", f"{name}(X, cons(X, nil)) :- edge(X, _).")
+        self.verbatim(
+            f"{name}(Y, [Y | P]) :- {name}(X, P), edge(X, Y), Y != P[-1], length(P) < 3.",
+            f"{name}(Y, cons(Y, cons(X, nil))) :- {name}(X, cons(X, nil)), edge(X, Y), Y != X.\n"
+            f"{name}(Y, cons(Y, P)) :- {name}(X, P), P = cons(_, cons(F, nil)), edge(X, Y), Y != F.",
+        )
+        return {name: ("int", "list(int)")}
 
     def totals(self):
         name, body = self.fresh("total"), self.body()

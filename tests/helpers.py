@@ -46,13 +46,13 @@ def run_script(rules, tables=False, **job):
 
 def _rows(connection, table, job, name):
     width = len(job.logic.relations[name].columns)
-    rows = [_frozen(row[:width] if width == 0 else row) for row in connection.execute(f"FROM {table}").fetchall()]
+    rows = [frozen(row[:width] if width == 0 else row) for row in connection.execute(f"FROM {table}").fetchall()]
     assert len(rows) == len(set(rows)), f"{name} repeats a row"
     return set(rows)
 
 
-def _frozen(value):
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+def frozen(value):
+    return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
 
 
 def refusal(rules, **job):

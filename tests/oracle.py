@@ -21,7 +21,9 @@ def expected(program):
 
 def _decoded(symbol, type):
     if symbol.type == clingo.SymbolType.Function:
-        return None
+        if symbol.name == "cons":
+            return (symbol.arguments[0].number, *_decoded(symbol.arguments[1], type))
+        return () if symbol.name == "nil" else None
     if symbol.type == clingo.SymbolType.String:
         return symbol.string
     return Decimal(symbol.number).scaleb(-2) if type.startswith("decimal") else symbol.number

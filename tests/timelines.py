@@ -59,9 +59,9 @@ def random_interval(rng):
     return (start, end) if start < end or POINTS[start] else (0, len(POINTS) - 1)
 
 
-def dated(seed, rng):
+def dated(seed, rng, structured=False):
     """Most inputs are temporal. A row may have intervals that overlap, touch or are empty."""
-    program = generate.generate(seed)
+    program = generate.generate(seed, structured=structured)
     names = [name for name in program.inputs if rng.random() < 0.8]
     rows = {name: sorted(program.facts[name], key=repr) for name in names}
     return Dated(

@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import chain, product
 from math import prod
 
-from lemmasql.analysis.scopes import bindings, bound_by, needs, preference
+from lemmasql.analysis.matching import taken_apart
+from lemmasql.analysis.scopes import bindings, bound_by, match_in, needs, preference
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Or, Rank, Term, Test, Var
@@ -122,7 +123,7 @@ def _schedule(pending: list[Literal], uses: tuple[Term, ...], outer: Set[Var], l
     ordered: list[Literal] = [literal for literal in pending if isinstance(literal, Atom)]
     pending = [literal for literal in pending if not isinstance(literal, Atom)]
     bound = {*outer, *bound_variables(ordered)}
-    while ready := [(bind, literal) for literal in pending for bind in bindings(literal, bound, level)]:
+    while ready := _ready(pending, bound, level):
         bind, literal = min(ready, key=lambda pair: preference(pair[0]))
         pending = [other for other in pending if other is not literal]
         ordered.append(Bind(bind.var, _aggregate(bind.term, bound, level), bind.each))
@@ -137,6 +138,18 @@ def _schedule(pending: list[Literal], uses: tuple[Term, ...], outer: Set[Var], l
             case _:
                 ordered.append(literal)
     return tuple(ordered)
+
+
+def _ready(pending: list[Literal], bound: Set[Var], level: int) -> list[tuple[Bind, Literal]]:
+    """The bindings that can come next. Where there is none, a match among the `pending` is taken apart in place."""
+    while not (ready := [(bind, literal) for literal in pending for bind in bindings(literal, bound, level)]):
+        for position, literal in enumerate(pending):
+            if isinstance(literal, Test) and (found := match_in(literal, bound, level)):
+                pending[position : position + 1] = taken_apart(literal, *found)
+                break
+        else:
+            break
+    return ready
 
 
 def _aggregate(term: Term, bound: Set[Var], level: int) -> Term:

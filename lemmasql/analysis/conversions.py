@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import reduce
 from itertools import combinations
 
 from lemmasql.errors import Diagnostic, RuleError
@@ -93,6 +95,20 @@ def common_type(first: Type, second: Type) -> Type | None:
             scale = max(first.scale, second.scale)
             return types.decimal(max(whole_digits(first), whole_digits(second)) + scale, scale).or_null(wide.nullable)
     return wide
+
+
+def shared_type(args: Sequence[Term]) -> Type | None:
+    """A whole-number constant needs no more room than its own digits."""
+    has_decimal = any(isinstance(arg.type, DecimalType) for arg in args)
+    own = [sized(arg) if has_decimal else arg.type for arg in args]
+    shared = reduce(lambda a, b: a and b and common_type(a, b), own[1:], own[0] if own else None)
+    return shared.required if shared else None
+
+
+def sized(term: Term) -> Type:
+    if isinstance(term, Const) and term.type.kind == "int":
+        return DecimalType(len(str(term.value)))
+    return term.type
 
 
 def may_lose_digits(source: Type, target: Type) -> bool:

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import reduce
 
-from lemmasql.analysis.conversions import common_type, fits, may_lose_digits, whole_digits, widens
+from lemmasql.analysis.conversions import common_type, fits, may_lose_digits, shared_type, sized, whole_digits, widens
 from lemmasql.analysis.internal_functions import RESULTS, internal_signature
+from lemmasql.analysis.list_functions import LIST_CONDITIONS, LIST_FUNCTIONS, list_signature
 from lemmasql.analysis.signatures import (
     ARITHMETIC_TRENDS,
     BAD_PATTERN,
@@ -158,25 +158,11 @@ OVERLOADS[LIMIT].append(Signature((BOUND, BOUND), BOOL, REVERSED, strict=False))
 Family = Callable[[str, Sequence[Term]], Signature | None]
 
 
-def _common(args: Sequence[Term]) -> Type | None:
-    """A whole-number constant needs no more room than its own digits."""
-    has_decimal = any(isinstance(arg.type, DecimalType) for arg in args)
-    sized = [_sized(arg) if has_decimal else arg.type for arg in args]
-    shared = reduce(lambda a, b: a and b and common_type(a, b), sized[1:], sized[0] if sized else None)
-    return shared.required if shared else None
-
-
-def _sized(term: Term) -> Type:
-    if isinstance(term, Const) and term.type.kind == "int":
-        return DecimalType(len(str(term.value)))
-    return term.type
-
-
 def _comparison(_name: str, args: Sequence[Term]) -> Signature | None:
     """A constant takes the type of what it meets, if it fits."""
     sides = zip(args, reversed(args), strict=True)
     met = (other.type.required for arg, other in sides if isinstance(arg, Const) and fits(arg.value, other.type))
-    shared = _common(args) if all(isinstance(arg, Const) for arg in args) else next(met, _common(args))
+    shared = shared_type(args) if all(isinstance(arg, Const) for arg in args) else next(met, shared_type(args))
     return Signature((shared, shared), BOOL) if shared else None
 
 
@@ -187,15 +173,15 @@ def _membership(_name: str, args: Sequence[Term]) -> Signature | None:
 
 
 def _enumeration(_name: str, args: Sequence[Term]) -> Signature | None:
-    shared = _common(args) if args else NULL
+    shared = shared_type(args) if args else NULL
     return Signature((shared,) * len(args), list_of(shared), strict=False) if shared else None
 
 
 def _decimal_arithmetic(name: str, args: Sequence[Term]) -> Signature | None:
     """Decimals meet at the most digits, where DuckDB neither rounds nor turns to floats."""
-    if len(args) != 2 or not isinstance(shared := _common(args), DecimalType):
+    if len(args) != 2 or not isinstance(shared := shared_type(args), DecimalType):
         return None
-    left, right = (_sized(arg) if arg.type.kind != "null" else shared for arg in args)
+    left, right = (sized(arg) if arg.type.kind != "null" else shared for arg in args)
     if name == "mod":
         operand = decimal(MOST_DIGITS, shared.scale)
         return Signature((operand, operand), operand, BY_ZERO)
@@ -211,7 +197,7 @@ def _decimal_arithmetic(name: str, args: Sequence[Term]) -> Signature | None:
 
 def _decimal_quotient(_name: str, args: Sequence[Term]) -> Signature | None:
     """The operands stay exact, so that only the quotient is rounded."""
-    if len(args) != 2 or not isinstance(shared := _common(args), DecimalType):
+    if len(args) != 2 or not isinstance(shared := shared_type(args), DecimalType):
         return None
     left, right = (shared if arg.type.kind == "null" else arg.type.required for arg in args)
     return Signature((left, right), FLOAT, BY_ZERO, "*?")
@@ -264,7 +250,7 @@ def _choice(name: str, args: Sequence[Term]) -> Signature | None:
     conditions = (BOOL,) if name == "if" else ()
     if len(args) < 2 or len(args) != {"if": 3, "nullif": 2}.get(name, len(args)):
         return None
-    if not (shared := _common(args[len(conditions) :])):
+    if not (shared := shared_type(args[len(conditions) :])):
         return None
     nulls = [arg.type.nullable for arg in args[len(conditions) :]]
     result = shared.or_null(any(nulls) if name == "if" else name == "nullif" or all(nulls))
@@ -288,15 +274,6 @@ def _logical(name: str, args: Sequence[Term]) -> Signature | None:
     return Signature((BOOL,) * len(args), result, strict=False) if args else None
 
 
-def _on_list(name: str, args: Sequence[Term]) -> Signature | None:
-    match name, args:
-        case "length", (values,) if values.type.element:
-            return Signature((values.type.required,), INT)
-        case "array_to_string", (values, _) if values.type.element:
-            return Signature((values.type.required, TEXT), TEXT)
-    return None
-
-
 FAMILIES: dict[str, Family] = {
     **dict.fromkeys(COMPARISONS, _comparison),
     **dict.fromkeys(("+", "-", "*", "mod"), _decimal_arithmetic),
@@ -304,7 +281,7 @@ FAMILIES: dict[str, Family] = {
     **dict.fromkeys(("text", "int", "decimal"), _conversion),
     **dict.fromkeys(("if", "coalesce", "nullif", "least", "greatest"), _choice),
     **dict.fromkeys(("and", "or", "not", "is_null"), _logical),
-    **dict.fromkeys(("length", "array_to_string"), _on_list),
+    **dict.fromkeys(LIST_FUNCTIONS, list_signature),
     **dict.fromkeys(RESULTS, internal_signature),
     "/": _decimal_quotient,
     "concat": _concatenation,
@@ -313,7 +290,7 @@ FAMILIES: dict[str, Family] = {
 }
 FUNCTION_NAMES = {*OVERLOADS, *FAMILIES}
 # These can stand in a body like an atom.
-CONDITIONS = {name for name, overloads in OVERLOADS.items() if overloads[0].result == BOOL} - {"bool"}
+CONDITIONS = {name for name, overloads in OVERLOADS.items() if overloads[0].result == BOOL} - {"bool"} | LIST_CONDITIONS
 
 
 def find_signature(name: str, args: Sequence[Term]) -> Signature | None:

@@ -16,6 +16,7 @@ from lemmasql.syntax.limits import excess
 from lemmasql.syntax.names import Role, invent, is_hidden, parent_of, role_of
 from lemmasql.syntax.structures import with_constants
 from lemmasql.syntax.tree import Aggregate, Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
+from lemmasql.syntax.types import is_structured
 from lemmasql.syntax.walk import N, Node, atoms, fresh, transform
 
 
@@ -37,6 +38,12 @@ def resolve_names(
 
 def is_fact(rule: Rule) -> bool:
     return not rule.body and all(isinstance(term, Const) for term in rule.head.args)
+
+
+def _is_given(relation: Relation) -> bool:
+    """Whether it is declared to hold structured values, and has nothing but facts."""
+    is_declared = any(is_structured(column.type) for column in relation.columns)
+    return is_declared and all(map(is_fact, relation.rules))
 
 
 def as_head_aggregate(term: Term) -> Term:
@@ -82,7 +89,7 @@ class _Resolver:
         resolved |= self.timelines
         outputs = self.program.outputs
         if not outputs and self.program.dialect == "lemmasql":
-            derived = [name for name in rules if not all(map(is_fact, rules[name]))]
+            derived = [name for name in rules if not all(map(is_fact, rules[name])) and not _is_given(resolved[name])]
             own = [name for name in derived if not all(rule.origin.library for rule in rules[name])]
             outputs = tuple(map(Output, own or derived))
         unique = {(output.name, *output.options.items()): output for output in outputs}

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Set
 from typing import Any
 
+from lemmasql.analysis.matching import find_match, pattern_variables
 from lemmasql.errors import Diagnostic
 from lemmasql.syntax.names import Invented, Role
 from lemmasql.syntax.show import show
-from lemmasql.syntax.tree import Atom, Bind, Body, Call, Const, Literal, Or, Rule, Test, Var
+from lemmasql.syntax.tree import Atom, Bind, Body, Call, Const, Literal, Or, Rule, Term, Test, Var
 from lemmasql.syntax.walk import Node, children, fresh, is_subquery, map_children, occurrences, variables, walk
 
 
@@ -55,6 +56,10 @@ def bindings(literal: Literal, bound: Set[Var], level: int) -> Iterator[Bind]:
                     yield Bind(target, source, each=operator == "in")
 
 
+def match_in(literal: Literal, bound: Set[Var], level: int) -> tuple[Call, Term] | None:
+    return find_match(literal, lambda term: needs(term, level) <= bound)
+
+
 def preference(bind: Bind) -> tuple[bool, bool, bool, str]:
     """A single value before a whole range, and either before `= null`, which may be meant as a test.
 
@@ -66,13 +71,16 @@ def preference(bind: Bind) -> tuple[bool, bool, bool, str]:
 
 def bound_by(body: Body, outer: Set[Var] = frozenset(), level: int = 0) -> set[Var]:
     """The variables that have a value in every solution of a body as written."""
-    bound = {*outer, *(arg for item in body if isinstance(item, Atom) for arg in item.args if isinstance(arg, Var))}
+    args = (arg for item in body if isinstance(item, Atom) for arg in item.args)
+    bound = {*outer, *(var for arg in args for var in pattern_variables(arg))}
     while True:
         before = len(bound)
         for literal in body:
             if isinstance(literal, Or):
                 bound |= set.intersection(*(bound_by(arm, bound, level) for arm in literal.arms))
             bound |= {bind.var for bind in bindings(literal, bound, level)}
+            if found := match_in(literal, bound, level):
+                bound.update(pattern_variables(found[0]))
         if len(bound) == before:
             return bound
 

@@ -11,12 +11,15 @@ from dataclasses import replace
 
 from lemmasql.analysis.conversions import common_type, convert, fits, type_of_constant, whole_digits, widens
 from lemmasql.analysis.functions import AGGREGATE_ARITIES, COMPARISONS, FUNCTION_NAMES, OVERLOADS, TODAY, find_signature
+from lemmasql.analysis.list_functions import LIST_FUNCTIONS, misused_list
 from lemmasql.analysis.patterns import refuse_varying_patterns
 from lemmasql.errors import NOWHERE, Diagnostic, RuleError, Span, counted, did_you_mean
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import INSIDE, LIMIT, not_a_time
+from lemmasql.syntax.limits import refuse_large_type
 from lemmasql.syntax.names import written
 from lemmasql.syntax.show import show
+from lemmasql.syntax.structures import LIST
 from lemmasql.syntax.tree import (
     Aggregate,
     Atom,
@@ -68,6 +71,8 @@ def call(function: str, *args: Term, span: Span = NOWHERE) -> Term:
     refuse_varying_patterns(function, args)
     nullable = any(arg.type.nullable for arg in args) if signature.strict else signature.result.nullable
     result = Call(function, tuple(map(convert, args, signature.parameters)), signature.result.or_null(nullable), span)
+    if types.is_structured(result.type):
+        refuse_large_type(result.type, span)
     if result.type.scale > MOST_DIGITS:
         remedy = "round a factor first, or use `float(...)`"
         raise _mismatch(f"this product has more than {MOST_DIGITS} decimal places", span, remedy)
@@ -95,6 +100,8 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
             function, public, "a relation cannot be an argument; the language manual lists the functions"
         )
         return RuleError(Diagnostic("unknown-function", f"there is no function `{function}`", span, remedy))
+    if function in LIST_FUNCTIONS and function not in OVERLOADS:
+        return misused_list(function, args, span)
     if function in (*COMPARISONS, "in") and len(args) == 2:
         sides = " with ".join(f"{_quote(arg)} ({outline(arg.type)})" for arg in args)
         return _mismatch(f"cannot compare {sides}", span, _conversion_advice(args))
@@ -104,6 +111,8 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
         remedy = 'join the elements of a list with `array_to_string(List, ", ")`'
     if function in ("+", "-", "epoch") and any(arg.type.kind == "months" for arg in args):
         remedy = MONTHS_VARY
+    if function == LIST:
+        return _mismatch("this list mixes types", span, "give its elements one type")
     if function == "decimal":
         remedy = "give a number or text and its decimal places, as in `decimal(X, 2)`"
     if function == "+" and any(arg.type.kind == "text" for arg in args):
@@ -236,6 +245,8 @@ def _tested_present(body: Body) -> set[Var]:
             case Test(Call(function, (Var() as var, Const(value)) | (Const(value), Var() as var))):
                 if function == "!=" or (function in COMPARISONS and value is not None):
                     present.add(var)
+            case Test(Call("and", (Call(_, (Call("len", (Var() as var,)), _)), *_))):  # the shape of a pattern
+                present.add(var)
             case Test(Call(function, (Var() as var, Call(day)) | (Call(day), Var() as var))):
                 if function in COMPARISONS and day == TODAY:
                     present.add(var)

@@ -13,14 +13,20 @@ from lemmasql.analysis.strata import Stratum
 from lemmasql.errors import Diagnostic, EvaluationError
 from lemmasql.sql import text
 from lemmasql.sql.recursion import RecursiveCte
+from lemmasql.sql.structures import size_of
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Bind, Call, Const, Rule, Test
-from lemmasql.syntax.walk import contributed, positive_atoms
+from lemmasql.syntax.types import is_structured
+from lemmasql.syntax.walk import contributed, positive_atoms, variables
 
 ROWS_PER_ROUND = 100
 ROUNDS_PER_BYTE = 10
 ROUNDS_PER_PAIRED_ROW = 20  # The work grows with the square of the rows.
 ROUNDS_PER_SWEEP = 200  # A round over timelines sorts, so far fewer fit in the same wait.
+PARTS_PER_ROUND = 100
+PARTS_PER_INPUT_ROW = 200
+PARTS_AT_A_TIME = 32  # A sequence counts by ones, so each of its numbers stands for this many.
+PARTS = "parts of lists and other structured values"
 PASSED = "recursion limit passed: "
 
 
@@ -31,6 +37,17 @@ def _pairs_all_rows(rule: Rule) -> bool:
     tests = [test.term.function for test in rule.body if isinstance(test, Test) and isinstance(test.term, Call)]
     is_joined = len(set(terms)) < len(terms) or "=" in tests or any(isinstance(term, Const) for term in terms)
     return [atom.relation for atom in atoms].count(rule.head.relation) > 1 and not is_joined
+
+
+def growing_sizes(stratum: Stratum, columns: Callable[[str], list[str]]) -> list[tuple[str, str]]:
+    """A relation and the size of a value in it, for each column in which a recursion builds on its own structures."""
+    sizes = []
+    for rule in stratum.rules:
+        read = variables(tuple(rule.body[position] for position in stratum.recursive_positions(rule)))
+        for position, term in enumerate(map(contributed, rule.head.args)):
+            if is_structured(term.type) and term not in read and any(is_structured(var.type) for var in read):
+                sizes.append((rule.head.relation, size_of(columns(rule.head.relation)[position], term.type)))
+    return list(dict.fromkeys(sizes))
 
 
 class Limit(NamedTuple):
@@ -55,13 +72,23 @@ class Limit(NamedTuple):
     def text_bytes(self) -> int:
         return max(self.setting // ROUNDS_PER_BYTE, 1000)
 
+    @property
+    def parts(self) -> int:
+        return self.setting * PARTS_PER_ROUND + PARTS_PER_INPUT_ROW * self.input_rows
+
     def passed(self, what: str) -> EvaluationError:
         amounts = {"rounds": self.rounds, "new rows": self.rows, "bytes in one text": self.text_bytes}
+        amounts[PARTS] = self.parts
         message = f"`{written(self.rule.head.relation)}` does not settle: {self.rule.origin} keeps making new values"
         remedy = (
             "bound the value with a test, as in `X < 1000`; under `min`, look for a cycle of negative weight; "
             f"if the recursion does end, raise --recursion-limit from {self.setting:,}"
         )
+        if what == PARTS:
+            remedy = (
+                "keep a path from going round, as in `not To in Path`, or bound its `length`; "
+                + remedy.rpartition("; ")[2]
+            )
         note = f"stopped past {amounts[what]:,} {what}"
         return EvaluationError(Diagnostic("endless-recursion", message, self.rule.origin.span, remedy, (note,)))
 
@@ -92,6 +119,12 @@ class Limit(NamedTuple):
                 *(stop(long, "bytes in one text") for _, long in self.long_texts(cte.stratum, cte.places.__getitem__)),
             ],
         }
+        if sizes := growing_sizes(cte.stratum, cte.places.__getitem__):
+            connection.execute("CREATE OR REPLACE TEMP SEQUENCE parts")
+            total = " + ".join(dict.fromkeys(f"coalesce(sum({size}), 0)" for _, size in sizes))
+            counted = f"(SELECT unnest(range((({total}) // {PARTS_AT_A_TIME})::BIGINT)) AS part FROM {cte.name})"
+            passes = f"nextval('temp.parts') + least(part, 0) > {self.parts // PARTS_AT_A_TIME}"
+            conditions[counted] = [stop(passes, PARTS)]
         try:
             yield [f"FROM {source} {condition}" for source, stops in conditions.items() for condition in stops]
         except duckdb.InvalidInputException as error:

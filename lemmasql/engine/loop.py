@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.engine.database import count_of
-from lemmasql.engine.limits import Limit
+from lemmasql.engine.limits import PARTS, Limit, growing_sizes
 from lemmasql.plan.nodes import Fixpoint, Join, Merge, Table, Version
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
@@ -35,6 +35,7 @@ class Loop:
         self.delta_sizes = dict.fromkeys(self.stratum.names, 0)
         self.delta_levels = dict.fromkeys(self.stratum.names, 0)  # This stays 0 while a relation has no rows.
         self._applying: dict[str, Future[int]] = {}
+        self._parts = 0
         self._texts: dict[int, str] = {}  # the SQL of each join, which is the same in every round
 
     def run(self, limit: Limit | None = None, on_round: Callable[[int, int], None] = lambda *_: None) -> dict[str, int]:
@@ -134,6 +135,11 @@ class Loop:
             too_long = f"SELECT count(*) FROM {self._delta(name)} WHERE {condition}"
             if self.delta_sizes[name] and count_of(self.connection, too_long):
                 raise limit.passed("bytes in one text")
+        for name, size in growing_sizes(self.stratum, self.catalog.columns):
+            if self.delta_sizes[name]:
+                self._parts += count_of(self.connection, f"SELECT sum({size}) FROM {self._delta(name)}")
+        if self._parts > limit.parts:
+            raise limit.passed(PARTS)
 
 
 def _in_order_of_flow(step: Fixpoint) -> list[Merge]:

@@ -19,3 +19,12 @@ def to_json(value: str, type: Type) -> str:
 def from_json(document: str, type: Type) -> str:
     """The structure, whose scalars have yet to be cast from text."""
     return f"from_json({document}, {text.string(json.dumps(_of_texts(type)))})"
+
+
+def size_of(value: str, type: Type) -> str:
+    """How many parts the value has. A text counts as one more for every 16 bytes, which is the room of a part."""
+    if type.element and (own := size_of("part", type.element)) != "1":
+        return f"coalesce(list_sum(list_transform({value}, lambda part: {own})), 1)"
+    if type.element:
+        return f"coalesce(len({value}), 1)"
+    return f"coalesce(1 + strlen({value}) // 16, 1)" if type.kind == "text" else "1"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,10 +12,10 @@ from lemmasql.errors import Diagnostic, Document, RuleError, Span, did_you_mean
 from lemmasql.syntax import types
 from lemmasql.syntax.constants import constant_value, unquote
 from lemmasql.syntax.intervals import BEGINNING, DURING, END, LIMIT, VALID, constant_interval, typed_clock
-from lemmasql.syntax.limits import DEEPEST_VALUE
+from lemmasql.syntax.limits import refuse_large_type
 from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.parsers import span_of
-from lemmasql.syntax.structures import as_constant
+from lemmasql.syntax.structures import INDEX, WITH_REST, as_constant
 from lemmasql.syntax.tree import (
     Aggregate,
     Atom,
@@ -243,9 +244,7 @@ class Builder(Transformer[Token, Any]):
         if element.kind == "row" or element.required == types.DECIMAL:
             remedy = "write `list(int)`, or give a decimal its digits, as in `list(decimal(10, 2))`"
             raise refuse(f"a list cannot hold a plain `{element.kind}`", span_of(name), remedy)
-        if str(element).count("list(") >= DEEPEST_VALUE:
-            message = f"this type nests more than {DEEPEST_VALUE} levels deep"
-            raise RuleError(Diagnostic("limit", message, span_of(name), "keep the inner lists in a relation"))
+        refuse_large_type(types.list_of(element), span_of(name))
         return types.list_of(element).or_null(bool(nullable))
 
     def sources(self, *sources: Source) -> tuple[Source, ...]:
@@ -326,6 +325,12 @@ class Builder(Transformer[Token, Any]):
 
     def enumeration(self, opening: Token, *rest: Any) -> Call:
         return Call("[]", tuple(map(as_term, rest[:-1])), span=span_of(opening).to(span_of(rest[-1])))
+
+    def with_rest(self, opening: Token, *rest: Any) -> Call:
+        return replace(self.enumeration(opening, *rest), function=WITH_REST)
+
+    def index(self, whole: Phrase, _opening: Token, position: Phrase, closing: Token) -> Call:
+        return Call(INDEX, (as_term(whole), as_term(position)), span=whole.span.to(span_of(closing)))
 
     def cast(self, name: Token, operand: Phrase, type: Type, closing: Token) -> Call:
         span = span_of(name).to(span_of(closing))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from lemmasql.errors import Diagnostic, Span
+from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.syntax.tree import Atom, Not, Or, Test
+from lemmasql.syntax.types import Type, nesting
 from lemmasql.syntax.walk import Node, children, depth, walk
 
 DEEPEST_RULE = 120
@@ -21,3 +22,9 @@ def excess(node: Node, span: Span) -> Diagnostic | None:
             message = f"this joins more than {LONGEST_BODY} conditions"
             return Diagnostic("limit", message, span, "split the rule, or keep lists of values as facts")
     return None
+
+
+def refuse_large_type(type: Type, span: Span) -> None:
+    if nesting(type) > DEEPEST_VALUE:
+        message = f"this value nests more than {DEEPEST_VALUE} levels deep"
+        raise RuleError(Diagnostic("limit", message, span, "keep its inner parts in a relation of their own"))

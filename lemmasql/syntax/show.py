@@ -85,6 +85,10 @@ def show(node: Node) -> str:
             return node.function
         case Call("[]"):
             return f"[{show(node.args)}]"
+        case Call("[|]", (*first, rest)):
+            return f"[{show(tuple(first))} | {show(rest)}]"
+        case Call("[i]" | "#element", (whole, position)):
+            return f"{_operand(whole)}[{show(position)}]"
         case Call() | Aggregate(bodies=()):
             return f"{node.function}({show(node.args)})"
         case Aggregate():

@@ -8,6 +8,13 @@ from lemmasql.syntax.limits import DEEPEST_VALUE
 from lemmasql.syntax.tree import Call, Const, Rule, Term
 
 LIST = "[]"
+WITH_REST = "[|]"  # `[A, B | Rest]`
+INDEX = "[i]"  # `List[2]`
+
+
+def is_structure(call: Call) -> bool:
+    """Whether the call can also be read as a pattern."""
+    return call.function in (LIST, WITH_REST)
 
 
 def as_constant(term: Term, level: int = 0) -> Term:

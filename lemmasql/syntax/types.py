@@ -120,3 +120,7 @@ def scalars(type: Type) -> list[Type]:
 def outline(type: Type) -> str:
     """What a message calls the type: its kind, and what it holds."""
     return str(type.required) if is_structured(type) else type.kind
+
+
+def nesting(type: Type) -> int:
+    return 1 + nesting(type.element) if isinstance(type, ListType) else 0

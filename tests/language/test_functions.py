@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 from lemmasql.analysis.functions import FAMILIES, FUNCTION_NAMES, OVERLOADS, signature_of
+from lemmasql.analysis.list_functions import ELEMENT, FORMS
 from lemmasql.analysis.patterns import PATTERNS
 from lemmasql.analysis.souffle_functions import SOUFFLE_FUNCTIONS
 from lemmasql.analysis.terms import call
@@ -48,6 +49,8 @@ CALLS += [("decimal", (type, 1)) for type in (MONEY, INT, FLOAT, TEXT)] + [("int
 CALLS += [(name, (type, 3)) for name in ("/", "mod") for type in (INT, FLOAT)] + [("div", (INT, 3))]
 CALLS += [("length", (TEXTS,)), ("array_to_string", (TEXTS, TEXT)), ("in", (TEXT, TEXTS)), ("concat", (INT, DATE))]
 CALLS += [("if", (BOOL, INT, MONEY)), ("coalesce", (INT, FLOAT)), ("nullif", (INT, INT)), ("greatest", (TEXT, TEXT))]
+PARAMETERS = {"list": TEXTS, "element": TEXT, "int": INT, "text": TEXT}
+CALLS += [(name, tuple(map(PARAMETERS.get, form[:-1]))) for name, form in FORMS.items() if name != ELEMENT]
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lemmasql.analysis.conversions import may_lose_digits
 from lemmasql.analysis.signatures import LONGEST_MADE, Signature
+from lemmasql.sql.functions.lists import LISTS
 from lemmasql.sql.functions.souffle import FUNCTORS
 from lemmasql.sql.functions.templates import Template, table
 from lemmasql.sql.functions.time_text import timestamp_by_format, timestamp_of_text
@@ -13,7 +14,7 @@ from lemmasql.syntax.tree import Call, Const
 # DuckDB has these under the same name, with the same arguments and meaning.
 SAME = """
     abs atan cbrt degrees gcd lcm pi isnan isinf isfinite coalesce nullif least greatest concat length array_to_string
-    lower upper trim ltrim rtrim reverse strip_accents md5 sha256 starts_with ends_with contains strpos levenshtein
+    lower upper trim ltrim rtrim reverse strip_accents md5 sha256 starts_with ends_with strpos levenshtein
     jaro_winkler_similarity left right substring substr replace split_part regexp_matches regexp_full_match
     regexp_extract regexp_extract_all regexp_replace year quarter month week day dayofweek dayofyear isodow hour minute
     second dayname monthname last_day epoch make_date date_trunc date_diff strftime
@@ -158,4 +159,4 @@ _OWN: dict[str, Template] = {
     "#has_bit": "(({0} >> {1}) & 1 = 1)",
     "#member": "({0} * 64 + {1} * 8 + {2})",
 }
-DUCKDB = {**table(_OWN), **table(FUNCTORS, "souffle.")}
+DUCKDB = {**table(_OWN), **table(LISTS), **table(FUNCTORS, "souffle.")}

@@ -11,6 +11,7 @@ from lemmasql.sql.script.outline import Outline, Query, cte_of, place_of
 from lemmasql.sql.select import union
 from lemmasql.syntax.intervals import without_time
 from lemmasql.syntax.names import written
+from lemmasql.syntax.types import is_structured
 
 PROBLEM = "lemmasql_problem"
 
@@ -58,8 +59,9 @@ def _message(step: Verify, values: Sequence[str]) -> str:
     else:
         pieces, words = [], f"`{label}` is broken" if label else f"the constraint at {place} is broken"
     joint = " with"
+    lists = {value for value, column in zip(values, step.columns, strict=False) if is_structured(column.type)}
     for name, value in named:
-        pieces += [text.string(f"{words}{joint} {name} = "), value]
+        pieces += [text.string(f"{words}{joint} {name} = "), f"{value}::VARCHAR" if value in lists else value]
         words, joint = "", ","
     pieces += [text.string(words)] if words else []
     return f"concat({', '.join(pieces)})" if len(pieces) > 1 else pieces[0]
