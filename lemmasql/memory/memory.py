@@ -129,12 +129,16 @@ class Memory:
             )
         return replies
 
-    def forget(self, id: str, reason: str | None = None, *, scope: AnyScope = None, **fields: Any) -> Forgetting:
+    def forget(
+        self, id: str, reason: str | None = None, *, erase: bool = False, scope: AnyScope = None, **fields: Any
+    ) -> Forgetting:
         """Withdraws an event or a memory, and what was concluded from it. What it had ended holds again.
 
         With `erase=True`, its words also leave the ledger, the indexes and the file, and it cannot be restored.
         """
-        request = ForgetRequest.of(id=id, reason=reason, **ledger.scope_fields(Scope.given(scope)) | fields)
+        request = ForgetRequest.of(
+            id=id, reason=reason, erase=erase, **ledger.scope_fields(Scope.given(scope)) | fields
+        )
         if self._readable is not self.db:
             raise unknown_memory(id)
         return forgetting.forget(self._writer, request)

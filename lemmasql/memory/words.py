@@ -94,11 +94,6 @@ def plain_words(text: str) -> list[str]:
     return [word for word in lowered if 2 < len(word) < 30 and word.isalpha() and word not in STOP_WORDS]
 
 
-def overlap(one: frozenset[str], other: frozenset[str]) -> float:
-    shared = len(one & other)
-    return shared and shared / (len(one) + len(other) - shared)
-
-
 def names(text: str) -> list[str]:
     """The words that look like names: those with a capital inside a sentence, and identifiers such as `db_2`."""
     sentences = map(words, SENTENCE_END.split(text))

@@ -34,6 +34,7 @@ REPLACED = [
     ("I live in Berlin.", "I now live in Lisbon.", "Where do I live?"),
     ("Bob owns the billing service.", "Carol now owns the billing service.", "Who owns the billing service?"),
     ("The launch date is March 3.", "The launch date changed to April 7.", "When is the launch date?"),
+    ("Tia weighs 61 kg.", "Tia is down to 58 kg.", "How much does Tia weigh?"),
 ]
 
 
@@ -76,6 +77,8 @@ def test_the_newer_comes_first_and_the_older_says_so(memory):
 def test_a_later_memory_about_something_else_does_not_come_first(memory):
     pairs = [
         ("Search listens on port 7000", "Billing now listens on port 9090", "Which port does search listen on?"),
+        ("The billing port is 80", "The billing timeout is 30", "What is the billing port?"),
+        ("Billing listens on 80", "Billing logs to disk", "What does billing listen on?"),
         ("The billing port is 80", "The billing owner is Bob", "What is the billing port?"),
     ]
     for pair, answer in zip(pairs, told(memory, pairs), strict=True):
@@ -94,6 +97,13 @@ def test_a_denial_ends_the_very_statement(memory):
     memory.remember_all([RememberRequest(text=first, kind="state") for first, _ in pairs])
     memory.remember_all([RememberRequest(text=second) for _, second in pairs])
     assert held(memory) == {second for _, second in pairs}
+
+
+def test_one_speaker_does_not_deny_what_another_says_of_themselves(memory):
+    for text, author in (("I own billing", "ada"), ("I own search", "bob"), ("I do not own billing", "bob")):
+        memory.remember(text, author=author)
+    memory.remember("I no longer own search", author="bob")
+    assert held(memory) == {"I own billing", "I do not own billing", "I no longer own search"}
 
 
 def test_keys_and_forgetting_agree_with_a_plain_replay(memory):

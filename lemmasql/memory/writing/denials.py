@@ -34,6 +34,11 @@ class Claim(NamedTuple):
     statement: str
     is_denied: bool
 
+    @property
+    def is_first_person(self) -> bool:
+        """Then it is another claim when someone else makes it."""
+        return not {"i", "me", "my", "we", "us", "our"}.isdisjoint(self.statement.split())
+
 
 def claim_in(text: str) -> Claim | None:
     """None for a text that is not one plain statement.

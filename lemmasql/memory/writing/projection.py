@@ -60,7 +60,10 @@ def key_slot(entry: Entry) -> tuple[int, int] | None:
 def claim_slot(entry: Entry, draft: Draft) -> tuple[int, int] | None:
     """The slot that a statement shares with its denial. What happened stays so, so an episode has none."""
     claim = claim_in(draft.text) if draft.kind != "episode" else None
-    return (code(entry.scope, "claim", claim.statement), int(claim.is_denied)) if claim else None
+    if not claim:
+        return None
+    speaker = [entry.details.get(name) for name in ("author", "source")] if claim.is_first_person else []
+    return code(entry.scope, "claim", claim.statement, *speaker), int(claim.is_denied)
 
 
 class Timelines:
