@@ -37,6 +37,12 @@ def checked_rules(rules: object) -> str | Path:
     return rules
 
 
+def checked_name(name: object, of: str) -> str:
+    if not isinstance(name, str) or not name.isprintable() or not name:
+        raise DataError(Diagnostic("usage", f"{name!r:.60} is not the name of a {of}", help="give a name, on one line"))
+    return name
+
+
 def checked_database(location: str | os.PathLike[str]) -> str:
     if not isinstance(location, str | os.PathLike) or not os.fspath(location):
         message = "a database is a DuckDB file, a SQLite file or a postgresql:// address"

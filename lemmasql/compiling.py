@@ -15,8 +15,8 @@ def compile(
     *,
     facts: str | PathLike[str] | None = None,
     tables: bool = False,
-    schema: str = "",
-    relation: str = "",
+    schema: str | None = None,
+    relation: str | None = None,
     **settings: Value,
 ) -> str:
     """The script that makes the rules' relations or, with `relation`, the one SELECT that gives that one.
@@ -24,7 +24,7 @@ def compile(
     `settings` are parameters. `RuleFile` has more options, and writes dbt projects.
     """
     file = RuleFile(rules, facts=facts, settings=settings)
-    if not relation:
+    if relation is None:
         return file.script(tables=tables, schema=schema)
     if tables or schema:
         message = "`relation` gives a query, which makes no table and is in no schema"

@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING
 
 from lemmasql.analysis.analyse import declared_parameters
 from lemmasql.analysis.goals import with_goal
-from lemmasql.arguments import checked_database, checked_options, checked_rules, checked_settings, checked_source
+from lemmasql.arguments import (
+    checked_database,
+    checked_name,
+    checked_options,
+    checked_rules,
+    checked_settings,
+    checked_source,
+)
 from lemmasql.engine.database import worded
 from lemmasql.engine.executor import Executor, Progress
 from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
@@ -126,7 +133,7 @@ class RuleFile(Explainer):
         return run.listed[0]
 
     def script(
-        self, *, tables: bool = False, schema: str = "", stage: Path | None = None, transaction: bool = False
+        self, *, tables: bool = False, schema: str | None = None, stage: Path | None = None, transaction: bool = False
     ) -> str:
         """The SQL script that makes the rules' relations on plain DuckDB, as views or as `tables`.
 
@@ -140,13 +147,13 @@ class RuleFile(Explainer):
             message = f"a view of over {MOST_IN_A_VIEW} steps is too slow to plan, so the script makes tables"
             self._warn([Diagnostic("tables", message, help="run it again when the data changes", severity="warning")])
             tables = True
-        return write_script(program, tables, schema, transaction)
+        return write_script(program, tables, checked_name(schema, "schema") if schema else "", transaction)
 
     def select(self, relation: str, *, stage: Path | None = None) -> str:
         """The one SELECT that gives a relation on plain DuckDB."""
         from lemmasql.sql.script.script import write_select
 
-        return write_select(self._portable(stage), relation)
+        return write_select(self._portable(stage), checked_name(relation, "relation"))
 
     def write_dbt(self, folder: str | os.PathLike[str], *, stage: Path | None = None) -> list[Path]:
         """Writes models, sources and tests into a dbt project, which is made if need be. Gives the files written."""

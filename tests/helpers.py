@@ -14,6 +14,7 @@ from lemmasql.rule_file import RuleFile
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.relations import empty_query
+from lemmasql.syntax.names import is_hidden
 from lemmasql.syntax.parse import parse
 
 
@@ -40,6 +41,7 @@ def run_script(rules, tables=False, **job):
             plain.execute(f"CREATE TABLE {text.name(relation.owner)} AS {empty_query(relation)}")
         plain.execute(script).fetchall()
         views = Catalog(job.logic.relations).tables
+        views |= {out.name: out.name.replace("#", "_") for out in job.logic.outputs if is_hidden(out.name)}
         views |= {relation.owner: text.name(f"{relation.owner}_checked") for relation in unfilled}
         return {out.name: _rows(plain, views[out.name], job, out.name) for out in job.logic.outputs}
 

@@ -13,8 +13,8 @@ from lemmasql.errors import counted
 @click.command()
 @click.argument("rules", type=FILE)
 @click.option("--tables", is_flag=True, help="Store each relation in a table instead of defining a view.")
-@click.option("--schema", default="", metavar="NAME", help="Make them in this schema.")
-@click.option("--relation", default="", metavar="NAME", help="Print only the one SELECT that gives this relation.")
+@click.option("--schema", metavar="NAME", help="Make them in this schema.")
+@click.option("--relation", metavar="NAME", help="Print only the one SELECT that gives this relation.")
 @click.option("--dbt", type=FOLDER, metavar="DIR", help="Write models, sources and tests to this dbt project instead.")
 @click.option("--stage", type=FOLDER, metavar="DIR", help="Copy sources that plain DuckDB cannot read to Parquet here.")
 @click.option("--no-transaction", is_flag=True, help="Leave out BEGIN and COMMIT, to run inside your own.")
@@ -22,8 +22,8 @@ from lemmasql.errors import counted
 def compile(
     rules: Path,
     tables: bool,
-    schema: str,
-    relation: str,
+    schema: str | None,
+    relation: str | None,
     dbt: Path | None,
     stage: Path | None,
     no_transaction: bool,
@@ -37,7 +37,7 @@ def compile(
     with options.working_on(rules) as file:
         if dbt:
             output = f"wrote {counted(len(file.write_dbt(dbt, stage=stage)), 'file')} to {dbt}\n"
-        elif relation:
+        elif relation is not None:
             output = file.select(relation, stage=stage)
         else:
             output = file.script(tables=tables, schema=schema, stage=stage, transaction=not no_transaction)

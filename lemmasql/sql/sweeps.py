@@ -37,7 +37,7 @@ the ends at which it holds, and the rows at each end are aggregated. That can ma
 `min` and `max`, which do not mind meeting a row twice, pair rows with blocks of ends instead (`_in_blocks`).
 
 A script defines the commonest sweeps once, as macros. Those are the same queries, with all the columns of a row but
-its interval packed into the one key `fact`.
+its interval packed into the one key `fact`. There, subtracting is a running total too (`new_time`).
 """
 
 from __future__ import annotations
@@ -276,7 +276,7 @@ def uncovered(rows: str, keys: Sequence[str], known: str, covers: Sequence[str],
 def _packed(table: str, *apart: str) -> str:
     """The columns that are kept `apart` leave a 0 in the `fact`, since a struct cannot be empty."""
     blanks = ", ".join(f"{column} := 0" for column in apart)
-    return f"SELECT struct_update(lemmasql_row, {blanks}) AS fact, {', '.join(apart)}\nFROM {table} AS lemmasql_row"
+    return f"{text.select([f'struct_update(lemmasql_row, {blanks}) AS fact', *apart])}\nFROM {table} AS lemmasql_row"
 
 
 def _unpacked(query: str, *apart: str) -> str:
@@ -299,8 +299,9 @@ def new_time(found: str, known: str, macros: Macros) -> str:
     """As `uncovered`, for equal rows. Found rows count 0 and known ones 1, so time is new where the sum is 0."""
 
     def body(found: str, known: str) -> str:
-        weighed = f"SELECT *, 0 AS value FROM offered\nUNION ALL\nSELECT *, 1 FROM {text.nested(_packed(known, *ENDS))}"
-        sums = macros.rows(SUM, {"found": f"{weighed}\nWHERE fact IN (SELECT fact FROM offered)"}, "0")
+        old = f"{text.nested(_packed(known, *ENDS))} AS old"
+        rivals = f"SELECT *, 1 FROM {old}\nSEMI JOIN offered ON old.fact IS NOT DISTINCT FROM offered.fact"
+        sums = macros.rows(SUM, {"found": f"SELECT *, 0 AS value FROM offered\nUNION ALL\n{rivals}"}, "0")
         return f"WITH offered AS {text.nested(_packed(found, *ENDS))}\n{_unpacked(sums, *ENDS)}\nWHERE value = 0"
 
     macro = Macro("new_time", (), body, "The time of each found row that is not known yet.", ("found", "known"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from textwrap import wrap
@@ -49,12 +49,12 @@ SQL_TYPES = {
 }
 PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 CONTROL_CHARACTER = re.compile(r"[\0\n\r]")
-PUNCTUATION = re.compile(r"""'[^']*'|"[^"]*"|[][(),]""")
+PUNCTUATION = re.compile(r"""'[^']*'|"[^"]*"|[][(){},]""")
 QUOTED = r"""(?:'[^']*')+|(?:"[^"]*")+"""
 STRING = re.compile(r"(?:'[^']*')+")
 WORD = re.compile(rf"(?:{QUOTED}|\S)+")
 PIECE = re.compile(rf"""{QUOTED}|[^'"]+""")
-NESTING = {"(": 1, "[": 1, ")": -1, "]": -1}
+NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 JOINTS = {"AND", "OR", "WHEN", "THEN", "ELSE", "ON", "FROM", "WHERE", "ORDER", "OVER"}
 LINE_START = re.compile(r"\n(?=.)")
 INDENT = "  "
@@ -276,10 +276,14 @@ def concatenated(*texts: str) -> str:
     >>> concatenated("'a'", "' is '", "value")
     "'a is ' || value"
     """
-    joined = [texts[0]]
+    return " || ".join(merged_texts(texts))
+
+
+def merged_texts(texts: Sequence[str]) -> list[str]:
+    merged = [texts[0]]
     for text in texts[1:]:
-        if STRING.fullmatch(joined[-1]) and STRING.fullmatch(text):
-            joined[-1] = joined[-1][:-1] + text[1:]
+        if STRING.fullmatch(merged[-1]) and STRING.fullmatch(text):
+            merged[-1] = merged[-1][:-1] + text[1:]
         else:
-            joined.append(text)
-    return " || ".join(joined)
+            merged.append(text)
+    return merged

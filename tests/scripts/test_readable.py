@@ -39,6 +39,15 @@ def assert_readable(sql):
     assert "#" not in code and not re.search(r"'(/|[A-Z]:\\)\w", sql)
 
 
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+def test_the_examples(example, tmp_path):
+    file = lemmasql.RuleFile(example)
+    written = [path.read_text() for path in file.write_dbt(tmp_path) if path.suffix == ".sql"]
+    for sql in (file.script(), file.script(tables=True), file.select(list(file.check())[-1]), *written):
+        assert_readable(sql)
+        assert not re.search(r"\bc\d+\b", sql)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_generated_programs(seed):
     rules = dated(seed, Random(seed)).text() if seed % 2 else generate(seed).text()

@@ -134,3 +134,31 @@ def test_a_fault_stops_only_the_views_that_need_its_rule(plain):
 def test_a_warning_is_a_view_and_stops_nothing(plain):
     plain.execute(lemmasql.compile("v(1) [2020-01-01, ...). w(X) :- v(X). warn v(X), X > 0."))
     assert plain.sql("FROM warn_1").fetchall() == plain.sql("FROM w").fetchall() == [(1, datetime(2020, 1, 1), None)]
+
+
+def test_a_recursion_over_time_ends_on_rows_with_nulls(plain):
+    rules = """
+        start(1, null) [2020-01-01, 2021-01-01). step(1, 2). step(2, 1).
+        at_node(X, Tag) :- start(X, Tag). at_node(Y, Tag) :- at_node(X, Tag), step(X, Y)."""
+    plain.execute(f"SET max_execution_time = 20000; {lemmasql.compile(rules)}")
+    assert set(plain.sql("FROM at_node").fetchall()) == run(rules)["at_node"]
+
+
+def test_a_source_that_duckdb_cannot_read_is_staged(plain, folder):
+    (folder / "n.csv").write_bytes("name\nZoë\n".encode("utf-16"))
+    file = lemmasql.RuleFile('input n(name: text) from "n.csv". q(Name) :- n(Name).')
+    with pytest.raises(lemmasql.Error, match="--stage"):
+        file.script()
+    script = file.script(stage=folder / "copies")
+    assert str(folder) not in script and plain.execute(f"{script} FROM q").fetchall() == [("Zoë",)]
+
+
+def test_a_query_keeps_the_line_breaks_in_its_texts(plain):
+    rules = "input n(name: text) from sql \"SELECT 'a\\nb' AS name\". q(Name) :- n(Name)."
+    assert plain.execute(f"{lemmasql.compile(rules)} FROM q").fetchall() == [("a\nb",)]
+
+
+def test_rules_too_deep_for_views_become_tables_with_a_warning(plain):
+    file = lemmasql.RuleFile("r0(1). " + " ".join(f"r{n + 1}(X) :- r{n}(X)." for n in range(101)))
+    assert plain.execute(f"{file.script()} FROM r101").fetchall() == [(1,)]
+    assert [warning.code for warning in file.warnings] == ["tables"]

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from lemmasql.sources.conversion.selects import NO_COLUMNS, Plan, blank_test
-from lemmasql.sources.conversion.totals import ADVICE, TOTALS, helper_columns
+from lemmasql.sources.conversion.totals import ADVICE, TOTALS, described
 from lemmasql.sources.scan import Locate, Scan
 from lemmasql.sql import text as sql
 from lemmasql.sql.macros import Macro, Macros
@@ -21,7 +21,6 @@ from lemmasql.sql.select import aliased, union
 from lemmasql.sql.site import Site
 from lemmasql.syntax.tree import Source
 
-HELPERS = ('"#file"', '"#row"', '"#text"', '"#numbers"')
 Groups = Sequence[tuple[Source, list[Scan]]]
 
 
@@ -81,7 +80,7 @@ def _select(plan: Plan, index: int, label: str, locate: Locate, site: Site, is_p
         rows = scan.portable(locate)
         changes |= {"has a changed header": scan.changed_header(locate)} if scan.changed_header else {}
     if may_have_total:
-        items += helper_columns(plan, index, "filename" if is_pattern else "0")
+        items.append(f"{described(plan, index, 'filename' if is_pattern else '0')} AS lemmasql_row")
         rows = sql.nested(f"SELECT *, filename FROM {rows}") if is_pattern else rows
     query = f"{sql.select(items)}\nFROM {site.file(label, rows)}{_where(plan, index, label, changes, macros)}"
     return macros.rows(WITHOUT_TOTAL, {"loaded": query}, sql.string(label)) if may_have_total else query
@@ -133,7 +132,8 @@ def _without_total(loaded: str, label: str) -> str:
     message = sql.concatenated("'a row of '", label, sql.string(f" looks like a total: {ADVICE}"))
     totals = sql.nested(sql.wrapped(TOTALS, sql.WIDEST_COMMENT))
     return (
-        f"WITH cells AS MATERIALIZED (FROM {loaded})\nSELECT * EXCLUDE ({', '.join(HELPERS)}) FROM cells\n"
+        f"WITH whole AS MATERIALIZED (FROM {loaded}), cells AS (SELECT lemmasql_row.* FROM whole)\n"
+        "SELECT * EXCLUDE lemmasql_row FROM whole\n"
         f"WHERE if(EXISTS {totals}, {sql.wrapped(f'error({message})')}, true)"
     )
 

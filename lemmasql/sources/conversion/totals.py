@@ -19,10 +19,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from lemmasql.sources.conversion.faults import ROW
 from lemmasql.sources.conversion.readings import NUMERIC, TEMPORAL
-from lemmasql.sources.conversion.selects import FILE, Plan, blank_test
+from lemmasql.sources.conversion.selects import Plan, blank_test
 from lemmasql.sources.scan import Request, shown
+from lemmasql.syntax.types import Type
 
 TOTAL = "tota(l[es]?|al)|(ins)?gesamt(summe)?|summ[ae]|razem|celkem|toplam|итого|всего|[合总總][計计]|합계"
 LABEL = rf"^\s*(grand |sub-?)?({TOTAL})( \([^)]*\)| \d+)?:? *(\t|$)"
@@ -37,48 +37,48 @@ HINTS = (
 )
 ADVICE = "add `with (footer: 1)` to leave it out, or `with (footer: 0)` to keep it"
 LAST_ROWS = 4
-# Gives each row of the table `cells` that adds up. That table has the `helper_columns`.
+# Gives each row of the table `cells` that adds up. That table has the fields of `described` as its columns.
 # `place` counts a column's values from its end, and is 0 for its first, which is compared with all those under it.
 SUSPECTS = rf"""WITH columns AS (
-    SELECT {FILE}, first: min({ROW}), rows: max({ROW}, {LAST_ROWS}), top: arg_min(x, {ROW}),
-        bottom: arg_max(x, {ROW}, {LAST_ROWS}), total: sum(x), filled: count(nullif(x, 0)),
-        smallest: min(abs(nullif(x, 0))), is_constant: min(x) = max(x),
-        last_row: max(max({ROW})) OVER (PARTITION BY {FILE})
-    FROM (SELECT {FILE}, {ROW}, x: unnest("#numbers"), i: unnest(range(len("#numbers"))) FROM cells)
-    WHERE x IS NOT NULL GROUP BY {FILE}, i
+  SELECT file, first: min(n), rows: max(n, {LAST_ROWS}), top: arg_min(x, n),
+    bottom: arg_max(x, n, {LAST_ROWS}), total: sum(x), filled: count(nullif(x, 0)),
+    smallest: min(abs(nullif(x, 0))), is_constant: min(x) = max(x),
+    last_row: max(max(n)) OVER (PARTITION BY file)
+  FROM (SELECT file, n, x: unnest(numbers), i: unnest(range(len(numbers))) FROM cells)
+  WHERE x IS NOT NULL GROUP BY file, i
 ), sums AS (
-    SELECT {FILE}, is_constant, last_row,
-        {ROW}: if(place = 0, first, rows[place]), x: if(place = 0, top, bottom[place]),
-        others: total - if(place = 0, top, list_sum(bottom[:place])), terms: filled - greatest(place, 1),
-        is_run: round(abs(x) / smallest, 9) IN (0, 1, 2, 3), is_small: abs(x) < 10,
-        adds_up: terms > 1 AND abs(others - x) <= 1e-9 * abs(x) AND NOT (is_run AND is_small),
-        is_near: terms > if({ROW} = last_row, 0, 1) AND NOT (is_run AND is_small AND x <> 0)
-            AND (abs(others - x) <= 0.005 * abs(x) OR terms > 2 AND abs(others - 2 * x) <= 0.005 * abs(x)),
-        digits: len(rtrim(printf('%.0f', abs(x)), '0'))
-    FROM columns, range({LAST_ROWS + 1}) AS places(place)
+  SELECT file, is_constant, last_row,
+    n: if(place = 0, first, rows[place]), x: if(place = 0, top, bottom[place]),
+    others: total - if(place = 0, top, list_sum(bottom[:place])), terms: filled - greatest(place, 1),
+    is_run: round(abs(x) / smallest, 9) IN (0, 1, 2, 3), is_small: abs(x) < 10,
+    adds_up: terms > 1 AND abs(others - x) <= 1e-9 * abs(x) AND NOT (is_run AND is_small),
+    is_near: terms > if(n = last_row, 0, 1) AND NOT (is_run AND is_small AND x <> 0)
+      AND (abs(others - x) <= 0.005 * abs(x) OR terms > 2 AND abs(others - 2 * x) <= 0.005 * abs(x)),
+    digits: len(rtrim(printf('%.0f', abs(x)), '0'))
+  FROM columns, range({LAST_ROWS + 1}) AS places(place)
 ), labels AS (
-    SELECT {FILE}, {ROW}, line: "#text", has_word: regexp_matches("#text", '(^|\PL)({WORDS})(\PL|$)', 'i'),
-        has_hint: regexp_matches("#text", '^\PL*([^\t]*[^\pL\t])?({HINTS})(\PL|$)', 'i'),
-        width: len(split_part("#text", chr(9), 1)),
-        initial: if("#text" ^@ chr(9), 'none', if(regexp_matches("#text", '^[\p{{Lu}}\p{{Lo}}]'), 'capital', 'other'))
-    FROM cells WHERE {ROW} IN (SELECT unnest([{ROW} - 1, {ROW}, {ROW} + 1]) FROM sums)
+  SELECT file, n, line, has_word: regexp_matches(line, '(^|\PL)({WORDS})(\PL|$)', 'i'),
+    has_hint: regexp_matches(line, '^\PL*([^\t]*[^\pL\t])?({HINTS})(\PL|$)', 'i'),
+    width: len(split_part(line, chr(9), 1)),
+    initial: if(line ^@ chr(9), 'none', if(regexp_matches(line, '^[\p{{Lu}}\p{{Lo}}]'), 'capital', 'other'))
+  FROM cells WHERE n IN (SELECT unnest([n - 1, n, n + 1]) FROM sums)
 )
-SELECT own.line, below: last_row - sums.{ROW}, is_first: sums.{ROW} = 1,
-    has_own_figure: NOT bool_and(adds_up OR is_constant),
-    is_doubtful: below = 0 AND bool_or(adds_up AND NOT is_run AND NOT is_small)
-        AND (NOT has_own_figure OR max(terms) > 4),
-    is_total: own.has_word AND NOT other.has_word AND bool_or(is_near)
-        OR below = 0 AND NOT is_first AND (
-            regexp_matches(own.line, '{LABEL}', 'i')
-            OR own.has_word AND other.has_word AND regexp_matches(own.line, '{TOTAL}', 'i') AND bool_or(is_near)
-            OR own.has_hint AND NOT other.has_hint AND bool_or(is_near AND terms > 1)
-            OR is_doubtful AND own.width >= greatest(8, other.width + 4)
-            OR own.initial NOT IN ('other', other.initial) AND bool_or(adds_up)
-            OR is_doubtful AND max(terms) + sum(digits) FILTER (adds_up) > if(has_own_figure, 7, 5))
-FROM sums JOIN labels AS own USING ({FILE}, {ROW})
-JOIN labels AS other ON other.{FILE} = own.{FILE} AND other.{ROW} = if(own.{ROW} = 1, 2, own.{ROW} - 1)
-GROUP BY own.{FILE}, sums.{ROW}, last_row, own.line, own.has_word, own.has_hint, own.width, own.initial,
-    other.has_word, other.has_hint, other.width, other.initial"""
+SELECT own.line, below: last_row - sums.n, is_first: sums.n = 1,
+  has_own_figure: NOT bool_and(adds_up OR is_constant),
+  is_doubtful: below = 0 AND bool_or(adds_up AND NOT is_run AND NOT is_small)
+    AND (NOT has_own_figure OR max(terms) > 4),
+  is_total: own.has_word AND NOT other.has_word AND bool_or(is_near)
+    OR below = 0 AND NOT is_first AND (
+      regexp_matches(own.line, '{LABEL}', 'i')
+      OR own.has_word AND other.has_word AND regexp_matches(own.line, '{TOTAL}', 'i') AND bool_or(is_near)
+      OR own.has_hint AND NOT other.has_hint AND bool_or(is_near AND terms > 1)
+      OR is_doubtful AND own.width >= greatest(8, other.width + 4)
+      OR own.initial NOT IN ('other', other.initial) AND bool_or(adds_up)
+      OR is_doubtful AND max(terms) + sum(digits) FILTER (adds_up) > if(has_own_figure, 7, 5))
+FROM sums JOIN labels AS own USING (file, n)
+JOIN labels AS other ON other.file = own.file AND other.n = if(own.n = 1, 2, own.n - 1)
+GROUP BY own.file, sums.n, last_row, own.line, own.has_word, own.has_hint, own.width, own.initial,
+  other.has_word, other.has_hint, other.width, other.initial"""
 TOTALS = f"SELECT line FROM ({SUSPECTS}) WHERE is_total"
 
 
@@ -88,19 +88,21 @@ def check_label(request: Request, last: Sequence[str]) -> None:
         _report(request, "\t".join(last))
 
 
-def helper_columns(plan: Plan, index: int, file: str) -> list[str]:
-    """Each row's place, its text, and its numbers and dates. An amount counts in units of its last digit."""
+def described(plan: Plan, index: int, file: str) -> str:
+    """A struct with a row's place, its text, and its numbers and dates. An amount counts in units of its last digit."""
     texts = [f"ifnull({field.value}, '')" for field in plan.scans[index].fields if field.name or field.samples]
     numbers = [
-        f"epoch({value})" if type.kind in TEMPORAL else f"{value} * 1e{2 if type.kind == 'float' else type.scale}"
+        f"epoch({value})" if type.kind in TEMPORAL else _in_units(value, type)
         for value, type in ((reading.value, column.type) for column, _, reading in plan.of_scan(index))
         if type.kind in NUMERIC | TEMPORAL
     ]
-    return [
-        f"{file} AS {FILE}, row_number() OVER () AS {ROW}",
-        f'concat_ws(chr(9), {", ".join(texts) or "NULL"}) AS "#text"',
-        f'[{", ".join(numbers) or 0}]::DOUBLE[] AS "#numbers"',
-    ]
+    line, figures = f"concat_ws(chr(9), {', '.join(texts) or 'NULL'})", f"[{', '.join(numbers) or 0}]::DOUBLE[]"
+    return f"{{file: {file}, n: row_number() OVER (), line: {line}, numbers: {figures}}}"
+
+
+def _in_units(value: str, type: Type) -> str:
+    places = 2 if type.kind == "float" else type.scale
+    return f"{value} * 1e{places}" if places else value
 
 
 def check_totals(plan: Plan, table: str) -> None:
@@ -125,7 +127,7 @@ def check_totals(plan: Plan, table: str) -> None:
     for (index,) in sorted(connection.execute(suspects).fetchall()):
         scan = plan.scans[index]
         if scan.is_grid and scan.request.options.get("footer") != "0":
-            cells = f"SELECT {', '.join(helper_columns(plan, index, '0'))} FROM {scan.relation}"
+            cells = f"SELECT unnest({described(plan, index, '0')}) FROM {scan.relation}"
             cells += f" WHERE NOT ({blank_test(plan, index) or 'false'})"
             found = f"SELECT line, below, is_first, is_total FROM ({SUSPECTS}) WHERE is_total OR is_doubtful"
             query = f"WITH cells AS MATERIALIZED ({cells}) {found} ORDER BY is_total DESC, below LIMIT 1"

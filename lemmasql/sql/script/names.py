@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from lemmasql.analysis.logic import Logic
 from lemmasql.sql import text
 from lemmasql.sql.site import Input
-from lemmasql.syntax.names import is_hidden, written
+from lemmasql.syntax.names import is_hidden, parent_of, written
 
 
 def choose_names(logic: Logic, keys: Iterable[str], inputs: Mapping[str, Input], schema: str) -> dict[str, str]:
@@ -26,9 +26,14 @@ def choose_names(logic: Logic, keys: Iterable[str], inputs: Mapping[str, Input],
 
     def wanted(key: str) -> str:
         if is_hidden(key):
-            return constraints.get(key) or re.sub(r"\W+", "_", key).strip("_")
+            return constraints.get(key) or re.sub(r"\W+", "_", _shortened(key)).strip("_")
         return f"{key}_checked" if key in owners and key.lower() in taken else key
 
     in_order = sorted(keys, key=lambda key: (is_hidden(key), key not in constraints))
     chosen = text.unique([*taken, *map(wanted, in_order)])[len(taken) :]
     return dict(zip(in_order, chosen, strict=True))
+
+
+def _shortened(key: str) -> str:
+    """A name lists all that it was made from. The owner and the last label mostly tell it apart, and else a number."""
+    return written(key) + key.removeprefix(parent_of(key))

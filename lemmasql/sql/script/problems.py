@@ -64,6 +64,7 @@ def _message(step: Verify, values: Sequence[str]) -> str:
         pieces += [text.string(f"{words}{joint} {name} = "), f"{value}::VARCHAR" if value in lists else value]
         words, joint = "", ","
     pieces += [text.string(words)] if words else []
+    pieces = text.merged_texts(pieces)
     return f"concat({', '.join(pieces)})" if len(pieces) > 1 else pieces[0]
 
 
