@@ -32,6 +32,11 @@ def checks_for(outline: Outline, key: str) -> list[Verify]:
     return [*(step for step in faults if written(step.check.relation) in owners), *nevers]
 
 
+def asserting(query: str) -> str:
+    """A statement that runs a query for its error. A SELECT would make DuckDB's shell print an empty result."""
+    return f"SET VARIABLE lemmasql_problem = {text.enclosed(query)};"
+
+
 def is_spelt_out(outline: Outline, key: str) -> bool:
     """Whether the definition is a fault whose rules can give their messages directly, so that it needs no name."""
     step = outline.definitions[key].step

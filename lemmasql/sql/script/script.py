@@ -11,7 +11,7 @@ from lemmasql.sql.instants import instant_macro
 from lemmasql.sql.macros import Macros
 from lemmasql.sql.script.outline import Outline, Portable
 from lemmasql.sql.script.ownership import refusing_foreign
-from lemmasql.sql.script.problems import checked_query, checks_for
+from lemmasql.sql.script.problems import asserting, checked_query, checks_for
 from lemmasql.sql.script.tables import tables
 from lemmasql.sql.script.views import views
 from lemmasql.sql.site import Site
@@ -21,7 +21,7 @@ from lemmasql.syntax.names import is_hidden, written
 MOST_IN_A_VIEW = 100  # Planning more definitions than this takes longer than storing them.
 ELSEWHERE = (
     "SELECT error('these views read tables of the schema main: name another with `from table \"SCHEMA.NAME\"`')\n"
-    "WHERE current_schema() != 'main';"
+    "WHERE current_schema() != 'main'"
 )
 
 
@@ -53,8 +53,8 @@ def write_script(program: Portable, as_tables: bool = False, schema: str = "", t
     ]
     guard = refusing_foreign(schema, kind, list(map(outline.name, made)), [f"{key}_at" for key in temporal])
     paragraphs = [
-        f"-- Compiled by lemmasql, for DuckDB 2.\n{_in_transaction(guard) if transaction else f'{guard};'}",
-        ELSEWHERE if home else "",
+        f"-- Compiled by lemmasql, for DuckDB 2.\n{_in_transaction(guard) if transaction else asserting(guard)}",
+        asserting(ELSEWHERE) if home else "",
         f"CREATE SCHEMA IF NOT EXISTS {text.name(schema)};" if schema else "",
         "\n".join(_optional_tables(outline)),
         *macros.definitions,
@@ -81,7 +81,8 @@ def write_select(program: Portable, relation: str) -> str:
 def _in_transaction(guard: str) -> str:
     """A client that stops at an error does so before the transaction, which it would have to roll back. DuckDB's shell
     goes on, so it meets the error again inside, and then every later statement fails."""
-    return f"PREPARE lemmasql_check AS\n{guard};\nEXECUTE lemmasql_check;\nBEGIN;\nEXECUTE lemmasql_check;"
+    check = asserting("FROM lemmasql_check")
+    return f"CREATE OR REPLACE TEMP VIEW lemmasql_check AS\n{guard};\n{check}\nBEGIN;\n{check}"
 
 
 def _optional_tables(outline: Outline) -> Iterator[str]:

@@ -6,7 +6,7 @@ from lemmasql.sql import text
 from lemmasql.sql.macros import PREFIX
 from lemmasql.sql.script.outline import Outline
 from lemmasql.sql.script.ownership import marking_table
-from lemmasql.sql.script.problems import is_spelt_out, problems
+from lemmasql.sql.script.problems import asserting, is_spelt_out, problems
 
 SETTING = "-- This optimizer can merge subqueries that differ.\nSET disabled_optimizers = 'common_subplan';"
 
@@ -32,7 +32,7 @@ def tables(outline: Outline) -> list[str]:
     statements = [SETTING, *(computing(key) for key in stored if key in checked)]
     if fatal:
         found = problems(outline, outline.fatal_checks)
-        statements.append(f"SELECT error(message) FROM {text.nested(found)} AS problem(message);")
+        statements.append(asserting(f"SELECT error(message) FROM {text.nested(found)} AS problem(message)"))
     statements += [computing(key) for key in stored if key not in checked]
     statements += [keeping(key, f"{outline.closing(key)}FROM {names[key]}") for key in temporary if key in shown]
     return [*statements, "\n".join(f"DROP TABLE temp.{names[key]};" for key in temporary)]
