@@ -24,6 +24,7 @@ from lemmasql.sources.paths import SUFFIXES, literal, matching, suffix_of
 from lemmasql.sql import text as sql
 from lemmasql.syntax.constants import quote
 from lemmasql.syntax.parse import parse
+from lemmasql.syntax.show import printable
 from lemmasql.syntax.tree import Column
 
 STATEMENT_WORDS = {"input", "output", "include", "use", "param", "never", "warn"}
@@ -32,11 +33,14 @@ WIDEST_LINE = 120
 
 
 class Found(NamedTuple):
-    """`source` is what follows `from`."""
+    """`source` is what follows `from`. A part of a nested document has `links` to add, and columns to leave out."""
 
     name: str
     source: str
     options: Mapping[str, str] = {}
+    links: tuple[Column, ...] = ()
+    left_out: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
 
 
 class Proposal(NamedTuple):
@@ -52,11 +56,21 @@ def propose_rules(
 ) -> Proposal:
     """Rules to save in `folder` that declare the data: files, folders, patterns, workbooks and DuckDB files."""
     inputs: dict[str, tuple[str, tuple[Column, ...]]] = {}
+    unread: list[DataError] = []
     for found in (found for location in dict.fromkeys(data) for found in _find(location, folder, options)):
         name = _free_name(found.name, inputs)
         on_progress(f"reading `{name}`")
-        inputs[name] = _declare(found._replace(name=name), folder)
-    return Proposal(_rule_file(inputs), list(inputs))
+        try:
+            inputs[name] = _declare(found._replace(name=name), folder)
+        except DataError as error:
+            if found.options.get("path") == options.get("path"):
+                raise
+            unread.append(error)  # one odd collection of a document must not cost the others
+    if unread and not inputs:
+        raise unread[0]
+    problems = (error.diagnostics[0] for error in unread)
+    notes = "".join(f"% Left out: {printable(f'{problem.message}; {problem.help}')}\n\n" for problem in problems)
+    return Proposal(notes + _rule_file(inputs), list(inputs))
 
 
 def _find(location: str, folder: Path, options: Mapping[str, str]) -> list[Found]:
@@ -71,10 +85,26 @@ def _find(location: str, folder: Path, options: Mapping[str, str]) -> list[Found
         return [Found(next(filter(None, words), ""), quoted, options)]
     if path.suffix.lower() in (".duckdb", ".ddb", ".db"):
         return [Found(name, f"table {quote(table)} in {quoted}", options) for name, table in _tables(path)]
+    if options.get("format", suffix_of(path)) in ("json", "jsonl", "ndjson") and "path" not in options:
+        return _parts_of_document(path, Found(stem, quoted, options))
     sheets = _sheets(path) if path.suffix.lower() in WORKBOOKS and "sheet" not in options else []
     if len(sheets) > 1:
         return [Found(sheet, quoted, {**options, "sheet": sheet}) for sheet in sheets]
     return [Found(stem, quoted, options)]
+
+
+def _parts_of_document(path: Path, whole: Found) -> list[Found]:
+    from lemmasql.sources.readers.json_inputs import suggest_inputs
+
+    suggestions, further = suggest_inputs(path, dict(whole.options))
+    parts = [
+        Found("_".join(names) or whole.name, whole.source, {**whole.options, "path": inside}, links, left_out)
+        for names, inside, links, left_out in suggestions
+    ]
+    if further:
+        more = f"{path.name} has {counted(len(further), 'more collection')}, such as {', '.join(further[:3])}"
+        parts[-1] = parts[-1]._replace(notes=(more,))
+    return parts or [whole]
 
 
 def _data_in(folder: Path) -> list[Path]:
@@ -129,14 +159,16 @@ def _declare(found: Found, folder: Path) -> tuple[str, tuple[Column, ...]]:
         with catch_warnings(record=True, action="always", category=DataWarning) as doubts:
             loaded = _load(connection, bare, folder, "inferred")
         notes = [*_remarks(connection, loaded, "inferred")]
-        notes += dict.fromkeys(f"{d.message.args[0].message}." for d in doubts if isinstance(d.message, DataWarning))
-        line = _declaration(found.name, loaded.columns, source)
+        columns = (*found.links, *(column for column in loaded.columns if column.name not in found.left_out))
+        line = _declaration(found.name, columns, source)
         connection.execute("DROP TABLE inferred")
         try:
-            _load(connection, line, folder, "declared")
-        except Error:  # a list has no declaration, and two headings may be too alike to tell apart by name
-            notes, line = [*notes, f"Its columns are {', '.join(column.name for column in loaded.columns)}."], bare
-    return "".join(f"% {note}\n" for note in notes) + line, loaded.columns
+            notes = [*_remarks(connection, _load(connection, line, folder, "declared"), "declared")]
+        except Error:  # two headings may be too alike to tell apart by name
+            columns, line = loaded.columns, bare
+            notes.append(f"Its columns are {', '.join(column.name for column in columns)}.")
+        notes += dict.fromkeys(f"{d.message.args[0].message}." for d in doubts if isinstance(d.message, DataWarning))
+    return "".join(f"% {printable(note)}\n" for note in (*notes, *found.notes)) + line, columns
 
 
 def _load(connection: Connection, line: str, folder: Path, table: str) -> sources.Loaded:

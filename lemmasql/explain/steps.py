@@ -32,7 +32,10 @@ class WrittenRule(NamedTuple):
 
 
 class Citation(NamedTuple):
-    """One source of a base fact. Its `kind` is `file`, `caller` or `rules`. For the last, `row` is a line number."""
+    """One source of a base fact. Its `kind` is `file`, `caller` or `rules`. For the last, `row` is a line number.
+
+    A row of a nested document has a `place`, which is its JSONPath.
+    """
 
     kind: str
     source: str
@@ -42,6 +45,7 @@ class Citation(NamedTuple):
     confidence: float | None = None
     valid_from: datetime | None = None
     valid_to: datetime | None = None
+    place: str | None = None
 
 
 class Absence(NamedTuple):

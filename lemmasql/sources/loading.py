@@ -41,13 +41,15 @@ def load(
     facts: Path | None = None,
     shared: bool = False,
     snapshots: Snapshots | None = None,
+    places: str = "",
 ) -> Loaded:
     """Create `table` with the rows of every source, in order and with their repeats.
 
-    It is temporary, unless it has a source and is to be `shared` with other cursors.
+    It is temporary, unless it has a source and is to be `shared` with other cursors. If `places` names a table,
+    and a source is a nested document, that table is made too.
     """
     if declaration.validity:
-        undated = partial(load, connection, facts=facts, snapshots=snapshots)
+        undated = partial(load, connection, facts=facts, snapshots=snapshots, places=places)
         return load_temporal(connection, declaration, table, shared, undated)
     sources = declaration.sources or (() if facts is None else (source_in(facts, declaration),))
     if not sources:
@@ -63,10 +65,33 @@ def load(
             source = source._replace(folder=facts or Path()) if source.kind == "facts" else source
             span = declaration.span if source.span is NOWHERE else source.span
             groups.append((source, _scans(Request(source.location, columns, source.options, span, workspace), source)))
+            _refuse_unmatched_path(groups[-1][1])
         scans = [scan for _, group in groups for scan in group]
         plan, sizes = convert(connection, scans, declaration.columns, table, shared)
+        places = places and _keep_places(connection, scans, places)
     parts = tuple(zip((scan.label for scan in scans), sizes, strict=True))
-    return Loaded(plan.columns, sum(sizes), portable_query(plan, groups), parts)
+    return Loaded(
+        plan.columns, sum(sizes), portable_query(plan, groups), parts, any(scan.places for scan in scans), places
+    )
+
+
+def _refuse_unmatched_path(scans: list[Scan]) -> None:
+    """A path is a mistake only if it leads nowhere in every file of a pattern."""
+    if all(scan.absence for scan in scans):
+        errors = (scan.absence and scan.absence() for scan in scans)
+        if (first := next(errors, None)) and all(errors):
+            raise first
+
+
+def _keep_places(connection: duckdb.DuckDBPyConnection, scans: list[Scan], table: str) -> str:
+    selects = [
+        f"SELECT {part} AS part, row_number() OVER () AS number, {scan.places} AS place FROM {scan.relation}"
+        for part, scan in enumerate(scans)
+        if scan.places
+    ]
+    for index, select in enumerate(selects):
+        connection.execute(f"INSERT INTO {table} {select}" if index else f"CREATE OR REPLACE TABLE {table} AS {select}")
+    return table if selects else ""
 
 
 def load_frame(

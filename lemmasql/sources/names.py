@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 from unicodedata import normalize
@@ -39,6 +39,12 @@ def name_key(heading: str) -> str:
 def keys_of(columns: Sequence[Column] | None) -> set[str]:
     """The keys of the headings that the declared columns are read from."""
     return {name_key(column.name) for column in columns or () if not column.numbered}
+
+
+def leads_to(name: str, wanted: Collection[str]) -> bool:
+    """Whether the flattened name of a nested key has one of the wanted keys, or the start of one."""
+    start = name_key(f"{name}.x")[:-1]
+    return name_key(name) in wanted or any(key.startswith(start) for key in wanted)
 
 
 def are_positions(columns: Sequence[Column]) -> bool:
@@ -81,7 +87,7 @@ def fields_for(scans: Sequence[Scan], columns: Sequence[Column]) -> list[list[Fi
     shapes, wanted = {_keys(scan): scan for scan in scans}, keys_of(columns)
     for scan in scans:
         if scan.sparse and scan.fields and wanted and all(wanted.isdisjoint(keys) for keys in shapes):
-            raise _missing(scan, columns[0], "each object must be a row: take an array out of the object around it")
+            raise _missing(scan, columns[0], scan.advice() or "declare only columns that it has")
     return [
         _by_position(scan, columns) if scan.positional else [_by_name(scan, column, shapes) for column in columns]
         for scan in scans

@@ -24,6 +24,8 @@ VALUES = {
     "merged": (r"repeat|once", '"repeat" or "once"'),
     "mixed": (r"text", '"text"'),
     "null": _TEXT,
+    "optional": _TRUTH,
+    "path": _TEXT,
     "quote": (r"[\"']?", '"\\"", "\'" or ""'),
     "ragged": _TRUTH,
     "sheet": _TEXT,

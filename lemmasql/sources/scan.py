@@ -46,6 +46,8 @@ class Field:
     samples: list[str] = field(default_factory=list)  # the texts seen so far, from which its spelling is chosen
     conventions: dict[str, str] = field(default_factory=dict)  # the options for values, given or worked out
     quoted: bool = False  # it holds JSON strings, which are not inferred to be numbers
+    listed: bool = False  # it holds JSON arrays, which are inferred to be lists
+    text: str = ""  # SQL for its text, where a cast would not do
     proven: bool = False  # its bytes are such that no cast can misread it
     changed: str = ""  # a condition under which a compiled script can no longer read it
 
@@ -72,6 +74,9 @@ class Scan:
     strict: bool = False  # text is never a number, nor a number text
     prefers_point: bool = False  # 1.234 is a fraction
     is_grid: bool = False  # it is delimited text or a sheet, and so may have empty rows and a total
+    places: str = ""  # SQL for where each row stands in a nested document
+    absence: Callable[[], DataError | None] | None = None  # if a path picked no rows, says whether that is a mistake
+    advice: Callable[[], str] = str  # a remedy for a source that has none of the declared columns
     mend: Callable[[], Scan] | None = None  # reads what DuckDB cannot, or says where it is broken
 
     @property
@@ -86,6 +91,8 @@ class Loaded(NamedTuple):
     rows: int
     portable: Callable[[Site], str] | None = None
     parts: tuple[tuple[str, int], ...] = ()  # the label and the rows of each file
+    is_nested: bool = False  # its rows come from inside a document
+    places: str = ""  # a table with the `place` of each row of a nested document, by its `part` and its `number` there
 
 
 class Request(NamedTuple):

@@ -19,6 +19,7 @@ from lemmasql.store import days, given_types, inputs, retyping, salvage, views
 from lemmasql.store.compiled import Shape, StoredProgram, compile_definition
 from lemmasql.store.definition import TODAY, Columns, Definition
 from lemmasql.store.layout import EMPTY, Layout, all_ledgers, encode_ledgers
+from lemmasql.store.places import keep_places
 from lemmasql.store.renumbering import move_retractions
 from lemmasql.store.rulesets import MAIN, RuleSet, in_step_with, merge
 from lemmasql.store.schema import DEFINITIONS, FEED, FORMAT, LAYOUT, RULES, STAMP, STATE, feed_creation, table_in
@@ -94,6 +95,7 @@ class _Change:
         self.known = inputs.known_sources(transaction)
         self.stale: set[str] = set()
         self.unbuilt: set[str] = set()
+        self.nested: dict[str, inputs.Reading] = {}  # the readings whose places are yet to be kept
 
     # Choosing the new definition
 
@@ -159,6 +161,7 @@ class _Change:
         for name, reading in readings.items():
             with self.transaction.timing(name):
                 files[name] = inputs.file_contents(bases[name], reading, scratch)
+        self.nested = {name: reading for name, reading in readings.items() if reading.loaded.places}
         return definition, {name: files.get(name, {}) for name in bases if name not in kept}
 
     # Carrying it out
@@ -247,6 +250,8 @@ class _Change:
         if files is not None:
             touched += move_retractions(transaction, ledger, files) if self.has_callers(name) else []
             touched += inputs.synchronise(transaction, ledger, "file", known, files)
+            if reading := self.nested.pop(name, None):
+                keep_places(transaction, ledger, reading)
         if base.name in self.unbuilt:
             listed = self.tables.listed(base.name)
             said = " UNION ".join(f"SELECT {listed} FROM {rows}" for rows in touched) or empty_query(base)

@@ -16,6 +16,7 @@ from lemmasql.store.given_types import drop_erased_values
 from lemmasql.store.history import Past
 from lemmasql.store.layout import all_ledgers, columns_in
 from lemmasql.store.ledger import Ledger
+from lemmasql.store.places import erase_places
 from lemmasql.store.schema import ARCHIVE, BATCH, BATCHES, COMMIT, COMMITS, DEFINITIONS, FEED, slots, table_in
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax.intervals import without_time
@@ -44,6 +45,7 @@ def erase(transaction: Transaction, matching: Mapping[str, Values], sources: Col
         if any(firsts):
             first_commits[name] = min(filter(None, firsts))
             drop_erased_values(transaction, ledger)
+            erase_places(transaction.connection, ledger)
     if not first_commits:
         return
     since = min(first_commits.values())

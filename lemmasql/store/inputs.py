@@ -44,9 +44,10 @@ def read_input(
     is_bare = all(source.kind == "facts" and not source.options for source in declaration.sources)
     if declaration.columns is not None and (not rules.reads_sources or (is_bare and not folder)):
         return None
-    table = f"{scratch.database}.{temporary_name()}"
+    table, places = (f"{scratch.database}.{temporary_name()}" for _ in range(2))
     with worded(f"reading `{written(declaration.name)}`", declaration.span):
-        return Reading(table, sources.load(scratch.connection, declaration, table, folder, True, snapshots), folder)
+        loaded = sources.load(scratch.connection, declaration, table, folder, True, snapshots, places)
+    return Reading(table, loaded, folder)
 
 
 def file_contents(base: Relation, reading: Reading, scratch: Scratch) -> Contents:
@@ -55,7 +56,7 @@ def file_contents(base: Relation, reading: Reading, scratch: Scratch) -> Content
     rows = f"{reading.table} AS rows({', '.join(names)})"
     numbered = f"(SELECT *, rowid + 1 AS {ROW} FROM {reading.table}) AS rows({', '.join(names)})"
     casts, contents, kept = as_typed(base.columns), {}, 0
-    for label, first, last in _parts(reading):
+    for label, first, last in labelled_parts(reading):
         table = f"{scratch.database}.{temporary_name()}"
         query = (
             f"SELECT {casts}, min({ROW}) - {first} AS {ROW} FROM {numbered} WHERE {ROW} > {first} AND {ROW} <= {last}"
@@ -68,7 +69,7 @@ def file_contents(base: Relation, reading: Reading, scratch: Scratch) -> Content
     return contents
 
 
-def _parts(reading: Reading) -> Iterator[tuple[str, int, int]]:
+def labelled_parts(reading: Reading) -> Iterator[tuple[str, int, int]]:
     """Each file's label, and its place among the rows. One in the folder of facts goes by its name alone."""
     first, labels = 0, [label.removeprefix(f"{reading.folder}{os.sep}") for label, _ in reading.loaded.parts]
     for label, (_, rows) in zip(text.unique(labels), reading.loaded.parts, strict=True):

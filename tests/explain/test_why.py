@@ -38,7 +38,7 @@ def test_a_proof_names_its_rules_and_sources(given):
     assert proof.bindings == {"X": 1, "Y": 2, "Z": 3}
     shorter, edge = proof.premises
     assert (edge.fact, edge.rule, edge.premises) == ("edge(2, 3)", None, [])
-    assert edge.sources == (("caller", "survey", None, commit.id, commit.time, None, None, None),)
+    assert edge.sources == (("caller", "survey", None, commit.id, commit.time, None, None, None, None),)
     assert shorter.premises[0].sources[0][:4] == ("rules", "<rules>", 4, 1)
 
 

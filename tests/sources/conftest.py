@@ -7,6 +7,7 @@ from lemmasql.errors import DataError
 from lemmasql.sources import load, load_frame
 from lemmasql.sql.macros import Macros
 from lemmasql.sql.site import Site
+from lemmasql.syntax.parse import parse
 from lemmasql.syntax.tree import Column, Declaration, Source
 from lemmasql.syntax.types import INT, named, with_digits
 
@@ -26,6 +27,8 @@ class Reader:
         """From text such as "n: row, amount: decimal(6, 2)?"."""
         if declared is None:
             return None
+        if "list(" in declared or ": key" in declared:
+            return parse(f"input t({declared}).").declarations[0].columns
         return tuple(
             Column(name, INT, True)
             if kind == "row"

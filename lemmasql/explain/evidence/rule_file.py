@@ -35,6 +35,7 @@ class RuleFileEvidence(Evidence):
         self.job, self.compiled = job, compile_logic(job.analysed, Purpose.PROOF, self.moment)
         self.warnings: list[Diagnostic] = []
         self._timelines: dict[str, str] = {}
+        self._reread: dict[str, tuple[str, sources.Loaded]] = {}
 
     @cached_property
     def rules(self) -> ProofRules:
@@ -69,20 +70,29 @@ class RuleFileEvidence(Evidence):
     def sources_of(self, base: Relation, among: str) -> str:
         base = self.job.analysed.relations[base.name]
         names = ", ".join(column_names(base.columns))
-        selects = [f"SELECT *, 'rules', '', NULL::BIGINT FROM ({base_query(replace(base, repeats='merge'), None)})"]
-        table, parts, first = *(self._files(base.input) if base.input else ("", ())), 0
-        for label, size in (part for part in parts if part[1]):
+        selects = [f"SELECT *, 'rules', '', NULL::BIGINT, -1 FROM ({base_query(replace(base, repeats='merge'), None)})"]
+        (table, loaded), first = self._files(base.input) if base.input else ("", sources.Loaded((), 0)), 0
+        for part, (label, size) in enumerate(loaded.parts):
             rows = f'(SELECT *, rowid + 1 - {first} AS "#row" FROM {table}) AS rows({names})'
-            cited = f"{names}, 'file', {text.string(label)}, min(\"#row\")"
+            cited = f"{names}, 'file', {text.string(label)}, min(\"#row\"), {part}"
             selects.append(f'SELECT {cited} FROM {rows} WHERE "#row" BETWEEN 1 AND {size} GROUP BY ALL')
             first += size
-        return f"SELECT *, {NO_COMMIT} FROM ({union(selects)})"
+        found = f'({union(selects)}) AS found({names}, "#kind", "#source", "#row", "#part")'
+        place = "NULL::VARCHAR"
+        if loaded.places:
+            found += f' LEFT JOIN {loaded.places} AS places ON places.part = "#part" AND places.number = "#row"'
+            place = "places.place"
+        return f'SELECT found.* EXCLUDE ("#part"), {NO_COMMIT}, {place} FROM {found}'
 
-    def _files(self, declaration: Declaration) -> tuple[str, tuple[tuple[str, int], ...]]:
-        """The loaded rows, and how many each file gave. Unless one file is named, they are read again to count them."""
+    def _files(self, declaration: Declaration) -> tuple[str, sources.Loaded]:
+        """The loaded rows, and how many each file gave. Unless one flat file is named, they are read again."""
         table, loaded = self.job.load(declaration)
         match declaration.sources:
             case (source,) if source.kind == "file" and glob.escape(source.location) == source.location:
-                return table, ((source.location, loaded.rows),)
-        table = temporary_name()
-        return table, sources.load(self.connection, declaration, table, self.job.facts).parts
+                if not loaded.is_nested:
+                    return table, loaded._replace(parts=((source.location, loaded.rows),))
+        if declaration.name not in self._reread:
+            table, places = temporary_name(), temporary_name()
+            loaded = sources.load(self.connection, declaration, table, self.job.facts, places=places)
+            self._reread[declaration.name] = table, loaded
+        return self._reread[declaration.name]

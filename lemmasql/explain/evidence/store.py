@@ -22,7 +22,8 @@ from lemmasql.explain.misses import Removal
 from lemmasql.sql import text
 from lemmasql.store.compiled import StoredProgram
 from lemmasql.store.history import Past, Present, latest_commit, state_at
-from lemmasql.store.schema import COMMIT, COMMITS, FEED, ROW, slots, table_in
+from lemmasql.store.places import PLACES, has_places
+from lemmasql.store.schema import BATCH, COMMIT, COMMITS, FEED, ROW, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.syntax.intervals import is_temporal, split_interval, without_time
 from lemmasql.syntax.names import Role, parent_of
@@ -83,10 +84,14 @@ class StoreEvidence(Evidence):
 
     def sources_of(self, base: Relation, among: str) -> str:
         ledger = self.state.layout.ledgers[parent_of(base.name) if base.role is Role.BASE else base.name]
-        return (
-            f"SELECT {ledger.slots}, kind, source, {ROW}, commit, made.time, confidence\n"
-            f"FROM (SELECT * {ledger.supports(among, self.known)}) LEFT JOIN {COMMITS} AS made ON made.id = commit"
-        )
+        claims = f"(SELECT * {ledger.supports(among, self.known)}) AS claim"
+        claims += f" LEFT JOIN {COMMITS} AS made ON made.id = commit"
+        source, place = "source", "NULL::VARCHAR"
+        if has_places(self.connection):
+            claims += f" LEFT JOIN {PLACES} AS stood ON stood.{BATCH} = claim.id AND stood.{ROW} = claim.{ROW}"
+            source, place = "coalesce(stood.file, source)", "stood.place"
+        items = f"{ledger.slots}, kind, {source}, claim.{ROW}, commit, made.time, confidence, {place}"
+        return f"SELECT {items}\nFROM {claims}"
 
     def lost_in(self, pattern: Pattern) -> Removal:
         relation, columns = pattern.relation, self.session.layout.visible.get(pattern.relation.name)

@@ -152,6 +152,8 @@ def citation_text(citation: Citation) -> str:
     kind, source, row = citation[:3]
     if kind == "rules":
         parts = [f"{source}:{row}" if row else "in the rules"]
+    elif citation.place:
+        parts = [f"{source} {citation.place}"]
     else:
         parts = [f"{source} row {row:,}" if row else f"from {source}" if source else "added by hand"]
     parts += [f"commit {citation.commit}"] if citation.commit is not None else []

@@ -20,7 +20,8 @@ from lemmasql.syntax.names import Role, written
 from lemmasql.syntax.structures import with_constants
 from lemmasql.syntax.tree import Const, Interval, Program, Rule, Value
 
-FIELDS = split_interval([f'"#{field}"' for field in Citation._fields])
+NAMES = ("kind", "source", "row", "commit", "time", "confidence", "place", "valid_from", "valid_to")
+FIELDS = split_interval([f'"#{name}"' for name in NAMES])
 
 
 def cited(evidence: Evidence, relation: Relation, goals: str) -> str:
@@ -50,7 +51,7 @@ def cite(evidence: Evidence, relation: Relation, goals: Iterable[Goal]) -> dict[
     citations: dict[Goal, list[Citation]] = {goal: [] for goal in goals}
     facts = None
     for found, *fields in evidence.fetch(f"{cited(evidence, relation, goal_table(citations))} ORDER BY ALL"):
-        goal, citation = read_goal(found), Citation(*fields)
+        goal, citation = read_goal(found), Citation(**dict(zip(NAMES, fields, strict=True)))
         if citation.kind == "rules":
             facts = facts or _written_facts(evidence.program, relation)
             row = _as_stored(read_row(goal.cells, relation.columns), relation)

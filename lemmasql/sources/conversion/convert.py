@@ -19,7 +19,7 @@ import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.errors import DataError
-from lemmasql.sources.conversion import faults, readings
+from lemmasql.sources.conversion import faults, readings, structured
 from lemmasql.sources.conversion.faults import ROW, numbered
 from lemmasql.sources.conversion.lookalikes import check_lookalikes
 from lemmasql.sources.conversion.readings import Cell, Reading
@@ -66,6 +66,9 @@ class _Conversion:
         fields = [scans[0].fields] if self.inferring and len(scans) == 1 else fields_for(scans, self.columns)
         by_scan = [[Cell(scan, field) for field in found] for scan, found in zip(scans, fields, strict=True)]
         self.cells = [list(cells) for cells in zip(*by_scan, strict=True)]
+        for column, cells in zip(self.columns, self.cells, strict=True):
+            if column.type.element:
+                cells[:] = [cell._replace(field=structured.sampled_as_json(cell.field)) for cell in cells]
 
     def _columns_found(self) -> tuple[Column, ...]:
         """The columns of every source, except those that have neither a heading nor a value."""
@@ -149,11 +152,15 @@ class _Conversion:
         return Plan(every, self.scans, self.cells, chosen, self.inferring)
 
     def _typed(self, column: Column, cells: list[Cell]) -> Column:
+        if self.inferring and _hold_arrays(cells):
+            return column._replace(type=structured.infer_list(cells).or_null())
         type = readings.infer(cells) if self.inferring else column.type.required
         type = readings.decimal_for(*readings.digits_in(cells)) if type == types.DECIMAL else type
         return column._replace(type=type.or_null(column.type.nullable))
 
     def _reading(self, column: Column, cell: Cell, peers: list[Cell]) -> Reading:
+        if column.type.element and (not self.inferring or _hold_arrays(peers)):
+            return self._list_reading(column, cell, peers)
         if self.inferring and all(peer.field.written and not peer.texts for peer in peers):
             # The sample of this column is empty. The test fails at its first value, which then decides the type.
             return Reading(text := cell.or_null(cell.raw), text, f"{cell.text} IS NULL")
@@ -164,6 +171,15 @@ class _Conversion:
         allowed = readings.spellings_of(cell, column.type.kind, self.inferring)
         best = max(allowed, key=lambda spelling: sum(map(spelling.accepts, cell.texts)), default=NOTHING)
         raise self._misfit(cell, column, next(text for text in cell.texts if not best.accepts(text)))
+
+    def _list_reading(self, column: Column, cell: Cell, peers: list[Cell]) -> Reading:
+        is_unseen = self.inferring and not any(structured.element_cell(peer).field.samples for peer in peers)
+        try:
+            return structured.read_list(cell, column.type, self.inferring, is_unseen)
+        except structured.MisfitError as error:
+            if error.is_ambiguous:
+                raise faults.ambiguous(cell, column, error.text, "dates") from None
+            raise self._misfit(cell, column, error.text) from None
 
     def _misfit(self, cell: Cell, column: Column, text: str) -> DataError:
         """The message gives the digits of a decimal only if the user declared them."""
@@ -247,10 +263,17 @@ class _Conversion:
         return plan
 
 
+def _hold_arrays(cells: list[Cell]) -> bool:
+    """Whether some file has JSON arrays in the column, and no file has anything else."""
+    return any(cell.field.listed for cell in cells) and all(cell.field.listed or not cell.texts for cell in cells)
+
+
 def _goes_by_text(cell: Cell, column: Column) -> bool:
     field, type = cell.field, column.type.required
     if type == types.UNKNOWN:
         return field.written or field.sql_type in readings.TOO_WIDE
+    if type.element:
+        return field.type != type
     if type == types.DECIMAL:
         return field.type.kind != "decimal"
     return type.kind not in SOUFFLE_NUMBERS and not readings.read_directly(cell, type)

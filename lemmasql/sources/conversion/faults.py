@@ -75,6 +75,10 @@ def _remedy(text: str, type: Type, inferred: bool) -> str:
         nullable = "" if type.nullable else f" and declare `{type.or_null()}`"
         marker = text.replace("\\", "\\\\")
         return f'if it marks a missing value, add `with (null: "{marker}")`{nullable}'
+    if type.element and text.startswith("["):
+        return f"it must be a JSON array, and every element must be exactly a value of `{type.element}`"
+    if type.element:
+        return 'write a list as JSON, as in `["a", "b"]`, or declare the column as `text`'
     if type.kind in TEMPORAL and (short := re.fullmatch(r"\d\d?([-/. ])(\d\d?|[A-Za-z]{3})\1\d\d", text)):
         order = ["%d", "%b"] if short[2].isalpha() else ["%m", "%d"] if int(short[2]) > 12 else ["%d", "%m"]
         example = short[1].join([*order, "%y"])

@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from lemmasql.sources.conversion import spellings as spell
 from lemmasql.sources.conversion.spellings import Spelling, matches
-from lemmasql.sources.conversion.structured import structured_reading
 from lemmasql.sources.scan import Field, Scan
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
@@ -44,7 +43,8 @@ class Cell(NamedTuple):
     @property
     def raw(self) -> str:
         """SQL for the text of the field."""
-        return self.field.value if self.field.sql_type == "VARCHAR" else f"{self.field.value}::VARCHAR"
+        field = self.field
+        return field.text or (field.value if field.sql_type == "VARCHAR" else f"{field.value}::VARCHAR")
 
     @property
     def text(self) -> str:
@@ -178,11 +178,6 @@ def read_directly(cell: Cell, type: Type) -> Reading | None:
     pair = (source.kind, type.kind)
     if source == types.NULL:
         return Reading(f"NULL::{target}")
-    if types.is_structured(type) and source != type.required:
-        value, test = structured_reading(
-            cell.text if field.sql_type == "VARCHAR" else field.value, field.sql_type, type
-        )
-        return Reading(value, cell.text, test)
     if cell.scan.strict and not (
         source.kind == type.kind or {kind.strip("u32") for kind in pair} <= NUMERIC or set(pair) <= TEMPORAL
     ):

@@ -5,22 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from lemmasql.sources.conversion.sql_types import type_of
 from lemmasql.sources.scan import Field, Locate, Request, Scan
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
-from lemmasql.syntax.types import Type
 
 IN_UTC = "SET SESSION TimeZone = 'UTC'; SET SESSION Calendar = 'gregorian'"
 NEEDS_UTC = {"needs SET TimeZone = 'UTC' first": "current_setting('TimeZone') NOT IN ('UTC', 'Etc/UTC')"}
 HAS_ZONE = "TIME ZONE|TIMESTAMP_?TZ"
-KINDS = (
-    (r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER", types.INT),
-    (r"FLOAT|DOUBLE", types.FLOAT),
-    (r"BOOLEAN", types.BOOL),
-    (r"DATE", types.DATE),
-    (r"TIMESTAMP[A-Z_ ]*", types.TIMESTAMP),
-    (r'"?NULL"?', types.NULL),
-)
 
 
 def scan_typed(
@@ -29,7 +21,7 @@ def scan_typed(
     connection, fields = request.workspace.connection, []
     for name, found, *_ in connection.execute(f"DESCRIBE FROM {relation}").fetchall():
         value, sql_type = _neutral(sql.name(name), found, has_collations)
-        fields.append(Field(name, value, _type_of(sql_type), sql_type, False, conventions=dict(request.options)))
+        fields.append(Field(name, value, type_of(sql_type), sql_type, False, conventions=dict(request.options)))
         if fields[-1].type != types.NULL:
             fields[-1].changed = f"typeof({sql.name(name)}) <> {sql.string(found)}"
     scan = Scan(request, relation, fields, lambda row: f"row {row}", portable)
@@ -54,13 +46,3 @@ def _neutral(value: str, sql_type: str, has_collations: bool) -> tuple[str, str]
         return rf"if(regexp_full_match({text}, '[\PC\s]*'), {text}, {value}::VARCHAR)", "VARCHAR"
     # A cast keeps a collation such as NOCASE, and a round trip through bytes does not.
     return f"decode(encode({value}))" if sql_type == "VARCHAR" and has_collations else value, sql_type
-
-
-def _type_of(sql_type: str) -> Type:
-    """A SQL type that the language lacks is read as text."""
-    if sql_type.endswith("[]"):
-        element = _type_of(sql_type.removesuffix("[]"))
-        return types.TEXT if element.element or "HUGE" in sql_type or "UBIG" in sql_type else types.list_of(element)
-    if digits := re.fullmatch(r"DECIMAL\((\d+), ?(\d+)\)", sql_type):
-        return types.decimal(int(digits[1]), int(digits[2]))
-    return next((type for pattern, type in KINDS if re.fullmatch(pattern, sql_type)), types.TEXT)
