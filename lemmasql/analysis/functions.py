@@ -11,11 +11,13 @@ from collections.abc import Callable, Sequence
 
 from lemmasql.analysis.conversions import common_type, fits, may_lose_digits, shared_type, sized, whole_digits, widens
 from lemmasql.analysis.internal_functions import RESULTS, internal_signature
+from lemmasql.analysis.json_functions import JSON_FUNCTIONS, json_signature
 from lemmasql.analysis.list_functions import LIST_CONDITIONS, LIST_FUNCTIONS, list_signature
 from lemmasql.analysis.signatures import (
     ARITHMETIC_TRENDS,
     BAD_PATTERN,
     BAD_TIME,
+    BAD_VERSION,
     BY_ZERO,
     LONG_TEXT,
     LOST_DIGITS,
@@ -34,6 +36,7 @@ from lemmasql.syntax.types import (
     BOUND,
     DATE,
     FLOAT,
+    HUGEINT,
     INT,
     INTERVAL,
     MONTHS,
@@ -49,9 +52,10 @@ from lemmasql.syntax.types import (
 )
 
 TODAY = "$today"  # it stays a call where the day is that of the query
+QUANTILES = ("quantile", "quantile_cont", "quantile_disc")
 AGGREGATE_ARITIES = {
-    **dict.fromkeys(("count_distinct", "sum", "avg", "min", "max", "list"), (1,)),
-    **dict.fromkeys(("arg_min", "arg_max"), (2,)),
+    **dict.fromkeys(("count_distinct", "sum", "avg", "min", "max", "list", "median"), (1,)),
+    **dict.fromkeys(("arg_min", "arg_max", *QUANTILES), (2,)),
     "count": (0, 1),
 }
 COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
@@ -81,6 +85,7 @@ define("-", [DATE, DATE], INT, trend="+-")
 define("-", [TIMESTAMP, TIMESTAMP], INTERVAL, BAD_TIME, "+-")
 define("/", [FLOAT, FLOAT], FLOAT, BY_ZERO, "*?")
 define("div", [INT, INT], INT, BY_ZERO, "*?")
+define("div", [HUGEINT, HUGEINT], HUGEINT, BY_ZERO, "*?")
 define("mod", [INT, INT], INT, BY_ZERO)
 define("mod", [FLOAT, FLOAT], FLOAT, BY_ZERO)
 define("negate", [INT], INT, OVERFLOW, "-")
@@ -99,6 +104,9 @@ define("sqrt exp ln log2 log10 asin", [FLOAT], FLOAT, UNDEFINED, "+")
 define("acos", [FLOAT], FLOAT, UNDEFINED, "-")
 define("pow power atan2", [FLOAT, FLOAT], FLOAT, UNDEFINED)
 define("gcd lcm", [INT, INT], INT, OVERFLOW)
+for whole in (INT, HUGEINT):
+    define("bitwise_and bitwise_or bitwise_xor", [whole, whole], whole, OVERFLOW if whole == HUGEINT else "")
+    define("to_hex", [whole], TEXT)
 define("pi", [], FLOAT)
 define("isnan isinf isfinite", [FLOAT], BOOL)
 
@@ -122,6 +130,11 @@ define("regexp_extract", [TEXT, TEXT, INT], TEXT, BAD_PATTERN)
 define("regexp_extract_all", [TEXT, TEXT], list_of(TEXT), BAD_PATTERN)
 define("regexp_replace", [TEXT, TEXT, TEXT], TEXT, BAD_PATTERN)
 define("regexp_replace", [TEXT, TEXT, TEXT, TEXT], TEXT, BAD_PATTERN)
+
+define("json_valid", [TEXT], BOOL)
+define("version_compare", [TEXT, TEXT], INT, BAD_VERSION)
+define("version_compare", [TEXT, TEXT, TEXT], INT, BAD_VERSION)
+define("version_key", [TEXT, TEXT], TEXT, BAD_VERSION)
 
 define(TODAY, [], DATE)
 define("days weeks", [INT], PERIOD, OVERFLOW, "+")
@@ -227,6 +240,8 @@ def _conversion(name: str, args: Sequence[Term]) -> Signature | None:
             return Signature((value.type.required,), TEXT)
         case "int", (value,) if value.type.kind in ("decimal", "float"):
             return cast_signature(value.type.required, INT)
+        case "hugeint", (value,):
+            return _to_decimal(value.type, HUGEINT, ())
         case "decimal", (value, Const(int() as places)) if 0 <= places <= MOST_DIGITS:
             return _to_decimal(value.type, decimal(MOST_DIGITS, places), (INT,))
         case "decimal", (value, Const(int() as digits), Const(int() as places)) if 0 <= places <= digits <= MOST_DIGITS:
@@ -274,15 +289,39 @@ def _logical(name: str, args: Sequence[Term]) -> Signature | None:
     return Signature((BOOL,) * len(args), result, strict=False) if args else None
 
 
+def _attempt(name: str, args: Sequence[Term]) -> Signature | None:
+    """`try_int` is `int`, with null where that would be a fault."""
+    own = find_signature(name.removeprefix("try_"), args)
+    return own and own._replace(result=own.result.or_null(), fault="", trend="", strict=False)
+
+
+ATTEMPTS = [
+    f"try_{name}"
+    for name in (
+        "int",
+        "hugeint",
+        "float",
+        "decimal",
+        "text",
+        "bool",
+        "date",
+        "timestamp",
+        "strptime",
+        "version_compare",
+        "version_key",
+    )
+]
 FAMILIES: dict[str, Family] = {
     **dict.fromkeys(COMPARISONS, _comparison),
     **dict.fromkeys(("+", "-", "*", "mod"), _decimal_arithmetic),
     **dict.fromkeys(("negate", "abs", "round", "floor", "ceil", "trunc"), _on_decimal),
-    **dict.fromkeys(("text", "int", "decimal"), _conversion),
+    **dict.fromkeys(("text", "int", "decimal", "hugeint"), _conversion),
     **dict.fromkeys(("if", "coalesce", "nullif", "least", "greatest"), _choice),
     **dict.fromkeys(("and", "or", "not", "is_null"), _logical),
     **dict.fromkeys(LIST_FUNCTIONS, list_signature),
     **dict.fromkeys(RESULTS, internal_signature),
+    **dict.fromkeys(ATTEMPTS, _attempt),
+    **dict.fromkeys(JSON_FUNCTIONS, json_signature),
     "/": _decimal_quotient,
     "concat": _concatenation,
     "in": _membership,
@@ -290,7 +329,11 @@ FAMILIES: dict[str, Family] = {
 }
 FUNCTION_NAMES = {*OVERLOADS, *FAMILIES}
 # These can stand in a body like an atom.
-CONDITIONS = {name for name, overloads in OVERLOADS.items() if overloads[0].result == BOOL} - {"bool"} | LIST_CONDITIONS
+CONDITIONS = (
+    {name for name, overloads in OVERLOADS.items() if overloads[0].result == BOOL} - {"bool"}
+    | LIST_CONDITIONS
+    | {"json_exists"}
+)
 
 
 def find_signature(name: str, args: Sequence[Term]) -> Signature | None:
@@ -300,13 +343,18 @@ def find_signature(name: str, args: Sequence[Term]) -> Signature | None:
         parameters = signature.parameters
         if signature.variadic:
             parameters += parameters[-1:] * (len(args) - len(parameters))
-        if len(parameters) == len(args) and all(map(_takes if from_family else _widens, args, parameters)):
+        if len(parameters) == len(args) and all(map(_takes if from_family else _passes, args, parameters)):
             return _on_constants(signature._replace(parameters=parameters), name, args)
     return None
 
 
 def _widens(arg: Term, parameter: Type) -> bool:
     return widens(arg.type, parameter)
+
+
+def _passes(arg: Term, parameter: Type) -> bool:
+    """For a plain function. Only a whole number passes for a `hugeint`."""
+    return _widens(arg, parameter) and not (parameter == HUGEINT and arg.type.scale)
 
 
 def _takes(arg: Term, parameter: Type) -> bool:

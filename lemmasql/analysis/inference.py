@@ -149,6 +149,8 @@ class _Inference:
         elif not shared or (declared != types.UNKNOWN and not widens(type, declared)):
             message = f"{where} is {types.outline(column.type)}, but this is {types.outline(type)}"
             remedy = f"a column has one type: convert this value, or see {relation.span.place}"
+            if column.type.kind == "int" and type.required == types.HUGEINT:
+                remedy = "declare it `hugeint`, which holds whole numbers of up to 38 digits"
         else:
             if _is_open(relation, position):
                 self.columns[relation.name][position] = column._replace(type=shared)

@@ -127,7 +127,7 @@ def column_name(term: Term) -> str:
         case Aggregate():
             return term.function
         case Rank():
-            return "rank"
+            return term.function
     return ""
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import cast
 
 from lemmasql.analysis.bodies import conjunctions, count_alternatives, name_terms
+from lemmasql.analysis.functions import QUANTILES
 from lemmasql.analysis.logic import IDEMPOTENT, Logic, Relation, relation_of
 from lemmasql.analysis.names import as_head_aggregate, is_fact
 from lemmasql.analysis.scopes import bindings, bound_by, needs, separate_locals, warn_of_singletons
@@ -159,16 +160,28 @@ class _Lowering:
             ready = {var: rank for var, rank in ranks.items() if needs(rank) <= bound} or ranks
             terms = []
             for rank in ready.values():
-                names, equations = name_terms((*rank.keys, *rank.groups))
-                terms.append(replace(rank, keys=names[: len(rank.keys)], groups=names[len(rank.keys) :]))
+                parts = (*rank.keys, *rank.groups, *rank.values)
+                names, equations = name_terms(parts)
+                remaining = iter(names)
+                terms.append(map_children(rank, lambda _: next(remaining)))  # noqa: B023
                 before += equations
             bodies = conjunctions(before, tuple(terms))
             solution = bodies[0] if len(bodies) == 1 else (self.solutions(rule, bodies),)
+            terms = [_without_ties(rank, solution) for rank in terms]
             atom = self.define(rule, Role.PART, [*bound_variables(solution), *ready], "ranked")
             ranked = Rule(replace(atom, args=(*bound_variables(solution), *terms)), solution, rule.origin)
             self.relations[atom.relation] = relation_of(Rule(atom, ())).with_rules([ranked])
             body, ranks = (atom, *after), {var: rank for var, rank in ranks.items() if var not in ready}
         return Rule(rule.head, body, rule.origin)
+
+
+def _without_ties(rank: Rank, solution: Body) -> Rank:
+    """Where tied solutions get different results, the other variables settle their order, whatever that of the body."""
+    if rank.function in ("rank", "dense_rank"):
+        return rank
+    others = sorted(bound_variables(solution), key=lambda var: (not written(var.name)[0].isalpha(), written(var.name)))
+    more = [term for term in dict.fromkeys((*rank.values, *others)) if term not in (*rank.keys, *rank.groups)]
+    return replace(rank, keys=(*rank.keys, *more), descending=(*rank.descending, *(False for _ in more)))
 
 
 def _outside_subqueries(literal: Literal, change: Callable[[Node], Node]) -> Literal:
@@ -209,6 +222,10 @@ def _counts_solutions(term: Term) -> bool:
     return isinstance(term, Aggregate) and term.function not in IDEMPOTENT
 
 
+def _kind_of(aggregate: Aggregate) -> tuple[object, ...]:
+    return (aggregate.function, *aggregate.args[1:]) if aggregate.function in QUANTILES else (aggregate.function,)
+
+
 def _mixed_aggregates(name: str, rules: list[Rule]) -> Iterator[Diagnostic]:
     """The rules of a relation share its aggregates. A plain value joins in where that has a meaning."""
     first: dict[int, Aggregate] = {}
@@ -217,7 +234,7 @@ def _mixed_aggregates(name: str, rules: list[Rule]) -> Iterator[Diagnostic]:
     for rule in rules:
         for position, fold in first.items():
             term = rule.head.args[position]
-            if term.function != fold.function if isinstance(term, Aggregate) else fold.function not in POOLS_VALUES:
+            if _kind_of(term) != _kind_of(fold) if isinstance(term, Aggregate) else fold.function not in POOLS_VALUES:
                 message = f"column {position + 1} of `{name}` uses `{fold.function}` at {fold.span.place}, but not here"
                 remedy = "use the same aggregate in every rule and no facts, or use two relations"
                 yield Diagnostic("mixed-aggregates", message, rule.head.span, remedy)

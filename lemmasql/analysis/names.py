@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 
 from lemmasql.analysis.functions import AGGREGATE_ARITIES, CONDITIONS, FUNCTION_NAMES
 from lemmasql.analysis.logic import Check, Logic, Relation, column_name, relation_of
+from lemmasql.analysis.own_functions import OwnFunctions
 from lemmasql.analysis.parameters import unknown_parameter
 from lemmasql.analysis.validity import timeline_of
-from lemmasql.errors import MOST_SHOWN, Diagnostic, Span, counted, did_you_mean
+from lemmasql.errors import MOST_SHOWN, Diagnostic, RuleError, Span, counted, did_you_mean
 from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.limits import excess
 from lemmasql.syntax.names import Role, invent, is_hidden, parent_of, role_of
@@ -60,6 +61,7 @@ class _Resolver:
     problems: list[Diagnostic]  # a rule is left out if resolving it adds to these
     relations: dict[str, Relation] = field(default_factory=dict)
     timelines: dict[str, Relation] = field(default_factory=dict)
+    functions: OwnFunctions = field(init=False)
 
     def report(self, code: str, message: str, span: Span, remedy: str) -> None:
         self.problems.append(Diagnostic(code, message, span, remedy))
@@ -69,6 +71,7 @@ class _Resolver:
         for rule in self.program.rules:
             rules[rule.head.relation].append(rule)
         self.declare()
+        self.functions = OwnFunctions(self.program.functions, self.problems)
         readers: dict[str, list[Atom]] = defaultdict(list)
         for atom in atoms(tuple(rule.body for rule in self.program.rules if rule.body)):
             readers[atom.relation].append(atom)
@@ -163,7 +166,24 @@ class _Resolver:
         if problem := excess(node, origin.span):
             self.problems.append(problem)
             return node
+        if self.functions.defined and not origin.library:
+            try:
+                node = self.inlined(node)
+            except RuleError as error:
+                self.problems += error.diagnostics
+                return node
         return transform(node, self.resolve_one)
+
+    def inlined(self, whole: N) -> N:
+        def inline(node: Node) -> Node:
+            match node:
+                case Call(name) if name in self.functions.defined:
+                    return self.functions.inlined(node)
+                case Atom(name, args, ()) if name in self.functions.defined and name not in self.relations:
+                    return Test(self.functions.inlined(Call(name, args, span=node.span)))
+            return node
+
+        return transform(whole, inline)
 
     def resolve_one(self, node: Node) -> Node:
         match node:

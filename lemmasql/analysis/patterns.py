@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lemmasql.analysis.json_functions import RESULTS as JSON_READERS
 from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.syntax.tree import Const, Term
 
@@ -33,6 +34,10 @@ PATTERNS: dict[str, tuple[Pattern, ...]] = {
     "strftime": (Pattern(1, "format", _FORMAT),),
     "strptime": (Pattern(1, "format", f"{_FORMAT}, with `%z` for an offset; the names of `%Z` are ambiguous"),),
 }
+PATTERNS["try_strptime"] = PATTERNS["strptime"]
+PATTERNS |= dict.fromkeys(
+    JSON_READERS, (Pattern(1, "JSON path", 'write one such as "$.parts[0].name"', may_vary=True),)
+)
 
 
 def patterns_in(function: str, args: Sequence[Term]) -> list[tuple[Pattern, Term]]:

@@ -9,9 +9,19 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from lemmasql.analysis.conversions import common_type, convert, fits, type_of_constant, whole_digits, widens
-from lemmasql.analysis.functions import AGGREGATE_ARITIES, COMPARISONS, FUNCTION_NAMES, OVERLOADS, TODAY, find_signature
+from lemmasql.analysis.conversions import common_type, convert, fits, type_of, type_of_constant, whole_digits, widens
+from lemmasql.analysis.functions import (
+    AGGREGATE_ARITIES,
+    COMPARISONS,
+    FUNCTION_NAMES,
+    OVERLOADS,
+    QUANTILES,
+    TODAY,
+    find_signature,
+)
+from lemmasql.analysis.json_functions import JSON_FUNCTIONS, with_checked_arguments
 from lemmasql.analysis.list_functions import LIST_FUNCTIONS, misused_list
+from lemmasql.analysis.own_functions import DECLARED, as_declared
 from lemmasql.analysis.patterns import refuse_varying_patterns
 from lemmasql.errors import NOWHERE, Diagnostic, RuleError, Span, counted, did_you_mean
 from lemmasql.syntax import types
@@ -44,6 +54,7 @@ Columns = Callable[[str], Sequence[Column]]
 
 MOST_PLACES = 18  # so that a product of two decimals still has room
 MONTHS_VARY = "months and years vary in length: add them to a date or time, as in `End > Start + years(1)`"
+NUMBERS = ("int", "decimal", "float")
 SUMS = {"int": types.INT, "float": types.FLOAT, "int32": types.INT32, "uint32": types.UINT32, "float32": types.FLOAT32}
 SUMS |= {type.kind: type for type in (types.INT64, types.UINT64, types.FLOAT64)}
 
@@ -70,7 +81,8 @@ def call(function: str, *args: Term, span: Span = NOWHERE) -> Term:
         raise _no_signature(function, args, span)
     refuse_varying_patterns(function, args)
     nullable = any(arg.type.nullable for arg in args) if signature.strict else signature.result.nullable
-    result = Call(function, tuple(map(convert, args, signature.parameters)), signature.result.or_null(nullable), span)
+    args = with_checked_arguments(function, tuple(map(convert, args, signature.parameters)))
+    result = Call(function, args, signature.result.or_null(nullable), span)
     if types.is_structured(result.type):
         refuse_large_type(result.type, span)
     if result.type.scale > MOST_DIGITS:
@@ -111,6 +123,10 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
         remedy = 'join the elements of a list with `array_to_string(List, ", ")`'
     if function in ("+", "-", "epoch") and any(arg.type.kind == "months" for arg in args):
         remedy = MONTHS_VARY
+    if function in JSON_FUNCTIONS:
+        remedy = (
+            'it takes a JSON text and a path such as "$.name"; only `json_extract` and `json_extract_string` take `*`'
+        )
     if function == LIST:
         return _mismatch("this list mixes types", span, "give its elements one type")
     if function == "decimal":
@@ -135,10 +151,13 @@ def _term(term: Term, scope: Scope, columns: Columns) -> Term:
             return Var(term.name, scope[term], term.span)
         case Const():
             return term if term.type != types.UNKNOWN else Const(term.value, type_of_constant(term), term.span)
+        case Call(function, (arg,)) if function == DECLARED:
+            return as_declared(_term(arg, scope, columns), term.type, term.span)
         case Call():
             return call(term.function, *(_term(arg, scope, columns) for arg in term.args), span=term.span)
         case Rank():
-            return replace(map_children(term, lambda key: _term(key, scope, columns)), type=types.INT)
+            rank = map_children(term, lambda key: _term(key, scope, columns))
+            return replace(rank, type=rank.values[0].type.or_null() if rank.values else types.INT)
         case Aggregate():
             return _aggregate(term, scope, columns)
 
@@ -174,7 +193,16 @@ def _aggregate_type(function: str, args: Sequence[Term], span: Span) -> Type:
     if function in ("count", "count_distinct"):
         return types.INT
     type = args[0].type
+    if function in QUANTILES and not (
+        isinstance(part := args[1], Const) and type_of(part.value).kind in NUMBERS and 0 <= part.value <= 1
+    ):  # type: ignore[operator]
+        raise _mismatch(f"`{function}` takes a constant from 0 to 1", args[1].span, f"write `{function}(X, 0.9)`")
     match function:
+        case "median" | "quantile_cont" if widens(type, types.FLOAT):
+            return types.FLOAT.or_null(type.nullable)
+        case "median" | "quantile_cont":
+            message = f"`{function}` needs numbers, but {_quote(args[0])} is {type.kind}"
+            raise _mismatch(message, span, "`quantile_disc(X, 0.5)` picks one of the values")
         case "list":
             return types.list_of(type)
         case "sum" if type.kind == "decimal":

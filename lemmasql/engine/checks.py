@@ -27,6 +27,8 @@ REMEDIES = {
     signatures.OVERFLOW: "bound the values with a test, or compute with `float(...)`",
     signatures.SUM_OVERFLOW: "a sum of `int` has 64 bits: sum `decimal(X, 0)` instead",
     signatures.LOST_DIGITS: "say how to round, as in `round(X, 2)`, or compute with `float(...)`",
+    signatures.BAD_JSON: "test it with `json_valid(...)` anywhere in the body",
+    signatures.BAD_VERSION: 'name their scheme, "semver", "pep440" or "debian", or use `try_version_compare`',
     signatures.OPEN_END: "test it with `isfinite(...)` anywhere in the body, or bound it, as in `least(To, $today)`",
     signatures.REVERSED: "test the start `<=` the end anywhere in the body",
     signatures.TWO_STARTS: "retract one of the two, or let one start later",

@@ -8,7 +8,7 @@ from dataclasses import replace
 from lemmasql.sql import text
 from lemmasql.sql.functions.duckdb import unscaled
 from lemmasql.sql.functions.souffle import wrap
-from lemmasql.syntax.tree import Aggregate
+from lemmasql.syntax.tree import Aggregate, Const
 from lemmasql.syntax.types import MOST_DIGITS, Type, decimal
 
 
@@ -23,6 +23,11 @@ def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
             return f"count(DISTINCT {value})"
         case "list":
             return f"coalesce(list({value} ORDER BY {value}) FILTER ({value} IS NOT NULL), [])::{result}"
+        case "median" | "quantile_cont":
+            places = aggregate.args[0].type.scale
+            return f"(quantile_cont({unscaled(value, places)}, {_fraction(aggregate)}) / 1e{places})"
+        case "quantile" | "quantile_disc":
+            return f"quantile_disc({value}, {_fraction(aggregate)})"
         case "arg_min" | "arg_max":
             present = f"{value} IS NOT NULL AND {values[1]} IS NOT NULL"
             return f"{function}({value}, ({values[1]}, {value})) FILTER ({present})"
@@ -35,6 +40,11 @@ def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
         case "sum":
             return typed_sum(f"coalesce(sum({_in_order(value, type)}), 0)", type)
     return f"{function}({value})"
+
+
+def _fraction(quantile: Aggregate) -> str:
+    fraction = quantile.args[-1]
+    return text.literal(fraction.value) if isinstance(fraction, Const) and quantile.function != "median" else "0.5"
 
 
 def pooled(aggregate: Aggregate) -> Aggregate:

@@ -9,6 +9,7 @@ from lemmasql.sql import text
 from lemmasql.sql.aggregates import fold
 from lemmasql.sql.functions.duckdb import DUCKDB
 from lemmasql.sql.functions.templates import Templates, template_of
+from lemmasql.sql.windows import window
 from lemmasql.syntax.tree import Aggregate, Call, Const, Rank, Term, Var
 from lemmasql.syntax.walk import variables
 
@@ -32,10 +33,7 @@ class Expressions:
             case Aggregate():
                 return fold(term, [self.term(arg) for arg in term.args])
             case Rank():
-                keys = zip(term.keys, term.descending, strict=True)
-                order = ", ".join(f"{self.term(key)}{' DESC' if down else ''} NULLS LAST" for key, down in keys)
-                groups = f"PARTITION BY {', '.join(map(self.term, term.groups))} " if term.groups else ""
-                return f"rank() OVER ({groups}ORDER BY {order})"
+                return window(term, self.term)
 
     def condition(self, term: Term) -> str:
         is_comparison = isinstance(term, Call) and term.function in (*COMPARISONS, "in", "not", "is_null", "and")

@@ -12,6 +12,7 @@ from lemmasql.sql.catalog import Catalog, column_names
 from lemmasql.sql.macros import Macros
 from lemmasql.sql.select import Select, aliased, union
 from lemmasql.sql.sweeps import ENDS, Fold
+from lemmasql.sql.windows import window
 from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.tree import Aggregate, Atom, Rank, Rule
 from lemmasql.syntax.walk import contributed
@@ -68,17 +69,14 @@ def _ranked(relation: Relation, rule: Rule, select: Select, macros: Macros | Non
     names = slots(relation)
     ranks = {names[n]: term for n, term in enumerate(rule.head.args) if isinstance(term, Rank)}
     head = {name: contributed(term) for name, term in zip(names, rule.head.args, strict=True) if name not in ranks}
-    terms = dict.fromkeys(term for rank in ranks.values() for term in (*rank.keys, *rank.groups))
+    terms = dict.fromkeys(term for rank in ranks.values() for term in (*rank.keys, *rank.groups, *rank.values))
     columns = {term: f"by{n}" for n, term in enumerate(terms)}
     rows = select.sql(select.items([*head.values(), *columns], [*head, *columns.values()]))
     shared = [name for term, name in columns.items() if all(term in rank.groups for rank in ranks.values())]
-
-    def window(rank: Rank) -> str:
-        keys = zip(rank.keys, rank.descending, strict=True)
-        order = ", ".join(f"{columns[key]}{' DESC' if is_descending else ''} NULLS LAST" for key, is_descending in keys)
-        return f"rank() OVER {sweeps.ordered([*(columns[group] for group in rank.groups), 'valid_from'], order)}"
-
-    items = [f"{window(ranks[name])} AS {name}" if name in ranks else name for name in names]
+    items = [
+        f"{window(ranks[name], columns.__getitem__, ['valid_from'])} AS {name}" if name in ranks else name
+        for name in names
+    ]
     return sweeps.merged(sweeps.layer(items, sweeps.split(rows, shared)), split_interval(names).values, macros)
 
 

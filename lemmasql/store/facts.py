@@ -60,7 +60,11 @@ def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str
     program = program._replace(rules=tuple(map(with_constants, program.rules)))
     others = [rule.origin.span for rule in program.rules if not is_fact(rule)]
     others += [constraint.origin.span for constraint in program.constraints]
-    others += [line.span for lines in (program.declarations, program.outputs, program.parameters) for line in lines]
+    others += [
+        line.span
+        for lines in (program.declarations, program.outputs, program.parameters, program.functions)
+        for line in lines
+    ]
     if others or not program.rules:
         remedy = "give plain values, as in `edge(1, 2).`; rules go in with `rules add`"
         message = "this is not a fact" if others else "there are no facts here"

@@ -28,7 +28,7 @@ from lemmasql.store.history import State
 from lemmasql.store.store import Session
 from lemmasql.syntax.intervals import is_temporal, without_time
 from lemmasql.syntax.names import Role, invent, written
-from lemmasql.syntax.tree import Const, Declaration, Parameter, Program, Validity, Value
+from lemmasql.syntax.tree import Const, Declaration, Function, Parameter, Program, Validity, Value
 from lemmasql.syntax.walk import atoms
 
 IN_STORE = Span(Document("<store>", ""), 0, 0)
@@ -60,7 +60,8 @@ def _answer(session: Session, state: State, goal: str, values: Mapping[str, Valu
         names = set(state.relations)  # to suggest a spelling
     relations = tuple((name, columns) for name, columns in state.relations.items() if name in names)
     parameters, settings = _parameters(state, goal, values)
-    compiled = _compiled(goal, relations, parameters, tuple(settings.items()), repr(settings), as_of is None)
+    functions = state.layout.compiled.program.functions
+    compiled = _compiled(goal, functions, relations, parameters, tuple(settings.items()), repr(settings), as_of is None)
     logic, procedure = compiled.logic, compiled.procedure
     read = {name: written(name) for name in logic.needed_for(logic.goals) if logic.relations[name].input}
     stored = state.tables(set(read.values()))
@@ -88,6 +89,7 @@ def _asked(goal: str) -> Program:
 @lru_cache(maxsize=512)
 def _compiled(
     goal: str,
+    functions: tuple[Function, ...],
     relations: tuple[tuple[str, Columns], ...],
     parameters: tuple[Parameter, ...],
     settings: tuple[tuple[str, Value], ...],
@@ -101,7 +103,9 @@ def _compiled(
         Declaration(name, without_time(columns), distinct=True, span=IN_STORE, validity=dated.get(name))
         for name, columns in relations
     )
-    logic = analyse(_asked(goal)._replace(declarations=declarations, parameters=parameters), dict(settings))
+    logic = analyse(
+        _asked(goal)._replace(declarations=declarations, parameters=parameters, functions=functions), dict(settings)
+    )
     refuse_malformed_patterns(logic)
     if over_all_time:
         compiled, stored = compile_logic(logic, Purpose.GOAL), (as_input(*pair) for pair in temporal.items())
@@ -111,7 +115,7 @@ def _compiled(
 
 
 def _parameters(state: State, goal: str, values: Mapping[str, Value]) -> tuple[tuple[Parameter, ...], dict[str, Value]]:
-    if "$" not in goal:
+    if "$" not in goal and not state.layout.compiled.program.functions:
         return (), {}
     declared = {own.name: own for own in state.layout.compiled.program.parameters}
     settings: dict[str, Value] = {} if TODAY in declared else {TODAY: state.today}

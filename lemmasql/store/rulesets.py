@@ -164,5 +164,6 @@ def _without(documents: set[str], program: Program) -> Program:
         constraints=tuple(check for check in program.constraints if check.origin.span.document.name not in documents),
         declarations=tuple(line for line in program.declarations if line.span.document.name not in documents),
         parameters=tuple(line for line in program.parameters if line.span.document.name not in documents),
+        functions=tuple(line for line in program.functions if line.span.document.name not in documents),
         outputs=tuple(line for line in program.outputs if line.span.document.name not in documents),
     )

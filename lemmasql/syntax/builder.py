@@ -25,6 +25,7 @@ from lemmasql.syntax.tree import (
     Const,
     Constraint,
     Declaration,
+    Function,
     Not,
     Or,
     Origin,
@@ -44,6 +45,7 @@ from lemmasql.syntax.walk import OURS, fresh
 TYPES = {
     name: types.named(name) for name in ("int", "float", "decimal", "text", "bool", "date", "timestamp", "row", "key")
 }
+TYPES["hugeint"] = types.HUGEINT
 SPELLINGS = {"=<": "<=", "\\=": "!="}
 
 
@@ -74,7 +76,7 @@ class Ends(NamedTuple):
 
 # The grammar cannot tell a condition from a value. `as_body` or `as_term` decides, once a phrase's place is known.
 Phrase: TypeAlias = Term | Atom | Not | Or | Conjunction
-Statement: TypeAlias = Rule | Declaration | list[Output] | Parameter | Constraint | Include
+Statement: TypeAlias = Rule | Declaration | list[Output] | Parameter | Constraint | Function | Include
 
 
 def refuse(message: str, span: Span, remedy: str) -> RuleError:
@@ -195,6 +197,13 @@ class Builder(Transformer[Token, Any]):
         if value is not None and not isinstance(value, Const):
             raise refuse("a parameter's default is a plain value", value.span, "compute from it in a rule instead")
         return Parameter(str(name), type, value, span_of(name))
+
+    def function(self, _keyword: Token, name: Token, *rest: Any) -> Function:
+        *parameters, result, body, _end = rest
+        return Function(str(name), tuple(parameters), result or types.UNKNOWN, as_term(body), span_of(name))
+
+    def formal(self, name: Token, type: Type | None) -> Var:
+        return replace(self.variable(name), type=type or types.UNKNOWN)
 
     def input(
         self, name: Token, columns: tuple[Column, ...] | None, sources: tuple[Source, ...], *traits: Token | Validity
@@ -338,21 +347,25 @@ class Builder(Transformer[Token, Any]):
 
     def cast(self, name: Token, operand: Phrase, type: Type, closing: Token) -> Call:
         span = span_of(name).to(span_of(closing))
-        if name != "cast":
+        if name not in ("cast", "try_cast"):
             raise refuse("`as` belongs in a cast", span, "write `cast(X as int)`, or `int(X)`")
         if types.is_structured(type):
             raise refuse(f"nothing converts to `{type}`", span, "convert its parts, or declare the column's type")
         digits = (Const(type.precision), Const(type.scale)) if type.precision else ()
-        return Call(type.kind, (as_term(operand), *digits), span=span)
+        return Call(name.removesuffix("cast") + type.kind, (as_term(operand), *digits), span=span)
 
     def aggregate(self, function: Atom, terms: Phrase | None, body: Phrase, closing: Token) -> Aggregate:
         span = function.span.to(span_of(closing))
         return Aggregate(function.relation, (*function.args, *as_terms(terms)), (as_body(body),), span=span)
 
-    def rank(self, keyword: Token, *rest: Any) -> Rank:
+    def rank(self, keyword: Token, value: Phrase | None, *rest: Any) -> Rank:
         *keys, groups, closing = rest
         terms, descending = zip(*keys, strict=True)
-        return Rank(terms, descending, as_terms(groups), span=span_of(keyword).to(span_of(closing)))
+        span = span_of(keyword).to(span_of(closing))
+        if (needs_value := keyword in ("lag", "lead")) != (value is not None):
+            form = f"{keyword} {{ {'Value : ' if needs_value else ''}Key per Group }}"
+            raise refuse(f"`{keyword}` takes {'a' if needs_value else 'no'} value", span, f"write `{form}`")
+        return Rank(terms, descending, as_terms(groups), span=span, function=str(keyword), values=as_terms(value))
 
     def sort_key(self, key: Phrase, direction: Token | None) -> tuple[Term, bool]:
         return as_term(key), direction == "desc"

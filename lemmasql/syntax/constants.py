@@ -63,7 +63,10 @@ def constant_value(terminal: str, text: str, span: Span) -> Value:
 
 
 def _number(text: str, span: Span) -> int | float | Decimal:
-    if "e" in text.lower():
+    if text[:2] in ("0x", "0X"):
+        if (whole := int(text, 16)) < 10**MOST_DIGITS:
+            return whole
+    elif "e" in text.lower():
         if math.isfinite(value := float(text)):
             return value
     elif sum(map(str.isdigit, text)) <= MOST_DIGITS:

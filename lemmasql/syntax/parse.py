@@ -15,7 +15,7 @@ from lemmasql.syntax.limits import excess
 from lemmasql.syntax.parsers import Problems, Recovery, load_parser, parse_with_recovery
 from lemmasql.syntax.passwords import hide_passwords
 from lemmasql.syntax.syntax_errors import diagnose, next_statement
-from lemmasql.syntax.tree import Body, Constraint, Declaration, Parameter, Program, Rule
+from lemmasql.syntax.tree import Body, Constraint, Declaration, Function, Parameter, Program, Rule
 
 T = TypeVar("T")
 
@@ -104,7 +104,8 @@ class _Reader:
             return tuple(statement for statement in statements if isinstance(statement, kind))
 
         outputs = tuple(output for line in all_of(list) for output in line)
-        return Program(all_of(Rule), all_of(Declaration), outputs, all_of(Parameter), all_of(Constraint))
+        program = Program(all_of(Rule), all_of(Declaration), outputs, all_of(Parameter), all_of(Constraint))
+        return program._replace(functions=all_of(Function))
 
     def statements(self, document: Document, folder: Path, level: int) -> Iterator[Statement]:
         for statement in _parse(document, "program", self.problems):

@@ -97,7 +97,8 @@ def show(node: Node) -> str:
         case Rank():
             pairs = zip(node.keys, node.descending, strict=True)
             keys = ", ".join(f"{show(key)} desc" if down else show(key) for key, down in pairs)
-            return f"rank {{ {keys}{f' per {show(node.groups)}' if node.groups else ''} }}"
+            keys = f"{show(node.values)} : {keys}" if node.values else keys
+            return f"{node.function} {{ {keys}{f' per {show(node.groups)}' if node.groups else ''} }}"
         case Atom(relation, (*args, start, end)) if role_of(relation) is Role.TIMELINE:
             return f"{show(Atom(parent_of(relation), tuple(args)))} [{show((start, end))})"
         case Atom():

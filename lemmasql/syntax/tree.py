@@ -70,13 +70,18 @@ class Aggregate:
 
 @dataclass(frozen=True)
 class Rank:
-    """`rank { keys per groups }`. Analysis moves it to the head of a rule of its own."""
+    """`rank { keys per groups }`. Analysis moves it to the head of a rule of its own.
+
+    The `function` may also be `dense_rank`, `row_number`, or `lag` or `lead`, which have one of `values`.
+    """
 
     keys: tuple[Term, ...]
     descending: tuple[bool, ...]
     groups: tuple[Term, ...] = ()
     type: Type = UNKNOWN
     span: Span = field(default=NOWHERE, compare=False)
+    function: str = "rank"
+    values: tuple[Term, ...] = ()
 
 
 Term: TypeAlias = Var | Const | Call | Aggregate | Rank
@@ -236,6 +241,16 @@ class Parameter(NamedTuple):
     span: Span = NOWHERE
 
 
+class Function(NamedTuple):
+    """`function name(parameters): result = body.` A type that is not given is unknown."""
+
+    name: str
+    parameters: tuple[Var, ...]
+    result: Type
+    body: Term
+    span: Span = NOWHERE
+
+
 class Constraint(NamedTuple):
     """`never` or `warn`: the solutions of the body are violations."""
 
@@ -254,3 +269,4 @@ class Program(NamedTuple):
     constraints: tuple[Constraint, ...] = ()
     dialect: OneOf["lemmasql", "souffle"] = "lemmasql"
     warnings: tuple[Diagnostic, ...] = ()
+    functions: tuple[Function, ...] = ()

@@ -62,6 +62,7 @@ Type: TypeAlias = Scalar | DecimalType | ListType
 INT: Type = Scalar("int")
 FLOAT: Type = Scalar("float")
 DECIMAL: Type = DecimalType()
+HUGEINT: Type = DecimalType(MOST_DIGITS, 0)
 TEXT: Type = Scalar("text")
 BOOL: Type = Scalar("bool")
 DATE: Type = Scalar("date")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import count
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -37,7 +38,7 @@ def children(node: Node) -> tuple[Node, ...]:
         case Aggregate():
             return (*node.args, *node.bodies)
         case Rank():
-            return (*node.keys, *node.groups)
+            return (*node.keys, *node.groups, *node.values)
         case Rule():
             return (node.head, *node.body)
 
@@ -63,7 +64,8 @@ def map_children(node: N, change: Callable[[Any], Any]) -> N:
         case Aggregate():
             rebuilt = Aggregate(node.function, parts[: len(node.args)], parts[len(node.args) :], node.type, node.span)
         case Rank():
-            rebuilt = Rank(parts[: len(node.keys)], node.descending, parts[len(node.keys) :], node.type, node.span)
+            keys, end = len(node.keys), len(node.keys) + len(node.groups)
+            rebuilt = replace(node, keys=parts[:keys], groups=parts[keys:end], values=parts[end:])
         case Rule():
             rebuilt = Rule(parts[0], parts[1:], node.origin, node.valid)
     return cast(N, rebuilt)

@@ -86,7 +86,9 @@ def test_signature(connection, name, parameters):
         sql = f"nullif(ARRAY(FROM {sql}), [])"
     rows = connection.execute(f"SELECT ({sql})::VARCHAR, typeof({sql}), {has_null} FROM {', '.join(tables)}").fetchall()
     assert {type for _, type, _ in rows} == {text.type_name(term.type).replace(" ", "")}
-    assert any(value is not None for value, _, _ in rows) or name in ("bool", "strptime", "make_date")
+    assert any(value is not None for value, _, _ in rows) or name.startswith(
+        ("bool", "strptime", "make_date", "version_")
+    )
     for value, _, from_null in rows if signature.strict else ():
         if signature.generates and not from_null:
             continue

@@ -156,7 +156,7 @@ class Assembly:
                     parts.append((start, Absence(shown) if isinstance(literal, Not) else Condition(shown)))
         for term, place in zip(rule.head.args, self._row(goal) if goal else (), strict=False):
             if isinstance(term, Rank):
-                parts.append((term.span.start, Condition(f"{one_line(term.span.text)} = {place}")))
+                parts.append((term.span.start, Condition(f"{one_line(term.span.text)} = {show_value(place)}")))
         return Fragment(origin, parts, bindings)
 
     def _totalled(self, goal: Goal, derivations: Sequence[Derivation], solutions: int) -> Proof:

@@ -215,7 +215,7 @@ def read_spelt(cell: Cell, type: Type, spelling: Spelling, inferring: bool) -> R
     plain = spelling.rewrite(text)
     value = _without_negative_zero(f"{plain}::{sql.type_name(type)}", type)
     tests = [matches(text, spelling.pattern)]
-    if type.kind in ("int", "decimal") and spelling is not spell.WHOLE:
+    if type.kind in ("int", "decimal") and spelling not in (spell.WHOLE, spell.HEXADECIMAL):
         exact = _is_exact(plain, type, has_exponent=spelling is not spell.PLAIN)
         tests = [exact] if spelling is spell.PLAIN else [*tests, exact]
     if type.kind in ("float", "float32", "float64"):

@@ -46,7 +46,7 @@ NOT_FINITE = r"[+-]?(?i:nan|inf|infinity)"
 GROUP_MARKS = " '\u2019\xa0\u202f"
 MINUS = "\u2212"
 CURRENCIES = "$€£¥₹"
-CODE = r"[+-]?0\d.*|\+[\d ]{7,}|\d+[eE]\d+"  # text, unless it is declared a number
+CODE = r"[+-]?0\d.*|\+[\d ]{7,}|\d+[eE]\d+|0[xX].*"  # text, unless it is declared a number
 
 
 @cache
@@ -68,15 +68,21 @@ def _styled(point: str, group: str, currency: str) -> Spelling:
 WHOLE = Spelling(r"[+-]?\d+")
 PLAIN = Spelling(r"[+-]?(\d+\.?\d*|\.\d+)", convention=".")
 SCIENTIFIC = Spelling(f"{PLAIN.pattern}{EXPONENT}|{NOT_FINITE}", convention=".")
+HEXADECIMAL = Spelling(
+    rf"0[xX][0-9a-fA-F]{{1,16}}|{WHOLE.pattern}",
+    lambda text: f"if({text} ILIKE '0x%', TRY_CAST({text} AS UBIGINT)::VARCHAR, {text})",
+)
 
 
 def numbers(texts: Iterable[str]) -> list[Spelling]:
     """A column may have only one currency, since amounts in different currencies cannot be compared."""
     currency = "".join(re.findall(f"[{CURRENCIES}]", "".join(texts))[:1])
-    return [WHOLE, PLAIN, SCIENTIFIC, _styled(".", ",", currency), _styled(",", ".", currency)]
+    return [WHOLE, PLAIN, SCIENTIFIC, _styled(".", ",", currency), _styled(",", ".", currency), HEXADECIMAL]
 
 
 def to_number(text: str, spelling: Spelling) -> Decimal:
+    if spelling is HEXADECIMAL:
+        return Decimal(int(text, 16) if "x" in text.lower() else text)
     if spelling in (WHOLE, PLAIN):
         return Decimal(text)
     group = "." if spelling.convention == "," else ","

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from lemmasql.analysis.conversions import may_lose_digits
+from lemmasql.analysis.functions import ATTEMPTS
 from lemmasql.analysis.signatures import LONGEST_MADE, Signature
+from lemmasql.sql.functions.json_text import JSON
 from lemmasql.sql.functions.lists import LISTS
 from lemmasql.sql.functions.souffle import FUNCTORS
-from lemmasql.sql.functions.templates import Template, table
+from lemmasql.sql.functions.templates import Template, table, template_of
 from lemmasql.sql.functions.time_text import timestamp_by_format, timestamp_of_text
+from lemmasql.sql.functions.versions import VERSIONS
 from lemmasql.sql.text import type_name
 from lemmasql.syntax.tree import Call, Const
 
@@ -19,6 +24,7 @@ SAME = """
     regexp_extract regexp_extract_all regexp_replace year quarter month week day dayofweek dayofyear isodow hour minute
     second dayname monthname last_day epoch make_date date_trunc date_diff strftime
 """
+HEXADECIMAL = "0[xX][0-9a-fA-F]+"
 # The float nearest to 7.09 / 2 is just below 3.545, so it would round down to 3.54. Multiplying by a hair more than 1
 # puts it past the half. That is left out for a number so large that the hair would reach the digits that are kept.
 NUDGE = "CASE WHEN abs({0}) < pow(10, 14 - greatest({1}, 0)) THEN 1.0000000000000004e0 ELSE 1 END"
@@ -76,7 +82,22 @@ def _to_decimal(call: Call, signature: Signature) -> str:
     if signature.parameters[0].kind != "text":
         return _cast(call, signature)
     pattern = rf"'^\s*[+-]?\d*(\.\d{{{{0,{signature.result.scale}}}}}0*)?\s*$'"
-    return f"regexp_extract({{0}}, {pattern})::{type_name(signature.result)}"
+    digits = f"regexp_extract({{0}}, {pattern})"
+    if not signature.result.scale:
+        hexadecimal = rf"TRY_CAST(regexp_extract({{0}}, '^\s*({HEXADECIMAL})\s*$', 1) AS UBIGINT)::VARCHAR"
+        digits = f"coalesce({hexadecimal}, {digits})"
+    return f"{digits}::{type_name(signature.result)}"
+
+
+def _attempt(call: Call, signature: Signature) -> str:
+    return f"TRY({template_of(replace(call, function=call.function.removeprefix('try_')), signature, DUCKDB)})"
+
+
+def _bitwise(call: Call, signature: Signature) -> str:
+    form = {"bitwise_and": "({} & {})", "bitwise_or": "({} | {})", "bitwise_xor": "xor({}, {})"}[call.function]
+    if signature.result.kind == "int":
+        return form.format("{0}", "{1}")
+    return f"{form.format('{0}::HUGEINT', '{1}::HUGEINT')}::{type_name(signature.result)}"
 
 
 def _connective(call: Call, _signature: Signature) -> str:
@@ -104,6 +125,9 @@ _OWN: dict[str, Template] = {
     "+ -: date, int": lambda call, _: f"({{0}} {call.function} {_as_integer(call, 1)})",
     "*: float, float": "({0} * {1} + 0)",
     "/ div mod": _division,
+    "div: decimal, decimal": "({0}::HUGEINT // nullif({1}, 0)::HUGEINT)::DECIMAL(38, 0)",
+    "bitwise_and bitwise_or bitwise_xor": _bitwise,
+    "to_hex": "(if({0} < 0, '-', '') || lower(to_hex(abs({0}::HUGEINT))))",
     "negate": "(-{0})",
     "negate: float": "(0 - {0})",
     "sign": "sign({0})::BIGINT",
@@ -131,11 +155,12 @@ _OWN: dict[str, Template] = {
     "strptime": timestamp_by_format(),
     # Conversions. DuckDB's own casts round '1.6' to 2, read '+-1' as -1, and drop the offset of a time.
     "cast int bool date": _cast,
-    "decimal": _to_decimal,
+    "decimal hugeint": _to_decimal,
+    " ".join(ATTEMPTS): _attempt,
     "text": "{0}::VARCHAR",
     "float timestamp": "{0}",
     "int: int": "{0}",
-    "int: text": r"regexp_extract({0}, '^\s*[+-]?\d+\s*$')::BIGINT",
+    "int: text": rf"regexp_extract({{0}}, '^\s*([+-]?\d+|{HEXADECIMAL})\s*$', 1)::BIGINT",
     "float: text": "(replace({0}, '+-', '?')::DOUBLE + 0)",
     "date: text": r"regexp_extract({0}, '^\s*\d{{4}}-\d\d?-\d\d?\s*$')::DATE",
     "timestamp: text": timestamp_of_text(),
@@ -159,4 +184,4 @@ _OWN: dict[str, Template] = {
     "#has_bit": "(({0} >> {1}) & 1 = 1)",
     "#member": "({0} * 64 + {1} * 8 + {2})",
 }
-DUCKDB = {**table(_OWN), **table(LISTS), **table(FUNCTORS, "souffle.")}
+DUCKDB = {**table(_OWN), **table(LISTS), **table(JSON), **table(VERSIONS), **table(FUNCTORS, "souffle.")}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from lemmasql.analysis.json_functions import RESULTS as JSON_READERS
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.patterns import patterns_in
 from lemmasql.errors import Diagnostic, raise_any
@@ -31,6 +32,8 @@ PROBES = {
     ("date_part", 0): f"date_part({{}}, {NOON})",
     ("date_diff", 0): f"date_diff({{}}, {NOON}, {NOON})",
 }
+PROBES["try_strptime", 1] = PROBES["strptime", 1]
+PROBES |= {(name, 1): "json_exists('[]', {})" for name in JSON_READERS}
 REGULAR_EXPRESSION = "regexp_matches('', {})"  # every other pattern is one
 
 
