@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from lemmasql.analysis.conversions import SIMPLE_TYPES
 from lemmasql.engine.options import Options
 from lemmasql.errors import DataError, Diagnostic, RuleError, StoreError
+from lemmasql.syntax.limits import DEEPEST_VALUE
 from lemmasql.syntax.passwords import hidden
 from lemmasql.syntax.tree import Value
 
@@ -68,14 +70,15 @@ def checked_settings(values: Mapping[str, Value]) -> dict[str, Value]:
     if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
         remedy = 'give a dictionary, as in {"start": 1} for `$start`'
         raise RuleError(Diagnostic("parameter", f"{values!r:.60} does not give parameters by name", help=remedy))
-    checked = {}
-    for name, value in values.items():
-        is_number = type(value) is int or (isinstance(value, Decimal) and value.is_finite())
-        if not (is_number or value is None or type(value) in SIMPLE_TYPES):
-            remedy = "give a number, text, bool, date or datetime"
-            raise RuleError(Diagnostic("parameter", f"`${name}` cannot be {value!r:.60}", help=remedy))
-        is_zoned = isinstance(value, datetime) and value.utcoffset() is not None
-        checked[name] = (
-            value.astimezone(UTC).replace(tzinfo=None) if isinstance(value, datetime) and is_zoned else value
-        )
-    return checked
+    return {name: _checked_setting(name, value) for name, value in values.items()}
+
+
+def _checked_setting(name: str, value: Any, level: int = 0) -> Any:
+    if isinstance(value, list | tuple) and level < DEEPEST_VALUE:
+        return tuple(_checked_setting(name, element, level + 1) for element in value)
+    is_number = type(value) is int or (isinstance(value, Decimal) and value.is_finite())
+    if not (is_number or value is None or type(value) in SIMPLE_TYPES):
+        remedy = "give a number, text, bool, date or datetime, or a list of them"
+        raise RuleError(Diagnostic("parameter", f"`${name}` cannot be {value!r:.60}", help=remedy))
+    is_zoned = isinstance(value, datetime) and value.utcoffset() is not None
+    return value.astimezone(UTC).replace(tzinfo=None) if isinstance(value, datetime) and is_zoned else value

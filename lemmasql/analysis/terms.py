@@ -8,8 +8,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 
-from lemmasql.analysis.conversions import common_type, convert, fits, type_of, type_of_constant, whole_digits, widens
+from lemmasql.analysis.conversions import common_type, convert, fits, type_of_constant, whole_digits, widens
 from lemmasql.analysis.functions import (
     AGGREGATE_ARITIES,
     COMPARISONS,
@@ -54,7 +55,6 @@ Columns = Callable[[str], Sequence[Column]]
 
 MOST_PLACES = 18  # so that a product of two decimals still has room
 MONTHS_VARY = "months and years vary in length: add them to a date or time, as in `End > Start + years(1)`"
-NUMBERS = ("int", "decimal", "float")
 SUMS = {"int": types.INT, "float": types.FLOAT, "int32": types.INT32, "uint32": types.UINT32, "float32": types.FLOAT32}
 SUMS |= {type.kind: type for type in (types.INT64, types.UINT64, types.FLOAT64)}
 
@@ -189,13 +189,20 @@ def _shared(var: Var, first: Type, second: Type, span: Span) -> Type:
     raise _mismatch(message, span, "check the order of the arguments, or convert one, as in `T = text(N)`")
 
 
+def _is_fraction(term: Term) -> bool:
+    return (
+        isinstance(term, Const)
+        and isinstance(term.value, int | float | Decimal)
+        and 0 <= term.value <= 1
+        and term.type != types.BOOL
+    )
+
+
 def _aggregate_type(function: str, args: Sequence[Term], span: Span) -> Type:
     if function in ("count", "count_distinct"):
         return types.INT
     type = args[0].type
-    if function in QUANTILES and not (
-        isinstance(part := args[1], Const) and type_of(part.value).kind in NUMBERS and 0 <= part.value <= 1
-    ):  # type: ignore[operator]
+    if function in QUANTILES and not _is_fraction(args[1]):
         raise _mismatch(f"`{function}` takes a constant from 0 to 1", args[1].span, f"write `{function}(X, 0.9)`")
     match function:
         case "median" | "quantile_cont" if widens(type, types.FLOAT):

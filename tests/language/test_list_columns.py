@@ -65,6 +65,12 @@ def test_a_store_takes_typed_and_inserted_lists(declaration):
         assert "p(0, [a], [[1" in str(db.why("p(0, [a], [[1]], _)"))
 
 
+def test_a_parameter_may_be_a_list():
+    with lemmasql.connect() as db:
+        db.set_rules("param among: list(int). p(X) :- X in $among.", settings={"among": [1, 2]})
+        assert db.query("p(X), X in $others", {"others": [2, 3]}).rows() == [(2,)]
+
+
 def test_a_list_has_one_type():
     assert "mixes types" in str(refusal("p([1, a]). output p."))
     assert "is list(text), but this is list(int)" in str(refusal("input p(x: list(text)). p([1]). output p."))

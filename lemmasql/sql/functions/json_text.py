@@ -15,6 +15,8 @@ MARK = "chr(64976)"  # U+FDD0, which Unicode keeps for a program's own use
 # The added 0 is a last match, without which the search would go on inside the final text.
 NUMBER = r"""'((?:"(?:[^"\\]|\\.)*"|[^"\d-]|-[IiNn])*)(-?\d[-+.\deE]*)'"""
 MARKED = rf"""left(regexp_replace({{0}} || ' 0', {NUMBER}, '\1"' || {MARK} || '\2"', 'g'), -5)"""
+# A path without `*`. DuckDB takes one that does not start with `$` for a key or a JSON pointer.
+ONE_PLACE = r"""'(?s)\$(\."([^"\\]|\\.)+"|\.[^.["*][^.[]*|\[(#?-)?\d{{1,9}}\])*|[^$].*'"""
 
 
 def _unmarked(json: str) -> str:
@@ -35,5 +37,5 @@ JSON: dict[str, Template] = {
     "json_array_length": "json_array_length({all})::BIGINT",
     "to_json": "to_json({0})::VARCHAR",
     DOCUMENT: "CASE WHEN json_valid({0}) THEN {0} END",
-    PATH: "CASE WHEN json_exists('[]', {0}) IS NOT NULL THEN {0} END",
+    PATH: f"CASE WHEN regexp_full_match({{0}}, {ONE_PLACE}) THEN {{0}} END",
 }
