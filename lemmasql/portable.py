@@ -30,9 +30,7 @@ def make_portable(
     job = open_job(program._replace(declarations=tuple(declarations)))
     procedure = compile_logic(job.analysed, Purpose.SCRIPT).procedure
     declared = {key: relation.input for key, relation in procedure.logic.relations.items() if relation.input}
-    inputs = {
-        key: existing.get(own.name) or _read_input(job, own, stage, has_facts_folder) for key, own in declared.items()
-    }
+    inputs = {key: existing.get(own.name) or _read_input(job, own, stage) for key, own in declared.items()}
     return Portable(_identifier(name), procedure, inputs, comments_of(job.analysed))
 
 
@@ -40,9 +38,7 @@ def _identifier(file_name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", file_name.lower()).strip("_0123456789") or "rules"
 
 
-def _read_input(job: Job, declaration: Declaration, stage: Path | None, has_facts_folder: bool) -> Input:
-    if reads_existing(declaration, has_facts_folder):  # A library declared it.
-        return existing_input(declaration)
+def _read_input(job: Job, declaration: Declaration, stage: Path | None) -> Input:
     table, loaded = job.load(declaration)
     if loaded.portable:
         return Input(loaded.columns, loaded.portable)

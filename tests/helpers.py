@@ -1,6 +1,7 @@
 """Evaluating a program in each of the ways that a user can."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -41,7 +42,7 @@ def run_script(rules, tables=False, **job):
             plain.execute(f"CREATE TABLE {text.name(relation.owner)} AS {empty_query(relation)}")
         plain.execute(script).fetchall()
         views = Catalog(job.logic.relations).tables
-        views |= {out.name: out.name.replace("#", "_") for out in job.logic.outputs if is_hidden(out.name)}
+        views |= {out.name: re.sub(r"\W+", "_", out.name) for out in job.logic.outputs if is_hidden(out.name)}
         views |= {relation.owner: text.name(f"{relation.owner}_checked") for relation in unfilled}
         return {out.name: _rows(plain, views[out.name], job, out.name) for out in job.logic.outputs}
 

@@ -87,11 +87,3 @@ def rows_of(case):
         name: [(*row, POINTS[start], POINTS[end]) for row, start, end in rows] for name, rows in case.facts.items()
     }
     return case.program.facts | timed
-
-
-@pytest.mark.parametrize("seed", [1, 3, 9])
-def test_the_optimiser_that_merges_subqueries_finds_none_to_merge(seed, tmp_path):
-    """On tables that its transaction has just made, DuckDB takes two joins of this program for one if it can."""
-    program = generate(9472)
-    found = read_later(tmp_path / "w.duckdb", seed, program.rules_text(), program, program.facts, program.facts)
-    assert found == expected(program)

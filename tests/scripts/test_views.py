@@ -162,3 +162,16 @@ def test_rules_too_deep_for_views_become_tables_with_a_warning(plain):
     file = lemmasql.RuleFile("r0(1). " + " ".join(f"r{n + 1}(X) :- r{n}(X)." for n in range(101)))
     assert plain.execute(f"{file.script()} FROM r101").fetchall() == [(1,)]
     assert [warning.code for warning in file.warnings] == ["tables"]
+
+
+@pytest.mark.parametrize("more", ["", "never q(9)."])
+def test_the_optimiser_that_can_merge_different_joins_is_given_none(plain, more):
+    """The same joins, written straight on a table, show that it would otherwise take them up."""
+    plain.execute("CREATE TABLE t AS SELECT range AS x, range % 7 AS y FROM range(100)")
+    joined = "SELECT a.x FROM t AS a JOIN t AS b ON b.x = a.y JOIN t AS c ON c.x = b.y"
+    assert "common_subplan" in str(plan_of(plain, f"{joined} UNION ALL {joined}"))
+    facts = " ".join(f"e({x}, {x % 7})." for x in range(100))
+    rules = f"{facts} q(X) :- e(X, Y), e(Y, Z), e(Z, _), (X > 0 ; e(_, X)). q(X) :- e(X, Y), e(Y, Z), e(Z, _). {more}"
+    plain.execute(lemmasql.compile(rules))
+    for query in ("FROM q", lemmasql.compile(rules, relation="q")):
+        assert "common_subplan" not in str(plan_of(plain, query))

@@ -130,7 +130,7 @@ def _fits(cell: str, place: str, type: str, test: str) -> str:
 
 def _without_total(loaded: str, label: str) -> str:
     message = sql.concatenated("'a row of '", label, sql.string(f" looks like a total: {ADVICE}"))
-    totals = sql.nested(sql.wrapped(TOTALS, sql.WIDEST_COMMENT))
+    totals = sql.nested(sql.wrapped(TOTALS, sql.WIDEST_LIST))
     return (
         f"WITH whole AS MATERIALIZED (FROM {loaded}), cells AS (SELECT lemmasql_row.* FROM whole)\n"
         "SELECT * EXCLUDE lemmasql_row FROM whole\n"
