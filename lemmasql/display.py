@@ -49,8 +49,8 @@ def one_line(source: str) -> str:
 def declared(column: Column) -> str:
     """A decimal is left to take its digits from the data, since tomorrow's may have more."""
     type = types.TEXT.or_null() if column.type == types.NULL else column.type
-    if column.keyed:
-        return f"{column.name}: key{'?' if type.nullable else ''}"
+    if column.locator:
+        return f"{column.name}: {column.locator}{'?' if type.nullable else ''}"
     return f"{column.name}: {types.with_digits(type)}"
 
 

@@ -43,7 +43,8 @@ from lemmasql.syntax.types import Type
 from lemmasql.syntax.walk import OURS, fresh
 
 TYPES = {
-    name: types.named(name) for name in ("int", "float", "decimal", "text", "bool", "date", "timestamp", "row", "key")
+    name: types.named(name)
+    for name in ("int", "float", "decimal", "text", "bool", "date", "timestamp", "row", "key", "place")
 }
 TYPES["hugeint"] = types.HUGEINT
 SPELLINGS = {"=<": "<=", "\\=": "!="}
@@ -233,8 +234,9 @@ class Builder(Transformer[Token, Any]):
 
     def column(self, name: Token, type: Type) -> Column:
         column = Column(column_name(name), type)
-        if type.kind == "key":
-            return column._replace(type=types.TEXT.or_null(type.nullable), keyed=True)
+        if type.kind in ("key", "place"):
+            text = types.TEXT.or_null(type.nullable)
+            return column._replace(type=text, locator="key" if type.kind == "key" else "place")
         return column._replace(type=types.INT, numbered=True) if type.kind == "row" else column
 
     def type(self, name: Token, precision: Token | None, scale: Token | None, nullable: Token | None) -> Type:
@@ -254,7 +256,7 @@ class Builder(Transformer[Token, Any]):
     def list_type(self, name: Token, element: Type, nullable: Token | None) -> Type:
         if name != "list":
             raise refuse(f"`{name}` holds no other type", span_of(name), f"write `list({element})`")
-        if element.kind in ("row", "key") or element.required == types.DECIMAL:
+        if element.kind in ("row", "key", "place") or element.required == types.DECIMAL:
             remedy = "write `list(int)`, or give a decimal its digits, as in `list(decimal(10, 2))`"
             raise refuse(f"a list cannot hold a plain `{element.kind}`", span_of(name), remedy)
         refuse_large_type(types.list_of(element), span_of(name))

@@ -160,8 +160,8 @@ class Rule:
 
 
 class Column(NamedTuple):
-    """A column of a relation. The reader fills a `numbered` one (`n: row`) with the number of each row,
-    and a `keyed` one (`id: key`) with the key under which the row stood in a JSON document.
+    """A column of a relation. The reader fills a `numbered` one (`n: row`) with the number of each row.
+    A `locator` (`id: key`, `at: place`) says where the row stood in a JSON document.
 
     Where a table holds a temporal relation, its last two columns are `valid`: the interval in which the row holds.
     """
@@ -170,7 +170,7 @@ class Column(NamedTuple):
     type: Type = UNKNOWN
     numbered: bool = False
     valid: bool = False
-    keyed: bool = False
+    locator: OneOf["", "key", "place"] = ""
 
 
 class Source(NamedTuple):

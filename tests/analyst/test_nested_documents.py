@@ -33,6 +33,13 @@ def test_init_proposes_an_input_for_each_collection(cli, save):
     assert "    outer_outer_key: key,\n    outer_id: text,\n    ok: bool\n" in Path("rules.dl").read_text()
 
 
+def test_init_links_rows_by_their_ids_or_else_by_their_places(cli, save):
+    save("a.jsonl", '{"id": 7, "spans": [{"kind": "x", "ends": [{"n": 1}]}]}\n{"id": 8}\n')
+    assert cli("init", "a.jsonl").exit_code == 0
+    span = "a.jsonl line 1, $.spans[0]"
+    assert run(Path("rules.dl")) == {"a": {(7,), (8,)}, "spans": {(7, span, "x")}, "spans_ends": {(7, span, 1)}}
+
+
 def test_init_says_which_collection_it_cannot_read(cli, save):
     save("a.json", json.dumps({"good": [{"n": 1}], "odd": [{"day": "01/02/2026"}]}))
     assert cli("init", "a.json").exit_code == 0

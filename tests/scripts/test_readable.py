@@ -40,10 +40,12 @@ def assert_readable(sql):
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
-def test_the_examples(example, tmp_path):
-    file = lemmasql.RuleFile(example)
-    written = [path.read_text() for path in file.write_dbt(tmp_path) if path.suffix == ".sql"]
-    for sql in (file.script(), file.script(tables=True), file.select(list(file.check())[-1]), *written):
+def test_the_examples(example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file, stage = lemmasql.RuleFile(example), Path("staged")
+    written = [path.read_text() for path in file.write_dbt(tmp_path, stage=stage) if path.suffix == ".sql"]
+    scripts = [file.script(stage=stage), file.script(tables=True, stage=stage)]
+    for sql in (*scripts, file.select(list(file.check())[-1], stage=stage), *written):
         assert_readable(sql)
         assert not re.search(r"\bc\d+\b", sql)
 

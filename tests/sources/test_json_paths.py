@@ -50,6 +50,7 @@ def shop(read):
         ("$.stock.*.bins.*", "outer_part: key, bin: key, n: int", [("part.x", "1A", 3), ("part.x", "2B", 2)]),
         ("$.uses.*", "part: key, needs: list(text)", [("part.x", ["part.y", "part.z"]), ("part.y", [])]),
         ("$.uses.*[*]", "part: key, need: text", [("part.x", "part.y"), ("part.x", "part.z")]),
+        ("$..lines[1]", "at: place, outer_at: place", [("shop.json $.orders[0].lines[1]", "shop.json $.orders[0]")]),
         ("$", "name: text", [("shop",)]),
         ("$.returns[*]", "id: int, outer_name: text, at: key", []),
         ("$.refunds[*].lines[*]", "id: int", []),
@@ -103,6 +104,8 @@ def test_what_may_be_absent(read, shop):
     assert shop("$.order[*]", "id: int", optional="true") == []
     with pytest.warns(DataWarning, match="passes the filter"):
         assert shop("$.orders[?@.id == 7]", "id: int") == []
+    with pytest.warns(DataWarning, match="has no `retruns`"):
+        assert shop("$['orders', 'retruns'][*]", "id: int") == [(1,), (2,)]
     read.save("parts/1.json", '{"id": "a"}')
     read.save("parts/2.json", '{"id": "b", "fixes": [{"in": "2.0"}]}')
     assert read.source("parts/*.json", "outer_id: text, in: text", path="$.fixes[*]") == [("b", "2.0")]

@@ -33,7 +33,7 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
         raise request.fault("unreadable-data", f"{request.label} is empty", "even with no rows, it needs `[]`")
     is_array = file.head.removeprefix(BOM_UTF8).lstrip().startswith(b"[")
     path = request.options.get("path", "$[*]" if is_array else "$")
-    if "path" in request.options or any(column.keyed for column in request.columns or ()):
+    if "path" in request.options or any(column.locator for column in request.columns or ()):
         return _scan_nested(request, file, path)
 
     def objects_in(literal: str) -> str:

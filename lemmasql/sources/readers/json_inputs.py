@@ -18,10 +18,10 @@ from lemmasql.sources.readers.json_paths import shape_of
 from lemmasql.sources.readers.json_shapes import Collection, Shape, collections_in
 from lemmasql.sources.scan import Request, Workspace
 from lemmasql.syntax.tree import Column
-from lemmasql.syntax.types import TEXT
+from lemmasql.syntax.types import INT, TEXT
 
 MOST_INPUTS = 40
-IDENTIFIERS = ("id", "uniqueid", "bomref", "ref", "uuid", "statementid", "key", "name")
+IDENTIFIERS = ("id", "uniqueid", "bomref", "ref", "uuid", "statementid", "key")
 
 
 class Suggestion(NamedTuple):
@@ -50,12 +50,15 @@ def suggest_inputs(path: Path, options: dict[str, str]) -> tuple[list[Suggestion
     apart = _collections_among(documents) | {
         column_name(leaf.name)
         for leaf in leaves(documents)
-        if any((leaf.keys or ())[: len(names)] == names for names in outermost)
+        if any(leaf.keys[: len(names)] == names for names in outermost)
     }
     has_own = any(column_name(leaf.name) not in apart for leaf in leaves(documents))
-    own = [Suggestion((), "$", (), apart)] if has_own else []
+    is_nameless = documents.objects > 1 and found and not _identifier(documents)
+    place = (Column("place", TEXT, locator="place"),) if is_nameless else ()
+    own = [Suggestion((), "$", place, apart)] if has_own else []
+    outer = {collection.outer.path for collection in found if collection.outer}
     inputs = [
-        Suggestion(each.names, each.path, _links(each, documents), _collections_among(each.rows))
+        Suggestion(each.names, each.path, _links(each, documents, each.path in outer), _collections_among(each.rows))
         for each in found[:MOST_INPUTS]
     ]
     return [*inputs, *own] if documents.count == 1 else [*own, *inputs], [each.path for each in found[MOST_INPUTS:]]
@@ -74,18 +77,23 @@ def _collections_among(rows: Shape) -> frozenset[str]:
     return frozenset(column_name(leaf.name) for leaf in inner)
 
 
-def _links(collection: Collection, documents: Shape) -> tuple[Column, ...]:
-    """The key of a row in a map, and what names each row around it, so that the inputs can be joined."""
+def _links(collection: Collection, documents: Shape, has_inner: bool) -> tuple[Column, ...]:
+    """What names a row and each row around it, so that the inputs can be joined: a key, an id or else the place."""
     taken = {name_key(leaf.name) for leaf in leaves(collection.rows)}
+
+    def unused(name: str) -> str:
+        names = (f"{name}_{number}".removesuffix("_1") for number in count(1))
+        return next(free for free in names if name_key(free) not in taken)
+
     links = []
     for levels, (rows, is_map) in enumerate(islice(_outwards(collection, documents), 4)):
-        prefix = "".join(OUTER for _ in range(levels))
+        prefix, identifier = "".join(OUTER for _ in range(levels)), _identifier(rows)
         if is_map:
-            names = (f"{prefix}key_{number}".removesuffix("_1") for number in count(1))
-            name = next(name for name in names if name_key(name) not in taken)
-            links.append(Column(name, TEXT, keyed=True))
-        elif levels and (identifier := _identifier(rows)):
-            links.append(Column(prefix + column_name(identifier), TEXT))
+            links.append(Column(unused(f"{prefix}key"), TEXT, locator="key"))
+        elif identifier and levels:
+            links.append(Column(prefix + column_name(identifier), TEXT if rows.members[identifier].strings else INT))
+        elif not identifier and (levels == 1 or (has_inner and not levels)):
+            links.append(Column(unused(f"{prefix}place"), TEXT, locator="place"))
     return tuple(reversed(links))
 
 
@@ -98,5 +106,9 @@ def _outwards(collection: Collection | None, documents: Shape) -> Iterator[tuple
 
 
 def _identifier(rows: Shape) -> str | None:
-    always = {name_key(key): key for key, member in rows.members.items() if member.scalars == rows.count}
+    always = {
+        name_key(key): key
+        for key, member in rows.members.items()
+        if member.strings == rows.count or member.others == rows.count
+    }
     return next((always[name] for name in IDENTIFIERS if name in always), None)

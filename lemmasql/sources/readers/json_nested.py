@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
@@ -28,18 +28,19 @@ as_line = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=
 
 
 class Heading(NamedTuple):
-    """Where a column is found: go out by so many `levels`, and then follow the `keys`. With None, take the key."""
+    """Where a column is found: go out by so many `levels`, and then follow the `keys` or take the `locator`."""
 
     name: str
     levels: int
-    keys: tuple[str, ...] | None
+    keys: tuple[str, ...]
     shape: Shape = Shape()
+    locator: str = ""
 
-    def text_in(self, row: Row) -> str | None:
+    def text_in(self, row: Row, file: str) -> str | None:
         if self.levels >= len(row.levels):
             return None
-        if self.keys is None:
-            return key_of(row.levels[self.levels])
+        if self.locator:
+            return key_of(row.levels[self.levels]) if self.locator == "key" else f"{file} {row.place(self.levels)}"
         value: Any = row.levels[self.levels].obj
         for key in self.keys:
             if type(value) is not dict:
@@ -65,21 +66,26 @@ def levels_out(name: str) -> int:
 def _scan(request: Request, rows: Rows) -> Scan:
     shapes, count = _survey(request, rows)
     if not count:
-        headings = []
+        headings = [Heading(column.name, 0, ()) for column in request.columns or ()]
     elif request.columns is None:
         headings = _inferred(request, rows, shapes[0])
     else:
         headings = _Finder(request, rows, shapes).headings()
-    table = _written(request, rows, headings) if count else "(SELECT ['']::VARCHAR[] AS cells WHERE false)"
+    copy = _written(request, rows if count else (), headings)
+    lines = f"read_json_objects({copy.arguments}, format='newline_delimited')"
+    table = f"""(SELECT from_json(json, '["VARCHAR"]') AS cells, file_index FROM {lines})"""
     fields = [_field(request, heading, f"cells[{index}]") for index, heading in enumerate(headings, 2)]
 
     def place(row: int) -> str:
         query = f"SELECT cells[1] FROM {table} LIMIT 1 OFFSET {row - 1}"
         return str(request.workspace.connection.execute(query).fetchall()[0][0])
 
-    scan = Scan(request, table, fields, place, sparse=True, prefers_point=True, places="cells[1]")
-    if not count and request.options.get("optional") != "true":
-        scan.absence = rows.explain_absence
+    scan = Scan(request, table, fields, place, file=copy.literal, sparse=True, prefers_point=True, places="cells[1]")
+    if request.options.get("optional") != "true":
+        if count:
+            rows.warn_of_unmet_names()
+        else:
+            scan.absence = rows.explain_absence
     return scan
 
 
@@ -132,7 +138,7 @@ def _refuse_other_than_rows(request: Request, rows: Rows, shape: Shape) -> None:
         raise request.fault("bad-row", message, f"for a row for each object, write `{rows.path}[*]`")
     if shape.objects and shape.count > shape.objects:
         other = next(row for row in rows if not isinstance(row.levels[0].obj, dict | None))
-        message = f"{request.label}, {other.place} is not a JSON object, as other rows are"
+        message = f"{request.label}, {other.place()} is not a JSON object, as other rows are"
         notes = tuple(filter(None, [paths_in(rows.documents)]))
         raise request.fault("bad-row", message, "pick only the objects, with a filter such as `[?@.name]`", notes)
 
@@ -145,14 +151,14 @@ class _Finder:
         self.columns, self.wanted = request.columns or (), keys_of(request.columns)
 
     def headings(self) -> list[Heading]:
-        own, shape = [c for c in self.columns if not c.keyed and not levels_out(c.name)], self.shapes[0]
+        own, shape = [c for c in self.columns if not c.locator and not levels_out(c.name)], self.shapes[0]
         if own and not (len(own) == 1 and own[0].name == VALUE and not shape.objects):
             _refuse_other_than_rows(self.request, self.rows, shape)
         found = {column: self._heading(column) for column in self.columns}
         if len(own) == 1 and not shape.objects:
             found[own[0]] = Heading(own[0].name, 0, (), shape)
-        # If the keys of a map are read, its rows may all lack the other columns. Otherwise the path is wrong.
-        is_keyed = any(column.keyed for column in self.columns) and any(self.rows.spreads[-1:])
+        # Rows that are read for their keys or places may all lack the other columns. Otherwise the path is wrong.
+        is_keyed = any(column.locator for column in self.columns) and any(self.rows.spreads[-1:])
         is_lost = shape.count and own and not is_keyed and not any(found[column] for column in own)
         for column in [column for column, heading in found.items() if heading is None]:
             help = self._mistake(column)
@@ -163,8 +169,8 @@ class _Finder:
 
     def _heading(self, column: Column) -> Heading | None:
         levels, key = levels_out(column.name), name_key(column.name)
-        if column.keyed:
-            return Heading(column.name, levels, None)
+        if column.locator:
+            return Heading(column.name, levels, (), locator=column.locator)
         alike = [heading for heading in self._towards(column) if name_key(heading.name) == key]
         if any(heading.name == column.name and heading.levels == 0 for heading in alike):
             alike = [heading for heading in alike if heading.keys == (heading.name,) or heading.levels]
@@ -196,9 +202,9 @@ class _Finder:
         for heading in near:
             inner = heading.shape.items.members if heading.shape.items else {}
             if not levels and any(leads_to(f"{heading.name}.{key}", wanted) for key in inner):
-                path = self.rows.path + "".join(map(step_to, heading.keys or ())) + "[*]"
+                path = self.rows.path + "".join(map(step_to, heading.keys)) + "[*]"
                 return f"`{heading.name}` is an array: read it as another input, with the path `{path}`"
-        own = [] if levels else [leaf for leaf in leaves(self.shapes[0]) if len(leaf.keys or ()) > 1]
+        own = [] if levels else [leaf for leaf in leaves(self.shapes[0]) if len(leaf.keys) > 1]
         for heading in [*near, *own]:
             name = column_name(heading.name)
             if name_key(name) not in self.wanted and _is_misspelling(column.name, name):
@@ -227,19 +233,18 @@ def _is_misspelling(name: str, other: str) -> bool:
     return len(differing) == 1 and SequenceMatcher(None, *differing[0]).ratio() >= 0.75
 
 
-def _written(request: Request, rows: Rows, headings: list[Heading]) -> str:
-    """Writes the place and the cells of each row, and returns the SQL that reads them as the list `cells`."""
+def _written(request: Request, rows: Iterable[Row], headings: list[Heading]) -> File:
+    """Writes a line for each row: a JSON array of its place and its cells."""
     path, longest = request.workspace.new_file(), LONGEST_ROW
     with path.open("wb") as copy:
         for row in rows:
-            line = as_line([row.place, *[heading.text_in(row) for heading in headings]])
+            line = as_line([row.place(), *[heading.text_in(row, request.label) for heading in headings]])
             try:
                 size = copy.write(line.encode() + b"\n")
             except UnicodeEncodeError:
-                message = f"{request.label}, {row.place} has an escape for half a character"
+                message = f"{request.label}, {row.place()} has an escape for half a character"
                 raise request.fault("bad-value", message.encode(errors="replace").decode(), "correct it") from None
             if size > longest:
-                message = f"{request.label}, {row.place} has more than {longest >> 20} MB in its columns"
+                message = f"{request.label}, {row.place()} has more than {longest >> 20} MB in its columns"
                 raise request.fault("long-row", message, "pick smaller rows with the path, or declare fewer columns")
-    lines = f"read_json_objects({File(path, b'').arguments}, format='newline_delimited')"
-    return f"""(SELECT from_json(json, '["VARCHAR"]') AS cells FROM {lines})"""
+    return File(path, b"")

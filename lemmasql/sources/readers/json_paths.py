@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from jsonpath import JSONPath, JSONPathEnvironment, JSONPathError, JSONPathMatch
-from jsonpath.segments import JSONPathRecursiveDescentSegment
+from jsonpath.segments import JSONPathRecursiveDescentSegment, JSONPathSegment
 from jsonpath.selectors import Filter, IndexSelector, NameSelector
 
 from lemmasql.errors import DataError, did_you_mean
@@ -29,10 +29,10 @@ class Row(NamedTuple):
     levels: tuple[JSONPathMatch, ...]
     line: int
 
-    @property
-    def place(self) -> str:
-        path = "$" + "".join([f"[{part}]" if type(part) is int else step_to(part) for part in self.levels[0].parts])
-        return (f"line {self.line}" + ("" if path == "$" else f", {path}")) if self.line else path
+    def place(self, levels: int = 0) -> str:
+        parts = self.levels[levels].parts
+        path = "$" + "".join([step_to(part) if isinstance(part, str) else f"[{part}]" for part in parts])
+        return f"line {self.line}, {path}".removesuffix(", $") if self.line else path
 
 
 def key_of(match: JSONPathMatch) -> str | None:
@@ -51,6 +51,8 @@ class Rows:
             not all(isinstance(selector, NameSelector | IndexSelector) for selector in step.selectors)
             for step in self.steps
         ]
+        # A step with several names finds something even if one is misspelt, so those not yet met are kept.
+        self._unmet = [_names_in(step) if len(step.selectors) > 1 else [] for step in self.steps]
         self._reached = 0  # how many steps have found something
         self._met_collection = False  # the step after those was given an array, an object or a null
         self._keys: dict[str, None] = {}  # the keys that this step could have named
@@ -80,8 +82,15 @@ class Rows:
             holder.children.clear()  # the library would keep every match for as long as the document
             if isinstance(holder.obj, str):  # and would take a slice of a string
                 continue
+            if match.parts[-1] in self._unmet[taken]:
+                self._unmet[taken].remove(str(match.parts[-1]))
             around = (holder, *outer) if self.descends[taken] and holder is not outer[0] else outer
             yield from self._from(match, taken + 1, (match, *around) if is_passed_through else around, document)
+
+    def warn_of_unmet_names(self) -> None:
+        if unmet := [name for names in self._unmet for name in names]:
+            message = f"{self.request.label} has no {listed(unmet)} for the path `{self.path}`"
+            self.request.warn("no-match", message, "if that is to be expected, add `with (optional: true)`")
 
     def explain_absence(self) -> DataError | None:
         """After a pass that gave no rows: the error, unless the path led to collections that are empty."""
@@ -94,7 +103,7 @@ class Rows:
                 message = f"nothing in {request.label} passes the filter in `{self.path}`"
                 request.warn("no-match", message, "if that is to be expected, add `with (optional: true)`")
             return None
-        names = [selector.name for selector in step.selectors if isinstance(selector, NameSelector)]
+        names = _names_in(step)
         help = "correct the path or, if the file may lack what it names, add `with (optional: true)`"
         notes = [paths_in(self.documents)]
         if names and self._keys:
@@ -102,6 +111,10 @@ class Rows:
             notes.insert(0, f"where it asks for {shown(names[0])}, the keys are {listed(list(self._keys))}")
         message = f"the path `{self.path}` matches nothing in {request.label}"
         return request.fault("no-match", message, help, tuple(filter(None, notes)))
+
+
+def _names_in(step: JSONPathSegment) -> list[str]:
+    return list(dict.fromkeys(selector.name for selector in step.selectors if isinstance(selector, NameSelector)))
 
 
 def _compiled(request: Request, path: str) -> JSONPath:
