@@ -1,4 +1,4 @@
-include "ownership.dl".
+include "bods.dl".
 
 story Shares multiply along a chain and add up across chains
 expect beneficial_owner
