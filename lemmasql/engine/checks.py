@@ -32,7 +32,10 @@ REMEDIES = {
     signatures.OPEN_END: "test it with `isfinite(...)` anywhere in the body, or bound it, as in `least(To, $today)`",
     signatures.REVERSED: "test the start `<=` the end anywhere in the body",
     signatures.TWO_STARTS: "retract one of the two, or let one start later",
-    CYCLE: "break the cycle in the data; a roll-up has a value only where nothing is part of itself",
+    CYCLE: (
+        "a roll-up has a value only where nothing is part of itself: break the cycle in the data or, for "
+        "cross-holdings, total step by step as in rules/examples/ownership"
+    ),
     TWO_VALUES: "say how to combine them, with `sum`, `min` or `max` in the head",
     NEGATIVE_TERM: "a total that can fall may cross its threshold both ways: test the term `>= 0`",
     NEGATIVE_FACTOR: "a negative factor turns a better value into a worse one: test it `>= 0`",
