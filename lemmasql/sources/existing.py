@@ -118,7 +118,12 @@ def _converted(cell: str, type: Type) -> str:
         # A round trip through bytes drops a collation. The text of an aware time would depend on the session's zone.
         return f"CASE WHEN typeof({cell}) NOT LIKE '%TIME ZONE%' THEN decode(encode({written})) END"
     if is_structured(type):
-        return f"TRY(CASE WHEN cast_to_type({cell}::{target}, {cell}) = {cell} THEN {cell}::{target} END)"
+        # An aware time would move to the session's zone and a truth value become a number, and both would cast back.
+        changing = "TIME ZONE" if "BOOLEAN" in target else "TIME ZONE|BOOLEAN"
+        is_kept = (
+            f"NOT regexp_matches(typeof({cell}), '{changing}') AND cast_to_type({cell}::{target}, {cell}) = {cell}"
+        )
+        return f"TRY(CASE WHEN {is_kept} THEN {cell}::{target} END)"
     if type.kind == "decimal":
         exact_types: tuple[str, ...] = (f"DECIMAL({type.precision},{type.scale})", *INTEGERS)
         pattern = rf"[+-]?\d*(\.\d{{0,{type.scale}}}0*)?"

@@ -4,6 +4,8 @@ from pathlib import Path
 import duckdb
 from helpers import run
 
+import lemmasql
+
 PLANT = {
     "site": "north",
     "machines": {
@@ -58,6 +60,19 @@ def test_proofs_cite_the_place_even_after_the_file_has_changed(cli, save):
     assert "plant.json $.machines['m.2'], commit 1" in cli("why", "--db", "s.duckdb", 'strong("m.2")').output
     assert "plant.json $.machines['m.0'], commit 2" in cli("why", "--db", "s.duckdb", 'strong("m.0")').output
     assert "plant.json $.spares['m.3'], commit 1" in cli("why", "--db", "s.duckdb", 'strong("m.3")').output
+
+
+def test_erasing_a_fact_erases_its_place(cli, save):
+    save("plant.json", json.dumps(PLANT))
+    save("r.dl", RULES)
+    cli("run", "r.dl", "--db", "s.duckdb")
+    save("plant.json", json.dumps({**PLANT, "machines": {"m.2": PLANT["machines"]["m.2"]}}))
+    cli("run", "r.dl", "--db", "s.duckdb")
+    with lemmasql.connect("s.duckdb") as db:
+        db.erase({"machine": {"id": ["m.1"]}})
+    with duckdb.connect("s.duckdb") as plain:
+        kept = plain.sql('SELECT place FROM "lemmasql#meta".places ORDER BY ALL').fetchall()
+    assert kept == [("$.machines['m.2']",), ("$.spares['m.3']",)]
 
 
 def test_a_script_reads_a_staged_copy(cli, save):

@@ -83,7 +83,7 @@ def test_a_late_element_decides_the_type_of_a_list(read):
         ),
         ("$.orders[*].items[*]", "id: int", ["the keys are `id`, `ship-to`"]),
         ("$.name[0:2]", "id: text", ["matches nothing"]),
-        ("orders[*]", "id: int", ["is not a JSONPath"]),
+        ("orders[*]", "id: int", ["is not a JSONPath: expected `$`"]),
         ("$.orders[", "id: int", ["is not a JSONPath"]),
         ("$.orders", "id: text", ["write `$.orders[*]`"]),
         ("$.stock", "part: key, count: int?", ["no column `count`", "`$.stock.*`"]),
@@ -158,6 +158,12 @@ def test_a_flat_reading_never_misses_a_nested_key(read):
 )
 def test_bad_documents(read, content, expected):
     assert expected in read.error(content, "a: int", "a.json", path="$.r[*]")
+
+
+@pytest.mark.parametrize("options", [{}, {"path": "$.b"}])
+def test_a_deep_document_is_refused_when_its_paths_are_sought(read, options):
+    content = '{"a": ' + "".ljust(200, "[") + "".ljust(200, "]") + "}"
+    assert "more than 100 levels" in read.error(content, "x: int", "a.json", **options)
 
 
 def test_the_size_of_a_document_is_limited(read, monkeypatch):

@@ -10,6 +10,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+import lemmasql
 from lemmasql.sources import Export, write
 
 LISTS = {
@@ -46,6 +47,22 @@ def test_lists_in_frames(read, convert):
 def test_a_pandas_column_of_mixed_numbers_is_not_rounded(read):
     frame = pandas.DataFrame({"x": [[2**53 + 1], [2.0]]})
     assert read.frame(frame, "x: list(int)") == [([2**53 + 1],), ([2],)]
+
+
+def test_a_pandas_list_is_not_converted_to_the_type_of_its_first_element(read):
+    frame = pandas.DataFrame({"x": [[date(2026, 1, 1), datetime(2026, 1, 1, 5)]]})
+    assert read.frame(frame, "x: list(timestamp)") == [([datetime(2026, 1, 1), datetime(2026, 1, 1, 5)],)]
+    assert "does not fit" in read.error(pandas.DataFrame({"x": [[1.5, True]]}), "x: list(float)", how=read.frame)
+
+
+@pytest.mark.parametrize(
+    ("value", "type"), [("TIMESTAMPTZ '2026-01-01 00:00Z'", "timestamp"), ("true", "int"), ("1.5", "int")]
+)
+def test_a_view_refuses_a_table_whose_elements_would_change(read, value, type):
+    read.plain.execute(f"CREATE TABLE t AS SELECT [{value}] AS x")
+    script = lemmasql.compile(f"input t(x: list({type})). q(X) :- t(X). output q.")
+    with pytest.raises(Exception, match="does not fit list"):
+        read.plain.execute(f"{script} FROM q").fetchall()
 
 
 def as_csv(cells):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from decimal import Context
+from math import isnan
 from typing import Any
 
 import duckdb
@@ -106,9 +108,19 @@ def _from_pandas(data: Any) -> pyarrow.Table:
     """Arrow converts Python objects to the type of the first, and drops nanoseconds, so such columns are refused."""
     for index, dtype in enumerate(data.dtypes):
         values = data.iloc[:, index].dropna() if str(dtype) == "object" else ()
-        if len(classes := set(map(type, values))) > 1 or (classes - {str} and any(map(_has_nanoseconds, values))):
+        classes = set(map(type, values))
+        classes = set(_element_classes(values)) if classes & {list, tuple} else classes
+        if len(classes) > 1 or (classes - {str} and any(map(_has_nanoseconds, values))):
             raise TypeError("a column mixes types")
     return pyarrow.Table.from_pandas(data, preserve_index=False)
+
+
+def _element_classes(values: Iterable[Any]) -> Iterator[type]:
+    for value in values:
+        if isinstance(value, list | tuple):
+            yield from _element_classes(value)
+        elif value is not None and not (isinstance(value, float) and isnan(value)):
+            yield type(value)
 
 
 def _as_table(data: Any) -> pyarrow.Table:

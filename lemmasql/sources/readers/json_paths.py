@@ -12,11 +12,12 @@ from jsonpath.segments import JSONPathRecursiveDescentSegment, JSONPathSegment
 from jsonpath.selectors import Filter, IndexSelector, NameSelector
 
 from lemmasql.errors import DataError, did_you_mean
-from lemmasql.sources.readers.json_documents import DEEPEST, Document, Documents
+from lemmasql.sources.readers.json_documents import DEEPEST, Document, Documents, too_deep
 from lemmasql.sources.readers.json_shapes import Shape, collections_in, step_to
 from lemmasql.sources.scan import Request, listed, shown
 
 SURVEYED_DOCUMENTS = 1000
+TOKENS = {"ROOT": "`$`", "EOF": "the end", "RBRACKET": "`]`", "RPAREN": "`)`"}  # as the library's messages name them
 
 
 class _Standard(JSONPathEnvironment):
@@ -123,6 +124,7 @@ def _compiled(request: Request, path: str) -> JSONPath:
         compiled: Any = _Standard(strict=True).compile(path)
     except (JSONPathError, ValueError, RecursionError, re.error) as error:
         cause = str(getattr(error, "message", error)).splitlines()[0]
+        cause = re.sub(r"'?TOKEN_(\w+)'?", lambda token: TOKENS.get(token[1], token[1].lower()), cause)
         raise request.fault("bad-option", f"{shown(path)} is not a JSONPath: {cause}", help) from None
     if not isinstance(compiled, JSONPath):
         raise request.fault("bad-option", f"{shown(path)} is not one JSONPath", help)
@@ -135,5 +137,8 @@ def shape_of(documents: Documents) -> Shape:
 
 def paths_in(documents: Documents, most: int = 12) -> str:
     """A note that lists the paths that would give rows, or nothing if there are none."""
-    found = [f"`{collection.path}`" for collection in islice(collections_in(shape_of(documents)), most + 1)]
+    try:
+        found = [f"`{collection.path}`" for collection in islice(collections_in(shape_of(documents)), most + 1)]
+    except RecursionError:
+        raise too_deep(documents.request) from None
     return f"paths that give rows are {', '.join(found[:most])}{', ...' if found[most:] else ''}" if found else ""
