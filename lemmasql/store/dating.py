@@ -16,7 +16,7 @@ from lemmasql.store.inputs import settle
 from lemmasql.store.ledger import Source
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax import types
-from lemmasql.syntax.intervals import ALWAYS, END, VALID, interval, now, without_time
+from lemmasql.syntax.intervals import ALWAYS, END, VALID, interval, now, split_interval, without_time
 from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.show import show_fact, show_row
 from lemmasql.syntax.tree import Column, Interval
@@ -74,7 +74,9 @@ def load_dated(
     values, names = loaded.columns[: len(loaded.columns) - len(own)], column_names(loaded.columns)
     ends = [text.literal(end) for end in (ALWAYS if when == "own" else when)]
     if own:
-        ends = [f"coalesce({given}::TIMESTAMP, {end})" for given, end in zip(names[-2:], ends, strict=True)]
+        ends = [
+            f"coalesce({given}::TIMESTAMP, {end})" for given, end in zip(split_interval(names).ends, ends, strict=True)
+        ]
         reversed_ends = f"SELECT {', '.join(ends)} FROM {raw} WHERE {' > '.join(ends)} LIMIT 1"
         for start, end in transaction.connection.execute(reversed_ends).fetchall():
             interval(start, end)
@@ -93,8 +95,8 @@ def end_facts(transaction: Transaction, name: str, given: Rows, source: Source) 
         _refuse_missed(transaction, name, given, None, source)
         return
     ledger, tables = transaction.layout.ledgers[name], transaction.tables
-    end = column_names(ledger.columns)[-1]
-    supports = ledger.supports(given.table) + f" AND source = {text.string(source.label)}" * bool(source.label)
+    end = split_interval(column_names(ledger.columns)).end
+    supports = ledger.supports(given.table) + (f" AND source = {text.string(source.label)}" if source.label else "")
     cuts = tables.temporary(
         f"FROM {given.table} AS given SEMI JOIN ({supports}) AS said ON {ledger.overlapping('said', 'given')}"
     )
@@ -113,7 +115,7 @@ def _resumption(transaction: Transaction, name: str) -> str:
     the fact, that start would wrongly supersede the later value, so the cut is extended over that time.
     """
     base, tables = transaction.compiled.bases[name], transaction.tables
-    (start, end), ended = column_names(base.columns)[-2:], invent(name, Role.ENDED)
+    (start, end), ended = split_interval(column_names(base.columns)).ends, invent(name, Role.ENDED)
     if base.superseding_key is None:
         return f"cut.{end}"
     transaction.propagate()
@@ -131,7 +133,7 @@ def _refuse_missed(transaction: Transaction, name: str, given: Rows, cuts: Rows 
     transaction.warn("not-there", f"{missed} to retract from `{name}` did not hold then")
     transaction.propagate()
     tables, columns = transaction.tables, transaction.layout.visible[name]
-    start, end = column_names(columns)[-2:]
+    start, end = split_interval(column_names(columns)).ends
     others = f"(FROM {given.table}{f' EXCEPT FROM {cuts.table}' if cuts else ''})"
     same = tables.same(name, "stored", "wanted", range(len(columns) - len(VALID)))
     first, last = f"greatest(stored.{start}, wanted.{start})", f"least(stored.{end}, wanted.{end})"

@@ -19,7 +19,7 @@ from lemmasql.store.layout import columns_in
 from lemmasql.store.schema import ARCHIVE, COMMIT, COMMITS, FEED, as_typed, has_additions, slots, table_in
 from lemmasql.store.store import Session
 from lemmasql.store.views import CHANGE, fact_text
-from lemmasql.syntax.intervals import is_temporal
+from lemmasql.syntax.intervals import is_temporal, split_interval
 
 
 def changed_relations(session: Session, since: int, until: int | None) -> dict[str, bool]:
@@ -96,7 +96,8 @@ def passage_query(state: State, first: datetime, last: datetime, only: str | Non
     for name, table in state.tables(temporal).items():
         columns, names = temporal[name], column_names(temporal[name])
         sign = f"({holds_at(columns, last)})::INTEGER - ({holds_at(columns, first)})::INTEGER AS {SIGN}"
-        values = f"PARTITION BY {', '.join(names[:-2])}" if names[:-2] else ""
+        own = split_interval(names).values
+        values = f"PARTITION BY {', '.join(own)}" if own else ""
         rows = f"(FROM (SELECT *, {sign} FROM {table}) WHERE {SIGN} != 0 QUALIFY sum({SIGN}) OVER ({values}) != 0)"
         items = [text.string(name), fact_text(name, columns, names)] if only is None else readable_items(columns)
         selects.append(f"SELECT {CHANGE} AS change, {', '.join(items)} FROM {rows}")

@@ -23,7 +23,7 @@ from lemmasql.store.ledger import Ledger
 from lemmasql.store.schema import BATCH, GIVEN_TYPES, slots
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax import types
-from lemmasql.syntax.intervals import ALWAYS, is_temporal, without_time
+from lemmasql.syntax.intervals import ALWAYS, is_temporal, split_interval, without_time
 from lemmasql.syntax.types import Type
 
 BY_CALLERS = "kind = 'caller'"
@@ -193,7 +193,7 @@ def _has_lost_its_dates(transaction: Transaction, ledger: Ledger, facts: str) ->
     """Whether the ledger has had a fact with an interval, and all the standing `facts` hold always."""
     if not is_temporal(ledger.columns):
         return False
-    is_dated = _is_dated(*slots(ledger.columns)[-2:])
+    is_dated = _is_dated(*split_interval(slots(ledger.columns)).ends)
     query = f"SELECT EXISTS (FROM {ledger.table} WHERE {is_dated}) AND NOT EXISTS (FROM {facts} WHERE {is_dated})"
     return bool(transaction.connection.execute(query).fetchall()[0][0])
 
@@ -239,6 +239,10 @@ def may_be_narrower(transaction: Transaction, name: str) -> bool:
         notes = f"{GIVEN_TYPES} WHERE relation = {text.string(name)} AND position = {position}"
         return is_all_by_hand and not has_row(notes) and has_row(f"{rows} IS NOT NULL")
 
-    if is_temporal(base.columns) and not is_declared and not has_row(f"{table} WHERE {_is_dated(*names[-2:])}"):
+    if (
+        is_temporal(base.columns)
+        and not is_declared
+        and not has_row(f"{table} WHERE {_is_dated(*split_interval(names).ends)}")
+    ):
         return True
     return not all(map(is_needed, open_positions(transaction, name)))

@@ -14,7 +14,7 @@ from lemmasql.sql.catalog import column_names
 from lemmasql.sql.merging import equals
 from lemmasql.store.definition import Columns
 from lemmasql.store.schema import BATCH, BATCHES, LEDGER, ROW, slot_definitions, slots, table_in
-from lemmasql.syntax.intervals import is_temporal, without_time
+from lemmasql.syntax.intervals import is_temporal, split_interval, without_time
 
 Action = Literal["add", "withdraw", "retract", "end"]
 Kind = Literal["file", "rules", "caller"]
@@ -61,7 +61,8 @@ class Ledger(NamedTuple):
 
     def overlapping(self, left: str, right: str) -> str:
         """As `same`, for rows of a temporal relation that share an instant."""
-        (first, last), (start, end) = slots(self.columns)[-2:], column_names(self.columns)[-2:]
+        first, last = split_interval(slots(self.columns)).ends
+        start, end = split_interval(column_names(self.columns)).ends
         overlap = f"greatest({left}.{first}, {right}.{start}) < least({left}.{last}, {right}.{end})"
         return f"{self.same(left, right)} AND {overlap}"
 
@@ -91,7 +92,7 @@ class Ledger(NamedTuple):
         """A FROM clause for each standing fact with each of its sources."""
         if not is_temporal(self.columns):
             return f"FROM ({self.claims(among, condition)}) WHERE NOT overridden"
-        start, end = slots(self.columns)[-2:]
+        start, end = split_interval(slots(self.columns)).ends
         cuts = f"SELECT cut.{start} AS valid_from, cut.{end} AS valid_to {self.cuts(among, condition)}"
         left = f"greatest({start}, valid_from) AS {start}, least({end}, valid_to) AS {end}"
         claims = f"({self.claims(among, condition)}) AS claim, ({sweeps.gaps(cuts)}) AS uncut"
@@ -99,7 +100,7 @@ class Ledger(NamedTuple):
 
     def cuts(self, among: str | None = None, condition: str = "true") -> str:
         """A FROM clause for each `cut` that bears on the `claim` of an outer query."""
-        *values, start, end = slots(self.columns)
+        values, start, end = split_interval(slots(self.columns))
         tests = [
             *(f"cut.{value} IS NOT DISTINCT FROM claim.{value}" for value in values),
             f"greatest(cut.{start}, claim.{start}) < least(cut.{end}, claim.{end})",

@@ -29,7 +29,7 @@ from lemmasql.store.schema import (
     slots,
     table_in,
 )
-from lemmasql.syntax.intervals import is_temporal
+from lemmasql.syntax.intervals import is_temporal, split_interval
 from lemmasql.syntax.names import is_hidden, written
 from lemmasql.syntax.show import RESERVED
 from lemmasql.syntax.types import Type
@@ -40,7 +40,8 @@ CHANGE = f"CASE WHEN {SIGN} > 0 THEN 'gained' ELSE 'lost' END"
 def fact_text(relation: str, columns: Columns, values: Sequence[str]) -> str:
     """The SQL for a row as the rule language writes it."""
     if is_temporal(columns):
-        fact, (start, end) = fact_text(relation, columns[:-2], values[:-2]), values[-2:]
+        own, start, end = split_interval(values)
+        fact = fact_text(relation, split_interval(columns).values, own)
         interval = f"concat(' [', {_end_text(start)}, ', ', {_end_text(end)}, ')')"
         return f"concat({fact}, CASE WHEN isfinite({start}) OR isfinite({end}) THEN {interval} END)"
     if not columns:

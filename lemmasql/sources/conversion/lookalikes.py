@@ -46,10 +46,24 @@ UNTYPED = (
 )
 
 
+def is_date(text: str) -> bool:
+    """`DATE` takes milliseconds to compile, so small patterns settle the usual cases first."""
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+        return True
+    may_be = re.search(r"\d\D+\d+\D+\d|\d.*[^\W\d]{3}|[^\W\d]{3}\D*[-/ ]\d|\dT\d", text)
+    return bool(may_be and re.fullmatch(DATE, text))
+
+
+def _is_figure(text: str) -> bool:
+    if not re.search(r"\d", text):
+        return False
+    may_be_untyped = re.search(r"\W", text)
+    return bool(re.fullmatch(NUMBER, text) or is_date(text) or (may_be_untyped and re.fullmatch(UNTYPED, text)))
+
+
 def check_lookalikes(plan: Plan, table: str, rows: int) -> None:
     """Only a column with a number or date in its sample, or in the middle of the table, is counted in full."""
     connection = plan.scans[0].request.workspace.connection
-    has_figure = re.compile(f"{NUMBER}|{DATE}|{UNTYPED}").fullmatch
     texts = {
         column: cells
         for column, cells in zip(plan.columns, plan.cells, strict=True)
@@ -59,7 +73,7 @@ def check_lookalikes(plan: Plan, table: str, rows: int) -> None:
     middle = f"SELECT {', '.join(map(names.__getitem__, texts))} FROM {table} LIMIT {SAMPLED_ROWS} OFFSET {rows // 2}"
     seen = zip(*connection.execute(middle).fetchall(), strict=True) if texts else ()
     for (column, cells), values in zip(texts.items(), seen, strict=False):
-        if any(map(has_figure, {*filter(None, values), *(text for cell in cells for text in cell.texts)})):
+        if any(map(_is_figure, {*filter(None, values), *(text for cell in cells for text in cell.texts)})):
             found = f"SELECT trim({names[column]}, {sql.string(SPACES)}), {plan.file}, rowid FROM {table}"
             _check(column, cells, f"(FROM ({found}) AS found(cell, file, position) WHERE cell <> '')")
 

@@ -113,13 +113,18 @@ def check_totals(plan: Plan, table: str) -> None:
         return
     table += f" AS loaded({', '.join(f'c{n}' for n in range(len(plan.columns)))})"
     # Notes without numbers may stand among the last rows, so this looks further up than the full check does.
-    sums = ", ".join(f"sum({name}) AS sum_{name}" for name in numbers)
+    whole = [f"c{n}" for n, column in enumerate(plan.columns) if column.type.kind == "int" and not column.numbered]
+    smallest = (f"min(abs(nullif({name}, 0)::DOUBLE)) AS smallest_{name}" for name in whole)
+    sums = ", ".join([*(f"sum({name}) AS sum_{name}" for name in numbers), *smallest])
     files = f"SELECT {plan.file} AS file, min(rowid) AS first, max(rowid) AS last, {sums} FROM {table} GROUP BY ALL"
     ends = f"SELECT *, unnest([first] || range(greatest(first + 1, last - {2 * LAST_ROWS}), last + 1)) AS position"
     tests = [f"position = last AND coalesce({', '.join(f'{name}::DOUBLE' for name in numbers)}) IS NULL"]
     for name in numbers:
         others = f"(sum_{name} - if(position = first, {name}, sum({name}) OVER upwards))::DOUBLE"
-        tests.append(f"{others} = {name} OR round({others} / {name}, 1) IN (1, 2)")
+        is_double = f"last - first > 2 AND round({others} / {name}, 1) = 2"  # as under subtotals
+        is_near = f"{others} = {name} OR round({others} / {name}, 1) = 1 OR {is_double}"
+        is_small_run = f"abs({name}::DOUBLE) < 10 AND abs({name}::DOUBLE) / smallest_{name} IN (1, 2, 3)"
+        tests.append(f"({is_near}) AND ({is_small_run}) IS NOT TRUE" if name in whole else is_near)
     suspects = (
         f"SELECT DISTINCT file FROM ({ends} FROM ({files})) JOIN {table} ON rowid = position "
         f"WINDOW upwards AS (PARTITION BY file ORDER BY position DESC) QUALIFY {' OR '.join(tests)}"

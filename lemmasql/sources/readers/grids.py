@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lemmasql.sources.conversion.lookalikes import DATE, NUMBER
+from lemmasql.sources.conversion.lookalikes import NUMBER, is_date
 from lemmasql.sources.conversion.spellings import MISSING
 from lemmasql.sources.names import keys_of, name_key
 from lemmasql.sources.scan import SAMPLED_ROWS, Field, Request, shown
@@ -105,7 +105,7 @@ def _first_wide_row(records: Sequence[Record]) -> int:
 def _kind(request: Request, cell: str) -> str:
     if (cell := cell.strip()) in ("", request.options.get("null")) or re.fullmatch(MISSING, cell):
         return ""
-    return "date" if re.fullmatch(DATE, cell) else "number" if re.fullmatch(NUMBER, cell) else "word"
+    return "date" if is_date(cell) else "number" if re.fullmatch(NUMBER, cell) else "word"
 
 
 def _columns(request: Request, rows: Sequence[Record], width: int) -> list[list[str]]:
