@@ -8,11 +8,12 @@ from datetime import datetime
 from functools import cached_property
 
 from lemmasql.analysis.logic import Logic
+from lemmasql.errors import Diagnostic, raise_any
 from lemmasql.plan.nodes import Fixpoint, Procedure
 from lemmasql.plan.planner import plan_steps
 from lemmasql.plan.strategies import choose_strategy
 from lemmasql.rewrite.context import PassContext, Statistics
-from lemmasql.rewrite.recipes import RECIPES, REPRESENTING, RESHAPING, apply_passes
+from lemmasql.rewrite.recipes import RECIPES, REPRESENTING, RESHAPING, apply_before_selections, apply_passes
 from lemmasql.rewrite.recipes import Purpose as Purpose
 
 
@@ -36,11 +37,21 @@ class Compiled:
 
 def compile_logic(analysed: Logic, purpose: Purpose, as_of: datetime | None = None) -> Compiled:
     """`as_of` is the instant that a proof is about, or at which a run gives its outputs."""
+    if purpose is not Purpose.RUN:
+        refuse_batch_features(analysed)
     recipe = RECIPES[purpose]
     # Turning a closure round pays only on certain data, which is not known here.
     context = PassContext(forced={"turn": False} | dict.fromkeys(recipe.forced, True), as_of=as_of)
     proved_on = apply_passes(recipe.first, analysed, context)
     return Compiled(analysed, proved_on, apply_passes(recipe.passes, proved_on, context))
+
+
+def refuse_batch_features(logic: Logic) -> None:
+    """Only our own executor has rounds in which to apply a selection, and can call Python."""
+    features = [(each.feature, each.span) for each in logic.selections]
+    features += [(f"the functor `{each.name}`", each.span) for each in logic.functors]
+    remedy = "use `lemmasql run` with no store; a store, a compiled script and a proof cannot have it"
+    raise_any([Diagnostic("unsupported", f"{what} is not supported here", span, remedy) for what, span in features])
 
 
 def optimise(logic: Logic, statistics: Statistics, forced: Mapping[str, bool], levelled: bool = False) -> Procedure:
@@ -49,7 +60,8 @@ def optimise(logic: Logic, statistics: Statistics, forced: Mapping[str, bool], l
     A `levelled` plan leaves the rules their shape, because each recursive row is to get a level under those very rules.
     """
     context = PassContext(statistics, forced, levelled)
-    optimised = apply_passes(REPRESENTING if levelled else (*RESHAPING, *REPRESENTING), logic, context)
+    passes = REPRESENTING if levelled else (*RESHAPING, *REPRESENTING)
+    optimised = apply_before_selections(passes, logic, context)
     weights = context.weights(optimised)
     steps = tuple(
         choose_strategy(step, weights[step.stratum.names[0]], context) if isinstance(step, Fixpoint) else step

@@ -13,6 +13,7 @@ from lemmasql.analysis.logic import Logic
 from lemmasql.compiler import Purpose, compile_logic, optimise
 from lemmasql.engine.database import open_scratch, worded
 from lemmasql.engine.executor import Executor, Progress
+from lemmasql.engine.functors import PythonFunctors
 from lemmasql.engine.options import Options
 from lemmasql.engine.statistics import Input, Measured
 from lemmasql.plan.nodes import Procedure
@@ -37,8 +38,10 @@ class Job:
         progress: Progress = lambda _: None,
         as_of: datetime | None = None,
         live_today: bool = False,
+        functors: Path | None = None,
     ) -> None:
         self.facts, self.options, self.progress = facts, options, progress
+        self.functors = PythonFunctors(program.functors, functors)
         self.connection = open_scratch(options)
         self.loaded: dict[str, tuple[str, sources.Loaded]] = {}
         self.seconds: dict[str, float] = {}  # spent reading each input
@@ -85,10 +88,12 @@ class Job:
             return optimise(logic, statistics, self.options.forced)
 
     def evaluate(self, streamed: bool = False, keep_all: bool = False) -> Executor:
+        self.functors.register(self.connection)
         procedure, inputs = self.plan(), self.inputs(drop_idle_checks(self.logic))
         self.connection.execute("SET preserve_insertion_order = false")
         executor = Executor(self.connection, procedure, inputs, self.options, "", streamed, keep_all)
-        executor.run(self.progress)
+        with self.functors.explaining():
+            executor.run(self.progress)
         # Tables are written faster in order, but a view in order would be held in memory.
         if not executor.views.intersection(procedure.decoders):
             self.connection.execute("SET preserve_insertion_order = true")

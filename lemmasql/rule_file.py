@@ -50,8 +50,8 @@ class RuleFile(Explainer):
     """Rules, as a text or a `Path`, with all that they need to run. Each call reads their sources anew.
 
     Inputs that name no source are files in the folder `facts`, or tables of `database`. `settings` are values for
-    parameters, and `spelt` the same as a person would type them. `includes`, `macros`, `legacy` and
-    `word_size` are for Soufflé's dialect.
+    parameters, and `spelt` the same as a person would type them. `includes`, `macros`, `legacy`,
+    `word_size` and `functors` are for Soufflé's dialect.
     `on_progress` is told what is being done, and `on_warning` gets each warning as it is added to
     `warnings`.
     """
@@ -68,6 +68,7 @@ class RuleFile(Explainer):
         macros: Sequence[str] = (),
         legacy: bool = False,
         word_size: int = 32,
+        functors: str | os.PathLike[str] | None = None,
         threads: int | None = None,
         memory_limit: str | None = None,
         recursion_limit: int = DEFAULT_RECURSION_LIMIT,
@@ -78,6 +79,7 @@ class RuleFile(Explainer):
         self.rules, self.facts = checked_rules(rules), None if facts is None else Path(facts)
         self.database, self.includes = checked_source(database, facts), includes
         self.macros = with_flags(macros, legacy, word_size)
+        self.functors = None if functors is None else Path(functors)
         self._options = checked_options(threads, memory_limit, recursion_limit, forced)
         self.warnings: list[Diagnostic] = []
         self._given, self._spelt = checked_settings(settings), spelt
@@ -105,7 +107,7 @@ class RuleFile(Explainer):
     def _job(self, goal: str | None = None, as_of: date | None = None) -> Job:
         program = self._program if goal is None else with_goal(self._program, goal)
         moment = None if as_of is None else instant(as_of)
-        job = Job(program, self.facts, self.settings, self._options, self._on_progress, moment)
+        job = Job(program, self.facts, self.settings, self._options, self._on_progress, moment, functors=self.functors)
         self._warn(job.logic.warnings)
         return job
 
@@ -208,6 +210,8 @@ class RuleFile(Explainer):
             program = reading_from(self.database, parse(self.rules, self.includes, self.macros, _Visited(visit)))
         for pattern in source_patterns(program.declarations, self.facts):
             visit(pattern)
+        if self.functors:
+            visit(literal(self.functors))
         names = [output.name for output in program.outputs] or [rule.head.relation for rule in program.rules]
         return lambda folder: [folder / f"{name}.{suffix}" for name in names for suffix in SUFFIXES]
 

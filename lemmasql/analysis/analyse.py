@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from lemmasql.analysis.nulls import skip_null_solutions
 from lemmasql.analysis.parameters import declared_parameters as declared_parameters
 from lemmasql.analysis.parameters import parameter_values
 from lemmasql.analysis.recursive_aggregates import check_recursion, lower_recursive_aggregates
+from lemmasql.analysis.subsumption import ORDER_MATTERS, with_fallbacks
 from lemmasql.errors import Diagnostic, RuleError, in_reading_order
 from lemmasql.syntax.tree import Program, Value
 
@@ -68,6 +69,9 @@ def examine(program: Program, settings: Mapping[str, Value] = {}, live_today: bo
     logic = resolve_names(used, values, problems, unset | unusable)
     for check in CHECKS:
         logic = check(logic, problems)
+    if program.fallbacks and any(problem.code in ORDER_MATTERS for problem in problems):
+        return examine(with_fallbacks(program), settings, live_today)
+    logic = replace(logic, selections=program.selections, functors=program.functors)
     for rewrite in () if problems else REWRITES:
         logic = rewrite(logic)
     return Analysis(program, logic, in_reading_order(problems))

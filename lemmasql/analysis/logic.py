@@ -9,7 +9,21 @@ from typing import Literal, NamedTuple
 
 from lemmasql.errors import NOWHERE, Diagnostic, Span
 from lemmasql.syntax.names import Role, invent, is_hidden, role_of, written
-from lemmasql.syntax.tree import Aggregate, Atom, Column, Declaration, Origin, Output, Rank, Row, Rule, Term, Var
+from lemmasql.syntax.tree import (
+    Aggregate,
+    Atom,
+    Column,
+    Declaration,
+    Functor,
+    Origin,
+    Output,
+    Rank,
+    Row,
+    Rule,
+    Selection,
+    Term,
+    Var,
+)
 from lemmasql.syntax.walk import atoms
 
 # These give the same value however often a solution repeats.
@@ -154,6 +168,8 @@ class Logic:
     checks: tuple[Check, ...] = ()
     dialect: Literal["lemmasql", "souffle"] = "lemmasql"
     warnings: tuple[Diagnostic, ...] = ()
+    selections: tuple[Selection, ...] = ()
+    functors: tuple[Functor, ...] = ()
 
     def with_relations(self, relations: Iterable[Relation]) -> Logic:
         """Add the relations, in place of any of the same name."""

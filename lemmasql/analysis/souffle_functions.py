@@ -16,6 +16,7 @@ NO_FLOAT = "the text does not start with a decimal number"
 NO_RECORD = "this is not a record of the declared type"
 FOREIGN_PATTERN = "a pattern with back-references, look-ahead, repeated repeats or unusual escapes is not supported"
 SAME_ORDINAL = "`ord` gives two values one hash (it has more room under `--word-size 64`)"
+FUNCTOR_FAILED = "an exception in a functor"
 CUT_CHARACTER = "cutting a character in two is not supported; `substr` counts bytes"
 
 SOUFFLE_FUNCTIONS: dict[str, list[Signature]] = {}
@@ -62,6 +63,8 @@ for size, (signed, unsigned, real) in WORDS.items():
         _define(f"read_{name}{size}", Signature((TEXT, TEXT), type, NO_RECORD))
 _define("to_string write_field", *(Signature((type,), TEXT) for type in (*NUMBERS, TEXT)))
 _define("cat write_record", Signature((TEXT,), TEXT, variadic=True))
+# A user's functor takes a value that says which type to give, and then its name and its arguments as texts.
+_define("call", *(Signature((type, TEXT), type, FUNCTOR_FAILED, variadic=True) for type in (*NUMBERS, TEXT)))
 _define("ord_key", *_within([TEXT], 1))
 _define("position", Signature((TEXT,), INT, variadic=True))
 _define("collision", Signature((TEXT, TEXT), BOOL, SAME_ORDINAL))

@@ -45,6 +45,7 @@ class JobOptions:
     macros: Sequence[str]
     legacy: bool
     word_size: int
+    functors: Path | None
     no_warn: bool
 
     @property
@@ -64,6 +65,7 @@ class JobOptions:
             macros=[macro for macros in self.macros for macro in macros.split()],
             legacy=self.legacy,
             word_size=self.word_size,
+            functors=self.functors,
             on_progress=on_progress,
             on_warning=self.warn,
             **self.engine,
@@ -142,6 +144,7 @@ JOB_OPTIONS = [
     click.option(
         "--word-size", type=click.Choice([32, 64]), default=32, help="Bits in Soufflé's numbers. [default: 32]"
     ),
+    click.option("--functors", type=FILE, metavar="FILE.py", help="Python functions for Soufflé's `.functor`."),
     click.option("-w", "--no-warn", is_flag=True, help="Show no warnings."),
 ]
 

@@ -16,6 +16,7 @@ from lemmasql.engine.database import OutOfMemory, count_of, worded
 from lemmasql.engine.limits import Limit
 from lemmasql.engine.loop import Loop
 from lemmasql.engine.options import Options
+from lemmasql.engine.selection import SelectiveLoop
 from lemmasql.engine.statistics import Input
 from lemmasql.errors import Diagnostic, counted
 from lemmasql.plan.nodes import Assign, Computation, Fixpoint, Load, Procedure, Strategy, Verify
@@ -140,11 +141,13 @@ class Executor:
         """A CTE that does not fit in memory, even in parts, falls back on the loop, whose tables can spill."""
         input_rows, levelled = sum(self.sizes[name] for name in step.stratum.reads), self.procedure.levelled
         limit = Limit(step.inventing, self.options.recursion_limit, input_rows) if step.inventing else None
+        if limit and step.selections:
+            limit = limit.for_selections(step.selections)
         self._levelled.update(step.stratum.names if levelled else ())
         if step.strategy is Strategy.CTE:
             with suppress(OutOfMemory):
                 return CteRun(self.connection, step, self.catalog, limit, levelled).run()
-        loop = Loop(self.connection, step, self.catalog, keeps_history=levelled)
+        loop = (SelectiveLoop if step.selections else Loop)(self.connection, step, self.catalog, keeps_history=levelled)
         sizes = loop.run(limit, lambda rounds, rows: progress(f"{doing}: round {rounds:,}, {counted(rows, 'row')}"))
         if levelled:
             self._take_levels_from_history(loop)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -15,11 +15,12 @@ from lemmasql.sql import text
 from lemmasql.sql.recursion import RecursiveCte
 from lemmasql.sql.structures import size_of
 from lemmasql.syntax.names import written
-from lemmasql.syntax.tree import Aggregate, Bind, Call, Const, Rule, Test
+from lemmasql.syntax.tree import Aggregate, Bind, Call, Const, Rule, Selection, Test
 from lemmasql.syntax.types import is_structured
-from lemmasql.syntax.walk import contributed, positive_atoms, variables
+from lemmasql.syntax.walk import contributed, positive_atoms, variables, walk
 
 ROWS_PER_ROUND = 100
+BOXED_ROWS_PER_ROUND = 5  # A row with a recursive value takes far more room than one of numbers.
 ROUNDS_PER_BYTE = 10
 ROUNDS_PER_PAIRED_ROW = 20  # The work grows with the square of the rows.
 ROUNDS_PER_SWEEP = 200  # A round over timelines sorts, so far fewer fit in the same wait.
@@ -56,16 +57,24 @@ class Limit(NamedTuple):
     rule: Rule
     setting: int
     input_rows: int
+    has_slow_rounds: bool = False
+
+    def for_selections(self, selections: Sequence[Selection]) -> Limit:
+        """Such a recursion runs as a loop, and may rely on its own limit of size to end."""
+        allowed = sum(selection.limit or 0 for selection in selections)
+        return self._replace(input_rows=self.input_rows + allowed, has_slow_rounds=True)
 
     @property
     def rounds(self) -> int:
         is_over_time = any(isinstance(term, Aggregate) and term.function == "#from" for term in self.rule.head.args)
-        return self.setting // (ROUNDS_PER_SWEEP if is_over_time else 1) + self.input_rows
+        return self.setting // (ROUNDS_PER_SWEEP if is_over_time or self.has_slow_rounds else 1) + self.input_rows
 
     @property
     def rows(self) -> int:
         if _pairs_all_rows(self.rule):
             return self.setting // ROUNDS_PER_PAIRED_ROW + self.input_rows
+        if any(isinstance(node, Call) and node.function == "souffle.pack" for node in walk(self.rule)):
+            return self.setting * BOXED_ROWS_PER_ROUND + 100 * self.input_rows
         return self.setting * ROWS_PER_ROUND + 10 * self.input_rows
 
     @property

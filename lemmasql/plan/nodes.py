@@ -10,7 +10,7 @@ from lemmasql.analysis.logic import Check, Logic, Relation
 from lemmasql.analysis.strata import Stratum
 from lemmasql.rewrite.carried import Columns
 from lemmasql.rewrite.context import Note
-from lemmasql.syntax.tree import Column, Rule
+from lemmasql.syntax.tree import Column, Rule, Selection
 
 
 class Version(Enum):
@@ -92,6 +92,7 @@ class Fixpoint(NamedTuple):
     carried: Columns | None = None
     parallel: bool = False
     inventing: Rule | None = None
+    selections: tuple[Selection, ...] = ()  # Only `engine.selection` can run a fixpoint that has some.
 
     @property
     def stratum(self) -> Stratum:

@@ -24,10 +24,10 @@ from collections.abc import Iterator
 
 from lemmasql.analysis.logic import Check, Logic, Relation
 from lemmasql.analysis.strata import Stratum, stratify
-from lemmasql.plan.nodes import Assign, Computation, Fixpoint, Join, Load, Merge, Step, Table, Verify, Version
+from lemmasql.plan.nodes import Assign, Computation, Fixpoint, Join, Load, Merge, Step, Strategy, Table, Verify, Version
 from lemmasql.plan.termination import inventing_rule
 from lemmasql.syntax.names import written
-from lemmasql.syntax.tree import Atom, Body, Rule, Var
+from lemmasql.syntax.tree import Atom, Body, Rule, Selection, Var
 from lemmasql.syntax.walk import variables
 
 
@@ -36,7 +36,8 @@ def plan_steps(logic: Logic, source: Logic) -> tuple[Step, ...]:
     checks = {check.relation: check for check in logic.checks}
     steps: list[Step] = []
     for stratum in stratify(logic):
-        steps.append(plan_stratum(stratum))
+        selections = tuple(each for each in logic.selections if each.relation in stratum.names)
+        steps.append(_plan_selective(stratum, selections) if selections else plan_stratum(stratum))
         if check := checks.get(stratum.names[0]):
             steps.append(_plan_check(check, logic, source))
     return tuple(steps)
@@ -48,6 +49,16 @@ def plan_stratum(stratum: Stratum) -> Computation:
         return Fixpoint(merges, inventing=inventing_rule(stratum))
     (relation,) = stratum.relations
     return Load(relation) if relation.is_base else Assign(relation, tuple(map(plan_join, relation.rules)))
+
+
+def _plan_selective(stratum: Stratum, selections: tuple[Selection, ...]) -> Fixpoint:
+    """A selection looks for dominated rows by itself, so no merge finds or reads them."""
+    dominated = {selection.dominated for selection in selections}
+    merges = []
+    for relation, seeds, variants in (_plan_merge(relation, stratum) for relation in stratum.relations):
+        kept = (join for join in variants if dominated.isdisjoint((relation.name, join.driver)))
+        merges.append(Merge(relation, seeds, tuple(kept)))
+    return Fixpoint(tuple(merges), Strategy.LOOP, inventing=inventing_rule(stratum), selections=selections)
 
 
 def plan_join(rule: Rule) -> Join:

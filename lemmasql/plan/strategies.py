@@ -12,6 +12,8 @@ PARTS_PAY_FROM = 5_000  # rows
 
 def choose_strategy(fixpoint: Fixpoint, weight: int, context: PassContext) -> Fixpoint:
     """`weight` is the size of the largest base relation behind the recursion."""
+    if fixpoint.selections:
+        return fixpoint
     stratum = fixpoint.stratum
     first = stratum.relations[0]
     if context.levelled and stratum.supersedes:  # A CTE keeps no superseded value, and proofs need them.

@@ -12,6 +12,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from lemmasql.analysis.logic import Logic
+from lemmasql.analysis.strata import stratify
 from lemmasql.analysis.validity import speaks_of_time
 from lemmasql.rewrite.candidates import separate_candidates
 from lemmasql.rewrite.closure import linearise_closures
@@ -49,6 +50,27 @@ def apply_passes(passes: Iterable[Pass], logic: Logic, context: PassContext) -> 
     for rewrite in passes:
         logic = rewrite(logic, context)
     return logic
+
+
+def apply_before_selections(passes: Iterable[Pass], logic: Logic, context: PassContext) -> Logic:
+    """Every pass relies on rules having one least model, so none may see a selection, or what follows from one."""
+    if not logic.selections:
+        return apply_passes(passes, logic, context)
+    logic = drop_unused_relations(logic, context)
+    later = {selection.relation for selection in logic.selections}
+    for stratum in stratify(logic):
+        if not later.isdisjoint([*stratum.names, *stratum.reads]):
+            later.update(stratum.names)
+    kept = [relation for name, relation in logic.relations.items() if name in later]
+    needed = dict.fromkeys([*logic.goals, *(name for relation in kept for name in relation.reads)])
+    earlier = replace(
+        logic,
+        relations={name: relation for name, relation in logic.relations.items() if name not in later},
+        outputs=tuple(Output(name) for name in needed if name not in later),
+        checks=(),
+    )
+    optimised = apply_passes(passes, earlier, context).with_relations(kept)
+    return replace(optimised, outputs=logic.outputs, checks=logic.checks)
 
 
 def _if_temporal(*passes: Pass) -> Pass:

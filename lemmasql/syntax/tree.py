@@ -259,6 +259,30 @@ class Constraint(NamedTuple):
     origin: Origin
 
 
+class Selection(NamedTuple):
+    """Makes a relation hold only some of the rows that its rules derive, in a way that depends on when they arrive.
+
+    It takes no row that agrees with an earlier one in the columns of one of its `keys`. It loses the rows that the
+    rules of the relation `dominated` find. Its recursion ends once it has `limit` rows.
+    """
+
+    relation: str
+    feature: str
+    span: Span
+    keys: tuple[tuple[int, ...], ...] = ()
+    dominated: str = ""
+    limit: int | None = None
+
+
+class Functor(NamedTuple):
+    """A function that a program in Soufflé's dialect calls, and that whoever runs it must supply."""
+
+    name: str
+    parameters: tuple[Type, ...]
+    result: Type
+    span: Span
+
+
 class Program(NamedTuple):
     """A rule file with all that it includes. A fact is a rule with no body."""
 
@@ -270,3 +294,6 @@ class Program(NamedTuple):
     dialect: OneOf["lemmasql", "souffle"] = "lemmasql"
     warnings: tuple[Diagnostic, ...] = ()
     functions: tuple[Function, ...] = ()
+    selections: tuple[Selection, ...] = ()
+    fallbacks: tuple[tuple[Selection, tuple[Rule, ...]], ...] = ()  # see `analysis.subsumption`
+    functors: tuple[Functor, ...] = ()

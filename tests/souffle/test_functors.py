@@ -58,9 +58,9 @@ INFIX |= {sign: sign for sign in ["<", "<=", ">", ">=", "!="]}
 # Soufflé crashes on what these refuse, so it is given only the rest.
 MAY_REFUSE = {"div", "mod", "to_number", "to_unsigned", "to_float", "substr"}
 
-# These serve boxed values and `ord`, and are tested through whole programs.
+# These serve boxed values, `ord` and `.functor`, and are tested through whole programs.
 OUR_OWN = {"pack", "escape", "unescape", "capture", "parse_field", "presence", "starts_with"}
-OUR_OWN |= {"ordinal", "ord_key", "position", "collision"}
+OUR_OWN |= {"ordinal", "ord_key", "position", "collision", "call"}
 CASES = [
     (name, signature)
     for function, signatures in SOUFFLE_FUNCTIONS.items()

@@ -6,6 +6,7 @@ import duckdb
 import pytest
 
 import lemmasql
+from lemmasql.errors import RuleError
 
 EDGES = ".decl edge(a: symbol, b: symbol) .input edge .output result\n"
 PROGRAMS = {
@@ -19,6 +20,11 @@ PROGRAMS = {
         .decl least(text: symbol)
         least(cat(b, "!")) :- edge(a, b), ord(b) = min ord(x) : edge(a, x).
         result(cat(t, to_string(ord(t)), " ", to_string(ord(a)))) :- least(t), edge(a, _).""",
+    "choice": """
+        .decl next(a: symbol, b: symbol) choice-domain a
+        .decl result(text: symbol)
+        next(a, b) :- edge(a, b).
+        result(cat(a, b)) :- next(a, b).""",
     "autoinc": """
         .decl result(text: symbol)
         result(cat(a, to_string(autoinc()))) :- edge(a, _).
@@ -48,3 +54,21 @@ def test_a_store_a_script_and_a_proof_agree_with_a_run(name, tmp_path):
     with duckdb.connect() as plain:
         plain.execute(file.script())
         assert sorted(plain.sql("FROM result").fetchall()) == stored
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        ".decl result(a: symbol, b: symbol) choice-domain a, b result(a, b) :- edge(a, b).",
+        ".decl result(n: number) result(0). result(n + 1) :- result(n). .limitsize result(n=3)",
+        '.decl result(a: symbol) result("a"). result(b) :- result(a), edge(a, b). result("a") <= result(_) :- true.',
+        ".decl result(a: symbol) .functor f(symbol): symbol result(@f(a)) :- edge(a, _).",
+    ],
+)
+def test_what_only_a_run_can_do_is_refused_elsewhere(rules, tmp_path):
+    file = fresh(EDGES + rules, ["ab"], tmp_path)
+    with lemmasql.connect() as db:
+        for attempt in (file.script, lambda: file.why("edge(a, b)"), lambda: db.set_rules(EDGES + rules)):
+            with pytest.raises(RuleError, match="not supported here"):
+                attempt()
+        assert not db.relations()

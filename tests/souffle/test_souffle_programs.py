@@ -109,7 +109,6 @@ def test_malformed_record_is_an_error(record, tmp_path):
         ('.decl p(x: symbol) p("(a)\\\\1"). n(1) :- p(x), match(x, "aa").', "not supported"),
         ("n(1). n(2) :- n(x), !n(x + 1).", "negation"),
         (".decl absent(x: number) inline absent(x) :- !m(x). n(1) :- absent(y).", "`y`"),
-        ("n(9). n(x - 1) :- n(x), x > 5. n(a) <= n(b) :- b < a.", "not supported"),
     ],
 )
 def test_fault_found_after_parsing_is_an_error(rules, message, tmp_path):
@@ -164,7 +163,13 @@ def test_a_deep_value_is_read_and_written(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "rule", ["t($Pair(x, x)) :- t(x).", "t($Pair(x, $End())) :- t(x).", "t($Pair(x, y)) :- t(x), t(y)."]
+    "rule",
+    [
+        "t($Pair(x, x)) :- t(x).",
+        "t($Pair(x, $End())) :- t(x).",
+        "t($Pair(x, y)) :- t(x), t(y).",
+        "t($Pair(x, $End())), t($Pair($End(), x)) :- t(x).",
+    ],
 )
 def test_an_endless_value_meets_a_limit(rule):
     text = f".type T = End {{}} | Pair {{a: T, b: T}} .decl t(x: T) .output t t($End()). {rule}"

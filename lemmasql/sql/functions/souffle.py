@@ -14,6 +14,7 @@ from lemmasql.syntax.types import FLOAT32, FLOAT64, INT32, INT64, TEXT, UINT32, 
 
 FLOATS = (FLOAT32, FLOAT64)
 WIDE = (INT64, UINT64)
+USER_FUNCTOR = "lemmasql_functor"  # see `engine.functors`
 ALL_ONES = 2**64 - 1
 
 
@@ -186,6 +187,11 @@ def _shift(call: Call, signature: Signature) -> str:
     return wrap(f"(({value} & {kept}) << {distance})", type)
 
 
+def _user_call(call: Call, signature: Signature) -> str:
+    texts = ", ".join(f"{{{position}}}" for position in range(1, len(call.args)))
+    return f"CAST({USER_FUNCTOR}([{texts}]) AS {type_name(signature.result)})"
+
+
 def _ordinal(type: Type) -> str:
     """The rank {1} of the text {0}, or failing that a hash in the upper half of the positive numbers."""
     half = 2**62 if type == INT64 else 2**30
@@ -246,6 +252,7 @@ FUNCTORS: dict[str, Template] = {
     "strlen": "(strlen({0})::INTEGER)",
     "strlen64": "strlen({0})",
     "ordinal": _by_result(_ordinal),
+    "call": _user_call,
     "ord_key": "coalesce(nullif({0}, 'nil'), '')",
     "position": "(list_position([{all}][2:], {0})::BIGINT - 1)",
     "collision": "nullif({0} = {1}, false)",

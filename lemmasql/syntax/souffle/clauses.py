@@ -13,7 +13,7 @@ from lemmasql.errors import Diagnostic, Span, raise_any
 from lemmasql.syntax.names import invent
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.source import Text, join
-from lemmasql.syntax.souffle.statements import BRANCH, CAST, NIL, RECORD, Clause
+from lemmasql.syntax.souffle.statements import BRANCH, CAST, NIL, RECORD, USER_CALL, Clause
 from lemmasql.syntax.souffle.traversal import is_wildcard
 from lemmasql.syntax.souffle.value_text import LONGEST_NUMBER
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Not, Term, Test, Var
@@ -25,11 +25,9 @@ MOST_ALTERNATIVES = 1024
 OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod", "^": "pow"}
 OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 ESCAPES = dict(zip("\"'\\abfnrtv", "\"'\\\a\b\f\n\r\t\v", strict=True))
-NO_USER_CODE = "compute the values beforehand and read them with `.input`"
 UNSUPPORTED_TERMS = {
     "recursive_iteration_cnt": ("`recursive_iteration_cnt()`", "carry the depth in a column"),
-    "user_call": ("a user-defined functor", NO_USER_CODE),
-    "user_aggregate": ("a user-defined aggregate", NO_USER_CODE),
+    "user_aggregate": ("a user-defined aggregate", "compute the values beforehand and read them with `.input`"),
 }
 
 
@@ -138,6 +136,8 @@ class ClauseReader:
                 return Call(
                     BRANCH, (Const(self.name(name), span=self.span(name)), *self.terms(terms, depth)), span=span
                 )
+            case "user_call", [_, name, _, terms, _]:
+                return Call(USER_CALL, (Const(str(name), span=self.span(name)), *self.terms(terms, depth)), span=span)
             case "cast", [_, _, value, _, name, _]:
                 return Call(CAST, (self.term(value, depth), Const(self.name(name), span=self.span(name))), span=span)
             case "call", [function, _, terms, _]:

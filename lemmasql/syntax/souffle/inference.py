@@ -9,7 +9,7 @@ from functools import cache
 from lemmasql.errors import Span, counted
 from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.schema import PRIMITIVES, Domain, Schema, describe, intersect, roots, within
-from lemmasql.syntax.souffle.statements import BRANCH, CAST, NIL, RECORD, Clause
+from lemmasql.syntax.souffle.statements import BRANCH, CAST, NIL, RECORD, USER_CALL, Clause
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Not, Term, Test, Var
 
 NUMBER, UNSIGNED, FLOAT, SYMBOL = (frozenset({(name,)}) for name in PRIMITIVES)
@@ -124,6 +124,8 @@ class Typing:
                 self.unify(slot, Slot(term.span, fields=[self.term(arg) for arg in args]), term.span)
             case Call(function, (Const() as name, *args)) if function == BRANCH:
                 self.branch(name, args, slot, term.span)
+            case Call(function, (Const() as name, *args)) if function == USER_CALL:
+                self.user_call(name, args, slot, term.span)
             case Call(function) if function != NIL:
                 self.functor(term, slot)
         return slot
@@ -136,6 +138,15 @@ class Typing:
         self.narrow(result, self.schema.domain(self.schema.owners[label], span), span)
         for arg, field in zip(args, fields, strict=True):
             self.narrow(self.term(arg), self.schema.domain(field.type, field.span), arg.span)
+
+    def user_call(self, name: Const, args: Sequence[Term], result: Slot, span: Span) -> None:
+        label, parameters, returned = self.schema.functor(name)
+        if len(parameters) != len(args):
+            message = f"`{label}` takes {counted(len(parameters), 'argument')}, not {len(args)}"
+            raise invalid("arity", message, span, "give one for each type in its `.functor`")
+        self.narrow(result, roots(self.schema.domain(returned.type, returned.span)), span)
+        for arg, parameter in zip(args, parameters, strict=True):
+            self.narrow(self.term(arg), roots(self.schema.domain(parameter.type, parameter.span)), arg.span)
 
     def functor(self, call: Call, result: Slot) -> None:
         parameters, returned = FIXED.get(call.function) or ([UNIFORM[call.function]] * len(call.args), None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from ctypes import c_float
 from dataclasses import replace
 from itertools import count
 from math import isfinite
@@ -17,10 +16,35 @@ from lemmasql.syntax.souffle.inference import Slot, Typing
 from lemmasql.syntax.souffle.patterns import lower_match
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.schema import DEEPEST_TYPE, MOST_COLUMNS, PRIMITIVES, ZEROS, Schema
-from lemmasql.syntax.souffle.statements import BRANCH, CAST, COUNTER, MATCH, NIL, ORD, RECORD, Attribute, Clause
+from lemmasql.syntax.souffle.statements import (
+    BRANCH,
+    CAST,
+    COUNTER,
+    MATCH,
+    NIL,
+    ORD,
+    RECORD,
+    USER_CALL,
+    Attribute,
+    Clause,
+)
 from lemmasql.syntax.souffle.traversal import equal, functor
-from lemmasql.syntax.souffle.value_text import NIL_TEXT, integer_range
-from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Not, Origin, Rule, Term, Test, Var
+from lemmasql.syntax.souffle.value_text import NIL_TEXT, integer_range, rounded
+from lemmasql.syntax.tree import (
+    Aggregate,
+    Atom,
+    Body,
+    Call,
+    Const,
+    Functor,
+    Literal,
+    Not,
+    Origin,
+    Rule,
+    Term,
+    Test,
+    Var,
+)
 from lemmasql.syntax.types import INT32, TEXT, Type
 
 ORDERINGS = ("<", "<=", ">", ">=")
@@ -36,6 +60,7 @@ class Lowering:
         self.schema = typing.schema
         self.projections = projections
         self.serial = count(1)
+        self.functors: dict[str, Functor] = {}
         self.pending: set[str] = set()  # which of `MATCH`, `ORD` and `COUNTER` it has left for later passes
 
     def rule(self, clause: Clause) -> Rule:
@@ -127,6 +152,8 @@ class Lowering:
                 return tuple(Const(zeros.get(type, 0), type, span) for type in self.layout(slot))
             case Call(function, (value, _)) if function == CAST:
                 return self.cast(value, slot, body)
+            case Call(function, (Const() as name, *args)) if function == USER_CALL:
+                return (self.user_call(name, self.columns(args, body), span),)
             case Call("ord", (value,)):
                 return (self.ordinal(value, span, body),)
             case Call("autoinc"):
@@ -151,6 +178,13 @@ class Lowering:
         body.append(boxing.match(value, branch, fields, columns))
         self.pending.add(MATCH)
         return value
+
+    def user_call(self, name: Const, args: Sequence[Term], span: Span) -> Term:
+        label, parameters, result = self.schema.functor(name)
+        *types, returned = (self.schema.primitives[self.schema.root(each)] for each in (*parameters, result))
+        self.functors.setdefault(label, Functor(label, tuple(types), returned, span))
+        texts = (functor("write_field", arg, span=span) for arg in args)
+        return functor("call", self.schema.zero(self.schema.root(result), span), Const(label, TEXT), *texts, span=span)
 
     def deferred(self, call: Call, body: list[Literal]) -> Var:
         number = Var(invent(call.function[1:], label=f"n{next(self.serial)}"), span=call.span)
@@ -222,7 +256,7 @@ class Lowering:
 def _constant(constant: Const, primitive: str, schema: Schema) -> Const:
     value, fits = constant.value, True
     if primitive == "float" and isinstance(value, int | float):
-        value = c_float(value).value if schema.bits == 32 else float(value)
+        value = rounded(value, schema.bits)
         fits = isfinite(value)
     elif primitive != "symbol":
         fits = value in integer_range(primitive, schema.bits)

@@ -21,15 +21,16 @@ from lemmasql.syntax.souffle.inference import Typing
 from lemmasql.syntax.souffle.inlining import inline
 from lemmasql.syntax.souffle.lowering import Lowering
 from lemmasql.syntax.souffle.ordinals import number_values
-from lemmasql.syntax.souffle.problems import invalid, unsupported
+from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.reader import read_statements
 from lemmasql.syntax.souffle.relations import Relations
 from lemmasql.syntax.souffle.schema import Schema
 from lemmasql.syntax.souffle.scoping import resolve_scopes
+from lemmasql.syntax.souffle.selections import Selections
 from lemmasql.syntax.souffle.source import Text
 from lemmasql.syntax.souffle.statements import COUNTER, MATCH, ORD, Clause, Directive, Pragma, Statement
 from lemmasql.syntax.souffle.traversal import all_names, calls
-from lemmasql.syntax.tree import Call, Const, Declaration, Output, Program, Rule, Test
+from lemmasql.syntax.tree import Call, Const, Declaration, Functor, Output, Program, Rule, Test
 from lemmasql.syntax.walk import walk
 
 NEEDS_PREPROCESSOR = re.compile(r"(^|\*/)[ \t\ufeff]*#|\\[ \t\r]*$|RAM_DOMAIN_SIZE", re.MULTILINE)
@@ -76,10 +77,12 @@ class _Builder:
             name: relation
             for name, relation in self.schema.relations.items()
             if relation.qualifiers & {"inline", "no_inline", "eqrel"} == {"inline"}
+            and not relation.choices
             and not any(clause.subsumptive and clause.head.relation == name for clause in self.clauses)
         }
         self.projections = Projections(self.schema)
         self.problems, self.pending = problems, set[str]()
+        self.functors: dict[str, Functor] = {}
         self.warnings: list[Diagnostic] = []
 
     def program(self) -> Program:
@@ -100,9 +103,8 @@ class _Builder:
             with self.problems:
                 if "eqrel" in relation.qualifiers:
                     relations.close_equivalence(relation)
-                if relation.name in deletions:
-                    relations.subsume(relation.name, deletions[relation.name])
-        self.check_limits(relations)
+        selections = Selections(relations, self.schema, deletions)
+        selections.lower([each for each in self.directives if each.action == "limitsize"], self.problems)
         constraints = []
         if ORD in self.pending:
             with self.problems:
@@ -116,6 +118,9 @@ class _Builder:
             tuple(relations.declarations.values()),
             tuple(outputs),
             constraints=tuple(constraints),
+            selections=tuple(selections.found),
+            fallbacks=tuple(selections.fallbacks),
+            functors=tuple(self.functors.values()),
             dialect="souffle",
             warnings=tuple(dict.fromkeys(self.warnings)),
         )
@@ -140,6 +145,7 @@ class _Builder:
         )
         rule = lowering.rule(clause)
         self.pending |= lowering.pending
+        self.functors = lowering.functors | self.functors
         return rule
 
     def declarations(self) -> list[Declaration]:
@@ -169,10 +175,3 @@ class _Builder:
                 elif directive.action != "limitsize":
                     outputs.append(add_output(directive, self.schema, relations))
         return outputs
-
-    def check_limits(self, relations: Relations) -> None:
-        """Soufflé looks at a limit only between rounds, so outside recursion it has no effect."""
-        for action, name, _, span in self.directives:
-            if action == "limitsize" and relations.is_recursive(name):
-                remedy = "bound the recursion in its rule, such as by a depth column"
-                self.problems.note(*unsupported("`.limitsize` of a recursive relation", span, remedy).diagnostics)

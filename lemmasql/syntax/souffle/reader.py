@@ -20,6 +20,7 @@ from lemmasql.syntax.souffle.statements import (
     Branch,
     Component,
     Directive,
+    FunctorType,
     Instance,
     Override,
     Pragma,
@@ -129,12 +130,10 @@ class _Reader(ClauseReader):
         match node.data, node.children:
             case "clause" | "subsumption", _:
                 yield from self.clauses(node)
-            case "relation", [*_, choice] if choice.data == "choice":
-                remedy = "pick one row for each key with `min` or `max`"
-                raise unsupported("`choice-domain`", self.span(choice.children[0]), remedy)
-            case "relation", [names, attributes, qualifiers]:
+            case "relation", [names, attributes, qualifiers, *choice]:
+                keys = choice[0].children[1:] if choice else ()
                 for name in names.children:
-                    yield from self.relation(name, attributes, qualifiers)
+                    yield from self.relation(name, attributes, qualifiers, keys)
             case "directive", [action, *parts]:
                 options = dict(self.option(part) for part in parts if part.data == "option")
                 names = [part for part in parts if part.data == "name"]
@@ -157,7 +156,12 @@ class _Reader(ClauseReader):
                 raise unsupported("a lattice", self.span(name), NO_LATTICES)
             case "debug_delta", [name, *_]:
                 raise unsupported("`debug_delta`", self.span(name), "`lemmasql explain --analyze` shows the rounds")
-            case "functor" | "once", _:
+            case "functor", [name, *parts]:
+                types = [
+                    Attribute("", self.name(part), self.span(part)) for part in parts if not isinstance(part, Token)
+                ]
+                yield FunctorType(str(name), tuple(types[:-1]), types[-1])
+            case "once", _:
                 pass
             case _:
                 yield self.type_definition(node)
@@ -176,7 +180,7 @@ class _Reader(ClauseReader):
                 return TypeDefinition(name, "sum", span, branches=tuple(branches))
         return TypeDefinition(name, "subtype", span, (node.data.removesuffix("_type"),))
 
-    def relation(self, name: Token, attributes: Any, qualifiers: Any) -> Iterator[Statement]:
+    def relation(self, name: Token, attributes: Any, qualifiers: Any, keys: Sequence[Any]) -> Iterator[Statement]:
         seen: set[str] = set()
         for word in qualifiers.children:
             if word in seen or (word in REPRESENTATIONS and seen & REPRESENTATIONS):
@@ -184,7 +188,9 @@ class _Reader(ClauseReader):
             seen.add(str(word))
             if word in ("input", "output", "printsize"):
                 yield Directive(str(word), str(name), {}, self.span(name))
-        yield Relation(str(name), self.attributes(attributes), frozenset(seen), self.span(name))
+        tokens = ([key] if isinstance(key, Token) else key.children for key in keys)
+        choices = tuple(tuple((str(token), self.span(token)) for token in key) for key in tokens)
+        yield Relation(str(name), self.attributes(attributes), frozenset(seen), self.span(name), choices)
 
     def attributes(self, node: Any) -> tuple[Attribute, ...]:
         found: dict[str, Attribute] = {}

@@ -14,6 +14,7 @@ from lemmasql.syntax.souffle.statements import (
     Branch,
     Clause,
     Directive,
+    FunctorType,
     Relation,
     Statement,
     TypeDefinition,
@@ -65,6 +66,7 @@ class Schema:
         self.bits, self.primitives = bits, PRIMITIVES if bits == 32 else WIDE_PRIMITIVES
         self.branches = _by_name((each for type in self.definitions.values() for each in type.branches), problems)
         self.owners = {each.name: name for name, type in self.definitions.items() for each in type.branches}
+        self.functors = {each.name: each for each in statements if isinstance(each, FunctorType)}
         self._contents: dict[str, set[str]] = {}
         self._depths: dict[str, int | None] = {}
         self.domains: dict[str, Domain] = {name: frozenset({(name, name)}) for name in PRIMITIVES}
@@ -146,6 +148,16 @@ class Schema:
     def sized(self, function: str) -> str:
         """The name of a functor, for this size of word. Only one whose arguments do not tell the size has two."""
         return f"{function}64" if self.bits == 64 and function in SIZED_FUNCTORS else function
+
+    def functor(self, name: Const) -> FunctorType:
+        if name.value not in self.functors:
+            remedy = did_you_mean(str(name.value), self.functors, "declare it with `.functor`")
+            raise invalid("unknown-function", f"there is no functor `{name.value}`", name.span, remedy)
+        declared = self.functors[str(name.value)]
+        for attribute in (*declared.parameters, declared.result):
+            if self.root(attribute) not in PRIMITIVES:
+                raise unsupported("a functor that takes or gives a record", attribute.span, "pass its fields instead")
+        return declared
 
     def branch(self, name: Const) -> Branch:
         if name.value not in self.branches:

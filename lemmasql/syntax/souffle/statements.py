@@ -1,7 +1,8 @@
 """Soufflé's statements as written. Their terms and literals are those of `syntax.tree`.
 
 Until types are known, a functor is a `Call` under its plain name, a record is a call of `RECORD` or `NIL`, and
-`as(x, T)` is a call of `CAST` on `x` and the name of `T`. `$B(x)` is a call of `BRANCH` on the name of `B` and `x`.
+`as(x, T)` is a call of `CAST` on `x` and the name of `T`. `$B(x)` is a call of `BRANCH` on the name of `B` and `x`,
+and `@f(x)` is likewise one of `USER_CALL`.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ RECORD = "record"
 NIL = "nil"
 CAST = "as"
 BRANCH = "branch"
+USER_CALL = "user_call"
 ORD = "#ord"  # see `ordinals`
 COUNTER = "#counter"  # see `counters`
 MATCH = "#match"  # see `boxing`
@@ -50,6 +52,13 @@ class Relation(NamedTuple):
     attributes: tuple[Attribute, ...]
     qualifiers: frozenset[str]
     span: Span
+    choices: tuple[tuple[tuple[str, Span], ...], ...] = ()  # the attributes of each key after `choice-domain`
+
+
+class FunctorType(NamedTuple):
+    name: str
+    parameters: tuple[Attribute, ...]
+    result: Attribute
 
 
 class Directive(NamedTuple):
@@ -101,4 +110,6 @@ class Pragma(NamedTuple):
     name: str
 
 
-Statement: TypeAlias = TypeDefinition | Relation | Directive | Clause | Component | Instance | Override | Pragma
+Statement: TypeAlias = (
+    TypeDefinition | Relation | Directive | Clause | Component | Instance | Override | Pragma | FunctorType
+)

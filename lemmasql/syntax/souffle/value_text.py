@@ -8,8 +8,8 @@ need no table of identifiers, and are the same in every run and every store.
 from __future__ import annotations
 
 import re
+from array import array
 from collections.abc import Mapping, Sequence
-from ctypes import c_float
 from typing import NamedTuple
 
 NIL_TEXT = "nil"
@@ -40,6 +40,10 @@ def field_text(value: object, bits: int) -> str:
     if isinstance(value, float):
         return FLOAT_FORMATS[bits] % value
     return str(value).translate(str.maketrans(ESCAPES))
+
+
+def rounded(value: float, bits: int) -> float:
+    return array("f" if bits == 32 else "d", [value])[0]
 
 
 def integer_range(primitive: str, bits: int) -> range:
@@ -108,7 +112,7 @@ class _Reader:
             return re.sub(r"(?s)\\(.)", r"\1", text[1:-1]) if text.startswith('"') else text
         text = self.take(NUMBERS[type], f"a value of type `{type}`")
         if type == "float":
-            return c_float(float(text)).value if self.shapes.bits == 32 else float(text)
+            return rounded(float(text), self.shapes.bits)
         if len(text) > LONGEST_NUMBER or int(text) not in integer_range(type, self.shapes.bits):
             raise ValueError(f"{text[:LONGEST_NUMBER]} does not fit in the type `{type}`")
         return int(text)
