@@ -83,3 +83,9 @@ _define("nth_field", Signature((TEXT, TEXT, INT), TEXT))
 _define("parse_field", *(Signature((TEXT, type), type) for type in NUMBERS))
 _define("presence", Signature((TEXT,), INT32))
 _define("starts_with", Signature((TEXT, TEXT), BOOL))
+
+# The SQL of these can give a value though an argument is null, so a check must look for a failure inside them.
+_LENIENT = "cat pack min max offer_min offer_max land lor pow substr match not_match write_nil ord_key ordinal"
+for name in f"{_LENIENT} to_number to_unsigned to_number64 to_unsigned64".split():
+    _overloads = SOUFFLE_FUNCTIONS[f"souffle.{name}"]
+    _overloads[:] = [signature._replace(strict=False) for signature in _overloads]

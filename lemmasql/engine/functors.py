@@ -50,7 +50,7 @@ class PythonFunctors:
             try:
                 return None if texts is None or None in texts else result(*texts)
             except Exception as error:
-                name, *arguments = texts or ()
+                name, *arguments = texts or [""]
                 self.last_failure = f"{name}({', '.join(map(str, arguments))}) raised {self._described(error)}"
                 return None
 

@@ -118,6 +118,26 @@ def test_fault_found_after_parsing_is_an_error(rules, message, tmp_path):
     assert not outputs(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "term",
+    [
+        "max(Z, 3)",
+        "1 lor Z",
+        "0 land Z",
+        "Z ^ 2",
+        "to_number(to_float(Z))",
+        "ord($A(Z))",
+        'strlen(cat("a", to_string(Z)))',
+        "strlen(substr(to_string(Z), -1, 1))",
+        "count : t($A(Z))",
+    ],
+)
+def test_no_functor_hides_a_fault_inside_it(term):
+    text = ".type T = A {x: number} .decl t(x: T) .decl n, m(x: number) .output n m(0). t($A(1)). n(TERM) :- m(x)."
+    with pytest.raises(EvaluationError, match="division by zero"):
+        RuleFile(text.replace("TERM", term).replace("Z", "(6 / x)")).run()
+
+
 def test_witness_that_groups_gives_a_warning(tmp_path):
     assert "for each `_s` separately" in run(Path(__file__).with_name("programs") / "aggregates.dl", tmp_path).stderr
 
