@@ -50,10 +50,9 @@ class RuleFile(Explainer):
     """Rules, as a text or a `Path`, with all that they need to run. Each call reads their sources anew.
 
     Inputs that name no source are files in the folder `facts`, or tables of `database`. `settings` are values for
-    parameters, and `spelt` the same as a person would type them. `includes`, `macros`, `legacy`,
-    `word_size` and `functors` are for Soufflé's dialect.
-    `on_progress` is told what is being done, and `on_warning` gets each warning as it is added to
-    `warnings`.
+    parameters, and `spelt` the same as a person would type them. `includes`, `macros`, `legacy`, `word_size` and
+    `functors` are for Soufflé's dialect. `on_progress` is told what is being done, and `on_warning` gets each warning
+    as it is added to `warnings`.
     """
 
     def __init__(

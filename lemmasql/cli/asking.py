@@ -42,6 +42,8 @@ def asking_options(command: Callable[..., None]) -> Callable[..., None]:
             options.facts or options.database or options.settings or options.includes or options.macros
         ):
             raise click.UsageError("-F, --set, -I and -M go with --rules: a store has its own")
+        if not asking.rules and (options.legacy or options.word_size != 32 or options.functors):
+            raise click.UsageError("--legacy, --word-size and --functors go with --rules")
         command(asking=asking, **given)
 
     return gathered

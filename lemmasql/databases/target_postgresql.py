@@ -32,6 +32,7 @@ BINARY_TYPES = {
 TEXT_TYPES = {
     "DECIMAL": "numeric",
     "UINTEGER": "bigint",
+    "UBIGINT": "numeric",
     "DATE": "date",
     "TIMESTAMP": "timestamp without time zone",
     "INTERVAL": "interval",

@@ -72,3 +72,11 @@ def test_what_only_a_run_can_do_is_refused_elsewhere(rules, tmp_path):
             with pytest.raises(RuleError, match="not supported here"):
                 attempt()
         assert not db.relations()
+
+
+@pytest.mark.parametrize("facts", ["", "list([1, nil])."])
+def test_a_store_takes_no_typed_text_for_a_recursive_value(facts):
+    with lemmasql.connect() as db:
+        db.set_rules(f".type List = [head: number, tail: List] .decl list(l: List) {facts}")
+        with pytest.raises(lemmasql.Error, match="derived"):
+            db.add('list("[1,nil]").')

@@ -111,6 +111,8 @@ class _Builder:
                 constraints = number_values(relations, self.schema, self.inlined.keys())
         with self.problems:
             relations.rules = inline(relations.rules, self.inlined)
+        if boxed := [name for name in self.schema.relations if name not in self.inlined and self.holds_boxes(name)]:
+            relations.seal(boxed)  # A text that someone typed might not be canonical.
         if MATCH in self.pending:
             relations.rules = list(map(orient, relations.rules))
         return Program(
@@ -132,6 +134,10 @@ class _Builder:
         tests = (node.term for node in walk(nodes) if isinstance(node, Test) and isinstance(node.term, Call))
         pairs = [test for test in tests if all(isinstance(arg, Call) and arg.function == "ord" for arg in test.args)]
         return len(calls(nodes, "ord")) == 2 * len(pairs)
+
+    def holds_boxes(self, relation: str) -> bool:
+        attributes = self.schema.relations[relation].attributes
+        return any(self.schema.holds_boxes(self.schema.root(attribute)) for attribute in attributes)
 
     def lower(self, clause: Clause) -> Rule:
         if (not clause.body or clause.subsumptive) and (counters := calls((clause.head, *clause.body), "autoinc")):

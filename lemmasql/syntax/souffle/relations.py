@@ -23,7 +23,7 @@ from lemmasql.syntax.tree import (
     Test,
     Var,
 )
-from lemmasql.syntax.walk import atoms
+from lemmasql.syntax.walk import atoms, rename_relations
 
 
 class Relations:
@@ -66,6 +66,15 @@ class Relations:
         self.declarations[name] = declaration._replace(is_input=False, sources=())
         self.derive(declaration.span, Atom(name, self.row(name)), Atom(helper, self.row(name)))
         return self.rules[-1]
+
+    def seal(self, names: Iterable[str]) -> None:
+        """Makes these relations derived ones, to which a store lets nobody add facts. Their own facts are hidden."""
+        facts = {rule.head.relation for rule in self.rules if _is_fact(rule)}
+        derived = {rule.head.relation for rule in self.rules} - facts
+        helpers = {name: self.add_helper(name, Role.STATED, "facts") for name in names if name not in derived}
+        self.rules = [rename_relations(rule, helpers) if _is_fact(rule) else rule for rule in self.rules]
+        for name, helper in helpers.items():
+            self.derive(self.declarations[name].span, Atom(name, self.row(name)), Atom(helper, self.row(name)))
 
     def derive(self, span: Span, head: Atom, *body: Literal) -> None:
         placed = (
@@ -112,8 +121,12 @@ def _reached(graph: Mapping[str, set[str]], starts: set[str]) -> set[str]:
     return reached
 
 
+def _is_fact(rule: Rule) -> bool:
+    return not rule.body and all(isinstance(arg, Const) for arg in rule.head.args)
+
+
 def _edges(rules: Iterable[Rule]) -> Iterator[tuple[str, str]]:
     """Each relation, with each that it reads."""
     for rule in rules:
-        if rule.body or not all(isinstance(arg, Const) for arg in rule.head.args):
+        if not _is_fact(rule):
             yield from ((rule.head.relation, atom.relation) for atom in atoms((rule.body, rule.head.args)))
