@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lemmasql.api import Database, connect, restore
-    from lemmasql.compiling import compile
+    from lemmasql.compile_to_sql import compile
     from lemmasql.databases.publishing import Publication
     from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
     from lemmasql.errors import ConstraintError, DataError, Error, EvaluationError, RuleError, StoreError
@@ -29,7 +29,7 @@ _HOMES = {
     **dict.fromkeys(("RuleFile", "Run"), "rule_file"),
     "Column": "syntax.tree",
     "Commit": "store.transaction",
-    "compile": "compiling",
+    "compile": "compile_to_sql",
     "DEFAULT_RECURSION_LIMIT": "engine.options",
     "Publication": "databases.publishing",
     "Restricted": "restricted",

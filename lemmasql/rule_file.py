@@ -163,7 +163,7 @@ class RuleFile(Explainer):
         return write_project(self._portable(stage), Path(folder))
 
     def _portable(self, stage: Path | None) -> Portable:
-        from lemmasql.portable import make_portable
+        from lemmasql.script_inputs import make_portable
 
         def open_job(program: Program) -> Job:
             job = Job(program, self.facts, self.settings, self._options, self._on_progress, live_today=True)

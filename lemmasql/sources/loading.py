@@ -14,7 +14,7 @@ import duckdb
 from lemmasql.errors import NOWHERE, DataError, Diagnostic
 from lemmasql.sources.conversion.convert import convert
 from lemmasql.sources.conversion.faults import is_not
-from lemmasql.sources.conversion.portable import portable_query
+from lemmasql.sources.conversion.script_query import portable_query
 from lemmasql.sources.options import check_options
 from lemmasql.sources.paths import files_named, is_in_s3, matched_folders, source_in, suffix_of
 from lemmasql.sources.readers.fact_files import scan_facts
