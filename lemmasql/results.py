@@ -64,8 +64,8 @@ class Result:
         """Writes the rows in their order to the stream, as `csv`, `tsv`, `json` or `jsonl`, and gives the warnings."""
         from lemmasql.sources import Export, render
 
-        # Only lists and floats are written in a way of their own.
-        special = {"list": types.list_of(types.TEXT), "double": types.FLOAT}
+        # Only floats are written in a way of their own, and lists and structs in another.
+        special = {"list": types.list_of(types.TEXT), "struct": types.list_of(types.TEXT), "double": types.FLOAT}
         with open_scratch(Options()) as connection, worded("writing the results"):
             connection.register("shown", self._table.rename_columns([f"c{n}" for n in range(self._table.num_columns)]))
             column_types = (special.get(type.id, types.TEXT) for type in connection.table("shown").types)

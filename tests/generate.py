@@ -10,12 +10,38 @@ No program faults, and every recursion ends. For clingo, null is the symbol `nul
 a list is made of `cons` and `nil`.
 """
 
+import json
 from decimal import Decimal
 from itertools import count, product
 from random import Random
 from typing import NamedTuple
 
+TYPE_LINES = "type pair = {x: int, y: text}.\ntype chain = end | link(head: text, rest: chain).\n"
+
+
+class Fields(tuple):
+    """A record or variant, as the names and values that a result has for it. It also knows both of its spellings."""
+
+    def spelt(self, ours, clingo):
+        self.ours, self.clingo = ours, clingo
+        return self
+
+
+def pair(x, y):
+    return Fields({"x": x, "y": y}.items()).spelt(f'{{y: "{y}", x: {x}}}', f'pair({x}, "{y}")')
+
+
+def chain(*heads):
+    stored, text = {"tag": "end", "head": None, "rest": None}, "end"
+    for head in reversed(heads):
+        stored, text = {"tag": "link", "head": head, "rest": stored}, f'link("{head}", {text})'
+    rest = stored["rest"] and json.dumps(stored["rest"], separators=(",", ":"))
+    return Fields((stored | {"rest": rest}).items()).spelt(text, text)
+
+
 VALUES = {
+    "pair": [pair(0, "a"), pair(0, "B"), pair(1, "a"), pair(2, "it's")],
+    "chain": [chain(), chain("a"), chain("B"), chain("a", "B"), chain("b", "a", "B")],
     "int": [0, 1, 2, 3, 4, -1],
     "text": ["a", "b", "c", "B", "it's"],
     "decimal": [Decimal(text) for text in ("0.25", "1.50", "2.00", "-0.75")],
@@ -23,11 +49,13 @@ VALUES = {
 }
 NUMBERS = ("int", "decimal")
 COLUMN_TYPES = ["int"] * 6 + ["text"] * 2 + ["int?", "text?", "decimal"]
-STRUCTURED_TYPES = ["list(int)"] * 3 + ["list(int)?"]
+STRUCTURED_TYPES = ["list(int)", "pair", "chain"] * 2 + ["list(int)?", "pair?", "chain?"]
 # How we and clingo write a structure, with its type and those of its parts.
 STRUCTURES = [
     ("[{} | {}]", "cons({}, {})", "list(int)", ("int", "list(int)")),
     ("[{}, {}]", "cons({}, cons({}, nil))", "list(int)", ("int", "int")),
+    ("{{x: {}, y: {}}}", "pair({}, {})", "pair", ("int", "text")),
+    ("link({}, {})", "link({}, {})", "chain", ("text", "chain")),
 ]
 FEATURES = {
     *("linear", "non-linear", "mutual", "closure", "symmetric", "recursive min", "recursive max", "superseded"),
@@ -56,7 +84,8 @@ class Program(NamedTuple):
         """`suffix` goes before each full stop, as in " temporal"."""
         columns = {name: [f"c{n}: {type}" for n, type in enumerate(types)] for name, types in self.inputs.items()}
         lines = (f"input {name}({', '.join(typed)}){suffix}.\n" for name, typed in columns.items())
-        return "".join(lines).replace("decimal", "decimal(6, 2)")
+        types = TYPE_LINES if "structured" in self.features else ""
+        return types + "".join(lines).replace("decimal", "decimal(6, 2)")
 
     def rules_text(self):
         return self.declarations() + "".join(f"{rule.text}\n" for rule in self.rules)
@@ -91,12 +120,16 @@ def atom(name, args):
 
 
 def literal(value):
+    if isinstance(value, Fields):
+        return value.ours
     if isinstance(value, tuple):
         return f"[{', '.join(map(literal, value))}]"
     return "null" if value is None else f'"{value}"' if isinstance(value, str) else str(value)
 
 
 def encoded(value):
+    if isinstance(value, Fields):
+        return value.clingo
     if isinstance(value, tuple):
         return f"cons({encoded(value[0])}, {encoded(value[1:])})" if value else "nil"
     return str(int(value * 100)) if isinstance(value, Decimal) else literal(value)
@@ -152,7 +185,7 @@ class _Generator:
         self.inputs = {"edge": ("int", "int"), "road": ("int", "int", "int")}
         self.inputs |= {f"in{n}": self.shape(1) for n in range(rng.randint(1, 3))}
         self.finished = dict(self.inputs)
-        self.rules, self.helpers, self.features = [], [], set()
+        self.rules, self.helpers, self.features = [], [], {"structured"} if structured else set()
 
     def program(self):
         rng = self.rng
@@ -252,7 +285,9 @@ class _Generator:
 
     def structure(self, body, may_build):
         """Matches a value that the body has, or builds one."""
-        ours, theirs, type, part_types = self.rng.choice(STRUCTURES)
+        ours, theirs, type, part_types = self.rng.choice(
+            [each for each in STRUCTURES if body.of_kind(each[2])] * 3 + STRUCTURES
+        )
         known = [[name for name, own in body.scope.items() if own == part] for part in part_types]
         if body.of_kind(type) and self.chance(0.7, "pattern"):
             whole = self.rng.choice(body.of_kind(type))

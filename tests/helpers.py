@@ -55,6 +55,7 @@ def _rows(connection, table, job, name):
 
 
 def frozen(value):
+    value = tuple(value.items()) if isinstance(value, dict) else value
     return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
 
 

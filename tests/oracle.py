@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 import clingo
+from generate import chain, pair
 
 
 def expected(program):
@@ -19,8 +20,16 @@ def expected(program):
     return rows
 
 
+def _heads(symbol):
+    return [symbol.arguments[0].string, *_heads(symbol.arguments[1])] if symbol.arguments else []
+
+
 def _decoded(symbol, type):
     if symbol.type == clingo.SymbolType.Function:
+        if symbol.name == "pair":
+            return pair(symbol.arguments[0].number, symbol.arguments[1].string)
+        if symbol.name in ("link", "end"):
+            return chain(*_heads(symbol))
         if symbol.name == "cons":
             return (symbol.arguments[0].number, *_decoded(symbol.arguments[1], type))
         return () if symbol.name == "nil" else None

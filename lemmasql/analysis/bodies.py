@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, product
 from math import prod
 
-from lemmasql.analysis.matching import taken_apart
+from lemmasql.analysis.matching import has_fields, taken_apart
 from lemmasql.analysis.scopes import bindings, bound_by, match_in, needs, preference
 from lemmasql.errors import Diagnostic, RuleError, did_you_mean
 from lemmasql.syntax.names import written
@@ -72,7 +72,7 @@ def _alternatives(body: Body, outer: Set[Var], level: int) -> list[Body]:
 def _only_filters(literal: Literal) -> bool:
     """Whether it reads no relation, and holds no equality that would serve better as a join."""
     for node in walk(literal):
-        if isinstance(node, Atom | Aggregate):
+        if isinstance(node, Atom | Aggregate) or (isinstance(node, Call) and has_fields(node)):
             return False
         if isinstance(node, Call) and node.function == "=" and all(map(occurrences, node.args)):
             return False
@@ -99,7 +99,9 @@ def _flatten(body: Body) -> list[Literal]:
     flat: list[Literal] = []
 
     def named(term: Term) -> Var:
-        flat.append(_equation(var := _stand_in(term), term))
+        # The fields that a pattern leaves out tell solutions apart, as a `_` does.
+        var = fresh(span=term.span) if has_fields(term) else _stand_in(term)
+        flat.append(_equation(var, term))
         return var
 
     def lifted(term: Term) -> Term:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import reduce
@@ -12,8 +11,10 @@ from itertools import combinations
 from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import OpenEnd
+from lemmasql.syntax.limits import refuse_large_type
 from lemmasql.syntax.tree import Call, Const, Term, Value
-from lemmasql.syntax.types import MOST_DIGITS, DecimalType, ListType, Type
+from lemmasql.syntax.types import MOST_DIGITS, DecimalType, RecordType, Type
+from lemmasql.syntax.values import Case, assembled, typed_parts
 
 INT_DIGITS = 19
 LARGEST_FLOAT32 = 3.4e38
@@ -43,6 +44,10 @@ def type_of(value: Value) -> Type:
         return types.BOUND
     if type(value) in SIMPLE_TYPES:
         return SIMPLE_TYPES[type(value)]
+    if isinstance(value, Case):
+        return value.variant or types.UNKNOWN
+    if isinstance(value, dict):
+        return RecordType(tuple((name, type_of(part)) for name, part in sorted(value.items())))
     if isinstance(value, tuple | list):
         shared = types.NULL
         for own in dict.fromkeys(map(type_of, value)):
@@ -57,8 +62,11 @@ def type_of_constant(constant: Const) -> Type:
     if constant.type is not types.UNKNOWN:
         return constant.type
     found = type_of(constant.value)
-    if types.is_structured(found) and types.UNKNOWN in types.scalars(found):
+    if not types.is_structured(found):
+        return found
+    if types.UNKNOWN in types.scalars(found):
         raise RuleError(Diagnostic("type", "this list mixes types", constant.span, "give its elements one type"))
+    refuse_large_type(found, constant.span)
     return found
 
 
@@ -77,20 +85,37 @@ def whole_digits(type: Type) -> int:
 def widens(narrow: Type, wide: Type) -> bool:
     if narrow.element and wide.element:
         return widens(narrow.element, wide.element)
+    if isinstance(narrow, RecordType) and (pairs := _paired_fields(narrow, wide)):
+        return all(widens(one, other) and other.nullable >= one.nullable for one, other in pairs)
+    if narrow.fields:
+        return narrow.required == wide.required
     return narrow.kind in ("null", wide.kind) or (narrow.kind, wide.kind) in WIDENINGS
+
+
+def _paired_fields(first: Type, second: Type) -> list[tuple[Type, Type]]:
+    """The types of each field, if both are records with the same names."""
+    if not first.kind == second.kind == "record" or dict(first.fields).keys() != dict(second.fields).keys():
+        return []
+    return list(zip(types.parts(first), types.parts(second), strict=True))
 
 
 def common_type(first: Type, second: Type) -> Type | None:
     """The narrowest type that holds the values of both."""
     if first == second:
         return first
+    nullable = first.nullable or second.nullable
+    if first.element and second.element:
+        element = common_type(first.element, second.element)
+        return element and types.list_of(element).or_null(nullable)
+    if pairs := _paired_fields(first, second):
+        shared = (common_type(*pair) for pair in pairs)
+        fields = tuple((name, type) for (name, _), type in zip(first.fields, shared, strict=True) if type)
+        return RecordType(fields, nullable=nullable) if len(fields) == len(pairs) else None
     narrow, wide = (first, second) if widens(first, second) else (second, first)
     if not widens(narrow, wide):
         return None
-    wide = wide.or_null(first.nullable or second.nullable)
+    wide = wide.or_null(nullable)
     match narrow, wide:
-        case ListType(), ListType():
-            return replace(wide, element=(common_type(narrow.element, wide.element) or wide.element).required)
         case _, DecimalType() if narrow.kind != "null" and narrow.required != wide.required:
             scale = max(first.scale, second.scale)
             return types.decimal(max(whole_digits(first), whole_digits(second)) + scale, scale).or_null(wide.nullable)
@@ -115,6 +140,8 @@ def may_lose_digits(source: Type, target: Type) -> bool:
     """A decimal of the most digits is taken to have room: if it has none, evaluation stops all the same."""
     if source.element and target.element:
         return may_lose_digits(source.element, target.element)
+    if pairs := _paired_fields(source, target):
+        return any(may_lose_digits(*pair) for pair in pairs)
     if target.kind == "int":
         return source.kind in ("decimal", "float")
     if not isinstance(target, DecimalType) or source.kind == "null":
@@ -125,6 +152,9 @@ def may_lose_digits(source: Type, target: Type) -> bool:
 
 def fits(value: Value, target: Type) -> bool:
     """Whether the constant can take the type with nothing lost."""
+    if value is not None and (target.fields or isinstance(value, dict)):
+        parts = typed_parts(value, target)
+        return parts is not None and all(fits(part, own) and (part is not None or own.nullable) for part, own in parts)
     if isinstance(value, tuple | list):
         return target.element is not None and all(fits(element, target.element) for element in value)
     if type(value) is int and target.kind in NARROW_RANGES:  # a goal on a Soufflé program has our own constants
@@ -141,6 +171,8 @@ def fits(value: Value, target: Type) -> bool:
 
 
 def convert_value(value: Value, target: Type) -> Value:
+    if (parts := typed_parts(value, target)) is not None:
+        return assembled(value, target, [convert_value(*part) for part in parts])
     if isinstance(value, tuple | list) and target.element:
         return tuple(convert_value(element, target.element) for element in value)
     match value, target.kind:

@@ -13,6 +13,7 @@ from lemmasql.analysis.conversions import common_type, fits, may_lose_digits, sh
 from lemmasql.analysis.internal_functions import RESULTS, internal_signature
 from lemmasql.analysis.json_functions import JSON_FUNCTIONS, json_signature
 from lemmasql.analysis.list_functions import LIST_CONDITIONS, LIST_FUNCTIONS, list_signature
+from lemmasql.analysis.record_functions import RECORD_FUNCTIONS, record_signature
 from lemmasql.analysis.signatures import (
     ARITHMETIC_TRENDS,
     BAD_PATTERN,
@@ -48,6 +49,7 @@ from lemmasql.syntax.types import (
     DecimalType,
     Type,
     decimal,
+    is_structured,
     list_of,
 )
 
@@ -236,7 +238,7 @@ def _on_decimal(name: str, args: Sequence[Term]) -> Signature | None:
 
 def _conversion(name: str, args: Sequence[Term]) -> Signature | None:
     match name, args:
-        case "text", (value,) if not value.type.element:
+        case "text", (value,) if not is_structured(value.type):
             return Signature((value.type.required,), TEXT)
         case "int", (value,) if value.type.kind in ("decimal", "float"):
             return cast_signature(value.type.required, INT)
@@ -275,7 +277,7 @@ def _choice(name: str, args: Sequence[Term]) -> Signature | None:
 
 
 def _concatenation(_name: str, args: Sequence[Term]) -> Signature | None:
-    if not args or any(arg.type.element for arg in args):
+    if not args or any(is_structured(arg.type) for arg in args):
         return None
     return Signature(tuple(arg.type.required for arg in args), TEXT, strict=False)
 
@@ -320,6 +322,7 @@ FAMILIES: dict[str, Family] = {
     **dict.fromkeys(("and", "or", "not", "is_null"), _logical),
     **dict.fromkeys(LIST_FUNCTIONS, list_signature),
     **dict.fromkeys(RESULTS, internal_signature),
+    **dict.fromkeys(RECORD_FUNCTIONS, record_signature),
     **dict.fromkeys(ATTEMPTS, _attempt),
     **dict.fromkeys(JSON_FUNCTIONS, json_signature),
     "/": _decimal_quotient,

@@ -4,7 +4,8 @@
 
     First = Path[1], Rest = list_slice(Path, 2, -1), length(Path) >= 1, Path[1] != null
 
-A part that is a pattern again is matched in its turn, and a part that has a value already is compared.
+A part that is a pattern again is matched in its turn, and a part that has a value already is compared. Records and
+variants are taken apart in the same way, by their fields.
 """
 
 from __future__ import annotations
@@ -12,9 +13,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lemmasql.analysis.list_functions import ELEMENT
+from lemmasql.analysis.record_functions import IS_CASE, name_in
 from lemmasql.syntax.names import written
-from lemmasql.syntax.structures import INDEX, WITH_REST, is_structure
+from lemmasql.syntax.structures import CASE, INDEX, RECORD, WITH_REST, is_structure
 from lemmasql.syntax.tree import Call, Const, Literal, Term, Test, Value, Var
+from lemmasql.syntax.types import VariantType
 from lemmasql.syntax.walk import OURS, fresh
 
 IsKnown = Callable[[Term], bool]
@@ -27,12 +30,22 @@ def pattern_variables(term: Term) -> list[Var]:
     return [term] if isinstance(term, Var) else []
 
 
+def has_fields(term: Term) -> bool:
+    """Such a pattern is matched field by field even if all its variables have values, as it may leave some out."""
+    if not isinstance(term, Call) or not is_structure(term):
+        return False
+    return term.function == RECORD or (term.function == CASE and len(term.args) > 2) or any(map(has_fields, term.args))
+
+
 def find_match(literal: Literal, is_known: IsKnown) -> tuple[Call, Term] | None:
     """The pattern and the value, if the literal can be read as a match."""
     match literal:
         case Test(Call("=" | "in" as operator, (left, right))):
             for pattern, value in [(left, right), (right, left)] if operator == "=" else [(left, right)]:
-                if isinstance(pattern, Call) and is_known(value) and not all(map(is_known, pattern_variables(pattern))):
+                if not isinstance(pattern, Call) or not is_known(value):
+                    continue
+                is_built = isinstance(value, Call) and is_structure(value)
+                if (has_fields(pattern) and not is_built) or not all(map(is_known, pattern_variables(pattern))):
                     return pattern, value
     return None
 
@@ -49,6 +62,16 @@ def taken_apart(literal: Test, pattern: Call, value: Term) -> list[Literal]:
         whole = fresh("_" if literal.term.function == "in" else OURS, span=value.span)
         naming = Call(literal.term.function, (whole, value), span=value.span)
         return [Test(naming), *taken_apart(Test(call("=", pattern, whole)), pattern, whole)]
+    if pattern.function == RECORD:
+        fields = zip(map(name_in, pattern.args[::2]), pattern.args[1::2], strict=True)
+        return [
+            Test(call("!=", value, None)),
+            *(Test(call("=", part, _part(ELEMENT, value, name))) for name, part in fields),
+        ]
+    if isinstance(variant := pattern.args and pattern.args[0].type, VariantType) and pattern.function == CASE:
+        fields = zip(dict(variant.cases[name_in(pattern.args[1])]), pattern.args[2:], strict=True)
+        is_case = call(IS_CASE, value, *pattern.args[:2])
+        return [Test(is_case), *(Test(call("=", part, _part(ELEMENT, value, name))) for name, part in fields)]
     has_rest = pattern.function == WITH_REST
     elements = dict(enumerate(pattern.args[:-1] if has_rest else pattern.args, 1))
     equations = [call("=", part, _part(ELEMENT, value, position)) for position, part in elements.items()]

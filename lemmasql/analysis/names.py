@@ -15,7 +15,7 @@ from lemmasql.errors import MOST_SHOWN, Diagnostic, RuleError, Span, counted, di
 from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.limits import excess
 from lemmasql.syntax.names import Role, invent, is_hidden, parent_of, role_of
-from lemmasql.syntax.structures import with_constants
+from lemmasql.syntax.structures import is_written_as_call, with_constants
 from lemmasql.syntax.tree import Aggregate, Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
 from lemmasql.syntax.types import is_structured
 from lemmasql.syntax.walk import N, Node, atoms, fresh, transform
@@ -177,7 +177,7 @@ class _Resolver:
     def inlined(self, whole: N) -> N:
         def inline(node: Node) -> Node:
             match node:
-                case Call(name) if name in self.functions.defined:
+                case Call(name) if name in self.functions.defined and is_written_as_call(node):
                     return self.functions.inlined(node)
                 case Atom(name, args, ()) if name in self.functions.defined and name not in self.relations:
                     return Test(self.functions.inlined(Call(name, args, span=node.span)))

@@ -15,6 +15,7 @@ from lemmasql.errors import Diagnostic, RuleError, Span, counted
 from lemmasql.syntax import types
 from lemmasql.syntax.limits import excess
 from lemmasql.syntax.names import written
+from lemmasql.syntax.structures import is_written_as_call
 from lemmasql.syntax.tree import Aggregate, Call, Function, Rank, Term, Var
 from lemmasql.syntax.types import Type
 from lemmasql.syntax.walk import Node, substitute, transform, walk
@@ -84,7 +85,7 @@ class OwnFunctions:
 
     def _body(self, name: str, callers: tuple[str, ...]) -> Term:
         def inline(node: Node) -> Node:
-            is_own = isinstance(node, Call) and node.function in self.defined
+            is_own = isinstance(node, Call) and node.function in self.defined and is_written_as_call(node)
             return self.inlined(node, (*callers, name)) if isinstance(node, Call) and is_own else node
 
         if name not in self._bodies and name not in self._errors:

@@ -24,6 +24,7 @@ from lemmasql.analysis.json_functions import JSON_FUNCTIONS, with_checked_argume
 from lemmasql.analysis.list_functions import LIST_FUNCTIONS, misused_list
 from lemmasql.analysis.own_functions import DECLARED, as_declared
 from lemmasql.analysis.patterns import refuse_varying_patterns
+from lemmasql.analysis.record_functions import RECORD_FUNCTIONS, misused_record
 from lemmasql.errors import NOWHERE, Diagnostic, RuleError, Span, counted, did_you_mean
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import INSIDE, LIMIT, not_a_time
@@ -112,6 +113,8 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
             function, public, "a relation cannot be an argument; the language manual lists the functions"
         )
         return RuleError(Diagnostic("unknown-function", f"there is no function `{function}`", span, remedy))
+    if function in RECORD_FUNCTIONS and (error := misused_record(function, args, span)):
+        return error
     if function in LIST_FUNCTIONS and function not in OVERLOADS:
         return misused_list(function, args, span)
     if function in (*COMPARISONS, "in") and len(args) == 2:
@@ -121,6 +124,8 @@ def _no_signature(function: str, args: Sequence[Term], span: Span) -> RuleError:
     remedy = f"it takes ({') or ('.join(dict.fromkeys(forms))})" if function in OVERLOADS else _conversion_advice(args)
     if function in ("concat", "text") and any(arg.type.element for arg in args):
         remedy = 'join the elements of a list with `array_to_string(List, ", ")`'
+    if function in ("concat", "text") and any(arg.type.fields for arg in args):
+        remedy = "take a field, as in `Person[name]`, or write the whole with `to_json(Person)`"
     if function in ("+", "-", "epoch") and any(arg.type.kind == "months" for arg in args):
         remedy = MONTHS_VARY
     if function in JSON_FUNCTIONS:

@@ -27,4 +27,6 @@ def size_of(value: str, type: Type) -> str:
         return f"coalesce(list_sum(list_transform({value}, lambda part: {own})), 1)"
     if type.element:
         return f"coalesce(len({value}), 1)"
-    return f"coalesce(1 + strlen({value}) // 16, 1)" if type.kind == "text" else "1"
+    if type.fields:
+        return " + ".join(size_of(f"struct_extract({value}, {text.string(name)})", own) for name, own in type.fields)
+    return f"coalesce(1 + strlen({value}) // 16, 1)" if type.kind in ("text", "box") else "1"

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from textwrap import wrap
 
 from lemmasql.syntax.tree import Value
-from lemmasql.syntax.types import DecimalType, ListType, Scalar, Type
+from lemmasql.syntax.types import DecimalType, ListType, RecordType, Scalar, Type, VariantType
 
 # DuckDB's keywords, less those that it accepts anywhere as a name. A test compares them with duckdb_keywords().
 KEYWORDS = frozenset(
@@ -97,6 +97,13 @@ def type_name(type: Type) -> str:
             return f"DECIMAL({precision}, {scale})"
         case ListType(element):
             return f"{type_name(element)}[]"
+        case RecordType() | VariantType():
+            return f"STRUCT({', '.join(f'{name(field)} {type_name(own)}' for field, own in type.fields)})"
+    return "JSON"  # a box
+
+
+def struct(fields: Mapping[str, str]) -> str:
+    return f"struct_pack({', '.join(f'{name(field)} := {value}' for field, value in fields.items())})"
 
 
 def string(text: str) -> str:
@@ -121,6 +128,8 @@ def literal(value: Value) -> str:
             return f"DATE '{value}'"
         case float():
             return f"'{value!r}'::DOUBLE"
+        case dict():
+            return struct({field: literal(part) for field, part in value.items()})
         case tuple() | list():
             return f"[{', '.join(bare(literal(element)) for element in value)}]"
     return f"({plain(value)})" if value < 0 else plain(value)
@@ -128,6 +137,8 @@ def literal(value: Value) -> str:
 
 def plain(value: Value) -> str:
     """The text that casts to the value."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_plain_part(field)}: {_plain_part(part)}" for field, part in value.items()) + "}"
     if isinstance(value, tuple):
         return f"[{', '.join(map(_plain_part, value))}]"
     return format(value, "f") if isinstance(value, Decimal) else str(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from collections.abc import Mapping
 from datetime import date, datetime
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 from lemmasql.store.rulesets import RuleSet
 from lemmasql.syntax.tree import Column, Value
-from lemmasql.syntax.types import DecimalType, ListType, Scalar, Type
+from lemmasql.syntax.types import Box, DecimalType, Fields, ListType, RecordType, Scalar, Type, VariantType
 
 Columns = tuple[Column, ...]
 TODAY = "today"
@@ -54,7 +55,9 @@ def to_json(value: object) -> str:
     """A type is kept as its kind and its fields by name. Any other value that JSON lacks is kept as text."""
 
     def spelt(part: object) -> dict[str, Any]:
-        return {"kind": part.kind, **vars(part)} if isinstance(part, Type) else {type(part).__name__: str(part)}
+        if not isinstance(part, Type):
+            return {type(part).__name__: str(part)}
+        return {"kind": part.kind, **{field.name: getattr(part, field.name) for field in dataclasses.fields(part)}}
 
     return json.dumps(value, default=spelt)
 
@@ -78,4 +81,15 @@ def _type(stored: Any) -> Type:
             return DecimalType(fields["precision"], fields["scale"], nullable=fields["nullable"])
         case "list":
             return ListType(_type(fields["element"]), nullable=fields["nullable"])
+        case "record":
+            return RecordType(_fields(fields["fields"]), nullable=fields["nullable"])
+        case "variant":
+            group = ((name, tuple((case, _fields(own)) for case, own in cases)) for name, cases in fields["group"])
+            return VariantType(fields["name"], tuple(group), nullable=fields["nullable"])
+        case "box":
+            return Box(fields["name"], nullable=fields["nullable"])
     return Scalar(fields["kind"], nullable=fields["nullable"])
+
+
+def _fields(stored: list[Any]) -> Fields:
+    return tuple((name, _type(type)) for name, type in stored)

@@ -57,7 +57,7 @@ def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str
             program = parse_alone(facts + "\n.", "<facts>", typed=True)
         except RuleError as other:
             raise error if other.diagnostics[0].code == "syntax" else other from None
-    program = program._replace(rules=tuple(map(with_constants, program.rules)))
+    program = program._replace(rules=tuple(with_constants(rule, any_case=True) for rule in program.rules))
     others = [rule.origin.span for rule in program.rules if not is_fact(rule)]
     others += [constraint.origin.span for constraint in program.constraints]
     others += [

@@ -29,6 +29,7 @@ from lemmasql.store.store import Session
 from lemmasql.syntax.intervals import is_temporal, without_time
 from lemmasql.syntax.names import Role, invent, written
 from lemmasql.syntax.tree import Const, Declaration, Function, Parameter, Program, Validity, Value
+from lemmasql.syntax.types import VariantType
 from lemmasql.syntax.walk import atoms
 
 IN_STORE = Span(Document("<store>", ""), 0, 0)
@@ -54,14 +55,17 @@ def _answer(session: Session, state: State, goal: str, values: Mapping[str, Valu
     if len(goal) + len(repr(values)) > LONGEST_KEPT:  # the caches count goals, not bytes
         _asked.cache_clear()
         _compiled.cache_clear()
-    program = _asked(goal)
+    variants = state.layout.compiled.program.variants
+    program = _asked(goal, variants)
     names = {written(atom.relation) for atom in atoms(program.rules)}
     if not names - {written(ANSWER)} <= state.relations.keys():
         names = set(state.relations)  # to suggest a spelling
     relations = tuple((name, columns) for name, columns in state.relations.items() if name in names)
     parameters, settings = _parameters(state, goal, values)
     functions = state.layout.compiled.program.functions
-    compiled = _compiled(goal, functions, relations, parameters, tuple(settings.items()), repr(settings), as_of is None)
+    compiled = _compiled(
+        goal, functions, variants, relations, parameters, tuple(settings.items()), repr(settings), as_of is None
+    )
     logic, procedure = compiled.logic, compiled.procedure
     read = {name: written(name) for name in logic.needed_for(logic.goals) if logic.relations[name].input}
     stored = state.tables(set(read.values()))
@@ -82,14 +86,15 @@ def _answer(session: Session, state: State, goal: str, values: Mapping[str, Valu
 
 
 @lru_cache(maxsize=512)
-def _asked(goal: str) -> Program:
-    return with_goal(Program(), goal)
+def _asked(goal: str, variants: tuple[VariantType, ...]) -> Program:
+    return with_goal(Program(variants=variants), goal)
 
 
 @lru_cache(maxsize=512)
 def _compiled(
     goal: str,
     functions: tuple[Function, ...],
+    variants: tuple[VariantType, ...],
     relations: tuple[tuple[str, Columns], ...],
     parameters: tuple[Parameter, ...],
     settings: tuple[tuple[str, Value], ...],
@@ -104,7 +109,8 @@ def _compiled(
         for name, columns in relations
     )
     logic = analyse(
-        _asked(goal)._replace(declarations=declarations, parameters=parameters, functions=functions), dict(settings)
+        _asked(goal, variants)._replace(declarations=declarations, parameters=parameters, functions=functions),
+        dict(settings),
     )
     refuse_malformed_patterns(logic)
     if over_all_time:

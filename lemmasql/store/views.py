@@ -32,7 +32,7 @@ from lemmasql.store.schema import (
 from lemmasql.syntax.intervals import is_temporal, split_interval
 from lemmasql.syntax.names import is_hidden, written
 from lemmasql.syntax.show import RESERVED
-from lemmasql.syntax.types import Type
+from lemmasql.syntax.types import Type, is_structured
 
 CHANGE = f"CASE WHEN {SIGN} > 0 THEN 'gained' ELSE 'lost' END"
 
@@ -64,7 +64,7 @@ def _value_text(value: str, type: Type) -> str:
         shown = f"CASE WHEN isfinite({value}) THEN {shown} END"
     elif type.kind == "decimal" and type.scale:  # a value reads the same however many digits its column has
         shown = f"rtrim(rtrim({shown}, '0'), '.')"
-    elif type.element:
+    elif is_structured(type):
         shown = f"to_json({value})::VARCHAR"
     return f"coalesce({shown}, 'null')"
 

@@ -87,6 +87,8 @@ def _value(term: Term) -> Any:
             return term.value
         case Call("[]"):
             return list(map(_value, term.args))
+        case Call("{}", args):
+            return dict(zip(map(_value, args[::2]), map(_value, args[1::2]), strict=True))
     raise ValueError(term)
 
 

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
 from lark import Token, Transformer, v_args
 
-from lemmasql.errors import Diagnostic, Document, RuleError, Span, did_you_mean
+from lemmasql.errors import Diagnostic, Document, RuleError, Span
 from lemmasql.syntax import types
-from lemmasql.syntax.constants import constant_value, unquote
+from lemmasql.syntax.constants import constant_value, quote, unquote
+from lemmasql.syntax.definitions import BUILT_IN, Definition, unknown_type
 from lemmasql.syntax.intervals import BEGINNING, DURING, END, LIMIT, VALID, constant_interval, typed_clock
 from lemmasql.syntax.limits import refuse_large_type
 from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.parsers import span_of
-from lemmasql.syntax.structures import INDEX, WITH_REST, as_constant
+from lemmasql.syntax.structures import INDEX, RECORD, WITH_REST, as_constant
 from lemmasql.syntax.tree import (
     Aggregate,
     Atom,
@@ -39,14 +41,11 @@ from lemmasql.syntax.tree import (
     Validity,
     Var,
 )
-from lemmasql.syntax.types import Type
+from lemmasql.syntax.types import Fields, Type
+from lemmasql.syntax.values import is_field_name
 from lemmasql.syntax.walk import OURS, fresh
 
-TYPES = {
-    name: types.named(name)
-    for name in ("int", "float", "decimal", "text", "bool", "date", "timestamp", "row", "key", "place")
-}
-TYPES["hugeint"] = types.HUGEINT
+TYPES = {name: types.named(name) for name in BUILT_IN} | {"hugeint": types.HUGEINT}
 SPELLINGS = {"=<": "<=", "\\=": "!="}
 
 
@@ -77,7 +76,7 @@ class Ends(NamedTuple):
 
 # The grammar cannot tell a condition from a value. `as_body` or `as_term` decides, once a phrase's place is known.
 Phrase: TypeAlias = Term | Atom | Not | Or | Conjunction
-Statement: TypeAlias = Rule | Declaration | list[Output] | Parameter | Constraint | Function | Include
+Statement: TypeAlias = Rule | Declaration | list[Output] | Parameter | Constraint | Function | Definition | Include
 
 
 def refuse(message: str, span: Span, remedy: str) -> RuleError:
@@ -132,6 +131,23 @@ def on_timeline(atom: Atom, ends: tuple[Term, Term], span: Span) -> Atom:
     return Atom(invent(atom.relation, Role.TIMELINE), (*atom.args, *ends), columns, span)
 
 
+def refuse_as_part(type: Type, whole: str, span: Span) -> None:
+    if type.kind in ("row", "key", "place") or type.required == types.DECIMAL:
+        remedy = "write `int` or `text`, or give a decimal its digits, as in `decimal(10, 2)`"
+        raise refuse(f"{whole} cannot hold a plain `{type.kind}`", span, remedy)
+
+
+def refuse_field_names(names: Sequence[str], span: Span) -> None:
+    """DuckDB ignores the letter case of a field's name."""
+    seen: set[str] = set()
+    for name in names:
+        if name.lower() in seen:
+            raise refuse(f"the field `{name}` is named twice", span, "name each field once, in any letter case")
+        if not is_field_name(name):
+            raise refuse(f"{quote(name)} cannot name a field", span, "leave out braces, quotes and backslashes")
+        seen.add(name.lower())
+
+
 def text_of(token: Token) -> str:
     return unquote(token) if token.type == "STRING" else str(token)
 
@@ -157,7 +173,7 @@ class Builder(Transformer[Token, Any]):
             return Rule(head, literals, origin)
         if not (valid := constant_interval(*ends)):
             return Rule(head, (*literals, Test(Call(LIMIT, ends.terms, span=ends.span))), origin)
-        if not literals and all(isinstance(as_constant(arg), Const) for arg in head.args):
+        if not literals and all(isinstance(arg, Const) for arg in head.args):
             return Rule(head, (), origin, valid)
         return Rule(head, (*literals, Test(Call(DURING, tuple(map(Const, valid)), span=ends.span))), origin)
 
@@ -194,7 +210,11 @@ class Builder(Transformer[Token, Any]):
         return Include(str(name), True, span_of(name))
 
     def param(self, name: Token, type: Type, default: Phrase | None, _end: Token) -> Parameter:
-        value = None if default is None else as_constant(as_term(default))
+        value = (
+            None
+            if default is None
+            else as_constant(as_term(default), any_case=type.kind in ("named", "list", "record"))
+        )
         if value is not None and not isinstance(value, Const):
             raise refuse("a parameter's default is a plain value", value.span, "compute from it in a rule instead")
         return Parameter(str(name), type, value, span_of(name))
@@ -240,11 +260,7 @@ class Builder(Transformer[Token, Any]):
         return column._replace(type=types.INT, numbered=True) if type.kind == "row" else column
 
     def type(self, name: Token, precision: Token | None, scale: Token | None, nullable: Token | None) -> Type:
-        if name not in TYPES:
-            remedy = did_you_mean(name, TYPES, f"the types are {', '.join(TYPES)}, and lists such as list(text)")
-            remedy = "say what it holds, as in `list(text)`" if name == "list" else remedy
-            raise refuse(f"there is no type `{name}`", span_of(name), remedy)
-        type = TYPES[name].or_null(bool(nullable))
+        type = (TYPES.get(name) or types.NamedType(str(name), span_of(name))).or_null(bool(nullable))
         if precision is None or scale is None:
             return type
         digits, after = (int(number) if number.isdigit() and len(number) < 3 else -1 for number in (precision, scale))
@@ -256,11 +272,33 @@ class Builder(Transformer[Token, Any]):
     def list_type(self, name: Token, element: Type, nullable: Token | None) -> Type:
         if name != "list":
             raise refuse(f"`{name}` holds no other type", span_of(name), f"write `list({element})`")
-        if element.kind in ("row", "key", "place") or element.required == types.DECIMAL:
-            remedy = "write `list(int)`, or give a decimal its digits, as in `list(decimal(10, 2))`"
-            raise refuse(f"a list cannot hold a plain `{element.kind}`", span_of(name), remedy)
+        refuse_as_part(element, "a list", span_of(name))
         refuse_large_type(types.list_of(element), span_of(name))
         return types.list_of(element).or_null(bool(nullable))
+
+    def field(self, name: Token, type: Type) -> tuple[Token, Type]:
+        refuse_as_part(type, "a field", span_of(name))
+        return name, type
+
+    def fields(self, *fields: tuple[Token, Type]) -> Fields:
+        named = tuple((column_name(name), type) for name, type in fields)
+        refuse_field_names([name for name, _ in named], span_of(fields[0][0]))
+        refuse_large_type(types.RecordType(named), span_of(fields[0][0]))
+        return named
+
+    def record_type(self, fields: Fields, nullable: Token | None) -> Type:
+        return types.RecordType(tuple(sorted(fields)), nullable=bool(nullable))
+
+    def filled_case(self, name: Token, fields: Fields = ()) -> tuple[str, Fields]:
+        return str(name), fields
+
+    bare_case = filled_case
+
+    def definition(self, _keyword: Token, name: Token, *rest: Any) -> Definition:
+        if isinstance(rest[0], tuple):
+            return Definition(str(name), span_of(name), cases=rest[:-1])
+        refuse_as_part(rest[0], "a named type", span_of(name))
+        return Definition(str(name), span_of(name), alias=rest[0])
 
     def sources(self, *sources: Source) -> tuple[Source, ...]:
         return sources
@@ -344,6 +382,12 @@ class Builder(Transformer[Token, Any]):
     def with_rest(self, opening: Token, *rest: Any) -> Call:
         return replace(self.enumeration(opening, *rest), function=WITH_REST)
 
+    def record(self, opening: Token, *rest: Any) -> Call:
+        span = span_of(opening).to(span_of(rest[-1]))
+        refuse_field_names([field.column for field in rest[:-1]], span)
+        pairs = ((Const(name), term) for name, term in sorted(rest[:-1]))
+        return Call(RECORD, tuple(term for pair in pairs for term in pair), span=span)
+
     def index(self, whole: Phrase, _opening: Token, position: Phrase, closing: Token) -> Call:
         return Call(INDEX, (as_term(whole), as_term(position)), span=whole.span.to(span_of(closing)))
 
@@ -351,6 +395,8 @@ class Builder(Transformer[Token, Any]):
         span = span_of(name).to(span_of(closing))
         if name not in ("cast", "try_cast"):
             raise refuse("`as` belongs in a cast", span, "write `cast(X as int)`, or `int(X)`")
+        if isinstance(type, types.NamedType):
+            raise unknown_type(type)
         if types.is_structured(type):
             raise refuse(f"nothing converts to `{type}`", span, "convert its parts, or declare the column's type")
         digits = (Const(type.precision), Const(type.scale)) if type.precision else ()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.syntax.tree import Atom, Not, Or, Test
-from lemmasql.syntax.types import Type, nesting
+from lemmasql.syntax.types import Type, nesting, scalars
 from lemmasql.syntax.walk import Node, children, depth, walk
 
 DEEPEST_RULE = 120
 LONGEST_BODY = 250
 DEEPEST_VALUE = 32
+MOST_FIELDS = 1000
 
 
 def excess(node: Node, span: Span) -> Diagnostic | None:
@@ -25,6 +26,6 @@ def excess(node: Node, span: Span) -> Diagnostic | None:
 
 
 def refuse_large_type(type: Type, span: Span) -> None:
-    if nesting(type) > DEEPEST_VALUE:
-        message = f"this value nests more than {DEEPEST_VALUE} levels deep"
+    if nesting(type) > DEEPEST_VALUE or len(scalars(type)) > MOST_FIELDS:
+        message = f"this value nests more than {DEEPEST_VALUE} levels deep, or has more than {MOST_FIELDS:,} fields"
         raise RuleError(Diagnostic("limit", message, span, "keep its inner parts in a relation of their own"))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from lemmasql.errors import Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
 from lemmasql.syntax.builder import Builder, Include, Statement, TypedText
 from lemmasql.syntax.constants import LONG_TEXT
+from lemmasql.syntax.definitions import Definition, with_definitions
 from lemmasql.syntax.files import DISK, Files, package_folder
 from lemmasql.syntax.limits import excess
 from lemmasql.syntax.parsers import Problems, Recovery, load_parser, parse_with_recovery
@@ -105,7 +106,7 @@ class _Reader:
 
         outputs = tuple(output for line in all_of(list) for output in line)
         program = Program(all_of(Rule), all_of(Declaration), outputs, all_of(Parameter), all_of(Constraint))
-        return program._replace(functions=all_of(Function))
+        return with_definitions(program._replace(functions=all_of(Function)), all_of(Definition), self.problems)
 
     def statements(self, document: Document, folder: Path, level: int) -> Iterator[Statement]:
         for statement in _parse(document, "program", self.problems):

@@ -14,6 +14,7 @@ from lemmasql.syntax.intervals import DURING, INSIDE, LIMIT, OpenEnd, show_inter
 from lemmasql.syntax.names import Role, parent_of, role_of, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Column, Const, Not, Or, Rank, Rule, Test, Value, Var
 from lemmasql.syntax.types import BOUND
+from lemmasql.syntax.values import Case
 from lemmasql.syntax.walk import OURS, Node, ordered_variables, substitute
 
 INFIX = {"+", "-", "*", "/", "div", "mod", "=", "!=", "<", "<=", ">", ">=", "in", ".."}
@@ -29,6 +30,10 @@ def show_value(value: Value | list[Value]) -> str:
             return json.dumps(value)
         case list() | tuple():
             return f"[{', '.join(map(show_value, value))}]"
+        case Case():
+            return f"{value.name}({', '.join(map(show_value, value.args))})" if value.args else value.name
+        case dict():
+            return "{" + ", ".join(f"{show_value(name)}: {show_value(part)}" for name, part in value.items()) + "}"
         case OpenEnd():
             return "..."
         case Decimal():
@@ -85,6 +90,14 @@ def show(node: Node) -> str:
             return node.function
         case Call("[]"):
             return f"[{show(node.args)}]"
+        case Call("{}", args):
+            return (
+                "{"
+                + ", ".join(f"{show(name)}: {show(part)}" for name, part in zip(args[::2], args[1::2], strict=True))
+                + "}"
+            )
+        case Call("#case", (_, name, *fields)):
+            return f"{show(name)}({show(tuple(fields))})" if fields else show(name)
         case Call("[|]", (*first, rest)):
             return f"[{show(tuple(first))} | {show(rest)}]"
         case Call("[i]" | "#element", (whole, position)):

@@ -16,10 +16,11 @@ from typing import Literal as OneOf
 from typing import NamedTuple, TypeAlias
 
 from lemmasql.errors import NOWHERE, Diagnostic, Span
-from lemmasql.syntax.types import DECIMAL, UNKNOWN, Type
+from lemmasql.syntax.types import DECIMAL, UNKNOWN, Type, VariantType
+from lemmasql.syntax.values import Record
 
 Value: TypeAlias = (
-    int | float | Decimal | str | bool | date | datetime | tuple["Value", ...] | None
+    int | float | Decimal | str | bool | date | datetime | tuple["Value", ...] | Record | None
 )  # a list is a tuple
 Row: TypeAlias = tuple[Value, ...]
 
@@ -297,3 +298,4 @@ class Program(NamedTuple):
     selections: tuple[Selection, ...] = ()
     fallbacks: tuple[tuple[Selection, tuple[Rule, ...]], ...] = ()  # see `analysis.subsumption`
     functors: tuple[Functor, ...] = ()
+    variants: tuple[VariantType, ...] = ()

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self, TypeAlias
+
+from lemmasql.errors import Span
 
 NARROW_DIGITS = 18  # DuckDB holds decimals of up to 18 digits in 64 bits
 MOST_DIGITS = 38
+TAG = "tag"  # the field of a variant that names its case
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class _Type:
 @dataclass(frozen=True)
 class Scalar(_Type):
     kind: str
-    precision, scale, element = 0, 0, None
+    precision, scale, element, fields = 0, 0, None, ()
 
     def __str__(self) -> str:
         return self._marked(self.kind)
@@ -42,7 +46,7 @@ class DecimalType(_Type):
 
     precision: int = 0
     scale: int = 0
-    kind, element = "decimal", None
+    kind, element, fields = "decimal", None, ()
 
     def __str__(self) -> str:
         return self._marked(f"decimal({self.precision}, {self.scale})" if self.precision else "decimal")
@@ -51,13 +55,81 @@ class DecimalType(_Type):
 @dataclass(frozen=True)
 class ListType(_Type):
     element: Type
-    kind, precision, scale = "list", 0, 0
+    kind, precision, scale, fields = "list", 0, 0, ()
 
     def __str__(self) -> str:
         return self._marked(f"list({self.element})")
 
 
-Type: TypeAlias = Scalar | DecimalType | ListType
+@dataclass(frozen=True)
+class RecordType(_Type):
+    """Its fields are in the order of their names, so that the order in which they are written does not matter."""
+
+    fields: Fields
+    kind, precision, scale, element = "record", 0, 0, None
+
+    def __str__(self) -> str:
+        names = (name if name.isidentifier() else f'"{name}"' for name, _ in self.fields)
+        return self._marked(
+            "{" + ", ".join(f"{name}: {own}" for name, (_, own) in zip(names, self.fields, strict=True)) + "}"
+        )
+
+
+@dataclass(frozen=True)
+class VariantType(_Type):
+    """Its `group` has its cases, and those of each variant that it holds and that holds it in turn."""
+
+    name: str
+    group: tuple[tuple[str, Cases], ...]
+    kind, precision, scale, element = "variant", 0, 0, None
+
+    def __str__(self) -> str:
+        return self._marked(self.name)
+
+    @cached_property
+    def cases(self) -> dict[str, Fields]:
+        return dict(dict(self.group)[self.name])
+
+    @cached_property
+    def declared_fields(self) -> dict[str, Type]:
+        return {TAG: TEXT} | {name: type for fields in self.cases.values() for name, type in fields}
+
+    @cached_property
+    def fields(self) -> Fields:
+        """Those of the record that it is stored as."""
+        return tuple((name, type.or_null(name != TAG)) for name, type in self.declared_fields.items())
+
+    def opened(self, field: Type) -> Type:
+        """The type of one of its fields as rules see it, with a variant for each box."""
+        return map_boxes(field, lambda box: VariantType(box.name, self.group, nullable=box.nullable))
+
+
+@dataclass(frozen=True)
+class Box(_Type):
+    """Inside a variant, a variant of the same group. It is stored as JSON."""
+
+    name: str
+    kind, precision, scale, element, fields = "box", 0, 0, None, ()
+
+    def __str__(self) -> str:
+        return self._marked(self.name)
+
+
+@dataclass(frozen=True)
+class NamedType(_Type):
+    """A name that a `type` line should define. None is left once a program has been read."""
+
+    name: str
+    span: Span = field(compare=False)
+    kind, precision, scale, element, fields = "named", 0, 0, None, ()
+
+    def __str__(self) -> str:
+        return self._marked(self.name)
+
+
+Type: TypeAlias = Scalar | DecimalType | ListType | RecordType | VariantType | Box | NamedType
+Fields: TypeAlias = tuple[tuple[str, Type], ...]
+Cases: TypeAlias = tuple[tuple[str, Fields], ...]
 
 INT: Type = Scalar("int")
 FLOAT: Type = Scalar("float")
@@ -104,18 +176,34 @@ def list_of(element: Type) -> Type:
 
 
 def is_structured(type: Type) -> bool:
-    return isinstance(type, ListType)
+    return isinstance(type, ListType | RecordType | VariantType)
 
 
 def map_scalars(type: Type, change: Callable[[Type], Type]) -> Type:
-    """The same structure, with `change` applied to each type in it that has no parts."""
+    """The same structure, with `change` applied to each type in it that has no parts. A variant gives a record."""
     if isinstance(type, ListType):
         return replace(type, element=map_scalars(type.element, change))
+    if type.fields:
+        return RecordType(tuple((name, map_scalars(own, change)) for name, own in type.fields), nullable=type.nullable)
     return change(type)
 
 
+def map_boxes(type: Type, change: Callable[[Box], Type]) -> Type:
+    """The boxes inside another variant are that one's own, and stay."""
+    match type:
+        case ListType(element):
+            return replace(type, element=map_boxes(element, change))
+        case RecordType(fields):
+            return replace(type, fields=tuple((name, map_boxes(own, change)) for name, own in fields))
+    return change(type) if isinstance(type, Box) else type
+
+
+def parts(type: Type) -> list[Type]:
+    return [type.element] if type.element else [own for _, own in type.fields]
+
+
 def scalars(type: Type) -> list[Type]:
-    return scalars(type.element) if isinstance(type, ListType) else [type]
+    return [scalar for part in parts(type) for scalar in scalars(part)] or [type]
 
 
 def outline(type: Type) -> str:
@@ -124,4 +212,4 @@ def outline(type: Type) -> str:
 
 
 def nesting(type: Type) -> int:
-    return 1 + nesting(type.element) if isinstance(type, ListType) else 0
+    return 1 + max(map(nesting, parts(type)), default=-1)

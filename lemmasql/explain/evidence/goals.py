@@ -15,8 +15,10 @@ from typing import Any, NamedTuple
 from lemmasql.sql import text
 from lemmasql.sql.structures import from_json, to_json
 from lemmasql.syntax.intervals import ALWAYS
+from lemmasql.syntax.limits import DEEPEST_RULE
 from lemmasql.syntax.tree import Column, Row
 from lemmasql.syntax.types import Type, is_structured
+from lemmasql.syntax.values import assembled, typed_parts
 
 Cells = tuple[str | None, ...]
 GOAL_TYPE = "STRUCT(relation VARCHAR, level BIGINT, cells VARCHAR[])"
@@ -75,14 +77,27 @@ def read_goal(fields: dict[str, Any]) -> Goal:
 
 def read_value(cell: Any, type: Type) -> Any:
     """What Python has no value for, such as a period or a date before the year 1, stays text."""
-    if cell is not None and type.element:
-        return [read_value(element, type.element) for element in (json.loads(cell) if isinstance(cell, str) else cell)]
+    if cell is not None and is_structured(type):
+        with suppress(RecursionError):
+            return _read_structure(cell, type, 0)
     if type.kind == "bound" and cell in OPEN_ENDS:
         return OPEN_ENDS[cell]
     if cell is not None and type.kind in READERS:
         with suppress(ValueError):
             return READERS[type.kind](cell)
     return cell
+
+
+def _read_structure(cell: Any, type: Type, level: int) -> Any:
+    if cell is None or not is_structured(type):
+        return read_value(cell, type) if isinstance(cell, str) else cell
+    if level > DEEPEST_RULE:  # No fact can be written with it, so nothing needs more than its text.
+        return cell if isinstance(cell, str) else json.dumps(cell)
+    value = json.loads(cell) if isinstance(cell, str) else cell
+    if type.element:
+        return [_read_structure(element, type.element, level + 1) for element in value]
+    parts = typed_parts(value, type) or ()
+    return assembled(value, type, [_read_structure(part, own, level + 1) for part, own in parts])
 
 
 def read_row(cells: Cells, columns: Sequence[Column]) -> Row:

@@ -19,7 +19,7 @@ from lemmasql.syntax.parse import parse_goal
 from lemmasql.syntax.show import show_value
 from lemmasql.syntax.structures import as_constant
 from lemmasql.syntax.tree import Atom, Const, Declaration, Program, Rule, Term, Value, Var
-from lemmasql.syntax.types import Type
+from lemmasql.syntax.types import Type, is_structured
 from lemmasql.syntax.walk import atoms, transform
 
 NAME = re.compile(r"\s*([^\s(]+?)\s*(?:\(|\.?\s*$)")
@@ -105,7 +105,7 @@ def _parse(fact: str, relations: Mapping[str, Relation]) -> Atom:
 
 
 def _value(term: Term, type: Type, relation: Relation, position: int) -> Value:
-    match as_constant(term):
+    match as_constant(term, any_case=is_structured(type)):
         case Const(value) if fits(value, type):
             return convert_value(value, type)
         case Const(value):

@@ -67,7 +67,12 @@ class _Conversion:
         by_scan = [[Cell(scan, field) for field in found] for scan, found in zip(scans, fields, strict=True)]
         self.cells = [list(cells) for cells in zip(*by_scan, strict=True)]
         for column, cells in zip(self.columns, self.cells, strict=True):
-            if column.type.element:
+            if any(scalar.kind == "box" for scalar in types.scalars(column.type)):
+                message = f"column `{column.name}` holds a recursive variant, which a file or frame cannot give"
+                raise scans[0].request.fault("bad-data", message, "give it as facts or tuples, or build it with rules")
+            if structured.holds_fields(column.type):
+                cells[:] = [cell._replace(field=structured.as_json(cell.field)) for cell in cells]
+            elif column.type.element:
                 cells[:] = [cell._replace(field=structured.sampled_as_json(cell.field)) for cell in cells]
 
     def _columns_found(self) -> tuple[Column, ...]:
@@ -159,7 +164,7 @@ class _Conversion:
         return column._replace(type=type.or_null(column.type.nullable))
 
     def _reading(self, column: Column, cell: Cell, peers: list[Cell]) -> Reading:
-        if column.type.element and (not self.inferring or _hold_arrays(peers)):
+        if types.is_structured(column.type) and (not self.inferring or _hold_arrays(peers)):
             return self._list_reading(column, cell, peers)
         if self.inferring and all(peer.field.written and not peer.texts for peer in peers):
             # The sample of this column is empty. The test fails at its first value, which then decides the type.
@@ -175,7 +180,7 @@ class _Conversion:
     def _list_reading(self, column: Column, cell: Cell, peers: list[Cell]) -> Reading:
         is_unseen = self.inferring and not any(structured.element_cell(peer).field.samples for peer in peers)
         try:
-            return structured.read_list(cell, column.type, self.inferring, is_unseen)
+            return structured.read_structure(cell, column.type, self.inferring, is_unseen)
         except structured.MisfitError as error:
             if error.is_ambiguous:
                 raise faults.ambiguous(cell, column, error.text, "dates") from None
@@ -272,7 +277,7 @@ def _goes_by_text(cell: Cell, column: Column) -> bool:
     field, type = cell.field, column.type.required
     if type == types.UNKNOWN:
         return field.written or field.sql_type in readings.TOO_WIDE
-    if type.element:
+    if types.is_structured(type):
         return field.type != type
     if type == types.DECIMAL:
         return field.type.kind != "decimal"

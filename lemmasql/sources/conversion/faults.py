@@ -75,6 +75,10 @@ def _remedy(text: str, type: Type, inferred: bool) -> str:
         nullable = "" if type.nullable else f" and declare `{type.or_null()}`"
         marker = text.replace("\\", "\\\\")
         return f'if it marks a missing value, add `with (null: "{marker}")`{nullable}'
+    if type.fields:
+        return "it must be a JSON object with a value of the right type for each field" + (
+            ", and its case as `tag`" if type.kind == "variant" else ""
+        )
     if type.element and text.startswith("["):
         return f"it must be a JSON array, and every element must be exactly a value of `{type.element}`"
     if type.element:

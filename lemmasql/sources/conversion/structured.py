@@ -1,7 +1,7 @@
-"""Reads a list: from a column that holds lists already, or from the JSON in a text cell.
+"""Reads a list or record: from a column that holds such values already, or from the JSON in a text cell.
 
 The elements are treated as a column of their own, whose value is the variable of a lambda. So each is read and tested
-just as a cell of its type would be, and a list fits if all its elements do.
+just as a cell of its type would be, and a list fits if all its elements do. The same goes for fields.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from lemmasql.sources.conversion import readings
 from lemmasql.sources.conversion.exact_json import exact_texts
@@ -30,6 +31,17 @@ class MisfitError(Exception):
         self.text, self.is_ambiguous = text, is_ambiguous
 
 
+def as_json(field: Field) -> Field:
+    """A column of structs is read as its JSON, which has every digit."""
+    if field.sql_type == "VARCHAR" or field.type == types.NULL:
+        return field
+    return replace(field, value=f"to_json({field.value})::VARCHAR", type=types.TEXT, sql_type="VARCHAR", written=True)
+
+
+def holds_fields(type: Type) -> bool:
+    return bool(type.fields) or bool(type.element and holds_fields(type.element))
+
+
 def sampled_as_json(field: Field) -> Field:
     """DuckDB's own text for a list cannot be parsed safely, so a list is sampled as JSON, with texts for elements."""
     if not (levels := re.search(r"(\[\d*\])+$", field.sql_type)):
@@ -38,24 +50,35 @@ def sampled_as_json(field: Field) -> Field:
     return replace(field, text=f"to_json({field.value}::{texts})::VARCHAR")
 
 
-def _elements_in(text: str) -> list[str] | None:
-    """The elements that are not null, or None if the text is not an array."""
+def _parsed(text: str) -> Any:
     try:
-        items = json.loads(text, parse_int=str, parse_float=str, parse_constant=str, strict=False)
+        return json.loads(text, parse_int=str, parse_float=str, parse_constant=str, strict=False)
     except (ValueError, RecursionError):
         return None
-    if not isinstance(items, list):
-        return None
-    return [item if isinstance(item, str) else json.dumps(item) for item in items if item is not None]
+
+
+def _as_text(item: object) -> str:
+    return item if isinstance(item, str) else json.dumps(item)
+
+
+def _elements_in(text: str) -> list[str] | None:
+    """The elements that are not null, or None if the text is not an array."""
+    items = _parsed(text)
+    return [_as_text(item) for item in items if item is not None] if isinstance(items, list) else None
+
+
+def _inner_field(field: Field, samples: list[str]) -> Field:
+    # JSON has one way to write a number, whatever the rest of the file does.
+    conventions = {name: value for name, value in field.conventions.items() if name != "null"} | {"decimal": "."}
+    variable = f"{field.value}_inner" if re.fullmatch(r"element\w*", field.value) else "element"
+    return Field(
+        field.name, variable, samples=list(dict.fromkeys(samples)), conventions=conventions, quoted=field.quoted
+    )
 
 
 def element_cell(cell: Cell) -> Cell:
     field = cell.field
-    samples = list(dict.fromkeys(element for text in cell.texts for element in _elements_in(text) or ()))
-    # JSON has one way to write a number, whatever the rest of the file does.
-    conventions = {name: value for name, value in field.conventions.items() if name != "null"} | {"decimal": "."}
-    variable = f"{field.value}_inner" if field.value.startswith("element") else "element"
-    element = Field(field.name, variable, samples=samples, conventions=conventions, quoted=field.quoted)
+    element = _inner_field(field, [element for text in cell.texts for element in _elements_in(text) or ()])
     if typed := LIST_TYPE.fullmatch(field.sql_type):
         element = sampled_as_json(replace(element, type=type_of(typed[1]), sql_type=typed[1], written=False))
     return Cell(cell.scan, element)
@@ -101,13 +124,51 @@ def read_list(cell: Cell, type: Type, inferring: bool, is_unseen: bool = False) 
     return Reading(value, text, f"CASE WHEN {text} IS NULL THEN true WHEN {is_array} THEN {test} ELSE false END")
 
 
+def read_structure(cell: Cell, type: Type, inferring: bool, is_unseen: bool = False) -> Reading:
+    if cell.scan.strict and holds_fields(type):  # A frame's values are not parsed, but this JSON is our own.
+        cell = cell._replace(scan=replace(cell.scan, strict=False))
+    return read_list(cell, type, inferring, is_unseen) if type.element else _read_record(cell, type)
+
+
+def _read_record(cell: Cell, type: Type) -> Reading:
+    """Other keys are passed over, as other columns are. A variant is the record that it is stored as."""
+    text, objects = cell.text, {text: _parsed(text) for text in cell.texts}
+    for sample in (sample for sample, parsed in objects.items() if not isinstance(parsed, dict)):
+        raise MisfitError(sample)
+    values, tests, present = {}, [], {}
+    for name, own in type.fields:
+        samples = {sample: _as_text(found[name]) for sample, found in objects.items() if found.get(name) is not None}
+        pointer = sql.string("/0/" + name.replace("~", "~0").replace("/", "~1"))
+        part = replace(
+            _inner_field(cell.field, list(samples.values())), value=f"{exact_texts(text, f'[{pointer}]')}[1]"
+        )
+        try:
+            reading = _read_element(Cell(cell.scan, part), own, inferring=False)
+        except MisfitError as error:
+            whole = next(sample for sample, found in samples.items() if _trimmed(found) == error.text)
+            raise MisfitError(whole, error.is_ambiguous) from None
+        values[name], present[name] = reading.value, f"{reading.text or part.value} IS NOT NULL"
+        tests += [f"(NOT {present[name]} OR ({reading.test}) IS TRUE)"] if reading.test else []
+        tests += [] if own.nullable else [present[name]]
+    if isinstance(type, types.VariantType):
+        arms = []
+        for case, fields in type.cases.items():
+            needed = [present[name] for name, own in fields if not own.nullable]
+            absent = [f"NOT {present[name]}" for name in present if name not in (types.TAG, *dict(fields))]
+            arms.append(f"WHEN {sql.string(case)} THEN {' AND '.join([*needed, *absent]) or 'true'}")
+        tests.append(f"CASE {values[types.TAG]} {' '.join(arms)} ELSE false END")
+    is_object = f"regexp_matches({text}, '^\\s*\\{{') AND json_valid({text})"
+    test = f"CASE WHEN {text} IS NULL THEN true WHEN {is_object} THEN {' AND '.join(tests) or 'true'} ELSE false END"
+    return Reading(f"CASE WHEN {text} IS NOT NULL THEN {sql.struct(values)} END", text, test)
+
+
 def _trimmed(text: str) -> str:
     return text.strip(readings.SPACES)
 
 
 def _read_element(cell: Cell, type: Type, inferring: bool) -> Reading:
-    if type.element:
-        return read_list(cell, type, inferring)
+    if types.is_structured(type):
+        return read_structure(cell, type, inferring)
     if reading := readings.read_directly(cell, type):
         return reading
     fitting = readings.candidates(cell, type.kind, inferring)

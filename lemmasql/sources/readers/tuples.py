@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -17,8 +18,10 @@ from lemmasql.sources.scan import Loaded, Request, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.limits import DEEPEST_VALUE
+from lemmasql.syntax.show import show_value
 from lemmasql.syntax.tree import Column, Value
 from lemmasql.syntax.types import Type
+from lemmasql.syntax.values import Record, assembled, from_box, is_field_name, typed_parts
 
 MOST_INLINE = 500  # values; Arrow is quicker for more
 RANGES = {"int": range(-(2**63), 2**63), "int32": range(-(2**31), 2**31), "uint32": range(2**32)}
@@ -111,7 +114,13 @@ def _with_digits(type: Type, values: Sequence[Any]) -> Type:
 def _written(value: object) -> str:
     if isinstance(value, int) and value.bit_length() > 999:  # Python refuses to print very long integers
         return "a huge number"
-    return shown(str(value) if isinstance(value, Decimal | date) else repr(value))
+    return shown(
+        str(value)
+        if isinstance(value, Decimal | date)
+        else show_value(value)
+        if isinstance(value, Record)
+        else repr(value)
+    )
 
 
 def _plain(value: Any) -> Any:
@@ -138,11 +147,20 @@ def _infer(values: Sequence[Any], level: int = 0) -> Type:
     classes = [datetime if issubclass(own, datetime) else own for own in found]  # pandas has a class of its own
     if classes and set(classes) <= {list, tuple} and level < DEEPEST_VALUE:
         elements = [_plain(element) for value in values for element in value or ()]
-        element = _infer(elements, level + 1) if any(element is not None for element in elements) else types.NULL
-        return types.list_of(_with_digits(element, elements)).or_null(any(value is None for value in values))
+        return types.list_of(_infer_part(elements, level)).or_null(any(value is None for value in values))
+    if classes and set(classes) <= {dict, Record} and level < DEEPEST_VALUE:
+        records = [value for value in values if value is not None]
+        if records[0] and all(isinstance(name, str) and is_field_name(name) for name in records[0]):
+            columns = {name: [_plain(record.get(name)) for record in records] for name in sorted(records[0])}
+            fields = tuple((name, _infer_part(parts, level)) for name, parts in columns.items())
+            return types.RecordType(fields, nullable=len(records) < len(values))
     if set(classes) <= {int, Decimal, float} or set(classes) <= {date, datetime}:
         classes = [widest for widest in (float, Decimal, int, datetime, date) if widest in classes]
     return NATURAL.get(classes[0] if classes else str, types.TEXT).or_null(any(value is None for value in values))
+
+
+def _infer_part(parts: Sequence[Any], level: int) -> Type:
+    return _with_digits(_infer(parts, level + 1), parts) if any(part is not None for part in parts) else types.NULL
 
 
 def _number(value: object) -> Decimal | None:
@@ -154,6 +172,8 @@ def _number(value: object) -> Decimal | None:
 
 def _exactly(value: Any, wanted: Type) -> Value:
     """The same value in the wanted type, or None if there is none."""
+    if wanted.fields:
+        return _with_fields(value, wanted)
     match wanted.kind, value:
         case "list", list() | tuple() if wanted.element:
             given = list(map(_plain, value))
@@ -184,6 +204,22 @@ def _exactly(value: Any, wanted: Type) -> Value:
     if wanted.kind == "decimal":
         return None if lost or abs(units) >= 10**wanted.precision else Decimal(f"{units}e-{wanted.scale}")
     return None if lost or units not in RANGES[wanted.kind] or units != value else units
+
+
+def _with_fields(value: Any, wanted: Type) -> Value:
+    """A variant may also come as JSON, which is how a result has one that stands inside its own kind."""
+    try:
+        if isinstance(value, str) and value.startswith("{") and wanted.kind == "variant":
+            value = from_box(json.loads(value), wanted)
+        if (parts := typed_parts(value, wanted)) is None:
+            return None
+        given = [(_plain(part), own) for part, own in parts]
+        exact = [_exactly(part, own) for part, own in given]
+    except (RecursionError, ValueError, ArithmeticError):
+        return None
+    pairs = zip(given, exact, strict=True)
+    is_whole = all(result is not None or (part is None and own.nullable) for (part, own), result in pairs)
+    return assembled(value, wanted, exact) if is_whole else None
 
 
 def _create(request: Request, table: str, columns: Sequence[Column], values: list[Sequence[Value]], count: int) -> None:

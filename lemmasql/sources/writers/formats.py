@@ -14,6 +14,7 @@ from lemmasql.sources.names import sql_names
 from lemmasql.sql import text as sql
 from lemmasql.sql.factored import Factored
 from lemmasql.syntax.tree import Column
+from lemmasql.syntax.types import is_structured
 
 COPY_OPTIONS = {
     "csv": "FORMAT csv, HEADER true, COMPRESSION none",
@@ -118,7 +119,7 @@ def _factored_lines(connection: Connection, export: Export, factored: Factored) 
 
 
 def _item(format: str, name: str, column: Column) -> str:
-    if column.type.element and format in ("csv", "tsv", "xlsx"):
+    if is_structured(column.type) and format in ("csv", "tsv", "xlsx"):
         return f"to_json({name})::VARCHAR AS {name}"
     if column.type.kind == "float" and format in ("json", "jsonl"):  # JSON has no number for NaN or infinity
         return f"CASE WHEN isfinite({name}) THEN to_json({name}) ELSE to_json({name}::VARCHAR) END AS {name}"

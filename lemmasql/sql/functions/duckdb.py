@@ -9,6 +9,7 @@ from lemmasql.analysis.functions import ATTEMPTS
 from lemmasql.analysis.signatures import LONGEST_MADE, Signature
 from lemmasql.sql.functions.json_text import JSON
 from lemmasql.sql.functions.lists import LISTS
+from lemmasql.sql.functions.records import RECORDS
 from lemmasql.sql.functions.souffle import FUNCTORS
 from lemmasql.sql.functions.templates import Template, table, template_of
 from lemmasql.sql.functions.time_text import timestamp_by_format, timestamp_of_text
@@ -184,4 +185,11 @@ _OWN: dict[str, Template] = {
     "#has_bit": "(({0} >> {1}) & 1 = 1)",
     "#member": "({0} * 64 + {1} * 8 + {2})",
 }
-DUCKDB = {**table(_OWN), **table(LISTS), **table(JSON), **table(VERSIONS), **table(FUNCTORS, "souffle.")}
+DUCKDB = {
+    **table(_OWN),
+    **table(LISTS),
+    **table(RECORDS),
+    **table(JSON),
+    **table(VERSIONS),
+    **table(FUNCTORS, "souffle."),
+}
