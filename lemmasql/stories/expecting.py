@@ -108,6 +108,8 @@ def _key(value: Any) -> object:
     match value:
         case list() | tuple():
             return tuple(map(_key, value))
+        case dict():
+            return frozenset((name, _key(part)) for name, part in value.items())
         case bool():
             return bool, value
         case float():

@@ -6,14 +6,16 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from lemmasql.syntax.constants import quote
 from lemmasql.syntax.intervals import DURING, INSIDE, LIMIT, OpenEnd, show_interval, without_time
+from lemmasql.syntax.limits import DEEPEST_RULE
 from lemmasql.syntax.names import Role, parent_of, role_of, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Column, Const, Not, Or, Rank, Rule, Test, Value, Var
-from lemmasql.syntax.types import BOUND
+from lemmasql.syntax.types import BOUND, TAG
 from lemmasql.syntax.values import Case
 from lemmasql.syntax.walk import OURS, Node, ordered_variables, substitute
 
@@ -32,6 +34,8 @@ def show_value(value: Value | list[Value]) -> str:
             return f"[{', '.join(map(show_value, value))}]"
         case Case():
             return f"{value.name}({', '.join(map(show_value, value.args))})" if value.args else value.name
+        case dict() if list(value) != sorted(value) and next(iter(value)) == TAG:  # a record's fields are sorted
+            return _stored_variant(value, 0)
         case dict():
             return "{" + ", ".join(f"{show_value(name)}: {show_value(part)}" for name, part in value.items()) + "}"
         case OpenEnd():
@@ -39,6 +43,25 @@ def show_value(value: Value | list[Value]) -> str:
         case Decimal():
             return format(value, "f")
     return str(value)
+
+
+def _stored_variant(part: Any, level: int) -> str:
+    """A variant as a result has it, less the nulls of its other cases. Without its type, its fields must be named."""
+    if isinstance(part, str) and part.startswith(f'{{"{TAG}":') and level < DEEPEST_RULE:
+        with suppress(ValueError, RecursionError):
+            part = json.loads(part)
+    if isinstance(part, list | dict) and level >= DEEPEST_RULE:
+        return "..."
+    if isinstance(part, list):
+        return f"[{', '.join(_stored_variant(element, level + 1) for element in part)}]"
+    if isinstance(part, dict):
+        fields = {name: own for name, own in part.items() if own is not None or TAG not in part}
+        return (
+            "{"
+            + ", ".join(f"{show_value(name)}: {_stored_variant(own, level + 1)}" for name, own in fields.items())
+            + "}"
+        )
+    return show_value(part)
 
 
 def printable(text: str) -> str:

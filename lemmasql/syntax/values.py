@@ -80,11 +80,11 @@ def _as_case(value: object, variant: VariantType) -> Case | None:
 
 
 def from_box(value: Any, type: Type) -> Any:
-    """The parsed JSON of a box, with its scalars read back from their texts."""
-    if isinstance(value, list) and type.element:
+    """The parsed JSON of a box, with its scalars read back from their texts. A box inside it is left as it is."""
+    if isinstance(value, list | tuple) and type.element:
         return [from_box(part, type.element) for part in value]
-    if isinstance(value, dict):
-        fields = {name: type.opened(own) if isinstance(type, VariantType) else own for name, own in type.fields}
+    if isinstance(value, dict) and type.fields and not isinstance(value, Case):
+        fields = dict(type.fields)
         return {name: from_box(part, fields[name]) if name in fields else part for name, part in value.items()}
     return READERS[type.kind](value) if isinstance(value, str) and type.kind in READERS else value
 

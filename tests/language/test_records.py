@@ -9,6 +9,7 @@ from helpers import refusal, run, run_script
 
 import lemmasql
 from lemmasql.syntax.constants import quote
+from lemmasql.syntax.show import show_fact
 
 TYPES = """
     type person = {name: text, age: int?, tags: list(text)}.
@@ -92,6 +93,8 @@ def test_a_value_is_the_same_whether_it_was_written_inserted_or_built(count):
         db.add(facts.format("typed"))
         db.insert("again", db.relation("typed").rows())
         assert len(db.relation("same")) == count
+        db.retract(show_fact("typed", db.query("typed(N, V), N = 0").rows()[0]))
+        assert len(db.relation("same")) == count - 1
 
 
 def test_a_store_keeps_and_proves_them(tmp_path):

@@ -21,7 +21,7 @@ from lemmasql.syntax.limits import DEEPEST_VALUE
 from lemmasql.syntax.show import show_value
 from lemmasql.syntax.tree import Column, Value
 from lemmasql.syntax.types import Type
-from lemmasql.syntax.values import Record, assembled, from_box, is_field_name, typed_parts
+from lemmasql.syntax.values import Case, Record, assembled, from_box, is_field_name, typed_parts
 
 MOST_INLINE = 500  # values; Arrow is quicker for more
 RANGES = {"int": range(-(2**63), 2**63), "int32": range(-(2**31), 2**31), "uint32": range(2**32)}
@@ -209,8 +209,8 @@ def _exactly(value: Any, wanted: Type) -> Value:
 def _with_fields(value: Any, wanted: Type) -> Value:
     """A variant may also come as JSON, which is how a result has one that stands inside its own kind."""
     try:
-        if isinstance(value, str) and value.startswith("{") and wanted.kind == "variant":
-            value = from_box(json.loads(value), wanted)
+        if wanted.kind == "variant" and not isinstance(value, Case):
+            value = from_box(json.loads(value) if isinstance(value, str) and value.startswith("{") else value, wanted)
         if (parts := typed_parts(value, wanted)) is None:
             return None
         given = [(_plain(part), own) for part, own in parts]
