@@ -55,14 +55,14 @@ def _answer(session: Session, state: State, goal: str, values: Mapping[str, Valu
     if len(goal) + len(repr(values)) > LONGEST_KEPT:  # the caches count goals, not bytes
         _asked.cache_clear()
         _compiled.cache_clear()
-    variants = state.layout.compiled.program.variants
+    variants = state.layout.vocabulary.variants
     program = _asked(goal, variants)
     names = {written(atom.relation) for atom in atoms(program.rules)}
     if not names - {written(ANSWER)} <= state.relations.keys():
         names = set(state.relations)  # to suggest a spelling
     relations = tuple((name, columns) for name, columns in state.relations.items() if name in names)
     parameters, settings = _parameters(state, goal, values)
-    functions = state.layout.compiled.program.functions
+    functions = state.layout.vocabulary.functions
     compiled = _compiled(
         goal, functions, variants, relations, parameters, tuple(settings.items()), repr(settings), as_of is None
     )
@@ -121,7 +121,7 @@ def _compiled(
 
 
 def _parameters(state: State, goal: str, values: Mapping[str, Value]) -> tuple[tuple[Parameter, ...], dict[str, Value]]:
-    if "$" not in goal and not state.layout.compiled.program.functions:
+    if "$" not in goal and not state.layout.vocabulary.functions:
         return (), {}
     declared = {own.name: own for own in state.layout.compiled.program.parameters}
     settings: dict[str, Value] = {} if TODAY in declared else {TODAY: state.today}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -17,8 +18,12 @@ from lemmasql.store import days
 from lemmasql.store.compiled import Shape, StoredProgram, compile_definition
 from lemmasql.store.definition import Columns, Definition, decode_columns, to_json
 from lemmasql.store.ledger import Ledger
+from lemmasql.store.rulesets import merge
 from lemmasql.store.schema import DEFINITIONS
 from lemmasql.syntax.names import from_storage, is_hidden
+from lemmasql.syntax.tree import Program
+
+DEFINES = re.compile(r"\b(function|type)\s+\w+\s*[(=%#]")
 
 
 @cache
@@ -67,6 +72,16 @@ class Layout:
         except RuleError as error:
             note = "an earlier lemmasql took these rules into the store: correct them and set them again"
             raise RuleError(*(found._replace(notes=(*found.notes, note)) for found in error.diagnostics)) from None
+
+    @cached_property
+    def vocabulary(self) -> Program:
+        """The functions and variants that a goal may use. Rules that seem to define none are not even parsed."""
+        sets = self.definition.sets
+        with suppress(RuleError):  # The tables of rules that this release refuses can still be asked about.
+            if any(DEFINES.search(text) for rules in sets.values() for _, text in rules.files):
+                whole = merge(sets)
+                return Program(functions=whole.functions, variants=whole.variants)
+        return Program()
 
     @cached_property
     def is_current(self) -> bool:
