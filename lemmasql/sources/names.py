@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lemmasql.databases.address import Table
 
 NAME_PART = r'"((?:[^"]|"")+)"|([^."]+)'
+NAME_KEY = r"regexp_replace(lower(key), '[^\pL\pN]', '', 'g')"  # `name_key` in SQL, for the variable `key`
 RESERVED = {"not", "true", "false", "null"}
 
 

@@ -27,7 +27,7 @@ class Reader:
         """From text such as "n: row, amount: decimal(6, 2)?"."""
         if declared is None:
             return None
-        if re.search(r": (list|key|place)\b", declared):
+        if re.search(r": (list\b|key\b|place\b|\{)", declared):
             return parse(f"input t({declared}).").declarations[0].columns
         return tuple(
             Column(name, INT, True)

@@ -51,6 +51,7 @@ def shop(read):
         ("$.uses.*", "part: key, needs: list(text)", [("part.x", ["part.y", "part.z"]), ("part.y", [])]),
         ("$.uses.*[*]", "part: key, need: text", [("part.x", "part.y"), ("part.x", "part.z")]),
         ("$..lines[1]", "at: place, outer_at: place", [("shop.json $.orders[0].lines[1]", "shop.json $.orders[0]")]),
+        ("$.orders[*].lines", "lines: list({sku: text})", [([{"sku": "x"}, {"sku": "y"}],), ([],)]),
         ("$", "name: text", [("shop",)]),
         ("$.returns[*]", "id: int, outer_name: text, at: key", []),
         ("$.refunds[*].lines[*]", "id: int", []),
@@ -64,6 +65,12 @@ def test_columns_are_inferred_from_records_but_not_from_maps(read, shop):
     assert [row[:3] for row in shop("$.orders[*]")] == [(1, "Oslo", ["a", "b"]), (2, None, [])]
     assert read.types == "id: int, ship_to_city_name: text?, tags: list(text), lines: text"
     assert shop("$.stock.*") == [(5, '{"1A":{"n":3},"2B":{"n":2}}'), (0, "{}")]
+
+
+def test_the_fields_of_a_record_are_matched_as_headers_are(read):
+    rows, declared = [*({"to": {}} for _ in range(150)), {"to": {"cityName": "Oslo"}}], "to: {city_name: text?}"
+    assert read(json.dumps(rows), declared, "a.json")[-1] == ({"city_name": "Oslo"},)
+    assert "does not fit" in read.error(json.dumps([*rows, {"to": {"city-name": "Rome"}}]), declared, "a.json")
 
 
 def test_a_late_element_decides_the_type_of_a_list(read):

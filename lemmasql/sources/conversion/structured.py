@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from lemmasql.sources.conversion import readings
 from lemmasql.sources.conversion.exact_json import exact_texts
 from lemmasql.sources.conversion.readings import NUMERIC, TEMPORAL, Cell, Reading
 from lemmasql.sources.conversion.sql_types import type_of
+from lemmasql.sources.names import NAME_KEY, name_key
 from lemmasql.sources.scan import Field
 from lemmasql.sql import text as sql
 from lemmasql.syntax import types
@@ -135,10 +136,12 @@ def _read_record(cell: Cell, type: Type) -> Reading:
     text, objects = cell.text, {text: _parsed(text) for text in cell.texts}
     for sample in (sample for sample, parsed in objects.items() if not isinstance(parsed, dict)):
         raise MisfitError(sample)
-    values, tests, present = {}, [], {}
+    keys = _keys_for([name for name, _ in type.fields], objects.values())
+    values, tests, present = {}, [_has_no_other_spelling(text, keys)], {}
     for name, own in type.fields:
-        samples = {sample: _as_text(found[name]) for sample, found in objects.items() if found.get(name) is not None}
-        pointer = sql.string("/0/" + name.replace("~", "~0").replace("/", "~1"))
+        key = keys[name]
+        samples = {sample: _as_text(found[key]) for sample, found in objects.items() if found.get(key) is not None}
+        pointer = sql.string("/0/" + key.replace("~", "~0").replace("/", "~1"))
         part = replace(
             _inner_field(cell.field, list(samples.values())), value=f"{exact_texts(text, f'[{pointer}]')}[1]"
         )
@@ -160,6 +163,20 @@ def _read_record(cell: Cell, type: Type) -> Reading:
     is_object = f"regexp_matches({text}, '^\\s*\\{{') AND json_valid({text})"
     test = f"CASE WHEN {text} IS NULL THEN true WHEN {is_object} THEN {' AND '.join(tests) or 'true'} ELSE false END"
     return Reading(f"CASE WHEN {text} IS NOT NULL THEN {sql.struct(values)} END", text, test)
+
+
+def _keys_for(names: list[str], objects: Iterable[dict[str, Any]]) -> dict[str, str]:
+    """The key of each field, which is matched as a header is."""
+    seen = dict.fromkeys(key for found in objects for key in found)
+    others = {name_key(key): key for key in seen if key not in names}
+    return {name: name if name in seen else others.get(name_key(name), name) for name in names}
+
+
+def _has_no_other_spelling(text: str, keys: dict[str, str]) -> str:
+    """A key that the sample lacked, or spelt otherwise, must not be passed over."""
+    known, wanted = (", ".join(map(sql.string, each)) for each in (keys.values(), map(name_key, keys)))
+    is_other = f"key NOT IN ({known}) AND {NAME_KEY} IN ({wanted})"
+    return f"len(list_filter(json_keys({text}), lambda key: {is_other})) = 0"
 
 
 def _trimmed(text: str) -> str:

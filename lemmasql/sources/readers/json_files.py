@@ -12,14 +12,12 @@ import duckdb
 
 from lemmasql.errors import DataError
 from lemmasql.sources.conversion.exact_json import exact_texts
-from lemmasql.sources.names import keys_of, leads_to, name_key
+from lemmasql.sources.names import NAME_KEY, keys_of, leads_to, name_key
 from lemmasql.sources.options import check_options
 from lemmasql.sources.readers.files import File, as_utf8, copied
 from lemmasql.sources.readers.json_documents import Documents, not_json
 from lemmasql.sources.scan import Field, Request, Scan, raise_unless_from_data
 from lemmasql.sql import text as sql
-
-NAME_KEY = r"regexp_replace(lower(key), '[^\pL\pN]', '', 'g')"
 
 
 def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:

@@ -13,6 +13,7 @@ from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from lemmasql.errors import DataError
+from lemmasql.sources.conversion.structured import holds_fields
 from lemmasql.sources.names import column_name, keys_of, leads_to, name_key
 from lemmasql.sources.readers.files import LONGEST_ROW, File, as_utf8
 from lemmasql.sources.readers.grids import MOST_COLUMNS
@@ -152,7 +153,8 @@ class _Finder:
 
     def headings(self) -> list[Heading]:
         own, shape = [c for c in self.columns if not c.locator and not levels_out(c.name)], self.shapes[0]
-        if own and not (len(own) == 1 and own[0].name == VALUE and not shape.objects):
+        takes_arrays = len(own) == 1 and (own[0].name == VALUE or holds_fields(own[0].type))
+        if own and not (takes_arrays and not shape.objects):
             _refuse_other_than_rows(self.request, self.rows, shape)
         found = {column: self._heading(column) for column in self.columns}
         if len(own) == 1 and not shape.objects:
