@@ -50,6 +50,12 @@ def test_the_examples(example, tmp_path, monkeypatch):
         assert not re.search(r"\bc\d+\b", sql)
 
 
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+def test_the_title_of_an_example_is_no_relations_comment(example):
+    below = next(line for line in example.read_text().splitlines() if not line.startswith("%"))
+    assert not below or below.startswith("use ")
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_generated_programs(seed):
     rules = dated(seed, Random(seed)).text() if seed % 2 else generate(seed).text()
