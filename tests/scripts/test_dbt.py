@@ -55,6 +55,33 @@ def test_an_example_builds(name, folder):
 
 @needs_dbt
 @pytest.mark.slow
+def test_a_project_that_is_there_already(folder):
+    """It declares the same table as a source, and builds in a schema that the rules read."""
+    file = f"{'a long name ' * 12}{{{{ x }}}} $y.csv"
+    (folder / file).write_text("x\n1\n")
+    (folder / "shop.dl").write_text(f"""
+        % Odd \x7f\x9b characters: {{% stay %}}.
+        input odd(x: int) from table "raw.\\"say \\"\\"hi\\"\\" {{{{\\"".
+        input edge(x: int) from table "raw.edge". input kept(x: int) from table "Mart.kept".
+        input listed(x: int) from "{file}". every(X) :- odd(X), edge(X), listed(X).""")
+    lemmasql.RuleFile(Path("shop.dl")).write_dbt(folder)
+    (folder / "models/mine.yml").write_text("sources: [{name: raw, tables: [{name: edge}]}]")
+    profile = folder / "profiles.yml"
+    profile.write_text(profile.read_text() + "      schema: mart\n")
+    with duckdb.connect("shop.duckdb") as shop:
+        shop.execute("CREATE SCHEMA raw; CREATE SCHEMA mart")
+        for table in ("raw.edge", 'raw."say ""hi"" {{"', "mart.kept"):
+            shop.execute(f"CREATE TABLE {table} AS SELECT 1 AS x, 'mine' AS note")
+    built = dbt(folder, "build")
+    assert "the model kept would replace its source" in built.stdout, built.stdout
+    assert rows("shop.duckdb", ["mart.kept", "mart.every"]) == {"mart.kept": {(1, "mine")}, "mart.every": {(1,)}}
+    with duckdb.connect("shop.duckdb", read_only=True) as shop:
+        comment = shop.sql("SELECT comment FROM duckdb_tables() WHERE table_name = 'odd'").fetchall()
+    assert comment == [("Odd \x7f\x9b characters: {% stay %}.",)]
+
+
+@needs_dbt
+@pytest.mark.slow
 def test_sources_descriptions_and_tests(folder):
     (folder / "shop.dl").write_text(SHOP)
     lemmasql.RuleFile(Path("shop.dl")).write_dbt(folder)
@@ -79,7 +106,7 @@ def test_models_read_each_other_and_their_sources(folder):
     lemmasql.RuleFile(SHOP).write_dbt(folder)
     models = {path.stem: path.read_text() for path in folder.glob("models/rules/*.sql")}
     assert set(models) == {"edge", "path", "label", "share", "weight_checked"}
-    assert "{{ source('raw', 'edge') }}" in models["edge"] and "{{ ref('edge') }}" in models["path"]
+    assert "{{ source('rules_raw', 'edge') }}" in models["edge"] and "{{ ref('edge') }}" in models["path"]
     assert "{{ ref('path') }}" in (folder / "tests/rules/cycle.sql").read_text()
 
 

@@ -19,6 +19,8 @@ from lemmasql.syntax.names import is_hidden, written
 MARK = "Written by lemmasql. Edit the rules, and compile them again."
 # dbt stays in the folder that it was started in, and the paths of files begin at the project.
 FINDING_FILES = """SET file_search_path = '{{ invocation_args_dict.project_dir | replace("'", "''") }}'"""
+# JSON leaves these characters as they are, and YAML refuses them or takes them for line breaks.
+NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 Yaml = str | bool | int | Mapping[str, "Yaml"] | list["Yaml"]
 
 
@@ -38,11 +40,11 @@ class _Sources(Site):
 
     def file(self, label: str, reader: str) -> str:
         self.reads_files = True
-        meta = {"formatter": "template", "external_location": _escaped(" ".join(reader.replace("$", "$$").split("\n")))}
+        meta = {"formatter": "template", "external_location": _escaped(reader.replace("$", "$$"))}
         return self._source((), PurePosixPath(label).stem, {"config": {"meta": meta}})
 
     def _source(self, home: tuple[str, ...], table: str, options: Mapping[str, Yaml]) -> str:
-        tables, entry = self.declared.setdefault(home, {}), {"identifier": _escaped(table), **options}
+        tables, entry = self.declared.setdefault(home, {}), {"identifier": _part(table), **options}
         name = next((name for name, other in tables.items() if other == entry), "")
         name = name or text.unique([*tables, _word(table)])[-1]
         tables[name] = entry
@@ -52,11 +54,23 @@ class _Sources(Site):
         return text.name(cte)
 
     def source_name(self, home: tuple[str, ...]) -> str:
-        return _word("_".join(home)) if home else f"{self.project}_files"
+        """It starts with the program's name, since dbt refuses a source that the project has declared already."""
+        names = text.unique(f"{self.project}_{_word('_'.join(own)) if own else 'files'}" for own in self.declared)
+        return dict(zip(self.declared, names, strict=True))[home]
+
+    def refusals(self, model: str) -> Iterator[str]:
+        """Jinja that stops a model from replacing a source of its name. Only dbt knows the schema that it builds in."""
+        for home, tables in self.declared.items():
+            for name, entry in tables.items():
+                if home and str(entry["identifier"]).lower() == model.lower():
+                    source = f"source('{self.source_name(home)}', '{name}')"
+                    message = f"the model {model} would replace its source: build it in another schema"
+                    yield f"{{% if execute and this | lower == {source} | lower %}}\n"
+                    yield f"{{% do exceptions.raise_compiler_error('{message}') %}}\n{{% endif %}}\n"
 
     def listed(self) -> Iterator[Yaml]:
         for home, tables in self.declared.items():
-            place = dict(zip(("schema", "database"), map(_escaped, reversed(home)), strict=False))
+            place = dict(zip(("schema", "database"), map(_part, reversed(home)), strict=False))
             entries: list[Yaml] = [
                 {"name": name, **{key: value for key, value in entry.items() if value != name}}
                 for name, entry in tables.items()
@@ -73,6 +87,7 @@ def project_files(program: Portable, folder: Path) -> dict[str, str]:
     names = dict(zip(objects, text.unique(_word(outline.name(key)) for key in objects), strict=True))
     files: dict[str, str] = {}
     descriptions: list[Yaml] = []
+    models: dict[str, str] = {}
     guarded: dict[str, set[str]] = {}  # For each model so far, the faults that it or a model before it stops on.
     for key in objects:
         sources.imports, sources.reads_files = {}, False
@@ -82,9 +97,11 @@ def project_files(program: Portable, folder: Path) -> dict[str, str]:
             files[f"tests/{program.name}/{names[key]}.sql"] = f"-- {MARK}\n{severity}{query}\n"
             continue
         guarded[key] = faults
-        files[f"models/{program.name}/{names[key]}.sql"] = f"-- {MARK}\n{query}\n"
+        models[names[key]] = query
         hook = {"config": {"pre_hook": FINDING_FILES}} if sources.reads_files else {}
         descriptions.append({"name": names[key], **_description(outline, key), **hook})
+    for name, query in models.items():
+        files[f"models/{program.name}/{name}.sql"] = f"-- {MARK}\n{''.join(sources.refusals(name))}{query}\n"
     for name, entries in (("sources", list(sources.listed())), ("models", descriptions)):
         if entries:
             files[f"models/{program.name}/_{name}.yml"] = f"# {MARK}\n{_yaml({'version': 2, name: entries})}"
@@ -142,6 +159,11 @@ def _word(name: str) -> str:
     return re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_") or "rows"
 
 
+def _part(name: str) -> str:
+    """A part of a table's name. dbt puts it in double quotes, and leaves those inside it as they are."""
+    return _escaped(name.replace('"', '""'))
+
+
 def _escaped(written: str) -> str:
     """Text that Jinja gives back as it is.
 
@@ -166,4 +188,8 @@ def _yaml_lines(value: Yaml) -> Iterator[str]:
             if isinstance(entry, list | Mapping):
                 yield from (f"{key}:", *(f"  {line}" for line in _yaml_lines(entry)))
             else:
-                yield f"{key}: {json.dumps(entry, ensure_ascii=False)}"
+                yield f"{key}: {NOT_IN_YAML.sub(_code_of, json.dumps(entry, ensure_ascii=False))}"
+
+
+def _code_of(character: re.Match[str]) -> str:
+    return f"\\u{ord(character[0]):04x}"
