@@ -123,7 +123,9 @@ def _converted(cell: str, type: Type) -> str:
         is_kept = (
             f"NOT regexp_matches(typeof({cell}), '{changing}') AND cast_to_type({cell}::{target}, {cell}) = {cell}"
         )
-        return f"TRY(CASE WHEN {is_kept} THEN {cell}::{target} END)"
+        # A round trip through JSON drops the collation of the texts inside, which a cast would keep.
+        value = f"to_json({cell}::{target})::{target}" if "VARCHAR" in target else f"{cell}::{target}"
+        return f"TRY(CASE WHEN {is_kept} THEN {value} END)"
     if type.kind == "decimal":
         exact_types: tuple[str, ...] = (f"DECIMAL({type.precision},{type.scale})", *INTEGERS)
         pattern = rf"[+-]?\d*(\.\d{{0,{type.scale}}}0*)?"

@@ -71,7 +71,7 @@ def instant_macro(
 ) -> str:
     """Defines a table macro that gives the rows of a view which hold at an instant."""
     holds = (macros or Macros(inline=True)).value(HOLDS, MOMENT, *split_interval(column_names(columns)).ends)
-    select = f"{text.select(_values(columns))} FROM {view} {text.where([holds])}"
+    select = f"{text.select(_values(columns))} FROM {view}\n{text.where([holds])}"
     return f"CREATE OR REPLACE {'TEMP ' if temporary else ''}MACRO {macro}({MOMENT}) AS TABLE\n{select};"
 
 

@@ -100,6 +100,14 @@ def test_a_collation_has_no_say(plain):
     assert rows(plain.execute(lemmasql.compile('input t(v: text). q(V) :- t(V), V != "ACME".')), "q") == [("Acme",)]
 
 
+def test_a_collation_has_no_say_inside_a_list(plain):
+    texts = ["Acme", "ACME", "NULL", ' "a", [b]\\', ""]
+    plain.execute("CREATE TABLE s (v VARCHAR COLLATE NOCASE); CREATE VIEW t AS SELECT [v] AS v FROM s")
+    plain.execute("INSERT INTO s SELECT unnest(?)", [texts])
+    plain.execute(lemmasql.compile('input t(v: list(text)). q(X) :- t(V), X in V, X != "acme".'))
+    assert rows(plain, "q") == [(text,) for text in sorted(texts)]
+
+
 def test_a_repeated_row_is_refused_under_a_total(plain):
     plain.execute(FILL + lemmasql.compile(EDGE + "total(sum(Y)) :- edge(_, Y)."))
     with pytest.raises(duckdb.Error, match="`edge` repeats a row"):
@@ -153,6 +161,56 @@ def test_what_took_the_place_of_ours_is_not_ours(plain, tables):
     with pytest.raises(duckdb.Error, match="path exists, and lemmasql did not make it"):
         plain.execute(script)
     assert rows(plain, "path") == [(0, 0)]
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("setup", "name", "schema"),
+    [
+        ("CREATE SCHEMA mart; USE MART", "path", ""),
+        ("ATTACH ':memory:' AS shop; USE SHOP", "path", ""),
+        ('CREATE SCHEMA "İzmir"', '"İzmir".path', "İzmir"),
+    ],
+)
+def test_a_name_is_taken_in_any_letter_case(plain, tables, setup, name, schema):
+    plain.execute(f"{setup}; CREATE {'TABLE' if tables else 'VIEW'} {name} AS SELECT 'not made by lemmasql'")
+    with pytest.raises(duckdb.Error, match="path exists, and lemmasql did not make it"):
+        plain.execute(lemmasql.compile("path(1, 2).", tables=tables, schema=schema))
+
+
+@BOTH
+@pytest.mark.parametrize("kind", ["VIEW", "TABLE"])
+def test_a_temporary_table_is_not_taken_for_ours(plain, tables, kind):
+    plain.execute(f"CREATE TEMP {kind} a AS SELECT 9 AS x")
+    with pytest.raises(duckdb.Error, match="a exists, and lemmasql did not make it"):
+        plain.execute(lemmasql.compile("a(1). b(X) :- a(X).", tables=tables))
+
+
+@BOTH
+@pytest.mark.parametrize("schema", ["", "Ann's views"])
+def test_a_macro_for_an_instant_never_reads_the_callers_table(plain, tmp_path, tables, schema):
+    script = lemmasql.compile("input hired(who: text) temporal. job(Who) :- hired(Who).", tables=tables, schema=schema)
+    call = f""""{schema or "main"}".job_at('2020-01-01')"""
+    with duckdb.connect(tmp_path / "w.duckdb") as first:
+        first.execute(f"CREATE TABLE hired AS SELECT 'ann' AS who; {script}")
+    plain.execute(f"CREATE TABLE hired (who VARCHAR); {script} ATTACH '{tmp_path / 'w.duckdb'}' AS other")
+    with pytest.raises(duckdb.Error, match="works only after USE"):
+        rows(plain, f"other.{call}")
+    assert rows(plain.execute("USE OTHER; DETACH memory"), call) == [("ann",)]
+
+
+def test_macros_for_an_instant_in_two_schemas_read_their_own(plain):
+    for schema in ("", "dev", "prod"):
+        plain.execute(lemmasql.compile(f"job({schema or 'main'}) [2020-01-01, ...).", schema=schema))
+    for schema in ("main", "dev", "prod"):
+        assert rows(plain, f"{schema}.job_at('2021-01-01')") == [(schema,)]
+    with pytest.raises(duckdb.Error, match="works only after USE"):
+        rows(plain.execute("USE dev"), "main.job_at('2021-01-01')")
+
+
+def test_a_script_keeps_off_the_optimisers_that_were_off(plain):
+    plain.execute("SET disabled_optimizers = 'top_n';" + lemmasql.compile("a(1).", tables=True))
+    assert "top_n" in rows(plain, "(SELECT current_setting('disabled_optimizers'))")[0][0]
 
 
 def test_a_macro_of_the_users_is_not_replaced(plain):

@@ -88,22 +88,26 @@ def problems(outline: Outline, checks: Sequence[Verify], conditions: Mapping[str
 def guarded(
     outline: Outline, held: Sequence[str], table: str, checks: Sequence[Verify], conditions: Mapping[str, str] = {}
 ) -> Query:
-    """The rows of a table among the `held` definitions, after a branch that gives none but raises the first problem.
+    """The rows of a table among the `held` definitions, unless one of the checks finds a problem."""
+    spelt_out = [key for key in held if is_spelt_out(outline, key)]
+    ctes = outline.ctes([key for key in held if key not in spelt_out], spelt_out)
+    problem = cte_of(f"{PROBLEM}(message)", problems(outline, checks, conditions))
+    purpose = "-- Where a run would stop, reading stops too."
+    return Query([*ctes, f"{purpose}\n{problem}"], outline.has_recursion(held), unless_problem(table))
+
+
+def unless_problem(table: str) -> str:
+    """The rows of a table, after a branch that gives none but raises the first message of the CTE of problems.
 
     DuckDB would skip a test in the table's own WHERE if it had no rows, or none that a later filter wants. It would
     drop this branch too under a filter, if the columns were nulls rather than errors. The LIMIT keeps it from
     moving an `error` below the tests that make a row a problem.
     """
-    spelt_out = [key for key in held if is_spelt_out(outline, key)]
-    ctes = outline.ctes([key for key in held if key not in spelt_out], spelt_out)
-    problem = cte_of(f"{PROBLEM}(message)", problems(outline, checks, conditions))
-    select = (
+    return (
         "SELECT cast_to_type(error(problem.message), COLUMNS(wanted.*))\n"
         f"FROM (FROM {PROBLEM} LIMIT 1) AS problem LEFT JOIN (FROM {table} LIMIT 0) AS wanted ON true\n"
         f"WHERE error(problem.message)\nUNION ALL FROM {table}"
     )
-    purpose = "-- Where a run would stop, reading stops too."
-    return Query([*ctes, f"{purpose}\n{problem}"], outline.has_recursion(held), select)
 
 
 def checked_query(outline: Outline, key: str, checks: Sequence[Verify], outside: Container[str] = ()) -> Query:

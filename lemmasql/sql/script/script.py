@@ -10,7 +10,7 @@ from lemmasql.sql.catalog import column_names, column_types
 from lemmasql.sql.instants import instant_macro
 from lemmasql.sql.macros import Macros
 from lemmasql.sql.script.outline import Outline, Portable
-from lemmasql.sql.script.ownership import refusing_foreign
+from lemmasql.sql.script.ownership import own_rows, refusing_foreign
 from lemmasql.sql.script.problems import asserting, checked_query, checks_for
 from lemmasql.sql.script.tables import tables
 from lemmasql.sql.script.views import views
@@ -21,7 +21,7 @@ from lemmasql.syntax.names import is_hidden, written
 MOST_IN_A_VIEW = 100  # Planning more definitions than this takes longer than storing them.
 ELSEWHERE = (
     "SELECT error('these views read tables of the schema main: name another with `from table \"SCHEMA.NAME\"`')\n"
-    "WHERE current_schema() != 'main'"
+    "WHERE lower(current_schema()) != 'main'"
 )
 
 
@@ -47,7 +47,10 @@ def write_script(program: Portable, as_tables: bool = False, schema: str = "", t
     temporal = [key for key in outline.shown if not is_hidden(key) and is_temporal(outline.relations[key].columns)]
     at_instants = [
         instant_macro(
-            outline.in_schema(f"{key}_at"), outline.in_schema(outline.name(key)), outline.relations[key].columns, macros
+            outline.in_schema(f"{key}_at"),
+            own_rows(outline.in_schema(outline.name(key)), schema, macros),
+            outline.relations[key].columns,
+            macros,
         )
         for key in temporal
     ]

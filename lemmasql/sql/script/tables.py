@@ -8,7 +8,10 @@ from lemmasql.sql.script.outline import Outline
 from lemmasql.sql.script.ownership import marking_table
 from lemmasql.sql.script.problems import asserting, is_spelt_out, problems
 
-SETTING = "-- This optimizer can merge subqueries that differ.\nSET disabled_optimizers = 'common_subplan';"
+SETTING = (
+    "-- This optimizer can merge subqueries that differ.\n"
+    "SET disabled_optimizers = ltrim(current_setting('disabled_optimizers') || ',common_subplan', ',');"
+)
 
 
 def tables(outline: Outline) -> list[str]:
