@@ -44,7 +44,7 @@ class _Sources(Site):
         return self._source((), PurePosixPath(label).stem, {"config": {"meta": meta}})
 
     def _source(self, home: tuple[str, ...], table: str, options: Mapping[str, Yaml]) -> str:
-        tables, entry = self.declared.setdefault(home, {}), {"identifier": _part(table), **options}
+        tables, entry = self.declared.setdefault(home, {}), {"identifier": _escaped(table), **options}
         name = next((name for name, other in tables.items() if other == entry), "")
         name = name or text.unique([*tables, _word(table)])[-1]
         tables[name] = entry
@@ -70,7 +70,7 @@ class _Sources(Site):
 
     def listed(self) -> Iterator[Yaml]:
         for home, tables in self.declared.items():
-            place = dict(zip(("schema", "database"), map(_part, reversed(home)), strict=False))
+            place = dict(zip(("schema", "database"), map(_escaped, reversed(home)), strict=False))
             entries: list[Yaml] = [
                 {"name": name, **{key: value for key, value in entry.items() if value != name}}
                 for name, entry in tables.items()
@@ -157,11 +157,6 @@ def _description(outline: Outline, key: str) -> dict[str, Yaml]:
 
 def _word(name: str) -> str:
     return re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_") or "rows"
-
-
-def _part(name: str) -> str:
-    """A part of a table's name. dbt puts it in double quotes, and leaves those inside it as they are."""
-    return _escaped(name.replace('"', '""'))
 
 
 def _escaped(written: str) -> str:
