@@ -44,7 +44,7 @@ def find_match(literal: Literal, is_known: IsKnown) -> tuple[Call, Term] | None:
             for pattern, value in [(left, right), (right, left)] if operator == "=" else [(left, right)]:
                 if not isinstance(pattern, Call) or not is_known(value):
                     continue
-                is_built = isinstance(value, Call) and is_structure(value)
+                is_built = operator == "=" and isinstance(value, Call) and is_structure(value)
                 if (has_fields(pattern) and not is_built) or not all(map(is_known, pattern_variables(pattern))):
                     return pattern, value
     return None

@@ -49,6 +49,7 @@ PARTS = "part(T) :- tree(T). part(L) :- part(node(L, _, _)). part(R) :- part(nod
         ("e(div({over: num(1), under: run(null)})). p(N) :- e(div({over: num(N), under: run(null)})).", {1}),
         ("function area(S: shape) = coalesce(S[w] * S[h], 0). p(area(S)) :- shape(S).", {0, 6}),
         ("param s: shape = box(1, 2). p($s[h]).", {2}),
+        ("p(1) :- {a: 1} in [{a: 1, b: 2}].", {1}),
         ("type(1). p(X) :- type(X).", {1}),
     ],
 )
@@ -136,6 +137,38 @@ def test_files_give_back_what_was_written(tmp_path, format):
     rules = f'{declared} from "{path.as_posix()}". output p.'
     assert run(rules) == run_script(rules) == run(f"{declared}. {facts} output p.")
     assert {one for _, _, one in run(rules)["p"]} == {(("big", Decimal("0.12345678901234567891")),), (("big", 1),)}
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])
+def test_recursive_variants_in_files_and_frames(tmp_path, format):
+    declared = "type way = end | on(km: decimal(30, 20), day: date, next: list(way)). input p(n: int, way: way?)"
+    facts = "p(1, on(0.12345678901234567891, 2026-03-01, [end, on(2, 2026-03-02, [end])])). p(2, end). p(3, null)."
+    path = tmp_path / f"p.{format}"
+    with lemmasql.connect() as db:
+        db.set_rules(f"{declared}.")
+        db.add(facts)
+        result = db.relation("p")
+        db.delete("p", result.arrow())
+        assert not db.relation("p")
+    if format == "parquet":
+        duckdb.from_arrow(result.arrow()).write_parquet(str(path))
+    else:
+        with path.open("wb") as stream:
+            result.render(format, stream)
+    rules = f'{declared} from "{path.as_posix()}". output p.'
+    assert run(rules) == run(f"{declared}. {facts} output p.")
+    with pytest.raises(lemmasql.errors.Error, match="--stage"):
+        run_script(rules)
+
+
+def test_a_recursive_variant_may_be_spelt_in_any_way_but_must_be_whole(tmp_path):
+    path = tmp_path / "p.jsonl"
+    rules = f'{TYPES} input p(t: tree) from "{path.as_posix()}". q(1) :- p(node(node(leaf, 1, leaf), 2, leaf)).'
+    line = '{"t": {"value": 2, "tag": "node", "right": "leaf", "left": {"tag": "node", "left": "leaf", "right": "leaf"'
+    path.write_text(line + ', "value": 1}}}\n')
+    assert run(rules) == {"q": {(1,)}}
+    path.write_text(line + "}}}\n")
+    assert "line 1" in str(refusal(rules))
 
 
 @pytest.mark.parametrize("shape", ['{"tag": "oval"}', '{"tag": "box", "w": 1}', '{"tag": "circle", "r": 1.25}', "[1]"])

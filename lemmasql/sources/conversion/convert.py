@@ -23,6 +23,7 @@ from lemmasql.sources.conversion import faults, readings, structured
 from lemmasql.sources.conversion.faults import ROW, numbered
 from lemmasql.sources.conversion.lookalikes import check_lookalikes
 from lemmasql.sources.conversion.readings import Cell, Reading
+from lemmasql.sources.conversion.recursive_variants import holds_boxes, read_by_lookup
 from lemmasql.sources.conversion.selects import FILE, Plan, blank_test, select_all
 from lemmasql.sources.conversion.spellings import NOTHING, SOUFFLE_NUMBERS, Spelling, matches
 from lemmasql.sources.conversion.totals import check_totals
@@ -67,9 +68,6 @@ class _Conversion:
         by_scan = [[Cell(scan, field) for field in found] for scan, found in zip(scans, fields, strict=True)]
         self.cells = [list(cells) for cells in zip(*by_scan, strict=True)]
         for column, cells in zip(self.columns, self.cells, strict=True):
-            if any(scalar.kind == "box" for scalar in types.scalars(column.type)):
-                message = f"column `{column.name}` holds a recursive variant, which a file or frame cannot give"
-                raise scans[0].request.fault("bad-data", message, "give it as facts or tuples, or build it with rules")
             if structured.holds_fields(column.type):
                 cells[:] = [cell._replace(field=structured.as_json(cell.field)) for cell in cells]
             elif column.type.element:
@@ -180,6 +178,8 @@ class _Conversion:
     def _list_reading(self, column: Column, cell: Cell, peers: list[Cell]) -> Reading:
         is_unseen = self.inferring and not any(structured.element_cell(peer).field.samples for peer in peers)
         try:
+            if holds_boxes(column.type):
+                return read_by_lookup(cell, column.type)
             return structured.read_structure(cell, column.type, self.inferring, is_unseen)
         except structured.MisfitError as error:
             if error.is_ambiguous:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime
 from decimal import Decimal
-from math import isfinite
-from numbers import Integral
 from typing import Any
 
 from lemmasql.errors import counted, did_you_mean
 from lemmasql.sources.conversion.faults import allow_null
+from lemmasql.sources.conversion.python_values import RANGES, exact_number, exactly, plain
 from lemmasql.sources.conversion.readings import decimal_for, digits_of
 from lemmasql.sources.names import column_name, sql_names
 from lemmasql.sources.scan import Loaded, Request, shown
@@ -21,12 +19,9 @@ from lemmasql.syntax.limits import DEEPEST_VALUE
 from lemmasql.syntax.show import show_value
 from lemmasql.syntax.tree import Column, Value
 from lemmasql.syntax.types import Type
-from lemmasql.syntax.values import Case, Record, assembled, from_box, is_field_name, typed_parts
+from lemmasql.syntax.values import Record, is_field_name
 
 MOST_INLINE = 500  # values; Arrow is quicker for more
-RANGES = {"int": range(-(2**63), 2**63), "int32": range(-(2**31), 2**31), "uint32": range(2**32)}
-RANGES |= {"int64": RANGES["int"], "uint64": range(2**64)}
-LARGEST_FLOAT32 = 3.4028234663852886e38
 NATURAL = {
     bool: types.BOOL,
     int: types.INT,
@@ -85,7 +80,7 @@ def _row(request: Request, number: int, row: Any, names: list[str]) -> Sequence[
 def _checked(request: Request, column: Column, values: Sequence[Any]) -> tuple[Column, Sequence[Value]]:
     classes = set(map(type, values))
     if not classes <= {*NATURAL, type(None)}:
-        values = list(map(_plain, values))
+        values = list(map(plain, values))
         classes = set(map(type, values))
     wanted = types.INT if column.numbered else _infer(values) if column.type == types.UNKNOWN else column.type
     column = column._replace(type=(wanted := _with_digits(wanted, values)))
@@ -93,7 +88,7 @@ def _checked(request: Request, column: Column, values: Sequence[Any]) -> tuple[C
         return column, values
     if classes == {str} and wanted.kind == "text" and "".join(values).isascii():
         return column, values
-    converted = [None if value is None else _exactly(value, wanted) for value in values]
+    converted = [None if value is None else exactly(value, wanted) for value in values]
     for number, (value, result) in enumerate(zip(values, converted, strict=True), 1):
         if result is None and (value is not None or not wanted.nullable):
             place = f"{request.label}, row {number}, column `{column.name}`"
@@ -107,7 +102,7 @@ def _checked(request: Request, column: Column, values: Sequence[Any]) -> tuple[C
 def _with_digits(type: Type, values: Sequence[Any]) -> Type:
     if type.required != types.DECIMAL:
         return type
-    numbers = [exact for value in values if (exact := _number(value)) is not None]
+    numbers = [exact for value in values if (exact := exact_number(value)) is not None]
     return decimal_for(*digits_of(numbers)).or_null(type.nullable)
 
 
@@ -123,35 +118,17 @@ def _written(value: object) -> str:
     )
 
 
-def _plain(value: Any) -> Any:
-    """The built-in value that a NumPy or pandas scalar, or a member of an enumeration, stands for."""
-    if type(value).__name__ in ("NaTType", "NAType"):
-        return None
-    if isinstance(value, datetime):
-        return value if getattr(value, "nanosecond", 0) else datetime.combine(value.date(), value.timetz())
-    if getattr(value, "ndim", None) == 0:
-        if value.dtype.kind != "M":
-            return value.item()
-        rounded = value.astype("datetime64[us]")
-        return rounded.item() if rounded == value or rounded.item() is None else value
-    if getattr(value, "ndim", None):
-        return list(value)
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        return int(value)
-    return "".join(value) if isinstance(value, str) else value
-
-
 def _infer(values: Sequence[Any], level: int = 0) -> Type:
     """The widest type of a column of numbers or times, or else that of its first value."""
     found = dict.fromkeys(type(value) for value in values if value is not None)
     classes = [datetime if issubclass(own, datetime) else own for own in found]  # pandas has a class of its own
     if classes and set(classes) <= {list, tuple} and level < DEEPEST_VALUE:
-        elements = [_plain(element) for value in values for element in value or ()]
+        elements = [plain(element) for value in values for element in value or ()]
         return types.list_of(_infer_part(elements, level)).or_null(any(value is None for value in values))
     if classes and set(classes) <= {dict, Record} and level < DEEPEST_VALUE:
         records = [value for value in values if value is not None]
         if records[0] and all(isinstance(name, str) and is_field_name(name) for name in records[0]):
-            columns = {name: [_plain(record.get(name)) for record in records] for name in sorted(records[0])}
+            columns = {name: [plain(record.get(name)) for record in records] for name in sorted(records[0])}
             fields = tuple((name, _infer_part(parts, level)) for name, parts in columns.items())
             return types.RecordType(fields, nullable=len(records) < len(values))
     if set(classes) <= {int, Decimal, float} or set(classes) <= {date, datetime}:
@@ -161,65 +138,6 @@ def _infer(values: Sequence[Any], level: int = 0) -> Type:
 
 def _infer_part(parts: Sequence[Any], level: int) -> Type:
     return _with_digits(_infer(parts, level + 1), parts) if any(part is not None for part in parts) else types.NULL
-
-
-def _number(value: object) -> Decimal | None:
-    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
-        return None
-    number = Decimal(repr(value) if isinstance(value, float) else value)
-    return number if number.is_finite() else None
-
-
-def _exactly(value: Any, wanted: Type) -> Value:
-    """The same value in the wanted type, or None if there is none."""
-    if wanted.fields:
-        return _with_fields(value, wanted)
-    match wanted.kind, value:
-        case "list", list() | tuple() if wanted.element:
-            given = list(map(_plain, value))
-            elements = tuple(_exactly(element, wanted.element) for element in given)
-            return elements if elements.count(None) == sum(element is None for element in given) else None
-        case "bool", bool():
-            return value
-        case "text", str():
-            return value if value.encode(errors="replace").decode() == value else None
-        case "timestamp", datetime() if type(value) is datetime:
-            return value if value.utcoffset() is None else value.astimezone(UTC).replace(tzinfo=None)
-        case "date", datetime() if type(value) is datetime:
-            return value.date() if value.timetz() in (time(), time(tzinfo=UTC)) else None
-        case "date" | "timestamp", date() if not isinstance(value, datetime):
-            return value if wanted.kind == "date" else datetime.combine(value, time())
-        case "float" | "float32" | "float64", float() if not isfinite(value):
-            return value
-    if (number := _number(value)) is None:
-        return None
-    if wanted.kind in ("float", "float32", "float64"):
-        near = float(number) + 0.0  # adding zero turns -0.0 into 0.0
-        is_held = isfinite(near) and (wanted.kind != "float32" or abs(near) <= LARGEST_FLOAT32)
-        return near if is_held and (near == value or number != number.to_integral_value()) else None
-    if wanted.kind not in (*RANGES, "decimal") or (number and abs(number.adjusted()) > types.MOST_DIGITS):
-        return None
-    numerator, denominator = number.as_integer_ratio()
-    units, lost = divmod(numerator * 10**wanted.scale, denominator)
-    if wanted.kind == "decimal":
-        return None if lost or abs(units) >= 10**wanted.precision else Decimal(f"{units}e-{wanted.scale}")
-    return None if lost or units not in RANGES[wanted.kind] or units != value else units
-
-
-def _with_fields(value: Any, wanted: Type) -> Value:
-    """A variant may also come as JSON, which is how a result has one that stands inside its own kind."""
-    try:
-        if wanted.kind == "variant" and not isinstance(value, Case):
-            value = from_box(json.loads(value) if isinstance(value, str) and value.startswith("{") else value, wanted)
-        if (parts := typed_parts(value, wanted)) is None:
-            return None
-        given = [(_plain(part), own) for part, own in parts]
-        exact = [_exactly(part, own) for part, own in given]
-    except (RecursionError, ValueError, ArithmeticError):
-        return None
-    pairs = zip(given, exact, strict=True)
-    is_whole = all(result is not None or (part is None and own.nullable) for (part, own), result in pairs)
-    return assembled(value, wanted, exact) if is_whole else None
 
 
 def _create(request: Request, table: str, columns: Sequence[Column], values: list[Sequence[Value]], count: int) -> None:
