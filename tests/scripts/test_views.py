@@ -111,6 +111,42 @@ def test_no_view_reads_past_what_stops_a_run(plain, sales, line, error):
             plain.execute(query).fetchall()
 
 
+@pytest.mark.parametrize("source", ["sale.csv", "s*.csv"])
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+@pytest.mark.parametrize(
+    ("lines", "error"),
+    [
+        ("shop,item,amount\na,tea,10\nb,bun,27\nTotal,all,37", "looks like a total"),
+        ("item,amount,shop\ntea,1,a\n,,b", "is empty"),
+        ("item,amount,Amount\ntea,1,2", "has a changed header"),
+    ],
+)
+def test_a_new_column_counts_as_it_does_in_a_run(plain, folder, source, delimiter, lines, error):
+    rules = SALES.replace("sale.csv", source)
+    (folder / "sale.csv").write_text("item,amount\ntea,1\nbun,2\n".replace(",", delimiter))
+    plain.execute(lemmasql.compile(rules))
+    sources = ["total", f"({lemmasql.compile(rules, relation='total')})"]
+    assert [plain.sql(f"FROM {rows}").fetchall() for rows in sources] == [[(3,)]] * 2
+    (folder / "sale.csv").write_text(lines.replace(",", delimiter))
+    for rows in sources:
+        with pytest.raises(duckdb.Error, match=error):
+            plain.sql(f"FROM {rows}").fetchall()
+
+
+def test_an_empty_row_of_texts_is_left_out(plain, folder):
+    (folder / "a.csv").write_text("who,shop\nann,x\n,\n")
+    rules = 'input a(who: text) from "a.csv".'
+    assert plain.sql(lemmasql.compile(rules, relation="a")).fetchall() == [("ann",)]
+
+
+def test_a_total_is_found_in_files_with_a_column_filename(plain, folder):
+    (folder / "a.csv").write_text("filename,size\nx,10\ny,27\n")
+    plain.execute(lemmasql.compile('input file(filename: text, size: int) from "*.csv". t(sum(S)) :- file(_, S).'))
+    (folder / "a.csv").write_text("filename,size\nx,10\ny,27\nTotal,37\n")
+    with pytest.raises(duckdb.Error, match="looks like a total"):
+        plain.sql("FROM t").fetchall()
+
+
 def test_a_query_stops_as_a_view_does(plain, sales):
     query = lemmasql.compile(SALES, relation="dear")
     sales("pie,-1")

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from lemmasql.sources.conversion.selects import NO_COLUMNS, Plan, blank_test
-from lemmasql.sources.conversion.totals import ADVICE, TOTALS, described
+from lemmasql.sources.conversion.totals import ADVICE, TOTALS, described, line_of
 from lemmasql.sources.scan import Locate, Scan
 from lemmasql.sql import text as sql
 from lemmasql.sql.macros import Macro, Macros
@@ -21,6 +21,7 @@ from lemmasql.sql.select import aliased, union
 from lemmasql.sql.site import Site
 from lemmasql.syntax.tree import Source
 
+EMPTY, LINE = "lemmasql_empty", "lemmasql_line"
 Groups = Sequence[tuple[Source, list[Scan]]]
 
 
@@ -60,12 +61,20 @@ def _of_source(plan: Plan, indexes: range, source: Source, site: Site) -> list[s
         return _select(plan, index, label, lambda path, pattern="": every, site, is_pattern=True)
 
     trial = Site(Macros(inline=True))
-    if all(plan.scans[index].takes_pattern for index in indexes) and len({as_pattern(n, trial) for n in indexes}) == 1:
+    if (
+        all(_takes_pattern(plan.scans[index]) for index in indexes)
+        and len({as_pattern(n, trial) for n in indexes}) == 1
+    ):
         return [as_pattern(indexes[0], site)]
     first, *others = (_select(plan, index, label, locate, site) for index in indexes)
     message = sql.string(f"{label} matches other files than when it was compiled")
     check = f"if((SELECT count(*) FROM glob({every})) = {len(indexes)}, true, error({message}))"
     return [f"FROM {sql.nested(first)}\n{sql.where([check])}", *others]
+
+
+def _takes_pattern(scan: Scan) -> bool:
+    """Totals are looked for file by file, and a column `filename` would hide the one in which DuckDB names the file."""
+    return scan.takes_pattern and not (scan.is_grid and any(field.name.lower() == "filename" for field in scan.fields))
 
 
 def _select(plan: Plan, index: int, label: str, locate: Locate, site: Site, is_pattern: bool = False) -> str:
@@ -79,18 +88,27 @@ def _select(plan: Plan, index: int, label: str, locate: Locate, site: Site, is_p
     else:
         rows = scan.portable(locate)
         changes |= {"has a changed header": scan.changed_header(locate)} if scan.changed_header else {}
+    # A file that is read by name may gain columns, which count for whether a row is empty or a total.
+    columns = "COLUMNS(*)" if scan.takes_pattern else ""
+    if may_have_total and is_pattern:
+        rows, columns = sql.nested(f"SELECT *, filename FROM {rows}"), "COLUMNS(* EXCLUDE filename)"
+    blank = blank_test(plan, index, columns and f"*{columns}")
+    of_whole_row = [f"{blank} AS {EMPTY}"] if blank else []
     if may_have_total:
-        items.append(f"{described(plan, index, 'filename' if is_pattern else '0')} AS lemmasql_row")
-        rows = sql.nested(f"SELECT *, filename FROM {rows}") if is_pattern else rows
-    query = f"{sql.select(items)}\nFROM {site.file(label, rows)}{_where(plan, index, label, changes, macros)}"
+        of_whole_row.append(f"{line_of(scan, columns)} AS {LINE}")
+        items.append(f"{described(plan, index, 'filename' if is_pattern else '0', LINE)} AS lemmasql_row")
+    rows = site.file(label, rows)
+    if of_whole_row:
+        rows = sql.nested(f"{sql.select(['*', *of_whole_row])}\nFROM {rows}")
+    query = f"{sql.select(items)}\nFROM {rows}{_where(plan, index, label, changes, macros, bool(blank))}"
     return macros.rows(WITHOUT_TOTAL, {"loaded": query}, sql.string(label)) if may_have_total else query
 
 
-def _where(plan: Plan, index: int, label: str, changes: dict[str, str], macros: Macros) -> str:
+def _where(plan: Plan, index: int, label: str, changes: dict[str, str], macros: Macros, may_be_empty: bool) -> str:
     """A change to the whole source is reported first, and an empty row is left out before its cells are tested."""
     arms = [_failing(condition, f"{label} {problem}") for problem, condition in changes.items()]
-    if blank := blank_test(plan, index):
-        arms.append(sql.wrapped(f"WHEN {blank} THEN false"))
+    if may_be_empty:
+        arms.append(f"WHEN {EMPTY} THEN false")
     for column, cell, _ in plan.of_scan(index):
         if cell.field.changed:
             arms.append(_failing(cell.field.changed, f"{label}, column {column.name} is no longer of the same type"))

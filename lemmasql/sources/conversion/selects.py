@@ -45,15 +45,20 @@ class Plan(NamedTuple):
         return f"SELECT {', '.join([*items, *kept])} FROM {sql.nested(query)}"
 
 
-def blank_test(plan: Plan, index: int) -> str:
-    """A condition for the empty rows to leave out. They stay if every column is nullable, or they hold quoted text."""
+def blank_test(plan: Plan, index: int, every: str = "") -> str:
+    """A condition for the empty rows to leave out. They stay if every column is nullable, or they hold quoted text.
+
+    `every` lists the cells of a row, where they may be other than the scan's fields.
+    """
     scan = plan.scans[index]
     types = [column.type for column, _, _ in plan.of_scan(index)]
     if not scan.is_grid or (not plan.inferred and all(type.nullable for type in types)):
         return ""
     values = [field.value for field in scan.fields]
-    every = ", ".join(values)  # DuckDB plans a long conjunction in quadratic time
-    is_blank = f"coalesce({every}) IS NULL" if all(type.kind == "text" for type in types) else f"concat({every}) = ''"
+    every = every or ", ".join(values)  # DuckDB plans a long conjunction in quadratic time
+    # DuckDB cannot unpack `COLUMNS` under IS NULL.
+    has_no_cell = f"coalesce({every}) IS NOT DISTINCT FROM NULL"
+    is_blank = has_no_cell if all(type.kind == "text" for type in types) else f"concat({every}) = ''"
     return f"if({values[0]} != '', false, {is_blank})" if values else ""
 
 

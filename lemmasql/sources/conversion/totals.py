@@ -21,7 +21,7 @@ from collections.abc import Sequence
 
 from lemmasql.sources.conversion.readings import NUMERIC, TEMPORAL
 from lemmasql.sources.conversion.selects import Plan, blank_test
-from lemmasql.sources.scan import Request, shown
+from lemmasql.sources.scan import Request, Scan, shown
 from lemmasql.syntax.types import Type
 
 TOTAL = "tota(l[es]?|al)|(ins)?gesamt(summe)?|summ[ae]|razem|celkem|toplam|итого|всего|[合总總][計计]|합계"
@@ -88,15 +88,22 @@ def check_label(request: Request, last: Sequence[str]) -> None:
         _report(request, "\t".join(last))
 
 
-def described(plan: Plan, index: int, file: str) -> str:
+def line_of(scan: Scan, columns: str = "") -> str:
+    """A row's cells as one text. `columns` is a `COLUMNS` expression, for a file that may gain some."""
+    texts = [f"ifnull({field.value}, '')" for field in scan.fields if field.name or field.samples]
+    if columns and len(texts) == len(scan.fields):
+        texts = [f"UNPACK(ifnull({columns}, ''))"]
+    return f"concat_ws(chr(9), {', '.join(texts) or 'NULL'})"
+
+
+def described(plan: Plan, index: int, file: str, line: str) -> str:
     """A struct with a row's place, its text, and its numbers and dates. An amount counts in units of its last digit."""
-    texts = [f"ifnull({field.value}, '')" for field in plan.scans[index].fields if field.name or field.samples]
     numbers = [
         f"epoch({value})" if type.kind in TEMPORAL else _in_units(value, type)
         for value, type in ((reading.value, column.type) for column, _, reading in plan.of_scan(index))
         if type.kind in NUMERIC | TEMPORAL
     ]
-    line, figures = f"concat_ws(chr(9), {', '.join(texts) or 'NULL'})", f"[{', '.join(numbers) or 0}]::DOUBLE[]"
+    figures = f"[{', '.join(numbers) or 0}]::DOUBLE[]"
     return f"{{file: {file}, n: row_number() OVER (), line: {line}, numbers: {figures}}}"
 
 
@@ -132,7 +139,7 @@ def check_totals(plan: Plan, table: str) -> None:
     for (index,) in sorted(connection.execute(suspects).fetchall()):
         scan = plan.scans[index]
         if scan.is_grid and scan.request.options.get("footer") != "0":
-            cells = f"SELECT unnest({described(plan, index, '0')}) FROM {scan.relation}"
+            cells = f"SELECT unnest({described(plan, index, '0', line_of(scan))}) FROM {scan.relation}"
             cells += f" WHERE NOT ({blank_test(plan, index) or 'false'})"
             found = f"SELECT line, below, is_first, is_total FROM ({SUSPECTS}) WHERE is_total OR is_doubtful"
             query = f"WITH cells AS MATERIALIZED ({cells}) {found} ORDER BY is_total DESC, below LIMIT 1"

@@ -148,14 +148,22 @@ def _scan(request: Request, file: File, mended: bool) -> Scan:
 
 
 def _watch_header(scan: Scan, file: File, dialect: Dialect, header: str, skip: int, by_name: bool) -> None:
-    """Columns that are read by name may move, but not gain or lose quotes or padding. Others may not change at all."""
+    """Columns that are read by name may move, but not repeat or gain or lose quotes or padding. Others must stay."""
     pattern = DRESSED.format(dialect.delimiter)
     is_dressed = bool(re.search(pattern, header))
     differs = f"{'NOT ' if is_dressed else ''}regexp_matches(line, {sql.string(pattern)})"
+    names = re.findall(f"[^{re.escape(dialect.delimiter)}]+", header.lower())
+    differs += f" OR {_repeats_a_name(dialect.delimiter)}" if len(set(names)) == len(names) else ""
     differs = differs if by_name else f"line IS DISTINCT FROM {sql.string(header)}"
     scan.changed_header = lambda locate: _of_line(differs, file.arguments_at(locate(file.path)), skip)
-    if by_name and not skip and not is_dressed and dialect == Dialect(",", '"') and _is_csv(file):
+    is_plain = not is_dressed and len(set(names)) == len(names)
+    if by_name and not skip and is_plain and dialect == Dialect(",", '"') and _is_csv(file):
         scan.shorthand = lambda locate, macros: macros.value(PLAIN_CSV, locate(file.path))
+
+
+def _repeats_a_name(delimiter: str) -> str:
+    names = f"regexp_extract_all(lower(line), {sql.string(f'[^{re.escape(delimiter)}]+')})"
+    return f"list_unique({names}) < len({names})"
 
 
 def _is_csv(file: File) -> bool:
@@ -171,7 +179,9 @@ def _of_line(value: str, arguments: str, skip: int) -> str:
 def _plain_csv(path: str) -> str:
     arguments, dialect = f"{path}, hive_partitioning=false", Dialect(",", '"')
     reader = sql.wrapped(f"FROM read_csv({arguments}, header=true, skip=0, {dialect}, {AS_TEXT}, {BY_NAME})")
-    changed = _of_line(f"regexp_matches(line, {sql.string(DRESSED.format(','))})", arguments, 0)
+    changed = _of_line(
+        f"regexp_matches(line, {sql.string(DRESSED.format(','))}) OR {_repeats_a_name(',')}", arguments, 0
+    )
     return f"{reader}\nWHERE if({changed}, error({path} || ' has a changed header'), true)"
 
 
