@@ -136,7 +136,7 @@ class _Current:
         spellings = [*canonical, *(local for local, name in self._aliases.items() if name in canonical)]
         names = {f"n{n}": name for n, name in enumerate(spellings)}
         goal = f"current_in($scope, Subject, Relation, Object), Subject in [{', '.join('$' + name for name in names)}]"
-        for row in db.query(goal, values | names, as_of=moment(as_of), known_at=commit):
+        for row in db.query(goal, {**values, **names}, as_of=moment(as_of), known_at=commit):
             subject, relation, object = Triple(*row).canonical(self._aliases)
             self._objects[subject, relation].add(object)
         self.related = [
