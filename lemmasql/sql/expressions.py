@@ -9,6 +9,7 @@ from lemmasql.sql import text
 from lemmasql.sql.aggregates import fold
 from lemmasql.sql.functions.duckdb import DUCKDB
 from lemmasql.sql.functions.templates import Templates, template_of
+from lemmasql.sql.macros import LONGEST_SPELT_OUT, Macros, function_macro
 from lemmasql.sql.windows import window
 from lemmasql.syntax.tree import Aggregate, Call, Const, Rank, Term, Var
 from lemmasql.syntax.walk import variables
@@ -19,8 +20,8 @@ WHOLE_ARGUMENT = re.compile(r"(?:(?<=\w\()|(?<=, ))\{(\d+)\}(?=[,)])")
 class Expressions:
     """Writes any term over the variables whose SQL is in `values`."""
 
-    def __init__(self, values: dict[Var, str], templates: Templates = DUCKDB) -> None:
-        self.values, self.templates = values, templates
+    def __init__(self, values: dict[Var, str], templates: Templates = DUCKDB, macros: Macros | None = None) -> None:
+        self.values, self.templates, self.macros = values, templates, macros
 
     def term(self, term: Term, in_try: bool = False) -> str:
         match term:
@@ -55,7 +56,10 @@ class Expressions:
         args = [(self.plain if _sets_no_type(arg, call) else self.term)(arg, in_try) for arg in call.args]
         template = WHOLE_ARGUMENT.sub(r"{bare[\1]}", template_of(call, signature, self.templates))
         bare = list(map(text.bare, args))
-        sql = template.format(*args, bare=bare, all=", ".join(bare))
+        if self.macros and len(template) > LONGEST_SPELT_OUT and not signature.generates:
+            sql = self.macros.value(function_macro(call.function, template, len(args)), *bare)
+        else:
+            sql = template.format(*args, bare=bare, all=", ".join(bare))
         return f"TRY({text.bare(sql)})" if tries else sql
 
     def plain(self, term: Term, in_try: bool = False) -> str:

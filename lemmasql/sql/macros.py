@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
+import zlib
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from lemmasql.sql import text
 
 PREFIX = "lemmasql_"
+LONGEST_SPELT_OUT = 300  # A function whose SQL has more characters would hide the rule that calls it.
 
 
 class Macro(NamedTuple):
@@ -21,6 +24,17 @@ class Macro(NamedTuple):
     body: Callable[..., str]
     purpose: str
     tables: tuple[str, ...] | None = None
+
+
+def function_macro(function: str, template: str, arity: int) -> Macro:
+    """A function's SQL depends on its types and constants, so the name has a digest that tells the forms apart."""
+
+    def body(*arguments: str) -> str:
+        return template.format(*arguments, bare=arguments, all=", ".join(arguments))
+
+    word = re.sub(r"\W+", "_", function).strip("_")
+    parameters = tuple(f"{PREFIX}{position + 1}" for position in range(arity))
+    return Macro(f"{word}_{zlib.crc32(template.encode()):08x}", parameters, body, f"The rules' function `{word}`.")
 
 
 class Macros:

@@ -58,7 +58,7 @@ class Select(Expressions):
     ) -> None:
         self.catalog = catalog
         self.wanted: Wanted | None = outer.wanted if outer else wanted
-        super().__init__(dict(given.values) if (given := outer or prior) else {})
+        super().__init__(dict(given.values) if (given := outer or prior) else {}, macros=catalog.macros)
         self._taken: set[str] = outer._taken if outer else set()
         self.aliases: dict[int, str] = {}
         self._sources = [f"FROM {prior.source}"] if prior else []

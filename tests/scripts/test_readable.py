@@ -62,6 +62,14 @@ def test_generated_programs(seed):
     assert_readable(lemmasql.compile(rules))
 
 
+def test_a_long_function_is_defined_once():
+    rules = 'v("1.2.0"). v("1.10.0"). ' + " ".join(
+        f'above{n}(V) :- v(V), version_key(V, "npm") > version_key("1.{n}.0", "npm").' for n in (1, 3)
+    )
+    assert lemmasql.compile(rules).count("regexp_extract") == 1
+    assert run_script(rules) == {"above1": {("1.2.0",), ("1.10.0",)}, "above3": {("1.10.0",)}}
+
+
 def test_a_path_is_absolute_only_if_the_rules_have_it_so(plain, folder):
     (folder / "job/data").mkdir(parents=True)
     for name in ("job/data/a.csv", "job/data/b.csv", "job/c.csv", "job/d.csv", "e.csv"):
