@@ -184,8 +184,8 @@ def _server_uri(location: str) -> str:
     def parameter(found: re.Match[str]) -> str:
         return found["key"] + _escaped(found["password"])
 
-    start, _, query = LOGIN.sub(login, location, count=1).partition("?")
-    pairs = (pair.partition("=") for pair in PARAMETER.sub(parameter, query).split("&") if pair)
+    start, _, query = re.sub(LOGIN, login, location, count=1).partition("?")
+    pairs = (pair.partition("=") for pair in re.sub(PARAMETER, parameter, query).split("&") if pair)
     given = {key: unquote_to_bytes(value) for key, _, value in pairs if value != MASK}
     defaults = {**SERVER_DEFAULTS, "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", CONNECT_TIMEOUT)}
     return f"{start}?{urlencode(defaults | given, quote_via=quote)}"

@@ -11,6 +11,8 @@ import re
 from lemmasql.syntax.constants import quote, unquote
 
 MASK = "***"
+# The patterns are left for `re` to compile when first used, since most rule files name no address.
+
 # The names of libpq's parameters. People do not escape a password, so nothing but one of these shows where it ends.
 KEY = (
     r"(?:host|hostaddr|port|dbname|database|user|passfile|service|options|replication|client_encoding|channel_binding"
@@ -19,26 +21,26 @@ KEY = (
 )
 # A password before the host runs up to the `@` after which only a host, a path and a query are left. In
 # `host:5432/db?user=me@corp`, what follows the colon is a port. The scheme may be mistyped, or missing.
-LOGIN = re.compile(
+LOGIN = (
     rf"(?s)^(?P<user>(?>[^/]*://|\W*postgres[\w+]*:?/+|(?=\w\w))[^:/?]*):(?!\d+(?:,[^/?@]*)?(?:/[^@?]*)?\?{KEY}=)"
     rf"(?P<password>.*?)@(?=[^@/?]*(?:/[^@?]*)?(?:\?{KEY}=.*|\?[^@]*)?$)"
 )
-PARAMETER = re.compile(
+PARAMETER = (
     r"(?is)\b(?P<key>(?:(?:ssl|pg)?password|pwd|oauth_client_secret|scram_\w+_key) *= *)"
     rf"(?P<password>(?:'(?:[^'\\]|\\.)*')?.*?)(?=[&;\s]{KEY} *=|\Z)"
 )
 # Every string is matched, so that a `%` in one starts no comment. A value of the rules follows a bracket or an
 # operator, and stays as it is. An address follows `in` or `from`, or whatever word was typed for them.
-COMMENT_OR_STRING = re.compile(
+COMMENT_OR_STRING = (
     r"(?P<comment>(?:%|#(?! *define)).*)|"
     r'(?P<keyword>(?:\b(?!not\b)\w+|(?<="))\s*(?:[%#].*\n\s*)*)?'
     r'(?P<string>"postgres[\w+]*://[^\s"@/:]*:[^\s"\\]*"[^\s.,)][^\s@]{0,200}@[^\s"]*"|'  # a quote in the password
     r'"""[\s\S]*?"{3,}|"(?!"")(?:[^"\\\n]|\\.)*"?|[“„”](?:[^“”"\\\n]|\\.)*[”“"]?|'
     r"(?<=\s)'[^'\n]*'|(?<=\s)\w+://\S+)"
 )
-ADDRESS = re.compile(r"(?:\"{3}\s*|\W? *)(?:[\w+:.-]+://|postgres[\w+]*[:/]|\w+ *=)")
+ADDRESS = r"(?:\"{3}\s*|\W? *)(?:[\w+:.-]+://|postgres[\w+]*[:/]|\w+ *=)"
 # Where no `in` or `from` says that a text is an address, only one of these forms does. Others may be a macro's value.
-OUR_ADDRESS = re.compile(r'\b(?:postgres[\w+]{0,20}:?/|s3://|(?:host|hostaddr|dbname) *=)[^\s"]*(?: +\w+=[^\s"]*)*')
+OUR_ADDRESS = r'\b(?:postgres[\w+]{0,20}:?/|s3://|(?:host|hostaddr|dbname) *=)[^\s"]*(?: +\w+=[^\s"]*)*'
 
 _addresses: dict[str, str] = {}  # by their masked form
 
@@ -48,8 +50,8 @@ def masked(address: str) -> str:
     >>> masked("postgresql://ann:p@ss/word@db:5432/shop?sslpassword=key&sslmode=require")
     'postgresql://ann:***@db:5432/shop?sslpassword=***&sslmode=require'
     """
-    address = LOGIN.sub(rf"\g<user>:{MASK}@", address, count=1)
-    return PARAMETER.sub(rf"\g<key>{MASK}", address)
+    address = re.sub(LOGIN, rf"\g<user>:{MASK}@", address, count=1)
+    return re.sub(PARAMETER, rf"\g<key>{MASK}", address)
 
 
 def hidden(address: str) -> str:
@@ -75,12 +77,12 @@ def hide_passwords(rules: str, remember: bool = True) -> str:
     def replacement(found: re.Match[str]) -> str:
         string, keyword = found["string"], found["keyword"]
         if found["comment"]:
-            return OUR_ADDRESS.sub(lambda address: masked(address[0]), found[0])
+            return re.sub(OUR_ADDRESS, lambda address: masked(address[0]), found[0])
         if string[0].isalpha():  # an address with no quotes is never a value
             return (keyword or "") + masked(string)
-        if keyword is None or not ADDRESS.match(string):
+        if keyword is None or not re.match(ADDRESS, string):
             return found[0]
-        if not re.match(r"(in|from)\b", keyword) and not OUR_ADDRESS.search(string):
+        if not re.match(r"(in|from)\b", keyword) and not re.search(OUR_ADDRESS, string):
             return found[0]
         if not re.fullmatch(r'(?s)["“„”].*["”“]', string):  # this is a syntax error, which will quote its line
             return str(keyword) + masked(string)
@@ -89,4 +91,4 @@ def hide_passwords(rules: str, remember: bool = True) -> str:
         return found[0] if shown == address else keyword + quote(shown)
 
     may_have_one = re.search(r"(?i)://|postgres|password|pwd", rules)
-    return COMMENT_OR_STRING.sub(replacement, rules) if may_have_one else rules
+    return re.sub(COMMENT_OR_STRING, replacement, rules) if may_have_one else rules
