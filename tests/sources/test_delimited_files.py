@@ -95,7 +95,8 @@ def test_some_columns_of_a_headerless_file(read, delimiter):
     [
         ("1,1.6", "line 5002, column `x`: `1.6` does not fit `int`"),
         ("1,15e-1", "line 5002, column `x`: `15e-1` does not fit `int`"),
-        ("1,0x1F", "line 5002, column `x`"),
+        ("1,0x1G", "line 5002, column `x`"),
+        ("1,0b11", "line 5002, column `x`"),
         ("1,1.23457E+15", "line 5002, column `x`"),
         ("1,9223372036854775808", "line 5002, column `x`"),
         ("\n\n1,", "line 5004, column `x` is empty"),
@@ -122,6 +123,12 @@ def test_a_late_bad_row_is_named(read, last, expected):
 def test_a_late_value_decides_the_type(read, last, type, value):
     assert read(f"{MANY}1,{last}\n")[-1] == (1, value)
     assert read.types == f"n: int, x: {type}"
+
+
+@pytest.mark.parametrize("before", ["n,x\n1,2\n", MANY], ids=["early", "late"])
+def test_hexadecimal_is_a_number_only_where_one_is_declared(read, before):
+    assert read(f"{before}1,0x1F\n", "n: int, x: int")[-1] == (1, 31)
+    assert read(f"{before}1,0x1F\n", mixed='"text"')[-1] == (1, "0x1F")
 
 
 def test_inference_does_not_hide_a_dirty_column_as_text(read):
