@@ -128,7 +128,7 @@ def test_a_late_value_decides_the_type(read, last, type, value):
 @pytest.mark.parametrize("before", ["n,x\n1,2\n", MANY], ids=["early", "late"])
 def test_hexadecimal_is_a_number_only_where_one_is_declared(read, before):
     assert read(f"{before}1,0x1F\n", "n: int, x: int")[-1] == (1, 31)
-    assert read(f"{before}1,0x1F\n", mixed='"text"')[-1] == (1, "0x1F")
+    assert read(f"{before}1,0x1F\n", mixed="text")[-1] == (1, "0x1F")
 
 
 def test_inference_does_not_hide_a_dirty_column_as_text(read):
