@@ -64,7 +64,9 @@ def test_an_investigation_outlasts_its_server_and_is_shared(tmp_path):
         since = int(re.match(r"commit=(\d+)", first("changes"))[1])
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda n: (first, second)[n % 2]("observe", facts=f"probe({n})."), range(8)))
-        second("retract", facts="kernel_object(object_b).")
+        assert "whose word stands" in second("retract", facts="kernel_object(object_b).")
+        assert first("query", goal=GOAL) == "true"
+        second("retract", facts="kernel_object(object_b).", override=True)
         assert first("query", goal="N = count { probe(_) }") == "N=8"
         assert f"- {GOAL}" in first("changes", since=since)
 
@@ -257,9 +259,8 @@ def test_two_agents_share_notes_and_keep_their_own_word(tmp_path):
     with agent(tmp_path / "kb.duckdb") as first, agent(tmp_path / "kb.duckdb", "--agent", "bea") as second:
         for statement in ("leaks(parser).", "lexer --leaks--> buffer"):
             goal = statement.rstrip(".")
-            for call in (first, second):
+            for call in (second, first):
                 call("observe", facts=statement, source="valgrind")
-            for _ in range(2):
                 assert "observed by bea, whose word stands" in first("retract", facts=statement)
                 assert first("query", goal=goal) == "true"
             first("retract", facts=statement, override=True)
@@ -274,3 +275,6 @@ def test_two_agents_share_notes_and_keep_their_own_word(tmp_path):
         assert "The port is 443" not in first("context", query="port") + first("changes", since=since)
         second("restore", id=id)
         assert "The port is 443 (from agent-" in first("context", query="port")
+    with lemmasql.connect(tmp_path / "kb.duckdb") as db:
+        db.erase({"leaks": {"column_1": ["parser"]}})
+        assert not db.sql("FROM lemmasql.ledger WHERE contains(fact, 'parser')")

@@ -91,7 +91,8 @@ class Tools:
         facts, notes = _from(call.ts, read_facts(call.facts or "")), list[str]()
         self.db.check(fact.relation for fact in facts)
         statements = self.witnesses.statements(facts)
-        witnessed, by_source, obsolete = self.witnesses.of(statements, call.source), dict[str | None, list[Fact]](), []
+        witnessed = self.witnesses.of_facts(statements, call.source)
+        by_source, obsolete = dict[str | None, list[Fact]](), []
         for fact, statement in zip(facts, statements, strict=True):
             rows = witnessed[statement]
             spared = self._spared(call, statement, {agent for *_, agent in rows}, notes)
@@ -107,10 +108,11 @@ class Tools:
 
     def _spared(self, call: arguments.Retract, statement: str, agents: set[str], notes: list[str]) -> set[str]:
         """Naming a source overrides whoever cited it. The agent is told of any other's word, kept or not."""
-        spared = set() if call.override or call.source else self.witnesses.spared(statement, agents)
-        if others := ", ".join(sorted(agents - {self.witnesses.agent})):
+        others = agents - {self.witnesses.agent}
+        spared = set() if call.override or call.source else others
+        if others:
             outcome = "whose word stands; `override` withdraws that too" if spared else "whose word is withdrawn"
-            notes.append(f"{statement} was observed by {others}, {outcome}")
+            notes.append(f"{statement} was observed by {', '.join(sorted(others))}, {outcome}")
         return spared
 
     def _retract_source(self, source: str, reason: str | None) -> list[str]:
@@ -120,7 +122,7 @@ class Tools:
             raise unknown
         triples = self.memory.retract(source=source, reason=reason, author=self.witnesses.agent).commit
         lines = self._consequences(triples) if triples else []
-        witnessed = [row for rows in self.witnesses.of(None, source).values() for row in rows]
+        witnessed = self.witnesses.of_source(source)
         try:
             with self.db.transaction(reason) as commit:
                 self.db.retract(source=source)

@@ -8,28 +8,21 @@ from collections.abc import Sequence
 
 from lemmasql import Database, Fact
 from lemmasql.memory.storage.rule_sets import WITNESSES
+from lemmasql.memory.words import digest
 
 COLUMNS = ("fact", "source", "agent")
 Witness = tuple[str, str, str]  # a row with those columns
 
 
 class Witnesses:
-    """An agent with no name gets a new one each time that its server starts."""
+    """An agent with no name gets a new one each time that its server starts.
+
+    A row has a digest of its fact, so that erasing the fact leaves no copy of its words here.
+    """
 
     def __init__(self, db: Database, name: str | None) -> None:
-        self._db, self._is_named = db, bool(name)
+        self._db = db
         self.agent = name or f"agent-{secrets.token_hex(3)}"
-        self._contested = set[str]()
-
-    def spared(self, statement: str, agents: set[str]) -> set[str]:
-        """Of the agents who observed a fact or a triple, those whose word this agent's retraction leaves.
-
-        An agent with no name may retract what just one other observed alone, as that may be its own earlier session.
-        """
-        others = agents - {self.agent}
-        if others and (self._is_named or len(agents) > 1):
-            self._contested.add(statement)
-        return others if statement in self._contested else set()
 
     def statements(self, facts: Sequence[Fact]) -> list[str]:
         """Each fact in one spelling, whatever its interval and the order of its columns."""
@@ -38,17 +31,25 @@ class Witnesses:
         return [str(fact.in_order(columns.get(fact.relation, ()))._replace(valid=None)) for fact in facts]
 
     def record(self, statements: Sequence[str], source: str) -> None:
-        rows = [dict(zip(COLUMNS, (statement, source, self.agent), strict=True)) for statement in set(statements)]
+        rows = [dict(zip(COLUMNS, (digest(fact), source, self.agent), strict=True)) for fact in set(statements)]
         self._db.insert(WITNESSES, rows, create=True)
 
-    def of(self, statements: Sequence[str] | None, source: str | None) -> dict[str, list[Witness]]:
-        """The rows for each of these facts, or of all; from one source, or from any."""
+    def of_facts(self, statements: Sequence[str], source: str | None) -> dict[str, list[Witness]]:
+        """The rows for each of these facts, from one source or from any."""
+        by_digest = {digest(statement): statement for statement in statements}
+        condition = "list_contains($1::VARCHAR[], fact) AND coalesce(source = $2::VARCHAR, true)"
         found = defaultdict[str, list[Witness]](list)
-        if WITNESSES in self._db.relations():
-            is_asked = "coalesce(list_contains($1::VARCHAR[], fact), true) AND coalesce(source = $2::VARCHAR, true)"
-            for row in self._db.sql(f"FROM {WITNESSES} WHERE {is_asked}", [statements, source]):
-                found[row[0]].append(row)
+        for row in self._rows(condition, list(by_digest), source):
+            found[by_digest[row[0]]].append(row)
         return found
+
+    def of_source(self, source: str) -> list[Witness]:
+        return self._rows("source = $1", source)
+
+    def _rows(self, condition: str, *values: object) -> list[Witness]:
+        if WITNESSES not in self._db.relations():
+            return []
+        return self._db.sql(f"FROM {WITNESSES} WHERE {condition}", list(values)).rows()
 
     def remove(self, rows: Sequence[Witness]) -> None:
         if rows:
