@@ -56,14 +56,14 @@ class Engine:
     # Writing
 
     @contextmanager
-    def transaction(self) -> Iterator[Commit]:
+    def transaction(self, reason: str | None = None) -> Iterator[Commit]:
         """A transaction whose caller gets a timeout on time, even while the work is busy in Python."""
-        with self.db.transaction() as commit, abandonable():
+        with self.db.transaction(reason) as commit, abandonable():
             yield commit
 
-    def edit_all(self, edits: list[Edit]) -> list[Committed]:
+    def edit_all(self, edits: list[Edit], reason: str | None = None) -> list[Committed]:
         """Makes one commit of all the edits. They were sent at the same time, so any order of them is right."""
-        with self.transaction() as commit:
+        with self.transaction(reason) as commit:
             self.apply(edits)
         return [committed(commit, len(edits))] * len(edits)
 

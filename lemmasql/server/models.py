@@ -65,6 +65,7 @@ class Edit(Model):
     retract_source: Name | None = Field(
         default=None, description="Withdraw only its word; with no facts, all that it said."
     )
+    reason: Text | None = Field(default=None, description="For the log. `why-not` shows it for each fact removed.")
     valid_from: Time | None = Field(default=None, description="For rows. Facts carry their own intervals.")
     valid_to: Time | None = None
 

@@ -59,6 +59,9 @@ class Service(ExitStack):
         self.callback(Follower(self.workers.watchdog, self.path, into, schema, wait).close)
 
     async def edit(self, edit: Edit) -> Committed:
+        """A reason belongs to a whole commit, so an edit that gives one shares its commit with no other."""
+        if edit.reason:
+            return await self.workers.write(lambda: self.engine.edit_all([edit], edit.reason)[0])
         return await self.workers.together(self.engine.edit_all, edit)
 
     async def remember(self, request: RememberRequest) -> RememberResponse:

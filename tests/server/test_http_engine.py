@@ -95,6 +95,15 @@ def test_a_failed_request_keeps_nothing(server):
     assert (problem["code"], problem["column"], problem["help"]) == ("unknown-relation", 8, "did you mean `path`?")
 
 
+def test_each_retraction_keeps_its_own_reason(server):
+    doors = [f"open(gate_{n})" for n in range(6)]
+    server.post("engine/facts", add=". ".join(doors))
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda n: server.post("engine/facts", retract=doors[n], reason=f"report {n}"), range(6)))
+    for n, door in enumerate(doors):
+        assert f"report {n}" in server.post("engine/why-not", fact=door)["text"]
+
+
 def test_requests_that_share_a_commit_fail_alone(server):
     def send(n):
         bad = [{"add": f"number({-n})"}, {"add": f"number({n + 500},"}, {"insert": {"number": [["x"]]}}]
