@@ -19,6 +19,14 @@ def texts(memory, question, **scope):
     return [item.text for item in memory.query(question, scope=scope, search_facts=False).evidence]
 
 
+def tables_with(words, folder):
+    """The file may hold a text compressed, so its bytes alone prove nothing."""
+    with duckdb.connect(str(folder / "kb.duckdb"), read_only=True) as file:
+        tables = file.execute("SELECT schema_name, table_name FROM duckdb_tables()").fetchall()
+        contents = {name: str(file.execute('FROM "{}"."{}"'.format(*name)).fetchall()).lower() for name in tables}
+    return [name for name, rows in contents.items() if words in rows]
+
+
 def test_forgetting_withdraws_conclusions_and_restoring_brings_them_back(memory):
     memory.remember("Billing listens on 80", key="port")
     memory.db.set_rules('use memory. secure(yes) :- remembered(_, T), ends_with(T, "443").')
@@ -86,12 +94,35 @@ def test_erased_words_are_nowhere_in_the_files(tmp_path, model):
             assert memory.integrity().ok and memory.stats().pending_events == 0
             memory.rebuild()
         assert db.health().ok
+    assert tables_with("zeppelin", tmp_path) == [] and tables_with("was changed", tmp_path)
     assert not any(b"zeppelin" in path.read_bytes().lower() for path in tmp_path.iterdir())
-    with duckdb.connect(str(tmp_path / "kb.duckdb"), read_only=True) as file:
-        tables = file.execute("SELECT schema_name, table_name FROM duckdb_tables()").fetchall()
-        contents = {name: str(file.execute('FROM "{}"."{}"'.format(*name)).fetchall()).lower() for name in tables}
-    assert [name for name, rows in contents.items() if "zeppelin" in rows] == []
-    assert any("was changed" in rows for rows in contents.values())
+
+
+def test_a_second_call_finishes_an_interrupted_erasure(tmp_path, model, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    with lemmasql.connect(tmp_path / "kb.duckdb") as db:
+        memory = Memory(db, embedder=model)
+        id = memory.observe("Ada --hides--> zeppelin").episode
+        memory.retract("Ada --hides--> zeppelin")
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(lemmasql.Database, "erase", interrupt)
+            memory.forget(id, erase=True)
+        memory.forget(id, erase=True)
+    assert tables_with("zeppelin", tmp_path) == []
+
+
+def test_earlier_reasons_leave_the_ledger_with_what_they_were_given_for(memory):
+    id, other = (memory.remember(text).event_id for text in ("The code is zeppelin", "The door is red"))
+    memory.forget(other, reason="repainted")
+    memory.forget(id, reason="zeppelin is secret")
+    memory.restore(id, reason="zeppelin is public")
+    memory.forget(id, reason="on request", erase=True)
+    assert [change.text for change in memory.note_changes(0) if change.text] == ["repainted", "on request"]
+    assert not memory.db.sql("FROM lemmasql.ledger WHERE contains(fact, 'zeppelin')")
+    memory.restore(other)
+    assert texts(memory, "door") == ["The door is red"]
 
 
 def test_the_command_line(tmp_path):

@@ -7,12 +7,13 @@ that has none, and then has the store drop the old rows from its history.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
 from duckdb import DuckDBPyConnection as Cursor
 
-from lemmasql import Database
+from lemmasql import Database, read_facts
 from lemmasql.memory.errors import bad_request
 from lemmasql.memory.models import ForgetRequest, Forgetting, RestoreRequest
 from lemmasql.memory.storage import ledger
@@ -156,16 +157,20 @@ class Erasure:
             message = f"the words of `{asked}` are in {shared[0]}, which has other memories too"
             raise bad_request(message, "erase that event, or forget the one memory without erasing")
         triples = [node.id for node in nodes if node.op == "triple"]
-        quoting = " OR ".join(f"contains(payload, {sql.string(id)})" for id in triples) or "false"
-        retractions = f"source = {sql.string(TRIPLES)} AND name = 'retract' AND ({quoting})"
+        retractions = f"source = {sql.string(TRIPLES)} AND name = 'retract' AND {_naming(triples)}"
         self._entries = ledger.entries_where(cursor, f"{among('id', ids)} OR ({retractions})")
         self._events = [entry.id for entry in self._entries]
         self._nodes = ledger.nodes_where(cursor, among("event", self._events))
+        names = [*self._events, *(node.id for node in self._nodes)]
+        forgettings = ledger.entries_where(
+            cursor, f"source = {sql.string(FORGETTING)} AND name != 'erase' AND {_naming(names)}"
+        )
+        self._with_reasons = [entry for entry in forgettings if "reason" in entry.details]
         numbers = [node.number for node in self._nodes]
         self._matching: dict[str, dict[str, Any]] = {
             "memory_distilled": {"event": [entry.number for entry in self._entries]},
             **{relation: {"node": numbers} for relation in ("memory_term", "memory_vector", "memory_slot")},
-            "observed_if": {"id": triples},
+            **{relation: {"id": triples} for relation in ("observed_if", "observed_until")},
             "memory_word": {"word": self._unshared_words(cursor)},
         }
         self._rows = {
@@ -173,12 +178,9 @@ class Erasure:
             for relation, wanted in self._matching.items()
             for column, values in wanted.items()
         }
-        self._matching |= {
-            "memory_event": {"id": self._events},
-            "memory_node": {"event": self._events},
-            "observed": {"id": triples},
-        }
-        self.has_words = not all(entry.is_erased for entry in self._entries)
+        self._matching["observed"] = {"id": triples}
+        self._forgettings = [entry.id for entry in forgettings]
+        self.has_words = bool(self._with_reasons) or not all(entry.is_erased for entry in self._entries)
 
     def _unshared_words(self, cursor: Cursor) -> list[str]:
         """The words that have a vector, and that no other memory has."""
@@ -198,11 +200,34 @@ class Erasure:
         for relation, rows in self._rows.items():
             if rows:
                 db.delete(relation, rows)
-        delete(db, "memory_event", self._entries)
+        delete(db, "memory_event", [*self._entries, *self._with_reasons])
+        insert(db, "memory_event", list(map(_without_reason, self._with_reasons)))
         delete(db, "memory_node", self._nodes)
         insert(db, "memory_event", [entry._replace(name="erased", text="", payload="{}") for entry in self._entries])
         insert(db, "memory_node", [node._replace(text="", cues="", key=0, length=0) for node in self._nodes])
         insert(db, "memory_distilled", [Distilled(entry.number, 0, batches.BUILT_IN) for entry in self._entries])
 
     def purge(self, db: Database) -> None:
-        db.erase(self._matching, sources=self._events)
+        """Blank rows no longer show which retractions quoted them, or which words they had. So this takes all that is
+        blank or withdrawn, and thereby finishes a call that was interrupted after `blank`.
+        """
+        events = [id for (id,) in db.sql("SELECT id FROM memory_event WHERE text = ''")]
+        withdrawn = db.sql("SELECT fact FROM lemmasql.ledger WHERE relation = 'memory_word' AND action = 'retract'")
+        matching = self._matching | {
+            "memory_event": {"id": [*events, *self._forgettings]},
+            "memory_node": {"event": events},
+            "memory_word": {"word": {fact.values[1] for (text,) in withdrawn for fact in read_facts(text)}},
+        }
+        db.erase(matching, sources=self._events)
+
+
+def _naming(ids: Sequence[str]) -> str:
+    """A condition for the events whose payload has one of these ids."""
+    named = "regexp_extract_all(payload, '(?:event|node)_[0-9a-f]+')"
+    return f"list_has_any({named}, [{', '.join(map(sql.string, ids))}]::VARCHAR[])"
+
+
+def _without_reason(forgetting: Entry) -> Entry:
+    """A reason may well quote what it was given for."""
+    payload = {name: value for name, value in forgetting.details.items() if name != "reason"}
+    return forgetting._replace(text=forgetting.name, payload=json.dumps(payload, sort_keys=True))

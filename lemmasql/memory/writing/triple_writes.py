@@ -44,13 +44,16 @@ def observe(
 
 
 def insert_observations(writer: Writer, entry: Entry, rows: Sequence[tuple[str, Row, float | None]]) -> None:
-    """Proofs cite each row by the event's source and id."""
+    """Proofs cite each row by the event's source and id. A relation stays exclusive when the event that declared it is
+    erased, so that row has the id alone.
+    """
     groups = defaultdict[tuple[str, float | None], list[Row]](list)
     for relation, row, confidence in rows:
         groups[relation, confidence].append(row)
     label = f"{source} ({entry.id})" if (source := entry.details.get("source")) else entry.id
     for (relation, confidence), group in groups.items():
-        writer.db.insert(relation, group, source=label, confidence=confidence)
+        cited = label if relation.startswith("observed") else entry.id
+        writer.db.insert(relation, group, source=cited, confidence=confidence)
 
 
 @retried
