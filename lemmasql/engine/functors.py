@@ -49,7 +49,7 @@ class PythonFunctors:
         def call(texts: list[str | None] | None) -> str | None:
             try:
                 return None if texts is None or None in texts else result(*texts)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 name, *arguments = texts or [""]
                 self.last_failure = f"{name}({', '.join(map(str, arguments))}) raised {self._described(error)}"
                 return None
@@ -72,7 +72,7 @@ class PythonFunctors:
 
         try:
             return runpy.run_path(str(self.path)) if self.path else {}
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             message = f"cannot load the functors of {self.path}: {self._described(error)}"
             raise RuleError(Diagnostic("functor", message, help="give `--functors` a Python file that runs")) from None
 
@@ -81,7 +81,7 @@ class PythonFunctors:
         message = f"the functor `{functor.name}` has no definition" + (f" in {self.path}" if self.path else "")
         return Diagnostic("functor", message, functor.span, did_you_mean(functor.name, defined, remedy))
 
-    def _described(self, error: Exception) -> str:
+    def _described(self, error: BaseException) -> str:
         lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == str(self.path)]
         return f"{type(error).__name__}: {error}" + (f" ({self.path}:{lines[-1]})" if lines else "")
 

@@ -35,8 +35,10 @@ from lemmasql.syntax.walk import atoms
 class SelectiveLoop(Loop):
     def _find_delta(self, merge: Merge, is_first: bool) -> int:
         relation, name = merge.relation, merge.relation.name
-        is_full = self._is_full()
-        size = super()._find_delta(merge._replace(variants=()) if is_full else merge, is_first)
+        # A row that has been chosen must still reach its relation once a limit has stopped the other rules.
+        takes_choices = any(each.keys and each.relation in relation.reads for each in self.step.selections)
+        is_stopped = self._is_full() and not takes_choices
+        size = super()._find_delta(merge._replace(variants=()) if is_stopped else merge, is_first)
         if size and any(
             isinstance(part, Bind) and can_fail(part.term) for rule in relation.rules for part in rule.body
         ):

@@ -56,3 +56,22 @@ def test_autoinc_is_one_sequence_with_no_gap():
         out(n, autoinc(), x) :- id(n, x), n > 0.
         id(n, x) :- name(x), name(_), n = autoinc()."""
     assert rows(text) == [(1, 3, "fig"), (2, 4, "pear")]
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ("name(x), name(y), y != x", 3),
+        ("name(x), pair(x, _)", 3),
+        ("name(x), pair(x, y), name(y)", 3),
+        ("name(y), x = y, pair(x, _)", 3),
+        ("pair(x, _), name(x)", 9),
+        ("name(y), pair(y, x)", 9),
+        ("pair(y, _), x = cat(y, y)", 9),
+    ],
+)
+def test_autoinc_does_not_count_the_rows_of_an_atom_that_is_only_a_test(body, count):
+    text = f""".decl pair(x: symbol, y: symbol) .decl out(n: number, x: symbol)
+        pair(x, y) :- name(x), name(y).
+        out(autoinc(), x) :- {body}."""
+    assert [number for number, _ in rows(text)] == list(range(count))

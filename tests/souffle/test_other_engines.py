@@ -80,3 +80,10 @@ def test_a_store_takes_no_typed_text_for_a_recursive_value(facts):
         db.set_rules(f".type List = [head: number, tail: List] .decl list(l: List) {facts}")
         with pytest.raises(lemmasql.Error, match="derived"):
             db.add('list("[1,nil]").')
+
+
+def test_a_float_too_large_for_a_recursive_value_is_an_error(tmp_path):
+    (tmp_path / "list.facts").write_text("[inf, nil]\n[1e50, nil]\n", encoding="utf-8")
+    rules = ".type List = [head: float, tail: List] .decl list(l: List) .input list .output list"
+    with pytest.raises(lemmasql.Error, match="line 2: 1e50 does not fit"):
+        lemmasql.RuleFile(rules, facts=tmp_path).run()

@@ -56,7 +56,10 @@ def test_an_exception_is_a_fault_of_the_rule(call, note, tmp_path):
         rows(f".decl out(x: number) out({call}) :- n(x).", tmp_path)
 
 
-@pytest.mark.parametrize(("python", "message"), [(PYTHON, "`absent` has no definition"), ("def (", "SyntaxError")])
+@pytest.mark.parametrize(
+    ("python", "message"),
+    [(PYTHON, "`absent` has no definition"), ("def (", "SyntaxError"), ("raise SystemExit(0)", "SystemExit")],
+)
 def test_only_a_run_needs_the_definitions(python, message, tmp_path):
     text = ".decl out(x: number) out(@absent())."
     assert "out" in RuleFile(DECLARED + text).check()

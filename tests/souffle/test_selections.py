@@ -5,7 +5,7 @@ import random
 import pytest
 
 from lemmasql import RuleFile
-from lemmasql.errors import EvaluationError
+from lemmasql.errors import Error, EvaluationError
 
 RULES = """
     .decl edge(a: number, b: number, time: number, cost: number)
@@ -60,3 +60,16 @@ def test_a_recursion_with_a_choice_has_limits_and_faults(step, message):
     text = f".decl n(x: number, y: number) choice-domain x .output n n(0, 0). n({step}, x) :- n(x, _)."
     with pytest.raises(EvaluationError, match=message):
         RuleFile(text, recursion_limit=1000).run()
+
+
+def test_a_limit_keeps_the_rows_that_have_been_chosen():
+    text = """.decl chosen(x: number, y: number) choice-domain x .decl n(x: number) .output chosen .limitsize n(n=1)
+        chosen(10, 1). n(x + 1) :- chosen(x, _). chosen(x + 1, 0) :- n(x). n(0)."""
+    assert list(RuleFile(text).run()["chosen"].result()) == [(10, 1)]
+
+
+def test_a_limit_never_leaves_an_equivalence_open():
+    text = ".decl same(x: number, y: number) eqrel .output same .limitsize same(n=2) same(0, 1). same(1, 2)."
+    assert len(list(RuleFile(text).run()["same"].result())) == 9
+    with pytest.raises(Error, match="recursion with an `eqrel` is not supported"):
+        RuleFile(text + " same(x, x + 1) :- same(x, _).").run()

@@ -57,6 +57,7 @@ INVALID = [
     (".functor f(number): number n(@f(1, 2)).", "takes 1 argument", "@f(1, 2)"),
     (".functor f(number): symbol n(@f(1)).", "cannot be both", "@f(1)"),
     (".decl q(x: number) eqrel", "cannot be an `eqrel`", "q"),
+    (".decl q(x: number, y: number) eqrel q(x, 1) <= q(x, 2) :- true.", "cannot lose rows", "q(x, 1)"),
     ("n(x) <= m(y) :- x < y.", "different relations", "n(x) <= m(y) :- x < y."),
     (".decl i(x: number) inline i(x) :- i(x).", "depend on themselves", "i"),
     (".decl i(x: number) inline .output i", "inline relation", "i"),

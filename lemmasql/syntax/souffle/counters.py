@@ -15,10 +15,10 @@ from lemmasql.syntax.souffle.grounding import grounded, without
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.relations import Relations
 from lemmasql.syntax.souffle.schema import Schema
-from lemmasql.syntax.souffle.statements import COUNTER
-from lemmasql.syntax.souffle.traversal import calls, equal, functor, is_wildcard
+from lemmasql.syntax.souffle.statements import COUNTER, MATCH
+from lemmasql.syntax.souffle.traversal import all_names, calls, equal, functor
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Column, Const, Literal, Rank, Rule, Term, Test, Var
-from lemmasql.syntax.walk import atoms, ordered_variables
+from lemmasql.syntax.walk import atoms, ordered_variables, positive_atoms
 
 
 def number_solutions(relations: Relations, schema: Schema, inlined: Set[str]) -> None:
@@ -46,6 +46,26 @@ def _counted_variable(literal: Literal) -> Term | None:
     return None
 
 
+def _distinguishing(body: Body, needed: Set[str]) -> set[str]:
+    """The variables, `_` among them, that tell solutions apart: the `needed` ones, and those they are computed from.
+
+    An atom that is the first to bind one of these adds all its own. Of any other, Soufflé only asks whether it holds.
+    """
+    tests = [literal for literal in body if isinstance(literal, Test)]
+    sources = [(all_names(test), all_names(test)) for test in tests if _gives_values(test)]
+    scans = positive_atoms(body)
+    for position, atom in enumerate(scans):
+        sources.append((all_names(atom) - grounded((*scans[:position], *tests), set()), all_names(atom)))
+    found = set(needed)
+    while fresh := {name for given, names in sources if given & found for name in names} - found:
+        found |= fresh
+    return found
+
+
+def _gives_values(test: Test) -> bool:
+    return isinstance(test.term, Call) and test.term.function in ("=", "in", MATCH)
+
+
 class _Counter:
     def __init__(self, relations: Relations, schema: Schema) -> None:
         self.relations, self.schema = relations, schema
@@ -54,8 +74,9 @@ class _Counter:
     def lower(self, rule: Rule, span: Span) -> Rule:
         equations = list(filter(_counted_variable, rule.body))
         given = without(rule.body, equations)
-        solutions = self.solutions(rule.head.relation, given, span)
-        body = [solutions, *(literal for literal in rule.body if literal not in (*given, *equations))]
+        rest = [literal for literal in rule.body if literal not in (*given, *equations)]
+        solutions = self.solutions(rule.head.relation, given, all_names(rule.head, *rest), span)
+        body = [solutions, *rest]
         keys = solutions.args or (Const(0, span=span),)
         rank = functor(self.schema.sized("to_number"), Rank(keys, (False,) * len(keys), span=span), span=span)
         place = Var(invent("autoinc", label="place"), span=span)
@@ -68,11 +89,9 @@ class _Counter:
             body += [*literals, equal(number, functor("add", start, place, span=span))]
         return replace(rule, body=tuple(body))
 
-    def solutions(self, name: str, body: Body, span: Span) -> Atom:
-        """As in Soufflé, a `_` tells solutions apart, unless its atom has nothing else."""
-        known = grounded(body, set())
-        scanned = tuple(each for each in body if not (isinstance(each, Atom) and all(map(is_wildcard, each.args))))
-        columns = tuple(var for var in ordered_variables(scanned, subqueries=False) if var.name in known)
+    def solutions(self, name: str, body: Body, needed: Set[str], span: Span) -> Atom:
+        names = grounded(body, set()) & _distinguishing(body, needed)
+        columns = tuple(var for var in ordered_variables(body, subqueries=False) if var.name in names)
         head = Atom(invent(name, label=f"numbered{len(self.relations.rules)}"), columns, span=span)
         self.relations.derive(span, head, *body)
         return head

@@ -53,6 +53,9 @@ class Selections:
     def is_recursive(self, name: str) -> bool:
         return name in self.reach(name)
 
+    def is_equivalence(self, name: str) -> bool:
+        return name in self.schema.relations and "eqrel" in self.schema.relations[name].qualifiers
+
     def add(self, name: str, selection: Selection) -> None:
         self.selective.add(name)
         self.found.append(selection)
@@ -60,7 +63,12 @@ class Selections:
     def limit(self, directive: Directive) -> None:
         """Soufflé looks at a limit only between rounds, so outside recursion it has no effect."""
         _, name, options, span = directive
-        if self.is_recursive(name):
+        recursion = {other for other in self.reach(name) if name in self.reach(other)}
+        if any(map(self.is_equivalence, recursion)):
+            if recursion != {name}:  # Alone, it recurs only by our own rules that close it.
+                feature = "`.limitsize` in a recursion with an `eqrel`"
+                raise unsupported(feature, span, "end the recursion with a test, or close the relation after it")
+        elif recursion:
             size = options.get("n", "")
             if not (size.isascii() and size.isdigit()) or len(size) > LONGEST_LIMIT:
                 raise invalid(
@@ -72,7 +80,7 @@ class Selections:
         """Each row is offered with a priority: the input comes first, then each clause, and recursive ones last."""
         name, span, relations = relation.name, relation.span, self.relations
         keys = self.keys(relation)
-        if "eqrel" in relation.qualifiers or (name in self.deletions and self.is_recursive(name)):
+        if self.is_equivalence(name) or (name in self.deletions and self.is_recursive(name)):
             feature = "`choice-domain` with `eqrel`, or with subsumption in recursion,"
             raise unsupported(feature, span, "make the choice in a relation of its own")
         relations.separate_input(name)
@@ -113,6 +121,8 @@ class Selections:
         span = deletions[0].origin.span
         if any(_rows(rule)[1].relation != name for rule in deletions):
             raise invalid("subsumption", "these rows are of different relations", span, f"use `{name}` on both sides")
+        if self.is_equivalence(name):
+            raise invalid("subsumption", "an `eqrel` cannot lose rows", span, "copy it to another relation first")
         extreme = _extreme_of(deletions)
         if self.is_recursive(name):
             self.subsume_in_recursion(name, deletions, span)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from array import array
 from collections.abc import Mapping, Sequence
+from math import isinf
 from typing import NamedTuple
 
 NIL_TEXT = "nil"
@@ -112,10 +113,12 @@ class _Reader:
             return re.sub(r"(?s)\\(.)", r"\1", text[1:-1]) if text.startswith('"') else text
         text = self.take(NUMBERS[type], f"a value of type `{type}`")
         if type == "float":
-            return rounded(float(text), self.shapes.bits)
-        if len(text) > LONGEST_NUMBER or int(text) not in integer_range(type, self.shapes.bits):
-            raise ValueError(f"{text[:LONGEST_NUMBER]} does not fit in the type `{type}`")
-        return int(text)
+            real = rounded(float(text), self.shapes.bits)
+            if not isinf(real) or text.endswith("inf"):
+                return real
+        elif len(text) <= LONGEST_NUMBER and int(text) in integer_range(type, self.shapes.bits):
+            return int(text)
+        raise ValueError(f"{text[:LONGEST_NUMBER]} does not fit in the type `{type}`")
 
     def take(self, pattern: str, expected: str) -> str:
         found = re.compile(rf"(?s)\s*({pattern})").match(self.text, self.position)
