@@ -75,3 +75,8 @@ def test_autoinc_does_not_count_the_rows_of_an_atom_that_is_only_a_test(body, co
         pair(x, y) :- name(x), name(y).
         out(autoinc(), x) :- {body}."""
     assert [number for number, _ in rows(text)] == list(range(count))
+
+
+@pytest.mark.parametrize(("wanted", "found"), [(0, [(1,)]), (7, [])])
+def test_an_atom_tests_the_number_that_autoinc_gives_it(wanted, found):
+    assert rows(f".decl n(x: number) .decl out(x: number) n({wanted}). out(1) :- n(autoinc()).") == found

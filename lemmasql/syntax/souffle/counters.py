@@ -75,7 +75,7 @@ class _Counter:
         equations = list(filter(_counted_variable, rule.body))
         given = without(rule.body, equations)
         rest = [literal for literal in rule.body if literal not in (*given, *equations)]
-        solutions = self.solutions(rule.head.relation, given, all_names(rule.head, *rest), span)
+        solutions = self.solutions(rule.head.relation, given, all_names(rule.head, *equations, *rest), span)
         body = [solutions, *rest]
         keys = solutions.args or (Const(0, span=span),)
         rank = functor(self.schema.sized("to_number"), Rank(keys, (False,) * len(keys), span=span), span=span)
