@@ -213,12 +213,12 @@ class Erasure:
         """
         events = [id for (id,) in db.sql("SELECT id FROM memory_event WHERE text = ''")]
         withdrawn = db.sql("SELECT fact FROM lemmasql.ledger WHERE relation = 'memory_word' AND action = 'retract'")
-        matching = self._matching | {
+        blanked: dict[str, dict[str, Any]] = {
             "memory_event": {"id": [*events, *self._forgettings]},
             "memory_node": {"event": events},
             "memory_word": {"word": {fact.values[1] for (text,) in withdrawn for fact in read_facts(text)}},
         }
-        db.erase(matching, sources=self._events)
+        db.erase(self._matching | blanked, sources=self._events)
 
 
 def _naming(ids: Sequence[str]) -> str:
