@@ -38,7 +38,9 @@ def json_signature(name: str, args: Sequence[Term]) -> Signature | None:
 
 
 def _has_wildcard(path: str) -> bool:
-    return path.startswith("$") and "*" in re.sub(r'"(?:[^"\\]|\\.)*"', "", path)
+    """`..` is one too: it stands for any depth."""
+    unquoted = re.sub(r'"(?:[^"\\]|\\.)*"', "", path)
+    return path.startswith("$") and ("*" in unquoted or ".." in unquoted)
 
 
 def with_checked_arguments(name: str, args: Sequence[Term]) -> tuple[Term, ...]:

@@ -45,6 +45,13 @@ DOCUMENT = quote('{"a": [{"n": 0.12345678901234567891}, {"n": "x1"}], "b": null,
         ('version_compare("1.1.1k", "1.1.1")', 1),
         ('version_compare("5.3.1.RELEASE", "5.10.0")', -1),
         ('[try_version_compare("1.0-1", "1.0"), try_version_compare("2.0.M1", "2.0")]', (None, None)),
+        ('try_version_compare("1.0+deb11u2", "1.0+deb11u1")', None),
+        ('try_version_compare("2.1+dfsg-2", "2.1+dfsg-1")', None),
+        ('try_version_compare("1.2.3-r10", "1.2.3-r9")', None),
+        ('try_version_compare("1.0-post1", "1.0")', None),
+        ('version_compare("1.1+deb11u1", "1.0+deb11u2")', 1),
+        ('version_compare("1.0+a", "1.0+b", "semver")', 0),
+        (f'json_extract_string({DOCUMENT}, "$..n")', ("0.12345678901234567891", "x1")),
     ],
 )
 def test_values(expression, value):
@@ -57,6 +64,7 @@ def test_values(expression, value):
     [
         ("try_int(1 div 0)", "division by zero"),
         ("1.5 div 2", "cannot take"),
+        ('json_exists("{}", "$..a")', "cannot take"),
         ('json_extract("{", "$.a")', "malformed JSON"),
         ('json_extract("{}", "$[")', "not a valid JSON path"),
         ('json_extract("{}", concat("$", "["))', "malformed JSON path"),

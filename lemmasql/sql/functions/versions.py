@@ -21,6 +21,8 @@ PEP_440 = (
 DEBIAN = r"^(?:(\d+):)?(\d[A-Za-z0-9.+~-]*?)(?:-([A-Za-z0-9.+~]+))?$"
 # To one scheme `1.0-1` and `1.0a` come before `1.0`, and to another after it.
 DISPUTED = r"^[\d.]+(-\d|[abc]$)"
+# Semantic Versioning ignores what follows a `+`, which is where Debian counts its security updates.
+BUILD = "[+]"
 # A word, as in `2.0.M1` or `2.0-jre`, whose place no scheme of ours knows.
 QUALIFIED = r"^[\d.]+[.-][A-Za-z]"
 RELEASE = r"^[vV]?(\d+(?:\.\d+)*)"
@@ -131,15 +133,17 @@ def _compare(call: Call, _signature: Signature) -> str:
     if len(call.args) == 3:
         return _order(lambda version: _key(call, version))
     by_release = _order(lambda version: _release(f"nullif(regexp_extract({version}, '{RELEASE}', 1), '')"))
-    usual, debian, release = f"coalesce({_order(_semver)}, {_order(_pep_440)})", _order(_debian), by_release
+    orders = [_order(_semver), _order(_pep_440), _order(_debian), by_release]
+    usual = "coalesce(orders[1], orders[2])"
     choice = (
         "CASE WHEN {0} = {1} THEN 0"
-        f" WHEN orders[1] != orders[2] AND {_either(DISPUTED)} THEN NULL"
-        " WHEN orders[1] IS NOT NULL THEN orders[1]"
-        f" WHEN NOT {_either(QUALIFIED)} THEN orders[2]"
-        f" WHEN NOT {_either('[:!]')} THEN nullif(orders[3], 0) END"
+        " WHEN orders[1] != orders[2] THEN NULL"
+        f" WHEN {usual} != orders[3] AND ({_either(DISPUTED)} OR {usual} = 0 AND {_either(BUILD)}) THEN NULL"
+        f" WHEN {usual} IS NOT NULL THEN {usual}"
+        f" WHEN NOT {_either(QUALIFIED)} THEN orders[3]"
+        f" WHEN NOT {_either('[:!]')} THEN nullif(orders[4], 0) END"
     )
-    return _let("lemmasql_orders", f"[{usual}, {debian}, {release}]", choice.replace("orders[", "lemmasql_orders["))
+    return _let("lemmasql_orders", f"[{', '.join(orders)}]", choice.replace("orders[", "lemmasql_orders["))
 
 
 VERSIONS: dict[str, Template] = {
