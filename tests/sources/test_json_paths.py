@@ -193,3 +193,10 @@ def test_rows_equal_those_of_plain_loops(read, seed):
     expected = [(key, row["v"]["w"], inner["x"]) for key, row in document.items() for inner in row["in"]]
     declared = "outer_id: key, outer_v_w: text, x: list(text)"
     assert read(json.dumps(document), declared, "a.json", path="$.*.in[*]") == expected
+
+
+def test_a_repeated_key_loses_no_value_without_a_path_either(read):
+    assert "two values for the key `a`" in read.error('{"a": 1}\n{"a": 2, "a": 3}\n', name="d.jsonl")
+    assert "two values for the key `a`" in read.error('[{"a": 2, "a": 3}]', "a: int", name="d.json")
+    assert read('[{"a": 2, "a": 2}]', "a: int", name="d.json") == [(2,)]
+    assert "does not fit" in read.error('[{"r": {"a": 2, "a": 3}}]', "r: {a: int}", name="d.json")

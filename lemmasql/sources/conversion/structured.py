@@ -137,7 +137,7 @@ def _read_record(cell: Cell, type: Type) -> Reading:
     for sample in (sample for sample, parsed in objects.items() if not isinstance(parsed, dict)):
         raise MisfitError(sample)
     keys = _keys_for([name for name, _ in type.fields], objects.values())
-    values, tests, present = {}, [_has_no_other_spelling(text, keys)], {}
+    values, tests, present = {}, [_has_no_other_spelling(text, keys), _has_no_repeat(text, keys)], {}
     for name, own in type.fields:
         key = keys[name]
         samples = {sample: _as_text(found[key]) for sample, found in objects.items() if found.get(key) is not None}
@@ -177,6 +177,12 @@ def _has_no_other_spelling(text: str, keys: dict[str, str]) -> str:
     known, wanted = (", ".join(map(sql.string, each)) for each in (keys.values(), map(name_key, keys)))
     is_other = f"key NOT IN ({known}) AND {NAME_KEY} IN ({wanted})"
     return f"len(list_filter(json_keys({text}), lambda key: {is_other})) = 0"
+
+
+def _has_no_repeat(text: str, keys: dict[str, str]) -> str:
+    """DuckDB would read the first value of a repeated key, and pass over the others."""
+    read = f"list_filter(json_keys({text}), lambda key: key IN ({', '.join(map(sql.string, keys.values()))}))"
+    return f"len({read}) = list_unique({read})"
 
 
 def _trimmed(text: str) -> str:

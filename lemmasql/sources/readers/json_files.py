@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from codecs import BOM_UTF8
+from collections import deque
 from functools import partial
 from itertools import islice
 
@@ -45,7 +46,8 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
             return f"line {next(islice(lines, row - 1, None), row)}" if _has_lines(file) else f"object {row}"
 
     try:
-        query = f"SELECT json_structure(json), min(ordinality) FROM {objects} WITH ORDINALITY GROUP BY 1 ORDER BY 2"
+        survey = "json_structure(json), min(ordinality), max(len(json_keys(json)))"
+        query = f"SELECT {survey} FROM {objects} WITH ORDINALITY GROUP BY 1 ORDER BY 2"
         shapes = request.workspace.connection.execute(query).fetchall()
     except duckdb.Error as error:
         raise_unless_from_data(error)
@@ -54,11 +56,13 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
         return scan_json(request, file, thorough=True)
     kinds: dict[str, set[str]] = {}
     nests: set[str] = set()  # the keys that hold objects
-    for text, first in shapes:
+    has_repeats = False
+    for text, first, most_keys in shapes:
         shape = {} if text == '"JSON"' else json.loads(text)  # DuckDB gives no structure for an empty object
         if not isinstance(shape, dict):
             help = 'write each row as {"column": value, ...}'
             raise request.fault("bad-row", f"{request.label}, {place(first)} is not a JSON object", help)
+        has_repeats |= most_keys > len(shape)
         for key, kind in shape.items():
             kinds.setdefault(key, set()).add(kind if isinstance(kind, str) else "VARCHAR")
             if isinstance(kind, dict) or (isinstance(kind, list) and "{" in str(kind)):
@@ -66,6 +70,8 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
     absent = sorted(keys_of(request.columns) - set(map(name_key, kinds)))
     if any(leads_to(key, absent) for key in nests):
         return _scan_nested(request, file, path)
+    if has_repeats:  # DuckDB would read the first value of such a key. Our own parser refuses values that differ.
+        deque(Documents(request, file), maxlen=0)
     fields = [
         Field(key, f"cells[{index}]", conventions=dict(request.options), quoted=found <= {"VARCHAR", "NULL"})
         for index, (key, found) in enumerate(kinds.items(), 1)
@@ -77,7 +83,7 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
         return sql.nested(f"{sql.select(['json', f'{cells} AS cells'])}\nFROM {objects}") if kinds else objects
 
     quick = f"(SELECT json, ('[' || json || ']') ->> [{pointers}] AS cells FROM {objects})" if kinds else objects
-    has_fractions = any(re.search('"(DOUBLE|JSON)"', shape) for shape, _ in shapes)
+    has_fractions = any(re.search('"(DOUBLE|JSON)"', shape) for shape, *_ in shapes)
     scan = Scan(request, exact(objects) if has_fractions else quick, fields, place, sparse=True, prefers_point=True)
     if file.original:
         scan.portable, scan.takes_pattern = lambda locate: exact(objects_in(locate(file.path))), True
@@ -90,6 +96,8 @@ def scan_json(request: Request, file: File, thorough: bool = False) -> Scan:
     scan.advice = partial(_advice, request, file)
     scan.changed["has a row that is not a JSON object"] = "NOT starts_with(json, '{')"
     scan.changed["has a new key"] = f"len(list_filter(json_keys(json), lambda key: {is_new})) > 0"
+    if not has_repeats:
+        scan.changed["has a row that repeats a key"] = "len(json_keys(json)) > list_unique(json_keys(json))"
     return scan
 
 
