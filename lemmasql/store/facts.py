@@ -322,11 +322,16 @@ def _read_undeclared(
         type = common_type(old.type, new.type)
         own.append(new if type else old)
         shared.append(with_open_digits(old._replace(type=(type or old.type).or_null(new.type.nullable))))
-    if list(found) != names or any(column.type.kind != found[column.name].type.kind for column in shared):
+    if list(found) != names or any(_needs_checking(found[column.name].type, column.type) for column in shared):
         loaded, table = _load(transaction, name, data, tuple(shared), when)
     renamed = (column._replace(name=old.name) for column, old in zip(loaded.columns, stored, strict=False))
     loaded = loaded._replace(columns=(*renamed, *loaded.columns[len(stored) :]))
     return loaded, table, tuple(own)
+
+
+def _needs_checking(given: types.Type, wanted: types.Type) -> bool:
+    """Whether a plain cast could change a value. DuckDB's drops the fields that the wanted record lacks."""
+    return given.kind != wanted.kind or (types.is_structured(wanted) and given.required != wanted.required)
 
 
 def _is_name(name: object) -> bool:

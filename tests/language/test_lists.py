@@ -98,3 +98,8 @@ def test_paths_over_time():
         db.add("edge(a, b) [2026-01-01, 2026-03-01). edge(b, c) [2026-02-01, ...).")
         paths = [db.query("walk(c, Path)", as_of=date(2026, month, 2)).rows() for month in (1, 2, 3)]
         assert paths == [[], [(["a", "b", "c"],)], []]
+
+
+def test_a_checked_script_gives_an_element_of_the_empty_list():
+    rules = "p(list_first([]), list_sum([X])) :- X = 1."
+    assert run(rules) == run_script(rules) == {"p": {(None, 1)}}

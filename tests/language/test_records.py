@@ -175,3 +175,25 @@ def test_a_recursive_variant_may_be_spelt_in_any_way_but_must_be_whole(tmp_path)
 def test_a_value_of_another_shape_is_refused(tmp_path, shape):
     (path := tmp_path / "p.jsonl").write_text(f'{{"s": {{"tag": "dot"}}}}\n{{"s": {shape}}}\n')
     assert "line 2" in str(refusal(f'{TYPES} input p(s: shape) from "{path.as_posix()}". output p.'))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [({"a": 1}, {"a": 2, "b": 3}), ([{"a": 1}], [{"a": 2, "b": 3}]), ([1], [True]), ([0.5], [2**53 + 1]), ([1], ["2"])],
+)
+def test_an_undeclared_relation_changes_no_value_to_make_it_fit(first, second):
+    with lemmasql.connect() as db:
+        db.insert("r", [(first,)])
+        with pytest.raises(lemmasql.DataError, match="does not fit"):
+            db.insert("r", [(second,)])
+        assert list(db.query("r(X)")) == [(first,)]
+
+
+def test_a_very_deep_value_is_refused_in_words():
+    value = {"tag": "leaf"}
+    for _ in range(20_000):
+        value = {"tag": "node", "left": value, "value": 1, "right": {"tag": "leaf"}}
+    with lemmasql.connect() as db:
+        db.set_rules(f"{TYPES} input t(x: tree).")
+        with pytest.raises(lemmasql.DataError, match="nests so deeply"):
+            db.insert("t", [(value,)])

@@ -109,13 +109,12 @@ def _with_digits(type: Type, values: Sequence[Any]) -> Type:
 def _written(value: object) -> str:
     if isinstance(value, int) and value.bit_length() > 999:  # Python refuses to print very long integers
         return "a huge number"
-    return shown(
-        str(value)
-        if isinstance(value, Decimal | date)
-        else show_value(value)
-        if isinstance(value, Record)
-        else repr(value)
-    )
+    if isinstance(value, Decimal | date):
+        return shown(str(value))
+    try:
+        return shown(show_value(value) if isinstance(value, Record) else repr(value))
+    except RecursionError:
+        return "a value that nests so deeply"
 
 
 def _infer(values: Sequence[Any], level: int = 0) -> Type:

@@ -34,12 +34,19 @@ def _position(call: Call, n: int) -> str:
     return f"if(abs({{{n}}}::HUGEINT) > {FARTHEST}, sign({{{n}}})::BIGINT * {FARTHEST}, {{{n}}})"
 
 
+def _element(call: Call, signature: Signature) -> str:
+    """DuckDB gives an element of `[]` no type at all, and a script's checks need one."""
+    cast = f"::{type_name(signature.result)}" if signature.result.kind == "null" else ""
+    return f"{call.function}({{0}}){cast}"
+
+
 def _sum(call: Call, signature: Signature) -> str:
     return strictly(call, f"coalesce(list_sum({{0}}), 0)::{type_name(signature.result)}")
 
 
 LISTS: dict[str, Template] = {
-    "len list_first list_last list_min list_max list_count": "@({0})",
+    "len list_count": "@({0})",
+    "list_first list_last list_min list_max": _element,
     "list_append list_prepend list_concat list_contains list_has_any list_has_all list_reverse": _same,
     "array_pop_front array_pop_back flatten": _same,
     "contains": lambda call, own: _same(call, own) if own.parameters[0].element else "contains({all})",
