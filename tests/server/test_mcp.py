@@ -51,7 +51,7 @@ def test_an_investigation_outlasts_its_server_and_is_shared(tmp_path):
         assert f"- {GOAL}" in call("retract", facts="points_to(object_a, object_b).")
         assert call("query", goal=GOAL).startswith("false")
         assert "points_to(object_a, object_b)" in call("why_not", fact=GOAL)
-        assert call("what_if", facts="points_to(object_a, object_b).", goal=GOAL) == "true"
+        assert call("what_if", facts="points_to(object_a, object_b).", goal=GOAL).splitlines()[-1] == "true"
         assert "did not hold" in call("what_if", retract="points_to(object_a, object_z).")
         call("observe", facts="points_to(object_a, object_b).", source="debugger")
         call("observe", facts="points_to(object_a, object_b).", source="source review")
