@@ -18,7 +18,7 @@ from lemmasql.store.layout import all_ledgers, columns_in
 from lemmasql.store.ledger import Ledger
 from lemmasql.store.places import erase_places
 from lemmasql.store.schema import ARCHIVE, BATCH, BATCHES, COMMIT, COMMITS, DEFINITIONS, FEED, slots, table_in
-from lemmasql.store.transaction import Transaction
+from lemmasql.store.transaction import BEFORE_REASON, Transaction
 from lemmasql.syntax.intervals import without_time
 from lemmasql.syntax.tree import Value
 
@@ -32,7 +32,7 @@ def erase(transaction: Transaction, matching: Mapping[str, Values], sources: Col
     labels = ", ".join(map(text.string, sources)) or "NULL"
     batches = f"SELECT id FROM {BATCHES} WHERE kind = 'caller' AND source IN ({labels})"
     for name, ledger in layout.ledgers.items():
-        wanted = matching.get(name, {})
+        wanted, before = matching.get(name, {}), _batch_sizes(transaction, name)
         firsts = [_erase_entries(transaction, ledger, _matches(ledger, wanted), batches)]
         for earlier in all_ledgers(transaction.connection):
             if earlier.relation == name and earlier.number < ledger.number:
@@ -46,6 +46,8 @@ def erase(transaction: Transaction, matching: Mapping[str, Values], sources: Col
             first_commits[name] = min(filter(None, firsts))
             drop_erased_values(transaction, ledger)
             erase_places(transaction.connection, ledger)
+            after = _batch_sizes(transaction, name)
+            _erase_notes(transaction, [id for id, size in before.items() if after.get(id, 0) < size], after)
     if not first_commits:
         return
     since = min(first_commits.values())
@@ -66,6 +68,24 @@ def erase(transaction: Transaction, matching: Mapping[str, Values], sources: Col
     for name in sorted(derived):
         _empty_feed(transaction, name, since)
     transaction.deeds["erase"] = None
+
+
+def _batch_sizes(transaction: Transaction, name: str) -> dict[int, int]:
+    """How many entries each batch has, in all the ledgers that the relation has had."""
+    numbered = transaction.layout.ledgers[name]
+    tables = (numbered._replace(number=number).table for number in range(1, numbered.number + 1))
+    entries = " UNION ALL ".join(f"SELECT {BATCH} FROM {table}" for table in tables)
+    return dict(transaction.connection.execute(f"SELECT {BATCH}, count(*) FROM ({entries}) GROUP BY ALL").fetchall())
+
+
+def _erase_notes(transaction: Transaction, shrunk: Collection[int], left: Collection[int]) -> None:
+    """A reason may quote an erased fact, and a source that has no entry left would still tell who said one."""
+    run, is_listed = transaction.connection.execute, "id IN (SELECT unnest($1::BIGINT[]))"
+    commits = f"SELECT commit FROM {BATCHES} WHERE {is_listed}"
+    without_reason = f"split_part(summary, {text.string(BEFORE_REASON)}, 1)"
+    run(f"UPDATE {COMMITS} SET summary = {without_reason} WHERE id IN ({commits})", [list(shrunk)])
+    emptied = [id for id in shrunk if id not in left]
+    run(f"UPDATE {BATCHES} SET source = '' WHERE kind = 'caller' AND {is_listed}", [emptied])
 
 
 def _matches(ledger: Ledger, wanted: Values) -> str:

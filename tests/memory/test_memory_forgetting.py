@@ -78,8 +78,10 @@ def test_erased_words_are_nowhere_in_the_files(tmp_path, model):
         long = "The vault code is zeppelin. " + "Nothing else was said. " * 60 + "Again: zeppelin."
         ids = [memory.remember(long, key="vault", observed_at_unix_ms=2).event_id]
         memory.remember("The vault code was changed", key="vault", observed_at_unix_ms=3)
-        ids.append(memory.observe("Ada --hides--> zeppelin").episode)
-        memory.retract("Ada --hides--> zeppelin")
+        memory.forget(ids[0], reason="zeppelin is secret")
+        ids.append(memory.observe("Ada --hides--> zeppelin", exclusive=["hides"], source="zeppelin log").episode)
+        memory.retract("Ada --hides--> zeppelin", at=now() + 9999, source="zeppelin log", reason="the zeppelin left")
+        memory.retract("Ada --hides--> zeppelin", reason="there was no zeppelin")
         provided = said("add", "The pin is zeppelin", facts="pin(zeppelin)")
         ids.append(Memory(db, distiller=script(ECHO), embedder=model).remember(provided).event_id)
         ids.append(memory.remember("A pending zeppelin", project=False).event_id)
