@@ -195,8 +195,10 @@ def test_a_wide_file_is_read(read):
     assert read(",".join(f"c{n}" for n in range(1100)) + "\n" + "x," * 1099 + "1\n") == [("x",) * 1099 + (1,)]
 
 
-def test_a_long_row_is_read(read):
-    assert read(f"a,b\n1,{'x' * 3_000_000}\n")[0][1] == "x" * 3_000_000
+@pytest.mark.parametrize("character", "x1")
+def test_a_long_row_is_read(read, character):
+    cell = character * 3_000_000 + "x"
+    assert read(f"a,b\n1,{cell}\n")[0][1] == cell
 
 
 @pytest.mark.parametrize("seed", range(12))

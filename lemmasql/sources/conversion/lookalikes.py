@@ -20,6 +20,8 @@ from lemmasql.sql import text as sql
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Column
 
+# No date or amount is written at greater length. On a long text, the patterns below would take quadratic time.
+LONGEST_FIGURE = 200
 YEAR = r"(\d\d|\d{4})"
 NAMED_MONTH = r"(?i:jan|ene|f[eé][bv]|m[aä][ryi]|a[pvb]r|ju[nli]|a[uog]|se[pt]|o[ckut]t|nov|d[eéi][cz])[^\d\s]{0,7}"
 DAYS = [
@@ -48,6 +50,8 @@ UNTYPED = (
 
 def is_date(text: str) -> bool:
     """`DATE` takes milliseconds to compile, so small patterns settle the usual cases first."""
+    if len(text) > LONGEST_FIGURE:
+        return False
     if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
         return True
     may_be = re.search(r"\d\D+\d+\D+\d|\d.*[^\W\d]{3}|[^\W\d]{3}\D*[-/ ]\d|\dT\d", text)
@@ -55,7 +59,7 @@ def is_date(text: str) -> bool:
 
 
 def _is_figure(text: str) -> bool:
-    if not re.search(r"\d", text):
+    if len(text) > LONGEST_FIGURE or not re.search(r"\d", text):
         return False
     may_be_untyped = re.search(r"\W", text)
     return bool(re.fullmatch(NUMBER, text) or is_date(text) or (may_be_untyped and re.fullmatch(UNTYPED, text)))

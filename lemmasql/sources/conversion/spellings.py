@@ -66,7 +66,7 @@ def _styled(point: str, group: str, currency: str) -> Spelling:
 
 
 WHOLE = Spelling(r"[+-]?\d+")
-PLAIN = Spelling(r"[+-]?(\d+\.?\d*|\.\d+)", convention=".")
+PLAIN = Spelling(r"[+-]?(\d+(\.\d*)?|\.\d+)", convention=".")
 SCIENTIFIC = Spelling(f"{PLAIN.pattern}{EXPONENT}|{NOT_FINITE}", convention=".")
 HEXADECIMAL = Spelling(
     rf"0[xX][0-9a-fA-F]{{1,16}}|{WHOLE.pattern}",
