@@ -223,7 +223,8 @@ def query(
 
 def _print_answer(answer: Answer) -> None:
     if answer.search == "lexical":
-        click.echo("searched by words alone; `lemmasql memory init` or --embedder adds meaning", err=True)
+        remedy = "to search by meaning too, install lemmasql[memory] and run `lemmasql memory init`"
+        click.echo(f"searched by words alone; {remedy}", err=True)
     _echo(answer.answer)
     for stale in answer.stale_assumptions:
         _echo(f"stale: {stale.summary}")
