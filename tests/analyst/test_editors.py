@@ -24,6 +24,9 @@ input role during [hired, ...).
 output top.
 never odd: job(N, _) at 2026-03-01 10:14, not N in 1..9, N div 2 = N mod 2, cast(N as text) != null.
 warn: p(true, false), R = rank { N desc, M asc per F }.
+p(dense_rank { N }, row_number { N }, lag { M : N }, lead { M : N }).
+function twice(x: int) = x * 2.
+type tree = leaf | node(left: tree).
 """
 
 
@@ -49,7 +52,7 @@ def tokens(tmp_path_factory):
 
 def test_every_word_of_the_parser_is_highlighted(tokens):
     lark = re.sub(r"(?m)^//.*", "", (GRAMMAR / "lemmasql.lark").read_text(encoding="utf-8"))
-    words = re.findall(r'"([a-z]{2,})"|/\(?([a-z|]{2,})\)?(?:\\b|\(\?=)', lark)
+    words = re.findall(r'"([a-z]{2,})"|/\(?([a-z_|]{2,})\)?(?:\\b|\(\?=)', lark)
     expected = {word for pair in words for word in "".join(pair).split("|")}
     assert {"input", "desc", "rank", "at"} < expected
     assert expected <= {it for it, scope in tokens(EVERY_WORD) if scope.startswith(("keyword", "constant", "support"))}

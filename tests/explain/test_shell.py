@@ -14,7 +14,7 @@ from lemmasql.cli.shell.commands import Shell
 from lemmasql.cli.shell.prompt import Names, converse
 from lemmasql.cli.shell.statements import split
 
-OPTIONS = JobOptions(None, None, (), 1, None, 1000, (), (), False)
+OPTIONS = JobOptions(None, None, (), 1, None, 1000, (), (), legacy=False, word_size=32, functors=None, no_warn=False)
 
 
 def piped(script, *options):

@@ -19,7 +19,8 @@ from lemmasql.cli import lemmasql as cli
 from lemmasql.syntax.show import show_fact
 
 PATHS = "path(X, Y) :- edge(X, Y).\nstep: path(X, Z) :- path(X, Y), edge(Y, Z).\ninput edge(a: int, b: int).\n"
-SOUFFLE = sorted((Path(__file__).parent.parent / "souffle" / "programs").glob("*.dl"))
+PROGRAMS = Path(__file__).parent.parent / "souffle" / "programs"
+SOUFFLE = sorted(set(PROGRAMS.glob("*.dl")) - {PROGRAMS / "selections.dl"})  # That one needs a batch run.
 
 
 def facts(proofs):
