@@ -26,6 +26,7 @@ def single(*values):
 
 
 @pytest.mark.parametrize("folder", sorted(path.parent for path in EXAMPLES.glob("*/*.dl")), ids=lambda it: it.name)
+@pytest.mark.slow
 def test_each_example_has_stories_that_pass(folder):
     for story in read_stories(folder / f"{folder.name}.story"):
         play(story)
@@ -39,6 +40,7 @@ def test_investigation():
     assert ("attacker", "page_table", 2) in rows["reaches"]
 
 
+@pytest.mark.slow
 def test_payments():
     rows = results("payments")
     assert rows["tainted"] == rows["blocked"] == single("borealis", "cobalt", "dune")

@@ -8,6 +8,7 @@ from lemmasql.errors import Diagnostic, Error
 
 
 @pytest.mark.parametrize(("target", "number"), [("rules", 100), ("souffle", 50), ("readers", 30)])
+@pytest.mark.slow
 def test_mutants_run_or_are_refused_cleanly(target, number, tmp_path):
     outcomes = {seed: outcome for seed, _, outcome in fuzz.fuzz(target, seeds(number), tmp_path)}
     assert {seed: it for seed, it in outcomes.items() if it not in ("ran", "refused")} == {}

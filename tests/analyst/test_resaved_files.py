@@ -37,6 +37,7 @@ def test_rules_that_cannot_be_read_as_they_are(tmp_path, save, data, remedy):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "json", "jsonl", "parquet", "xlsx"])
+@pytest.mark.slow
 def test_the_payments_in_every_format_and_encoding(tmp_path, save, suffix):
     def rows(name, data):
         save(name, data)

@@ -93,6 +93,7 @@ def watching(folder, *args):
 
 
 @pytest.mark.parametrize("store", [(), ("--db", "s.duckdb")])
+@pytest.mark.slow
 def test_watching_follows_rules_includes_and_data(tmp_path, save, store):
     main = 'include "lib/more.dl". input n(x: int) from "data/*.csv".\ntotal(sum(X * F)) :- n(X), factor(F).'
     save("r.dl", main)

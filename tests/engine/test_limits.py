@@ -122,6 +122,7 @@ def test_a_full_disk_is_a_clear_error(tmp_path):
     ],
     ids=["whole", "in parts"],
 )
+@pytest.mark.slow
 def test_a_long_run_shows_progress_and_stops_on_ctrl_c(rules, tmp_path):
     (tmp_path / "slow.dl").write_text(rules)
     screen, terminal = os.openpty()

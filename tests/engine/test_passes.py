@@ -78,6 +78,7 @@ def choices_made(text, forced):
 
 
 @pytest.mark.parametrize(("choice", "rules"), SHAPES)
+@pytest.mark.slow
 def test_a_choice_changes_no_answer(choice, rules):
     text = rules + facts(1)
     assert choice in choices_made(text, ALL_OFF | {choice: True, "aliases": True})
@@ -90,6 +91,7 @@ def test_a_choice_changes_no_answer(choice, rules):
 
 
 @pytest.mark.parametrize("seed", seeds(120))
+@pytest.mark.slow
 def test_generated_programs_agree_under_any_choices(seed):
     program, rng = generate(seed), Random(seed)
     shown = rng.sample(sorted(program.derived), rng.randint(1, len(program.derived)))
@@ -118,6 +120,7 @@ def test_a_choice_is_not_made_where_it_would_be_wrong(choice, rules):
 
 
 @pytest.mark.parametrize("seed", seeds(60))
+@pytest.mark.slow
 def test_a_bound_query_gives_the_matching_rows_of_the_whole_relation(seed):
     program, rng = generate(seed), Random(seed)
     everything = run(program.text(), ALL_OFF)

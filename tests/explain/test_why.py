@@ -122,6 +122,7 @@ def test_a_roll_up_is_proved_by_its_own_rules(given, depth):
         ["walk(X, Y) :- e(X, Y).", "p(Goal, Height) :- walk(Goal, Height).", "walk(X, Z) :- p(X, Y), e(Y, Z)."],
     ],
 )
+@pytest.mark.slow
 def test_rewritten_rules_are_shown_as_written_after_edits(rules):
     rng = Random(4)
     edges = {(rng.randrange(7), rng.randrange(7)) for _ in range(14)}
@@ -287,6 +288,7 @@ def test_names_and_numbers_that_only_souffle_has(given):
 
 
 @pytest.mark.parametrize("program", SOUFFLE, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_souffle_programs_have_proofs_in_their_own_words(db, program):
     db.set_rules(program)
     source = program.read_text()

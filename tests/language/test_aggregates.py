@@ -57,6 +57,7 @@ def stored(rules):
 
 
 @pytest.mark.parametrize("rules", OVERFLOWS)
+@pytest.mark.slow
 def test_a_sum_that_overflows_is_always_a_fault(rules):
     for forced in SETTINGS:
         with pytest.raises(EvaluationError, match=r"error\[fault\]"):
@@ -79,6 +80,7 @@ def test_a_store_refuses_the_change_that_overflows(rule):
 
 
 @pytest.mark.parametrize("rules", ANSWERS)
+@pytest.mark.slow
 def test_answer(rules):
     for forced in SETTINGS:
         assert run(rules, {**forced, "prune": True})["q"] == ANSWERS[rules]

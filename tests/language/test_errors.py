@@ -45,6 +45,7 @@ def mutated(seed):
     return " ".join(tokens).replace("! =", "!=").replace("< =", "<=").replace(". .", "..")
 
 
+@pytest.mark.slow
 def test_mutated_programs_run_or_fail_cleanly():
     accepted = 0
     for rules in map(mutated, seeds(1000)):

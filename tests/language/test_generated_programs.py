@@ -12,6 +12,7 @@ BATCH = 25
 
 
 @pytest.mark.parametrize("first", SEEDS[::BATCH])
+@pytest.mark.slow
 def test_run_and_script_agree_with_clingo(first):
     for seed in range(first, min(first + BATCH, SEEDS.stop)):
         program = generate(seed)

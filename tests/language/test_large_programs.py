@@ -20,6 +20,7 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.slow
 def test_large_program(name):
     rules, rows = PROGRAMS[name]
     assert run(f"{rules} output q.") == run_script(f"{rules} output q.") == {"q": rows}

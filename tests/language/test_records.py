@@ -75,6 +75,7 @@ def test_meaning(rule, values):
         ("p(leaf). p(node(T, 1, T)) :- p(T).", "parts of lists and other structured values"),
     ],
 )
+@pytest.mark.slow
 def test_refusals(rule, words):
     assert words in str(refusal(f"{TYPES} {FACTS} {rule} output p."))
 
@@ -116,6 +117,7 @@ def test_a_store_keeps_and_proves_them(tmp_path):
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl", "parquet", "frame"])
+@pytest.mark.slow
 def test_files_give_back_what_was_written(tmp_path, format):
     declared = f"{TYPES} input p(people: list(person), shape: shape?, one: {{big: decimal(30, 20)}})"
     facts = 'p([{name: "a, \\"b", age: null, tags: [x]}], circle(1.5), {big: 0.12345678901234567891}).'

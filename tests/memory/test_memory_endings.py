@@ -56,6 +56,7 @@ def held(memory, at=None):
     return {text for (text,) in rows}
 
 
+@pytest.mark.slow
 def test_a_guess_hides_nothing(memory):
     pairs = STILL_TRUE + PAIRS["both_stay_true"]
     for (first, *_), answer in zip(pairs, told(memory, pairs), strict=True):
@@ -63,6 +64,7 @@ def test_a_guess_hides_nothing(memory):
     assert not memory.db.relation("memory_end")
 
 
+@pytest.mark.slow
 def test_the_newer_comes_first_and_the_older_says_so(memory):
     pairs = REPLACED + PAIRS["replacements"]
     answers = told(memory, pairs)
@@ -106,6 +108,7 @@ def test_one_speaker_does_not_deny_what_another_says_of_themselves(memory):
     assert held(memory) == {"I own billing", "I do not own billing", "I no longer own search"}
 
 
+@pytest.mark.slow
 def test_keys_and_forgetting_agree_with_a_plain_replay(memory):
     rng, notes, forgotten = random.Random(3), {}, set()
     for number, time in enumerate(rng.sample(range(100, 1000, 10), 12)):
@@ -143,6 +146,7 @@ def test_replaces_ends_one_memory_and_its_successor_answers_for_it(memory):
             memory.remember("More", **fields)
 
 
+@pytest.mark.slow
 def test_a_memory_of_the_first_release_opens_whole_and_a_rebuild_reopens_its_guesses(tmp_path):
     path = tmp_path / "old.duckdb"
     path.write_bytes(lzma.decompress(Path(__file__).with_name("format-1.duckdb.xz").read_bytes()))

@@ -190,6 +190,7 @@ def test_other_scopes_change_nothing(memory):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_batches_and_rebuilds_give_the_same_answers(memory, seed):
     memory.ingest(random_events(seed, 40), project=False)
     while memory.manage(seed * 6 + 3).events_seen:
@@ -202,6 +203,7 @@ def test_batches_and_rebuilds_give_the_same_answers(memory, seed):
     assert answers(memory, SCOPES[0]) == before
 
 
+@pytest.mark.slow
 def test_the_order_of_arrival_does_not_change_what_held_when(memory):
     texts = ["The pool size is 0", *(f"The pool size changed to {n}" for n in range(1, 6))]
     for seed in range(4):

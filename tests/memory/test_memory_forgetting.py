@@ -27,6 +27,7 @@ def tables_with(words, folder):
     return [name for name, rows in contents.items() if words in rows]
 
 
+@pytest.mark.slow
 def test_forgetting_withdraws_conclusions_and_restoring_brings_them_back(memory):
     memory.remember("Billing listens on 80", key="port")
     memory.db.set_rules('use memory. secure(yes) :- remembered(_, T), ends_with(T, "443").')
@@ -47,6 +48,7 @@ def test_forgetting_withdraws_conclusions_and_restoring_brings_them_back(memory)
         memory.forget(id, scope={"tenant_id": "other"})
 
 
+@pytest.mark.slow
 def test_a_pending_event_and_triples_can_be_forgotten(memory):
     memory.forget(memory.remember("Mail is down", project=False).event_id)
     memory.manage()
@@ -70,6 +72,7 @@ def test_a_providers_facts_follow_their_memory(memory):
     assert memory.db.relation("port").rows() == [("billing", 443)]
 
 
+@pytest.mark.slow
 def test_erased_words_are_nowhere_in_the_files(tmp_path, model):
     with lemmasql.connect(tmp_path / "kb.duckdb") as db:
         memory = Memory(db, embedder=model)
@@ -127,6 +130,7 @@ def test_earlier_reasons_leave_the_ledger_with_what_they_were_given_for(memory):
     assert texts(memory, "door") == ["The door is red"]
 
 
+@pytest.mark.slow
 def test_the_command_line(tmp_path):
     def run(*arguments):
         result = CliRunner().invoke(command_line, ["memory", *arguments, "--db", str(tmp_path / "kb.duckdb")])

@@ -37,6 +37,7 @@ def said(op, text, **fields):
     return json.dumps({"op": op, "text": text, **fields})
 
 
+@pytest.mark.slow
 def test_bad_replies_are_repaired_or_set_aside_and_replayed(memory):
     memory = Memory(memory.db, distiller=script(ECHO))
     foreign = [{"tenant_id": "x", "project_id": "x", "trace_id": "x", "span_id": "x", "seq": 1}]
@@ -146,6 +147,7 @@ def test_a_command_that_misbehaves(command, cause):
         ("1 / 0", (0, 0, 0, 1)),
     ],
 )
+@pytest.mark.slow
 def test_a_reconstructor_decides_and_cannot_fail_the_query(memory, reply, counts):
     memory.remember("invoicing runs on postgres")
     memory.remember("postgres pages noor")

@@ -214,6 +214,7 @@ def test_the_reranker_gives_the_scores_of_its_model_card(reranker):
     assert scores == pytest.approx([8.607, -4.320], abs=0.01)
 
 
+@pytest.mark.slow
 def test_init_sets_up_both_models_and_the_reranker_puts_the_answer_first(tmp_path, model, reranker):
     assert CliRunner().invoke(command_line, ["memory", "init", "--db", str(tmp_path / "kb.duckdb")]).exit_code == 0
     with lemmasql.connect(tmp_path / "kb.duckdb") as db:

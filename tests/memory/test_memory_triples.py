@@ -16,6 +16,7 @@ def rows(memory, goal, **times):
     return memory.db.query(goal, **times).rows()
 
 
+@pytest.mark.slow
 def test_a_conclusion_stands_while_one_support_does(memory):
     first = memory.observe("attacker --controls--> a\na --points_to[0.5]--> b\nb --is--> kernel")
     memory.db.set_rules("owns(W) :- current(W, controls, X), current(X, points_to, Y), current(Y, is, kernel).")
@@ -29,6 +30,7 @@ def test_a_conclusion_stands_while_one_support_does(memory):
     assert memory.rebuild().events_seen == 4 and memory.integrity().ok
 
 
+@pytest.mark.slow
 def test_exclusive_values_follow_valid_time(memory):
     rng = random.Random(0)
     seen = [(rng.choice([100, 200, 300, 400, now() + 10**7]), rng.choice("ab"), rng.choice("xyz")) for _ in range(10)]
@@ -51,6 +53,7 @@ def test_replies_tell_what_each_line_did(memory):
     assert "Acme" not in text.partition("No longer true")[0]
 
 
+@pytest.mark.slow
 def test_what_was_known_survives_a_retraction(memory):
     memory.observe("Ada --works_at--> Acme", at=100)
     memory.observe("Ada --works_at--> Bolt", at=200)
@@ -157,6 +160,7 @@ def test_a_bad_line_is_rejected_with_its_reason(line, reason):
     assert [str(line) for line in kept] == ["user --likes--> 茶"] and rejected.line == 3 and reason in rejected.reason
 
 
+@pytest.mark.slow
 def test_a_triple_holds_in_its_interval_and_can_end_at_a_time(memory):
     memory.observe("Ada --likes--> tea [2026-01-01, 2026-06-01)\nAda --likes--> jam [2026-02-01 12:00, ...)")
     memory.observe("Ada --wears--> boots if road --is--> icy [2026-01-01, 2026-03-01)\nroad --is--> icy", at=0)

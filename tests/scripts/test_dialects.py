@@ -12,6 +12,7 @@ ONLY_IN_A_RUN = {"selections"}  # It limits the size of a recursion, which no vi
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_its_views_give_the_rows_of_a_run(program):
     if program.stem in ONLY_IN_A_RUN:
         with pytest.raises(lemmasql.Error, match="a compiled script and a proof cannot have it"):

@@ -57,6 +57,7 @@ def edited(rows, rng, new_row):
 
 
 @pytest.mark.parametrize("first", PLAIN[::BATCH])
+@pytest.mark.slow
 def test_views_follow_their_tables(first, tmp_path):
     for seed in PLAIN[PLAIN.index(first) :][:BATCH]:
         program, rng = generate(seed), Random(seed)
@@ -70,6 +71,7 @@ def test_views_follow_their_tables(first, tmp_path):
 
 
 @pytest.mark.parametrize("first", TEMPORAL[::BATCH])
+@pytest.mark.slow
 def test_views_over_time_follow_their_tables(first, tmp_path):
     for seed in TEMPORAL[TEMPORAL.index(first) :][:BATCH]:
         case = dated(seed, rng := Random(seed))

@@ -40,6 +40,7 @@ def assert_readable(sql):
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_the_examples(example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     file, stage = lemmasql.RuleFile(example), Path("staged")
@@ -118,6 +119,7 @@ def test_breaking_lines_changes_no_text(plain, seed):
 
 
 @pytest.mark.parametrize("name", ["value", "instant", "old", "points", "offers", "fact", "found", "known", "relation"])
+@pytest.mark.slow
 def test_a_column_or_relation_may_have_a_name_that_a_sweep_uses(name):
     rules = """
         input {0}({0}: int, n: int) temporal. {0}(1, 2) [2020-01-01, 2022-01-01). {0}(2, 1) [2021-01-01, ...).

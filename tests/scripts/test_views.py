@@ -102,6 +102,7 @@ def sales(plain, folder):
         ("pie,", "is empty"),
     ],
 )
+@pytest.mark.slow
 def test_no_view_reads_past_what_stops_a_run(plain, sales, line, error):
     sales(line)
     with pytest.raises(lemmasql.Error):
@@ -121,6 +122,7 @@ def test_no_view_reads_past_what_stops_a_run(plain, sales, line, error):
         ("item,amount,Amount\ntea,1,2", "has a changed header"),
     ],
 )
+@pytest.mark.slow
 def test_a_new_column_counts_as_it_does_in_a_run(plain, folder, source, delimiter, lines, error):
     rules = SALES.replace("sale.csv", source)
     (folder / "sale.csv").write_text("item,amount\ntea,1\nbun,2\n".replace(",", delimiter))

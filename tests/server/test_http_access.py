@@ -137,6 +137,7 @@ def test_rate_limit_and_no_token(tmp_path):
     ("tokens", "wanted"),
     [(None, "--allow-no-auth"), ('[a]\ntoken = "t"\ntenant = ["x"]', "`a.tenant`"), ('[a]\ntoken = ""', "unusable")],
 )
+@pytest.mark.slow
 def test_no_start_without_sound_tokens(tmp_path, tokens, wanted):
     (tmp_path / "tokens.toml").write_text(tokens or "")
     line = command(tmp_path / "kb.duckdb", *(["--tokens", tmp_path / "tokens.toml"] if tokens else []))

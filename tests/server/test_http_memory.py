@@ -1,10 +1,12 @@
 """Keys, forgetting and erasing over HTTP."""
 
+import pytest
 from serving import serving
 
 TOKENS = '[acme]\ntoken = "for-acme"\ntenants = ["acme"]\n[local]\ntoken = "for-local"\ntenants = ["local"]\n'
 
 
+@pytest.mark.slow
 def test_a_tenant_ends_forgets_and_erases_only_its_own(tmp_path):
     (tmp_path / "tokens.toml").write_text(TOKENS)
     with serving(tmp_path / "kb.duckdb", "--tokens", tmp_path / "tokens.toml") as server:

@@ -33,6 +33,7 @@ def server(tmp_path_factory):
         yield server
 
 
+@pytest.mark.slow
 def test_slow_work_is_cancelled_while_reads_and_probes_go_on(server):
     with ThreadPoolExecutor() as pool:
         write = pool.submit(server.rules, f"slow(X, Y) :- {ENDLESS}.", "slow", 504)
@@ -83,6 +84,7 @@ def test_a_connection_that_sends_no_whole_request_is_closed(monkeypatch, opening
     assert asyncio.run(talk())
 
 
+@pytest.mark.slow
 def test_an_idle_server_lets_others_have_the_file(server):
     server.post("engine/facts", add="number(5).")
     while server.call("GET", "metrics")["store_held"]:
@@ -98,6 +100,7 @@ def test_an_idle_server_lets_others_have_the_file(server):
     assert server.rows("total(T)") == [[11]]
 
 
+@pytest.mark.slow
 def test_memory_routes_and_upkeep(tmp_path):
     lemmasql.connect(tmp_path / "kb.duckdb").close()
     (tmp_path / "kb.duckdb").chmod(0o600)

@@ -85,6 +85,7 @@ def test_the_guide_works_as_written(call):
     assert "- reach(attacker, 2)" in call("uninstall", id="guide")
 
 
+@pytest.mark.slow
 def test_triples_aliases_and_context(call):
     call("install_rules", rules='at_acme(P) :- current_canon(P, works_at, "Acme").')
     assert "added=1" in call("observe", facts="Ada --works_at--> Initech", ts="2020-01-01")
@@ -151,6 +152,7 @@ def test_another_scope_changes_no_reply(tmp_path):
     assert replies[0] == replies[1]
 
 
+@pytest.mark.slow
 def test_changes_are_not_crowded_out_by_the_memory(tmp_path):
     with lemmasql.connect(tmp_path / "kb.duckdb") as db:
         Memory(db).remember(" ".join(f"w{n}" for n in range(101_000)), tenant_id="acme")
@@ -186,6 +188,7 @@ def test_a_fact_may_mention_an_arrow_and_a_new_name_is_pointed_out(call):
         ("retract", {}, "give `facts`"),
     ],
 )
+@pytest.mark.slow
 def test_errors_teach_and_change_nothing(call, tool, arguments, lesson):
     before = call("changes", limit=1)
     assert lesson in call(tool, fails=True, **arguments)
@@ -255,6 +258,7 @@ def test_facts_end_at_a_time_and_what_was_believed_can_be_asked(call):
     assert "patched" in call("why_not", fact="exposed(db1)", as_of="2026-04-01")
 
 
+@pytest.mark.slow
 def test_two_agents_share_notes_and_keep_their_own_word(tmp_path):
     with agent(tmp_path / "kb.duckdb") as first, agent(tmp_path / "kb.duckdb", "--agent", "bea") as second:
         for statement in ("leaks(parser).", "lexer --leaks--> buffer"):

@@ -38,6 +38,7 @@ def fresh(rules, edges, folder):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.slow
 def test_a_store_a_script_and_a_proof_agree_with_a_run(name, tmp_path):
     rules = EDGES + PROGRAMS[name]
     fresh(rules, [], tmp_path)

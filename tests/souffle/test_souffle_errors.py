@@ -158,6 +158,7 @@ def test_macro_that_doubles_is_stopped():
     assert "expand to more than" in faults(f"{PRELUDE}#define M0 {'n(1). ' * 200}\n{macros}M40")[0].message
 
 
+@pytest.mark.slow
 def test_damaged_programs_give_only_rule_errors():
     generator = random.Random(3)
     texts = [path.read_text(encoding="utf-8") for path in sorted(Path(__file__).with_name("programs").glob("*.dl"))]

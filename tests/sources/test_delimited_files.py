@@ -196,6 +196,7 @@ def test_a_wide_file_is_read(read):
 
 
 @pytest.mark.parametrize("character", "x1")
+@pytest.mark.slow
 def test_a_long_row_is_read(read, character):
     cell = character * 3_000_000 + "x"
     assert read(f"a,b\n1,{cell}\n")[0][1] == cell

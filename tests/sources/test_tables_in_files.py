@@ -120,6 +120,7 @@ ORDINARY = [
 
 
 @pytest.mark.parametrize("text", TOTALS)
+@pytest.mark.slow
 def test_a_total_is_caught_however_it_is_worded(read, text):
     assert "total-row" in read.error(lines(text))
     assert "total-row" in read.error(lines(text), "amount: decimal?")
@@ -163,6 +164,7 @@ def test_a_total_need_not_be_the_last_row(read, text, option, count):
 
 @pytest.mark.parametrize("text", [text for text in TOTALS if text.startswith("item,amount /")])
 @pytest.mark.parametrize("location", ["data.csv", "*.csv"])
+@pytest.mark.slow
 def test_a_compiled_script_catches_a_later_total(read, text, location):
     for name in ("data.csv", "last.csv"):
         read.save(name, "item,amount\nrent,1.50\n")

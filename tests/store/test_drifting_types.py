@@ -72,6 +72,7 @@ def printed(rows):
 
 
 @pytest.mark.parametrize("first", SEEDS[::BATCH])
+@pytest.mark.slow
 def test_a_store_agrees_with_a_fresh_run_as_types_drift(first, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for seed in range(first, min(first + BATCH, SEEDS.stop)):

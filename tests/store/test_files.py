@@ -22,6 +22,7 @@ def path(tmp_path):
     return tmp_path / "store.duckdb"
 
 
+@pytest.mark.slow
 def test_killed_writers_lose_no_acknowledged_commit(path):
     durability.kill_repeatedly(path, kills=3, seed=1)
 
@@ -32,6 +33,7 @@ def test_eight_processes_take_turns(path):
 
 
 @pytest.mark.parametrize("room", [lambda size: 3000, lambda size: size], ids=["log", "file"])
+@pytest.mark.slow
 def test_a_full_disk_leaves_no_half_commit(path, room):
     """A limit on the size of files stands in for the disk."""
     lines, errors = durability.start(path, commits=12, room=room(path.stat().st_size)).communicate()
@@ -96,6 +98,7 @@ def test_plain_duckdb_reads_the_views_of_a_store_its_backup_and_its_compacted_se
         ('.include "lib/part.dl"\n.decl q(x: number) q(x + 1) :- p(x).', ".decl p(x: number) p(1)."),
     ],
 )
+@pytest.mark.slow
 def test_a_store_opens_whole_without_its_files(tmp_path, main, part):
     (tmp_path / "rules/lib").mkdir(parents=True)
     for name, text in {"main.dl": main, "lib/part.dl": part, "lib/p.csv": "x\n1\n"}.items():
@@ -180,6 +183,7 @@ def test_the_next_command_clears_what_a_killed_one_left(path, work):
 
 
 @pytest.mark.parametrize("name", ["a?x=1", "a#b/c#", "a%20b/%41", 'it\'s/"q"', "md:x", "./:memory:", "*/[1]", "s.csv"])
+@pytest.mark.slow
 def test_a_store_can_have_an_odd_path(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     with lemmasql.connect(name) as db:

@@ -70,6 +70,7 @@ def test_a_rule_that_stops_giving_null_loses_the_row(db, rules):
         "+2.0 +1 -2.0",
     ],
 )
+@pytest.mark.slow
 def test_a_decimal_has_the_digits_of_the_standing_facts(db, declaration, edits):
     standing = set()
     for number, edit in enumerate(edits.split()):
@@ -88,6 +89,7 @@ def test_a_decimal_has_the_digits_of_the_standing_facts(db, declaration, edits):
     ("narrow", "wide"),
     [(1, Decimal("2.5")), (1, 2.5), (Decimal("1.10"), 2.0), (date(2020, 1, 1), datetime(2021, 1, 1)), (1, None)],
 )
+@pytest.mark.slow
 def test_a_widened_column_narrows_again(db, narrow, wide, first, as_frame):
     def insert(db, value):
         db.insert("p", pyarrow.table({"a": [value]}) if as_frame else [(value,)], source=repr(value))
@@ -166,6 +168,7 @@ def test_erasing_reaches_facts_that_no_longer_fit_the_types(db, chosen):
         ("+p(1) | -p(1) | +p(a) | -p(a) | +p(1.50)", "p(1.50)."),
     ],
 )
+@pytest.mark.slow
 def test_an_undeclared_relation_forgets_the_types_and_time_of_past_facts(db, edits, standing):
     for number, edit in enumerate(edits.split(" | ")):
         (db.add if edit[0] == "+" else db.retract)(edit[1:])

@@ -78,6 +78,7 @@ def test_an_empty_store_of_the_first_release_takes_its_first_write(tmp_path):
         'DROP SCHEMA "lemmasql#state" CASCADE; DROP SCHEMA "lemmasql#feed" CASCADE; DROP SCHEMA lemmasql CASCADE',
     ],
 )
+@pytest.mark.slow
 def test_a_rebuild_trusts_only_the_ledger(tmp_path, damage):
     with lemmasql.connect(tmp_path / "kb.duckdb") as db:
         db.set_rules("input edge(x: int, y: int). path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z).")

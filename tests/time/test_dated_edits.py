@@ -44,6 +44,7 @@ def timelines(db, case, **when):
 
 
 @pytest.mark.parametrize("first", SEEDS[::BATCH])
+@pytest.mark.slow
 def test_a_store_agrees_with_clingo_after_each_edit(first):
     for seed in range(first, min(first + BATCH, SEEDS.stop)):
         case = dated(seed, rng := Random(seed))

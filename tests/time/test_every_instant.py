@@ -14,6 +14,7 @@ BATCH = 12
 
 
 @pytest.mark.parametrize("first", SEEDS[::BATCH])
+@pytest.mark.slow
 def test_runs_scripts_and_strategies_agree_with_clingo(first):
     for seed in range(first, min(first + BATCH, SEEDS.stop)):
         case = dated(seed, rng := Random(seed))

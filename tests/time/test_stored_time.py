@@ -237,6 +237,7 @@ def test_plain_duckdb_reads_an_instant_in_any_zone(tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(time, "tzset"), reason="the zone cannot be set here")
+@pytest.mark.slow
 def test_the_commands(tmp_path, monkeypatch):
     def said(*args):
         done = command(*args, cwd=tmp_path)

@@ -129,6 +129,7 @@ OWNERSHIP = "b(K) :- r(K, 0, _). held(V, sum(D)) :- b(K), r(K, V, D), D > 0. b(V
         "n(count()) :- open(_). open(K) :- n(N), r(K, _, _), N >= K.",
     ],
 )
+@pytest.mark.slow
 def test_each_instant_is_a_plain_run(rules):
     rng, declaration = Random(0), "input r(k: int, v: int?, d: decimal(4, 2))"
     amounts = [Decimal(amount) for amount in ("0.10", "0.70", "1.10", "-0.30")]
@@ -218,6 +219,7 @@ def test_durations_and_windows():
     }
 
 
+@pytest.mark.slow
 def test_the_sanctions_example():
     rows = both(EXAMPLES / "sanctions" / "sanctions.dl")
     lifted = datetime(2025, 6, 1)
