@@ -70,3 +70,12 @@ def command(*args, cwd=None):
     """Runs `lemmasql` in a process of its own."""
     line = [sys.executable, "-m", "lemmasql", *map(str, args)]
     return subprocess.run(line, cwd=cwd, capture_output=True, encoding="utf-8", check=False)
+
+
+def save(result, path):
+    """Writes a result in the format that the file's ending names."""
+    if path.suffix == ".parquet":
+        duckdb.from_arrow(result.arrow()).write_parquet(str(path))
+    else:
+        with path.open("wb") as stream:
+            result.render(path.suffix[1:], stream)

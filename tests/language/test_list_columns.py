@@ -3,9 +3,8 @@
 from datetime import date
 from decimal import Decimal
 
-import duckdb
 import pytest
-from helpers import refusal, run, run_script
+from helpers import refusal, run, run_script, save
 
 import lemmasql
 from lemmasql.syntax.passwords import hide_passwords
@@ -37,11 +36,7 @@ def test_files_give_back_what_was_written(tmp_path, format):
         db.add(facts(ROWS))
         result = db.query("p(N, Words, Grid, Days)")
     path = tmp_path / f"p.{format}"
-    if format == "parquet":
-        duckdb.from_arrow(result.arrow()).write_parquet(str(path))
-    else:
-        with path.open("wb") as stream:
-            result.render(format, stream)
+    save(result, path)
     rules = f'{DECLARED} from "{path.as_posix()}". output p.'
     assert run(rules) == run_script(rules) == {"p": ROWS}
 

@@ -3,9 +3,8 @@
 from datetime import date
 from decimal import Decimal
 
-import duckdb
 import pytest
-from helpers import refusal, run, run_script
+from helpers import refusal, run, run_script, save
 
 import lemmasql
 from lemmasql.syntax.constants import quote
@@ -131,11 +130,7 @@ def test_files_give_back_what_was_written(tmp_path, format):
             assert not db.relation("p")
             return
     path = tmp_path / f"p.{format}"
-    if format == "parquet":
-        duckdb.from_arrow(result.arrow()).write_parquet(str(path))
-    else:
-        with path.open("wb") as stream:
-            result.render(format, stream)
+    save(result, path)
     rules = f'{declared} from "{path.as_posix()}". output p.'
     assert run(rules) == run_script(rules) == run(f"{declared}. {facts} output p.")
     assert {one for _, _, one in run(rules)["p"]} == {(("big", Decimal("0.12345678901234567891")),), (("big", 1),)}
@@ -152,11 +147,7 @@ def test_recursive_variants_in_files_and_frames(tmp_path, format):
         result = db.relation("p")
         db.delete("p", result.arrow())
         assert not db.relation("p")
-    if format == "parquet":
-        duckdb.from_arrow(result.arrow()).write_parquet(str(path))
-    else:
-        with path.open("wb") as stream:
-            result.render(format, stream)
+    save(result, path)
     rules = f'{declared} from "{path.as_posix()}". output p.'
     assert run(rules) == run(f"{declared}. {facts} output p.")
     with pytest.raises(lemmasql.errors.Error, match="--stage"):
