@@ -8,6 +8,7 @@ from copy import copy
 from lemmasql.analysis.logic import Relation
 from lemmasql.plan.nodes import Version
 from lemmasql.sql import text
+from lemmasql.sql.dialect import DEFAULT, Dialect
 from lemmasql.sql.macros import Macros
 from lemmasql.syntax.names import is_hidden
 from lemmasql.syntax.tree import Column
@@ -17,8 +18,8 @@ def column_names(columns: Iterable[Column]) -> list[str]:
     return [text.name(name) for name in text.unique(column.name for column in columns)] or [text.PLACEHOLDER]
 
 
-def column_types(columns: Iterable[Column]) -> list[str]:
-    return [text.type_name(column.type) for column in columns] or ["BOOLEAN"]
+def column_types(columns: Iterable[Column], dialect: Dialect = DEFAULT) -> list[str]:
+    return [dialect.type_name(column.type) for column in columns] or ["BOOLEAN"]
 
 
 class Catalog:
@@ -37,8 +38,10 @@ class Catalog:
         names: Mapping[str, str] = {},
         macros: Macros | None = None,
         terse: bool = False,
+        dialect: Dialect = DEFAULT,
     ) -> None:
         self.relations, self.schema, self.macros, self.terse = relations, schema, macros, terse
+        self.dialect = dialect
         in_order = sorted(relations, key=is_hidden)
         self.names = dict(names or zip(in_order, text.unique(in_order), strict=True))
         self.tables = {name: self.companion(name, "") for name in self.names} | dict(tables)

@@ -6,9 +6,8 @@ import re
 
 from lemmasql.analysis.functions import COMPARISONS, signature_of
 from lemmasql.sql import text
-from lemmasql.sql.aggregates import fold
-from lemmasql.sql.functions.duckdb import DUCKDB
-from lemmasql.sql.functions.templates import Templates, template_of
+from lemmasql.sql.dialect import DEFAULT, Dialect
+from lemmasql.sql.functions.templates import template_of
 from lemmasql.sql.macros import LONGEST_SPELT_OUT, Macros, function_macro
 from lemmasql.sql.windows import window
 from lemmasql.syntax.tree import Aggregate, Call, Const, Rank, Term, Var
@@ -20,21 +19,21 @@ WHOLE_ARGUMENT = re.compile(r"(?:(?<=\w\()|(?<=, ))\{(\d+)\}(?=[,)])")
 class Expressions:
     """Writes any term over the variables whose SQL is in `values`."""
 
-    def __init__(self, values: dict[Var, str], templates: Templates = DUCKDB, macros: Macros | None = None) -> None:
-        self.values, self.templates, self.macros = values, templates, macros
+    def __init__(self, values: dict[Var, str], dialect: Dialect = DEFAULT, macros: Macros | None = None) -> None:
+        self.values, self.dialect, self.macros = values, dialect, macros
 
     def term(self, term: Term, in_try: bool = False) -> str:
         match term:
             case Var():
                 return self.values[term]
             case Const():
-                return text.typed_literal(term.value, term.type)
+                return self.dialect.constant(term)
             case Call():
                 return self._call(term, in_try)
             case Aggregate():
-                return fold(term, [self.term(arg) for arg in term.args])
+                return self.dialect.fold(term, [self.term(arg) for arg in term.args])
             case Rank():
-                return window(term, self.term)
+                return window(term, self.term, dialect=self.dialect)
 
     def condition(self, term: Term) -> str:
         is_comparison = isinstance(term, Call) and term.function in (*COMPARISONS, "in", "not", "is_null", "and")
@@ -47,25 +46,24 @@ class Expressions:
             case Call("in", (value, Call("[]", values))) if values and not any(v.type.nullable for v in values):
                 listed = ", ".join(text.bare(self.plain(element)) for element in values)
                 return f"({self.term(value, in_try)} IN ({listed}))"
-            case Call("in", (value, values)) if generates(values):
-                return f"({self.term(value)} IN (FROM {self.term(values)}))"
+            case Call("in", (value, Call() as source)) if generates(source):
+                return self.dialect.in_range(self.term(value), source, self.term)
         signature = signature_of(call)
         tries = bool(signature.fault) and not in_try
         # Only a strict function may pass a failure up to the TRY around it.
         in_try = signature.strict and (in_try or tries)
         args = [(self.plain if _sets_no_type(arg, call) else self.term)(arg, in_try) for arg in call.args]
-        template = WHOLE_ARGUMENT.sub(r"{bare[\1]}", template_of(call, signature, self.templates))
-        bare = list(map(text.bare, args))
+        template = WHOLE_ARGUMENT.sub(r"{bare[\1]}", template_of(call, signature, self.dialect.templates))
         if self.macros and len(template) > LONGEST_SPELT_OUT and not signature.generates:
-            sql = self.macros.value(function_macro(call.function, template, len(args)), *bare)
+            sql = self.macros.value(function_macro(call.function, template, len(args)), *map(text.bare, args))
         else:
-            sql = template.format(*args, bare=bare, all=", ".join(bare))
-        return f"TRY({text.bare(sql)})" if tries else sql
+            sql = self.dialect.filled(template, args)
+        return self.dialect.attempt(sql) if tries else sql
 
     def plain(self, term: Term, in_try: bool = False) -> str:
         """An exact number goes without its cast."""
         if isinstance(term, Const) and term.value is not None and term.type.kind in ("int", "int32", "decimal"):
-            return text.literal(term.value)
+            return self.dialect.plain_constant(term)
         return self.term(term, in_try)
 
 

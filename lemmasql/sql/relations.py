@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from lemmasql.analysis.logic import Relation
 from lemmasql.plan.nodes import Assign, Join, Table
 from lemmasql.sql import text
-from lemmasql.sql.aggregates import fold, pooled
+from lemmasql.sql.aggregates import pooled
 from lemmasql.sql.catalog import Catalog, column_names, column_types
+from lemmasql.sql.dialect import DEFAULT, Dialect
 from lemmasql.sql.select import Select, aliased, union
 from lemmasql.syntax.tree import Aggregate, Row, Rule
 from lemmasql.syntax.walk import contributed
@@ -18,8 +19,8 @@ MOST_VALUES = 500  # DuckDB parses more rows than this far faster as JSON.
 Tables = Callable[[Table], str]  # gives the SQL for a version of a recursive relation
 
 
-def empty_query(relation: Relation) -> str:
-    columns = zip(column_types(relation.columns), column_names(relation.columns), strict=True)
+def empty_query(relation: Relation, dialect: Dialect = DEFAULT) -> str:
+    columns = zip(column_types(relation.columns, dialect), column_names(relation.columns), strict=True)
     return f"{text.select(f'NULL::{type} AS {name}' for type, name in columns)} WHERE false"
 
 
@@ -71,12 +72,16 @@ def candidates_query(relation: Relation, joins: Sequence[Join], catalog: Catalog
 
 
 def assign_query(step: Assign, catalog: Catalog) -> str:
-    relation, bodies = step.relation, [(join.rule, join_select(join, catalog)) for join in step.joins]
+    return relation_query(step.relation, catalog, [(join.rule, join_select(join, catalog)) for join in step.joins])
+
+
+def relation_query(relation: Relation, catalog: Catalog, bodies: Sequence[tuple[Rule, Select]]) -> str:
+    """All the rows of a relation that does not recurse, from the select of each of its rules."""
     if relation.folds:
         return folded_query(relation, catalog, bodies)
     merges = relation.repeats == "merge"
     selects = [head_query(rule, select, distinct=merges and len(bodies) == 1) for rule, select in bodies]
-    return union(selects, merges) or empty_query(relation)
+    return union(selects, merges) or empty_query(relation, catalog.dialect)
 
 
 def folded_query(relation: Relation, catalog: Catalog, bodies: Sequence[tuple[Rule, Select]]) -> str:
@@ -95,6 +100,7 @@ def folded_query(relation: Relation, catalog: Catalog, bodies: Sequence[tuple[Ru
         has_pairs = any(len(aggregate.args) > 1 for aggregate in folds.values())
         slots = [f"value{n}" for n in range(len(names))] if has_pairs else names
         rows = [select.sql(select.contributions(rule.head.args, slots)) for rule, select in bodies]
+        fold = catalog.dialect.fold
         items = [fold(pooled(folds[n]), [slot, f"by{n}"]) if n in folds else slot for n, slot in enumerate(slots)]
         query = f"{text.select(map(aliased, items, names))}\nFROM {text.nested(union(rows))}"
     if relation.keys:

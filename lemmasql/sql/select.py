@@ -11,7 +11,6 @@ from lemmasql.analysis.logic import ALWAYS_VALUED
 from lemmasql.analysis.lowering import pad_solutions
 from lemmasql.plan.planner import join_order
 from lemmasql.sql import text
-from lemmasql.sql.aggregates import fold
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.expressions import Expressions, generates
 from lemmasql.syntax.intervals import split_interval
@@ -43,7 +42,8 @@ class Select(Expressions):
     `reads` gives the table that the atom at a position of the body reads, where that is not the catalog's: a delta,
     an old state, a set of candidates. `aliases` then has each atom's name in the query, for its other columns.
     DuckDB would sweep the timelines of all values in a subquery, unless it is told which are `wanted`.
-    A select does not change once it is made.
+    A select does not change once it is made. Its terms are in the catalog's dialect; an engine that needs subqueries
+    in another form has a subclass.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class Select(Expressions):
     ) -> None:
         self.catalog = catalog
         self.wanted: Wanted | None = outer.wanted if outer else wanted
-        super().__init__(dict(given.values) if (given := outer or prior) else {}, macros=catalog.macros)
+        super().__init__(dict(given.values) if (given := outer or prior) else {}, catalog.dialect, catalog.macros)
         self._taken: set[str] = outer._taken if outer else set()
         self.aliases: dict[int, str] = {}
         self._sources = [f"FROM {prior.source}"] if prior else []
@@ -75,9 +75,9 @@ class Select(Expressions):
                 case Test():
                     self._conditions.append(self.condition(literal.term))
                 case Not((Not() as twice,)):
-                    self._conditions.append(f"EXISTS {text.nested(self._inner(twice.body).sql(['1']))}")
+                    self._require(twice.body, has_solution=True)
                 case Not():
-                    self._conditions.append(f"NOT EXISTS {text.nested(self._inner(literal.body).sql(['1']))}")
+                    self._require(literal.body, has_solution=False)
 
     def where(self, *conditions: str) -> Select:
         """Those of its solutions that also meet the conditions."""
@@ -154,17 +154,21 @@ class Select(Expressions):
             return table
         return f"(FROM {table} AS own SEMI JOIN {self.wanted.table} AS wanted ON {' AND '.join(same)})"
 
+    def _require(self, body: Body, has_solution: bool) -> None:
+        exists = f"EXISTS {text.nested(self._inner(body).sql(['1']))}"
+        self._conditions.append(exists if has_solution else f"NOT {exists}")
+
     def _bind(self, bind: Bind) -> None:
         """Where the variable has a value already, this tests it."""
         var, term = bind.var, bind.term
         known = self.values.get(var)
         if isinstance(term, Aggregate) and bind.each:
             self.values[var] = alias = self._alias("gaps" if term.function == "#gaps" else "stretches")
-            self._add_source(f"{text.nested(self._stretches(term))} AS {alias}")
+            self._join_stretches(term, alias)
             if term.function not in (*ALWAYS_VALUED, "#gaps"):
                 self._conditions.append(f"{alias}.value IS NOT NULL")
         elif isinstance(term, Aggregate):
-            self._lateral(var, text.nested(self._aggregate(term)))
+            self._bind_aggregate(var, term)
             if term.function not in ALWAYS_VALUED:
                 self._conditions.append(f"{self.values[var]} IS NOT NULL")
         elif bind.each:
@@ -172,7 +176,7 @@ class Select(Expressions):
         else:
             self.values[var] = value = self.term(term)
             if len(value) > LONGEST_REPEATED and occurrences(self._body).count(var) > 1:
-                self._lateral(var, text.enclosed(text.select([text.bare(value)])))
+                self._lateral(var, self._one_row(value))
         if known:
             self._conditions.append(f"{known} = {self.values[var]}")
             self.values[var] = known
@@ -186,6 +190,15 @@ class Select(Expressions):
     def _elements(self, values: Term) -> str:
         return self.term(values) if generates(values) else f"unnest(list_distinct({self.term(values)}))"
 
+    def _one_row(self, value: str) -> str:
+        return text.enclosed(text.select([text.bare(value)]))
+
+    def _bind_aggregate(self, var: Var, aggregate: Aggregate) -> None:
+        self._lateral(var, text.nested(self._aggregate(aggregate)))
+
+    def _join_stretches(self, aggregate: Aggregate, alias: str) -> None:
+        self._add_source(f"{text.nested(self._stretches(aggregate))} AS {alias}")
+
     def _inner(self, body: Body) -> Select:
         return Select(body, self.catalog, outer=self)
 
@@ -197,7 +210,7 @@ class Select(Expressions):
             return inner.sql([inner.term(aggregate)])
         names, selects = self._solutions(aggregate)
         solutions = self._alias("solutions")
-        result = fold(aggregate, [f"{solutions}.{name}" for name in names[: len(aggregate.args)]])
+        result = self.dialect.fold(aggregate, [f"{solutions}.{name}" for name in names[: len(aggregate.args)]])
         return f"{text.select([result])}\nFROM {text.nested(union(selects, distinct=True))} AS {solutions}"
 
     def _stretches(self, aggregate: Aggregate) -> str:
