@@ -28,10 +28,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-batch bench-store
+bench: bench-batch $(if $(PROGRAMS),,bench-store)
 
 bench-batch: $(VENV)/.installed
-	$(BIN)/python bench/batch.py $(ARGS)
+	$(BIN)/python bench/batch.py $(if $(PROGRAMS),--programs $(PROGRAMS)) $(ARGS)
 
 bench-store: $(VENV)/.installed
 	$(BIN)/python bench/maintenance.py $(ARGS)

@@ -10,7 +10,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from platformdirs import user_cache_path
 
@@ -52,12 +52,13 @@ def facts_of(name: str, args: argparse.Namespace) -> Path | None:
     return folder
 
 
-def timed(command: list[str | Path], timeout: float | None = None) -> Run:
+def timed(command: list[str | Path], timeout: float | None = None, printed: IO[bytes] | None = None) -> Run:
     """Wall time and peak resident memory. A command that fails, or outlasts the timeout, raises."""
     with tempfile.TemporaryFile() as errors:
         started = time.perf_counter()
-        limit = ["timeout", str(timeout)] if timeout else []
-        process = subprocess.Popen([*limit, *command], stdout=subprocess.DEVNULL, stderr=errors, env=ENVIRONMENT)
+        limit = ["timeout", "--foreground", str(timeout)] if timeout else []
+        stdout = printed or subprocess.DEVNULL
+        process = subprocess.Popen([*limit, *command], stdout=stdout, stderr=errors, env=ENVIRONMENT)
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
         if timeout and process.returncode == 124:
@@ -90,8 +91,9 @@ def digests(folder: Path) -> dict[str, tuple[int, int]]:
 
     A process of its own computes them, as a child's peak memory starts from its parent's.
     """
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
     with ProcessPoolExecutor(1) as pool:
-        return {path.name: pool.submit(_digest, path).result() for path in sorted(folder.glob("*.csv"))}
+        return {str(path.relative_to(folder)): pool.submit(_digest, path).result() for path in files}
 
 
 def _digest(path: Path) -> tuple[int, int]:
