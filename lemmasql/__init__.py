@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lemmasql.restricted import Restricted
     from lemmasql.results import Result
     from lemmasql.rule_file import RuleFile, Run
+    from lemmasql.store.following import Subscription, Update
     from lemmasql.store.transaction import Commit
     from lemmasql.syntax.tree import Column
 
@@ -27,6 +28,7 @@ _HOMES = {
     **dict.fromkeys(("Output", "Outputs"), "outputs"),
     **dict.fromkeys(("Proof", "WhyNot"), "explain.answers"),
     **dict.fromkeys(("RuleFile", "Run"), "rule_file"),
+    **dict.fromkeys(("Subscription", "Update"), "store.following"),
     "Column": "syntax.tree",
     "Commit": "store.transaction",
     "compile": "compile_to_sql",
@@ -56,6 +58,8 @@ __all__ = [
     "RuleFile",
     "Run",
     "StoreError",
+    "Subscription",
+    "Update",
     "WhyNot",
     "compile",
     "connect",

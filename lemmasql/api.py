@@ -22,8 +22,10 @@ from lemmasql.sql.instants import readable_columns, readable_query
 from lemmasql.store import days, defining, erasure, facts, feed, files, goals, inspection, upkeep
 from lemmasql.store.dating import checked_valid
 from lemmasql.store.errors import DerivedFact, refusal
-from lemmasql.store.history import commit_at, state_at
+from lemmasql.store.following import Selection, Subscription
+from lemmasql.store.history import commit_at, state_at, state_under
 from lemmasql.store.layout import EMPTY, columns_in
+from lemmasql.store.matching import facts_query, retract_matching
 from lemmasql.store.rulesets import MAIN, read_rules
 from lemmasql.store.store import Session, Store, join
 from lemmasql.store.transaction import Commit, Transaction
@@ -253,16 +255,30 @@ class Database(Explainer):
 
         return self._write(change)
 
-    def retract(self, text: str | None = None, *, source: str | None = None, reason: str | None = None) -> Commit:
-        """As `delete`, for facts written as in a rule file. With only a `source`, withdraws all that it said."""
+    def retract(
+        self,
+        text: str | None = None,
+        *,
+        matching: str | Sequence[str] | None = None,
+        source: str | None = None,
+        reason: str | None = None,
+    ) -> Commit:
+        """As `delete`, for facts written as in a rule file, and for the base facts `matching` one or more patterns.
+
+        With only a `source`, withdraws all that it said.
+        """
 
         def change(transaction: Transaction) -> None:
             transaction.reason = _reason(reason) or transaction.reason
-            if text is None and source is not None:
+            if matching is not None:
+                retract_matching(
+                    transaction, matching if isinstance(matching, list | tuple) else [str(matching)], source
+                )
+            elif text is None and source is not None:
                 facts.retract_source(transaction, source)
-                return
-            for (relation, when), rows in facts.parse_facts(text or "").items():
-                facts.delete(transaction, relation, rows, source, when)
+            if text is not None or (matching is None and source is None):
+                for (relation, when), rows in facts.parse_facts(text or "").items():
+                    facts.delete(transaction, relation, rows, source, when)
 
         return self._write(change)
 
@@ -379,18 +395,30 @@ class Database(Explainer):
         known_at: Moment | None = None,
         history: bool = False,
         limit: int | None = None,
+        settings: Mapping[str, Value] = {},
+        spelt: Mapping[str, str] = {},
     ) -> Result:
         """The answers to a rule body in order, with a column for each variable. `values` fill in its `$name`s.
 
         They are those of one instant, now by default, or with `history` those of all time, with their intervals.
+        `settings` give the rules' parameters other values for this answer alone, and `spelt` do so as typed text.
         """
+        if settings or spelt:
+            self._store.refuse_in_session()
         if history and as_of is not None:
             raise refusal("history", "a history covers all time, and `as_of` one instant", "ask for one of the two")
         with self._answering("answering the query") as session:
             moment = None if history else _instant(as_of) or now()
-            query, columns = goals.answer(session, state_at(session, known_at), goal, values, moment)
+            typed = {name: str(value) for name, value in checked_settings(spelt).items()}
+            state = state_under(session, known_at, checked_settings(settings), typed)
+            query, columns = goals.answer(session, state, goal, values, moment)
             rows = session.connection.sql(f"{query} ORDER BY ALL{_limited(limit)}")
             return Result(rows, [column.name for column in columns])
+
+    def matching(self, pattern: str) -> Result:
+        """The text of each base fact that `retract(matching=pattern)` would retract."""
+        with self._answering("matching the pattern") as session:
+            return Result(session.connection.sql(facts_query(session, pattern)))
 
     def sql(self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> Result:
         """Runs one SQL query, which cannot write. Each relation is a view."""
@@ -440,19 +468,50 @@ class Database(Explainer):
             query = feed.changes_query(session, first, last, relation, without)
             return Result(session.connection.sql(query + _limited(limit)))
 
+    def subscribe(
+        self,
+        relation: str | None = None,
+        since: Moment | None = None,
+        *,
+        without: Collection[str] = (),
+        limit: int | None = None,
+        release: bool = True,
+    ) -> Subscription:
+        """Follows each commit after `since`, by default from now on. With `relation`, only those that change it.
+
+        `without` and `limit` apply to each commit, as in `changes`. With `release`, other processes have the file
+        whenever this one is only waiting.
+        """
+        self._store.refuse_in_session()
+        left_out = [without] if isinstance(without, str) else without or ()
+        selection = Selection(relation, left_out, None if limit is None else whole_number(limit, "rows"))
+        return Subscription(self._store, self._following, lambda: self._leave.alive, selection, since, release)
+
+    @contextmanager
+    def _following(self) -> Iterator[Session]:
+        """As `_answering`, but this use of the file is no reason to keep it open."""
+        with self._store.session("following the changes", self._options) as session:
+            session.is_following = True
+            if self.read_only or not days.is_behind(session.layout.definition):
+                yield session
+                return
+        with self._answering("following the changes") as session:
+            yield session
+
     def what_if(
         self,
         goal: str | None = None,
         *,
         add: str | Sequence[str] = (),
         retract: str | Sequence[str] = (),
+        matching: str | Sequence[str] = (),
         as_of: date | None = None,
         history: bool = False,
         limit: int | None = None,
     ) -> Result:
         """What the goal would answer, or with none what would change. The store stays as it is.
 
-        The result has the `warnings` that the commit would have.
+        The base facts `matching` a pattern are retracted too. The result has the `warnings` that the commit would have.
         """
         self._store.refuse_in_session()
         if goal is None and (as_of is not None or history):
@@ -460,6 +519,8 @@ class Database(Explainer):
         self._commit_new_day()
         with self._writing(keep=False) as transaction:
             before = transaction.commit.id - 1
+            if matching:
+                self.retract(matching=matching)
             for change, texts in ((self.retract, retract), (self.add, add)):
                 for text in texts if isinstance(texts, list | tuple) else filter(None, [texts]):
                     change(str(text))

@@ -11,6 +11,7 @@ from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.explain.misses import Diagnosis, Miss
 from lemmasql.explain.steps import Part, Step, WrittenRule
 from lemmasql.facts import read_facts
+from lemmasql.store.matching import parse_pattern
 from lemmasql.store.rulesets import parse_alone
 from lemmasql.store.transaction import BEFORE_REASON
 from lemmasql.syntax.names import written
@@ -38,8 +39,12 @@ class Restricted:
     def add(self, text: str, **options: Any) -> Commit:
         return self._db.add(self._facts(text), **options)
 
-    def retract(self, text: str | None = None, **options: Any) -> Commit:
-        return self._db.retract(text and self._facts(text), **options)
+    def retract(self, text: str | None = None, *, matching: str | None = None, **options: Any) -> Commit:
+        matching = matching and self.checked_pattern(matching)
+        return self._db.retract(text and self._facts(text), matching=matching, **options)
+
+    def matching(self, pattern: str) -> Result:
+        return self._db.matching(self.checked_pattern(pattern))
 
     def set_rules(self, rules: str, name: str) -> Commit:
         """A library that the rules use may read hidden relations, as it is ours and shows only what is public."""
@@ -53,10 +58,13 @@ class Restricted:
     def query(self, goal: str, values: Mapping[str, Value] = {}, **options: Any) -> Result:
         return self._db.query(self.checked_goal(goal), values, **options)
 
-    def what_if(self, goal: str | None, *, add: str = "", retract: str = "", **options: Any) -> Result:
+    def what_if(
+        self, goal: str | None, *, add: str = "", retract: str = "", matching: str = "", **options: Any
+    ) -> Result:
         """With no goal, the changes have the hidden relations too, and the caller must leave them out."""
         add, retract = add and self._facts(add), retract and self._facts(retract)
-        return self._db.what_if(goal and self.checked_goal(goal), add=add, retract=retract, **options)
+        goal, matching = goal and self.checked_goal(goal), matching and self.checked_pattern(matching)
+        return self._db.what_if(goal, add=add, retract=retract, matching=matching, **options)
 
     def why(self, fact: str, **options: Any) -> Proof:
         """A fact that follows from hidden ones appears as a base fact, with the sources of those."""
@@ -84,6 +92,10 @@ class Restricted:
             relations = [atom.relation for atom in atoms(parse_goal(goal)[0])]
         self.check(relations)
         return goal
+
+    def checked_pattern(self, pattern: str) -> str:
+        self.checked_goal(parse_pattern(pattern).goal)
+        return pattern
 
     def _facts(self, text: str) -> str:
         self.check(fact.relation for fact in read_facts(text))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
@@ -59,6 +60,15 @@ class Result:
         for position, convert in self._converters.items():
             columns[position] = [value if value is None else convert(value) for value in columns[position]]
         return list(zip(*columns, strict=True)) if columns else [()] * table.num_rows
+
+    def with_first_column(self, name: str, value: int) -> Result:
+        """The same rows, each with the value in front."""
+        import pyarrow
+
+        wider = copy(self)
+        wider.columns, wider._converters = [name, *self.columns], {n + 1: read for n, read in self._converters.items()}
+        wider._table = self._table.add_column(0, name, pyarrow.repeat(value, len(self)))
+        return wider
 
     def render(self, format: str, stream: BinaryIO) -> list[Diagnostic]:
         """Writes the rows in their order to the stream, as `csv`, `tsv`, `json` or `jsonl`, and gives the warnings."""

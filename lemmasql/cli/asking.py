@@ -38,10 +38,10 @@ def asking_options(command: Callable[..., None]) -> Callable[..., None]:
         names_store = click.get_current_context().get_parameter_source("db") == ParameterSource.COMMANDLINE
         if asking.rules and (names_store or asking.known_at is not None):
             raise click.UsageError("--rules answers without a store: leave out --db and --known-at")
-        if not asking.rules and (
-            options.facts or options.database or options.settings or options.includes or options.macros
-        ):
-            raise click.UsageError("-F, --set, -I and -M go with --rules: a store has its own")
+        if not asking.rules and (options.facts or options.database or options.includes or options.macros):
+            raise click.UsageError("-F, -I and -M go with --rules: a store has its own")
+        if not asking.rules and options.settings and click.get_current_context().command.name != "query":
+            raise click.UsageError("--set goes with --rules here: on a store, only `query` takes it")
         if not asking.rules and (options.legacy or options.word_size != 32 or options.functors):
             raise click.UsageError("--legacy, --word-size and --functors go with --rules")
         command(asking=asking, **given)

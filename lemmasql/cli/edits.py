@@ -16,6 +16,10 @@ from lemmasql.cli.stores import FORMAT, StoreOptions, print_result, reading, rep
 from lemmasql.cli.terminal import print_diagnostics
 from lemmasql.errors import Diagnostic, RuleError
 
+MATCHING = click.option(
+    "--matching", multiple=True, metavar="PATTERN", help="Retract every base fact that matches, as `route(src: pom)`."
+)
+
 
 def _text(facts: str) -> str:
     try:
@@ -41,23 +45,32 @@ def add(facts: str, source: str | None, confidence: float | None, format: str | 
 
 @click.command()
 @click.argument("facts", required=False)
-@click.option("--source", metavar="LABEL", help="Withdraw only this source's word; with no FACTS, all that it said.")
+@MATCHING
+@click.option("--source", metavar="LABEL", help="Withdraw only this source's word; on its own, all that it said.")
 @click.option("--reason", metavar="TEXT", help="For the log, and for `why-not` to show.")
 @FORMAT
 @store_options
-def retract(facts: str | None, source: str | None, reason: str | None, format: str | None, store: StoreOptions) -> None:
+def retract(
+    facts: str | None,
+    matching: tuple[str, ...],
+    source: str | None,
+    reason: str | None,
+    format: str | None,
+    store: StoreOptions,
+) -> None:
     """Retract FACTS in one commit, and show what goes with them."""
-    if facts is None and source is None:
-        raise click.UsageError("give FACTS, --source LABEL, or both")
+    if facts is None and source is None and not matching:
+        raise click.UsageError("give FACTS, --matching PATTERN or --source LABEL")
     text = facts and _text(facts)
     with store.open(writes=True) as db:
-        report_commit(db, db.retract(text, source=source, reason=reason), format)
+        report_commit(db, db.retract(text, matching=matching or None, source=source, reason=reason), format)
 
 
 @click.command("what-if")
 @click.argument("goal", required=False)
 @click.option("--add", "added", multiple=True, metavar="FACTS", help="Suppose these held.")
 @click.option("--retract", "retracted", multiple=True, metavar="FACTS", help="Suppose these did not.")
+@MATCHING
 @AS_OF
 @HISTORY
 @FORMAT
@@ -66,16 +79,17 @@ def what_if(
     goal: str | None,
     added: tuple[str, ...],
     retracted: tuple[str, ...],
+    matching: tuple[str, ...],
     as_of: datetime | None,
     history: bool,
     format: str | None,
     store: StoreOptions,
 ) -> None:
     """Show what a change would do, or what GOAL would then answer. The store stays as it is."""
-    if not added and not retracted:
-        raise click.UsageError("give --add FACTS, --retract FACTS, or both")
+    if not (added or retracted or matching):
+        raise click.UsageError("give --add FACTS, --retract FACTS or --matching PATTERN")
     with store.open(writes=True) as db:
-        result = db.what_if(goal, add=added, retract=retracted, as_of=as_of, history=history)
+        result = db.what_if(goal, add=added, retract=retracted, matching=matching, as_of=as_of, history=history)
     print_diagnostics(*result.warnings)
     print_result(result, format)
 

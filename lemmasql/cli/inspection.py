@@ -6,6 +6,7 @@ from datetime import datetime
 
 import click
 
+from lemmasql.cli.following import follow_changes
 from lemmasql.cli.options import valid_time
 from lemmasql.cli.stores import FORMAT, StoreOptions, moment, print_result, store_options
 
@@ -15,6 +16,7 @@ from lemmasql.cli.stores import FORMAT, StoreOptions, moment, print_result, stor
 @click.option("--until", type=moment, metavar="T|COMMIT", help="Up to and with this.")
 @click.option("--between", type=valid_time, nargs=2, metavar="T1 T2", help="From one instant of valid time to another.")
 @click.option("--relation", metavar="NAME", help="Only this relation, in its own columns.")
+@click.option("-f", "--follow", is_flag=True, help="Show each commit as it is made: from now on, or after --since.")
 @FORMAT
 @store_options
 def changes(
@@ -22,10 +24,16 @@ def changes(
     until: int | datetime | None,
     between: tuple[datetime, datetime] | None,
     relation: str | None,
+    follow: bool,
     format: str | None,
     store: StoreOptions,
 ) -> None:
     """Show the facts gained and lost."""
+    if follow and (between or until is not None):
+        raise click.UsageError("--follow goes on until it is stopped: leave out --until and --between")
+    if follow:
+        follow_changes(store, relation, since, format)
+        return
     if between and since is not None:
         raise click.UsageError("--since compares commits, and --between instants: give one of the two")
     if until is not None and since is None and not between:

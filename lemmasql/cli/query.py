@@ -22,7 +22,7 @@ def query(goal: str, history: bool, format: str | None, asking: Asking) -> None:
         raise click.UsageError("--history covers all time, and --as-of one instant: give one of the two")
     if not rules:
         with store.open(engine=options.engine) as db:
-            result = db.query(goal, as_of=as_of, known_at=known_at, history=history)
+            result = db.query(goal, as_of=as_of, known_at=known_at, history=history, spelt=dict(options.settings))
         print_result(result, format)
         return
     with options.working_on(rules) as file:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
-from lemmasql import Column, Commit, Database, Result, read_facts
+from lemmasql import Column, Commit, Database, Restricted, Result, read_facts
 from lemmasql.memory import RULE_SETS, is_internal
 from lemmasql.server import models
 from lemmasql.server.errors import Refusal
@@ -70,15 +71,23 @@ class Engine:
     def apply(self, edits: list[Edit]) -> None:
         """Runs in the caller's transaction. No rows are read between the edits, so consequences are derived once."""
         for edit in edits:
-            _check_alone(edit)
+            self._check_alone(edit)
         relations = self.db.relations()
         for edit in _merged(edits):
             self._take_away(edit, relations)
             self._add(edit, relations)
 
+    def _check_alone(self, edit: Edit) -> None:
+        """Checks that an edit names no relation of the memory, and that its texts parse on their own."""
+        spelt = [fact.relation for text in (edit.retract, edit.add) if text for fact in read_facts(text)]
+        if taken := next(filter(is_internal, [*spelt, *edit.delete, *edit.insert]), None):
+            raise Refusal("reserved", f"`{taken}` belongs to the memory", "give your relation another name")
+        if edit.retract_matching:
+            Restricted(self.db, is_internal).checked_pattern(edit.retract_matching)
+
     def _take_away(self, edit: Edit, relations: Relations) -> None:
-        if edit.retract or (edit.retract_source and not edit.delete):
-            self.db.retract(edit.retract, source=edit.retract_source)
+        if edit.retract or edit.retract_matching or (edit.retract_source and not edit.delete):
+            self.db.retract(edit.retract or None, matching=edit.retract_matching, source=edit.retract_source)
         for name, rows in edit.delete.items():
             typed = _typed(rows, relations.get(name, ()))
             self.db.delete(name, typed, valid=_validity(edit), source=edit.retract_source)
@@ -101,9 +110,10 @@ class Engine:
         return committed(commit)
 
     def what_if(self, request: models.WhatIf) -> Page:
-        add, retract = request.add or (), request.retract or ()
+        add, retract, matching = request.add or (), request.retract or (), request.retract_matching or ()
+        suppose = partial(self.db.what_if, request.goal, add=add, retract=retract, matching=matching)
         with abandonable():
-            return self.page(request, lambda rows: self.db.what_if(request.goal, add=add, retract=retract, limit=rows))
+            return self.page(request, lambda limit: suppose(limit=limit))
 
     # Reading
 
@@ -115,8 +125,11 @@ class Engine:
         return models.Catalog(rules=rules, relations=relations)
 
     def query(self, request: models.Query) -> Page:
-        when = request.model_dump(include={"as_of", "known_at", "history"})
-        return self.page(request, lambda limit: self.db.query(request.goal, request.values, limit=limit, **when))
+        """JSON has no dates, so a setting that is text is read as its parameter's type."""
+        how = request.model_dump(include={"as_of", "known_at", "history"})
+        how["spelt"] = {name: value for name, value in request.settings.items() if isinstance(value, str)}
+        how["settings"] = {name: value for name, value in request.settings.items() if name not in how["spelt"]}
+        return self.page(request, lambda limit: self.db.query(request.goal, request.values, limit=limit, **how))
 
     def changes(self, request: models.Changes) -> Page:
         asked = request.model_dump(exclude={"limit"})
@@ -168,13 +181,6 @@ def _joined(edits: list[Edit]) -> Edit:
     texts = (edit.add.rstrip() for edit in edits if edit.add)
     text = "\n".join(facts if facts.endswith(".") else f"{facts}\n." for facts in texts)  # a last full stop is optional
     return edits[0].model_copy(update={"add": text, "insert": rows})
-
-
-def _check_alone(edit: Edit) -> None:
-    """Checks that an edit names no relation of the memory, and that its texts parse on their own."""
-    spelt = [fact.relation for text in (edit.retract, edit.add) if text for fact in read_facts(text)]
-    if taken := next(filter(is_internal, [*spelt, *edit.delete, *edit.insert]), None):
-        raise Refusal("reserved", f"`{taken}` belongs to the memory", "give your relation another name")
 
 
 def _own(name: str) -> str:

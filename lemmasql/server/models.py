@@ -50,6 +50,10 @@ Confidence = Annotated[float, Field(ge=0, le=1)]
 Facts = Annotated[Text, Field(description="Facts as in a rule file.", examples=["edge(1, 2). edge(2, 3)."])]
 Goal = Annotated[Text, Field(description="A rule body.", examples=["path(1, Y), not edge(1, Y)"])]
 Fact = Annotated[Text, Field(description="One fact.", examples=["path(1, 3)"])]
+Pattern = Annotated[
+    Text,
+    Field(description="Every base fact that matches its first atom, and any conditions.", examples=["edge(x: 1)"]),
+]
 
 
 class Edit(Model):
@@ -62,6 +66,7 @@ class Edit(Model):
     create: bool = Field(default=False, description="Make relations that do not exist from the facts.")
     retract: Facts | None = None
     delete: dict[Name, Rows] = Field(default={}, description="As `insert`.")
+    retract_matching: Pattern | None = None
     retract_source: Name | None = Field(
         default=None, description="Withdraw only its word; with no facts, all that it said."
     )
@@ -71,16 +76,17 @@ class Edit(Model):
 
     @property
     def takes_away(self) -> bool:
-        return bool(self.retract or self.delete or self.retract_source)
+        return bool(self.retract or self.delete or self.retract_matching or self.retract_source)
 
     @model_validator(mode="after")
     def _means_something(self) -> Self:
         adds = self.add or self.insert
         if not (adds or self.takes_away):
-            raise ValueError("give `add`, `insert`, `retract`, `delete` or `retract_source`")
+            raise ValueError("give `add`, `insert`, `retract`, `delete`, `retract_matching` or `retract_source`")
         if self.source and not adds:
             raise ValueError("`source` labels what is added; `retract_source` withdraws one source's word")
-        if (self.valid_from or self.valid_to) and (self.add or self.retract or not (self.insert or self.delete)):
+        has_text = self.add or self.retract or self.retract_matching
+        if (self.valid_from or self.valid_to) and (has_text or not (self.insert or self.delete)):
             raise ValueError(
                 "`valid_from` and `valid_to` are for rows; write a fact's as in `open(a) [2026-03-01, ...)`"
             )
@@ -129,12 +135,16 @@ class Query(Paged, Instant):
     values: dict[Name, Value] = Field(
         default={}, description="For the goal's `$name`s. Read a date with `date($name)`."
     )
+    settings: dict[Name, Value] = Field(
+        default={}, description="Other values for the rules' parameters, for this answer alone."
+    )
     history: bool = Field(default=False, description="The answers of all time, with their intervals.")
 
 
 class WhatIf(Paged):
     add: Facts | None = None
     retract: Facts | None = None
+    retract_matching: Pattern | None = None
     goal: Goal | None = Field(default=None, description="Without it, the reply is what would change.")
 
 
@@ -166,6 +176,14 @@ class Table(Model):
     rows: list[tuple[Any, ...]]
     truncated: bool
     warnings: list[str] = Field(default=[], description="Those that a what-if would give as a commit, if any.")
+
+
+class Update(Table):
+    """One commit, with the table that `/changes` gives for it."""
+
+    commit: int
+    time: datetime
+    summary: str
 
 
 class Explanation(Model):

@@ -86,7 +86,7 @@ def load_dated(
     ).table
 
 
-def end_facts(transaction: Transaction, name: str, given: Rows, source: Source) -> None:
+def end_facts(transaction: Transaction, name: str, given: Rows, source: Source, are_base: bool = False) -> None:
     """Cuts the given intervals out of the facts of every source, or of the one with the caller's label.
 
     The ledger keeps the original entries, so the time that is left still has its source.
@@ -100,7 +100,7 @@ def end_facts(transaction: Transaction, name: str, given: Rows, source: Source) 
     cuts = tables.temporary(
         f"FROM {given.table} AS given SEMI JOIN ({supports}) AS said ON {ledger.overlapping('said', 'given')}"
     )
-    if cuts.size < given.size:
+    if cuts.size < given.size and not are_base:
         _refuse_missed(transaction, name, given, cuts, source)
     if cuts:
         rows = f"SELECT * REPLACE ({_resumption(transaction, name)} AS {end}), NULL FROM {cuts.table} AS cut"

@@ -35,6 +35,14 @@ class Definition(NamedTuple):
         settings = dict(pair for rules in self.sets.values() for pair in rules.settings)
         return settings | {TODAY: self.today} if self.today else settings
 
+    def supposing(self, today: date, settings: Mapping[str, Value]) -> Definition:
+        """The same rules on another day, and with these parameters set. One named `today` pins the day."""
+        sets = {
+            name: rules._replace(settings=tuple({**dict(rules.settings), **settings}.items()))
+            for name, rules in self.sets.items()
+        }
+        return self._replace(sets=sets, today=today if self.today and TODAY not in settings else None)
+
     def encode(self) -> str:
         sets = {name: rules._asdict() for name, rules in self.sets.items()}
         parts = {"sets": sets, "read": dict(sorted(self.read.items())), "given": dict(sorted(self.given.items()))}

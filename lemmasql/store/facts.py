@@ -95,7 +95,7 @@ def insert(
 
     With `create`, the relation may be new.
     """
-    source = _caller(label)
+    source = caller(label)
     if confidence is not None and (
         isinstance(confidence, bool) or not isinstance(confidence, Real) or not 0 <= confidence <= 1
     ):
@@ -140,11 +140,9 @@ def _is_emptied(transaction: Transaction, name: str) -> bool:
 
 def delete(transaction: Transaction, name: str, data: object, label: str | None, when: When | None = None) -> None:
     """With a label, only that source withdraws the facts."""
-    layout, tables, source = transaction.layout, transaction.tables, _caller(label)
+    layout = transaction.layout
     columns = columns_in(layout.visible, name)
-    base = transaction.compiled.bases.get(name)
-    transaction.shrunk.add(name)
-    stored = (base or layout.shapes[name]).columns
+    stored = (transaction.compiled.bases.get(name) or layout.shapes[name]).columns
     lenient = tuple(with_open_digits(column)._replace(numbered=False) for column in stored)
     data = sources.rereadable(data)
     if is_temporal(columns):
@@ -152,12 +150,22 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None,
     elif when:
         raise not_temporal(name)
     _, table = _load(transaction, name, data, lenient, when)
-    given = tables.temporary(f"SELECT DISTINCT * FROM {table} AS given({', '.join(column_names(columns))})")
+    given = f"SELECT DISTINCT * FROM {table} AS given({', '.join(column_names(columns))})"
+    retract_rows(transaction, name, transaction.tables.temporary(given), label, when)
+
+
+def retract_rows(
+    transaction: Transaction, name: str, given: Rows, label: str | None, when: When | None, are_base: bool = False
+) -> None:
+    """If the rows `are_base` facts, or were in this commit, it is no mistake that rules derive some of them too."""
+    layout, tables, source = transaction.layout, transaction.tables, caller(label)
+    base = transaction.compiled.bases.get(name)
+    transaction.shrunk.add(name)
     if when and (label is None or when != ALWAYS):
-        end_facts(transaction, name, given, source)
+        end_facts(transaction, name, given, source, are_base)
         return
     if label is not None:
-        if (done := _withdraw(transaction, name, label, given.table) if base else 0) < given.size:
+        if (done := _withdraw(transaction, name, label, given.table) if base else 0) < given.size and not are_base:
             transaction.warn(
                 "not-there", f"`{label}` does not assert {counted(given.size - done, 'fact')} of those given"
             )
@@ -166,7 +174,7 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None,
     if base:
         rows = f"(FROM {given.table} AS given({tables.listed(base.name)}))"
         held = tables.temporary(f"SELECT *, -1 AS {SIGN} {tables.among(base.name, rows)}")
-    if held.size < given.size:
+    if held.size < given.size and not are_base:
         if transaction.compiled.analysed.relations[name].rules:
             _refuse_derived(transaction, name, given.table, held)
         transaction.warn(
@@ -191,7 +199,7 @@ def _refuse_derived(transaction: Transaction, name: str, given: str, held: Rows)
 
 
 def retract_source(transaction: Transaction, label: str) -> None:
-    _caller(label)
+    caller(label)
     known = known_sources(transaction)
     names = [name for name in known if {Source("caller", label), Source("file", label)}.intersection(known[name])]
     if not names:
@@ -220,7 +228,7 @@ def _withdraw(transaction: Transaction, name: str, label: str, among: str | None
     return said.size
 
 
-def _caller(label: str | None) -> Source:
+def caller(label: str | None) -> Source:
     is_text = isinstance(label, str) and label.encode(errors="replace").decode() == label
     if label is not None and not (is_text and 0 < len(label) <= LONGEST_LABEL):
         remedy = f"give a text of 1 to {LONGEST_LABEL:,} characters"

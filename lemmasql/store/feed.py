@@ -23,14 +23,18 @@ from lemmasql.syntax.intervals import is_temporal, split_interval
 
 
 def changed_relations(session: Session, since: int, until: int | None) -> dict[str, bool]:
-    """The relations that may have changed, and for each whether the feed spells out how."""
-    entries = f"FROM (SELECT unnest(changes) AS entry FROM {COMMITS} WHERE id > {since})"
-    changed = dict(
-        session.connection.execute(f"SELECT entry.relation, bool_and(entry.itemised) {entries} GROUP BY 1").fetchall()
-    )
+    """The relations that may have changed, and for each whether the feed spells out how.
+
+    It does not if a commit after `until` built or dropped the relation whole, since that may have emptied its feed.
+    """
+    entries = f"FROM (SELECT id, unnest(changes) AS entry FROM {COMMITS} WHERE id > {since})"
+    is_in_span = "true" if until is None else f"min(id) <= {until}"
+    query = f"SELECT entry.relation, bool_and(entry.itemised) {entries} GROUP BY 1 HAVING {is_in_span}"
+    changed = dict(session.connection.execute(query).fetchall())
     span = f"commit > {since}" + ("" if until is None else f" AND commit <= {until}")
     archived = f"FROM {ARCHIVE} WHERE {span}"
-    if has_additions(session.connection):  # the feed lacks the entries that no longer fit their relation's types
+    # The feed lacks the entries that no longer fit their relation's types.
+    if changed and has_additions(session.connection):
         incomplete = session.connection.execute(f"SELECT DISTINCT relation {archived}").fetchall()
         changed |= {name: False for (name,) in incomplete if name in changed}
     return changed

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
@@ -34,6 +34,7 @@ from lemmasql.syntax.walk import atoms
 
 IN_STORE = Span(Document("<store>", ""), 0, 0)
 LONGEST_KEPT = 1000  # characters of a goal and its values
+Asking = Callable[[str, tuple[VariantType, ...]], Program]  # makes the program that answers a goal
 
 
 class Answer(NamedTuple):
@@ -41,31 +42,46 @@ class Answer(NamedTuple):
     columns: Columns
 
 
+@lru_cache(maxsize=512)
+def _asked(goal: str, variants: tuple[VariantType, ...]) -> Program:
+    return with_goal(Program(variants=variants), goal)
+
+
 def answer(
-    session: Session, state: State, goal: str, values: Mapping[str, Value], as_of: datetime | None = None
+    session: Session,
+    state: State,
+    goal: str,
+    values: Mapping[str, Value],
+    as_of: datetime | None = None,
+    asking: Asking = _asked,
 ) -> Answer:
     """At one instant, or with none over all time. `values` are for the goal's own `$name`s, beside the rules' own."""
-    query, columns = _answer(session, state, goal, values, as_of)
+    query, columns = _answer(session, state, analysed(state, goal, values, as_of is None, asking), as_of)
     return Answer(*readable_query(f"({query})", columns))
 
 
-def _answer(session: Session, state: State, goal: str, values: Mapping[str, Value], as_of: datetime | None) -> Answer:
+def analysed(
+    state: State, goal: str, values: Mapping[str, Value] = {}, over_all_time: bool = False, asking: Asking = _asked
+) -> Compiled:
     if not isinstance(goal, str):
         raise RuleError(Diagnostic("bad-goal", "a goal must be a text", help='write a rule body, as in "path(1, Y)"'))
     if len(goal) + len(repr(values)) > LONGEST_KEPT:  # the caches count goals, not bytes
         _asked.cache_clear()
         _compiled.cache_clear()
     variants = state.layout.vocabulary.variants
-    program = _asked(goal, variants)
+    program = asking(goal, variants)
     names = {written(atom.relation) for atom in atoms(program.rules)}
     if not names - {written(ANSWER)} <= state.relations.keys():
         names = set(state.relations)  # to suggest a spelling
     relations = tuple((name, columns) for name, columns in state.relations.items() if name in names)
     parameters, settings = _parameters(state, goal, values)
     functions = state.layout.vocabulary.functions
-    compiled = _compiled(
-        goal, functions, variants, relations, parameters, tuple(settings.items()), repr(settings), as_of is None
+    return _compiled(
+        asking, goal, functions, variants, relations, parameters, tuple(settings.items()), repr(settings), over_all_time
     )
+
+
+def _answer(session: Session, state: State, compiled: Compiled, as_of: datetime | None) -> Answer:
     logic, procedure = compiled.logic, compiled.procedure
     read = {name: written(name) for name in logic.needed_for(logic.goals) if logic.relations[name].input}
     stored = state.tables(set(read.values()))
@@ -86,12 +102,8 @@ def _answer(session: Session, state: State, goal: str, values: Mapping[str, Valu
 
 
 @lru_cache(maxsize=512)
-def _asked(goal: str, variants: tuple[VariantType, ...]) -> Program:
-    return with_goal(Program(variants=variants), goal)
-
-
-@lru_cache(maxsize=512)
 def _compiled(
+    asking: Asking,
     goal: str,
     functions: tuple[Function, ...],
     variants: tuple[VariantType, ...],
@@ -109,7 +121,7 @@ def _compiled(
         for name, columns in relations
     )
     logic = analyse(
-        _asked(goal, variants)._replace(declarations=declarations, parameters=parameters, functions=functions),
+        asking(goal, variants)._replace(declarations=declarations, parameters=parameters, functions=functions),
         dict(settings),
     )
     refuse_malformed_patterns(logic)

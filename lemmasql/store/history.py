@@ -8,11 +8,14 @@ from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
 from lemmasql.analysis.logic import Check
+from lemmasql.analysis.parameters import declared_parameters, unknown_parameter
 from lemmasql.analysis.strata import stratify
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import evaluate
 from lemmasql.engine.maintenance.tables import temporary_name
 from lemmasql.engine.statistics import Input
+from lemmasql.errors import NOWHERE, RuleError
+from lemmasql.sources import parse_value
 from lemmasql.sql import text
 from lemmasql.sql.relations import base_query
 from lemmasql.store import days
@@ -24,7 +27,7 @@ from lemmasql.store.schema import COMMITS, STATE, as_typed, table_in
 from lemmasql.store.store import Session
 from lemmasql.syntax import intervals
 from lemmasql.syntax.intervals import instant
-from lemmasql.syntax.tree import Output
+from lemmasql.syntax.tree import Output, Value
 
 if TYPE_CHECKING:
     from lemmasql.store.transaction import Commit
@@ -98,32 +101,35 @@ class Past:
         return ledger.standing(condition=self.condition)
 
 
-class LaterDay(Past):
-    """The facts and rules of a commit, on another day than its own. `dated` names the relations that may differ."""
+class Supposed(Past):
+    """The facts and rules of a commit, on another day than its own or under other `settings`. Nothing is stored.
 
-    def __init__(self, session: Session, commit: int, today: date) -> None:
+    `altered` names the relations that may differ.
+    """
+
+    def __init__(self, session: Session, commit: int, today: date, settings: Mapping[str, Value] = {}) -> None:
         super().__init__(session, commit, today)
         self.committed, self.is_latest = self.layout.compiled, commit == latest_commit(session)
-        self.layout = replace(self.layout, source=self.layout.definition._replace(today=today).encode())
+        self.layout = replace(self.layout, source=self.layout.definition.supposing(today, settings).encode())
         before, after = self.committed, self.layout.compiled
-        self.dated = {base.name for name, base in after.bases.items() if base.facts != before.bases[name].facts}
+        self.altered = {base.name for name, base in after.bases.items() if base.facts != before.bases[name].facts}
         for stratum in stratify(after.logic):
             is_changed = any(relation != before.logic.relations.get(relation.name) for relation in stratum.relations)
-            if is_changed or not self.dated.isdisjoint(stratum.reads):
-                self.dated.update(stratum.names)
+            if is_changed or not self.altered.isdisjoint(stratum.reads):
+                self.altered.update(stratum.names)
 
     def tables(self, names: Iterable[str], checks: tuple[Check, ...] = ()) -> dict[str, str]:
         names = list(names)
         stored = {name: table_in(STATE, name) for name in names if self.is_stored(name)}
         faults = (check for check in self.layout.compiled.logic.checks if check.kind == "fault")
-        checks = tuple(check for check in faults if check.relation in self.dated)
+        checks = tuple(check for check in faults if check.relation in self.altered)
         return stored | super().tables((name for name in names if name not in stored), checks)
 
     def is_stored(self, name: str) -> bool:
-        return self.is_latest and name not in self.dated and name in self.session.layout.visible
+        return self.is_latest and name not in self.altered and name in self.session.layout.visible
 
     def standing(self, ledger: Ledger) -> str:
-        """The ledger has the facts that the rules gave on the commit's day, such as `day($today).`"""
+        """The ledger has the facts that the rules gave under the commit's own parameters, such as `day($today).`"""
         old, new = (compiled.bases[ledger.relation] for compiled in (self.committed, self.layout.compiled))
         query = super().standing(ledger)
         if gone := set(old.facts) - set(new.facts):
@@ -141,7 +147,7 @@ def state_at(session: Session, moment: Moment | None) -> State:
     """What the store answers now, or what it answered at a commit or would have at a time."""
     if moment is None:
         is_behind = not session.is_writing and days.is_behind(session.layout.definition)
-        return LaterDay(session, latest_commit(session), intervals.today()) if is_behind else Present(session)
+        return Supposed(session, latest_commit(session), intervals.today()) if is_behind else Present(session)
     commit = commit_at(session, moment)
     if not commit:
         remedy = "give a later time, or one of the commits that `log` lists"
@@ -153,5 +159,20 @@ def state_at(session: Session, moment: Moment | None) -> State:
     is_latest = not session.is_writing and commit == latest_commit(session)
     state = Present(session, day) if is_latest else Past(session, commit, day)
     if isinstance(moment, date) and state.layout.definition.today not in (None, day):
-        return LaterDay(session, commit, day)
+        return Supposed(session, commit, day)
     return state
+
+
+def state_under(
+    session: Session, moment: Moment | None, settings: Mapping[str, Value], spelt: Mapping[str, str]
+) -> State:
+    """As `state_at`, had the parameters had these values. Those that are `spelt` are as a person would type them."""
+    state = state_at(session, moment)
+    if not settings and not spelt:
+        return state
+    declared = declared_parameters(state.layout.compiled.program)
+    for name in (name for name in (*settings, *spelt) if name not in declared):
+        raise RuleError(unknown_parameter(name, declared, NOWHERE))
+    typed = {name: parse_value(value, declared[name].type) for name, value in spelt.items()}
+    commit = latest_commit(session) if moment is None else commit_at(session, moment)
+    return Supposed(session, commit, state.today, {**settings, **typed})

@@ -18,7 +18,7 @@ from lemmasql.sql.select import union
 from lemmasql.store.definition import Columns
 from lemmasql.store.errors import refusal
 from lemmasql.store.files import cause_of
-from lemmasql.store.history import LaterDay, state_at
+from lemmasql.store.history import Supposed, state_at
 from lemmasql.store.layout import Layout, columns_in
 from lemmasql.store.schema import COMMITS, DATABASE, ROW, STATE, slots, table_in
 from lemmasql.store.store import Session
@@ -37,15 +37,15 @@ def sql_cursor(session: Session) -> duckdb.DuckDBPyConnection:
     if session.is_writing:
         raise refusal("in-transaction", "SQL cannot run inside a transaction", "ask with `query`, or commit first")
     session.connection.execute(f"USE {DATABASE}")
-    if isinstance(state := state_at(session, None), LaterDay):
+    if isinstance(state := state_at(session, None), Supposed):
         _shadow_dated_views(session, state)
     return session.connection
 
 
-def _shadow_dated_views(session: Session, state: LaterDay) -> None:
+def _shadow_dated_views(session: Session, state: Supposed) -> None:
     """The stored views are those of an earlier day, so temporary ones of the same names stand in front of them."""
     views = view_names(session.layout.shapes)
-    for name, table in state.tables(state.dated & views.keys()).items():
+    for name, table in state.tables(state.altered & views.keys()).items():
         columns, view = state.relations[name], text.name(views[name])
         session.connection.execute(f"CREATE TEMP VIEW {_of_today(name)} AS FROM {table}")
         session.connection.execute(f"CREATE TEMP VIEW {view} AS {readable_query(table, columns)[0]}")
@@ -92,8 +92,8 @@ class Stored(NamedTuple):
 
 def outputs(session: Session, as_of: datetime | None = None) -> list[Stored]:
     state = state_at(session, None)
-    dated = state.dated if isinstance(state, LaterDay) else set()
-    if isinstance(state, LaterDay):
+    dated = state.altered if isinstance(state, Supposed) else set()
+    if isinstance(state, Supposed):
         _shadow_dated_views(session, state)
 
     def stored(output: Output) -> Stored:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
@@ -33,7 +35,7 @@ class Session(ExitStack):
         super().__init__()
         self.root, self.options, self.thread = root, options, threading.get_ident()
         self.cursors: list[Connection] = []
-        self.cancelled = self.finishing = self.is_writing = False
+        self.cancelled = self.finishing = self.is_writing = self.is_following = False
         self.layout = EMPTY
         self.connection = self.cursor()
 
@@ -69,18 +71,25 @@ class Store:
         self.local = threading.local()  # has each thread's open transaction
         self.failed_day: tuple[date, str] | None = None  # a day that could not be committed, with the layout's token
         self.users = 0
+        self.commits = 0  # how many this process has made
+        self._committed = threading.Condition()
+        self._last_used = -math.inf  # by anything but a follower
         self._root: Connection | None = None
         self._sessions: list[Session] = []
         self._gate = threading.Condition()
         self._is_broken = self._is_clearing = False
 
-    def open(self) -> Connection:
+    @property
+    def is_open(self) -> bool:
+        return self._root is not None
+
+    def open(self, wait: float | None = None) -> Connection:
         with self._gate:
             if self._is_broken:
                 self._gate.wait_for(lambda: not self._sessions, self.wait)
                 self._close()
             if not self._root:
-                self._root = files.connect(self.path, self.read_only, self.wait, self.options)
+                self._root = files.connect(self.path, self.read_only, self.wait if wait is None else wait, self.options)
             return self._root
 
     @contextmanager
@@ -103,6 +112,8 @@ class Store:
         finally:
             with self._gate:
                 self._sessions.remove(session)
+                if not session.is_following:
+                    self._last_used = time.monotonic()
                 self._gate.notify_all()
 
     def commit(self, session: Session, sizes: dict[str, int]) -> None:
@@ -112,6 +123,14 @@ class Store:
         self.layout, self.sizes = session.layout, sizes
         if self.path:
             files.protect_log(self.path)
+        with self._committed:
+            self.commits += 1
+            self._committed.notify_all()
+
+    def wait_for_commit(self, commits: int, timeout: float) -> None:
+        """Returns once this process has made more than that many, or after the timeout."""
+        with self._committed:
+            self._committed.wait_for(lambda: self.commits > commits, timeout)
 
     def _finish(self, session: Session) -> None:
         """No interrupt reaches the session after this."""
@@ -182,6 +201,16 @@ class Store:
     def release(self) -> None:
         with self.alone():
             pass
+
+    def release_if_idle(self, seconds: float) -> None:
+        """Lets the file go if only followers have used it for that long. Unlike `release`, it waits for nothing."""
+        if self.path and self._root and self.writing.acquire(blocking=False):
+            try:
+                with self._gate:
+                    if not self._sessions and time.monotonic() >= self._last_used + seconds:
+                        self._close()
+            finally:
+                self.writing.release()
 
     def _close(self) -> None:
         root, self._root, self._is_broken = self._root, None, False

@@ -282,3 +282,17 @@ def test_two_agents_share_notes_and_keep_their_own_word(tmp_path):
     with lemmasql.connect(tmp_path / "kb.duckdb") as db:
         db.erase({"leaks": {"column_1": ["parser"]}})
         assert not db.sql("FROM lemmasql.ledger WHERE contains(fact, 'parser')")
+
+
+@pytest.mark.slow
+def test_a_pattern_spares_the_word_of_another_agent(tmp_path):
+    with agent(tmp_path / "kb.duckdb") as first, agent(tmp_path / "kb.duckdb") as second:
+        first("observe", facts='owns(ada, car). owns(ada, "a van"). owns(bo, bike).')
+        second("observe", facts="owns(ada, boat).")
+        first("install_rules", rules="param who: text = ada. has(T) :- owns($who, T).")
+        assert first("query", goal="has(T)", settings={"who": "bo"}) == "T=bike"
+        assert first("what_if", matching="owns(ada, _)", goal="owns(P, _)") == "P=bo"
+        assert "whose word stands" in first("retract", matching="owns(ada, _)")
+        assert first("query", goal="has(T)") == "T=boat"
+        assert "no observed fact matches" in first("retract", matching="owns(cy, _)")
+        assert "reserved" in first("retract", matching="memory_event(id: _)", fails=True)

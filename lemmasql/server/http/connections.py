@@ -45,6 +45,12 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_response_complete()
         self._restart_timer()
 
+    def shutdown(self) -> None:
+        """A stream has no end to wait for. Its caller resumes from the last event that it got."""
+        super().shutdown()
+        if self.cycle and getattr(self.cycle.scope.get("call"), "stream", None):
+            self.transport.abort()
+
     def _restart_timer(self) -> None:
         if self.timer:
             self.timer.cancel()

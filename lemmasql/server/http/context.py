@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -41,13 +42,17 @@ class Site(NamedTuple):
 
 @dataclass
 class Call:
-    """One request. What a route puts in `detail` goes into the audit trail."""
+    """One request. What a route puts in `detail` goes into the audit trail.
+
+    A route that sets `stream` has that sent as its body, for as long as the caller listens.
+    """
 
     site: Site
     id: str
     route: str
     actor: Actor = ANONYMOUS
     detail: dict[str, Any] = field(default_factory=dict)
+    stream: AsyncIterator[bytes] | None = None
 
     @property
     def service(self) -> Service:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import pyarrow
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Header, Query, Request, Response
 
 from lemmasql.memory.models import Name
 from lemmasql.server import models
 from lemmasql.server.engine import Page
+from lemmasql.server.http import change_stream
 from lemmasql.server.http.context import Call, Current, guarded_router
 from lemmasql.server.models import Committed, Explanation
 
@@ -88,6 +89,18 @@ async def what_if(request: models.WhatIf, call: Current, encode: Encode) -> Resp
 async def changes(request: models.Changes, call: Current, encode: Encode) -> Response:
     """The facts gained and lost after a commit."""
     return await call.service.workers.read(lambda: encode(call.service.engine.changes(request)))
+
+
+@router.get("/changes/stream", response_class=Response, responses=change_stream.DOCUMENTED)
+async def follow_changes(
+    call: Current,
+    since: Annotated[str | None, Query(description="A commit's number, or a time. From now on, by default.")] = None,
+    relation: Annotated[Name | None, Query(description="Only the commits that change it, in its own columns.")] = None,
+    limit: Annotated[models.Count | None, Query(description="Cut each commit short at this many rows.")] = None,
+    last_event_id: Annotated[str | None, Header(description="In place of `since`.")] = None,
+) -> Response:
+    """Each commit's changes as it is made, as server-sent events whose ids are the commits' numbers."""
+    return await change_stream.start(call, last_event_id or since, relation, limit)
 
 
 @router.post("/why")

@@ -10,7 +10,7 @@ import ipaddress
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -54,6 +54,9 @@ class Middleware:
         head, *body = await self._reply(call, request)
         await self._record(call, request, head["status"], time.monotonic() - started)
         await send({**head, "headers": [*head["headers"], (b"x-request-id", id.encode())]})
+        if call.stream:
+            await _send_while_heard(call.stream, receive, send)
+            return
         for part in body:
             await send(part)
 
@@ -113,6 +116,21 @@ class Middleware:
             action = self.actions.get((request.method, call.route), UNKNOWN)
             detail = {"request_id": call.id, "client": request.client and request.client.host, **call.detail}
             await self.site.audit.record(call.actor.name, action, outcome, call.route, status, detail)
+
+
+async def _send_while_heard(stream: AsyncIterator[bytes], receive: Receive, send: Send) -> None:
+    """`send` waits for a caller who reads slowly, so nothing piles up here."""
+
+    async def speak() -> None:
+        async for part in stream:
+            await send({"type": "http.response.body", "body": part, "more_body": True})
+        await send({"type": "http.response.body"})
+
+    async with asyncio.TaskGroup() as tasks:
+        speaking = tasks.create_task(speak())
+        while (await receive())["type"] != "http.disconnect":  # that also comes once the reply is whole
+            pass
+        speaking.cancel()
 
 
 def _refuse_web_pages(request: Request) -> None:

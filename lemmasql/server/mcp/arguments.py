@@ -19,6 +19,10 @@ Statements = Annotated[
     ),
 ]
 Source = Annotated[Name | None, Field(description="Where it comes from, to be cited: a file, a test, a URL, a person.")]
+Pattern = Annotated[
+    Text | None,
+    Field(description="Every observed fact that matches, as `owns(ada, _)` or `owns(P, _), left(P)`."),
+]
 NoteId = Annotated[
     Name, Field(description="As `remember`, `context` and `changes` show it: `event_...` or `node_...`.")
 ]
@@ -47,7 +51,8 @@ class Retract(Model):
     """Withdraws facts or triples that were wrong or, with `ts`, ends them. Lists the conclusions that go with them."""
 
     facts: Statements | None = None
-    source: Name | None = Field(default=None, description="Withdraw only its word; with no `facts`, all that it said.")
+    matching: Pattern = None
+    source: Name | None = Field(default=None, description="Withdraw only its word; on its own, all that it said.")
     reason: Reason | None = Field(default=None, description="Why, for `why_not` to show later.")
     ts: Time | None = Field(default=None, description="They were true until this time, and keep that past.")
     override: bool = Field(default=False, description="Also withdraw the word of other agents who observed them.")
@@ -107,6 +112,7 @@ class WhatIf(Model):
 
     facts: Statements | None = None
     retract: Statements | None = None
+    matching: Pattern = Field(default=None, description="Suppose that no fact matched this, as in `retract`.")
     goal: models.Goal | None = None
     as_of: AsOf = None
     limit: Count = ROWS

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import count
 
 from lemmasql import Commit, Error, Fact, Restricted, read_facts
@@ -67,12 +68,17 @@ class Tools:
         return [counts, *done.notes, *self._consequences(done.commit, given)]
 
     def retract(self, call: arguments.Retract) -> list[str]:
+        if call.matching is not None:
+            _refuse(call, "a pattern", "facts")
+            return self._retract_matching(call, call.matching)
         if call.facts:
-            return self._retract_triples(call) if are_triples(call.facts) else self._retract_facts(call)
+            if are_triples(call.facts):
+                return self._retract_triples(call)
+            return self._retract_facts(call, read_facts(call.facts))
         _refuse(call, "a whole source", "ts")
         if call.source:
             return self._retract_source(call.source, call.reason)
-        raise bad_request("there is nothing to retract", "give `facts`, `source`, or both")
+        raise bad_request("there is nothing to retract", "give `facts`, `matching` or `source`")
 
     def _retract_triples(self, call: arguments.Retract) -> list[str]:
         given, notes = _as_current("-", call.facts or ""), list[str]()
@@ -87,8 +93,14 @@ class Tools:
         notes += (f"not found: {line}" for line in done.not_found)
         return [f"retracted={done.retracted}", *notes, *self._consequences(done.commit, given)]
 
-    def _retract_facts(self, call: arguments.Retract) -> list[str]:
-        facts, notes = _from(call.ts, read_facts(call.facts or "")), list[str]()
+    def _retract_matching(self, call: arguments.Retract, pattern: str) -> list[str]:
+        """The facts are retracted as if they were listed, so that the word of other agents stands here too."""
+        if matched := "".join(f"{fact}.\n" for (fact,) in self.db.matching(_facts_only(pattern))):
+            return self._retract_facts(call, read_facts(matched))
+        return ["no observed fact matches", "nothing changed"]
+
+    def _retract_facts(self, call: arguments.Retract, given: list[Fact]) -> list[str]:
+        facts, notes = _from(call.ts, given), list[str]()
         self.db.check(fact.relation for fact in facts)
         statements = self.witnesses.statements(facts)
         witnessed = self.witnesses.of_facts(statements, call.source)
@@ -183,12 +195,12 @@ class Tools:
             raise bad_request(message, "uninstall or replace that rule's batch first") from None
 
     def what_if(self, call: arguments.WhatIf) -> list[str]:
-        kinds = {are_triples(text) for text in (call.facts, call.retract) if text}
+        kinds = {are_triples(text) for text in (call.facts, call.retract, _facts_only(call.matching or "")) if text}
         if len(kinds) != 1:
-            raise bad_request("give `facts`, `retract` or both", "write both as facts, or both as triples")
+            raise bad_request("give `facts`, `retract` or `matching`", "write all as facts, or all as triples")
         self.db.checked_goal(call.goal or "")
         size = models.Paged(limit=call.limit if call.goal else self.engine.most_rows)
-        suppose = self.memory.what_if if kinds == {True} else self.db.what_if
+        suppose = self.memory.what_if if kinds == {True} else partial(self.db.what_if, matching=call.matching or "")
         add, retract = call.facts or "", call.retract or ""
         page = self.engine.page(
             size, lambda limit: suppose(call.goal, add=add, retract=retract, as_of=call.as_of, limit=limit)
@@ -280,6 +292,12 @@ def _goal(text: str) -> str:
         case [line], []:
             return str(Fact("current", line.triple))
     return text
+
+
+def _facts_only(pattern: str) -> str:
+    if are_triples(pattern):
+        raise bad_request("`matching` is for facts, and not for triples", "find them with `query`, and list them")
+    return pattern
 
 
 def _own(id: str) -> str:
