@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 # Modules are compiled when first imported rather than all on installing, and many tests start a process that needs them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-full record-souffle lint bench bench-batch bench-store clean
+.PHONY: demo test test-full record-souffle grammar lint bench bench-batch bench-store clean
 
 demo: $(VENV)/.installed
 	$(BIN)/lemmasql run rules/examples/investigation/investigation.dl
@@ -21,6 +21,10 @@ test-full: $(VENV)/.dev
 # Needs souffle and mcpp on PATH.
 record-souffle: $(VENV)/.dev
 	$(BIN)/pytest -q --record-souffle
+
+# After a change to grammar/*.lark.
+grammar: $(VENV)/.dev
+	$(BIN)/python grammar/make_tables.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,1 +1,1 @@
-"""The Lark grammars of both dialects."""
+"""The Lark grammars of both dialects, and the tables that are made from them."""

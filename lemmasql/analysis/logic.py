@@ -76,7 +76,7 @@ class Relation:
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(atom.relation for rule in self.rules for atom in atoms(rule.body)))
+        return tuple(dict.fromkeys([atom.relation for atom in atoms(tuple([rule.body for rule in self.rules]))]))
 
     @cached_property
     def folds(self) -> dict[int, str]:

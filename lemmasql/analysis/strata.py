@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.errors import Diagnostic, Span
@@ -17,7 +18,8 @@ TOTALS = {"sum", "count"}
 RECURSIVE_AGGREGATES = {"min", "max", *TOTALS}
 
 
-class Stratum(NamedTuple):
+@dataclass(frozen=True)
+class Stratum:
     """Relations that all depend on each other."""
 
     relations: tuple[Relation, ...]
@@ -26,25 +28,29 @@ class Stratum(NamedTuple):
     def names(self) -> list[str]:
         return [relation.name for relation in self.relations]
 
+    @cached_property
+    def _members(self) -> frozenset[str]:
+        return frozenset(self.names)
+
     @property
     def rules(self) -> list[Rule]:
         return [rule for relation in self.relations for rule in relation.rules]
 
-    @property
+    @cached_property
     def is_recursive(self) -> bool:
         return len(self.relations) > 1 or self.relations[0].name in self.relations[0].reads
 
-    @property
+    @cached_property
     def has_running_totals(self) -> bool:
         """Whether a `sum` or `count` is part of the recursion."""
         return self.is_recursive and any(TOTALS.intersection(member.folds.values()) for member in self.relations)
 
-    @property
+    @cached_property
     def accumulates(self) -> bool:
         """Whether it builds rows up from several others, which no single derivation accounts for."""
         return self.has_running_totals or (self.is_recursive and any(member.regroups for member in self.relations))
 
-    @property
+    @cached_property
     def supersedes(self) -> bool:
         """Whether the recursion overwrites values as it goes. One over timelines only ever adds rows."""
         return self.is_recursive and any(member.folds and not member.is_timeline for member in self.relations)
@@ -52,12 +58,12 @@ class Stratum(NamedTuple):
     @property
     def reads(self) -> list[str]:
         """The relations of earlier strata that it reads."""
-        own = set(self.names)
+        own = self._members
         return list(dict.fromkeys(name for relation in self.relations for name in relation.reads if name not in own))
 
     def recursive_positions(self, rule: Rule) -> list[int]:
         """Where in the body the rule reads this stratum."""
-        own = self.names
+        own = self._members
         return [n for n, literal in enumerate(rule.body) if isinstance(literal, Atom) and literal.relation in own]
 
 

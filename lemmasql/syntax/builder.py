@@ -7,16 +7,14 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
-from lark import Token, Transformer, v_args
-
 from lemmasql.errors import Diagnostic, Document, RuleError, Span
 from lemmasql.syntax import types
 from lemmasql.syntax.constants import constant_value, quote, unquote
 from lemmasql.syntax.definitions import BUILT_IN, Definition, unknown_type
 from lemmasql.syntax.intervals import BEGINNING, DURING, END, LIMIT, VALID, constant_interval, typed_clock
+from lemmasql.syntax.lalr import Token
 from lemmasql.syntax.limits import refuse_large_type
 from lemmasql.syntax.names import Role, invent
-from lemmasql.syntax.parsers import span_of
 from lemmasql.syntax.structures import INDEX, RECORD, WITH_REST, as_constant
 from lemmasql.syntax.tree import (
     Aggregate,
@@ -123,7 +121,7 @@ def as_terms(phrase: Phrase | None) -> tuple[Term, ...]:
 
 def refuse_closed(closing: Token) -> None:
     if closing == "]":
-        raise refuse("an interval leaves out its end", span_of(closing), "close it with `)`")
+        raise refuse("an interval leaves out its end", closing.span, "close it with `)`")
 
 
 def on_timeline(atom: Atom, ends: tuple[Term, Term], span: Span) -> Atom:
@@ -154,12 +152,13 @@ def text_of(token: Token) -> str:
 
 def column_name(token: Token) -> str:
     if not (name := text_of(token)) or "\0" in name:
-        raise refuse("a column needs a name", span_of(token), "write one between the quotes")
+        raise refuse("a column needs a name", token.span, "write one between the quotes")
     return name
 
 
-@v_args(inline=True)
-class Builder(Transformer[Token, Any]):
+class Builder:
+    """Each method is named after a production of grammar/lemmasql.lark, and takes its parts."""
+
     def program(self, *statements: Statement) -> tuple[Statement, ...]:
         return statements
 
@@ -167,7 +166,7 @@ class Builder(Transformer[Token, Any]):
         return as_body(body)
 
     def rule(self, label: Token | None, head: Atom, ends: Ends | None, body: Phrase | None, end: Token) -> Rule:
-        span = (span_of(label) if label else head.span).to(span_of(end))
+        span = (label.span if label else head.span).to(end.span)
         literals, origin = () if body is None else as_body(body), Origin(span, str(label or ""))
         if not ends:
             return Rule(head, literals, origin)
@@ -180,13 +179,13 @@ class Builder(Transformer[Token, Any]):
     def interval(self, opening: Token, start: Phrase | Token, end: Phrase | Token, closing: Token) -> Ends:
         refuse_closed(closing)
         first, last = (
-            Const(open_end, span=span_of(given)) if isinstance(given, Token) else as_term(given)
+            Const(open_end, span=given.span) if isinstance(given, Token) else as_term(given)
             for given, open_end in ((start, BEGINNING), (end, END))
         )
-        return Ends((first, last), span_of(opening).to(span_of(closing)))
+        return Ends((first, last), opening.span.to(closing.span))
 
     def clock(self, token: Token) -> Const:
-        span = span_of(token)
+        span = token.span
         return Const(typed_clock(token, span, isinstance(span.document, TypedText)), span=span)
 
     def throughout(self, atom: Atom, ends: Ends) -> Atom:
@@ -200,14 +199,14 @@ class Builder(Transformer[Token, Any]):
         return Conjunction((on_timeline(atom, (start, end), span), inside), span)
 
     def constraint(self, keyword: Token, label: Token | None, body: Phrase, end: Token) -> Constraint:
-        origin = Origin(span_of(keyword).to(span_of(end)), str(label or ""))
+        origin = Origin(keyword.span.to(end.span), str(label or ""))
         return Constraint("never" if keyword == "never" else "warn", as_body(body), origin)
 
     def include(self, path: Token, _end: Token) -> Include:
-        return Include(unquote(path), False, span_of(path))
+        return Include(unquote(path), False, path.span)
 
     def use(self, name: Token, _end: Token) -> Include:
-        return Include(str(name), True, span_of(name))
+        return Include(str(name), True, name.span)
 
     def param(self, name: Token, type: Type, default: Phrase | None, _end: Token) -> Parameter:
         value = (
@@ -217,11 +216,11 @@ class Builder(Transformer[Token, Any]):
         )
         if value is not None and not isinstance(value, Const):
             raise refuse("a parameter's default is a plain value", value.span, "compute from it in a rule instead")
-        return Parameter(str(name), type, value, span_of(name))
+        return Parameter(str(name), type, value, name.span)
 
     def function(self, _keyword: Token, name: Token, *rest: Any) -> Function:
         *parameters, result, body, _end = rest
-        return Function(str(name), tuple(parameters), result or types.UNKNOWN, as_term(body), span_of(name))
+        return Function(str(name), tuple(parameters), result or types.UNKNOWN, as_term(body), name.span)
 
     def formal(self, name: Token, type: Type | None) -> Var:
         return replace(self.variable(name), type=type or types.UNKNOWN)
@@ -234,9 +233,9 @@ class Builder(Transformer[Token, Any]):
             [value for value in values if value is not None] for values in zip(Validity(), *times, strict=True)
         )
         if len(durings) > 1 or len(keys) > 1:
-            raise refuse(f"`{name}` has more than one `during` or `key`", span_of(name), "keep one")
+            raise refuse(f"`{name}` has more than one `during` or `key`", name.span, "keep one")
         validity = Validity(next(iter(durings), None), next(iter(keys), None)) if times else None
-        return Declaration(str(name), columns, True, sources, "distinct" in traits, span_of(name), validity=validity)
+        return Declaration(str(name), columns, True, sources, "distinct" in traits, name.span, validity=validity)
 
     def temporal(self) -> Validity:
         return Validity()
@@ -260,30 +259,30 @@ class Builder(Transformer[Token, Any]):
         return column._replace(type=types.INT, numbered=True) if type.kind == "row" else column
 
     def type(self, name: Token, precision: Token | None, scale: Token | None, nullable: Token | None) -> Type:
-        type = (TYPES.get(name) or types.NamedType(str(name), span_of(name))).or_null(bool(nullable))
+        type = (TYPES.get(name) or types.NamedType(str(name), name.span)).or_null(bool(nullable))
         if precision is None or scale is None:
             return type
         digits, after = (int(number) if number.isdigit() and len(number) < 3 else -1 for number in (precision, scale))
         if name != "decimal" or not 0 <= after <= digits <= types.MOST_DIGITS or not digits:
             remedy = f"write decimal(p, s): p digits in all, up to {types.MOST_DIGITS}, with s of them after the point"
-            raise refuse("these digits do not fit the type", span_of(name).to(span_of(scale)), remedy)
+            raise refuse("these digits do not fit the type", name.span.to(scale.span), remedy)
         return types.with_digits(type, digits, after)
 
     def list_type(self, name: Token, element: Type, nullable: Token | None) -> Type:
         if name != "list":
-            raise refuse(f"`{name}` holds no other type", span_of(name), f"write `list({element})`")
-        refuse_as_part(element, "a list", span_of(name))
-        refuse_large_type(types.list_of(element), span_of(name))
+            raise refuse(f"`{name}` holds no other type", name.span, f"write `list({element})`")
+        refuse_as_part(element, "a list", name.span)
+        refuse_large_type(types.list_of(element), name.span)
         return types.list_of(element).or_null(bool(nullable))
 
     def field(self, name: Token, type: Type) -> tuple[Token, Type]:
-        refuse_as_part(type, "a field", span_of(name))
+        refuse_as_part(type, "a field", name.span)
         return name, type
 
     def fields(self, *fields: tuple[Token, Type]) -> Fields:
         named = tuple((column_name(name), type) for name, type in fields)
-        refuse_field_names([name for name, _ in named], span_of(fields[0][0]))
-        refuse_large_type(types.RecordType(named), span_of(fields[0][0]))
+        refuse_field_names([name for name, _ in named], fields[0][0].span)
+        refuse_large_type(types.RecordType(named), fields[0][0].span)
         return named
 
     def record_type(self, fields: Fields, nullable: Token | None) -> Type:
@@ -296,17 +295,17 @@ class Builder(Transformer[Token, Any]):
 
     def definition(self, _keyword: Token, name: Token, *rest: Any) -> Definition:
         if isinstance(rest[0], tuple):
-            return Definition(str(name), span_of(name), cases=rest[:-1])
-        refuse_as_part(rest[0], "a named type", span_of(name))
-        return Definition(str(name), span_of(name), alias=rest[0])
+            return Definition(str(name), name.span, cases=rest[:-1])
+        refuse_as_part(rest[0], "a named type", name.span)
+        return Definition(str(name), name.span, alias=rest[0])
 
     def sources(self, *sources: Source) -> tuple[Source, ...]:
         return sources
 
     def source(self, kind: Token | None, location: Token, database: Token | None, options: dict[str, str]) -> Source:
-        source = Source("file", unquote(location), options=options, span=span_of(location))
+        source = Source("file", unquote(location), options=options, span=location.span)
         if kind is None and database:
-            raise refuse("`in` follows a table or a query", span_of(database), 'write `from table "name" in "file"`')
+            raise refuse("`in` follows a table or a query", database.span, 'write `from table "name" in "file"`')
         if kind is None:
             return source
         return source._replace(kind="sql" if kind == "sql" else "table", database=unquote(database or ""))
@@ -322,7 +321,7 @@ class Builder(Transformer[Token, Any]):
 
     def shown(self, name: Token, *columns: Token | None) -> Output:
         names = tuple(column_name(column) for column in columns if column)
-        return Output(str(name), names or None, span=span_of(name))
+        return Output(str(name), names or None, span=name.span)
 
     def disjunction(self, *arms: Phrase) -> Or:
         return Or(tuple(map(as_body, arms)), arms[0].span.to(arms[-1].span))
@@ -331,7 +330,7 @@ class Builder(Transformer[Token, Any]):
         return Conjunction(parts, parts[0].span.to(parts[-1].span))
 
     def negation(self, sign: Token, negated: Phrase) -> Not:
-        return Not(as_body(negated), span_of(sign).to(negated.span))
+        return Not(as_body(negated), sign.span.to(negated.span))
 
     def operation(self, left: Phrase, operator: Token, right: Phrase) -> Call:
         function = SPELLINGS.get(operator, str(operator))
@@ -346,7 +345,7 @@ class Builder(Transformer[Token, Any]):
         return Call("in", (as_term(element), values), span=element.span.to(values.span))
 
     def negative(self, sign: Token, operand: Phrase) -> Term:
-        term, span = as_term(operand), span_of(sign).to(operand.span)
+        term, span = as_term(operand), sign.span.to(operand.span)
         match term:
             case Const(Decimal() as value):
                 return Const(value.copy_negate() if value else value, span=span)  # `-` would round to 28 digits
@@ -355,18 +354,18 @@ class Builder(Transformer[Token, Any]):
         return Call("negate", (term,), span=span)
 
     def variable(self, name: Token) -> Var:
-        return fresh(span=span_of(name)) if name == "_" else Var(str(name), span=span_of(name))
+        return fresh(span=name.span) if name == "_" else Var(str(name), span=name.span)
 
     def parameter(self, name: Token) -> Call:
-        return Call(str(name), (), span=span_of(name))
+        return Call(str(name), (), span=name.span)
 
     def constant(self, token: Token) -> Const:
-        span = span_of(token)
+        span = token.span
         return Const(constant_value(token.type, str(token), span), span=span)
 
     def group(self, opening: Token, inner: Phrase, closing: Token) -> Phrase:
         """Parentheses widen a span, so that messages quote `(A + B) * C` whole."""
-        span = span_of(opening).to(span_of(closing))
+        span = opening.span.to(closing.span)
         match inner:
             case Call():
                 return Call(inner.function, inner.args, span=span)
@@ -377,22 +376,22 @@ class Builder(Transformer[Token, Any]):
         return inner
 
     def enumeration(self, opening: Token, *rest: Any) -> Call:
-        return Call("[]", tuple(map(as_term, rest[:-1])), span=span_of(opening).to(span_of(rest[-1])))
+        return Call("[]", tuple(map(as_term, rest[:-1])), span=opening.span.to(rest[-1].span))
 
     def with_rest(self, opening: Token, *rest: Any) -> Call:
         return replace(self.enumeration(opening, *rest), function=WITH_REST)
 
     def record(self, opening: Token, *rest: Any) -> Call:
-        span = span_of(opening).to(span_of(rest[-1]))
+        span = opening.span.to(rest[-1].span)
         refuse_field_names([field.column for field in rest[:-1]], span)
         pairs = ((Const(name), term) for name, term in sorted(rest[:-1]))
         return Call(RECORD, tuple(term for pair in pairs for term in pair), span=span)
 
     def index(self, whole: Phrase, _opening: Token, position: Phrase, closing: Token) -> Call:
-        return Call(INDEX, (as_term(whole), as_term(position)), span=whole.span.to(span_of(closing)))
+        return Call(INDEX, (as_term(whole), as_term(position)), span=whole.span.to(closing.span))
 
     def cast(self, name: Token, operand: Phrase, type: Type, closing: Token) -> Call:
-        span = span_of(name).to(span_of(closing))
+        span = name.span.to(closing.span)
         if name not in ("cast", "try_cast"):
             raise refuse("`as` belongs in a cast", span, "write `cast(X as int)`, or `int(X)`")
         if isinstance(type, types.NamedType):
@@ -403,13 +402,13 @@ class Builder(Transformer[Token, Any]):
         return Call(name.removesuffix("cast") + type.kind, (as_term(operand), *digits), span=span)
 
     def aggregate(self, function: Atom, terms: Phrase | None, body: Phrase, closing: Token) -> Aggregate:
-        span = function.span.to(span_of(closing))
+        span = function.span.to(closing.span)
         return Aggregate(function.relation, (*function.args, *as_terms(terms)), (as_body(body),), span=span)
 
     def rank(self, keyword: Token, value: Phrase | None, *rest: Any) -> Rank:
         *keys, groups, closing = rest
         terms, descending = zip(*keys, strict=True)
-        span = span_of(keyword).to(span_of(closing))
+        span = keyword.span.to(closing.span)
         if (needs_value := keyword in ("lag", "lead")) != (value is not None):
             form = f"{keyword} {{ {'Value : ' if needs_value else ''}Key per Group }}"
             raise refuse(f"`{keyword}` takes {'a' if needs_value else 'no'} value", span, f"write `{form}`")
@@ -419,7 +418,7 @@ class Builder(Transformer[Token, Any]):
         return as_term(key), direction == "desc"
 
     def atom(self, name: Token, *rest: Any) -> Atom:
-        span = Span(name.value, name.start_pos or 0, (rest[-1] if rest else name).end_pos or 0)
+        span = Span(name.document, name.start, (rest[-1] if rest else name).end)
         args = rest[:-1]
         if not any(isinstance(arg, Named) for arg in args):
             return Atom(str(name), tuple(map(as_term, args)), span=span)

@@ -13,7 +13,7 @@ from lemmasql.syntax.constants import LONG_TEXT
 from lemmasql.syntax.definitions import Definition, with_definitions
 from lemmasql.syntax.files import DISK, Files, package_folder
 from lemmasql.syntax.limits import excess
-from lemmasql.syntax.parsers import Problems, Recovery, load_parser, parse_with_recovery
+from lemmasql.syntax.parsers import Problems, Recovery, load_grammar, parse_with_recovery
 from lemmasql.syntax.passwords import hide_passwords
 from lemmasql.syntax.syntax_errors import diagnose, next_statement
 from lemmasql.syntax.tree import Body, Constraint, Declaration, Function, Parameter, Program, Rule
@@ -146,9 +146,7 @@ def _library(use: Include) -> Path:
 
 
 def _parse(document: Document, start: str, problems: Problems) -> Any:
-    result, errors = parse_with_recovery(
-        load_parser("lemmasql", ("program", "goal"), BUILDER), document, start, RECOVERY
-    )
+    result, errors = parse_with_recovery(load_grammar("lemmasql", BUILDER), document, start, RECOVERY)
     if found := SURROGATE.search(document.text):
         span = Span(document, *found.span())
         errors = [error for error in errors if not SURROGATE.search(error.span.text)]

@@ -90,5 +90,11 @@ def hide_passwords(rules: str, remember: bool = True) -> str:
         shown = hidden(address) if remember else masked(address)
         return found[0] if shown == address else keyword + quote(shown)
 
-    may_have_one = re.search(r"(?i)://|postgres|password|pwd", rules)
-    return re.sub(COMMENT_OR_STRING, replacement, rules) if may_have_one else rules
+    return re.sub(COMMENT_OR_STRING, replacement, rules) if _may_have_password(rules.lower()) else rules
+
+
+def _may_have_password(rules: str) -> bool:
+    """A link in a comment is common, and is not worth a close reading unless something else suggests a password."""
+    if "password" in rules or "pwd" in rules or "postgres" in rules:
+        return True
+    return "://" in rules and any(sign in rules for sign in ("@", "\\u", "oauth_", "scram_"))

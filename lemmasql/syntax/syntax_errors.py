@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 
-from lark import UnexpectedToken
-
 from lemmasql.errors import Diagnostic, Document, Span
 from lemmasql.syntax.constants import LONG_TEXT
+from lemmasql.syntax.lalr import END, STRAY
 from lemmasql.syntax.parsers import Failure, describe_syntax_error
 
 TERMINAL_WORDS = {
@@ -55,11 +54,12 @@ STATEMENT_END = re.compile(r"\.[ \t\r]*(?:[%#][^\n]*)?\n")
 
 def diagnose(failure: Failure) -> tuple[Diagnostic, int]:
     """Returns the error, and where the next statement starts."""
-    error, accepted, document, resumed_at = failure
+    token, accepted, resumed_at = failure
+    document = token.document
     problem, text = describe_syntax_error(failure, TERMINAL_WORDS), document.text
     start = problem.span.start
-    if isinstance(error, UnexpectedToken) and "END" in accepted and not _habit(document, start):
-        is_last = error.token.type == "$END"
+    if token.type != STRAY and "END" in accepted and not _habit(document, start):
+        is_last = token.type == END
         end = start if is_last else _end_of_previous(text, resumed_at, start)
         if is_last or (text[start - 1] == "\n" and text[start].isalpha()) or STATEMENT_START.match(text, start):
             message, remedy = "a full stop is missing", "end the statement with `.`"

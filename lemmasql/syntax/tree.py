@@ -13,7 +13,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Literal as OneOf
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar, dataclass_transform
 
 from lemmasql.errors import NOWHERE, Diagnostic, Span
 from lemmasql.syntax.types import DECIMAL, UNKNOWN, Type, VariantType
@@ -23,9 +23,16 @@ Value: TypeAlias = (
     int | float | Decimal | str | bool | date | datetime | tuple["Value", ...] | Record | None
 )  # a list is a tuple
 Row: TypeAlias = tuple[Value, ...]
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def _node(cls: type[T]) -> type[T]:
+    """A dataclass that mypy holds to be frozen. One that is frozen at run time takes three times as long to make."""
+    return dataclass(slots=True, unsafe_hash="__hash__" not in vars(cls))(cls)
+
+
+@_node
 class Var:
     """A variable. Each `_`, and each variable that we invent, has a name of its own with a `#` in it."""
 
@@ -33,8 +40,15 @@ class Var:
     type: Type = field(default=UNKNOWN, compare=False)
     span: Span = field(default=NOWHERE, compare=False)
 
+    # Sets of variables are everywhere, and the generated methods would build tuples for each lookup.
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Var and self.name == other.name
 
-@dataclass(frozen=True)
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+@_node
 class Const:
     """A value. Left untyped, it takes the type of its Python value, or of what it meets."""
 
@@ -43,7 +57,7 @@ class Const:
     span: Span = field(default=NOWHERE, compare=False)
 
 
-@dataclass(frozen=True)
+@_node
 class Call:
     """A function or operator of `analysis.functions`, comparisons included."""
 
@@ -53,7 +67,7 @@ class Call:
     span: Span = field(default=NOWHERE, compare=False)
 
 
-@dataclass(frozen=True)
+@_node
 class Aggregate:
     """`sum { args : body }`, over the distinct solutions of any of the `bodies`.
 
@@ -69,7 +83,7 @@ class Aggregate:
     span: Span = field(default=NOWHERE, compare=False)
 
 
-@dataclass(frozen=True)
+@_node
 class Rank:
     """`rank { keys per groups }`. Analysis moves it to the head of a rule of its own.
 
@@ -88,7 +102,7 @@ class Rank:
 Term: TypeAlias = Var | Const | Call | Aggregate | Rank
 
 
-@dataclass(frozen=True)
+@_node
 class Atom:
     """`relation(args)`. Where `columns` is given, it names the column of each argument, or holds ""."""
 
@@ -98,7 +112,7 @@ class Atom:
     span: Span = field(default=NOWHERE, compare=False)
 
 
-@dataclass(frozen=True)
+@_node
 class Not:
     """Holds when the body has no solution. A variable that the rule does not use outside is local."""
 
@@ -106,20 +120,20 @@ class Not:
     span: Span = field(default=NOWHERE, compare=False)
 
 
-@dataclass(frozen=True)
+@_node
 class Or:
     arms: tuple[Body, ...]
     span: Span = field(default=NOWHERE, compare=False)
 
 
-@dataclass(frozen=True)
+@_node
 class Test:
     """Holds when the term is true. As parsed, `X = E` and `X in List` are calls here, and may yet bind."""
 
     term: Term
 
 
-@dataclass(frozen=True)
+@_node
 class Bind:
     """Gives `var` the value of the term or, with `each`, every element of it in turn."""
 
@@ -150,7 +164,7 @@ class Interval(NamedTuple):
     end: datetime
 
 
-@dataclass(frozen=True)
+@_node
 class Rule:
     """Only a fact, as parsed, has a `valid` time."""
 

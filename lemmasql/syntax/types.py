@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 from lemmasql.errors import Span
 
@@ -25,16 +25,34 @@ class _Type:
 
     @property
     def required(self) -> Self:
-        return self.or_null(False)
+        return self.or_null(False) if self.nullable else self
 
     def _marked(self, name: str) -> str:
         return f"{name}?" if self.nullable and name != "null" else name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, init=False)
 class Scalar(_Type):
+    """Each exists only once. Every stage compares and hashes types all the time, and identity makes that cheap."""
+
     kind: str
     precision, scale, element, fields = 0, 0, None, ()
+    _made: ClassVar[dict[tuple[str, bool], Scalar]] = {}
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __new__(cls, kind: str, nullable: bool = False) -> Scalar:
+        if made := cls._made.get((kind, nullable)):
+            return made
+        made = super().__new__(cls)
+        vars(made).update(kind=kind, nullable=nullable)
+        return cls._made.setdefault((kind, nullable), made)
+
+    def __init__(self, kind: str, nullable: bool = False) -> None:
+        pass
+
+    def __reduce__(self) -> tuple[type[Scalar], tuple[str, bool]]:
+        return Scalar, (self.kind, self.nullable)
 
     def __str__(self) -> str:
         return self._marked(self.kind)

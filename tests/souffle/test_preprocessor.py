@@ -24,6 +24,9 @@ EXPANSIONS = {
     "#define F(a) a\nF(1)2 F(:)- F(/)/": "1 2 : - / /",
     "#define F(a, b) a.b ?b a ## b\nF(i, r)": "i.r ?r ir",
     "#define S(a) #a\n#define T(a) S(a)\n#define N 3\nT(N+N) T(N a) S(N)": '"3+3" "3 a" "N"',
+    "#define F(a, b) b a\nx\nF(1,\n2\n)\ny\nF\n\n(3, 4)": "x 2 1 y 4 3",
+    "#define F(a) [a]\n#define G F\nG\n(1)": "[1]",
+    "a\n#define a 1\na\n#undef a\na": "a 1 a",
 }
 TRUE = """
     -7 % 2 == -1; 7 % -2 == 1; -7 / 2 == -3; 9007199254740993 / 1 == 9007199254740993; 0xffffffffffffffff > 0;
@@ -53,3 +56,10 @@ def test_condition(condition):
 def test_a_condition_with_no_value_is_an_error(condition):
     [problem] = preprocessed(f"\n#if {condition}\n#endif")[1]
     assert (problem.span.line, problem.code) == (2, "macro")
+
+
+def test_each_word_keeps_its_place_whether_or_not_its_line_is_expanded():
+    text = "one two\n#define M(x) made(x)\nthree \\\nfour\nfive M(6) seven\n/* a\nb */ eight.\n"
+    result = preprocess(Document("test", text), None, (), (), DISK, Problems())
+    found = {word[0]: result.span(*word.span()).text for word in re.finditer(r"\w{3,}", result.document.text)}
+    assert found == {word: word for word in ["one", "two", "three", "four", "five", "seven", "eight"]} | {"made": "M"}

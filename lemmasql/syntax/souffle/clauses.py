@@ -7,9 +7,8 @@ from itertools import chain, count, product
 from math import prod
 from typing import Any
 
-from lark import Token
-
-from lemmasql.errors import Diagnostic, Span, raise_any
+from lemmasql.errors import RuleError, Span, raise_any
+from lemmasql.syntax.lalr import Token, Tree
 from lemmasql.syntax.names import invent
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.source import Text, join
@@ -32,7 +31,7 @@ UNSUPPORTED_TERMS = {
 
 
 class ClauseReader:
-    """Each `node` is a tree or token of Lark's."""
+    """Each `node` is a `Tree` or a `Token`."""
 
     def __init__(self, text: Text) -> None:
         self.text = text
@@ -44,7 +43,7 @@ class ClauseReader:
             first = first.children[0]
         while not isinstance(last, Token):
             last = last.children[-1]
-        return self.text.span(first.start_pos or 0, last.end_pos or 0)
+        return self.text.span(first.start, last.end)
 
     def name(self, node: Any) -> str:
         return "".join(node.children)
@@ -57,10 +56,21 @@ class ClauseReader:
                 )
             return ESCAPES[escape[1]]
 
-        return re.sub(r"\\(.)", unescape, token[1:-1])
+        return re.sub(r"\\(.)", unescape, token[1:-1]) if "\\" in token else token[1:-1]
 
     def clauses(self, node: Any) -> list[Clause]:
-        raise_any([refusal for part in node.iter_subtrees_topdown() for refusal in self.refusals(part)])
+        try:
+            return self.split(node)
+        except RuleError:  # someone who ports a program wants to hear of all that is unsupported at once
+            refusals = (self.refusal(part) for part in node.parts() if isinstance(part, Tree))
+            raise_any([refusal.diagnostics[0] for refusal in refusals if refusal])
+            raise
+
+    def refusal(self, node: Tree) -> RuleError | None:
+        feature = UNSUPPORTED_TERMS.get(node.children[0] if node.data == "call" else node.data)
+        return unsupported(feature[0], self.span(node), feature[1]) if feature else None
+
+    def split(self, node: Any) -> list[Clause]:
         parts = list(node.children)
         if not isinstance(parts[-1], Token):
             self.check_plan(parts.pop())
@@ -70,10 +80,6 @@ class ClauseReader:
         if node.data == "subsumption":
             return [Clause(heads[0], (*heads, *body), span, subsumptive=True) for body in bodies]
         return [Clause(head, body, span) for head in heads for body in bodies]
-
-    def refusals(self, node: Any) -> tuple[Diagnostic, ...]:
-        refusal = UNSUPPORTED_TERMS.get(node.children[0] if node.data == "call" else node.data)
-        return unsupported(refusal[0], self.span(node), refusal[1]).diagnostics if refusal else ()
 
     def check_plan(self, plan: Any) -> None:
         """A plan changes no answer, so it need only be well formed."""
@@ -124,6 +130,8 @@ class ClauseReader:
             return self.leaf(node)
         self.limit_nesting(node, depth)
         span, depth = self.span(node), depth + 1
+        if refusal := self.refusal(node):
+            raise refusal
         match node.data, node.children:
             case "infix", [left, operator, right]:
                 sides = self.term(left, depth), self.term(right, depth)

@@ -16,7 +16,7 @@ from lemmasql.errors import Diagnostic, Document, Span
 from lemmasql.syntax.files import Files, relative_path
 from lemmasql.syntax.parsers import Problems
 from lemmasql.syntax.souffle.c_conditions import holds
-from lemmasql.syntax.souffle.c_lexer import Lexer, tokenize
+from lemmasql.syntax.souffle.c_lexer import BLANK, Lexer, Scanner, Token, left_open
 from lemmasql.syntax.souffle.flags import WIDE_WORDS, only_macros
 from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.source import Text
@@ -56,6 +56,8 @@ def preprocess(
 class _Preprocessor(Preprocessor):  # type: ignore[misc]
     """`place` is the directive that is being run, and `opened` the file that is about to be read."""
 
+    hides_parentheses = False  # whether a macro opens one that it does not close
+
     def __init__(self, document: Document, files: Files, problems: Problems) -> None:
         super().__init__(Lexer())
         self.files, self.problems, self.evaluator = files, problems, self.evaluate
@@ -64,19 +66,25 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
     def report(self, message: str, remedy: str, code: str = "macro", span: Span | None = None) -> None:
         self.problems.note(Diagnostic(code, message, span or self.place, remedy))
 
-    def group_lines(self, input: str, abssource: str) -> Iterator[list[Any]]:
+    def group_lines(self, input: str, abssource: str) -> Iterator[list[Token]]:
+        """pcpp runs each directive before it asks for more lines, so `self.macros` are those that apply to them."""
         # `input` has had its trigraphs replaced, which Soufflé does not do.
-        text, line = self.opened.text.replace("\r\n", "\n").lstrip("\ufeff") + "\n", []
-        for token in tokenize(Document(self.opened.name, text)):
-            line.append(token)
-            if token.value == "\n":
-                yield line
-                line = []
-        if line:
+        scanner = Scanner(Document(self.opened.name, self.opened.text.replace("\r\n", "\n").lstrip("\ufeff") + "\n"))
+        depth, may_be_called = 0, False
+        while scanner.position < len(scanner.text):
+            # The arguments of a macro may go on in the next lines, or only start there.
+            in_call = depth or may_be_called or self.hides_parentheses
+            if not in_call and (verbatim := scanner.verbatim(self.macros.keys())):
+                yield [verbatim]
+                continue
+            line = list(scanner.tokens())
+            if (words := [token for token in line if token.type not in BLANK]) and words[0].value != "#":
+                depth, may_be_called = left_open(words, depth), words[-1].type == "CPP_ID" or words[-1].value == ")"
             yield line
 
     def define(self, tokens: Any) -> None:
         super().define(tokens)
+        self.hides_parentheses |= bool(left_open(self.tokenize(tokens) if isinstance(tokens, str) else tokens))
         macro = None if isinstance(tokens, str) else self.macros.get(tokens[0].value)
         if macro and macro.arglist is None and any(token.value == "##" for token in macro.value):
             # pcpp pastes tokens only in a macro that has parameters, so we expand a copy with an empty list of them.

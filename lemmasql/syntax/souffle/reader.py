@@ -7,11 +7,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from lark import Token, UnexpectedToken
-
 from lemmasql.errors import Diagnostic
 from lemmasql.syntax.files import Files, relative_path
-from lemmasql.syntax.parsers import Failure, Problems, Recovery, describe_syntax_error, load_parser, parse_with_recovery
+from lemmasql.syntax.lalr import END, Token
+from lemmasql.syntax.parsers import (
+    Failure,
+    Problems,
+    Recovery,
+    describe_syntax_error,
+    load_grammar,
+    parse_with_recovery,
+)
 from lemmasql.syntax.souffle.clauses import ClauseReader
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.source import Text
@@ -66,15 +72,14 @@ def read_statements(
 
 
 def _diagnose(failure: Failure) -> tuple[Diagnostic | None, int]:
-    error, accepted, document, resumed_at = failure
+    token, accepted, resumed_at = failure
     problem = describe_syntax_error(failure, WORDS)
-    terminal = error.token.type if isinstance(error, UnexpectedToken) else None
-    if resumed_at and "_DECL" in accepted and terminal in ("RBRACE", "$END"):
+    if resumed_at and "_DECL" in accepted and token.type in ("RBRACE", END):
         # A brace is unmatched, which is likely to be because we skipped its partner after an earlier error.
         return None, problem.span.end
-    if terminal == "$END":
-        return problem, len(document.text)
-    return problem, _next_statement(document.text, problem.span.start)
+    if token.type == END:
+        return problem, len(token.document.text)
+    return problem, _next_statement(token.document.text, problem.span.start)
 
 
 def _next_statement(text: str, position: int) -> int:
@@ -101,12 +106,11 @@ class _Reader(ClauseReader):
         self.problems = problems
 
     def file(self, depth: int) -> list[Statement]:
-        tree, errors = parse_with_recovery(
-            load_parser("souffle", ("program",)), self.text.document, "program", RECOVERY
-        )
+        tree, errors = parse_with_recovery(load_grammar("souffle"), self.text.document, "program", RECOVERY)
         self.problems.note(*(error._replace(span=self.text.span(*error.span[1:])) for error in errors))
         source = self.text.document.text
-        self.suspect = [range(source.rfind("\n", 0, error.span.start) + 1, error.span.start) for error in errors]
+        lines = (range(source.rfind("\n", 0, error.span.start) + 1, error.span.start) for error in errors)
+        self.suspect = {position for line in set(lines) for position in line}
         return self.block(tree, depth)
 
     def block(self, tree: Any, depth: int) -> list[Statement]:
@@ -123,8 +127,8 @@ class _Reader(ClauseReader):
 
     def is_cut_short(self, node: Any) -> bool:
         """What precedes a syntax error on its line may only look whole, as `.type T` does in `.type T : number`."""
-        tokens = node.scan_values(bool) if self.suspect and node.data != "component" else ()
-        return any(token.start_pos in line for token in tokens for line in self.suspect)
+        parts = node.parts() if self.suspect and node.data != "component" else ()
+        return any(isinstance(part, Token) and part.start in self.suspect for part in parts)
 
     def statements(self, node: Any, depth: int) -> Iterator[Statement]:
         match node.data, node.children:

@@ -9,6 +9,10 @@ from typing import NamedTuple
 from lemmasql.errors import Document, Span
 
 
+class Verbatim(Span):
+    """Text that the preprocessor left as it was, so that each of its characters still has a place of its own."""
+
+
 class Text(NamedTuple):
     """What the parser reads. After the preprocessor, the piece at each of `starts` stands for one of `origins`."""
 
@@ -19,8 +23,14 @@ class Text(NamedTuple):
     def span(self, start: int, end: int) -> Span:
         if not self.starts:
             return Span(self.document, start, end)
-        first, last = (self.origins[bisect_right(self.starts, at) - 1] for at in (start, max(start, end - 1)))
-        return join(first, last)
+        piece = bisect_right(self.starts, start) - 1
+        origin = self.origins[piece]
+        if isinstance(origin, Verbatim):
+            shift = origin.start - self.starts[piece]
+            if end + shift <= origin.end:
+                return Span(origin.document, start + shift, end + shift)
+            origin = Span(origin.document, start + shift, origin.end)
+        return origin if end <= start + 1 else join(origin, self.span(end - 1, end))
 
 
 def join(first: Span, last: Span) -> Span:
