@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from time import perf_counter
+
+from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql import sources
 from lemmasql.analysis.analyse import analyse
 from lemmasql.analysis.logic import Logic
 from lemmasql.compiler import Purpose, compile_logic, optimise
-from lemmasql.engine.database import open_scratch, worded
+from lemmasql.engine.database import count_of, open_scratch, worded
 from lemmasql.engine.executor import Executor, Progress
 from lemmasql.engine.functors import PythonFunctors
 from lemmasql.engine.options import Options
@@ -21,6 +25,8 @@ from lemmasql.rewrite.tidy import drop_idle_checks
 from lemmasql.sql import text
 from lemmasql.sql.functions.probes import refuse_malformed_patterns
 from lemmasql.syntax.tree import Declaration, Program, Value
+
+MOST_CURSORS = 8  # Part of each file's work is Python's, which threads cannot share.
 
 
 class Job:
@@ -45,6 +51,7 @@ class Job:
         self.connection = open_scratch(options)
         self.loaded: dict[str, tuple[str, sources.Loaded]] = {}
         self.seconds: dict[str, float] = {}  # spent reading each input
+        self._numbers = count()  # for the names of their tables
         self.snapshots = sources.Snapshots()  # to be closed once the inputs are read
         try:
             declarations = tuple(map(self.typed, program.declarations))
@@ -60,30 +67,53 @@ class Job:
             return declaration
         return declaration.as_loaded(self.load(declaration)[1].columns)
 
-    def load(self, declaration: Declaration) -> tuple[str, sources.Loaded]:
+    @cached_property
+    def cursors(self) -> int:
+        """How many files to read or write at once. Under a memory limit, each may need all of it."""
+        if self.options.memory_limit:
+            return 1
+        return min(count_of(self.connection, "SELECT current_setting('threads')"), MOST_CURSORS)
+
+    def load(self, declaration: Declaration, may_merge: bool = False) -> tuple[str, sources.Loaded]:
         if declaration.name not in self.loaded:
-            doing, table = f"reading `{declaration.name}`", text.name(f"#input{len(self.loaded)}")
-            self.progress(doing)
-            started = perf_counter()
-            with worded(doing, declaration.span):
-                self.loaded[declaration.name] = (
-                    table,
-                    sources.load(self.connection, declaration, table, self.facts, True, self.snapshots),
-                )
-            self.seconds[declaration.name] = perf_counter() - started
+            self.progress(f"reading `{declaration.name}`")
+            self._reader(declaration, may_merge)(self.connection)
         return self.loaded[declaration.name]
 
-    def inputs(self, logic: Logic) -> dict[str, Input]:
-        """Reads the inputs that the goals need."""
+    def _reader(self, declaration: Declaration, may_merge: bool) -> Callable[[Connection], None]:
+        table = text.name(f"#input{next(self._numbers)}")
+
+        def read(cursor: Connection) -> None:
+            started = perf_counter()
+            with worded(f"reading `{declaration.name}`", declaration.span):
+                loaded = sources.load(cursor, declaration, table, self.facts, True, self.snapshots, may_merge=may_merge)
+            self.loaded[declaration.name], self.seconds[declaration.name] = (table, loaded), perf_counter() - started
+
+        return read
+
+    def inputs(self, logic: Logic, as_sets: bool = False) -> dict[str, Input]:
+        """Reads the inputs that the goals need. With `as_sets`, nobody will ask where in its source a row stood."""
         needed = logic.needed_for(logic.goals) if self.options.forced.get("prune", True) else logic.relations
-        relations = (relation for relation in logic.relations.values() if relation.name in needed)
-        loaded = {relation.name: self.load(relation.input) for relation in relations if relation.input}
+        wanted = {
+            name: (relation.input, as_sets and relation.repeats == "merge")
+            for name, relation in logic.relations.items()
+            if relation.input and name in needed
+        }
+        small = {
+            declaration.name: self._reader(declaration, may_merge)
+            for declaration, may_merge in wanted.values()
+            if declaration.name not in self.loaded and sources.has_small_fact_files(declaration, self.facts)
+        }
+        if len(small) > 1:
+            self.progress(f"reading {len(small)} inputs")
+            sources.side_by_side(self.connection, list(small.values()), self.cursors)
+        loaded = {name: self.load(declaration, may_merge) for name, (declaration, may_merge) in wanted.items()}
         return {name: Input(table, rows.rows) for name, (table, rows) in loaded.items() if rows.rows}
 
     def plan(self) -> Procedure:
         logic = drop_idle_checks(self.logic)
         with self.snapshots:
-            statistics = Measured(self.connection, logic, self.inputs(logic))
+            statistics = Measured(self.connection, logic, self.inputs(logic, as_sets=True))
         with worded("planning"):
             return optimise(logic, statistics, self.options.forced)
 

@@ -71,6 +71,7 @@ class Outputs(dict[str, Output]):
     def __init__(self, listed: Iterable[Output], dialect: str, read: Iterable[str] = ()) -> None:
         self.listed, self.dialect, self._read = list(listed), dialect, read
         self.warnings: list[Diagnostic] = []
+        self._cursors = 1  # how many files may be written at once
         super().__init__((output.name, output) for output in self.listed)
 
     def write(self, folder: str | Path, format: str | None = None) -> Sequence[Diagnostic]:
@@ -85,7 +86,7 @@ class Outputs(dict[str, Output]):
                 return Outputs(self.listed, self.dialect).write(local, format)
         exports = (self._souffle_exports if self.dialect == "souffle" else self._exports)(Path(folder), format)
         with worded("writing the outputs"):
-            return sources.write(self.listed[0].connection, exports) if exports else []
+            return sources.write(self.listed[0].connection, exports, self._cursors) if exports else []
 
     def _exports(self, folder: Path, format: str | None) -> list[sources.Export]:
         names = text.unique(output.name for output in self.listed)  # Some file systems ignore case, as SQL does.

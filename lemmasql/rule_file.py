@@ -234,7 +234,7 @@ class Run(Outputs):
         )
         inputs = [relation.input for relation in job.analysed.relations.values() if relation.input]
         super().__init__(listed, job.logic.dialect, list(source_patterns(inputs, job.facts)))
-        self.warnings = executor.warnings
+        self.warnings, self._cursors = executor.warnings, job.cursors
 
     def write(self, folder: str | Path, format: str | None = None) -> Sequence[Diagnostic]:
         self._job.progress("writing the outputs")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ from lemmasql.syntax.tree import Column, Declaration, Source, Value
 from lemmasql.syntax.types import Type
 
 SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+SMALL_FILE = 16_000_000  # bytes. DuckDB gives a thread 8 MB of a file at a time.
 FOREIGN = (
     (rb"(?s).{8}DUCK..\0\0", "a DuckDB file", 'name a table: `from table "NAME" in "FILE"`'),
     (rb"SQLite format 3\0", "an SQLite file", 'name a table: `from table "NAME" in "FILE"`'),
@@ -42,11 +44,13 @@ def load(
     shared: bool = False,
     snapshots: Snapshots | None = None,
     places: str = "",
+    may_merge: bool = False,
 ) -> Loaded:
     """Create `table` with the rows of every source, in order and with their repeats.
 
     It is temporary, unless it has a source and is to be `shared` with other cursors. If `places` names a table,
-    and a source is a nested document, that table is made too.
+    and a source is a nested document, that table is made too. With `may_merge`, the caller needs neither order nor
+    repeats, and sources that seem to be mostly repeats are stored without them.
     """
     if declaration.validity:
         undated = partial(load, connection, facts=facts, snapshots=snapshots, places=places)
@@ -67,12 +71,20 @@ def load(
             groups.append((source, _scans(Request(source.location, columns, source.options, span, workspace), source)))
             _refuse_unmatched_path(groups[-1][1])
         scans = [scan for _, group in groups for scan in group]
-        plan, sizes = convert(connection, scans, declaration.columns, table, shared)
+        merges = may_merge and all(scan.is_repetitive for scan in scans)
+        plan, sizes = convert(connection, scans, declaration.columns, table, shared, merges)
         places = places and _keep_places(connection, scans, places)
     parts = tuple(zip((scan.label for scan in scans), sizes, strict=True))
     return Loaded(
         plan.columns, sum(sizes), portable_query(plan, groups), parts, any(scan.places for scan in scans), places
     )
+
+
+def has_small_fact_files(declaration: Declaration, facts: Path | None) -> bool:
+    """Whether any thread can load it, and soon be done: its reader gives no warnings, and waits for no pipe."""
+    paths = [os.path.join(facts or "", source.location) for source in declaration.sources if source.kind == "facts"]
+    are_files = len(paths) == len(declaration.sources) and all(map(os.path.isfile, paths))
+    return bool(paths) and are_files and sum(map(os.path.getsize, paths)) < SMALL_FILE
 
 
 def _refuse_unmatched_path(scans: list[Scan]) -> None:

@@ -74,6 +74,9 @@ class Scan:
     strict: bool = False  # text is never a number, nor a number text
     prefers_point: bool = False  # 1.234 is a fraction
     is_grid: bool = False  # it is delimited text or a sheet, and so may have empty rows and a total
+    is_empty: bool = False  # it is known to have no rows
+    is_filled: bool = False  # no field of it is ever null
+    is_repetitive: bool = False  # most of its first rows repeat others
     places: str = ""  # SQL for where each row stands in a nested document
     absence: Callable[[], DataError | None] | None = None  # if a path picked no rows, says whether that is a mistake
     advice: Callable[[], str] = str  # a remedy for a source that has none of the declared columns

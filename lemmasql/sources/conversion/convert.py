@@ -36,16 +36,21 @@ from lemmasql.syntax.types import with_digits
 
 
 def convert(
-    connection: Connection, scans: list[Scan], columns: tuple[Column, ...] | None, table: str, shared: bool = False
+    connection: Connection,
+    scans: list[Scan],
+    columns: tuple[Column, ...] | None,
+    table: str,
+    shared: bool = False,
+    merges: bool = False,
 ) -> tuple[Plan, list[int]]:
-    """Creates `table`, and returns how it was read and how many rows each scan gave."""
+    """Creates `table`, and returns how it was read and how many rows each scan gave, after any that it `merges`."""
     try:
-        return _Conversion(connection, scans, columns).into(table, shared)
+        return _Conversion(connection, scans, columns).into(table, shared, merges)
     except duckdb.Error as error:
         raise_unless_from_data(error)
         if scans[0].strict or (mended := [_mended(connection, scan) for scan in scans]) == scans:
             raise scans[0].request.unreadable(error) from None
-    return convert(connection, mended, columns, table, shared)
+    return convert(connection, mended, columns, table, shared, merges)
 
 
 def _mended(connection: Connection, scan: Scan) -> Scan:
@@ -89,16 +94,22 @@ class _Conversion:
             raise self.scans[0].request.fault("empty-file", message, "declare the columns of the input")
         return tuple(Column(name, types.UNKNOWN.or_null()) for name in names)
 
-    def into(self, table: str, shared: bool) -> tuple[Plan, list[int]]:
+    def into(self, table: str, shared: bool, merges: bool) -> tuple[Plan, list[int]]:
         self._sample()
+        create = f"CREATE {'TABLE' if shared else 'TEMP TABLE'} {table}"
         while True:
             plan = self._plan()
+            if not self.inferring and all(scan.is_empty for scan in self.scans):  # a query takes five times as long
+                named = zip(sql_names(plan.columns), plan.columns, strict=True)
+                columns = (f"{name} {sql.type_name(column.type)}" for name, column in named)
+                self.connection.execute(f"{create} ({', '.join(columns)})")
+                return plan, [0] * len(self.scans)
             # An error would end the caller's transaction, so a frame is surveyed before it is loaded.
             if self.scans[0].strict and self._survey(plan):
                 continue
             try:
-                kind = "TABLE" if shared else "TEMP TABLE"
-                [(rows,)] = self.connection.execute(f"CREATE {kind} {table} AS {select_all(plan)}").fetchall()
+                query = f"SELECT DISTINCT * FROM ({select_all(plan)})" if merges else select_all(plan)
+                [(rows,)] = self.connection.execute(f"{create} AS {query}").fetchall()
             except duckdb.Error as error:
                 raise_unless_from_data(error)
                 if self.scans[0].strict or not self._survey(plan):
@@ -253,7 +264,10 @@ class _Conversion:
         return found
 
     def _with_nulls(self, plan: Plan, table: str) -> Plan:
-        """Looks for nulls in the loaded table, whose statistics make that free."""
+        """Looks for nulls in the loaded table, whose statistics make that cheap."""
+        keeps_empty_text = all(column.type.kind in ("text", *SOUFFLE_NUMBERS) for column in self.columns)
+        if not self.inferring and keeps_empty_text and all(scan.is_filled for scan in self.scans):
+            return plan
         names = sql_names(plan.columns)
         has_nulls = self._row([f"count({name}) < count(*)" for name in names], table)
         pairs = list(zip(plan.columns, map(bool, has_nulls), strict=True))

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 from lemmasql.errors import counted
-from lemmasql.sources.readers.files import File, clean_copy, numbered_names, quoted_line, text_columns
+from lemmasql.sources.readers.files import HEAD_BYTES, File, clean_copy, numbered_names, quoted_line, text_columns
 from lemmasql.sources.scan import Field, Request, Scan, shown
 from lemmasql.sql import text as sql
 from lemmasql.syntax.souffle.value_text import SHAPES_OPTION, Shapes
 
 LONGEST_DELIMITER = 4  # bytes, in DuckDB
+BUFFER_BYTES = 1 << 23  # a quarter of what DuckDB would take for each of several buffers, and as fast
 LENIENCIES = b".eExXbB_ \t"  # in a file with none of these bytes, DuckDB and Soufflé read integers alike
 
 
@@ -56,14 +57,21 @@ def scan_facts(request: Request, file: File, mended: bool = False) -> Scan:
         quote = sql.string('"' if _is_quoted(request) else "")
         options = f"header=false, skip={skip}, delim={sql.string(delimiter)}, quote={quote}, escape={quote}"
         options += f", force_not_null={names}, {text_columns(names)}"
-        scan.relation = f"read_csv({file.arguments}, {options})"
+        scan.relation = f"read_csv({file.arguments}, {options}, buffer_size={BUFFER_BYTES})"
         if file.original:
             scan.portable = lambda locate: sql.wrapped(f"read_csv({file.arguments_at(locate(file.path))}, {options})")
         scan.mend = lambda: scan_facts(request, file, mended=True)
+    scan.is_empty, scan.is_filled, scan.is_repetitive = not file.head, True, _starts_with_repeats(file)
     is_numeric = all(column.type.kind in ("int32", "uint32", "int64", "uint64") for column in request.columns or ())
     proven = is_numeric and not file.holds_any(LENIENCIES.replace(delimiter.encode(), b""))
     scan.fields = [Field("", names[position], conventions={"decimal": "."}, proven=proven) for position in positions]
     return scan
+
+
+def _starts_with_repeats(file: File) -> bool:
+    """A tool that writes a fact whenever it meets one, as Doop's does, may write each of them dozens of times."""
+    lines = file.head.split(b"\n")
+    return len(file.head) == HEAD_BYTES and 2 * len(set(lines)) < len(lines)
 
 
 def _positions(request: Request, arity: int) -> list[int]:

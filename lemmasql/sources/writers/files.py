@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,30 +14,39 @@ import duckdb
 
 from lemmasql.atomic import Drafts
 from lemmasql.errors import DataError, Diagnostic
+from lemmasql.sources.cursors import side_by_side
 from lemmasql.sources.readers.files import File
 from lemmasql.sources.scan import Workspace, reason
 from lemmasql.sources.writers.formats import Export, write_file
 
 
-def write(connection: duckdb.DuckDBPyConnection, files: Sequence[Export]) -> list[Diagnostic]:
-    """Gives any warnings. No file takes its place until all are whole, except a device or pipe, which comes last."""
+def write(connection: duckdb.DuckDBPyConnection, files: Sequence[Export], cursors: int = 1) -> list[Diagnostic]:
+    """Gives any warnings. No file takes its place until all are whole, except a device or pipe, which comes last.
+
+    With several `cursors`, the queries must read only what every cursor of the connection sees.
+    """
     streams = [
         export for export in files if export.path.exists() and not (export.path.is_file() or export.path.is_dir())
     ]
-    warnings, drafted = [], []
+    tasks = []
     with Drafts() as drafts:
         for export in (export for export in files if export not in streams):
             with _writing(export.path):  # a path that cannot be written is found before any query runs
-                drafted.append((export, drafts.add(export.path)))
-        for export, draft in drafted:
-            with _writing(export.path, draft):
-                warnings += write_file(connection, export, draft)
+                tasks.append(partial(_write_draft, export, drafts.add(export.path)))
+        if any(export.format == "xlsx" for export in files):  # Python writes these, and only its main thread can stop
+            cursors = 1
+        warnings = [warning for found in side_by_side(connection, tasks, cursors) for warning in found]
         with _writing(None):
             drafts.publish()
     for export in streams:
         with _writing(export.path), export.path.open("wb") as stream:
             warnings += render(connection, export, stream)
     return warnings
+
+
+def _write_draft(export: Export, draft: Path, connection: duckdb.DuckDBPyConnection) -> list[Diagnostic]:
+    with _writing(export.path, draft):
+        return write_file(connection, export, draft)
 
 
 def render(connection: duckdb.DuckDBPyConnection, export: Export, stream: BinaryIO) -> list[Diagnostic]:
