@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lemmasql.api import Database, connect, restore
+    from lemmasql.browsing.goal_parts import goal_parts
+    from lemmasql.browsing.pages import Page
+    from lemmasql.browsing.relations import Description
     from lemmasql.compile_to_sql import compile
     from lemmasql.databases.publishing import Publication
     from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
@@ -33,6 +36,9 @@ _HOMES = {
     "Commit": "store.transaction",
     "compile": "compile_to_sql",
     "DEFAULT_RECURSION_LIMIT": "engine.options",
+    "Description": "browsing.relations",
+    "goal_parts": "browsing.goal_parts",
+    "Page": "browsing.pages",
     "Publication": "databases.publishing",
     "Restricted": "restricted",
     "Result": "results",
@@ -45,11 +51,13 @@ __all__ = [
     "ConstraintError",
     "DataError",
     "Database",
+    "Description",
     "Error",
     "EvaluationError",
     "Fact",
     "Output",
     "Outputs",
+    "Page",
     "Proof",
     "Publication",
     "Restricted",
@@ -63,6 +71,7 @@ __all__ = [
     "WhyNot",
     "compile",
     "connect",
+    "goal_parts",
     "propose_rules",
     "read_facts",
     "restore",

@@ -37,6 +37,8 @@ from lemmasql.syntax.tree import Column, Value
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+    from lemmasql.browsing.pages import Filter, Page
+    from lemmasql.browsing.relations import Description
     from lemmasql.databases.publishing import Publication, Publisher, Snapshot
     from lemmasql.explain.evidence.base import Evidence
     from lemmasql.store.history import Moment
@@ -420,6 +422,55 @@ class Database(Explainer):
         with self._answering("matching the pattern") as session:
             return Result(session.connection.sql(facts_query(session, pattern)))
 
+    def page(
+        self,
+        source: str,
+        *,
+        where: Sequence[Filter] = (),
+        order: Sequence[str] = (),
+        offset: int = 0,
+        limit: int = 100,
+        as_of: date | None = None,
+        known_at: Moment | None = None,
+    ) -> Page:
+        """Some rows of a relation, or of a goal's answers, and their total. They have intervals unless `as_of`.
+
+        A filter is as in `("amount", ">=", 100)`; a text is read as the column's type. `-amount` sorts downwards.
+        """
+        from lemmasql.browsing.pages import read_page
+
+        with self._answering("reading the rows") as session:
+            state = state_at(session, known_at)
+            return read_page(session, state, source, _instant(as_of), where, order, offset, limit)
+
+    def describe(self, *, known_at: Moment | None = None) -> dict[str, Description]:
+        """Each relation's columns, comment and rules, and the relations that those read."""
+        from lemmasql.browsing.relations import describe
+
+        with self._answering("reading the rules") as session:
+            return dict(describe(state_at(session, known_at).layout.compiled))
+
+    def relation_sql(self, name: str, *, known_at: Moment | None = None) -> str:
+        """The query that derives a relation from those that it reads, as `compile` has it, or "" if it has no rules."""
+        from lemmasql.browsing.relations import relation_sql
+
+        with self._answering("reading the rules") as session:
+            return relation_sql(state_at(session, known_at), name)
+
+    def sizes(self, *, as_of: date | None = None, known_at: Moment | None = None) -> dict[str, int]:
+        """How many rows `relation` would give for each."""
+        from lemmasql.browsing.relations import count_rows
+
+        with self._answering("counting the rows") as session:
+            return count_rows(session, state_at(session, known_at), _instant(as_of))
+
+    def instants(self, limit: int = 500) -> list[datetime]:
+        """The valid times at which something starts or ends, in order. Of more than `limit`, it gives a spread."""
+        from lemmasql.browsing.relations import changing_instants
+
+        with self._answering("reading the intervals") as session:
+            return changing_instants(session, state_at(session, None), whole_number(limit, "instants"))
+
     def sql(self, query: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> Result:
         """Runs one SQL query, which cannot write. Each relation is a view."""
         with self.cursor() as cursor:
@@ -536,6 +587,13 @@ class Database(Explainer):
         """The commits or the `last` few, latest first, each with its time, summary, and the rows gained and lost."""
         with self._reading("reading the log") as session:
             return Result(session.connection.sql(inspection.log_query(last and whole_number(last, "commits"))))
+
+    def commit(self, moment: Moment) -> Commit:
+        """A commit that was made, with the number of rows that each relation gained and lost in it."""
+        from lemmasql.browsing.commits import read_commit
+
+        with self._reading("reading the log") as session:
+            return read_commit(session, commit_at(session, moment))
 
     def rules(self) -> dict[str, str]:
         """The text of each rule set."""

@@ -18,6 +18,10 @@ class Proof(Step):
         """What `json.dumps` takes. Steps refer to each other by number, so no depth is too great."""
         return data.proof_data(self)
 
+    def outline(self) -> list[dict[str, Any]]:
+        """The lines of the whole tree as data, for a program that draws them."""
+        return data.proof_outline(self)
+
     def dot(self) -> str:
         return dot.proof_dot(self)
 
@@ -42,6 +46,10 @@ class WhyNot(Diagnosis):
     def data(self) -> dict[str, Any]:
         """What `json.dumps` takes."""
         return data.why_not_data(self)
+
+    def outline(self) -> list[dict[str, Any]]:
+        """The lines of the tree as data, for a program that draws them."""
+        return data.why_not_outline(self)
 
     def html(self) -> str:
         return page.why_not_page(self)

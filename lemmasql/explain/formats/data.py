@@ -8,6 +8,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
+from lemmasql.explain.formats.outline import Line, ProofOutline, why_not_lines
 from lemmasql.explain.misses import Diagnosis
 from lemmasql.explain.steps import Absence, Condition, Part, Step, Total
 
@@ -56,6 +57,23 @@ def _total(total: Total, numbers: Mapping[Step, int]) -> dict[str, Any]:
 
 def why_not_data(answer: Diagnosis) -> dict[str, Any]:
     return {name: _plain(value) for name, value in vars(answer).items()}
+
+
+def proof_outline(root: Step) -> list[dict[str, Any]]:
+    """A line that shows a fact has the `step` that `proof_data` gives it."""
+    numbers = {step: number for number, step in enumerate(root.steps())}
+    return [
+        _line(line) | ({"step": numbers[line.step], "relation": line.step.relation} if line.step else {})
+        for line in ProofOutline(full=True).lines(root)
+    ]
+
+
+def why_not_outline(answer: Diagnosis) -> list[dict[str, Any]]:
+    return list(map(_line, why_not_lines(answer)))
+
+
+def _line(line: Line) -> dict[str, Any]:
+    return {"depth": line.depth, "kind": line.kind, "text": line.text, "note": line.note, "rule": _plain(line.rule)}
 
 
 def _plain(value: Any) -> Any:
