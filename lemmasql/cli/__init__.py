@@ -29,6 +29,7 @@ COMMANDS = {
     **dict.fromkeys(("add", "retract", "what-if", "rules"), "edits"),
     **dict.fromkeys(("why", "why-not", "graph"), "why"),
     "shell": "shell",
+    "explore": "explore",
     **dict.fromkeys(("changes", "log", "sources", "overrides", "sql"), "inspection"),
     **dict.fromkeys(("health", "rebuild", "backup", "restore", "compact"), "upkeep"),
     "memory": "memory",

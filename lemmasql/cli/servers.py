@@ -24,6 +24,8 @@ from lemmasql.server.errors import Refusal
 from lemmasql.server.process_memory import cap_memory, collect_promptly
 
 if TYPE_CHECKING:
+    from socket import socket
+
     from lemmasql.memory import Command
     from lemmasql.server.http.access import Tokens
     from lemmasql.server.service import Limits, Service
@@ -43,7 +45,7 @@ MEMORY = click.option("--memory-limit", default="2GB", metavar="SIZE", help="Spi
 
 
 @contextmanager
-def _extra(name: str) -> Iterator[None]:
+def needing_extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
@@ -101,7 +103,7 @@ def mcp(
     settings: MemorySettings,
 ) -> None:
     """Offer the store to an agent, by the Model Context Protocol on standard input and output."""
-    with _extra("mcp"):
+    with needing_extra("mcp"):
         from lemmasql.server.mcp import app
         from lemmasql.server.service import Limits
 
@@ -112,7 +114,7 @@ def mcp(
         app.serve(service, agent)
 
 
-def _address(_context: click.Context, _option: click.Parameter, given: str) -> tuple[str, int]:
+def bind_address(_context: click.Context, _option: click.Parameter, given: str) -> tuple[str, int]:
     try:
         parts = urlsplit(f"//{given}")
         if parts.hostname and parts.port is not None:
@@ -120,6 +122,10 @@ def _address(_context: click.Context, _option: click.Parameter, given: str) -> t
     except ValueError:
         pass
     raise click.BadParameter("write HOST:PORT, as in 127.0.0.1:8765 or [::1]:8765")
+
+
+def url_of(host: str, listener: socket) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 
 
 def _tokens(given: str | None, variable: str, file: Path | None, allow_none: bool) -> Tokens:
@@ -134,7 +140,7 @@ def _tokens(given: str | None, variable: str, file: Path | None, allow_none: boo
 
 
 @click.command()
-@click.option("--bind", default="127.0.0.1:8765", callback=_address, metavar="HOST:PORT", show_default=True)
+@click.option("--bind", default="127.0.0.1:8765", callback=bind_address, metavar="HOST:PORT", show_default=True)
 @click.option("--bearer-token", metavar="TOKEN", help="Reaches everything. Other users can see a command line.")
 @click.option(
     "--bearer-token-env", default="LEMMASQL_TOKEN", metavar="NAME", show_default=True, help="Or take it here."
@@ -160,7 +166,7 @@ def _tokens(given: str | None, variable: str, file: Path | None, allow_none: boo
 @memory_options
 def serve(bind: tuple[str, int], store: StoreOptions, settings: MemorySettings, **flags: Any) -> None:
     """Serve the engine and its memory over HTTP."""
-    with _extra("serve"):
+    with needing_extra("serve"):
         from lemmasql.server.http import app
         from lemmasql.server.http.context import Settings
         from lemmasql.server.service import Limits
@@ -180,6 +186,5 @@ def serve(bind: tuple[str, int], store: StoreOptions, settings: MemorySettings, 
     with app.listen(*bind) as listener, _service(store, limits, settings) as service:
         if into:
             service.keep_published(into, schema, store.wait)
-        host = f"[{bind[0]}]" if ":" in bind[0] else bind[0]
-        news = f"serving {store.db} on http://{host}:{listener.getsockname()[1]}"
+        news = f"serving {store.db} on {url_of(bind[0], listener)}"
         app.serve(service, Settings(**flags), listener, lambda: click.echo(news, err=True))

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import hmac
+import ipaddress
 import math
 import time
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, NamedTuple
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from starlette.requests import Request
 
 from lemmasql.errors import DataError, Diagnostic
 from lemmasql.memory.errors import described
@@ -85,6 +89,31 @@ class Tokens:
 
 def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode()).digest()
+
+
+def refuse_other_sites(request: Request, remedy: str) -> None:
+    """Any page in a browser can reach a server on loopback, directly or under the page's own name.
+
+    Only our own pages may, and they can be told from others only if the server is on loopback and is called so.
+    """
+    host, origin = request.headers.get("host", "localhost"), request.headers.get("origin")
+    if _is_loopback(request.scope["server"][0]):
+        is_foreign = not _names_loopback(host) or origin not in (None, f"http://{host}")
+    else:
+        is_foreign = origin is not None
+    if is_foreign:
+        raise Refusal("forbidden", "this server answers no other site's pages", remedy)
+
+
+def _names_loopback(authority: str) -> bool:
+    with suppress(ValueError):
+        host = urlsplit(f"//{authority}").hostname or ""
+        return host == "localhost" or _is_loopback(host)
+    return False
+
+
+def _is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
 
 
 class RateLimit:

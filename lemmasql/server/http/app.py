@@ -22,6 +22,9 @@ from starlette.exceptions import HTTPException
 from lemmasql.errors import Error
 from lemmasql.memory.errors import bad_request, described
 from lemmasql.server.errors import Refusal
+from lemmasql.server.explorer import pages as explorer_pages
+from lemmasql.server.explorer import routes as explorer_routes
+from lemmasql.server.explorer.subject import Subject
 from lemmasql.server.http import engine_routes, memory_routes, upkeep_routes
 from lemmasql.server.http.audit import Audit, now_ms, trail_of
 from lemmasql.server.http.connections import BoundedProtocol
@@ -31,11 +34,20 @@ from lemmasql.server.http.metrics import Metrics
 from lemmasql.server.http.middleware import Middleware, is_guarded
 from lemmasql.server.service import Service
 
-ROUTERS = (upkeep_routes.probes, memory_routes.router, engine_routes.router, upkeep_routes.router)
+ROUTERS = (
+    upkeep_routes.probes,
+    memory_routes.router,
+    engine_routes.router,
+    upkeep_routes.router,
+    explorer_routes.router,
+    explorer_pages.router,
+)
 PRUNE_EVERY = 60  # seconds
 DAY_MS = 86_400_000
 
 log = logging.getLogger(__name__)
+# FastAPI silences this as it makes a route, but our models are built later, when first used.
+warnings.filterwarnings("ignore", "The 'alias' attribute")
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -46,26 +58,29 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(service: Service, settings: Settings, listener: socket.socket, announce: Callable[[], None]) -> None:
-    """Returns after SIGINT or SIGTERM, once the requests in progress have their replies."""
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else a reply's body waits for an acknowledgement
-    # FastAPI silences this as it makes a route, but our models are built later, when first used.
-    warnings.filterwarnings("ignore", "The 'alias' attribute")
     with closing(Audit(trail_of(service.path.resolve()), service.path)) as audit:
         longest = 2 * service.limits.distilling + settings.upkeep_timeout_ms / 1000
-        config = uvicorn.Config(
-            application(Site(service, settings, audit, Metrics(service.workers))),
-            http=BoundedProtocol,
-            log_config=None,
-            access_log=False,
-            ws="none",
-            proxy_headers=False,  # or a caller could choose its own address in the audit trail
-            timeout_graceful_shutdown=int(longest) + 1,
-        )
-        server = uvicorn.Server(config)
-        for number in (signal.SIGINT, signal.SIGTERM):  # or uvicorn ends the process by it, with the store still open
-            signal.signal(number, server.handle_exit)
-        announce()
-        server.run([listener])
+        run(application(Site(service, settings, audit, Metrics(service.workers))), listener, announce, int(longest) + 1)
+
+
+def run(app: FastAPI, listener: socket.socket, announce: Callable[[], None], grace: int) -> None:
+    """Returns after SIGINT or SIGTERM, once the requests in progress have their replies or `grace` seconds pass."""
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else a reply's body waits for an acknowledgement
+    config = uvicorn.Config(
+        app,
+        http=BoundedProtocol,
+        loop="asyncio",  # or uvicorn would take uvloop wherever another package has brought that in
+        log_config=None,
+        access_log=False,
+        ws="none",
+        proxy_headers=False,  # or a caller could choose its own address in the audit trail
+        timeout_graceful_shutdown=grace,
+    )
+    server = uvicorn.Server(config)
+    for number in (signal.SIGINT, signal.SIGTERM):  # or uvicorn ends the process by it, with the store still open
+        signal.signal(number, server.handle_exit)
+    announce()
+    server.run([listener])
 
 
 def application(site: Site) -> FastAPI:
@@ -83,8 +98,10 @@ def application(site: Site) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={RequestValidationError: _invalid, HTTPException: _unroutable},
+        exception_handlers=ERROR_HANDLERS,
     )
+    service = site.service
+    app.state.explored = Subject(service.path, service.engine.db, service.workers, service.limits.rows, is_shared=True)
     for router in ROUTERS:
         app.include_router(router)
     routes = [route for router in ROUTERS for route in router.routes if isinstance(route, APIRoute)]
@@ -106,6 +123,9 @@ async def _unroutable(_: Request, error: HTTPException) -> Response:
     reply = reply_to(Refusal(code, error.detail, "/openapi.json describes each route"))
     reply.headers.update(error.headers or {})
     return reply
+
+
+ERROR_HANDLERS: dict[Any, Any] = {RequestValidationError: _invalid, HTTPException: _unroutable}
 
 
 def _corrected(document: dict[str, Any]) -> dict[str, Any]:

@@ -6,19 +6,17 @@ A body is read only once its sender is known, and a reply is sent only once its 
 from __future__ import annotations
 
 import asyncio
-import ipaddress
 import os
 import re
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import suppress
-from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lemmasql.server.errors import Refusal
-from lemmasql.server.http.access import RateLimit
+from lemmasql.server.explorer.routes import PULSE
+from lemmasql.server.http.access import RateLimit, refuse_other_sites
 from lemmasql.server.http.context import Call, Site
 from lemmasql.server.http.error_replies import fit_to_show, reply_to
 from lemmasql.server.http.models import Outcome
@@ -26,7 +24,8 @@ from lemmasql.server.http.models import Outcome
 REQUEST_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
 # A token that is bound to tenants reaches only these routes.
 FOR_TENANTS = {"/v1/remember", "/v1/forget", "/v1/restore", "/v1/query", "/v1/stats"}
-UNMETERED = {"/v1/metrics", "/v1/metrics/prometheus"}  # a scrape must get through when nothing else does
+# A scrape must get through when nothing else does, and the explorer asks every second whether the store has changed.
+UNMETERED = {"/v1/metrics", "/v1/metrics/prometheus", PULSE}
 OUTCOMES: dict[int, Outcome] = {200: "success", 401: "denied", 403: "denied", 429: "rate_limited"}
 UNKNOWN = "unknown"
 
@@ -73,7 +72,7 @@ class Middleware:
         try:
             if is_guarded(request.scope["path"]):
                 await self._admit(call, request)
-                body = await self._body(request)
+                body = await read_body(request, self.site.settings.max_body_bytes, self.site.service.workers.timeout)
             await self.app(request.scope, replay, keep)
         except Exception as raised:
             error = fit_to_show(raised, call.id, sees_all=call.actor.tenants is None)
@@ -87,27 +86,12 @@ class Middleware:
         if tokens := self.site.settings.tokens:
             call.actor = tokens.actor(request.headers.get("authorization", ""))
         else:
-            _refuse_web_pages(request)
+            refuse_other_sites(request, "call it as localhost, or start it with a token")
         if call.route not in UNMETERED:
             self.rate.spend(call.actor)
             await self.site.audit.catch_up()
         if call.route not in FOR_TENANTS:
             call.actor.require_everything()
-
-    async def _body(self, request: Request) -> bytes:
-        most, body = self.site.settings.max_body_bytes, bytearray()
-        large = Refusal("large-body", f"the body has more than {most:,} bytes", "send it in several requests")
-        if int(request.headers.get("content-length", 0)) > most:
-            raise large
-        try:
-            async with asyncio.timeout(self.site.service.workers.timeout):
-                async for chunk in request.stream():
-                    body += chunk
-                    if len(body) > most:
-                        raise large
-        except (TimeoutError, ClientDisconnect):
-            raise Refusal("slow-body", "the body did not arrive whole", "send it again") from None
-        return bytes(body)
 
     async def _record(self, call: Call, request: Request, status: int, seconds: float) -> None:
         outcome = OUTCOMES.get(status, "failure")
@@ -133,20 +117,17 @@ async def _send_while_heard(stream: AsyncIterator[bytes], receive: Receive, send
         speaking.cancel()
 
 
-def _refuse_web_pages(request: Request) -> None:
-    """With no token, any page in a browser could reach a server on loopback, directly or under the page's own name."""
-    is_local = _is_loopback(request.scope["server"][0])
-    if "origin" in request.headers or (is_local and not _names_loopback(request.headers.get("host", "localhost"))):
-        remedy = "call it as localhost, from outside a browser, or start it with a token"
-        raise Refusal("forbidden", "a server with no token answers no web page", remedy)
-
-
-def _names_loopback(authority: str) -> bool:
-    with suppress(ValueError):
-        host = urlsplit(f"//{authority}").hostname or ""
-        return host == "localhost" or _is_loopback(host)
-    return False
-
-
-def _is_loopback(address: str) -> bool:
-    return ipaddress.ip_address(address).is_loopback
+async def read_body(request: Request, most: int, timeout: float) -> bytes:
+    body = bytearray()
+    large = Refusal("large-body", f"the body has more than {most:,} bytes", "send it in several requests")
+    if int(request.headers.get("content-length", 0)) > most:
+        raise large
+    try:
+        async with asyncio.timeout(timeout):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > most:
+                    raise large
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal("slow-body", "the body did not arrive whole", "send it again") from None
+    return bytes(body)

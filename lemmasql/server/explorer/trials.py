@@ -1,0 +1,82 @@
+"""Tries changes out, and saves nothing."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+from lemmasql import Database, connect
+from lemmasql.server.explorer import requests
+from lemmasql.server.explorer.explanations import explain
+from lemmasql.server.explorer.facts import listed_changes
+from lemmasql.server.watchdog import Watchdog
+from lemmasql.server.workers import Workers, abandonable
+
+T = TypeVar("T")
+
+
+def what_if(db: Database, hypothesis: requests.Hypothesis) -> dict[str, Any]:
+    with abandonable():
+        result = db.what_if(add=hypothesis.add.strip(), retract=hypothesis.strike)
+    table, changes = result.arrow(), {}
+    for group in table.group_by(["relation", "change"]).aggregate([([], "count_all")]).sort_by("relation").to_pylist():
+        name = group["relation"]
+        if name not in changes:
+            changes[name] = {"relation": name, "gained": 0, "lost": 0, "facts": listed_changes(table, name)}
+        changes[name][group["change"]] = group["count_all"]
+    return {"changes": list(changes.values()), "warnings": list(map(str, result.warnings))}
+
+
+class _Undo(Exception):
+    """Ends a transaction without its commit."""
+
+
+def explain_if(db: Database, request: requests.Why, hypothesis: requests.Hypothesis) -> dict[str, Any]:
+    answer: dict[str, Any] = {}
+    with suppress(_Undo), db.transaction(), abandonable():
+        for fact in hypothesis.strike:
+            db.retract(fact)
+        if hypothesis.add.strip():
+            db.add(hypothesis.add)
+        answer = explain(db, request)
+        raise _Undo
+    return answer
+
+
+class PrivateCopy(ExitStack):
+    """A change can be tried only in a store that is open for writing. The explorer never opens the user's so.
+
+    The copy is made when it is first needed, and again if the store has changed since.
+    """
+
+    def __init__(self, db: Database, workers: Workers, stamp: Callable[[], str], engine: Mapping[str, Any]) -> None:
+        super().__init__()
+        self._original, self._readers, self._stamp = db, workers, stamp
+        self._folder = Path(self.enter_context(TemporaryDirectory(prefix="lemmasql-explore-")))
+        self._db = self.enter_context(connect(self._folder / "copy.duckdb", trusted=False, **engine))
+        self._workers = Workers(Watchdog(self._db, math.inf), workers.most, workers.timeout)
+        self.callback(self._workers.close)
+        self._copied, self._turn = "", asyncio.Lock()
+
+    async def run(self, work: Callable[[Database], T]) -> T:
+        async with self._turn:
+            if (stamp := self._stamp()) != self._copied:
+                await asyncio.shield(self._refresh())
+                self._copied = stamp
+        return await self._workers.write(lambda: work(self._db))
+
+    async def _refresh(self) -> None:
+        with TemporaryDirectory(dir=self._folder) as drafts:
+            draft = Path(drafts, "draft.duckdb")
+
+            def swap() -> None:
+                self._db.release()
+                draft.replace(self._folder / "copy.duckdb")
+
+            await self._readers.read(lambda: self._original.backup(draft))
+            await self._workers.write(swap)
