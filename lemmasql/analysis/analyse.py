@@ -20,6 +20,7 @@ from lemmasql.analysis.parameters import parameter_values
 from lemmasql.analysis.recursive_aggregates import check_recursion, lower_recursive_aggregates
 from lemmasql.analysis.subsumption import ORDER_MATTERS, with_fallbacks
 from lemmasql.errors import Diagnostic, RuleError, in_reading_order
+from lemmasql.syntax.collector import collector_paused
 from lemmasql.syntax.tree import Program, Value
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class Analysis:
         return Symbols(self.program, self.logic)
 
 
+@collector_paused()
 def examine(program: Program, settings: Mapping[str, Value] = {}, live_today: bool = False) -> Analysis:
     """Every input must have its columns by now. `settings` override the defaults of parameters.
 

@@ -38,7 +38,7 @@ def count_alternatives(body: Body) -> int:
 
 def name_terms(terms: tuple[Term, ...]) -> tuple[tuple[Term, ...], Body]:
     """Variables in place of the terms that compute something, and the equations that define them."""
-    names = tuple(term if isinstance(term, Var | Const) else _stand_in(term) for term in terms)
+    names = tuple(term if isinstance(term, (Var, Const)) else _stand_in(term) for term in terms)
     return names, tuple(_equation(name, term) for name, term in zip(names, terms, strict=True) if name is not term)
 
 
@@ -51,6 +51,8 @@ def _equation(name: Term, term: Term) -> Test:
 
 
 def _alternatives(body: Body, outer: Set[Var], level: int) -> list[Body]:
+    if Or not in map(type, body):
+        return [body]
     choices: list[list[Body]] = []
     remaining = list(body)
     for literal in body:
@@ -126,7 +128,7 @@ def _schedule(pending: list[Literal], uses: tuple[Term, ...], outer: Set[Var], l
     pending = [literal for literal in pending if not isinstance(literal, Atom)]
     bound = {*outer, *bound_variables(ordered)}
     while ready := _ready(pending, bound, level):
-        bind, literal = min(ready, key=lambda pair: preference(pair[0]))
+        bind, literal = min(ready, key=lambda pair: preference(pair[0])) if ready[1:] else ready[0]
         pending = [other for other in pending if other is not literal]
         ordered.append(Bind(bind.var, _aggregate(bind.term, bound, level), bind.each))
         bound.add(bind.var)
@@ -172,7 +174,8 @@ def _negations(negation: Not, bound: Set[Var], level: int) -> list[Literal]:
 
 
 def _refuse_unbound(users: tuple[Node, ...], bound: Set[Var], level: int) -> None:
-    unbound = needs(users, level) - bound
+    if not (unbound := needs(users, level) - bound):
+        return
     in_reading_order = sorted(occurrences(users), key=lambda var: var.span.start)
     blamed = list(dict.fromkeys(var for var in in_reading_order if var in unbound and written(var.name) != OURS))
     # A variable that an equation would set is innocent, unless all are.

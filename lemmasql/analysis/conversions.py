@@ -83,6 +83,8 @@ def whole_digits(type: Type) -> int:
 
 
 def widens(narrow: Type, wide: Type) -> bool:
+    if narrow is wide:
+        return True
     if narrow.element and wide.element:
         return widens(narrow.element, wide.element)
     if isinstance(narrow, RecordType) and (pairs := _paired_fields(narrow, wide)):

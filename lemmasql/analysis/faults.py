@@ -27,9 +27,9 @@ from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.analysis.terms import call
 from lemmasql.errors import Span
 from lemmasql.syntax import types
-from lemmasql.syntax.names import Role, invent, written
+from lemmasql.syntax.names import Inventor, Role, written
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Const, Literal, Not, Rule, Term, Test, Var
-from lemmasql.syntax.walk import OURS, bound_variables, fresh, ordered_variables, variables, walk
+from lemmasql.syntax.walk import OURS, bound_variables, branches, fresh, ordered_variables, variables, walk
 
 NEGATIVE_FACTOR = "a negative factor (not supported under a recursive `min` or `max`)"
 WIDE_INT = types.decimal(types.MOST_DIGITS, 0)
@@ -40,9 +40,10 @@ class Faults:
 
     def __init__(self, logic: Logic) -> None:
         self.logic, self.relations, self.checks = logic, dict(logic.relations), list[Check]()
+        self.names = Inventor(self.relations)
 
     def add(self, rule: Rule, cause: str | Term, shown: Sequence[Var], body: Body, span: Span) -> None:
-        name = invent(written(rule.head.relation), Role.CHECK, "fault", self.relations)
+        name = self.names.invent(written(rule.head.relation), Role.CHECK, "fault")
         named = Bind(fresh("Cause", types.TEXT), Const(cause, types.TEXT) if isinstance(cause, str) else cause)
         self.relations[name] = relation_of(Rule(Atom(name, (named.var, *shown)), (*body, named), rule.origin))
         self.checks.append(Check("fault", name, rule.origin, span if span.text else rule.origin.span))
@@ -92,7 +93,7 @@ def _can_overflow(term: Term) -> bool:
 def _not_from_faults(rule: Rule, stratum: Stratum) -> list[Test]:
     """A failure leaves a null for the next round, which is not to blame for what it causes there."""
     read = ordered_variables(tuple(rule.body[position] for position in stratum.recursive_positions(rule)))
-    computed = variables(tuple(_fallible(rule.body)))
+    computed = variables(tuple(_fallible(rule.body))) if read else set()
     return [Test(call("not", _is_null(var))) for var in read if var in computed and not var.type.nullable]
 
 
@@ -107,11 +108,11 @@ def _inputs(term: Term, body: Body) -> list[Var]:
 
 
 def can_fail(term: Term) -> bool:
-    return any(isinstance(node, Call) and signature_of(node).fault for node in walk(term, subqueries=False))
+    return any(isinstance(node, Call) and signature_of(node).fault for node in branches(term, subqueries=False))
 
 
 def _fallible(body: Body) -> list[Test | Bind]:
-    return [literal for literal in body if isinstance(literal, Test | Bind) and can_fail(literal.term)]
+    return [literal for literal in body if isinstance(literal, (Test, Bind)) and can_fail(literal.term)]
 
 
 def _faulting_bodies(body: Body) -> Iterator[tuple[Body, Term]]:

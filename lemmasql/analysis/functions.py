@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from lemmasql.analysis.conversions import common_type, fits, may_lose_digits, shared_type, sized, whole_digits, widens
 from lemmasql.analysis.internal_functions import RESULTS, internal_signature
@@ -47,6 +48,7 @@ from lemmasql.syntax.types import (
     TEXT,
     TIMESTAMP,
     DecimalType,
+    Scalar,
     Type,
     decimal,
     is_structured,
@@ -175,6 +177,8 @@ Family = Callable[[str, Sequence[Term]], Signature | None]
 
 def _comparison(_name: str, args: Sequence[Term]) -> Signature | None:
     """A constant takes the type of what it meets, if it fits."""
+    if len(args) == 2 and args[0].type is args[1].type and isinstance(same := args[0].type.required, Scalar):
+        return Signature((same, same), BOOL)
     sides = zip(args, reversed(args), strict=True)
     met = (other.type.required for arg, other in sides if isinstance(arg, Const) and fits(arg.value, other.type))
     shared = shared_type(args) if all(isinstance(arg, Const) for arg in args) else next(met, shared_type(args))
@@ -341,27 +345,35 @@ CONDITIONS = (
 
 def find_signature(name: str, args: Sequence[Term]) -> Signature | None:
     """The first overload that takes the arguments, widened where need be."""
-    from_family = FAMILIES[name](name, args) if name in FAMILIES else None
-    for signature in [from_family] if from_family else OVERLOADS.get(name, ()):
+    if signature := FAMILIES[name](name, args) if name in FAMILIES else None:
+        signature = _for_arity(signature, len(args))
+        if not signature or not all(map(_takes, args, signature.parameters)):
+            return None
+    else:
+        signature = _overload(name, tuple([arg.type for arg in args]))
+    return signature and _on_constants(signature, name, args)
+
+
+@lru_cache(4096)
+def _overload(name: str, given: tuple[Type, ...]) -> Signature | None:
+    candidates = (_for_arity(signature, len(given)) for signature in OVERLOADS.get(name, ()))
+    return next((each for each in candidates if each and all(map(_passes, given, each.parameters))), None)
+
+
+def _for_arity(signature: Signature, arity: int) -> Signature | None:
+    if signature.variadic:
         parameters = signature.parameters
-        if signature.variadic:
-            parameters += parameters[-1:] * (len(args) - len(parameters))
-        if len(parameters) == len(args) and all(map(_takes if from_family else _passes, args, parameters)):
-            return _on_constants(signature._replace(parameters=parameters), name, args)
-    return None
+        signature = signature._replace(parameters=parameters + parameters[-1:] * (arity - len(parameters)))
+    return signature if len(signature.parameters) == arity else None
 
 
-def _widens(arg: Term, parameter: Type) -> bool:
-    return widens(arg.type, parameter)
-
-
-def _passes(arg: Term, parameter: Type) -> bool:
+def _passes(given: Type, parameter: Type) -> bool:
     """For a plain function. Only a whole number passes for a `hugeint`."""
-    return _widens(arg, parameter) and not (parameter == HUGEINT and arg.type.scale)
+    return widens(given, parameter) and not (parameter == HUGEINT and given.scale)
 
 
 def _takes(arg: Term, parameter: Type) -> bool:
-    return _widens(arg, parameter) or (isinstance(arg, Const) and fits(arg.value, parameter))
+    return widens(arg.type, parameter) or (isinstance(arg, Const) and fits(arg.value, parameter))
 
 
 def _on_constants(signature: Signature, name: str, args: Sequence[Term]) -> Signature:

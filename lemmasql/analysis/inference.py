@@ -111,11 +111,13 @@ class _Inference:
         untyped = set(stratum.names)
         typed: dict[int, Rule] = {}
         pending = deque(stratum.rules)
+        settled: set[int] = set()  # the rules whose types are still current
         refused: set[int] = set()
         while pending or untyped:
             if not pending:  # no rule can start the recursion, so these stay empty
                 untyped, pending = set(), deque(stratum.rules)
-            if untyped.intersection(_read_names(rule := pending.popleft())) or id(rule) in refused:
+            rule = pending.popleft()
+            if id(rule) in settled or id(rule) in refused or not untyped.isdisjoint(_read_names(rule)):
                 continue
             name, before = rule.head.relation, list(self.columns[rule.head.relation])
             try:
@@ -127,8 +129,10 @@ class _Inference:
                 self.problems += error.diagnostics
                 refused.add(id(rule))
                 continue
+            settled.add(id(rule))
             if name in untyped or before != self.columns[name]:
                 untyped.discard(name)
+                settled.difference_update(map(id, readers[name]))
                 pending += readers[name]
         return typed
 
@@ -142,6 +146,8 @@ class _Inference:
     def widen(self, relation: Relation, position: int, type: Type, span: Span) -> None:
         column = self.columns[relation.name][position]
         declared = relation.columns[position].type
+        if type is column.type and type is declared:
+            return
         shared = common_type(column.type, type)
         where = f"column `{column.name}` of `{written(relation.name)}`"
         if declared != types.UNKNOWN and type.nullable and not declared.nullable:
@@ -208,7 +214,9 @@ def _converted(rule: Rule, pools: list[_Pool]) -> Rule:
         return term if isinstance(term, Rank) else value(term, pool.result)
 
     args = tuple(map(argument, rule.head.args, pools))
-    return Rule(replace(rule.head, args=args), (*rule.body, *conversions), rule.origin)
+    return Rule(
+        Atom(rule.head.relation, args, rule.head.columns, rule.head.span), (*rule.body, *conversions), rule.origin
+    )
 
 
 def _initial(column: Column) -> Column:

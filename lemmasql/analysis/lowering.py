@@ -14,9 +14,19 @@ from lemmasql.analysis.names import as_head_aggregate, is_fact
 from lemmasql.analysis.scopes import bindings, bound_by, needs, separate_locals, warn_of_singletons
 from lemmasql.analysis.validity import is_dated, with_intervals
 from lemmasql.errors import Diagnostic, RuleError
-from lemmasql.syntax.names import Role, invent, is_hidden, written
+from lemmasql.syntax.names import Inventor, Role, invent, is_hidden, written
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Or, Origin, Rank, Rule, Term, Test, Var
-from lemmasql.syntax.walk import OURS, Node, bound_variables, fresh, is_subquery, map_children, occurrences, walk
+from lemmasql.syntax.walk import (
+    OURS,
+    Node,
+    bound_variables,
+    branches,
+    fresh,
+    is_subquery,
+    map_children,
+    occurrences,
+    walk,
+)
 
 FEW_ALTERNATIVES = 16
 POOLS_VALUES = {"count", "sum", "avg", "min", "max"}
@@ -64,6 +74,7 @@ def pad_solutions(bodies: Sequence[Body], known: Sequence[Var] = ()) -> tuple[li
 class _Lowering:
     def __init__(self, logic: Logic, problems: list[Diagnostic]) -> None:
         self.relations = dict(logic.relations)
+        self.names = Inventor(self.relations)
         self.constraints = {check.relation for check in logic.checks}
         self.dialect = logic.dialect
         self.problems = problems
@@ -110,7 +121,9 @@ class _Lowering:
             names, equations = name_terms(arg.args if isinstance(arg, Aggregate) and is_fold else (arg,))
             args.append(replace(arg, args=names) if isinstance(arg, Aggregate) and is_fold else names[0])
             body += equations
-        rule = self.without_ranks(Rule(replace(rule.head, args=tuple(args)), body, rule.origin))
+        rule = self.without_ranks(
+            Rule(Atom(rule.head.relation, tuple(args), rule.head.columns, rule.head.span), body, rule.origin)
+        )
         return self.conjunctive(self.with_few_alternatives(rule))
 
     def conjunctive(self, rule: Rule) -> list[Rule]:
@@ -121,7 +134,7 @@ class _Lowering:
         return [Rule(rule.head, body, rule.origin) for body in bodies]
 
     def define(self, rule: Rule, role: Role, columns: Sequence[Var], label: str = "") -> Atom:
-        name = invent(written(rule.head.relation), role, label, self.relations)
+        name = self.names.invent(written(rule.head.relation), role, label)
         return Atom(name, tuple(columns), span=rule.origin.span)
 
     def solutions(self, rule: Rule, bodies: list[Body]) -> Atom:
@@ -145,6 +158,8 @@ class _Lowering:
 
     def without_ranks(self, rule: Rule) -> Rule:
         """A rank orders the solutions of all of the body that does not depend on a rank."""
+        if Rank not in map(type, branches(rule.body, subqueries=False)):
+            return rule
         ranks: dict[Var, Rank] = {}
 
         def name_rank(node: Node) -> Node:

@@ -73,9 +73,10 @@ class _Resolver:
         self.declare()
         self.functions = OwnFunctions(self.program.functions, self.problems)
         readers: dict[str, list[Atom]] = defaultdict(list)
-        for atom in atoms(tuple(rule.body for rule in self.program.rules if rule.body)):
+        undeclared = [name for name in rules if name not in self.relations]
+        for atom in atoms(tuple(rule.body for rule in self.program.rules if rule.body)) if undeclared else ():
             readers[atom.relation].append(atom)
-        for name in [name for name in rules if name not in self.relations]:
+        for name in undeclared:
             self.relations[name] = Relation(name, columns_of(rules[name], readers[name]), span=rules[name][0].head.span)
         for output in self.program.outputs:
             self.name_columns(output)
@@ -187,6 +188,8 @@ class _Resolver:
 
     def resolve_one(self, node: Node) -> Node:
         match node:
+            case Var() | Const():
+                pass
             case Call(function) if function.startswith("$"):
                 return self.parameter(function[1:], node.span)
             case Call(name) if name in self.relations and name not in FUNCTION_NAMES | AGGREGATE_ARITIES.keys():

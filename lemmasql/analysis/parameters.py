@@ -29,11 +29,12 @@ def parameter_values(
             values[name] = value
         else:
             errors[f"${name}"] = value
-    own = [parameter.name for parameter in program.parameters]
-    for position, (name, _, _, span) in enumerate(program.parameters):
-        if name in own[:position]:
+    own: set[str] = set()
+    for name, _, _, span in program.parameters:
+        if name in own:
             remedy = "keep one, and override it with --set"
             errors[f"${name}"] = Diagnostic("declared-twice", f"`${name}` is declared twice", span, remedy)
+        own.add(name)
     if live_today and "today" not in (*settings, *own):
         values["today"] = Call(TODAY, ())
     return values, errors

@@ -11,7 +11,16 @@ from lemmasql.errors import Diagnostic
 from lemmasql.syntax.names import Invented, Role
 from lemmasql.syntax.show import show
 from lemmasql.syntax.tree import Atom, Bind, Body, Call, Const, Literal, Or, Rule, Term, Test, Var
-from lemmasql.syntax.walk import Node, children, fresh, is_subquery, map_children, occurrences, variables, walk
+from lemmasql.syntax.walk import (
+    Node,
+    branches,
+    children,
+    fresh,
+    is_subquery,
+    map_children,
+    occurrences,
+    variables,
+)
 
 
 class Local(Invented):
@@ -28,6 +37,8 @@ def _local(var: Var, level: int) -> Local:
 
 def separate_locals(rule: Rule) -> Rule:
     """Give the local variables of each negation and aggregate names of their own, which say how deep they are."""
+    if not any(map(is_subquery, branches(rule))):
+        return rule
 
     def rename(node: Node, names: dict[Var, str], level: int) -> Any:
         if isinstance(node, Var):
@@ -44,7 +55,7 @@ def separate_locals(rule: Rule) -> Rule:
 
 def needs(node: Node, level: int = 0) -> set[Var]:
     """The variables of a node at this level of nesting, less those local to its own subqueries."""
-    return {var for var in variables(node) if not isinstance(var.name, Local) or var.name.level <= level}
+    return {var for var in occurrences(node) if not isinstance(var.name, Local) or var.name.level <= level}
 
 
 def bindings(literal: Literal, bound: Set[Var], level: int) -> Iterator[Bind]:
@@ -87,8 +98,7 @@ def bound_by(body: Body, outer: Set[Var] = frozenset(), level: int = 0) -> set[V
 
 def warn_of_singletons(rule: Rule) -> Iterator[Diagnostic]:
     """Takes a rule whose locals are separate."""
-    uses = Counter(occurrences(rule))
-    for var in (node for node in walk(rule) if isinstance(node, Var) and uses[node] == 1):
-        if var.span.text[:1].isupper():
+    for var, uses in Counter(occurrences(rule)).items():
+        if uses == 1 and var.span.text[:1].isupper():
             remedy = "check its spelling, or write `_` if any value will do"
             yield Diagnostic("singleton", f"`{var.span.text}` is used only once", var.span, remedy, severity="warning")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.errors import Diagnostic, Span
+from lemmasql.syntax.graphs import components as components
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Atom, Bind, Not, Rule
 from lemmasql.syntax.walk import atoms, positive_atoms
@@ -70,34 +71,6 @@ class Stratum:
 def stratify(logic: Logic) -> list[Stratum]:
     graph = {name: relation.reads for name, relation in logic.relations.items()}
     return [Stratum(tuple(logic.relations[name] for name in component)) for component in components(graph)]
-
-
-def components(graph: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
-    """Tarjan's strongly connected components, each after those that it points to. Iterative, as programs run deep."""
-    order = {name: position for position, name in enumerate(graph)}
-    index: dict[str, int] = {}
-    low: dict[str, int] = {}  # holds only the nodes that are on the stack
-    stack: list[str] = []
-    for root in graph:
-        path = [] if root in index else [(root, iter(graph[root]))]
-        while path:
-            node, successors = path[-1]
-            if node not in index:
-                index[node] = low[node] = len(index)
-                stack.append(node)
-            unseen = next((successor for successor in successors if successor not in index), None)
-            if unseen is not None:
-                path.append((unseen, iter(graph[unseen])))
-                continue
-            path.pop()
-            low[node] = min([low[node], *(low[successor] for successor in graph[node] if successor in low)])
-            if low[node] == index[node]:
-                component = [stack.pop()]
-                while component[-1] != node:
-                    component.append(stack.pop())
-                for member in component:
-                    del low[member]
-                yield sorted(component, key=order.__getitem__)
 
 
 def unstratified_cycles(logic: Logic) -> list[Diagnostic]:

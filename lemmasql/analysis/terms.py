@@ -238,14 +238,14 @@ def _body(body: Body, outer: Scope, columns: Columns) -> tuple[Body, Scope]:
         match literal:
             case Atom():
                 pairs = zip(literal.args, columns(literal.relation), strict=True)
-                args = (_argument(_term(arg, scope, columns), column, literal, tests) for arg, column in pairs)
-                typed.append(replace(literal, args=tuple(args)))
+                args = [_argument(_term(arg, scope, columns), column, literal, tests) for arg, column in pairs]
+                typed.append(Atom(literal.relation, tuple(args), literal.columns, literal.span))
             case Bind():
                 term = _term(literal.term, scope, columns)
                 scope[literal.var] = _element(term) if literal.each else term.type
                 if literal.var in present:
                     scope[literal.var] = scope[literal.var].required
-                typed.append(Bind(replace(literal.var, type=scope[literal.var]), term, literal.each))
+                typed.append(Bind(Var(literal.var.name, scope[literal.var], literal.var.span), term, literal.each))
             case Not():
                 typed.append(Not(_body(literal.body, scope, columns)[0], literal.span))
             case Test():
@@ -269,7 +269,10 @@ def _joined_types(body: Body, outer: Mapping[Var, Type], columns: Columns) -> Sc
         for arg, column in zip(atom.args, columns(atom.relation), strict=True):
             if not isinstance(arg, Var):
                 continue
-            if known := outer.get(arg) or scope.get(arg):
+            known = outer.get(arg) or scope.get(arg)
+            if known is column.type:
+                scope[arg] = column.type.required
+            elif known:
                 _shared(arg, known, column.type, arg.span)
                 scope[arg] = min(known, column.type, key=lambda type: _width(type, known, column.type)).required
             else:
@@ -282,6 +285,8 @@ def _tested_present(body: Body) -> set[Var]:
     present = set()
     for literal in body:
         match literal:
+            case Atom():
+                pass
             case Test(Call(function, (Var() as var, Const(value)) | (Const(value), Var() as var))):
                 if function == "!=" or (function in COMPARISONS and value is not None):
                     present.add(var)
@@ -298,7 +303,7 @@ def _width(type: Type, *others: Type) -> tuple[bool, bool, int, int]:
 
 
 def _argument(term: Term, column: Column, atom: Atom, tests: list[Literal]) -> Term:
-    if term.type.required == column.type.required:
+    if term.type is column.type or term.type.required == column.type.required:
         return term
     if isinstance(term, Const) and fits(term.value, column.type):
         return convert(term, column.type)

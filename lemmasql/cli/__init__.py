@@ -69,7 +69,9 @@ def lemmasql() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # parsing and importing make many objects, and nearly all of them stay
+    # Importing and compiling make many objects, and nearly all of them stay. A batch job need hardly look for garbage.
+    is_batch = any(COMMANDS.get(name) in ("batch", "compile") for name in sys.argv[1:2])
+    gc.set_threshold(2_000_000 if is_batch else 100_000)
     _use_utf8()
     try:
         lemmasql()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.syntax.tree import Atom, Not, Or, Test
 from lemmasql.syntax.types import Type, nesting, scalars
-from lemmasql.syntax.walk import Node, children, depth, walk
+from lemmasql.syntax.walk import Node, branches, children, depth
 
 DEEPEST_RULE = 120
 LONGEST_BODY = 250
@@ -15,10 +15,13 @@ MOST_FIELDS = 1000
 
 def excess(node: Node, span: Span) -> Diagnostic | None:
     """Returns an error if the node is too deep or too long."""
+    inner = branches(node)
+    if len(inner) < min(DEEPEST_RULE, LONGEST_BODY):  # each level, and each condition, is one of these
+        return None
     if depth(node) > DEEPEST_RULE:
         message = f"this nests more than {DEEPEST_RULE} levels deep"
         return Diagnostic("limit", message, span, "name its parts with `=`, or split the rule")
-    for parts in map(children, walk(node)):
+    for parts in map(children, inner):
         if len(parts) > LONGEST_BODY and isinstance(parts[-1], Atom | Test | Not | Or):
             message = f"this joins more than {LONGEST_BODY} conditions"
             return Diagnostic("limit", message, span, "split the rule, or keep lists of values as facts")

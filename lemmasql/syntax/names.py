@@ -65,6 +65,21 @@ def invent(parent: str, role: Role = Role.PART, label: object = "", taken: Conta
     return name
 
 
+class Inventor:
+    """As `invent`, for many names that are each added to `taken`. It does not count from 1 again for each of them."""
+
+    def __init__(self, taken: Container[str]) -> None:
+        self.taken, self.numbers = taken, dict[tuple[str, str], int]()
+
+    def invent(self, parent: str, role: Role = Role.PART, label: str = "") -> Invented:
+        label = label or role.value
+        number = self.numbers.get((parent, label), 1)
+        while (name := invent(parent, role, f"{label}{number}" if number > 1 else label)) in self.taken:
+            number += 1
+        self.numbers[parent, label] = number
+        return name
+
+
 def is_hidden(name: str) -> bool:
     return isinstance(name, Invented)
 

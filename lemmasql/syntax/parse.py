@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from lemmasql.errors import Diagnostic, Document, RuleError, Span, did_you_mean, raise_any
 from lemmasql.syntax.builder import Builder, Include, Statement, TypedText
+from lemmasql.syntax.collector import collector_paused
 from lemmasql.syntax.constants import LONG_TEXT
 from lemmasql.syntax.definitions import Definition, with_definitions
 from lemmasql.syntax.files import DISK, Files, package_folder
@@ -28,7 +29,7 @@ SOUFFLE_MARK = re.compile(
     f"{LONG_TEXT}|"
     r'"(?:[^"\\\n]|\\.)*"|%[^\n]*|(?<![\w)])(\.(?:decl|comp|type|init|include|pragma)\s+[^\s(:]|#\s*include\s*["<])|#[^\n]*'
 )
-SURROGATE = re.compile("[\ud800-\udfff]")  # what Python makes of an argument that is not UTF-8
+SURROGATE = "[\ud800-\udfff]"  # what Python makes of an argument that is not UTF-8
 
 
 class Parsed(NamedTuple):
@@ -51,6 +52,7 @@ def parse(
     return program
 
 
+@collector_paused()
 def read_program(
     rules: str | Path,
     includes: Sequence[Path] = (),
@@ -147,9 +149,9 @@ def _library(use: Include) -> Path:
 
 def _parse(document: Document, start: str, problems: Problems) -> Any:
     result, errors = parse_with_recovery(load_grammar("lemmasql", BUILDER), document, start, RECOVERY)
-    if found := SURROGATE.search(document.text):
+    if not document.text.isascii() and (found := re.search(SURROGATE, document.text)):
         span = Span(document, *found.span())
-        errors = [error for error in errors if not SURROGATE.search(error.span.text)]
+        errors = [error for error in errors if not re.search(SURROGATE, error.span.text)]
         problems.note(Diagnostic("encoding", "this character is not UTF-8", span, "type it again, or remove it"))
     problems.note(*errors)
     return result or ()

@@ -45,11 +45,12 @@ HABITS = {
     r"\*\*|\^": "write `pow(X, Y)`",
 }
 LONGEST_HABIT = 200
+# The patterns are compiled when first used, since most runs have no syntax error.
 # Group 1 is part of a token rather than of a comment. Texts are matched whole, so that a `%` in one is no comment.
-LAST_TOKEN = re.compile(rf'[%#][^\n]*|({LONG_TEXT}|"(?:[^"\\\n]|\\.)*"|\S)')
-STATEMENT_START = re.compile(r"(input|output|include|use|param|never|warn)\b")
-REMAINDER = re.compile(r" *% *(\d+|[A-Z]\w*) *[.,)=!<>]")
-STATEMENT_END = re.compile(r"\.[ \t\r]*(?:[%#][^\n]*)?\n")
+LAST_TOKEN = rf'[%#][^\n]*|({LONG_TEXT}|"(?:[^"\\\n]|\\.)*"|\S)'
+STATEMENT_START = r"(input|output|include|use|param|never|warn)\b"
+REMAINDER = r" *% *(\d+|[A-Z]\w*) *[.,)=!<>]"
+STATEMENT_END = r"\.[ \t\r]*(?:[%#][^\n]*)?\n"
 
 
 def diagnose(failure: Failure) -> tuple[Diagnostic, int]:
@@ -61,11 +62,11 @@ def diagnose(failure: Failure) -> tuple[Diagnostic, int]:
     if token.type != STRAY and "END" in accepted and not _habit(document, start):
         is_last = token.type == END
         end = start if is_last else _end_of_previous(text, resumed_at, start)
-        if is_last or (text[start - 1] == "\n" and text[start].isalpha()) or STATEMENT_START.match(text, start):
+        if is_last or (text[start - 1] == "\n" and text[start].isalpha()) or _matches(STATEMENT_START, text, start):
             message, remedy = "a full stop is missing", "end the statement with `.`"
             if "COMMA" in accepted and not is_last:
                 remedy += ", or go on with `,`"
-            if REMAINDER.match(text, end):
+            if _matches(REMAINDER, text, end):
                 remedy = "`%` starts a comment: for a remainder, write `mod`"
             return Diagnostic("syntax", message, Span(document, end, end), remedy), len(text) if is_last else start
         if "COMMA" in accepted and text[start].isalpha():
@@ -75,12 +76,17 @@ def diagnose(failure: Failure) -> tuple[Diagnostic, int]:
 
 
 def next_statement(text: str, position: int) -> int:
-    found = STATEMENT_END.search(text, position)
+    found = re.compile(STATEMENT_END).search(text, position)
     return found.end() if found else len(text)
 
 
+def _matches(pattern: str, text: str, position: int) -> bool:
+    return re.compile(pattern).match(text, position) is not None
+
+
 def _end_of_previous(text: str, first: int, position: int) -> int:
-    return max((found.end() for found in LAST_TOKEN.finditer(text, first, position) if found[1]), default=position)
+    tokens = re.compile(LAST_TOKEN).finditer(text, first, position)
+    return max((found.end() for found in tokens if found[1]), default=position)
 
 
 def _habit(document: Document, position: int) -> Diagnostic | None:

@@ -29,7 +29,8 @@ T = TypeVar("T")
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def _node(cls: type[T]) -> type[T]:
     """A dataclass that mypy holds to be frozen. One that is frozen at run time takes three times as long to make."""
-    return dataclass(slots=True, unsafe_hash="__hash__" not in vars(cls))(cls)
+    is_generated = "__eq__" not in vars(cls)
+    return dataclass(slots=True, eq=is_generated, unsafe_hash=is_generated)(cls)
 
 
 @_node
@@ -122,6 +123,8 @@ class Not:
 
 @_node
 class Or:
+    """Holds when any of its arms does."""
+
     arms: tuple[Body, ...]
     span: Span = field(default=NOWHERE, compare=False)
 

@@ -72,6 +72,8 @@ class DecimalType(_Type):
 
 @dataclass(frozen=True)
 class ListType(_Type):
+    """Its `element` is never marked nullable."""
+
     element: Type
     kind, precision, scale, fields = "list", 0, 0, ()
 

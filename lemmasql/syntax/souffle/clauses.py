@@ -105,6 +105,9 @@ class ClauseReader:
         return [tuple(chain(*choice)) for choice in product(*parts)]
 
     def literal(self, node: Any, negated: bool, depth: int) -> Literal:
+        if node.data == "atom":
+            atom = self.atom(node, depth)
+            return Not((atom,), atom.span) if negated else atom
         span = self.span(node)
         match node.data, node.children:
             case "comparison", [left, operator, right]:
@@ -112,11 +115,8 @@ class ClauseReader:
                 return Test(Call(OPPOSITES[operator] if negated else str(operator), sides, span=span))
             case "text_test", [function, _, terms, _]:
                 return Test(Call(f"not_{function}" if negated else str(function), self.terms(terms, depth), span=span))
-            case "truth", [word]:
-                zero = Const(0, span=span)
-                return Test(Call("=" if (word == "true") != negated else "!=", (zero, zero), span=span))
-        atom = self.atom(node, depth)
-        return Not((atom,), span) if negated else atom
+        zero, is_true = Const(0, span=span), node.children[0] == "true"
+        return Test(Call("=" if is_true != negated else "!=", (zero, zero), span=span))
 
     def atom(self, node: Any, depth: int) -> Atom:
         name, _, terms, _ = node.children
@@ -167,7 +167,7 @@ class ClauseReader:
         return Aggregate(str(function), target, (tuple(distinct.values()),), span=self.span(node))
 
     def leaf(self, token: Token) -> Term:
-        span = self.span(token)
+        span = self.text.span(token.start, token.end)
         match token.type:
             case "IDENT" if token == "__LINE__":
                 return Const(span.line, span=span)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from lemmasql.errors import counted, did_you_mean
 from lemmasql.syntax.parsers import Problems
@@ -24,20 +24,26 @@ from lemmasql.syntax.souffle.statements import (
     Statement,
     TypeDefinition,
 )
-from lemmasql.syntax.tree import Atom, Call, Const
+from lemmasql.syntax.tree import Atom, Call, Const, Var
 from lemmasql.syntax.walk import Node, transform
 
 DEEPEST_INSTANCE = 100
 MOST_STATEMENTS = 100_000
 
 
-class Scope(NamedTuple):
+@dataclass
+class Scope:
     """A component, where it is declared, and what its parameters stand for. The program is the outermost."""
 
     members: Sequence[Statement]
     bases: Sequence[Reference] = ()
     enclosing: Scope | None = None
-    arguments: Mapping[str, str] = {}
+    arguments: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def components(self) -> dict[str, Component]:
+        """Of two with one name, the first counts."""
+        return {member.name: member for member in reversed(self.members) if isinstance(member, Component)}
 
 
 def instantiate(statements: Sequence[Statement], problems: Problems) -> list[Statement]:
@@ -50,9 +56,8 @@ def _declared(name: str, scope: Scope | None, visiting: tuple[int, ...] = ()) ->
     """The component of that name in the scope, in its bases, or further out; and the scope that declares it."""
     if scope is None or id(scope.members) in visiting:
         return None
-    for member in scope.members:
-        if isinstance(member, Component) and member.name == name:
-            return member, scope
+    if name in scope.components:
+        return scope.components[name], scope
     for reference in scope.bases:
         if base := _declared(scope.arguments.get(reference.name, reference.name), scope.enclosing, visiting):
             inherited = Scope(base[0].members, base[0].bases, base[1])
@@ -67,8 +72,7 @@ def _enter(reference: Reference, scope: Scope, search: Scope | None) -> Scope:
     """The component that `reference`, written in `scope`, means."""
     name = scope.arguments.get(reference.name, reference.name)
     if not (found := _declared(name, search)):
-        known = [member.name for member in (search or scope).members if isinstance(member, Component)]
-        remedy = did_you_mean(name, known, "declare it with `.comp`")
+        remedy = did_you_mean(name, (search or scope).components, "declare it with `.comp`")
         raise invalid("unknown-component", f"there is no component `{name}`", reference.span, remedy)
     component, enclosing = found
     if len(component.parameters) != len(reference.arguments):
@@ -172,8 +176,10 @@ def _renamed(statement: Statement, types: Mapping[str, str], relations: Mapping[
 
     def change(node: Node) -> Node:
         match node:
+            case Var():
+                pass
             case Atom(relation) if relation in relations:
-                return replace(node, relation=relations[relation])
+                return Atom(relations[relation], node.args, span=node.span)
             case Call(function, (value, Const(str(type)) as name)) if function == CAST and type in types:
                 return replace(node, args=(value, replace(name, value=types[type])))
             case Call(function, (Const(str(branch)) as name, *args)) if function == BRANCH and f"${branch}" in types:

@@ -54,7 +54,7 @@ class Projections:
 
 def _is_copied(aggregate: Aggregate) -> bool:
     (body,) = aggregate.bodies
-    parts = list(in_scope(aggregate.args, body))
+    parts = in_scope(aggregate.args, body)
     atoms = positive_atoms(body)
     used = [part for part in in_scope(*atoms) if isinstance(part, Var)]
     ranges = [part for part in parts if isinstance(part, Call) and part.function == "range"]

@@ -10,7 +10,7 @@ from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.statements import BRANCH, CAST, MATCH, RECORD, Clause
 from lemmasql.syntax.souffle.traversal import all_names, equal, in_scope, is_wildcard
 from lemmasql.syntax.tree import Aggregate, Body, Call, Literal, Not, Term, Test, Var
-from lemmasql.syntax.walk import atoms, positive_atoms, walk
+from lemmasql.syntax.walk import atoms, branches, positive_atoms
 
 
 def check_grounded(clause: Clause, given: Set[str]) -> None:
@@ -21,8 +21,8 @@ def check_grounded(clause: Clause, given: Set[str]) -> None:
 def _check_independent(body: Body) -> None:
     """Soufflé rejects two aggregates if each grounds a variable that the other merely uses."""
     earlier: list[tuple[set[str], set[str]]] = []
-    for literal in body:
-        if aggregates := [node for node in walk(literal) if isinstance(node, Aggregate)]:
+    for literal in body if Aggregate in map(type, branches(body)) else ():
+        if aggregates := [node for node in branches(literal) if isinstance(node, Aggregate)]:
             given = grounded((literal, *(inner for each in aggregates for inner in each.bodies[0])), set())
             used = all_names(literal) - given
             if any(used & other_given and other_used & given for other_given, other_used in earlier):
@@ -48,7 +48,7 @@ def ungrounded(results: Sequence[Term], body: Body, given: Set[str]) -> list[Var
 def grounded(body: Body, given: Set[str], pending: Aggregate | None = None) -> set[str]:
     """The variables that the body gives values to, if every aggregate but the `pending` one has a value."""
     known = {*given, *(name for atom in positive_atoms(body) for arg in atom.args for name in _matched(arg))}
-    equations = [pair for literal in body for pair in _equations(literal)]
+    equations = [pair for literal in body if isinstance(literal, Test) for pair in _equations(literal)]
     size = -1
     while size < len(known):
         size = len(known)
@@ -87,12 +87,9 @@ def have_one_constructor(left: Call, right: Call) -> bool:
 
 
 def _matched(pattern: Term) -> list[str]:
-    match pattern:
-        case Var(name):
-            return [name]
-        case Call(function, args) if function in (RECORD, BRANCH, CAST):
-            return [name for arg in args for name in _matched(arg)]
-    return []
+    if isinstance(pattern, Call) and pattern.function in (RECORD, BRANCH, CAST):
+        return [name for arg in pattern.args for name in _matched(arg)]
+    return [pattern.name] if isinstance(pattern, Var) else []
 
 
 def _explain(variable: Var) -> Diagnostic:

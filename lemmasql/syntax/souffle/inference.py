@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 from lemmasql.errors import Span, counted
 from lemmasql.syntax.souffle.problems import invalid
@@ -41,10 +41,10 @@ FIXED: dict[str, tuple[Sequence[Domain | None], Domain | None]] = {
 }
 AGGREGATES = {"count": NUMBER, "mean": FLOAT, "sum": NUMERIC, "min": NUMERIC, "max": NUMERIC}
 
-_intersect = cache(intersect)
+_intersect, _roots = lru_cache(4096)(intersect), lru_cache(4096)(roots)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Slot:
     """A node of a union-find over terms that must have the same type. A `domain` of None allows any type."""
 
@@ -103,11 +103,14 @@ class Typing:
     def atom(self, atom: Atom, is_source: bool) -> None:
         for arg, attribute in zip(atom.args, self.schema.attributes(atom), strict=True):
             domain = self.schema.domain(attribute.type, attribute.span)
-            self.narrow(self.term(arg), domain if is_source else roots(domain), arg.span)
+            self.narrow(self.term(arg), domain if is_source else _roots(domain), arg.span)
 
     def term(self, term: Term) -> Slot:
-        slot = self.slots.setdefault(term.name if isinstance(term, Var) else id(term), Slot(term.span))
+        key = term.name if isinstance(term, Var) else id(term)
+        slot = self.slots.get(key) or self.slots.setdefault(key, Slot(term.span))
         match term:
+            case Var():
+                pass
             case Const():
                 self.narrow(slot, CONSTANTS.get(term.type, NUMERIC), term.span)
             case Aggregate(function, args, (body,)):
@@ -144,9 +147,9 @@ class Typing:
         if len(parameters) != len(args):
             message = f"`{label}` takes {counted(len(parameters), 'argument')}, not {len(args)}"
             raise invalid("arity", message, span, "give one for each type in its `.functor`")
-        self.narrow(result, roots(self.schema.domain(returned.type, returned.span)), span)
+        self.narrow(result, _roots(self.schema.domain(returned.type, returned.span)), span)
         for arg, parameter in zip(args, parameters, strict=True):
-            self.narrow(self.term(arg), roots(self.schema.domain(parameter.type, parameter.span)), arg.span)
+            self.narrow(self.term(arg), _roots(self.schema.domain(parameter.type, parameter.span)), arg.span)
 
     def functor(self, call: Call, result: Slot) -> None:
         parameters, returned = FIXED.get(call.function) or ([UNIFORM[call.function]] * len(call.args), None)
@@ -192,7 +195,7 @@ class Typing:
             self.changed = False
             for pair in self.same_primitive:
                 for slot, other in (pair, pair[::-1]):
-                    self.narrow(slot, roots(other.find().domain or PRIMITIVE), slot.span)
+                    self.narrow(slot, _roots(other.find().domain or PRIMITIVE), slot.span)
             for record in records:
                 self.narrow_fields(record.find(), record.span)
 
@@ -211,7 +214,7 @@ class Typing:
     def choose_defaults(self) -> None:
         """What could still be of several primitives is the first of `number`, `unsigned` and `float`."""
         for slot in self.slots.values():
-            if len(options := roots(slot.find().domain or NUMBER)) > 1:
+            if len(options := _roots(slot.find().domain or NUMBER)) > 1:
                 self.narrow(slot, next(kind for kind in (NUMBER, UNSIGNED, FLOAT) if kind <= options), slot.span)
                 self.propagate()
 

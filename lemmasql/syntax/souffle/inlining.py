@@ -21,14 +21,17 @@ def inline(rules: Sequence[Rule], relations: Mapping[str, Relation]) -> list[Rul
     """An inline relation that can be computed by itself stays a relation under `!` and in aggregates."""
     if not relations:
         return list(rules)
-    definitions = {name: [rule for rule in rules if rule.head.relation == name] for name in relations}
+    definitions: dict[str, list[Rule]] = {name: [] for name in relations}
+    for rule in rules:
+        if rule.head.relation in relations:
+            definitions[rule.head.relation].append(rule)
     inliner = _Inliner()
     for name in _callees_first(definitions, relations):
         inliner.define(name, definitions[name])
     kept = [inliner.rule(rule) for rule in rules if rule.head.relation not in relations]
     needed: set[str] = set()
     for rule in kept:  # the loop also visits the rules that it appends
-        for name in sorted((_uses(rule) & relations.keys()) - needed):
+        for name in sorted(name for name in _uses(rule) if name in relations and name not in needed):
             needed.add(name)
             kept += inliner.definitions[name]
     return kept
@@ -68,6 +71,8 @@ class _Inliner:
 
     def change(self, node: Node) -> Node | None:
         match node:
+            case Var() | Const():
+                return node
             case Not((Atom(relation),)) if relation in self.existential:
                 remedy = "remove `inline`"
                 raise invalid(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import count
 from math import isfinite
 
@@ -84,7 +83,7 @@ class Lowering:
         return body
 
     def atom(self, atom: Atom, body: list[Literal]) -> Atom:
-        return replace(atom, args=self.columns(atom.args, body))
+        return Atom(atom.relation, self.columns(atom.args, body), span=atom.span)
 
     def constraint(self, constraint: Call, body: list[Literal]) -> Iterator[Literal]:
         function, (left, right), span = constraint.function, constraint.args, constraint.span
@@ -123,6 +122,10 @@ class Lowering:
         """One term for each column of the term's type."""
         slot, span = self.typing.slot(term), term.span
         match term:
+            case Var() if slot.root in PRIMITIVES:
+                return (term,)
+            case Const():
+                return (_constant(term, slot.root, self.schema),)
             case Call(function, (Const() as name, *args)) if function == BRANCH:
                 branch = self.schema.branch(name)
                 return (self.box(branch.name, branch.fields, self.columns(args, body), span, body),)
@@ -132,8 +135,6 @@ class Lowering:
                 return (term,)
             case Var(name) if slot.root not in PRIMITIVES and (slot.root or slot.fields is not None):
                 return tuple(Var(invent(name, label=f".{index}"), span=span) for index in range(len(self.layout(slot))))
-            case Const():
-                return (_constant(term, slot.root, self.schema),)
             case Aggregate():
                 return (self.aggregate(term),)
             case Call(function, args) if function == RECORD:

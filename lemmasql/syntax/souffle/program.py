@@ -31,7 +31,7 @@ from lemmasql.syntax.souffle.source import Text
 from lemmasql.syntax.souffle.statements import COUNTER, MATCH, ORD, Clause, Directive, Pragma, Statement
 from lemmasql.syntax.souffle.traversal import all_names, calls
 from lemmasql.syntax.tree import Call, Const, Declaration, Functor, Output, Program, Rule, Test
-from lemmasql.syntax.walk import walk
+from lemmasql.syntax.walk import branches
 
 NEEDS_PREPROCESSOR = re.compile(r"(^|\*/)[ \t\ufeff]*#|\\[ \t\r]*$|RAM_DOMAIN_SIZE", re.MULTILINE)
 # Once a stage has dropped a statement, a later one may miss what that declared, or find it out of its component.
@@ -73,12 +73,13 @@ class _Builder:
         self.legacy = legacy or Pragma("legacy") in statements
         self.schema = Schema(statements, problems, bits)
         _end_stage(problems)
+        subsumed = {clause.head.relation for clause in self.clauses if clause.subsumptive}
         self.inlined = {
             name: relation
             for name, relation in self.schema.relations.items()
             if relation.qualifiers & {"inline", "no_inline", "eqrel"} == {"inline"}
             and not relation.choices
-            and not any(clause.subsumptive and clause.head.relation == name for clause in self.clauses)
+            and name not in subsumed
         }
         self.projections = Projections(self.schema)
         self.problems, self.pending = problems, set[str]()
@@ -110,7 +111,7 @@ class _Builder:
             with self.problems:
                 constraints = number_values(relations, self.schema, self.inlined.keys())
         with self.problems:
-            relations.rules = inline(relations.rules, self.inlined)
+            relations = Relations(inline(relations.rules, self.inlined), list(relations.declarations.values()))
         if boxed := [name for name in self.schema.relations if name not in self.inlined and self.holds_boxes(name)]:
             relations.seal(boxed)  # A text that someone typed might not be canonical.
         if MATCH in self.pending:
@@ -131,7 +132,7 @@ class _Builder:
     def only_compares_ordinals(self) -> bool:
         """Whether every `ord` is compared with another."""
         nodes = tuple((clause.head, *clause.body) for clause in self.clauses)
-        tests = (node.term for node in walk(nodes) if isinstance(node, Test) and isinstance(node.term, Call))
+        tests = (node.term for node in branches(nodes) if isinstance(node, Test) and isinstance(node.term, Call))
         pairs = [test for test in tests if all(isinstance(arg, Call) and arg.function == "ord" for arg in test.args)]
         return len(calls(nodes, "ord")) == 2 * len(pairs)
 
@@ -151,7 +152,7 @@ class _Builder:
         )
         rule = lowering.rule(clause)
         self.pending |= lowering.pending
-        self.functors = lowering.functors | self.functors
+        self.functors = lowering.functors | self.functors if lowering.functors else self.functors
         return rule
 
     def declarations(self) -> list[Declaration]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache
 
 from lemmasql.errors import Span
+from lemmasql.syntax.graphs import components
 from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.souffle.problems import invalid
 from lemmasql.syntax.souffle.statements import Relation
@@ -27,9 +29,26 @@ from lemmasql.syntax.walk import atoms, rename_relations
 
 
 class Relations:
+    """`rules` may be added to, and any of them replaced. Only `set_head` may move one to another relation."""
+
     def __init__(self, rules: Sequence[Rule], declarations: Sequence[Declaration]) -> None:
         self.rules = list(rules)
         self.declarations = {declaration.name: declaration for declaration in declarations}
+        self._positions: dict[str, set[int]] = defaultdict(set)
+        self._indexed = 0  # how many of the rules those cover
+
+    def positions(self, name: str) -> list[int]:
+        """Where a relation's rules are."""
+        for position in range(self._indexed, len(self.rules)):
+            self._positions[self.rules[position].head.relation].add(position)
+        self._indexed = len(self.rules)
+        return sorted(self._positions[name])
+
+    def set_head(self, position: int, head: Atom) -> None:
+        rule = self.rules[position]
+        self._positions[rule.head.relation].discard(position)
+        self._positions[head.relation].add(position)
+        self.rules[position] = replace(rule, head=head)
 
     def row(self, name: str, prefix: str = "") -> tuple[Term, ...]:
         declaration = self.declarations[name]
@@ -49,10 +68,8 @@ class Relations:
         helper, declaration = invent(name, Role.STATED, label), self.declarations[name]
         self.declarations[helper] = declaration._replace(name=helper)
         self.declarations[name] = declaration._replace(is_input=False, sources=())
-        self.rules = [
-            replace(rule, head=replace(rule.head, relation=helper)) if rule.head.relation == name else rule
-            for rule in self.rules
-        ]
+        for position in self.positions(name):
+            self.set_head(position, replace(self.rules[position].head, relation=helper))
         return helper
 
     def declare(self, name: str, columns: Sequence[Column], span: Span) -> str:
@@ -72,7 +89,9 @@ class Relations:
         facts = {rule.head.relation for rule in self.rules if _is_fact(rule)}
         derived = {rule.head.relation for rule in self.rules} - facts
         helpers = {name: self.add_helper(name, Role.STATED, "facts") for name in names if name not in derived}
-        self.rules = [rename_relations(rule, helpers) if _is_fact(rule) else rule for rule in self.rules]
+        for position, rule in enumerate(self.rules):
+            if rule.head.relation in helpers and _is_fact(rule):
+                self.set_head(position, rename_relations(rule.head, helpers))
         for name, helper in helpers.items():
             self.derive(self.declarations[name].span, Atom(name, self.row(name)), Atom(helper, self.row(name)))
 
@@ -82,11 +101,16 @@ class Relations:
         )
         self.rules.append(Rule(replace(head, span=span), tuple(placed), Origin(span)))
 
-    def reach(self, extra: Iterable[tuple[str, str]] = ()) -> Callable[[str], set[str]]:
-        """A function for all that a relation depends on, by the rules as they are now and the `extra` edges."""
+    def reach(self) -> Callable[[str], set[str]]:
+        """A function for all that a relation depends on, by the rules as they are now."""
+        graph = _graph(_edges(self.rules))
+        return cache(lambda name: _reached(graph, {name}))
+
+    def recursions(self, extra: Iterable[tuple[str, str]] = ()) -> Callable[[str], Set[str]]:
+        """A function for all that is in a cycle with a relation, by the rules as they are now and the `extra` edges."""
         rules = list(self.rules)
-        graph = cache(lambda: _graph((*_edges(rules), *extra)))  # most programs never ask
-        return cache(lambda name: _reached(graph(), {name}))
+        cycles = cache(lambda: _cycles(_graph((*_edges(rules), *extra))))  # most programs never ask
+        return lambda name: cycles().get(name, frozenset())
 
     def dependants(self, names: set[str]) -> set[str]:
         """These relations, and all that depend on one of them."""
@@ -110,6 +134,12 @@ def _graph(edges: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
     for start, end in edges:
         graph.setdefault(start, set()).add(end)
     return graph
+
+
+def _cycles(graph: Mapping[str, set[str]]) -> dict[str, frozenset[str]]:
+    inner = {name: [read for read in reads if read in graph] for name, reads in graph.items()}
+    cycles = (frozenset(names) for names in components(inner) if names[1:] or names[0] in graph[names[0]])
+    return {name: cycle for cycle in cycles for name in cycle}
 
 
 def _reached(graph: Mapping[str, set[str]], starts: set[str]) -> set[str]:

@@ -21,7 +21,7 @@ from lemmasql.syntax.souffle.statements import (
 )
 from lemmasql.syntax.tree import Atom, Call, Column, Const, Value
 from lemmasql.syntax.types import FLOAT32, FLOAT64, INT32, INT64, TEXT, UINT32, UINT64
-from lemmasql.syntax.walk import walk
+from lemmasql.syntax.walk import branches
 
 PRIMITIVES = {"number": INT32, "unsigned": UINT32, "float": FLOAT32, "symbol": TEXT}
 WIDE_PRIMITIVES = {"number": INT64, "unsigned": UINT64, "float": FLOAT64, "symbol": TEXT}
@@ -83,7 +83,7 @@ class Schema:
     def _may_bring_nil(self, statement: Statement) -> bool:
         match statement:
             case Clause(head, body):
-                return any(isinstance(node, Call) and node.function == NIL for node in walk((head, body)))
+                return any(isinstance(node, Call) and node.function == NIL for node in branches((head, body)))
             case Directive("input", name):
                 return name in self.relations and self.has_records(name)
         return False

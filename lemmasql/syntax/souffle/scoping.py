@@ -16,14 +16,14 @@ from lemmasql.syntax.names import invent, written
 from lemmasql.syntax.souffle.grounding import grounded
 from lemmasql.syntax.souffle.problems import invalid, unsupported
 from lemmasql.syntax.souffle.statements import Clause
-from lemmasql.syntax.souffle.traversal import all_names, equal, in_scope, rename, replace_outermost, scope_names
+from lemmasql.syntax.souffle.traversal import all_names, equal, rename, replace_outermost, scope_names
 from lemmasql.syntax.tree import Aggregate, Body, Call, Literal, Term, Test, Var
-from lemmasql.syntax.walk import Node, occurrences, positive_atoms
+from lemmasql.syntax.walk import Node, branches, occurrences, positive_atoms
 
 
 def resolve_scopes(clause: Clause, warnings: list[Diagnostic]) -> Clause:
     """Afterwards a name means one variable throughout the clause."""
-    if not any(isinstance(node, Aggregate) for node in in_scope(clause.head, *clause.body)):
+    if Aggregate not in map(type, branches((clause.head, *clause.body))):
         return clause
     args, body = _Resolver(warnings).resolve(clause.head.args, clause.body, set(), ())
     return clause._replace(head=replace(clause.head, args=args), body=body)

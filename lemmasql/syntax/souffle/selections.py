@@ -32,7 +32,7 @@ class Selections:
     def __init__(self, relations: Relations, schema: Schema, deletions: Mapping[str, Sequence[Rule]]) -> None:
         self.relations, self.schema, self.deletions = relations, schema, deletions
         conditions = ((name, atom.relation) for name, rules in deletions.items() for atom in atoms(tuple(rules)))
-        self.reach = relations.reach((name, read) for name, read in conditions if read != name)
+        self.recursion = relations.recursions((name, read) for name, read in conditions if read != name)
         self.found: list[Selection] = []
         self.fallbacks: list[tuple[Selection, tuple[Rule, ...]]] = []
         self.selective: set[str] = set()  # the relations, as the user names them, that have a selection
@@ -51,7 +51,7 @@ class Selections:
                 self.subsume(name, self.deletions[name])
 
     def is_recursive(self, name: str) -> bool:
-        return name in self.reach(name)
+        return bool(self.recursion(name))
 
     def is_equivalence(self, name: str) -> bool:
         return name in self.schema.relations and "eqrel" in self.schema.relations[name].qualifiers
@@ -63,7 +63,7 @@ class Selections:
     def limit(self, directive: Directive) -> None:
         """Soufflé looks at a limit only between rounds, so outside recursion it has no effect."""
         _, name, options, span = directive
-        recursion = {other for other in self.reach(name) if name in self.reach(other)}
+        recursion = self.recursion(name)
         if any(map(self.is_equivalence, recursion)):
             if recursion != {name}:  # Alone, it recurs only by our own rules that close it.
                 feature = "`.limitsize` in a recursion with an `eqrel`"
@@ -88,13 +88,11 @@ class Selections:
         offered = invent(name, label="offered")
         relations.declare(offered, (priority, *(relations.declarations[name].columns or ())), span)
         rules = relations.rules
-        for position, rule in enumerate(rules):
-            if rule.head.relation == name:
-                reads = {atom.relation for atom in atoms(rule.body)}
-                is_late = name in reads or any(name in self.reach(read) for read in reads)
-                order = 0 if position == len(rules) - 1 else 1 + position + (len(rules) if is_late else 0)
-                head = replace(rule.head, relation=offered, args=(Const(order, INT32, span), *rule.head.args))
-                rules[position] = replace(rule, head=head)
+        for position in relations.positions(name):
+            head, reads = rules[position].head, {atom.relation for atom in atoms(rules[position].body)}
+            is_late = name in reads or not reads.isdisjoint(self.recursion(name))
+            order = 0 if position == len(rules) - 1 else 1 + position + (len(rules) if is_late else 0)
+            relations.set_head(position, replace(head, relation=offered, args=(Const(order, INT32, span), *head.args)))
         row = relations.row(offered)
         tests = []
         if len(keys) > 1 or self.is_recursive(name):
@@ -139,7 +137,7 @@ class Selections:
         link = Rule(Atom(name, row, span=span), (Atom(dominated, row, span=span),), Origin(span))
         rules = (*(_dominated(rule, dominated) for rule in deletions), link)
         selection = Selection(name, "this subsumption in recursion", span, dominated=dominated)
-        if extreme and not any(other in self.reach(name) and name in self.reach(other) for other in self.selective):
+        if extreme and self.selective.isdisjoint(self.recursion(name)):
             self.keep_extreme(name, *extreme, span)
             self.fallbacks.append((selection, rules))
         else:
@@ -153,11 +151,10 @@ class Selections:
             return replace(head, args=(*head.args[:position], best, *head.args[position + 1 :]))
 
         relations, row = self.relations, self.relations.row(name)
-        if not any(rule.head.relation == name for rule in relations.rules):
+        if not relations.positions(name):
             relations.derive(span, Atom(name, row), Atom(relations.divert(name, "all"), row))
-        relations.rules = [
-            replace(rule, head=pooled(rule.head)) if rule.head.relation == name else rule for rule in relations.rules
-        ]
+        for place in relations.positions(name):
+            relations.set_head(place, pooled(relations.rules[place].head))
 
     def drop_dominated(self, name: str, deletions: Sequence[Rule]) -> None:
         relations, row = self.relations, self.relations.row(name)

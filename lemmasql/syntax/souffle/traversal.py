@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Set
-from dataclasses import replace
+from collections.abc import Callable, Set
 from typing import Any, TypeVar
 
 from lemmasql.errors import Span
 from lemmasql.syntax.names import invent, written
 from lemmasql.syntax.tree import Aggregate, Call, Term, Test, Var
-from lemmasql.syntax.walk import Node, children, map_children, occurrences, transform, walk
+from lemmasql.syntax.walk import LEAVES, Node, branches, children, map_children, map_variables, occurrences
 
 N = TypeVar("N", bound=Node)
+_CLOSED = {*LEAVES, Aggregate}
 
 
-def in_scope(*nodes: Node) -> Iterator[Node]:
+def in_scope(*nodes: Node) -> list[Node]:
     """Every node in reading order, less those inside aggregates."""
-    pending = list(nodes[::-1])
+    found, pending = [], list(nodes[::-1])
     while pending:
-        yield (node := pending.pop())
-        if not isinstance(node, Aggregate):
+        found.append(node := pending.pop())
+        if type(node) not in _CLOSED:
             pending += children(node)[::-1]
+    return found
 
 
 def scope_names(*nodes: Node) -> set[str]:
@@ -41,14 +42,10 @@ def replace_outermost(node: N, change: Callable[[Any], Any]) -> N:
 
 
 def rename(node: N, chosen: Set[str], suffix: object) -> N:
-    def renamed(part: Node) -> Node:
-        return (
-            replace(part, name=invent(part.name, label=suffix))
-            if isinstance(part, Var) and part.name in chosen
-            else part
-        )
+    def renamed(var: Var) -> Var:
+        return Var(invent(var.name, label=suffix), var.type, var.span) if var.name in chosen else var
 
-    return transform(node, renamed)
+    return map_variables(node, renamed)
 
 
 def equal(left: Term, right: Term) -> Test:
@@ -60,4 +57,4 @@ def functor(name: str, *args: Term, span: Span) -> Call:
 
 
 def calls(node: Node, function: str) -> list[Call]:
-    return [part for part in walk(node) if isinstance(part, Call) and part.function == function]
+    return [part for part in branches(node) if isinstance(part, Call) and part.function == function]
