@@ -22,10 +22,12 @@ from lemmasql.sql.instants import readable_columns, readable_query
 from lemmasql.store import days, defining, erasure, facts, feed, files, goals, inspection, upkeep
 from lemmasql.store.dating import checked_valid
 from lemmasql.store.errors import DerivedFact, refusal
+from lemmasql.store.exports import Written, write_changed
 from lemmasql.store.following import Selection, Subscription
 from lemmasql.store.history import commit_at, state_at, state_under
 from lemmasql.store.layout import EMPTY, columns_in
 from lemmasql.store.matching import facts_query, retract_matching
+from lemmasql.store.notes import keep_notes
 from lemmasql.store.rulesets import MAIN, read_rules
 from lemmasql.store.store import Session, Store, join
 from lemmasql.store.transaction import Commit, Transaction
@@ -609,11 +611,26 @@ class Database(Explainer):
     def exporting(self, as_of: date | None = None) -> Iterator[Outputs]:
         """The outputs as of one commit, to read or write without holding them in memory, while the block runs."""
         with self._answering("reading the outputs") as session:
-            cursor, program = self._sql_cursor(session), session.layout.compiled.program
-            listed = (Output(cursor, *output) for output in inspection.outputs(session, _instant(as_of)))
-            folders = {rules.facts and Path(rules.facts) for rules in session.layout.definition.sets.values()}
-            read = (pattern for folder in folders for pattern in source_patterns(program.declarations, folder or None))
-            yield Outputs(listed, program.dialect, read)
+            yield self._outputs(session, as_of)
+
+    def _outputs(self, session: Session, as_of: date | None) -> Outputs:
+        cursor, program = self._sql_cursor(session), session.layout.compiled.program
+        listed = (Output(cursor, *output) for output in inspection.outputs(session, _instant(as_of)))
+        folders = {rules.facts and Path(rules.facts) for rules in session.layout.definition.sets.values()}
+        read = (pattern for folder in folders for pattern in source_patterns(program.declarations, folder or None))
+        return Outputs(listed, program.dialect, read)
+
+    def write_outputs(self, folder: Location, format: str | None = None, *, as_of: date | None = None) -> Written:
+        """Gives each output a file in the local folder, and leaves alone those that are up to date."""
+        store = self._writable_store
+        _located(folder)
+        with self._answering("writing the outputs") as session:
+            done, notes = write_changed(session, self._outputs(session, as_of), Path(folder), format)
+        if notes:
+            with store.writing, store.session("writing to the store", self._options, writes=True) as session:
+                keep_notes(session.connection, "written", notes)
+                store.commit(session, store.sizes)
+        return done
 
     def publish(
         self, into: Location, *, schema: str | None = None, as_of: date | None = None, wait: float | None = None

@@ -84,23 +84,31 @@ class Outputs(dict[str, Output]):
 
             with uploading(folder, list(filter(is_in_s3, self._read))) as local:
                 return Outputs(self.listed, self.dialect).write(local, format)
-        exports = (self._souffle_exports if self.dialect == "souffle" else self._exports)(Path(folder), format)
+        return self.write_exports(list(self.exports(Path(folder), format).values()))
+
+    def exports(self, folder: Path, format: str | None) -> dict[int, sources.Export]:
+        """What `write` would put in each file, by the position of its output in `listed`."""
+        return (self._souffle_exports if self.dialect == "souffle" else self._exports)(folder, format)
+
+    def write_exports(self, exports: Sequence[sources.Export]) -> Sequence[Diagnostic]:
         with worded("writing the outputs"):
             return sources.write(self.listed[0].connection, exports, self._cursors) if exports else []
 
-    def _exports(self, folder: Path, format: str | None) -> list[sources.Export]:
+    def _exports(self, folder: Path, format: str | None) -> dict[int, sources.Export]:
         names = text.unique(output.name for output in self.listed)  # Some file systems ignore case, as SQL does.
         paths = [folder / f"{name}.{format or 'csv'}" for name in names]
         kept = {path.resolve() for pattern in self._read for path in matching(pattern)}
         for path in (path for path in paths if path.resolve() in kept):
             message = f"the rules read {path}, so an output cannot replace it"
             raise DataError(Diagnostic("unwritable-output", message, help="write to another folder, as in `-D out`"))
-        return [output._export(path, format or "csv") for output, path in zip(self.listed, paths, strict=True)]
+        return {n: output._export(paths[n], format or "csv") for n, output in enumerate(self.listed)}
 
-    def _souffle_exports(self, folder: Path, format: str | None) -> list[sources.Export]:
-        exports = []
-        for output in (output for output in self.listed if output.options.get("IO", "file") == "file"):
+    def _souffle_exports(self, folder: Path, format: str | None) -> dict[int, sources.Export]:
+        exports = {}
+        for n, output in enumerate(self.listed):
+            if output.options.get("IO", "file") != "file":
+                continue
             suffix = format or ("csv.gz" if "compress" in output.options else "csv")
             path = folder / output.options.get("filename", f"{output.name}.{suffix}")
-            exports.append((output._replace(options={}) if format else output)._export(path, format or "souffle"))
+            exports[n] = (output._replace(options={}) if format else output)._export(path, format or "souffle")
         return exports

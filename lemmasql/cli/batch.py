@@ -12,12 +12,13 @@ import click
 
 from lemmasql.cli.destinations import OUT, Destination, announce, check_into, into_options
 from lemmasql.cli.options import AS_OF, FILE, JobOptions, job_options
-from lemmasql.cli.outputs import check_destination, print_others, write_files
+from lemmasql.cli.outputs import check_destination, files_folder, print_others, write_files
 from lemmasql.cli.stores import WAIT, StoreOptions, reading, summarise
-from lemmasql.cli.terminal import progress_line
+from lemmasql.cli.terminal import print_diagnostics, progress_line
 from lemmasql.errors import counted
 
 if TYPE_CHECKING:
+    from lemmasql import Database
     from lemmasql.cli.report import Report
 
 FORMATS = ["csv", "tsv", "parquet", "jsonl", "json", "xlsx"]
@@ -116,14 +117,24 @@ def _run_in_store(
         if report:
             report.add_commit(db, commit)
         if not destination.is_only_published:
-            with db.exporting(as_of) as outputs:
-                write_files(outputs, out, format)
-                print_others(outputs, out, format)
+            _export(db, file.dialect, destination, as_of)
         if into:
             with progress_line() as progress:
                 progress("publishing")
                 publication = db.publish(into, schema=schema, as_of=as_of)
             announce(publication, options, report)
+
+
+def _export(db: Database, dialect: str, destination: Destination, as_of: datetime | None) -> None:
+    """Files on this machine are written only if they are out of date."""
+    out, format = destination.folder, destination.format
+    if isinstance(folder := files_folder(out, dialect), Path):
+        print_diagnostics(*db.write_outputs(folder, format, as_of=as_of).warnings)
+    if not isinstance(folder, Path) or dialect == "souffle":
+        with db.exporting(as_of) as outputs:
+            if isinstance(folder, str):
+                write_files(outputs, out, format)
+            print_others(outputs, out, format)
 
 
 @click.command()

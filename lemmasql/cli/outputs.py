@@ -19,10 +19,16 @@ def check_destination(folder: Path | str | None, format: str | None, dialect: st
         raise click.UsageError(f"--format {format} writes files: add -D DIR")
 
 
-def write_files(outputs: Outputs, folder: Path | str | None, format: str | None) -> None:
+def files_folder(given: Path | str | None, dialect: str) -> Path | str | None:
     """Soufflé's dialect writes to the current folder by default, and takes the folder `-` for standard output."""
-    if str(folder) != "-" if outputs.dialect == "souffle" else folder:
-        print_diagnostics(*outputs.write(folder or Path(), format))
+    if dialect != "souffle":
+        return given
+    return None if str(given) == "-" else given or Path()
+
+
+def write_files(outputs: Outputs, given: Path | str | None, format: str | None) -> None:
+    if folder := files_folder(given, outputs.dialect):
+        print_diagnostics(*outputs.write(folder, format))
 
 
 def print_others(outputs: Outputs, folder: Path | str | None, format: str | None) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from lemmasql.sources.conversion.convert import convert
 from lemmasql.sources.conversion.faults import is_not
 from lemmasql.sources.conversion.script_query import portable_query
 from lemmasql.sources.options import check_options
-from lemmasql.sources.paths import files_named, is_in_s3, matched_folders, source_in, suffix_of
+from lemmasql.sources.paths import LocalFile, files_named, is_in_s3, label_of, matched_folders, sources_of, suffix_of
 from lemmasql.sources.readers.fact_files import scan_facts
 from lemmasql.sources.readers.files import File, open_file
 from lemmasql.sources.scan import Field, Loaded, Request, Scan, Snapshots, Workspace
@@ -45,18 +45,20 @@ def load(
     snapshots: Snapshots | None = None,
     places: str = "",
     may_merge: bool = False,
+    only: Sequence[LocalFile] | None = None,
 ) -> Loaded:
     """Create `table` with the rows of every source, in order and with their repeats.
 
     It is temporary, unless it has a source and is to be `shared` with other cursors. If `places` names a table,
     and a source is a nested document, that table is made too. With `may_merge`, the caller needs neither order nor
     repeats, and sources that seem to be mostly repeats are stored without them.
+
+    Of its `local_files`, `only` some may be wanted.
     """
     if declaration.validity:
-        undated = partial(load, connection, facts=facts, snapshots=snapshots, places=places)
+        undated = partial(load, connection, facts=facts, snapshots=snapshots, places=places, only=only)
         return load_temporal(connection, declaration, table, shared, undated)
-    sources = declaration.sources or (() if facts is None else (source_in(facts, declaration),))
-    if not sources:
+    if not (sources := sources_of(declaration, facts)):
         if declaration.columns is None:
             message = f"input `{declaration.name}` has neither columns nor a source to take them from"
             help = 'declare its columns, or add `from "FILE"`'
@@ -65,19 +67,21 @@ def load(
     columns = declaration.columns and tuple(column for column in declaration.columns if not column.numbered)
     with Workspace(connection, snapshots) as workspace:
         groups = []
-        for source in sources:
-            source = source._replace(folder=facts or Path()) if source.kind == "facts" else source
+        for position, source in enumerate(sources):
+            paths = None if only is None else [file.path for file in only if file.source == position]
+            if paths == []:
+                continue
             span = declaration.span if source.span is NOWHERE else source.span
-            groups.append((source, _scans(Request(source.location, columns, source.options, span, workspace), source)))
+            request = Request(source.location, columns, source.options, span, workspace)
+            groups.append((source, _scans(request, source, paths)))
             _refuse_unmatched_path(groups[-1][1])
         scans = [scan for _, group in groups for scan in group]
         merges = may_merge and all(scan.is_repetitive for scan in scans)
         plan, sizes = convert(connection, scans, declaration.columns, table, shared, merges)
         places = places and _keep_places(connection, scans, places)
     parts = tuple(zip((scan.label for scan in scans), sizes, strict=True))
-    return Loaded(
-        plan.columns, sum(sizes), portable_query(plan, groups), parts, any(scan.places for scan in scans), places
-    )
+    is_nested = any(scan.places for scan in scans)
+    return Loaded(plan.columns, sum(sizes), portable_query(plan, groups), parts, is_nested, places, workspace.warnings)
 
 
 def has_small_fact_files(declaration: Declaration, facts: Path | None) -> bool:
@@ -158,7 +162,7 @@ def parse_value(text: str, type: Type) -> Value:
     return value
 
 
-def _scans(request: Request, source: Source) -> list[Scan]:
+def _scans(request: Request, source: Source, paths: Sequence[Path] | None) -> list[Scan]:
     """A new kind of source starts here, and a new format of file in `_scan_file`."""
     try:
         if source.kind in ("table", "sql"):
@@ -171,9 +175,8 @@ def _scans(request: Request, source: Source) -> list[Scan]:
             # A script cannot name our copies, which are gone by the time it runs.
             return [replace(_scan_file(*copy), portable=None) for copy in objects_named(request, source.location)]
         scans = []
-        for path in files_named(request, source.folder, source.location):
-            if path.is_relative_to(source.folder.absolute()) and source.kind == "file":
-                request = request._replace(label=str(path.relative_to(source.folder.absolute())))
+        for path in paths or files_named(request, source.folder, source.location):
+            request = request._replace(label=label_of(path, source))
             file = open_file(request, path)
             folders = matched_folders(path, source)
             scans.append(scan_facts(request, file) if source.kind == "facts" else _scan_file(request, file, folders))

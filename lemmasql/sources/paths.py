@@ -6,12 +6,25 @@ import glob
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from lemmasql.errors import DataError, Diagnostic, did_you_mean
 from lemmasql.sources.scan import Request, listed
 from lemmasql.syntax.tree import Declaration, Source
 
 SUFFIXES = ("csv", "tsv", "parquet", "jsonl", "json", "xlsx", "facts")
+
+
+class LocalFile(NamedTuple):
+    """A file that one of an input's sources names. `source` is that one's position among them."""
+
+    source: int
+    path: Path
+    label: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.source} {self.path}"
 
 
 def suffix_of(path: Path) -> str:
@@ -37,16 +50,52 @@ def pattern_in(folder: Path, location: str) -> str:
     return os.path.join(literal(folder), os.path.expanduser(location))
 
 
-def files_named(request: Request, folder: Path, location: str) -> list[Path]:
+def _paths_named(folder: Path, location: str) -> list[Path]:
     """The file of exactly that name or, if there is none, the files that the name matches as a pattern."""
+    path = (folder / os.path.expanduser(location)).absolute()
+    return [path] if path.exists() else matching(pattern_in(folder, location))
+
+
+def files_named(request: Request, folder: Path, location: str) -> list[Path]:
+    """As `_paths_named`, but there must be some."""
     path = (folder / os.path.expanduser(location)).absolute()
     if path.is_dir():
         help = f'name its files with a pattern, as in "{location.rstrip("/")}/**/*.csv"'
         raise request.fault("missing-file", f"{location} is a folder", help)
-    if files := [path] if path.exists() else matching(pattern_in(folder, location)):
+    if files := _paths_named(folder, location):
         return files
     problem = "no file matches" if glob.escape(location) != location else "there is no file"
     raise request.fault("missing-file", f"{problem} {location}", _near(path, f"looked in {path.parent}"))
+
+
+def label_of(path: Path, source: Source) -> str:
+    """How messages and ledgers name a file: from the folder of the rules, else as it was written or matched."""
+    if source.kind == "file" and path.is_relative_to(source.folder.absolute()):
+        return str(path.relative_to(source.folder.absolute()))
+    is_matched = path != (source.folder / os.path.expanduser(source.location)).absolute()
+    return str(path) if is_matched else source.location
+
+
+def sources_of(declaration: Declaration, facts: Path | None) -> list[Source]:
+    """Each with the folder that it is read from."""
+    sources = declaration.sources or (() if facts is None else (source_in(facts, declaration),))
+    return [source._replace(folder=facts or Path()) if source.kind == "facts" else source for source in sources]
+
+
+def local_files(declaration: Declaration, facts: Path | None) -> list[LocalFile] | None:
+    """The files that an input reads, in order. None unless all its sources are plain files on this machine."""
+    files = []
+    for position, source in enumerate(sources_of(declaration, facts)):
+        if source.kind not in ("file", "facts") or is_in_s3(source.location):
+            return None
+        try:
+            paths = _paths_named(source.folder, source.location)
+            if not paths or not all(path.is_file() for path in paths):
+                return None
+        except (OSError, ValueError):  # loading words what is wrong with the name
+            return None
+        files += [LocalFile(position, path, label_of(path, source)) for path in paths]
+    return files
 
 
 def matched_folders(path: Path, source: Source) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -96,6 +96,7 @@ class Loaded(NamedTuple):
     parts: tuple[tuple[str, int], ...] = ()  # the label and the rows of each file
     is_nested: bool = False  # its rows come from inside a document
     places: str = ""  # a table with the `place` of each row of a nested document, by its `part` and its `number` there
+    warnings: Mapping[str, Sequence[Diagnostic]] = {}  # those that were given, by the label of their file
 
 
 class Request(NamedTuple):
@@ -111,7 +112,9 @@ class Request(NamedTuple):
         return DataError(Diagnostic(code, message, self.span, help, notes))
 
     def warn(self, code: str, message: str, help: str) -> None:
-        warnings.warn(DataWarning(Diagnostic(code, message, help=help, severity="warning")), stacklevel=1)
+        warning = Diagnostic(code, message, help=help, severity="warning")
+        self.workspace.warnings.setdefault(self.label, []).append(warning)
+        warnings.warn(DataWarning(warning), stacklevel=1)
 
     @contextmanager
     def placing_errors(self) -> Iterator[None]:
@@ -140,6 +143,7 @@ class Workspace(ExitStack):
     def __init__(self, connection: duckdb.DuckDBPyConnection, snapshots: Snapshots | None = None) -> None:
         super().__init__()
         self.connection, self.snapshots = connection, snapshots or self.enter_context(Snapshots())
+        self.warnings: dict[str, list[Diagnostic]] = {}
 
     @cached_property
     def _folder(self) -> Path:

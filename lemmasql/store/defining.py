@@ -9,6 +9,7 @@ from lemmasql.analysis.comments import comments_of
 from lemmasql.analysis.logic import Relation
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import create
+from lemmasql.engine.maintenance.tables import Scratch
 from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.sources import Snapshots
 from lemmasql.sql import text
@@ -19,14 +20,17 @@ from lemmasql.store import days, given_types, inputs, retyping, salvage, views
 from lemmasql.store.compiled import Shape, StoredProgram, compile_definition
 from lemmasql.store.definition import TODAY, Columns, Definition
 from lemmasql.store.layout import EMPTY, Layout, all_ledgers, encode_ledgers
+from lemmasql.store.ledger import Source
+from lemmasql.store.notes import drop_notes, keep_notes, notes_on
 from lemmasql.store.places import keep_places
 from lemmasql.store.renumbering import move_retractions
+from lemmasql.store.rereading import InputNote, Rereading, last_file_batches
 from lemmasql.store.rulesets import MAIN, RuleSet, in_step_with, merge
 from lemmasql.store.schema import DEFINITIONS, FEED, FORMAT, LAYOUT, RULES, STAMP, STATE, feed_creation, table_in
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax import intervals
 from lemmasql.syntax.names import Role, invent, written
-from lemmasql.syntax.tree import Row
+from lemmasql.syntax.tree import Declaration, Row
 
 Files = Mapping[str, inputs.Contents]  # by relation, leaving out those whose files were not read again
 
@@ -42,8 +46,10 @@ def set_rules(transaction: Transaction, name: str, rules: RuleSet | None, allow_
     change = _Change(transaction, distrust=not transaction.layout.is_current)
     definition, files = change.read(Definition(sets, {}, change.given_for(sets), days.day_for(sets)), name)
     for relation in () if allow_empty else files.keys() & change.old.ledgers.keys():
-        inputs.refuse_emptied(transaction, change.old.ledgers[relation], files[relation])
+        known = change.unsettled(relation, files[relation])
+        inputs.refuse_emptied(transaction, change.old.ledgers[relation], known, files[relation])
     change.apply(change.without_idle_types(definition), f"{'set' if rules else 'remove'} rules {name}", files)
+    change.note_files()
     transaction.commit.warnings += transaction.compiled.analysed.warnings
     transaction.unchecked.update(transaction.layout.shapes)  # to warn of all that a run with no store would
 
@@ -89,13 +95,14 @@ class _Change:
     def __init__(self, transaction: Transaction, distrust: bool = False) -> None:
         if distrust or transaction.layout is EMPTY:  # an older release may have made the file, and left it empty
             retyping.upgrade(transaction)
+            drop_notes(transaction.connection)
         transaction.propagate()
         self.transaction, self.tables, self.run = transaction, transaction.tables, transaction.connection.execute
         self.old, self.distrust = transaction.layout, distrust
         self.known = inputs.known_sources(transaction)
         self.stale: set[str] = set()
         self.unbuilt: set[str] = set()
-        self.nested: dict[str, inputs.Reading] = {}  # the readings whose places are yet to be kept
+        self.readings: dict[str, Rereading] = {}
 
     # Choosing the new definition
 
@@ -145,24 +152,50 @@ class _Change:
         own = {name: pair for name, pair in declared.items() if pair[1] is definition.sets.get(changed)}
         kept = {name: columns for name, columns in self.old.definition.read.items() if name in declared.keys() - own}
         scratch = self.transaction.session.aside()
-        readings, files = {}, {}
-        with Snapshots() as snapshots:
-            for name, (declaration, rules) in own.items():
-                with self.transaction.timing(name):
-                    if reading := inputs.read_input(declaration, rules, scratch, snapshots):
-                        readings[name] = reading
-        definition = definition._replace(read=kept | {name: readings[name].loaded.columns for name in readings})
+        self.read_changed({name: pair for name, pair in own.items() if inputs.has_sources(*pair)}, scratch)
+        definition = definition._replace(read=kept | {name: own.columns for name, own in self.readings.items()})
         bases = compile_definition(definition.encode()).bases
+        for name, reading in self.readings.items():
+            if reading.may_repeat(bases[name], scratch):
+                reading.read_all(scratch)
+                definition = definition._replace(read={**definition.read, name: reading.columns})
+        bases, files = compile_definition(definition.encode()).bases, {}
         # Repeated rows were merged silently while no total read them, so a new total means checking the files again.
         for name in kept if self.old.is_current else ():
             is_stricter = bases[name].repeats == "refuse" != self.old.compiled.bases[name].repeats
-            if is_stricter and (reading := inputs.read_input(*declared[name], scratch)):
-                inputs.file_contents(bases[name], reading, scratch)
-        for name, reading in readings.items():
+            if is_stricter and inputs.has_sources(*declared[name]):
+                declaration, rules = declared[name]
+                inputs.file_contents(
+                    bases[name], inputs.read_input(declaration, inputs.facts_folder(rules), scratch), scratch
+                )
+        for name, reading in self.readings.items():
             with self.transaction.timing(name):
-                files[name] = inputs.file_contents(bases[name], reading, scratch)
-        self.nested = {name: reading for name, reading in readings.items() if reading.loaded.places}
+                files[name] = reading.contents(bases[name], scratch)
         return definition, {name: files.get(name, {}) for name in bases if name not in kept}
+
+    def read_changed(self, declared: Mapping[str, tuple[Declaration, RuleSet]], scratch: Scratch) -> None:
+        if not declared:
+            return
+        notes = {name: InputNote.decode(note) for name, note in notes_on(self.transaction.connection, "read").items()}
+        batches = last_file_batches(self.transaction)
+        with Snapshots() as snapshots:
+            for name, (declaration, rules) in declared.items():
+                with self.transaction.timing(name):
+                    self.readings[name] = Rereading(self.transaction, declaration, rules)
+                    self.readings[name].read(notes.get(name), batches.get(name), scratch, snapshots)
+
+    def unsettled(self, name: str, files: inputs.Contents) -> list[Source]:
+        """The relation's known sources, less the files whose entries in the ledger are sure to be right."""
+        known = self.known.get(name, [])
+        return self.readings[name].unsettled(known, files) if name in self.readings else known
+
+    def note_files(self) -> None:
+        if not self.readings:
+            return
+        batches, bases = last_file_batches(self.transaction), self.transaction.compiled.bases
+        notes = {name: reading.note(bases[name], batches.get(name)) for name, reading in self.readings.items()}
+        changed = {name: note for name, note in notes.items() if note != self.readings[name].earlier}
+        keep_notes(self.transaction.connection, "read", changed)
 
     # Carrying it out
 
@@ -249,8 +282,8 @@ class _Change:
         touched = inputs.synchronise(transaction, ledger, "rules", known, inputs.rule_contents(base))
         if files is not None:
             touched += move_retractions(transaction, ledger, files) if self.has_callers(name) else []
-            touched += inputs.synchronise(transaction, ledger, "file", known, files)
-            if reading := self.nested.pop(name, None):
+            touched += inputs.synchronise(transaction, ledger, "file", self.unsettled(name, files), files)
+            if name in self.readings and (reading := self.readings[name].reading) and reading.loaded.places:
                 keep_places(transaction, ledger, reading)
         if base.name in self.unbuilt:
             listed = self.tables.listed(base.name)

@@ -16,6 +16,7 @@ from lemmasql.store.given_types import drop_erased_values
 from lemmasql.store.history import Past
 from lemmasql.store.layout import all_ledgers, columns_in
 from lemmasql.store.ledger import Ledger
+from lemmasql.store.notes import drop_notes
 from lemmasql.store.places import erase_places
 from lemmasql.store.schema import ARCHIVE, BATCH, BATCHES, COMMIT, COMMITS, DEFINITIONS, FEED, slots, table_in
 from lemmasql.store.transaction import BEFORE_REASON, Transaction
@@ -50,6 +51,7 @@ def erase(transaction: Transaction, matching: Mapping[str, Values], sources: Col
             _erase_notes(transaction, [id for id, size in before.items() if after.get(id, 0) < size], after)
     if not first_commits:
         return
+    drop_notes(transaction.connection)  # the ledger no longer has all that the files said
     since = min(first_commits.values())
     definitions = f"SELECT commit FROM {DEFINITIONS} ORDER BY commit"
     commits = [commit for (commit,) in transaction.connection.execute(definitions).fetchall()]

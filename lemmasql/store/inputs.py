@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -36,17 +36,26 @@ class Reading(NamedTuple):
     folder: Path | None
 
 
-def read_input(
-    declaration: Declaration, rules: RuleSet, scratch: Scratch, snapshots: sources.Snapshots | None = None
-) -> Reading | None:
-    """Gives None for an input that only callers fill, such as a bare `.input` when there is no folder of facts."""
-    folder = Path(rules.facts) if rules.facts else None
+def facts_folder(rules: RuleSet) -> Path | None:
+    return Path(rules.facts) if rules.facts else None
+
+
+def has_sources(declaration: Declaration, rules: RuleSet) -> bool:
+    """False for an input that only callers fill, such as a bare `.input` when there is no folder of facts."""
     is_bare = all(source.kind == "facts" and not source.options for source in declaration.sources)
-    if declaration.columns is not None and (not rules.reads_sources or (is_bare and not folder)):
-        return None
+    return declaration.columns is None or (rules.reads_sources and not (is_bare and not rules.facts))
+
+
+def read_input(
+    declaration: Declaration,
+    folder: Path | None,
+    scratch: Scratch,
+    snapshots: sources.Snapshots | None = None,
+    only: Sequence[sources.LocalFile] | None = None,
+) -> Reading:
     table, places = (f"{scratch.database}.{temporary_name()}" for _ in range(2))
     with worded(f"reading `{written(declaration.name)}`", declaration.span):
-        loaded = sources.load(scratch.connection, declaration, table, folder, True, snapshots, places)
+        loaded = sources.load(scratch.connection, declaration, table, folder, True, snapshots, places, only=only)
     return Reading(table, loaded, folder)
 
 
@@ -116,13 +125,14 @@ def synchronise(
     return touched
 
 
-def refuse_emptied(transaction: Transaction, ledger: Ledger, present: Contents) -> None:
-    """Refuses a file with no rows, if it had some before or takes the place of a file that had."""
+def refuse_emptied(transaction: Transaction, ledger: Ledger, known: list[Source], present: Contents) -> None:
+    """Refuses a file with no rows, if it had some before or takes the place of a `known` file that had."""
     run = transaction.connection.execute
     empty = [source.label for source, rows in present.items() if not run(f"{rows} LIMIT 1").fetchall()]
-    if not empty:
+    if not empty or not known:
         return
-    entries = ledger.entries(condition="kind = 'file'")
+    labels = ", ".join(text.string(source.label) for source in known)
+    entries = ledger.entries(condition=f"kind = 'file' AND source IN ({labels})")
     query = f"SELECT source, sum(if(action = 'add', 1, -1)) AS size {entries} GROUP BY ALL HAVING size > 0 ORDER BY ALL"
     for label, size in run(query).fetchall():
         had = f"{label} had {counted(size, 'row')} of `{written(ledger.relation)}`"

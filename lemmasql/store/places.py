@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection as Connection
 from lemmasql.sql import text
 from lemmasql.store.inputs import Reading, labelled_parts
 from lemmasql.store.ledger import Ledger
-from lemmasql.store.schema import BATCH, BATCHES, DATABASE, META, ROW
+from lemmasql.store.schema import BATCH, BATCHES, META, ROW, has_table
 from lemmasql.store.transaction import Transaction
 
 PLACES = f"{META}.places"
@@ -40,5 +40,4 @@ def erase_places(connection: Connection, ledger: Ledger) -> None:
 
 
 def has_places(connection: Connection) -> bool:
-    found = f"FROM duckdb_tables() WHERE database_name = '{DATABASE}' AND table_name = 'places'"
-    return bool(connection.execute(f"{found} AND schema_name = 'lemmasql#meta'").fetchall())
+    return has_table(connection, "places")

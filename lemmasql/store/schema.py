@@ -80,7 +80,12 @@ def feed_creation(relation: str, columns: Sequence[Column]) -> str:
 
 
 def has_additions(connection: Connection) -> bool:
-    found = f"FROM duckdb_tables() WHERE database_name = '{DATABASE}' AND table_name = 'given_types'"
+    return has_table(connection, "given_types")
+
+
+def has_table(connection: Connection, name: str) -> bool:
+    """Whether META has it. Some of its tables are made only when first needed."""
+    found = f"FROM duckdb_tables() WHERE database_name = '{DATABASE}' AND table_name = '{name}'"
     return bool(connection.execute(f"{found} AND schema_name = 'lemmasql#meta'").fetchall())
 
 
