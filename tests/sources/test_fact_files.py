@@ -66,3 +66,15 @@ def test_what_souffle_refuses_is_refused(read, declared, bad):
 
 def test_carriage_returns_alone_do_not_make_one_row(read):
     assert "carriage returns" in read.error("a\tb\rc\td\r", "x: text, y: text", "p.facts")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "kind", "options"), [("r.facts", "facts", {"rfc4180": "true"}), ("r.csv", "file", {})]
+)
+def test_quoted_lines_that_look_like_rows_in_a_file_that_threads_share(read, name, kind, options):
+    rows = [(number, f"{number},a\n" * (number % 8) + "b") for number in range(300_000)]
+    content = "".join(f'{number},"{text}"\n' for number, text in rows)
+    declared, header = (PAIR, "") if kind == "facts" else ("a: int, b: text", "a,b\n")
+    read.connection.execute("SET threads = 2")
+    assert read(header + content, declared, name, kind, **options) == rows

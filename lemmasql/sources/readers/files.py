@@ -156,10 +156,13 @@ def clean_copy(
     request: Request, lines: Iterable[str], names: Sequence[str], dialect: str = "delim=',', quote='\"', escape='\"'"
 ) -> str:
     """Write the lines, and return the SQL that reads them."""
-    path, longest = request.workspace.new_file(), USUAL_ROW
+    path, longest, spans_lines = request.workspace.new_file(), USUAL_ROW, False
     with path.open("wb") as copy:
         for line in lines:
             longest = max(longest, copy.write(line.encode() + b"\n") + 1)
+            spans_lines = spans_lines or "\n" in line or "\r" in line
+    if spans_lines:  # a thread that starts in the middle of the file may take a line inside quotes for a row
+        dialect += ", parallel=false"
     if longest > LONGEST_ROW:
         raise request.fault("long-row", f"{request.label} has a row of more than {LONGEST_ROW >> 20} MB")
     return (
