@@ -2,39 +2,44 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from lemmasql import Database, DataError, Proof, RuleError, WhyNot, goal_parts
 from lemmasql.server.errors import code_of
 from lemmasql.server.explorer import requests
-from lemmasql.server.explorer.facts import cell_text, time_text
+from lemmasql.server.explorer.facts import cell_text, instant_within, time_text
 
+Setting = Callable[[], AbstractContextManager[None]]
 MOST_INTERVALS = 12
 
 
-def explain(db: Database, request: requests.Why) -> dict[str, Any]:
-    when, fact, is_one_of_several = request.model_dump(include={"as_of", "known_at"}), request.fact, False
+def explain(db: Database, request: requests.Why, within: Setting = nullcontext) -> dict[str, Any]:
+    """Each question is asked `within` a setting of its own, since one that fails would spoil a transaction."""
+    when = request.model_dump(include={"as_of", "known_at"})
 
-    def prove(asked: str) -> Proof:
-        return db.why(asked, all=request.all, limit=request.limit, **when)
+    def prove(fact: str) -> dict[str, Any]:
+        with within():
+            return _shown(db, db.why(fact, all=request.all, limit=request.limit, **when), request.known_at)
 
-    answer: Proof | WhyNot
     try:
-        answer = prove(fact)
+        return prove(request.fact)
     except DataError as error:
         if code_of(error) == "several-facts":  # The notes name the first few.
-            answer, is_one_of_several = prove(error.diagnostics[0].notes[0]), True
-        elif code_of(error) == "does-not-hold":
-            answer = db.why_not(fact, **when)
-        else:
+            return prove(error.diagnostics[0].notes[0]) | {"several": True}
+        if code_of(error) != "does-not-hold":
             raise
+    with within():
+        return _shown(db, db.why_not(request.fact, **when), request.known_at)
+
+
+def _shown(db: Database, answer: Proof | WhyNot, known_at: int | None) -> dict[str, Any]:
     return {
         "fact": answer.fact,
         "holds": isinstance(answer, Proof),
-        "several": is_one_of_several,
         "as_of": answer.as_of and time_text(answer.as_of),
-        "intervals": _intervals(db, answer.fact, request.known_at) if answer.as_of else [],
+        "intervals": _intervals(db, answer.fact, known_at) if answer.as_of else [],
         "lines": answer.outline(),
     }
 
@@ -59,9 +64,13 @@ def first_miss(db: Database, request: requests.Rows) -> dict[str, Any]:
         return {"fact": f"{request.source}({', '.join('_' for _ in range(width))})" if width else request.source}
     for part in goal_parts(request.source):
         with suppress(RuleError):  # The start of a goal may use a variable that is bound only later.
-            if not db.page(f"{part.before}, {part.fact()}" if part.before else part.fact(), limit=0, **when).total:
-                earlier = db.page(part.before, limit=1, **when).result if part.before else None
-                if earlier is None or len(earlier):
-                    values = dict(zip(earlier.columns, earlier.rows()[0], strict=True)) if earlier else {}
-                    return {"fact": part.fact(values)}
+            if db.page(f"{part.before}, {part.fact()}" if part.before else part.fact(), limit=0, **when).total:
+                continue
+            if not part.before:
+                return {"fact": part.fact()}
+            earlier = db.page(part.before, limit=1, **when)
+            for row in earlier.result:
+                interval = [value for value, column in zip(row, earlier.columns, strict=True) if column.valid]
+                values = dict(zip(earlier.result.columns, row, strict=True))
+                return {"fact": part.fact(values), "when": instant_within(*interval) if interval else None}
     return {"fact": None}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -36,16 +36,20 @@ class _Undo(Exception):
     """Ends a transaction without its commit."""
 
 
-def explain_if(db: Database, request: requests.Why, hypothesis: requests.Hypothesis) -> dict[str, Any]:
-    answer: dict[str, Any] = {}
+@contextmanager
+def supposing(db: Database, hypothesis: requests.Hypothesis) -> Iterator[None]:
+    """Reads in the block see the changes, which are then undone."""
     with suppress(_Undo), db.transaction(), abandonable():
         for fact in hypothesis.strike:
             db.retract(fact)
         if hypothesis.add.strip():
             db.add(hypothesis.add)
-        answer = explain(db, request)
+        yield
         raise _Undo
-    return answer
+
+
+def explain_if(db: Database, request: requests.Why, hypothesis: requests.Hypothesis) -> dict[str, Any]:
+    return explain(db, request, lambda: supposing(db, hypothesis))
 
 
 class PrivateCopy(ExitStack):

@@ -21,9 +21,9 @@ export function askView(goal) {
   function whenEmpty(request) {
     miss.show(request, async (signal) => {
       const found = await call("miss", request, signal);
-      if (!found.fact) return html("p", null, "Each of its facts can be matched, but a test or a negation fails for every match.");
-      explain([found.fact]);
-      return html("p", null, "Nothing matches ", html("a", { href: proofLink(found.fact) }, fact(found.fact)), ".");
+      if (!found.fact) return html("p", null, "No single fact is missing: a test, a negation or a choice between alternatives is what fails.");
+      explain([found.fact], found.when);
+      return html("p", null, "Nothing matches ", html("a", { href: proofLink(found.fact, { when: found.when }) }, fact(found.fact)), ".");
     });
     return html("div.notice", null, html("h2", null, "No answer"), miss.element);
   }

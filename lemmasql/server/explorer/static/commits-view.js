@@ -38,11 +38,14 @@ export function commitsView() {
     const id = chosen();
     const { changes } = await call("changes", { commit: id }, signal);
     const commit = (await commits()).find((other) => other.id === id);
+    // The facts of a relation that was built whole are derived again, with all that it reads.
+    const isCostly = changes.some(({ itemised, gained, lost }) => !itemised && gained + lost > MOST_FETCHED);
+    const opens = (change, position) => position < MOST_OPEN && (change.itemised || !isCostly);
     const visit = html("a.button", { href: linkTo("graph", "", { commit: id === latestCommit() ? null : id }) }, "See the store as it was");
     return [
       html("div.title", null, html("h2", null, `Commit ${number(id)}`), commit && html("span.faint", null, `${toSeconds(commit.time)} UTC`), id < latestCommit() && visit),
       commit && html("p.comment", null, commit.summary),
-      changes.length ? changes.map((change, position) => relationIn(id, change, position < MOST_OPEN, signal)) : notice("No relation gained or lost a fact"),
+      changes.length ? changes.map((change, position) => relationIn(id, change, opens(change, position), signal)) : notice("No relation gained or lost a fact"),
     ];
   }
 
@@ -60,10 +63,10 @@ export function commitsView() {
 
 function relationIn(commit, change, mayOpen, signal) {
   const { relation, gained, lost, itemised } = change;
-  if (!itemised) {
+  if (!itemised && gained + lost > MOST_FETCHED) {
     const rowsAt = (id, text) => html("a", { href: linkTo("relation", relation, { commit: id === latestCommit() ? null : id }) }, text);
     const links = [gained > 0 && [" ", rowsAt(commit, "See its rows"), "."], lost > 0 && commit > 1 && [" ", rowsAt(commit - 1, "See the rows that it had"), "."]];
-    return changedRelation(change, mayOpen, html("p.more", null, gained ? "It was built whole." : "It was dropped whole.", links));
+    return changedRelation(change, true, html("p.more", null, gained ? "It was built whole." : "It was dropped whole.", links));
   }
   const facts = new Region();
   const element = changedRelation(change, mayOpen && gained + lost <= MOST_FETCHED, facts.element);

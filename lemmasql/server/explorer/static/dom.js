@@ -39,7 +39,8 @@ export function refill(element, ...children) {
   const identity = (control) => control.dataset.key ?? control.getAttribute("aria-label") ?? control.textContent;
   const focused = element.contains(document.activeElement) ? document.activeElement : null;
   fill(element, children);
-  if (focused && !focused.isConnected) {
+  if (focused?.isConnected) focused.focus({ preventScroll: true });
+  else if (focused) {
     const controls = [...element.querySelectorAll("a[href], button:enabled, input, summary, [tabindex]")];
     const heir = controls.find((control) => identity(control) === identity(focused));
     (heir ?? element.closest("[tabindex]"))?.focus({ preventScroll: true });

@@ -91,7 +91,9 @@ function showProblem(content) {
 async function beat() {
   const { name, shared, stamp, problem } = await call("pulse");
   if (shared && location.search) keepToken();
-  if (stamp !== store.stamp) {
+  // A store that changes all the time would otherwise cancel a slow answer again and again.
+  const isWaiting = document.querySelector("#frame:not([hidden]) [aria-busy]");
+  if (stamp !== store.stamp && !isWaiting) {
     const before = latestCommit();
     Object.assign(store, await call("history", { last: COMMITS }), { name, stamp, version: store.version + 1 });
     if (current && latestCommit() > before) announce(store.commits[0]);

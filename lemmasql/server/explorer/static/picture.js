@@ -8,6 +8,7 @@ const READABLE = 0.72; // A picture starts no smaller than this, even if it then
 const LARGEST_FIT = 1.15;
 const MARGIN = 24;
 const STEP = 60; // pixels for an arrow key
+const cameras = new Map();
 const ruler = document.createElement("canvas").getContext("2d");
 
 const shortened = (text) => (text.length > LONGEST_LINE ? `${text.slice(0, LONGEST_LINE - 1)}…` : text);
@@ -33,6 +34,10 @@ export async function picture({ boxes, arrows, direction, label, start = 0, fitt
   const marker = svg("marker", { id: "tip", viewBox: "0 0 8 8", refX: 7.5, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto" }, tip);
   const canvas = svg("svg", { tabindex: 0, role: "group", "aria-label": label }, svg("defs", null, marker), scene);
   const camera = new Camera(canvas, scene, layout.size, layout.boxes[start], fitted ? 0 : READABLE);
+  // A picture that is drawn again, as after a commit, stays where the reader has moved it.
+  const [key, earlier] = [JSON.stringify([layout.boxes, start]), cameras.get(label)];
+  if (earlier?.key === key && earlier.camera.isMoved) camera.set(earlier.camera.x, earlier.camera.y, earlier.camera.scale);
+  cameras.set(label, { key, camera });
 
   function highlight(position) {
     const near = new Set([position]);

@@ -31,10 +31,18 @@ export function proofPanel(element) {
     go(changed(NO_PROOF));
   }
 
-  async function explanation(request, isPicture) {
+  /** A tree that a new commit leaves as it was stays folded as it was. */
+  const trees = [];
+  function tree(lines, request, position) {
+    const key = JSON.stringify([lines, request.limit]);
+    if (trees[position]?.key !== key) trees[position] = { key, element: proofTree(lines, request) };
+    return trees[position].element;
+  }
+
+  async function explanation(request, position, isPicture) {
     const answer = await shared("why", request);
-    const drawn = isPicture ? await proofPicture(answer.lines) : proofTree(answer.lines, request);
-    return html("section.explanation", null, verdict(answer, request), drawn);
+    const drawn = isPicture ? await proofPicture(answer.lines) : tree(answer.lines, request, position);
+    return [verdict(answer, request), drawn];
   }
 
   return {
@@ -52,7 +60,9 @@ export function proofPanel(element) {
         html("label", null, all, "Every derivation"),
         button("×", close, { class: "quiet icon close", "aria-label": "Close the proof", title: "Close (Esc)" }),
       );
-      await body.show([requests, isPicture], () => Promise.all(requests.map((request) => explanation(request, isPicture))));
+      await body.show([requests, isPicture], async () => {
+        return (await Promise.all(requests.map((request, position) => explanation(request, position, isPicture)))).flat();
+      });
       markStruck(body.element);
     },
   };

@@ -1,0 +1,128 @@
+"""Who the explorer answers, and what its calls give."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from exploring import SANCTIONS, exploring, sanctions_store
+from serving import serving
+
+import lemmasql
+from lemmasql.cli import lemmasql as command
+from lemmasql.server.explorer import explanations, pages, requests, routes, rows, trials
+
+EXAMPLES = sorted(SANCTIONS.parents[1].glob("*/*.dl"))
+CALLS = [(method, route.path) for route in routes.router.routes for method in route.methods]
+
+
+@pytest.fixture(scope="module")
+def explored(tmp_path_factory):
+    with exploring("--db", sanctions_store(tmp_path_factory.mktemp("explored") / "store.duckdb")) as explored:
+        yield explored
+
+
+@pytest.mark.slow
+def test_every_call_needs_the_token(explored):
+    for method, path in CALLS:
+        for header in ("", "Bearer wrong"):
+            assert explored.client.request(method, path, headers={"authorization": header}).status_code == 401
+    assert explored.client.post("/v1/engine/facts", json={"add": "listed(ada)."}).status_code == 404
+
+
+@pytest.mark.slow
+def test_other_sites_are_refused(explored):
+    own = str(explored.client.base_url).rstrip("/")
+    for path in ("/explore/", "/v1/explore/pulse"):
+        for headers in ({"origin": "https://page.example"}, {"origin": f"{own}0"}, {"host": "page.example"}):
+            assert explored.client.get(path, headers=headers).status_code == 403
+        reply = explored.client.get(path, headers={"origin": own})
+        assert reply.status_code == 200 and "frame-ancestors 'none'" in reply.headers["content-security-policy"]
+    for path in ("/explore/%2e%2e/pages.py", "/explore/grid/%2e%2e/aggrid.py"):
+        assert explored.client.get(path).status_code == 404
+
+
+@pytest.mark.slow
+def test_bad_calls_get_clear_errors(explored):
+    def code(route, status=400, **body):
+        return explored.post(route, status, **body)["error"]["problems"][0]["code"]
+
+    assert code("rows", source="owns", order=["nobody"]) == "unknown-column"
+    assert code("rows", source="owns", known_at=9) == code("changes", commit=9) == "unknown-commit"
+    assert code("rows", source="owns", as_of="soon") == code("rows", source="owns", limit=10**6) == "bad-request"
+    assert code("layout", boxes=[[9, 9]], arrows=[[0, 1]], direction="LR") == "bad-request"
+    assert code("why", fact="x" * 2_000_000, status=413) == "large-body"
+
+
+@pytest.mark.slow
+def test_a_what_if_sees_later_commits_and_leaves_nothing(tmp_path):
+    path, scratch = sanctions_store(tmp_path / "store.duckdb"), tmp_path / "scratch"
+    scratch.mkdir()
+
+    def breaches_lost(explored):
+        changes = explored.post("what-if", strike=["listed(borealis)"])["changes"]
+        return next(change["lost"] for change in changes if change["relation"] == "breach")
+
+    with exploring("--db", path, env=os.environ | {"TMPDIR": str(scratch)}) as explored:
+        assert breaches_lost(explored) == 2
+        with lemmasql.connect(path, wait=10) as db:
+            assert db.add("payment(8, borealis, 1, 2024-04-01).").id == 4
+        assert breaches_lost(explored) == 3
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.slow
+def test_serve_keeps_tenants_out_and_audits(tmp_path):
+    (tokens := tmp_path / "tokens.toml").write_text('[acme]\ntoken = "acme-token"\ntenants = ["acme"]')
+    with serving(sanctions_store(tmp_path / "kb.duckdb"), "--tokens", tokens, "--max-rows", 3) as server:
+        for method, path in CALLS:
+            server.call(method, path.removeprefix("/v1/"), 401, token="wrong")
+            server.call(method, path.removeprefix("/v1/"), 403, token="acme-token")
+        assert len(server.post("explore/relations")["relations"]) == 7
+        assert "at most 3" in server.post("explore/download", 400, source="payment")["error"]["message"]
+        assert "explore_download" in str(server.call("GET", "audit"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rules", EXAMPLES, ids=lambda path: path.stem)
+def test_the_rows_of_each_example_can_be_proved_and_struck_out(rules):
+    with lemmasql.connect() as db:
+        db.set_rules(rules)
+        for name, relation in db.describe().items():
+            assert bool(db.relation_sql(name)) == relation.is_derived
+            for row in rows.rows(db, requests.Rows(source=name, limit=1))["rows"]:
+                assert explanations.explain(db, requests.Why(fact=row["facts"][0], as_of=row["when"]))["holds"]
+                if not relation.is_derived:
+                    try:
+                        changes = trials.what_if(db, requests.Hypothesis(strike=[row["dated"]]))["changes"]
+                    except lemmasql.ConstraintError:
+                        continue
+                    assert any(change["relation"] == name and change["lost"] for change in changes)
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--bind", "0.0.0.0:0"], "only on loopback"),
+        (["--db", "absent.duckdb"], "there is no store"),
+        (["--rules", "absent.dl"], "absent.dl"),
+        (["--rules", "a.dl", "--db", "b.duckdb"], "leave out --db"),
+        (["--set", "a=1"], "go with --rules"),
+    ],
+)
+def test_bad_starts(flags, said, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(command, ["explore", *flags], catch_exceptions=False)
+    assert result.exit_code and said in result.output and not list(tmp_path.iterdir())
+
+
+def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "nicegui", None)
+    pages.served_files.cache_clear()
+    assert "lemmasql[explore]" in CliRunner().invoke(command, ["explore"]).output
+
+
+def test_no_module_sets_html():
+    for module in Path(pages.__file__).with_name("static").glob("*.js"):
+        assert "HTML(" not in (text := module.read_text()) and "erHTML" not in text, module.name
