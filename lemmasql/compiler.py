@@ -50,7 +50,7 @@ def refuse_batch_features(logic: Logic) -> None:
     """Only our own executor has rounds in which to apply a selection, and can call Python."""
     features = [(each.feature, each.span) for each in logic.selections]
     features += [(f"the functor `{each.name}`", each.span) for each in logic.functors]
-    remedy = "use `lemmasql run` with no store; a store, a compiled script and a proof cannot have it"
+    remedy = "use plain `lemmasql run`; a store, a compiled script, a proof and Spark cannot have it"
     raise_any([Diagnostic("unsupported", f"{what} is not supported here", span, remedy) for what, span in features])
 
 

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from lemmasql.analysis.analyse import declared_parameters
 from lemmasql.analysis.goals import with_goal
@@ -22,7 +22,7 @@ from lemmasql.arguments import (
 )
 from lemmasql.engine.database import worded
 from lemmasql.engine.executor import Executor, Progress
-from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
+from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
 from lemmasql.errors import NOWHERE, Diagnostic, Document, Error, Span
 from lemmasql.explain.explainer import Explainer
 from lemmasql.job import Job
@@ -44,6 +44,17 @@ if TYPE_CHECKING:
     from lemmasql.explain.graph import Graph
     from lemmasql.run_figures import Figures
     from lemmasql.sql.script.outline import Portable
+
+
+class Request(NamedTuple):
+    """All that another engine needs in order to run a rule file."""
+
+    program: Program
+    facts: Path | None
+    settings: Mapping[str, Value]
+    options: Options
+    progress: Progress
+    warn: Callable[[Iterable[Diagnostic]], None]
 
 
 class RuleFile(Explainer):
@@ -114,6 +125,9 @@ class RuleFile(Explainer):
         for warning in warnings:
             self.warnings.append(warning)
             self._on_warning(warning)
+
+    def _request(self) -> Request:
+        return Request(self._program, self.facts, self.settings, self._options, self._on_progress, self._warn)
 
     def check(self) -> dict[str, tuple[Column, ...]]:
         """Raises every error in the rules without evaluating them, or gives the columns of each relation."""

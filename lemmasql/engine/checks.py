@@ -44,11 +44,16 @@ REMEDIES = {
 
 def report(connection: Connection, step: Verify, table: str) -> Diagnostic | None:
     """`table` has the rows of the check's relation. A fatal check raises, and another gives its warning."""
-    check, names, columns = step.check, step.variables, ", ".join(readable_items(step.columns))
+    columns = ", ".join(readable_items(step.columns))
     query = f"SELECT {columns}, count(*) OVER () FROM {table} ORDER BY ALL LIMIT {MOST_EXAMPLES}"
     if not (found := connection.execute(query).fetchall()):
         return None
-    rows, total = [row[: len(step.columns)] for row in found], found[0][-1]
+    return verdict(step, [row[: len(step.columns)] for row in found], found[0][-1])
+
+
+def verdict(step: Verify, rows: list[Any], total: int) -> Diagnostic:
+    """`rows` are the first of the `total` that a check found."""
+    check, names = step.check, step.variables
     more = (f"and {total - len(rows):,} more",) if total > len(rows) else ()
     match check.kind:
         case "fault":
@@ -90,11 +95,12 @@ def refuse_repeats(connection: Connection, relation: Relation, table: str) -> No
     if not connection.execute(f"{repeated_rows(f'({hashes})')} LIMIT 1").fetchall():
         return
     for row in connection.execute(f"{repeated_rows(table)} ORDER BY ALL LIMIT 1").fetchall():
-        name = written(relation.name)
-        message = f"`{name}` repeats a row, so its totals are ambiguous"
-        remedy = (
-            "if a repeat means one row, end the input line with `distinct`; "
-            f"if each counts, number them: `input {name}(n: row, ...)`"
-        )
-        note = f"more than once: {show_row(name, relation.columns, row)}"
-        raise DataError(Diagnostic("repeated-row", message, relation.span, remedy, (note,)))
+        raise repeated_row(relation, row, f"number them: `input {written(relation.name)}(n: row, ...)`")
+
+
+def repeated_row(relation: Relation, row: Row, way_to_count: str) -> DataError:
+    name = written(relation.name)
+    message = f"`{name}` repeats a row, so its totals are ambiguous"
+    remedy = f"if a repeat means one row, end the input line with `distinct`; if each counts, {way_to_count}"
+    note = f"more than once: {show_row(name, relation.columns, row)}"
+    return DataError(Diagnostic("repeated-row", message, relation.span, remedy, (note,)))

@@ -16,7 +16,7 @@ from lemmasql.sql.recursion import RecursiveCte
 from lemmasql.sql.structures import size_of
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Aggregate, Bind, Call, Const, Rule, Selection, Test
-from lemmasql.syntax.types import is_structured
+from lemmasql.syntax.types import Type, is_structured
 from lemmasql.syntax.walk import contributed, positive_atoms, variables, walk
 
 ROWS_PER_ROUND = 100
@@ -40,7 +40,20 @@ def _pairs_all_rows(rule: Rule) -> bool:
     return [atom.relation for atom in atoms].count(rule.head.relation) > 1 and not is_joined
 
 
-def growing_sizes(stratum: Stratum, columns: Callable[[str], list[str]]) -> list[tuple[str, str]]:
+def computed_texts(stratum: Stratum, columns: Callable[[str], list[str]]) -> list[tuple[str, str]]:
+    """A relation and a column of it, for each column that recursion computes text into."""
+    return [
+        (rule.head.relation, columns(rule.head.relation)[position])
+        for rule in stratum.rules
+        if stratum.recursive_positions(rule)
+        for position, term in enumerate(map(contributed, rule.head.args))
+        if term.type.kind == "text" and any(isinstance(bind, Bind) and bind.var == term for bind in rule.body)
+    ]
+
+
+def growing_sizes(
+    stratum: Stratum, columns: Callable[[str], list[str]], size_of: Callable[[str, Type], str] = size_of
+) -> list[tuple[str, str]]:
     """A relation and the size of a value in it, for each column in which a recursion builds on its own structures."""
     sizes = []
     for rule in stratum.rules:
@@ -103,13 +116,7 @@ class Limit(NamedTuple):
 
     def long_texts(self, stratum: Stratum, columns: Callable[[str], list[str]]) -> list[tuple[str, str]]:
         """A relation and a condition on it, for each column that recursion computes text into."""
-        return [
-            (rule.head.relation, f"strlen({columns(rule.head.relation)[position]}) > {self.text_bytes}")
-            for rule in stratum.rules
-            if stratum.recursive_positions(rule)
-            for position, term in enumerate(map(contributed, rule.head.args))
-            if term.type.kind == "text" and any(isinstance(bind, Bind) and bind.var == term for bind in rule.body)
-        ]
+        return [(name, f"strlen({column}) > {self.text_bytes}") for name, column in computed_texts(stratum, columns)]
 
     @contextmanager
     def watching(self, connection: Connection, cte: RecursiveCte) -> Iterator[list[str]]:

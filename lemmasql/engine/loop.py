@@ -43,7 +43,7 @@ class Loop:
             columns = f"SELECT *, 0::BIGINT AS {LEVEL} FROM ({empty_query(relation)})"
             for table in filter(None, [self.catalog.tables[relation.name], self.histories.get(relation.name)]):
                 self.connection.execute(f"CREATE OR REPLACE TABLE {table} AS {columns}")
-        merges, rounds, found = _in_order_of_flow(self.step), 0, 0
+        merges, rounds, found = in_order_of_flow(self.step), 0, 0
         with self.connection.cursor() as cursor, ThreadPoolExecutor(1) as background:
             try:
                 while rounds == 0 or any(self.delta_sizes.values()):
@@ -142,7 +142,7 @@ class Loop:
             raise limit.passed(PARTS)
 
 
-def _in_order_of_flow(step: Fixpoint) -> list[Merge]:
+def in_order_of_flow(step: Fixpoint) -> list[Merge]:
     """Each merge after those that it reads, as far as the cycles allow, so that one round carries new rows far."""
     unseen = {merge.relation.name: merge for merge in step.merges}
     order, path = [], [unseen.pop(step.merges[0].relation.name)]

@@ -25,9 +25,9 @@ def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
             return f"coalesce(list({value} ORDER BY {value}) FILTER ({value} IS NOT NULL), [])::{result}"
         case "median" | "quantile_cont":
             places = aggregate.args[0].type.scale
-            return f"(quantile_cont({unscaled(value, places)}, {_fraction(aggregate)}) / 1e{places})"
+            return f"(quantile_cont({unscaled(value, places)}, {fraction_of(aggregate)}) / 1e{places})"
         case "quantile" | "quantile_disc":
-            return f"quantile_disc({value}, {_fraction(aggregate)})"
+            return f"quantile_disc({value}, {fraction_of(aggregate)})"
         case "arg_min" | "arg_max":
             present = f"{value} IS NOT NULL AND {values[1]} IS NOT NULL"
             return f"{function}({value}, ({values[1]}, {value})) FILTER ({present})"
@@ -42,7 +42,7 @@ def fold(aggregate: Aggregate, values: Sequence[str]) -> str:
     return f"{function}({value})"
 
 
-def _fraction(quantile: Aggregate) -> str:
+def fraction_of(quantile: Aggregate) -> str:
     fraction = quantile.args[-1]
     return text.literal(fraction.value) if isinstance(fraction, Const) and quantile.function != "median" else "0.5"
 

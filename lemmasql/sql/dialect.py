@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 from lemmasql.sql import aggregates, text
 from lemmasql.sql.functions.duckdb import DUCKDB
@@ -10,9 +11,35 @@ from lemmasql.sql.functions.templates import Templates
 from lemmasql.syntax.tree import Aggregate, Call, Const, Term
 from lemmasql.syntax.types import Type
 
+if TYPE_CHECKING:
+    from lemmasql.sql.macros import Macros
+    from lemmasql.sql.sweeps import Fold
+
+
+class Sweeps(Protocol):
+    """The queries over time that a timeline is built from. `sql.sweeps` has DuckDB's, and explains them."""
+
+    def merged(self, rows: str, keys: Sequence[str], macros: Macros | None = None, /) -> str: ...
+
+    def split(self, rows: str, keys: Sequence[str], /) -> str: ...
+
+    def superseding(self, rows: str, keys: Sequence[str], values: Sequence[str], macros: Macros | None, /) -> str: ...
+
+    def uncovered(self, rows: str, keys: Sequence[str], known: str, covers: Sequence[str], disjoint: bool) -> str: ...
+
+    def folded(
+        self, rows: str, keys: Sequence[str], folds: Mapping[str, Fold], always: bool, macros: Macros | None, /
+    ) -> str: ...
+
 
 class Dialect:
     templates: Templates = DUCKDB
+
+    @property
+    def sweeps(self) -> Sweeps:
+        from lemmasql.sql import sweeps  # Most programs never need them, and start sooner without.
+
+        return sweeps
 
     def type_name(self, type: Type) -> str:
         return text.type_name(type)

@@ -89,7 +89,7 @@ def folded_query(relation: Relation, catalog: Catalog, bodies: Sequence[tuple[Ru
     if relation.is_timeline:
         from lemmasql.sql.timelines import timeline_query
 
-        return timeline_query(relation, bodies, catalog.macros)
+        return timeline_query(relation, bodies, catalog.macros, catalog.dialect)
     names = catalog.columns(relation.name)
     folds = {n: term for rule in relation.rules for n, term in enumerate(rule.head.args) if isinstance(term, Aggregate)}
     if len(relation.rules) == len(bodies) == 1:

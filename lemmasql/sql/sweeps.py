@@ -131,7 +131,7 @@ def folded(
     if first.function == "count_distinct" and not others:
         rows = merged(rows, [*keys, *values], macros)
         folds = {name: Fold(Aggregate("count", (), type=first.type), values)}
-    steps = _running if all(_can_subtract(aggregate) for aggregate, _ in folds.values()) else _gathered
+    steps = _running if all(can_subtract(aggregate) for aggregate, _ in folds.values()) else _gathered
     return _stretches(steps(rows, keys, folds, always), keys, list(folds))
 
 
@@ -144,14 +144,14 @@ def _stretches(steps: str, keys: Sequence[str], values: Sequence[str]) -> str:
     return layer([*keys, *values, "instant AS valid_from", end], turns, sweep, f"QUALIFY holds AND instant < {LAST}")
 
 
-def _can_subtract(aggregate: Aggregate) -> bool:
+def can_subtract(aggregate: Aggregate) -> bool:
     """Taking a float out of a total does not give what adding the rest would."""
     is_total = aggregate.function in ("sum", "avg") and all(arg.type.kind in EXACT for arg in aggregate.args)
     return aggregate.function == "count" or (is_total and (aggregate.function == "avg" or aggregate.type.kind in EXACT))
 
 
 def _is_plain_sum(aggregate: Aggregate) -> bool:
-    return aggregate.function == "sum" and _can_subtract(aggregate) and not _has_only_nulls(aggregate)
+    return aggregate.function == "sum" and can_subtract(aggregate) and not _has_only_nulls(aggregate)
 
 
 def _has_only_nulls(aggregate: Aggregate) -> bool:

@@ -9,6 +9,7 @@ from lemmasql.plan.nodes import Table, Version
 from lemmasql.sql import sweeps, text
 from lemmasql.sql.aggregates import pooled
 from lemmasql.sql.catalog import Catalog, column_names
+from lemmasql.sql.dialect import DEFAULT, Dialect
 from lemmasql.sql.macros import Macros
 from lemmasql.sql.select import Select, aliased, union
 from lemmasql.sql.sweeps import ENDS, Fold
@@ -32,7 +33,7 @@ def _named(query: str, relation: Relation, names: Sequence[str], given: Sequence
     return query if columns == names == (given or names) else sweeps.layer(list(map(aliased, names, columns)), query)
 
 
-def timeline_query(relation: Relation, bodies: Bodies, macros: Macros | None = None) -> str:
+def timeline_query(relation: Relation, bodies: Bodies, macros: Macros | None = None, dialect: Dialect = DEFAULT) -> str:
     """Pools the solutions of the bodies, and gives each row with its maximal intervals."""
     names = slots(relation)
     if relation.is_ranked:
@@ -48,11 +49,11 @@ def timeline_query(relation: Relation, bodies: Bodies, macros: Macros | None = N
     }
     rows = union([select.sql(_contributions(rule, select, names)) for rule, select in bodies])
     if "#superseding" in relation.folds.values():
-        query = sweeps.superseding(rows, keys, list(folds), macros)
+        query = dialect.sweeps.superseding(rows, keys, list(folds), macros)
     elif folds:
-        query = sweeps.folded(rows, keys, folds, relation.always_has_a_row, macros)
+        query = dialect.sweeps.folded(rows, keys, folds, relation.always_has_a_row, macros)
     else:
-        query = sweeps.merged(rows, keys, macros)
+        query = dialect.sweeps.merged(rows, keys, macros)
     return _named(query, relation, names, [*keys, *folds, *ENDS])
 
 
@@ -74,13 +75,18 @@ def _ranked(relation: Relation, rule: Rule, select: Select, macros: Macros | Non
     rows = select.sql(select.items([*head.values(), *columns], [*head, *columns.values()]))
     shared = [name for term, name in columns.items() if all(term in rank.groups for rank in ranks.values())]
     items = [
-        f"{window(ranks[name], columns.__getitem__, ['valid_from'])} AS {name}" if name in ranks else name
+        f"{window(ranks[name], columns.__getitem__, ['valid_from'], select.dialect)} AS {name}"
+        if name in ranks
+        else name
         for name in names
     ]
-    return sweeps.merged(sweeps.layer(items, sweeps.split(rows, shared)), split_interval(names).values, macros)
+    own = select.dialect.sweeps
+    return own.merged(sweeps.layer(items, own.split(rows, shared)), split_interval(names).values, macros)
 
 
-def uncovered_query(relation: Relation, candidates: str, known: str, macros: Macros | None = None) -> str:
+def uncovered_query(
+    relation: Relation, candidates: str, known: str, macros: Macros | None = None, dialect: Dialect = DEFAULT
+) -> str:
     """The time of the candidates that `known` does not cover: with the same row, or under `min` or `max` one as good.
 
     Both are queries that have the relation's columns first and, if there are `macros`, no others.
@@ -94,10 +100,10 @@ def uncovered_query(relation: Relation, candidates: str, known: str, macros: Mac
     if best := relation.best:
         (position, function), value = best, names[best[0]]
         fold = Fold(Aggregate(function, (), type=relation.columns[position].type), [value])
-        rows = sweeps.folded(rows, [names[n] for n in relation.keys], {value: fold})
+        rows = dialect.sweeps.folded(rows, [names[n] for n in relation.keys], {value: fold}, False, None)
         covers[position] = f"(old.{value} {'<=' if function == 'min' else '>='} new.{value} OR new.{value} IS NULL)"
     old = f"{text.enclosed(known)}\n{text.indented(text.wrapped(f'AS old({listed})'))}"
-    return _named(sweeps.uncovered(rows, values, old, covers, disjoint=not best), relation, names)
+    return _named(dialect.sweeps.uncovered(rows, values, old, covers, disjoint=not best), relation, names)
 
 
 def regrouped_query(relation: Relation, catalog: Catalog, tables: Callable[[Table], str]) -> str:

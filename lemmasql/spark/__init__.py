@@ -1,0 +1,61 @@
+"""Runs a rule file on Spark, with the meaning that it has on DuckDB. docs/spark.md is the manual."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
+from lemmasql.errors import DataWarning, raise_any
+from lemmasql.rule_file import RuleFile
+from lemmasql.spark.inputs import location_of
+from lemmasql.spark.job import compiled, run_job
+from lemmasql.spark.outputs import save_tables, write_parquet
+from lemmasql.spark.refusals import refused_sources
+from lemmasql.syntax.intervals import instant
+from lemmasql.syntax.tree import Value
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+__all__ = ["check", "run", "save_tables", "write_parquet"]
+
+
+def run(
+    session: SparkSession,
+    rules: str | Path | RuleFile,
+    inputs: Mapping[str, DataFrame] = {},
+    *,
+    settings: Mapping[str, Value] = {},
+    as_of: date | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
+    recursion_limit: int = DEFAULT_RECURSION_LIMIT,
+    on_progress: Callable[[str], None] = lambda _: None,
+) -> dict[str, DataFrame]:
+    """Evaluates the rules, and gives a DataFrame for each output, by name.
+
+    A frame in `inputs` takes the place of that input's sources. `checkpoints` is a folder that the whole cluster can
+    write, from which a job that was stopped goes on. A `RuleFile` brings its own settings, limit and callbacks.
+    """
+    if not isinstance(rules, RuleFile):
+        rules = RuleFile(
+            rules,
+            settings=settings,
+            recursion_limit=recursion_limit,
+            on_progress=on_progress,
+            on_warning=lambda warning: warnings.warn(DataWarning(warning), stacklevel=6),
+        )
+    folder = None if checkpoints is None else location_of(os.fspath(checkpoints))
+    return run_job(session, rules._request(), inputs, folder, None if as_of is None else instant(as_of))
+
+
+def check(rules: str | Path | RuleFile) -> None:
+    """Raises every error in the rules, and every refusal of what Spark cannot do exactly. It needs no Spark."""
+    rules = rules if isinstance(rules, RuleFile) else RuleFile(rules)
+    raise_any(list(refused_sources(own for own in rules._request().program.declarations if own.is_input)))
+    with (job := rules._job()).snapshots:
+        compiled(job.analysed)

@@ -1,0 +1,91 @@
+"""The queries for the steps of a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lemmasql.analysis.logic import Relation
+from lemmasql.plan.nodes import Assign
+from lemmasql.spark.sql import aggregates
+from lemmasql.spark.sql.dialect import DIALECT
+from lemmasql.spark.sql.select import JoinedSelect
+from lemmasql.spark.sql.values import cast, literal
+from lemmasql.sql import text
+from lemmasql.sql.catalog import Catalog, column_names, column_types
+from lemmasql.sql.relations import empty_query, relation_query
+from lemmasql.sql.select import union
+from lemmasql.sql.sweeps import layer
+from lemmasql.syntax.tree import Aggregate, Var
+
+FRESH = '"#fresh"'  # whether the last merge found or bettered the row
+GAINED = '"#gained"'  # the bits that the last merge set
+
+
+def typed(relation: Relation, query: str) -> str:
+    """The query's columns, with the relation's names and types."""
+    names, types = column_names(relation.columns), column_types(relation.columns, DIALECT)
+    casts = (f"CAST({name} AS {type}) AS {name}" for name, type in zip(names, types, strict=True))
+    return f"{text.select(casts)}\nFROM {text.nested(query)} AS rows({', '.join(names)})"
+
+
+def load_query(relation: Relation, source: str | None) -> str:
+    """The relation's facts with the rows of the view `source`."""
+    selects = [f"SELECT * FROM {source}"] if source else []
+    if relation.facts:
+        types = [column.type for column in relation.columns]
+        rows = (f"({', '.join(map(literal, row, types)) or 'true'})" for row in relation.facts)
+        # Spark gives a list of one structure a column for each field, so the rows get one more value.
+        listed = ",\n".join(f"{row[:-1]}, 0)" for row in rows)
+        names = column_names(relation.columns)
+        selects.append(f'{text.select(names)} FROM (VALUES {listed}) AS facts({", ".join(names)}, "#more")')
+    rows_query = typed(relation, union(selects) or empty_query(relation, DIALECT))
+    is_set = relation.repeats == "keep" or (relation.repeats == "refuse" and not relation.facts)
+    return rows_query if is_set else f"SELECT DISTINCT * FROM {text.nested(rows_query)}"
+
+
+def assign_query(step: Assign, catalog: Catalog) -> str:
+    bodies = [(join.rule, JoinedSelect(join.rule.body, catalog, order=join.order)) for join in step.joins]
+    return typed(step.relation, relation_query(step.relation, catalog, bodies))
+
+
+def _combined(relation: Relation, position: int, condition: str = "true") -> str:
+    """The aggregate of a column over the rows that meet the condition. A sum that overflows stops the job."""
+    function, type = relation.folds[position], relation.columns[position].type
+    value = f"CASE WHEN {condition} THEN {column_names(relation.columns)[position]} END"
+    if function == "sum" and type.kind in ("int", "decimal"):
+        return cast(f"sum({cast(value, aggregates.widened(type))})", type)
+    return aggregates.fold(Aggregate(function, (Var("", type),), type=type), [value])
+
+
+def _by_keys(relation: Relation, rows: str, more: Sequence[str] = ()) -> str:
+    names = column_names(relation.columns)
+    items = [f"{_combined(relation, n)} AS {name}" if n in relation.folds else name for n, name in enumerate(names)]
+    keys = [name for n, name in enumerate(names) if n not in relation.folds]
+    return layer([*items, *more], rows, f"GROUP BY {', '.join(keys)}" if keys else "HAVING count(*) > 0")
+
+
+def merge_query(relation: Relation, candidates: str, known: str | None) -> str:
+    """All the rows of a recursive relation after a merge, with those of its next delta marked as `FRESH`.
+
+    The candidates are grouped first. They then lie where the known rows of their keys do, and those need not move.
+    """
+    names = column_names(relation.columns)
+    old = f"{text.select(names)} FROM {known}" if known else empty_query(relation, DIALECT)
+    if relation.is_timeline:
+        from lemmasql.sql.timelines import uncovered_query
+
+        new = typed(relation, uncovered_query(relation, candidates, old, dialect=DIALECT))
+        return union([layer(["*", f"false AS {FRESH}"], old), layer(["*", f"true AS {FRESH}"], new)])
+    sides = [layer(["*", 'false AS "#known"'], _by_keys(relation, typed(relation, candidates)))]
+    sides += [layer(["*", 'true AS "#known"'], old)] if known else []
+    changes, gains = ['NOT bool_or("#known")'], []
+    for position, function in relation.folds.items():
+        now, before = _combined(relation, position), _combined(relation, position, '"#known"')
+        changes.append(f"{now} IS DISTINCT FROM {before}")
+        gains += [f"{now} & ~coalesce({before}, 0L) AS {GAINED}"] if function == "bit_or" else []
+    return _by_keys(relation, union(sides), [f"{' OR '.join(changes)} AS {FRESH}", *gains])
+
+
+def delta_items(relation: Relation) -> list[str]:
+    names = enumerate(column_names(relation.columns))
+    return [f"{GAINED} AS {name}" if relation.folds.get(n) == "bit_or" else name for n, name in names]
