@@ -14,9 +14,10 @@ demo: $(VENV)/.installed
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto
 
-# Also the tests marked `slow`, and every seed of the property tests.
+# Also the tests marked `slow`, and every seed of the property tests. Spark's share one JVM, so they run in one process.
 test-full: $(VENV)/.dev
-	LEMMASQL_FULL=1 $(BIN)/pytest -q -n auto
+	LEMMASQL_FULL=1 $(BIN)/pytest -q -n auto --ignore tests/spark
+	LEMMASQL_FULL=1 $(BIN)/pytest -q tests/spark
 
 # Needs souffle and mcpp on PATH.
 record-souffle: $(VENV)/.dev

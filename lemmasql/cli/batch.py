@@ -34,6 +34,10 @@ FORMATS = ["csv", "tsv", "parquet", "jsonl", "json", "xlsx"]
 @AS_OF
 @click.option("--watch", is_flag=True, help="Run again whenever the rules or their data are saved.")
 @click.option("--report", type=FILE, help="Write the rows, changes and time of each relation here, as JSON.")
+@click.option(
+    "--spark", metavar="ADDRESS", is_eager=True, help="Run on Spark: local[2], spark://HOST:7077 or sc://HOST."
+)
+@click.option("--checkpoints", metavar="DIR", help="With --spark, keep finished strata here, and resume from them.")
 @WAIT
 @job_options
 def run(
@@ -47,12 +51,23 @@ def run(
     as_of: datetime | None,
     watch: bool,
     report: Path | None,
+    spark: str | None,
+    checkpoints: str | None,
     wait: float,
     options: JobOptions,
 ) -> None:
     """Evaluate RULES, and show or write their outputs."""
-    check_into(into, schema)
     destination = Destination(out, format, into, schema)
+    if spark is not None:
+        from lemmasql.cli.spark import run_on_spark
+
+        if into or db or watch or report or options.jobs:
+            raise click.UsageError("--into, --db, --watch, --report and --jobs are for runs on DuckDB, not --spark")
+        run_on_spark(rules, spark, checkpoints, destination, as_of, options)
+        return
+    if checkpoints is not None:
+        raise click.UsageError("--checkpoints is for --spark: add --spark ADDRESS")
+    check_into(into, schema)
 
     def once(notes: Report | None = None) -> None:
         if db:
@@ -139,11 +154,15 @@ def _export(db: Database, dialect: str, destination: Destination, as_of: datetim
 
 @click.command()
 @click.argument("rules", type=FILE)
+@click.option("--spark", is_flag=True, help="Also report what Spark cannot do exactly.")
 @job_options
-def check(rules: Path, options: JobOptions) -> None:
+def check(rules: Path, spark: bool, options: JobOptions) -> None:
     """Report every error in RULES, without evaluating them."""
     with options.working_on(rules) as file:
-        relations = file.check()
+        if spark:
+            from lemmasql.spark import check as check_for_spark
+
+        relations = check_for_spark(file) if spark else file.check()
     click.echo(f"{rules}: no errors in {counted(len(relations), 'relation')}", err=True)
 
 

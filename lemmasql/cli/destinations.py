@@ -31,7 +31,7 @@ class Destination(NamedTuple):
 
 def _folder(context: click.Context, option: click.Parameter, given: str | None) -> object:
     """An address stays a text, since a `Path` would lose one of its slashes."""
-    if given is None or given.lower().startswith("s3://"):
+    if given is None or given.lower().startswith("s3://") or (context.params.get("spark") and "://" in given):
         return given
     return FOLDER.convert(given, option, context)
 
@@ -40,7 +40,7 @@ OUT = click.option(
     "-D", "--out", "--output-dir", callback=_folder, metavar="DIR", help="Write each output to DIR/NAME.csv, or to S3."
 )
 INTO = click.option("--into", metavar="DB", callback=named_database, help="Publish each output as a table here.")
-SCHEMA = click.option("--schema", metavar="NAME", help="With --into, the schema for the tables.")
+SCHEMA = click.option("--schema", metavar="NAME", help="With --into or --spark, the schema for the tables.")
 
 
 def into_options(command: Callable[..., None]) -> Callable[..., None]:

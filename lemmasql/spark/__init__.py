@@ -9,20 +9,22 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lemmasql.compiler import refuse_batch_features
 from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
 from lemmasql.errors import DataWarning, raise_any
 from lemmasql.rule_file import RuleFile
+from lemmasql.spark.connecting import connected
 from lemmasql.spark.inputs import location_of
-from lemmasql.spark.job import compiled, run_job
-from lemmasql.spark.outputs import save_tables, write_parquet
-from lemmasql.spark.refusals import refused_sources
+from lemmasql.spark.job import run_job
+from lemmasql.spark.outputs import head, save_tables, write_parquet
+from lemmasql.spark.refusals import refused_rules, refused_sources
 from lemmasql.syntax.intervals import instant
-from lemmasql.syntax.tree import Value
+from lemmasql.syntax.tree import Column, Value
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-__all__ = ["check", "run", "save_tables", "write_parquet"]
+__all__ = ["check", "connected", "head", "run", "save_tables", "write_parquet"]
 
 
 def run(
@@ -53,9 +55,11 @@ def run(
     return run_job(session, rules._request(), inputs, folder, None if as_of is None else instant(as_of))
 
 
-def check(rules: str | Path | RuleFile) -> None:
-    """Raises every error in the rules, and every refusal of what Spark cannot do exactly. It needs no Spark."""
+def check(rules: str | Path | RuleFile) -> dict[str, tuple[Column, ...]]:
+    """As `RuleFile.check`, and also raises for all that Spark cannot do exactly. It needs no Spark."""
     rules = rules if isinstance(rules, RuleFile) else RuleFile(rules)
-    raise_any(list(refused_sources(own for own in rules._request().program.declarations if own.is_input)))
+    problems = list(refused_sources(rules._request().program.declarations))
     with (job := rules._job()).snapshots:
-        compiled(job.analysed)
+        refuse_batch_features(job.analysed)
+        raise_any([*problems, *refused_rules(job.analysed)])
+        return {name: relation.columns for name, relation in job.logic.relations.items() if not relation.hidden}

@@ -14,6 +14,7 @@ from lemmasql.errors import Diagnostic, counted
 from lemmasql.plan.nodes import Assign, Computation, Fixpoint, Load, Procedure, Verify
 from lemmasql.spark.checkpoints import Checkpoints, Snapshots, digest
 from lemmasql.spark.inputs import Input
+from lemmasql.spark.outputs import plain
 from lemmasql.spark.rounds import Rounds
 from lemmasql.spark.session import Session, Stored, worded
 from lemmasql.spark.sql.dialect import DIALECT
@@ -28,7 +29,7 @@ from lemmasql.syntax.tree import Call, Column, Const, Var
 from lemmasql.syntax.walk import Node, atoms, walk
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, Row
+    from pyspark.sql import DataFrame
 
 Progress = Callable[[str], None]
 # A rule can make many rows of few, so only the smallest inputs are left to one core.
@@ -183,7 +184,7 @@ class Executor:
             items.append(Expressions({Var("value"): name}, DIALECT).term(call) if call else name)
             order.append(f"{sort_key(items[-1], column.type)} NULLS LAST")
         query = f"{text.select(items)} FROM {table} ORDER BY {', '.join(order) or 1} LIMIT {limit}"
-        return [tuple(map(_plain, row))[: len(columns)] for row in self.session.spark.sql(query).collect()]
+        return [tuple(map(plain, row))[: len(columns)] for row in self.session.spark.sql(query).collect()]
 
 
 def _range_size(node: Node) -> int:
@@ -194,13 +195,3 @@ def _range_size(node: Node) -> int:
         case Call(".."):
             return SINGLE_UP_TO
     return 0
-
-
-def _plain(value: Row | Any) -> Any:
-    return (
-        value.asDict(recursive=True)
-        if hasattr(value, "asDict")
-        else [*map(_plain, value)]
-        if isinstance(value, list)
-        else value
-    )

@@ -29,7 +29,7 @@ ATTEMPTS = 4
 DECLINED = dict.fromkeys(("intern", "narrow", "cyclic", "halve"), False)
 
 
-def compiled(analysed: Logic, as_of: datetime | None = None) -> Logic:
+def _compiled(analysed: Logic, as_of: datetime | None) -> Logic:
     refuse_batch_features(analysed)
     refuse_malformed_patterns(analysed)
     logic = compile_logic(analysed, Purpose.RUN, as_of).logic
@@ -77,7 +77,7 @@ def _attempt(
             for own in program.declarations
         )
         analysed = analyse(program._replace(declarations=tuple(declarations)), request.settings)
-        logic = compiled(analysed, as_of)
+        logic = _compiled(analysed, as_of)
         needed = logic.needed_for(logic.goals)
         wanted = {name: own.input for name, own in logic.relations.items() if name in needed and own.input}
         inputs = {name: load(declaration) for name, declaration in wanted.items() if reader.fills(declaration)}

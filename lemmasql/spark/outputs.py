@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lemmasql.atomic import Drafts
 from lemmasql.errors import DataError, Diagnostic
@@ -17,6 +17,20 @@ from lemmasql.sql import text
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+
+def plain(value: Any) -> Any:
+    """A value from Spark as DuckDB would give it, with a dict for a record."""
+    if hasattr(value, "asDict"):
+        return value.asDict(recursive=True)
+    return list(map(plain, value)) if isinstance(value, list) else value
+
+
+def head(frame: DataFrame, limit: int) -> tuple[int, list[str], list[tuple[Any, ...]]]:
+    """The number of rows, the names of the columns, and the first rows in order."""
+    with worded("showing an output"):
+        rows = frame.orderBy(*map(_quoted, frame.columns)).take(limit)
+        return frame.count(), frame.columns, [tuple(map(plain, row)) for row in rows]
 
 
 def write_parquet(frames: Mapping[str, DataFrame], folder: str | os.PathLike[str]) -> None:

@@ -9,12 +9,11 @@ from lemmasql.errors import DataWarning
 from lemmasql.rule_file import RuleFile
 
 
-def plain(value):
-    return value.asDict(recursive=True) if hasattr(value, "asDict") else value
-
-
 def rows_of(frame):
-    rows = [() if frame.columns == ["holds"] else frozen(list(plain(row).values())) for row in frame.collect()]
+    rows = [
+        () if frame.columns == ["holds"] else frozen(list(row.asDict(recursive=True).values()))
+        for row in frame.collect()
+    ]
     assert len(rows) == len(set(rows)), "a row is repeated"
     return set(rows)
 

@@ -17,8 +17,6 @@ from lemmasql.syntax.show import show
 from lemmasql.syntax.tree import Const, Var
 from lemmasql.syntax.types import INT, TEXT
 
-pytestmark = pytest.mark.slow
-
 # Python has no far dates and no months, so these are compared as numbers: DuckDB's SQL, and then Spark's.
 AS_NUMBERS = {
     "date": ("{0} - DATE '1970-01-01'", "unix_date({0})"),

@@ -13,8 +13,6 @@ from timelines import dated, with_intervals
 import lemmasql.spark
 from lemmasql.errors import DataWarning, Error, EvaluationError
 
-pytestmark = pytest.mark.slow
-
 PROGRAMS = {
     "aggregates": """
         sale(a, 1, 2.50, 0.1e0). sale(a, 2, 0.05, 0.2e0). sale(a, 3, null, 0.3e0). sale(a, 7, 4.35, 1e16).
@@ -24,7 +22,8 @@ PROGRAMS = {
         middle(K, median(P), quantile(N, 0.5), arg_min(N, P), arg_max(N, P)) :- sale(K, N, P, _).
         pooled(K, arg_max(K, N), count()) :- sale(K, N, _, _).
         pooled(K, arg_max(J, N), count()) :- sale(K, _, _, _), sale(J, N, _, _), J != K.
-        inside(K, L, M) :- sale(K, N, _, _), L = list { P : sale(_, O, P, _), O < N }, M = avg { O : sale(K, O, _, _) }.
+        inside(K, L, M) :- sale(K, N, _, _), L = list { P : sale(_, O, P, _), O < N },
+            M = avg { O : sale(K, O, _, _) }.
         nothing(count()) :- sale(z, _, _, _).
         placed(K, N, R, D, W, Before) :- sale(K, N, P, _), R = rank { P desc }, D = dense_rank { P },
             W = row_number { P, N per K }, Before = lag { N : N per K }.
@@ -32,7 +31,7 @@ PROGRAMS = {
     "subqueries": """
         n(1). n(2). n(3). n(5). n(null). e(1, 2). e(2, 3). e(null, 1). minus(1). select(2).
         least(X) :- n(X), not (n(Y), Y < X).
-        deep(X) :- n(X), not (e(A, B), not (n(C), C > X + A, C != B)).
+        deep(X) :- n(X), not (e(A, B), not (n(C), C > X + B, C != A)).
         chain(X, C, D) :- n(X), C = count { n(Y), Y < X }, D = sum { Y + C : n(Y) ; e(Y, C) }, not e(D, _).
         alone() :- not e(7, _), not not e(1, _).
         ranged(X, Y, Day) :- n(X), Y in X .. 3, not Y in 2 .. X, Day in 2024-02-28 .. 2024-02-28 + Y.
