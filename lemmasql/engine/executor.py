@@ -11,6 +11,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.engine.checks import refuse_repeats, report
+from lemmasql.engine.crowds import uncrowded_query
 from lemmasql.engine.cte import CteRun
 from lemmasql.engine.database import OutOfMemory, count_of, worded
 from lemmasql.engine.limits import Limit
@@ -24,7 +25,7 @@ from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_names
 from lemmasql.sql.factored import Factored, factor, repetition
 from lemmasql.sql.merging import LEVEL
-from lemmasql.sql.relations import assign_query, base_query
+from lemmasql.sql.relations import base_query
 from lemmasql.sql.select import Select, union
 from lemmasql.syntax.walk import atoms
 
@@ -121,7 +122,7 @@ class Executor:
         return self._table(relation, query)
 
     def _assign(self, step: Assign) -> int:
-        relation, query = step.relation, assign_query(step, self.catalog)
+        relation, query = step.relation, uncrowded_query(step, self.catalog, self.connection, self.sizes.__getitem__)
         if relation.name in self.procedure.decoders and relation.reads[0] in self._levelled:
             query = self._decoded_with_levels(relation)
             self._levelled.add(relation.name)

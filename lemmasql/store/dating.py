@@ -96,7 +96,9 @@ def end_facts(transaction: Transaction, name: str, given: Rows, source: Source, 
         return
     ledger, tables = transaction.layout.ledgers[name], transaction.tables
     end = split_interval(column_names(ledger.columns)).end
-    supports = ledger.supports(given.table) + (f" AND source = {text.string(source.label)}" if source.label else "")
+    supports = ledger.supports(given.table, near=given.table) + (
+        f" AND source = {text.string(source.label)}" if source.label else ""
+    )
     cuts = tables.temporary(
         f"FROM {given.table} AS given SEMI JOIN ({supports}) AS said ON {ledger.overlapping('said', 'given')}"
     )

@@ -114,7 +114,7 @@ def insert(
     rows = f"SELECT *, NULL FROM {given.table}"
     if new.size < given.size:  # what this source asserts already gets no second entry
         same = f"{source.condition} AND confidence IS NOT DISTINCT FROM {text.literal(confidence)}"
-        said = f"({ledger.supports(given.table)} AND {same})"
+        said = f"({ledger.supports(given.table, near=given.table)} AND {same})"
         rows += f" AS given ANTI JOIN {said} AS said ON {ledger.same('said', 'given', with_time=True)}"
     if new:
         retracted = ledger.entries(new.table, "action = 'retract'")

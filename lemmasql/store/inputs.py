@@ -21,7 +21,7 @@ from lemmasql.store.ledger import Kind, Ledger, Source
 from lemmasql.store.rulesets import RuleSet
 from lemmasql.store.schema import BATCHES, ROW, as_typed
 from lemmasql.store.transaction import Transaction
-from lemmasql.syntax.intervals import without_time
+from lemmasql.syntax.intervals import is_temporal
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Declaration
 
@@ -145,7 +145,14 @@ def settle(transaction: Transaction, name: str, touched: list[str]) -> None:
     """Makes the table of a base relation agree with its ledger on the touched facts."""
     tables, base = transaction.tables, transaction.compiled.bases[name].name
     selects = " UNION ".join(f"SELECT {tables.listed(base)} FROM {rows}" for rows in touched)
-    if touched and (facts := tables.temporary(selects)):
-        standing = transaction.layout.ledgers[name].standing(facts.table)
-        values = range(len(without_time(transaction.compiled.bases[name].columns)))
-        tables.replace(base, tables.among(base, facts.table, values), f"FROM ({standing})")
+    if not touched or not (facts := tables.temporary(selects)):
+        return
+    ledger = transaction.layout.ledgers[name]
+    if not is_temporal(ledger.columns):
+        tables.replace(base, tables.among(base, facts.table), f"FROM ({ledger.standing(facts.table)})")
+        return
+    # What is left of a fact beside a cut still meets it, so the rest of a long timeline need not be worked out again.
+    sides = tables.catalog.tables[base], f"({ledger.standing(facts.table, near=facts.table)})"
+    nearby = (ledger.touching(f"(FROM {rows} AS rows({ledger.slots}))", facts.table) for rows in sides)
+    old, new = (f"FROM {rows} AS nearby({ledger.names})" for rows in nearby)
+    tables.replace(base, old, new)

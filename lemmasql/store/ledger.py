@@ -88,15 +88,47 @@ class Ledger(NamedTuple):
             )
             WHERE id = latest AND action = 'add' AND (kind != 'caller' OR id > retracted)"""
 
-    def supports(self, among: str | None = None, condition: str = "true") -> str:
-        """A FROM clause for each standing fact with each of its sources."""
+    def touching(self, rows: str, near: str) -> str:
+        """A subquery for those `rows`, in slots, that overlap or meet the time which `near` spans for their values."""
+        values, start, end = split_interval(column_names(self.columns))
+        spans = f"SELECT {', '.join([*values, f'min({start}) AS {start}', f'max({end}) AS {end}'])} FROM {near}"
+        first, last = split_interval(slots(self.columns)).ends
+        touches = f"{self.same('own', 'span')} AND own.{first} <= span.{end} AND span.{start} <= own.{last}"
+        return f"(FROM {rows} AS own SEMI JOIN ({spans} GROUP BY ALL) AS span ON {touches})"
+
+    def supports(self, among: str | None = None, condition: str = "true", near: str | None = None) -> str:
+        """A FROM clause for each standing fact with each of its sources.
+
+        Of a temporal relation, it may leave out the facts that are not `touching` those of `near`.
+        """
         if not is_temporal(self.columns):
             return f"FROM ({self.claims(among, condition)}) WHERE NOT overridden"
         start, end = split_interval(slots(self.columns)).ends
         cuts = f"SELECT cut.{start} AS valid_from, cut.{end} AS valid_to {self.cuts(among, condition)}"
+        cuts += f" AND isfinite(cut.{end})"
+        ended = f"({self._ended_claims(among, condition)})"
         left = f"greatest({start}, valid_from) AS {start}, least({end}, valid_to) AS {end}"
-        claims = f"({self.claims(among, condition)}) AS claim, ({sweeps.gaps(cuts)}) AS uncut"
+        claims = f"{self.touching(ended, near) if near else ended} AS claim, ({sweeps.gaps(cuts)}) AS uncut"
         return f"FROM (SELECT claim.* REPLACE ({left}) FROM {claims}) WHERE {start} < {end}"
+
+    def _ended_claims(self, among: str | None, condition: str) -> str:
+        """A query for the claims, each ended by the earliest of the cuts with no end that bear on it.
+
+        A fact that is added and ended again and again has each claim under all the later cuts. Pairing them would take
+        quadratic time, so one pass goes from the latest entry to the first, and keeps the earliest end so far.
+        """
+        values, start, end = split_interval(slots(self.columns))
+        cuts = self.entries(among, f"{condition} AND action IN ('retract', 'end')")
+        rows = (
+            f"SELECT *, if(kind = 'caller', id, 0) AS turn FROM ({self.claims(among, condition)}) UNION ALL BY NAME "
+            f"SELECT {self.slots}, source, action, id AS turn {cuts} WHERE isinf({end})"
+        )
+        retracted, ended = (
+            f"min(if(action = '{action}', {start}, NULL)) OVER {sweeps.ordered(keys, 'turn DESC')}"
+            for action, keys in (("retract", values), ("end", [*values, "source"]))
+        )
+        earliest = f"least({end}, {retracted}, if(kind = 'rules', NULL, {ended})) AS {end}"
+        return f"SELECT * EXCLUDE (action, turn) REPLACE ({earliest}) FROM ({rows}) QUALIFY action IS NULL"
 
     def cuts(self, among: str | None = None, condition: str = "true") -> str:
         """A FROM clause for each `cut` that bears on the `claim` of an outer query."""
@@ -117,7 +149,7 @@ class Ledger(NamedTuple):
         is_cut = f"kind != 'caller' AND EXISTS ({self.cuts()})" if is_temporal(self.columns) else "overridden"
         return f"FROM ({self.claims(retracted)}) AS claim WHERE {is_cut}"
 
-    def standing(self, among: str | None = None, condition: str = "true") -> str:
+    def standing(self, among: str | None = None, condition: str = "true", near: str | None = None) -> str:
         """A query for the facts that stand. Most were only ever added, which spares them the work of `supports`."""
         removals = self.entries(among, f"{condition} AND action != 'add'")
         return f"""
@@ -126,5 +158,5 @@ class Ledger(NamedTuple):
                 SELECT DISTINCT {self.slots} {self.entries(among, condition)}
                 ANTI JOIN revised ON {self.same("entry", "revised")}
                 UNION ALL
-                SELECT DISTINCT {self.slots} {self.supports("revised", condition)}
+                SELECT DISTINCT {self.slots} {self.supports("revised", condition, near)}
             ) AS standing({self.names})"""

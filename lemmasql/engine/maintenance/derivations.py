@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from lemmasql.engine.crowds import sliced_if_crowded
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.tables import Rows, Tables
 from lemmasql.plan.triggers import Trigger
@@ -81,6 +82,17 @@ def derivations(rule: Rule, rows: Rows, positions: Sequence[int], tables: Tables
     given = f"{select.aliases[start.position]}.{GIVEN}"
     tests = (f"{given}.{column} {equals(term.type.nullable)} ({select.term(term)})" for column, term in head.items())
     return Derivations(select.where(*tests), given)
+
+
+def rederivation(rule: Rule, keys: Rows, positions: Sequence[int], tables: Tables) -> tuple[Rule, Select]:
+    """As `derivations`, for a rule that does not recurse. Over time, an equal rule may stand in for it."""
+    catalog = tables.catalog
+    if catalog.relations[rule.head.relation].is_timeline:
+        head = {contributed(rule.head.args[n]): catalog.columns(rule.head.relation)[n] for n in positions}
+        wanted = Wanted(keys.table, {term: name for term, name in head.items() if isinstance(term, Var)})
+        if found := sliced_if_crowded(rule, catalog, tables.connection, tables.size, wanted):
+            return found[0], _matching(found[0], keys.table, positions, found[1]).select
+    return rule, derivations(rule, keys, positions, tables).select
 
 
 def _matching(rule: Rule, rows: str, positions: Sequence[int], catalog: Catalog) -> Derivations:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lemmasql.engine.maintenance.derivations import affected_keys, derivations
+from lemmasql.engine.maintenance.derivations import affected_keys, rederivation
 from lemmasql.engine.maintenance.tables import SIGN, Delta, Tables
 from lemmasql.plan.nodes import Assign
 from lemmasql.plan.triggers import Trigger, key_positions, triggers
@@ -40,7 +40,7 @@ class Nonrecursive:
         keys = tables.distinct([affected_keys(trigger, delta.table, self.keys, tables) for trigger, delta in fired])
         if not keys:
             return
-        bodies = [(rule, derivations(rule, keys, self.keys, tables).select) for rule in self.relation.rules]
+        bodies = [rederivation(rule, keys, self.keys, tables) for rule in self.relation.rules]
         if self.relation.folds:
             query = folded_query(self.relation, tables.catalog, bodies)
         else:

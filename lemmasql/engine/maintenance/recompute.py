@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum
 from lemmasql.compiler import optimise
+from lemmasql.engine.crowds import uncrowded_query
 from lemmasql.engine.executor import Executor
 from lemmasql.engine.maintenance.tables import Rows, Scratch, Tables, temporary_name
 from lemmasql.engine.options import Options
@@ -16,7 +17,6 @@ from lemmasql.engine.statistics import Input, Measured
 from lemmasql.plan.nodes import Assign, Fixpoint
 from lemmasql.rewrite.carried import Columns, carried_columns
 from lemmasql.sql.merging import LEVEL
-from lemmasql.sql.relations import assign_query
 from lemmasql.syntax.names import invent
 from lemmasql.syntax.tree import Atom, Column, Declaration, Output, Rule
 from lemmasql.syntax.walk import positive_atoms
@@ -98,9 +98,8 @@ def _queries(step: Assign | Fixpoint, tables: Tables, part: Slice | None = None)
     """For each relation, the query for its rows, with their levels if it recurses, and whether that is shared."""
     stratum, first = step.stratum, step.stratum.relations[0]
     if isinstance(step, Assign) and not (has_long_body(first) and sum(map(tables.size, first.reads)) >= OPTIMISED_FROM):
-        return {
-            first.name: (assign_query(step._replace(relation=replace(first, repeats="merge")), tables.catalog), False)
-        }
+        merging = step._replace(relation=replace(first, repeats="merge"))
+        return {first.name: (uncrowded_query(merging, tables.catalog, tables.connection, tables.size), False)}
     scratch = tables.aside()
     inputs = {name: _shared(name, tables, scratch) for name in stratum.reads}
     if part:
