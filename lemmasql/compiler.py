@@ -9,12 +9,13 @@ from functools import cached_property
 
 from lemmasql.analysis.logic import Logic
 from lemmasql.errors import Diagnostic, raise_any
-from lemmasql.plan.nodes import Fixpoint, Procedure
+from lemmasql.plan.nodes import Procedure
 from lemmasql.plan.planner import plan_steps
-from lemmasql.plan.strategies import choose_strategy
 from lemmasql.rewrite.context import PassContext, Statistics
-from lemmasql.rewrite.recipes import RECIPES, REPRESENTING, RESHAPING, apply_before_selections, apply_passes
+from lemmasql.rewrite.distincts import drop_needless_distincts
+from lemmasql.rewrite.recipes import RECIPES, RESHAPING, apply_before_selections, apply_passes
 from lemmasql.rewrite.recipes import Purpose as Purpose
+from lemmasql.rewrite.tidy import drop_orphans
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,16 +56,13 @@ def refuse_batch_features(logic: Logic) -> None:
 
 
 def optimise(logic: Logic, statistics: Statistics, forced: Mapping[str, bool], levelled: bool = False) -> Procedure:
-    """A plan for the outputs of compiled logic, on the data that `statistics` measures.
+    """A plan for the outputs of compiled logic, on the base relations that `statistics` measures.
 
+    `plan.adaptive` refines each of its steps when the time comes.
     A `levelled` plan leaves the rules their shape, because each recursive row is to get a level under those very rules.
     """
     context = PassContext(statistics, forced, levelled)
-    passes = REPRESENTING if levelled else (*RESHAPING, *REPRESENTING)
-    optimised = apply_before_selections(passes, logic, context)
-    weights = context.weights(optimised)
-    steps = tuple(
-        choose_strategy(step, weights[step.stratum.names[0]], context) if isinstance(step, Fixpoint) else step
-        for step in plan_steps(optimised, logic)
+    optimised = apply_before_selections(
+        (*(() if levelled else RESHAPING), drop_orphans, drop_needless_distincts), logic, context
     )
-    return Procedure(optimised, steps, levelled, frozenset(context.decoders), tuple(context.notes))
+    return Procedure(optimised, plan_steps(optimised, logic), levelled, tuple(context.notes))

@@ -19,7 +19,9 @@ from lemmasql.engine.database import count_of, open_scratch, worded
 from lemmasql.engine.executor import Executor, Progress
 from lemmasql.engine.functors import PythonFunctors
 from lemmasql.engine.options import Options
+from lemmasql.engine.profile import Observer, unobserved
 from lemmasql.engine.statistics import Input, Measured
+from lemmasql.plan.forecast import forecast
 from lemmasql.plan.nodes import Procedure
 from lemmasql.rewrite.tidy import drop_idle_checks
 from lemmasql.sql import text
@@ -117,14 +119,20 @@ class Job:
         with worded("planning"):
             return optimise(logic, statistics, self.options.forced)
 
-    def evaluate(self, streamed: bool = False, keep_all: bool = False) -> Executor:
+    def forecast(self) -> Procedure:
+        """The steps that a run would take, as far as the inputs tell."""
+        procedure, logic = self.plan(), drop_idle_checks(self.logic)
+        with worded("planning"):
+            return forecast(procedure, Measured(self.connection, logic, self.inputs(logic)), self.options.forced)
+
+    def evaluate(self, streamed: bool = False, observe: Observer = unobserved) -> Executor:
         self.functors.register(self.connection)
         procedure, inputs = self.plan(), self.inputs(drop_idle_checks(self.logic))
         self.connection.execute("SET preserve_insertion_order = false")
-        executor = Executor(self.connection, procedure, inputs, self.options, "", streamed, keep_all)
+        executor = Executor(self.connection, procedure, inputs, self.options, "", streamed, observe)
         with self.functors.explaining():
             executor.run(self.progress)
         # Tables are written faster in order, but a view in order would be held in memory.
-        if not executor.views.intersection(procedure.decoders):
+        if not executor.views.intersection(executor.planner.held.decoders):
             self.connection.execute("SET preserve_insertion_order = true")
         return executor

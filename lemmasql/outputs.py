@@ -21,7 +21,7 @@ MOST_SORTED = 50_000  # A file with more rows than this is written in no particu
 
 
 class Output(NamedTuple):
-    """`table` is a subquery for `connection`. `size` may be an estimate, but not for a small relation.
+    """`table` is a subquery for `connection`. Unless it `is_counted`, a large `size` is an estimate.
 
     `options` are those of Soufflé's `.output`.
     """
@@ -33,6 +33,7 @@ class Output(NamedTuple):
     size: int
     options: Mapping[str, str] = {}
     factored: Factored | None = None
+    is_counted: bool = False
 
     def result(self) -> Result:
         """All its rows in order, as a snapshot."""
@@ -41,6 +42,8 @@ class Output(NamedTuple):
             return Result(rows, [column.name for column in self.columns])
 
     def count_rows(self) -> int:
+        if self.is_counted:
+            return self.size
         with worded(f"counting `{self.name}`"):
             return count_of(self.connection, f"SELECT count(*) FROM {self.table}")
 

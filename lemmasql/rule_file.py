@@ -23,6 +23,7 @@ from lemmasql.arguments import (
 from lemmasql.engine.database import worded
 from lemmasql.engine.executor import Executor, Progress
 from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
+from lemmasql.engine.profile import Profiler
 from lemmasql.errors import NOWHERE, Diagnostic, Document, Error, Span
 from lemmasql.explain.explainer import Explainer
 from lemmasql.job import Job
@@ -192,9 +193,11 @@ class RuleFile(Explainer):
         from lemmasql.engine.describe import describe_plan, describe_profile
 
         job = self._job()
-        executor = job.evaluate(keep_all=True) if analyze else None
-        plan = describe_plan(job.logic, executor.procedure if executor else job.plan(), sql, executor)
-        return f"{plan}\n\n{describe_profile(job.logic, executor)}" if executor else plan
+        if not analyze:
+            return describe_plan(job.logic, job.forecast(), sql)
+        workspace = job.evaluate(observe=(profiler := Profiler()).observe).workspace
+        plan = describe_plan(job.logic, workspace.planner.procedure, sql, workspace)
+        return f"{plan}\n\n{describe_profile(job.logic, workspace, profiler)}"
 
     def graph(self) -> Graph:
         """What each relation reads. It can be drawn with its methods `text`, `dot` and `mermaid`."""
@@ -243,6 +246,7 @@ class Run(Outputs):
                 executor.sizes[name],
                 options,
                 executor.factored(name),
+                is_counted=True,
             )
             for name, _, options, _ in job.logic.outputs
         )

@@ -23,10 +23,10 @@ class Figures(NamedTuple):
 
 def figures_of(job: Job, executor: Executor) -> dict[str, Figures]:
     seconds = defaultdict(float, job.seconds)
-    for stratum in (step.stratum for step in executor.procedure.computations):
-        owners = {relation.owner for relation in stratum.relations}
+    for done in executor.workspace.done:
+        owners = {relation.owner for relation in done.step.stratum.relations}
         for name in owners:
-            seconds[name] += executor.seconds[stratum.names[0]] / len(owners)
+            seconds[name] += done.seconds / len(owners)
     queries = {written(output.name): executor.query(output.name) for output in job.logic.outputs}
     for name, relation in job.logic.relations.items():
         if relation.is_base and not is_temporal(relation.columns) and (name in job.loaded or not relation.input):

@@ -12,7 +12,7 @@ import lemmasql
 from lemmasql.rewrite.preview import preview
 
 PACKAGE = Path(lemmasql.__file__).parent
-PASS_SIGNATURE = ["Logic", "PassContext", "Logic"]
+PASS_SIGNATURES = (["Logic", "PassContext", "Logic"], ["Stratum", "Editor", "PassContext", "None"])
 
 
 def module_name(path):
@@ -33,7 +33,7 @@ def test_every_pass_has_a_before_and_after():
     modules = [import_module(module_name(path)) for path in PACKAGE.glob("rewrite/*.py")]
     functions = {function for module in modules for _, function in inspect.getmembers(module, inspect.isfunction)}
     public = [function for function in functions if not function.__name__.startswith("_")]
-    passes = [function for function in public if list(function.__annotations__.values()) == PASS_SIGNATURE]
+    passes = [function for function in public if list(function.__annotations__.values()) in PASS_SIGNATURES]
     examples = "".join(function.__doc__ or "" for function in functions if ">>> preview(" in (function.__doc__ or ""))
     assert len(passes) > 10
     assert [function.__name__ for function in passes if function.__name__ not in examples] == []

@@ -12,11 +12,11 @@ from lemmasql.syntax.types import BITS, BOOL, BOUND, INT, INT32, TIMESTAMP, Type
 RESULTS: dict[str, Type | None] = {
     **dict.fromkeys(("#lesser", "#greater", "#latest", "#earliest", "#closed_list", "#value")),
     **dict.fromkeys(("#narrow", "#word", "#byte", "#member"), INT32),
-    **dict.fromkeys(("#in_part", "#has_bit"), BOOL),
+    **dict.fromkeys(("#in_part", "#has_bit", "#any_bit"), BOOL),
     **dict.fromkeys(("#start", "#end"), BOUND),
     "#closed": TIMESTAMP.or_null(),
     "#widen": INT,
-    "#bit": BITS,
+    **dict.fromkeys(("#bit", "#both", "#without"), BITS),
 }
 
 

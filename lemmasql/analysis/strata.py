@@ -42,6 +42,11 @@ class Stratum:
         return len(self.relations) > 1 or self.relations[0].name in self.relations[0].reads
 
     @cached_property
+    def is_linear(self) -> bool:
+        """Whether no rule reads the stratum twice."""
+        return all(len(self.recursive_positions(rule)) <= 1 for rule in self.rules)
+
+    @cached_property
     def has_running_totals(self) -> bool:
         """Whether a `sum` or `count` is part of the recursion."""
         return self.is_recursive and any(TOTALS.intersection(member.folds.values()) for member in self.relations)
@@ -56,7 +61,7 @@ class Stratum:
         """Whether the recursion overwrites values as it goes. One over timelines only ever adds rows."""
         return self.is_recursive and any(member.folds and not member.is_timeline for member in self.relations)
 
-    @property
+    @cached_property
     def reads(self) -> list[str]:
         """The relations of earlier strata that it reads."""
         own = self._members

@@ -13,17 +13,23 @@ from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.engine.database import OutOfMemory, count_of, interruptibly, is_full_disk
 from lemmasql.engine.limits import Limit
+from lemmasql.engine.pace import Stopwatch
+from lemmasql.engine.profile import Observer
 from lemmasql.plan.nodes import Fixpoint, Join
 from lemmasql.plan.planner import plan_join
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.merging import LEVEL
+from lemmasql.sql.ordered_recursion import OrderedCte
 from lemmasql.sql.recursion import RecursiveCte
+from lemmasql.sql.select import union
 from lemmasql.syntax import types
-from lemmasql.syntax.tree import Call, Const, Test
+from lemmasql.syntax.tree import Atom, Call, Const, Test
+from lemmasql.syntax.walk import atoms
 
 MOST_PARTS = 512
 MOST_SIDE_BY_SIDE = 8  # Each part builds its own copy of the hash tables.
 SPLIT = 4
+SEEDS = '"#seeds"'
 
 
 class Part(NamedTuple):
@@ -36,13 +42,24 @@ class Part(NamedTuple):
         return [Part(self.remainder + self.modulus * n, self.modulus * ways) for n in range(ways)]
 
 
+def _only_scans(seed: Join) -> bool:
+    return len(atoms(seed.rule.body)) <= 1 and all(isinstance(literal, Atom | Test) for literal in seed.rule.body)
+
+
 class CteRun:
     def __init__(
-        self, connection: Connection, step: Fixpoint, catalog: Catalog, limit: Limit | None, levelled: bool
+        self,
+        connection: Connection,
+        step: Fixpoint,
+        catalog: Catalog,
+        limit: Limit | None,
+        levelled: bool,
+        observe: Observer,
+        watch: Stopwatch | None,
     ) -> None:
         self.connection, self.step, self.catalog, self.limit = connection, step, catalog, limit
         self.cte, self.levels = RecursiveCte(step, catalog), [LEVEL] if levelled else []
-        name = step.stratum.names[0]
+        self.observe, self.watch, name = observe, watch, step.stratum.names[0]
         self.table = catalog.companion(name, "#shared") if self.cte.is_tagged else catalog.tables[name]
 
     def run(self) -> dict[str, int]:
@@ -65,21 +82,46 @@ class CteRun:
         """Runs the parts at once, and gives those that did not fit in memory."""
         connections = [self.connection, *(self.connection.cursor() for _ in parts[1:])]
         calls = ((cursor, partial(self._fits, cursor, part)) for cursor, part in zip(connections, parts, strict=True))
-        return [part for part, fits in zip(parts, interruptibly(*calls), strict=True) if not fits]
+        return [
+            part
+            for part, fits in zip(
+                parts, interruptibly(*calls, look=self.watch.look if self.watch else None), strict=True
+            )
+            if not fits
+        ]
 
     def _fits(self, connection: Connection, part: Part) -> bool:
-        cte = RecursiveCte(self._restricted(part), self.catalog)
-        # A CTE gives its rows round by round, so their numbers serve as levels. A test holds DuckDB to that.
-        rows = f"SELECT {', '.join(['*', *('row_number() OVER ()' for _ in self.levels)])} FROM {cte.name}"
         try:
             with ExitStack() as stack:
-                branches = stack.enter_context(self.limit.watching(connection, cte)) if self.limit else []
-                connection.execute(f"INSERT INTO {self.table}\nWITH RECURSIVE {cte.definition(branches)}\n{rows}")
+                self._insert(connection, self._restricted(part), stack)
         except duckdb.OutOfMemoryException as error:
             if is_full_disk(error):
                 raise
             return False
         return True
+
+    def _insert(self, connection: Connection, step: Fixpoint, stack: ExitStack) -> None:
+        seeds = [seed for merge in step.merges for seed in merge.seeds]
+        # Without the optimiser, only a seed that reads a single table is quick. Any other is computed beforehand.
+        is_seeded = step.is_ordered and not all(map(_only_scans, seeds))
+        cte = (
+            OrderedCte(step, self.catalog, SEEDS if is_seeded else "", self.watch.gate if self.watch else None)
+            if step.is_ordered
+            else RecursiveCte(step, self.catalog)
+        )
+        if is_seeded:
+            with self.observe(connection, seeds):
+                connection.execute(f"CREATE OR REPLACE TEMP TABLE {SEEDS} AS {union(cte.seeds())}")
+            stack.callback(connection.execute, f"DROP TABLE {SEEDS}")
+        branches = stack.enter_context(self.limit.watching(connection, cte)) if self.limit else []
+        if step.is_ordered:
+            connection.execute("SET SESSION enable_optimizer = false")
+            stack.callback(connection.execute, "RESET SESSION enable_optimizer")
+        # A CTE gives its rows round by round, so their numbers serve as levels. A test holds DuckDB to that.
+        rows = f"SELECT {', '.join(['*', *('row_number() OVER ()' for _ in self.levels)])} FROM {cte.name}"
+        anchor = [None] if is_seeded or not seeds else seeds
+        with self.observe(connection, [*anchor, *(join for merge in step.merges for join in merge.variants)]):
+            connection.execute(f"INSERT INTO {self.table}\nWITH RECURSIVE {cte.definition(branches)}\n{rows}")
 
     def _restricted(self, part: Part) -> Fixpoint:
         """Only the seeds need the test, because the rounds hand the carried column on unchanged."""

@@ -22,7 +22,7 @@ from lemmasql.errors import NOWHERE, Diagnostic, EvaluationError, Span
 T = TypeVar("T")
 
 MEMORY_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])(i?)B?", re.IGNORECASE)
-LOOK_EVERY = 1.0  # seconds
+LOOK_EVERY, LOOK_CLOSELY_EVERY = 1.0, 0.05  # seconds
 SMALLEST_MEMORY = 50_000_000
 
 
@@ -72,20 +72,28 @@ def count_of(connection: Connection, statement: str) -> int:
     return int(connection.execute(statement).fetchall()[0][0])
 
 
-def interruptibly(*calls: tuple[Connection, Callable[[], T]]) -> list[T]:
+def interruptibly(
+    *calls: tuple[Connection, Callable[[], T]],
+    on_stop: Callable[[], None] = lambda: None,
+    look: Callable[[], None] | None = None,
+) -> list[T]:
     """Runs the calls side by side, each on its connection. DuckDB never looks for Ctrl-C in the middle of a recursive
     CTE, so the calling thread only waits, and stops them if it is interrupted or one of them fails.
+    Meanwhile it may `look` at how they are doing, and raise. `on_stop` is called before they are stopped.
     """
     with ThreadPoolExecutor(len(calls)) as pool:
         futures = [pool.submit(call) for _, call in calls]
         try:
-            while (state := wait(futures, LOOK_EVERY, FIRST_EXCEPTION)).not_done and not any(
-                future.exception() for future in state.done
-            ):
+            while (
+                state := wait(futures, LOOK_CLOSELY_EVERY if look else LOOK_EVERY, FIRST_EXCEPTION)
+            ).not_done and not any(future.exception() for future in state.done):
+                if look:
+                    look()
                 if futures[0].done():  # A canceller knows only the first connection, so that one is kept listening.
                     calls[0][0].execute("SELECT sleep_ms(50)").fetchall()
             return [future.result() for future in (futures if not state.not_done else state.done)]
         finally:
+            on_stop()
             while running := [
                 connection for (connection, _), job in zip(calls, futures, strict=True) if not job.done()
             ]:

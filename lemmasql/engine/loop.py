@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection as Connection
 from lemmasql.analysis.logic import Relation
 from lemmasql.engine.database import count_of
 from lemmasql.engine.limits import PARTS, Limit, growing_sizes
+from lemmasql.engine.profile import Observer
 from lemmasql.plan.nodes import Fixpoint, Join, Merge, Table, Version
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
@@ -26,11 +27,13 @@ class Loop:
     has every delta appended to a table in `histories`.
     """
 
-    def __init__(self, connection: Connection, step: Fixpoint, catalog: Catalog, keeps_history: bool = False) -> None:
+    def __init__(
+        self, connection: Connection, step: Fixpoint, catalog: Catalog, keeps_history: bool, observe: Observer
+    ) -> None:
         self.connection, self.step, self.stratum, self.catalog = connection, step, step.stratum, catalog
         logged = (relation.name for relation in self.stratum.relations if keeps_history and overwrites(relation))
         self.histories = {name: catalog.companion(name, "#history") for name in logged}
-        self.level = 0
+        self.observe, self.level = observe, 0
         self.sizes = dict.fromkeys(self.stratum.names, 0)
         self.delta_sizes = dict.fromkeys(self.stratum.names, 0)
         self.delta_levels = dict.fromkeys(self.stratum.names, 0)  # This stays 0 while a relation has no rows.
@@ -90,9 +93,10 @@ class Loop:
             self._wait_for([name])
             self.level += 1
             delta = news(relation, text.nested(gathered(relation, candidates)), self.catalog.tables[name])
-            self.delta_sizes[name] = count_of(
-                self.connection, f"CREATE OR REPLACE TABLE {self._delta(name)} AS {delta}"
-            )
+            with self.observe(self.connection, joins):
+                self.delta_sizes[name] = count_of(
+                    self.connection, f"CREATE OR REPLACE TABLE {self._delta(name)} AS {delta}"
+                )
         if self.delta_sizes[name]:
             self.delta_levels[name] = self.level
         return self.delta_sizes[name]

@@ -1,23 +1,32 @@
-"""The time and rows of each rule that the user wrote."""
+"""The time and rows of each rule that the user wrote, from DuckDB's own profile of each statement."""
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
-from dataclasses import dataclass, replace
-from time import perf_counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
 
-from lemmasql.analysis.logic import Logic
-from lemmasql.engine.database import count_of, worded
-from lemmasql.engine.executor import Executor
-from lemmasql.plan.nodes import Assign
-from lemmasql.plan.planner import plan_join
-from lemmasql.sql.relations import assign_query
+from duckdb import DuckDBPyConnection as Connection
+
+from lemmasql.plan.nodes import Assign, Computation, Fixpoint, Join
 from lemmasql.syntax.names import Role, roles_of
 from lemmasql.syntax.tree import Origin, Rule
 from lemmasql.syntax.walk import positive_atoms
 
-# A rule's rows are those of its own relation in any representation, not of the steps that lead there.
+# Watches the statement that is run inside it, which is the union of these joins. None is a branch that is no join.
+Observer = Callable[[Connection, Sequence[Join | None]], AbstractContextManager[None]]
+Operator = dict[str, Any]
+# A rule's rows are those of its own relation in any form, not those of the steps that lead there.
 HOLDS_RESULTS = {Role.ANSWER, Role.STEP, Role.HALF, Role.CODED, Role.PACKED}
+GIVES_ROWS = ("PROJECTION", "HASH_JOIN", "TABLE_SCAN", "FILTER", "CROSS_PRODUCT")
+SECONDS_PER_ROW = 3e-8  # About what it takes to merge a row, which DuckDB does for all the joins together.
+
+
+def unobserved(_connection: Connection, _joins: Sequence[Join | None]) -> AbstractContextManager[None]:
+    return nullcontext()
 
 
 @dataclass
@@ -26,37 +35,66 @@ class Cost:
     rows: int = 0
 
 
-def profile_rules(executor: Executor, source: Logic) -> dict[Origin, Cost]:
-    """The executor must have kept all its relations. `source` is the logic from before it was optimised.
+class Profiler:
+    def __init__(self) -> None:
+        self._costs: dict[tuple[str, Origin], Cost] = defaultdict(Cost)  # by the relation that a rule's joins fill
 
-    The rules of a step run as one statement. So each is run again alone, on the finished relations, and the step's
-    time is shared out in proportion.
-    """
-    costs: dict[Origin, Cost] = defaultdict(Cost)
-    rules = ((relation, rule) for relation in source.relations.values() for rule in relation.rules)
-    written = {rule.origin for relation, rule in rules if rule.origin.span != relation.span}
-    for stratum in (step.stratum for step in executor.procedure.computations):
-        replays = [(rule, _replay(rule, executor)) for rule in stratum.rules if rule.origin in written]
-        total = sum(replay.seconds for _, replay in replays)
-        for rule, replay in replays:
-            costs[rule.origin].seconds += executor.seconds[stratum.names[0]] * replay.seconds / total
-            if roles_of(rule.head.relation) <= HOLDS_RESULTS and not _only_copies_steps(rule):
-                costs[rule.origin].rows += replay.rows
-    return costs
+    @contextmanager
+    def observe(self, connection: Connection, joins: Sequence[Join | None]) -> Iterator[None]:
+        connection.execute("SET enable_profiling = 'no_output'")
+        yield
+        roots: list[Operator] = json.loads(connection.get_profiling_information("json")).get("operator", [])
+        connection.execute("RESET enable_profiling")
+        for join, branch in zip(joins, _branches(roots, len(joins)), strict=False):
+            cost = self._costs[join.rule.head.relation, join.rule.origin] if join else Cost()
+            cost.seconds += sum(operator.get("timing", 0) for operator in _breadth_first([branch]))
+            cost.rows += branch.get("intermediate_rows", 0)
+
+    def by_rule(self, steps: Iterable[tuple[Computation, float]]) -> dict[Origin, Cost]:
+        """Each step's time is shared out among its rules, in proportion to the work of their joins."""
+        totals: dict[Origin, Cost] = defaultdict(Cost)
+        for step, seconds in steps:
+            keys = {(join.rule.head.relation, join.rule.origin): _gives_results(join.rule) for join in _joins(step)}
+            work = {key: self._costs[key].seconds + SECONDS_PER_ROW * (1 + self._costs[key].rows) for key in keys}
+            for key, share in work.items():
+                totals[key[1]].seconds += seconds * share / sum(work.values())
+                rows = self._costs.pop(key).rows
+                totals[key[1]].rows += rows if keys[key] else 0
+        return totals
 
 
-def _only_copies_steps(rule: Rule) -> bool:
+def _gives_results(rule: Rule) -> bool:
     """A closure starts from a copy of its steps, whose rows were counted where they were derived."""
     read = [roles_of(atom.relation) for atom in positive_atoms(rule.body)]
-    return any(Role.STEP in roles for roles in read) and not any(roles <= HOLDS_RESULTS - {Role.STEP} for roles in read)
+    reads_steps = [Role.STEP in roles for roles in read if roles <= HOLDS_RESULTS]
+    return roles_of(rule.head.relation) <= HOLDS_RESULTS and reads_steps != [True]
 
 
-def _replay(rule: Rule, executor: Executor) -> Cost:
-    catalog = executor.catalog
-    relation = replace(catalog.relations[rule.head.relation], rules=(rule,), repeats="merge")
-    is_packed = "bit_or" in relation.folds.values()
-    rows = f"coalesce(sum(bit_count({catalog.columns(relation.name)[-1]})), 0)" if is_packed else "count(*)"
-    query, started = assign_query(Assign(relation, (plan_join(rule),)), catalog), perf_counter()
-    with worded("timing a rule", rule.origin.span):
-        found = count_of(executor.connection, f"SELECT {rows} FROM ({query})")
-    return Cost(perf_counter() - started, found)
+def _joins(step: Computation) -> list[Join]:
+    if isinstance(step, Fixpoint):
+        return [join for merge in step.merges for join in (*merge.seeds, *merge.variants)]
+    return list(step.joins) if isinstance(step, Assign) else []
+
+
+def _breadth_first(operators: list[Operator]) -> list[Operator]:
+    found = list(operators)
+    for operator in found:
+        found += operator.get("children", [])
+    return found
+
+
+def _flattened(operator: Operator) -> list[Operator]:
+    """The branches of a union, and those of a recursive CTE: first the seeds, and then those of each round."""
+    inner = operator
+    while inner["type"] in ("PROJECTION", "CROSS_PRODUCT"):  # These stand above a union that passes through a gate.
+        inner = inner["children"][0]
+    if inner["type"] not in ("UNION", "RECURSIVE_CTE"):
+        return [operator]
+    return [branch for child in inner["children"] for branch in _flattened(child)]
+
+
+def _branches(roots: list[Operator], joins: int) -> list[Operator]:
+    """An operator for each join. DuckDB keeps the branches of a union in order, even those that it knows are empty."""
+    operators = _breadth_first(roots)
+    unions = (branches for branches in map(_flattened, operators) if len(branches) >= max(joins, 2))
+    return next(unions, []) if joins > 1 else [operator for operator in operators if operator["type"] in GIVES_ROWS][:1]

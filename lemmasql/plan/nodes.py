@@ -77,7 +77,15 @@ class Merge(NamedTuple):
 
 class Strategy(Enum):
     CTE = "a recursive CTE"
+    INDEXED = "an indexed CTE"
     LOOP = "a loop over tables"
+
+
+class Pace(NamedTuple):
+    """A recursion is stopped past so many `rows`, or if it takes `patience` times as long as its rows warrant."""
+
+    rows: int
+    patience: float
 
 
 class Fixpoint(NamedTuple):
@@ -93,6 +101,8 @@ class Fixpoint(NamedTuple):
     parallel: bool = False
     inventing: Rule | None = None
     selections: tuple[Selection, ...] = ()  # Only `engine.selection` can run a fixpoint that has some.
+    is_ordered: bool = False  # Whether the variants must be joined in their own order, which starts from the delta.
+    pace: Pace | None = None
 
     @property
     def stratum(self) -> Stratum:
@@ -116,13 +126,12 @@ class Procedure:
     """The steps that compute `logic`, each after those that it reads.
 
     In a `levelled` one, each recursive row gets a level above those of the premises of one of its derivations.
-    `decoders` are relations that only spell out the rows of their first atom, and `notes` the optimiser's reasons.
+    `notes` are the optimiser's reasons.
     """
 
     logic: Logic = field(repr=False)
     steps: tuple[Step, ...]
     levelled: bool = False
-    decoders: frozenset[str] = frozenset()
     notes: tuple[Note, ...] = ()
 
     @property

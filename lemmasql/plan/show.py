@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lemmasql.plan.nodes import Assign, Fixpoint, Join, Load, Step, Verify
+from lemmasql.syntax.names import Role
 from lemmasql.syntax.show import show, with_distinct_names
 
 
@@ -12,6 +13,8 @@ def show_heading(step: Step) -> str:
     match step:
         case Load():
             return f"{step.relation.name}: loaded"
+        case Assign(relation) if relation.role is Role.TEXTS:
+            return f"{step.relation.name}: added to the dictionary"
         case Assign():
             return f"{step.relation.name}: one query"
         case Fixpoint():

@@ -1,41 +1,71 @@
-"""Chooses how each recursion runs, from the sizes of its inputs."""
+"""Chooses how a recursion runs, once what it reads has been measured."""
 
 from __future__ import annotations
 
-from lemmasql.plan.nodes import Fixpoint, Strategy
+from lemmasql.analysis.strata import Stratum
+from lemmasql.plan.nodes import Fixpoint, Join, Pace, Strategy
+from lemmasql.plan.pipelines import fits_pipelines, with_ordered_joins
 from lemmasql.rewrite.carried import carried_columns
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Note, PassContext
+from lemmasql.rewrite.pack import suits_a_loop
+from lemmasql.syntax.walk import positive_atoms
 
-MOST_CTE_RULES = 12  # A CTE runs every rule in every round, while a loop skips those whose premises did not change.
+MOST_UNORDERED_RULES = 12  # Past this, a CTE that must scan all its rows for each rule in every round loses to a loop.
+MANY_ROWS, FORCED_ROWS = 2_000_000, 20
+MORE_PATIENCE = 6
 PARTS_PAY_FROM = 5_000  # rows
 
 
-def choose_strategy(fixpoint: Fixpoint, weight: int, context: PassContext) -> Fixpoint:
-    """`weight` is the size of the largest base relation behind the recursion."""
-    if fixpoint.selections:
-        return fixpoint
-    stratum = fixpoint.stratum
-    first = stratum.relations[0]
+def choose_strategy(fixpoint: Fixpoint, context: PassContext) -> Fixpoint:
+    stratum, first = fixpoint.stratum, fixpoint.merges[0].relation
     if context.levelled and stratum.supersedes:  # A CTE keeps no superseded value, and proofs need them.
         return fixpoint._replace(strategy=Strategy.LOOP)
-    reason = _reason_to_loop(fixpoint, weight)
+    weight, fits = context.weight(stratum), fits_pipelines(stratum)
+    reason = _reason_to_loop(fixpoint, fits, weight, context)
     if context.choose("loop", first.name, reason or "it was asked for", bool(reason)):
         return fixpoint._replace(strategy=Strategy.LOOP)
     context.notes.append(Note("cte", first.owner, "one recursive CTE keeps its hash tables from round to round"))
+    if fits and context.choose("order", first.name, "each join starts from the delta, and goes on by least fan-out"):
+        fixpoint = with_ordered_joins(_without_dead_variants(fixpoint, context), context)
+        if not stratum.is_linear and context.choose("index", first.name, "a round probes its rows through indexes"):
+            fixpoint = fixpoint._replace(strategy=Strategy.INDEXED, pace=_pace(weight, context))
     carried = next(iter(carried_columns(stratum)), None)
     reason = "a column is only handed on, so its values are shared out among the cores"
     parallel = bool(carried) and context.choose("parts", first.name, reason, weight >= PARTS_PAY_FROM)
     return fixpoint._replace(carried=carried, parallel=parallel)
 
 
-def _reason_to_loop(fixpoint: Fixpoint, weight: int) -> str:
-    """Without a reason a CTE wins, because a loop scans every finished relation again in each round."""
-    variants = [join for merge in fixpoint.merges for join in merge.variants]
-    is_linear = all(len(join.reads) == 1 for join in variants)
-    is_packed = any("bit_or" in merge.relation.folds.values() for merge in fixpoint.merges)
-    if is_packed and not is_linear and weight >= WORTHWHILE_ROWS:
+def _pace(weight: int, context: PassContext) -> Pace | None:
+    """The first attempt also ends once it is large, as its density may then call for packing."""
+    forced = context.forced.get("replan")
+    if context.stop:
+        return Pace(2**62, MORE_PATIENCE**context.stop.attempts)
+    return None if forced is False else Pace(FORCED_ROWS if forced else MANY_ROWS, 1)
+
+
+def _without_dead_variants(fixpoint: Fixpoint, context: PassContext) -> Fixpoint:
+    """A levelled plan keeps the rules that an empty relation disables, but need not run them."""
+    empty = {name for name in fixpoint.stratum.reads if not context.statistics.rows(name)}
+
+    def can_fire(join: Join) -> bool:
+        return empty.isdisjoint(atom.relation for atom in positive_atoms(join.rule.body))
+
+    return fixpoint._replace(
+        merges=tuple(merge._replace(variants=tuple(filter(can_fire, merge.variants))) for merge in fixpoint.merges)
+    )
+
+
+def _reason_to_loop(fixpoint: Fixpoint, fits_pipelines: bool, weight: int, context: PassContext) -> str:
+    """Without a reason a CTE wins, because a loop plans its rules and scans their tables again in each round."""
+    stratum = fixpoint.stratum
+    own = Stratum(tuple(relation for relation in stratum.relations if relation.name not in context.held.decoders))
+    is_packed = any("bit_or" in relation.folds.values() for relation in stratum.relations)
+    if is_packed and weight >= WORTHWHILE_ROWS and (own != stratum or suits_a_loop(stratum, context)):
         return "a round then unpacks only the bits that are new"
+    if context.stop and suits_a_loop(stratum, context):
+        return "its rounds are so long that planning each of them pays"
     # A loop's rounds are too slow to reach the recursion limit in seconds, so a recursion that may not end avoids it.
-    if len({id(join.rule) for join in variants}) > MOST_CTE_RULES * (5 if fixpoint.inventing else 1):
+    rules = len({id(join.rule) for merge in fixpoint.merges for join in merge.variants})
+    if not fits_pipelines and rules > MOST_UNORDERED_RULES * (5 if fixpoint.inventing else 1):
         return "it has many rules, and a round runs only those with news"
     return ""

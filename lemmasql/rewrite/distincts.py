@@ -47,7 +47,7 @@ def drop_needless_distincts(logic: Logic, context: PassContext) -> Logic:
 def _may_keep_repeats(relation: Relation, context: PassContext) -> bool:
     """Repeats multiply in joins, so they are kept only if they are few."""
     rows = context.statistics.rows(relation.name)
-    pays = rows >= LARGE_ROWS and 2 * context.statistics.distinct(relation.name, relation.keys) > rows
+    pays = rows >= LARGE_ROWS + len(relation.facts) and context.statistics.fan_out(relation.name, relation.keys) < 2
     return context.choose("no-distinct", relation.name, "it has few repeats, and none can show", pays)
 
 

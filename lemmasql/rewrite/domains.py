@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from lemmasql.analysis.internal_functions import internal_call
 from lemmasql.analysis.logic import Relation, relation_of
-from lemmasql.analysis.strata import components
 from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Atom, Bind, Const, Origin, Rank, Rule, Var
@@ -23,32 +22,37 @@ class Domain:
     places: list[Place] = field(default_factory=list)
     constants: list[Const] = field(default_factory=list)
     is_closed: bool = True
+    keys: list[Hashable] = field(default_factory=list)  # the places and variables that belong to it
+
+    def absorb(self, other: Domain) -> None:
+        self.places += other.places
+        self.constants += other.constants
+        self.keys += other.keys
+        self.is_closed &= other.is_closed
 
 
-def find_domains(relations: Iterable[Relation]) -> list[Domain]:
-    """The domains of the relations' columns, and of the columns that their rules read."""
-    graph: dict[str, list[str]] = {}
-    members: dict[str, Place | Const | None] = {}  # None stands for a computed value.
-    for number, rule in enumerate(rule for relation in relations for rule in relation.rules):
+def find_domains(rules: Iterable[Rule]) -> list[Domain]:
+    """The domains of the columns that the rules fill and read."""
+    domains: dict[Hashable, Domain] = {}  # by place, and by a rule's number with one of its variables
+    for number, rule in enumerate(rules):
         for node in walk(rule):
             if isinstance(node, Bind):
-                members[f"{number} {node.var.name}"] = None
-            if not isinstance(node, Atom):
-                continue
-            for position, term in enumerate(node.args):
-                place = repr((node.relation, position))
-                members[place] = (node.relation, position)
-                other = f"{number} {term.name}" if isinstance(term, Var) else f"term {len(members)}"
-                if not isinstance(term, Var):
-                    members[other] = term if isinstance(term, Const) else None
-                graph.setdefault(place, []).append(other)
-                graph.setdefault(other, []).append(place)
-    domains = []
-    for component in components(graph):
-        found = [members[key] for key in component if key in members]
-        places = [member for member in found if isinstance(member, tuple)]
-        domains.append(Domain(places, [member for member in found if isinstance(member, Const)], None not in found))
-    return domains
+                domains.setdefault((number, node.var), Domain(keys=[(number, node.var)])).is_closed = False
+            for position, term in enumerate(node.args) if isinstance(node, Atom) else ():
+                assert isinstance(node, Atom)
+                place = (node.relation, position)
+                own = domains.get(place) or domains.setdefault(place, Domain([place], keys=[place]))
+                if isinstance(term, Const):
+                    own.constants.append(term)
+                elif not isinstance(term, Var):
+                    own.is_closed = False
+                elif (other := domains.setdefault((number, term), own)) is own:
+                    own.keys.append((number, term))
+                else:
+                    smaller, larger = sorted((own, other), key=lambda domain: len(domain.keys))
+                    larger.absorb(smaller)
+                    domains |= dict.fromkeys(smaller.keys, larger)
+    return [domain for domain in dict.fromkeys(domains.values()) if domain.places]
 
 
 def copy_column(relation: Relation, position: int) -> Rule:

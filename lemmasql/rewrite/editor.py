@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import is_not
 
 from lemmasql.analysis.logic import Logic, Relation, relation_of
 from lemmasql.analysis.strata import Stratum, stratify
@@ -13,9 +14,12 @@ from lemmasql.syntax.walk import fresh
 
 
 class Editor:
-    def __init__(self, logic: Logic) -> None:
+    """It changes a copy of the program's relations, or else the `shared` ones, which other editors have too."""
+
+    def __init__(self, logic: Logic, shared: dict[str, Relation] | None = None) -> None:
         self.original = logic
-        self.relations = dict(logic.relations)
+        self.relations = dict(logic.relations) if shared is None else shared
+        self.changed: dict[str, None] = {}
 
     def strata(self) -> list[Stratum]:
         return stratify(self.finish())
@@ -23,6 +27,7 @@ class Editor:
     def put(self, *relations: Relation) -> None:
         """Add the relations, in place of any of the same name."""
         self.relations |= {relation.name: relation for relation in relations}
+        self.changed |= dict.fromkeys(relation.name for relation in relations)
 
     def new_name(self, owner: str, purpose: Role | str) -> str:
         """A purpose that no later stage needs to know is given as a plain label."""
@@ -42,10 +47,14 @@ class Editor:
     def rewrite_rules(self, change: Callable[[Rule, Stratum], Rule]) -> Logic:
         """Apply the change to every rule that the program has now. The change may add relations as it goes."""
         for stratum in self.strata():
-            for relation in stratum.relations:
-                if relation.rules:
-                    self.put(relation.with_rules(change(rule, stratum) for rule in relation.rules))
+            self.rewrite_stratum(stratum, change)
         return self.finish()
+
+    def rewrite_stratum(self, stratum: Stratum, change: Callable[[Rule, Stratum], Rule]) -> None:
+        for relation in stratum.relations:
+            rules = [change(rule, stratum) for rule in relation.rules]
+            if any(map(is_not, rules, relation.rules)):
+                self.put(relation.with_rules(rules))
 
     def finish(self) -> Logic:
         return replace(self.original, relations=dict(self.relations))

@@ -14,123 +14,115 @@ Say a, b and c have the ids 1, 2 and 3, and each has an edge to y. Their three f
 Joining that with `edge(y, z)` gives (0, z, 0b1110), which is three more facts for the work of one. The recursion ends
 when no word gains a bit. Packing pays where words are dense, so values that start together get neighbouring ids.
 
-A layout says which column of each relation in a stratum is packed. The one that packs the most joins is taken.
+A finished relation that only restricts the column is packed as a mask, and its bits are kept or, under `not`, cleared.
+A later stratum that only hands the column on stays packed. layouts.py chooses the columns.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
-from math import prod
 
 from lemmasql.analysis.internal_functions import internal_call
-from lemmasql.analysis.logic import Logic, Relation, relation_of
+from lemmasql.analysis.logic import Relation, relation_of
 from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
-from lemmasql.rewrite.context import WORTHWHILE_ROWS, PassContext
-from lemmasql.rewrite.domains import Place, copy_column, number_values, pool_values
+from lemmasql.rewrite.context import WORTHWHILE_ROWS, Packing, PassContext
+from lemmasql.rewrite.domains import copy_column, number_values, pool_values
 from lemmasql.rewrite.editor import Editor
+from lemmasql.rewrite.layouts import Layout, best_layout, links_of
 from lemmasql.syntax import types
-from lemmasql.syntax.names import Role, invent, roles_of
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Column, Const, Literal, Origin, Rule, Term, Test, Var
-from lemmasql.syntax.walk import fresh, occurrences, positive_atoms
+from lemmasql.syntax.names import Role, invent
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Column, Const, Literal, Not, Origin, Rule, Term, Test, Var
+from lemmasql.syntax.walk import bound_variables, fresh, ordered_variables, positive_atoms, substitute, variables
 
-MOST_LAYOUTS = 5_000
 FEWEST_VALUES = 16
-Links = list[list[tuple[Place, Place]]]  # For each rule, the columns of its head that it carries, with their sources.
-Layout = Mapping[str, int]  # The packed column of each relation that has one.
+FEWEST_WORD_WISE = 1 / 3
+DENSE = 4  # rows to a word
+MOST_LOOPED_VARIANTS = 12
+SECONDS_TO_PLAN = 0.004  # one variant in a loop
+BYTES, BITS = invent("", label="bytes"), invent("", label="bits")
 
 
-def pack_carried_columns(logic: Logic, context: PassContext) -> Logic:
+def pack_carried_columns(stratum: Stratum, editor: Editor, context: PassContext) -> None:
     """Pack a column of each recursion that carries one with many values.
 
     >>> preview(pack_carried_columns, "edge(1, 2). path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z).")
-    path(X, Y) :- path#packed(Word, Y, Bits), path#bytes(Byte), path#bits(Pattern, Bit), path#values#ids(X, Id),
+    path(X, Y) :- path#packed(Word, Y, Bits), #bytes(Byte), #bits(Pattern, Bit), path#values#ids(X, Id),
         Pattern = #byte(Bits, Byte), Id = #member(Word, Byte, Bit).
     path#values(X, min(Y)) :- edge(X, Y).
     path#values#ranks(X, rank { Min_y, X }) :- path#values(X, Min_y).
     path#values#ids(X, Id) :- path#values#ranks(X, Value), Id = #narrow(Value).
-    path#bytes(N) :- N2 in 0 .. 7, N = #narrow(N2).
-    path#bits(N, N2) :- N3 in 0 .. 255, N = #narrow(N3), N4 in 0 .. 7, N2 = #narrow(N4), #has_bit(N, N2).
+    #bytes(N) :- N2 in 0 .. 7, N = #narrow(N2).
+    #bits(N, N2) :- N3 in 0 .. 255, N = #narrow(N3), N4 in 0 .. 7, N2 = #narrow(N4), #has_bit(N, N2).
     path#packed(Word, Y, bit_or(Bits)) :- edge(X, Y), path#values#ids(Value, Id), Value = X, Word = #word(Id),
         Bits = #bit(Id).
     path#packed(Word, Z, bit_or(Bits)) :- path#packed(Word, Y, Bits), edge(Y, Z).
     """
-    editor, weights = Editor(logic), context.weights(logic)
-    for stratum in editor.strata():
-        if not stratum.is_recursive or any(relation.folds for relation in stratum.relations):
-            continue
-        if not context.forced.get("pack", weights[stratum.names[0]] >= WORTHWHILE_ROWS):
-            continue
-        layout, recursive = _best_layout(stratum), [rule for rule in stratum.rules if stratum.recursive_positions(rule)]
-        packed = [rule for rule in recursive if _carrier(rule, layout)]
-        is_linear = all(len(stratum.recursive_positions(rule)) == 1 for rule in recursive)
-        # A CTE keeps only the last state of a word, so it cannot give each bit the level at which it was set.
-        if not packed or (context.levelled and is_linear) or not (sources := _value_sources(stratum, layout, editor)):
-            continue
-        # A non-linear recursion unpacks in every round. Only dense words repay that, and more columns mean sparser.
-        has_pairs = any(len(editor.relations[name].columns) <= 2 for name in layout)
-        pays = len(packed) == len(recursive) if is_linear else has_pairs and 3 * len(packed) >= len(recursive)
-        reason = f"{len(packed)} of {len(recursive)} recursive rules only hand a column on, so it is held as bits"
-        if context.choose("pack", stratum.names[0], reason, pays and _has_many(sources, editor, context)):
-            _Packer(editor, stratum, layout, sources).run()
-            context.decoders.update(layout)
-    return editor.finish()
+    if (
+        any(relation.folds or relation.is_ranked for relation in stratum.relations)
+        or context.forced.get("pack") is False
+    ):
+        return
+    if not stratum.is_recursive:
+        _stay_packed(stratum, editor, context)
+        return
+    if not context.forced.get("pack", context.weight(stratum) >= WORTHWHILE_ROWS):
+        return
+    layout, names = best_layout(stratum), set(stratum.names)
+    recursive = [rule for rule in stratum.rules if stratum.recursive_positions(rule)]
+    packed = [rule for rule in recursive if any(link.fits(layout) for link in links_of(rule, names))]
+    # A CTE keeps only the last state of a word, so it cannot give each bit the level at which it was set.
+    if not packed or (context.levelled and not suits_a_loop(stratum, context)):
+        return
+    if not (sources := _value_sources(stratum, layout, editor)):
+        return
+    reason = f"{len(packed)} of {len(recursive)} recursive rules only hand a column on, so it is held as bits"
+    pays = _pays(stratum, layout, len(packed) / len(recursive), context) and _has_many(sources, context)
+    if context.choose("pack", stratum.names[0], reason, pays):
+        _Packer(stratum, layout, _number(stratum, layout, sources, editor, context), editor, context).run()
 
 
-def _carrier(rule: Rule, layout: Layout) -> Atom | None:
-    """The atom that gives the head its packed column, if the rule does nothing else with that value."""
-    if rule.head.relation not in layout:
-        return None
-    var = rule.head.args[layout[rule.head.relation]]
-    packed = (atom for atom in positive_atoms(rule.body) if atom.relation in layout)
-    carriers = (atom for atom in packed if atom.args[layout[atom.relation]] == var)
-    return next(carriers, None) if isinstance(var, Var) and occurrences(rule).count(var) == 2 else None
+def _pays(stratum: Stratum, layout: Layout, share: float, context: PassContext) -> bool:
+    """`share` says how many of the recursive rules work word-wise. The others unpack, which only dense words repay.
+
+    Density is known only once a recursion is well under way. Until then, we count on it only for a few rules on pairs.
+    """
+    if stratum.is_linear or share < FEWEST_WORD_WISE:
+        return share == 1
+    if context.stop and (so_far := context.stop.so_far):
+        rows = {name: context.statistics.rows(so_far[name]) for name in layout}
+        words = sum(size / context.stop.density(so_far[name], layout[name]) for name, size in rows.items() if size)
+        return sum(rows.values()) > DENSE * words
+    return suits_a_loop(stratum, context) and all(len(relation.columns) <= 2 for relation in stratum.relations)
 
 
-def _carried(rule: Rule, stratum: Stratum) -> Iterator[tuple[Place, Place]]:
-    """Each column of the head whose value comes from a recursive atom and is not otherwise used, with its source."""
-    uses = Counter(occurrences(rule))
-    for atom in (atom for atom in positive_atoms(rule.body) if atom.relation in stratum.names):
-        for position, var in enumerate(rule.head.args):
-            if isinstance(var, Var) and uses[var] == 2 and var in atom.args and not var.type.nullable:
-                yield (rule.head.relation, position), (atom.relation, atom.args.index(var))
+def suits_a_loop(stratum: Stratum, context: PassContext) -> bool:
+    """Whether it is non-linear, and planning its rules again in every round costs little beside the round's work."""
+    variants = sum(len(stratum.recursive_positions(rule)) for rule in stratum.rules)
+    if context.stop and not stratum.is_linear:
+        return context.stop.seconds_per_round >= variants * SECONDS_TO_PLAN
+    return not stratum.is_linear and variants <= MOST_LOOPED_VARIANTS
 
 
-def _best_layout(stratum: Stratum) -> Layout:
-    """The layout in which most joins are packed."""
-    choices: dict[str, set[int]] = defaultdict(set)
-    for name, position in (place for rule in stratum.rules for link in _carried(rule, stratum) for place in link):
-        choices[name].add(position)
-    if prod(map(len, choices.values())) > MOST_LAYOUTS:
-        return {}
-    joins = [list(_carried(rule, stratum)) for rule in stratum.rules if len(rule.body) > 1]
-    layouts = (dict(zip(choices, chosen, strict=True)) for chosen in product(*map(sorted, choices.values())))
-    trimmed = (_only_gainers(layout, joins) for layout in layouts)
-    return max(trimmed, key=lambda layout: len(_packed_joins(layout, joins)))
-
-
-def _packed_joins(layout: Layout, joins: Links) -> list[tuple[str, str]]:
-    """The relations of the head and of the carrier, for each join that the layout packs."""
-    places = set(layout.items())
-    packed = (next(filter(places.issuperset, links), None) for links in joins)
-    return [(head, carrier) for (head, _), (carrier, _) in filter(None, packed)]
-
-
-def _only_gainers(layout: Layout, joins: Links) -> Layout:
-    """A relation gains if a packed join derives it. An intermediate result must also pass its bits on to gain."""
-    packed = _packed_joins(layout, joins)
-    heads, carriers = {head for head, _ in packed}, {carrier for _, carrier in packed}
-    gainers = {name for name in heads if name in carriers or roles_of(name) <= {Role.CODED}}
-    kept = {name: position for name, position in layout.items() if name in gainers}
-    return layout if kept == layout else _only_gainers(kept, joins)
+def _stay_packed(stratum: Stratum, editor: Editor, context: PassContext) -> None:
+    (relation,), packed = stratum.relations, context.held.packed
+    read = {name: packed[name] for name in stratum.reads if name in packed}
+    if context.levelled or len({packing.ids for packing in read.values()}) != 1:
+        return
+    for position in relation.keys:
+        layout = {name: packing.position for name, packing in read.items()} | {relation.name: position}
+        if all(any(link.fits(layout) for link in links_of(rule, set(read))) for rule in relation.rules):
+            context.choose("pack", relation.name, "it only hands on a column that is held as bits")
+            _Packer(stratum, layout, next(iter(read.values())).ids, editor, context).run()
+            return
 
 
 def _value_sources(stratum: Stratum, layout: Layout, editor: Editor) -> list[Rule] | None:
     """Rules with one column that give every value of the packed columns, if those are known before the recursion."""
     if len({editor.relations[name].columns[position].type for name, position in layout.items()}) > 1:
+        return None
+    if any(editor.relations[name].columns[position].type.nullable for name, position in layout.items()):
         return None
     seen, pending, sources = set(layout.items()), list(layout.items()), []
     while pending:
@@ -151,96 +143,147 @@ def _value_sources(stratum: Stratum, layout: Layout, editor: Editor) -> list[Rul
     return sources
 
 
-def _has_many(sources: list[Rule], editor: Editor, context: PassContext) -> bool:
-    """Bits pay only for many values. A derived relation or a range is taken to have them."""
+def _has_many(sources: list[Rule], context: PassContext) -> bool:
+    """Bits pay only for many values. A range is taken to have them."""
 
     def is_few(term: Term, body: Body) -> bool:
         holders = [atom.relation for atom in positive_atoms(body) if term in atom.args]
-        sizes = (context.statistics.rows(name) for name in holders if editor.relations[name].is_base)
-        return not body or any(size < FEWEST_VALUES for size in sizes)
+        return not body or any(context.statistics.rows(name) < FEWEST_VALUES for name in holders)
 
     return not all(is_few(rule.head.args[0], rule.body) for rule in sources)
 
 
+def _number(stratum: Stratum, layout: Layout, sources: list[Rule], editor: Editor, context: PassContext) -> str:
+    """Add the ids. In a recursion of one relation, values are ordered by the other column that they start with."""
+    (relation, *others) = stratum.relations
+    if context.stop and context.stop.so_far:  # Many of the values may never turn up, so those that have go first.
+        seen = [copy_column(editor.relations[context.stop.so_far[name]], n) for name, n in layout.items()]
+        ranked = [(rule, Const(place, types.INT)) for place, rules in enumerate((seen, sources)) for rule in rules]
+        return _in_order(ranked, relation.name, editor)
+    starts = [rule for rule in relation.rules if not any(link.fits(layout) for link in links_of(rule, {relation.name}))]
+    if others or len(relation.columns) == 1 or not starts or any(map(stratum.recursive_positions, starts)):
+        return number_values(editor, pool_values(editor, relation.name, sources), [0])
+    packed = layout[relation.name]
+    where = next(position for position in relation.keys if position != packed)
+    values = (replace(start, head=Atom("", (start.head.args[packed],))) for start in starts)
+    return _in_order(
+        list(zip(values, (start.head.args[where] for start in starts), strict=True)), relation.name, editor
+    )
+
+
+def _in_order(sources: Sequence[tuple[Rule, Term]], owner: str, editor: Editor) -> str:
+    """Number the values that the rules give, by the least of the terms that go with them."""
+    name = editor.new_name(owner, "values")
+    heads = (Atom(name, (*rule.head.args, Aggregate("min", (key,), type=key.type))) for rule, key in sources)
+    editor.put(relation_of(*(replace(rule, head=head) for head, (rule, _) in zip(heads, sources, strict=True))))
+    return number_values(editor, editor.relations[name], [1, 0])
+
+
+def _small_table(name: str, sizes: list[int], condition: str = "") -> Relation:
+    """A relation of all the combinations of numbers below the `sizes` that meet the condition."""
+    row, body = [fresh("N", types.INT32) for _ in sizes], list[Literal]()
+    for var, size in zip(row, sizes, strict=True):
+        values = call("..", Const(0, types.INT), Const(size - 1, types.INT))
+        body += [Bind(wide := fresh("N", types.INT), values, each=True), Bind(var, internal_call("#narrow", wide))]
+    body += [Test(internal_call(condition, *row))] if condition else []
+    return replace(relation_of(Rule(Atom(name, tuple(row)), tuple(body))), repeats="keep")
+
+
 class _Packer:
-    def __init__(self, editor: Editor, stratum: Stratum, layout: Layout, sources: list[Rule]) -> None:
-        self.editor, self.stratum, self.layout = editor, stratum, layout
-        self.owner = stratum.names[0]
-        self.twins: dict[str, str] = {}
-        self.ids = self.number(sources)
-        self.bytes = self.table("bytes", [8])
-        self.bits = self.table("bits", [256, 8], "#has_bit")
-
-    def table(self, purpose: str, sizes: list[int], condition: str = "") -> str:
-        """Add a relation of all the combinations of numbers below the `sizes` that meet the condition."""
-        row, body = [fresh("N", types.INT32) for _ in sizes], list[Literal]()
-        for var, size in zip(row, sizes, strict=True):
-            values = call("..", Const(0, types.INT), Const(size - 1, types.INT))
-            body += [Bind(wide := fresh("N", types.INT), values, each=True), Bind(var, internal_call("#narrow", wide))]
-        body += [Test(internal_call(condition, *row))] if condition else []
-        return self.editor.define(self.owner, purpose, row, tuple(body), Origin()).relation
-
-    def number(self, sources: list[Rule]) -> str:
-        """Add the ids. In a recursion of one relation, values are ordered by the other column that they start with."""
-        (relation, *others) = self.stratum.relations
-        starts = [rule for rule in relation.rules if not _carrier(rule, self.layout)]
-        if others or len(relation.columns) == 1 or not starts or any(map(self.stratum.recursive_positions, starts)):
-            return number_values(self.editor, pool_values(self.editor, self.owner, sources), [0])
-        name, packed = self.editor.new_name(self.owner, "values"), self.layout[relation.name]
-        where = next(position for position in relation.keys if position != packed)
-        rules = []
-        for start in starts:
-            first = Aggregate("min", (start.head.args[where],), type=relation.columns[where].type)
-            rules.append(Rule(Atom(name, (start.head.args[packed], first)), start.body, start.origin))
-        self.editor.put(relation_of(*rules))
-        return number_values(self.editor, self.editor.relations[name], [1, 0])
+    def __init__(self, stratum: Stratum, layout: Layout, ids: str, editor: Editor, context: PassContext) -> None:
+        self.stratum, self.layout, self.ids, self.editor, self.held = stratum, layout, ids, editor, context.held
+        self.is_looped = suits_a_loop(stratum, context)
+        self.masks: dict[tuple[object, ...], str] = {}
 
     def run(self) -> None:
+        if BYTES not in self.editor.relations:
+            self.editor.put(_small_table(BYTES, [8]), _small_table(BITS, [256, 8], "#has_bit"))
+            self.held.on_demand |= {BYTES, BITS}
         for relation in (relation for relation in self.stratum.relations if relation.name in self.layout):
-            self.twins[relation.name] = twin = self.editor.new_name(relation.name, Role.PACKED)
+            twin, position = self.editor.new_name(relation.name, Role.PACKED), self.layout[relation.name]
+            self.held.packed[relation.name] = Packing(twin, position, self.ids)
             columns = [*relation.columns, Column("#bits", types.BITS)]
-            columns[self.layout[relation.name]] = Column(invent("", Role.PACKED, "word"), types.INT32)
+            columns[position] = Column(invent("", Role.PACKED, "word"), types.INT32)
             self.editor.put(Relation(twin, tuple(columns), span=relation.span))
             unpack = Rule(row := relation.atom(), self.unpacked(row), Origin(relation.span))
             self.editor.put(replace(relation, rules=(unpack,), repeats="keep"))
+            self.held.decode_on_demand(relation.name)
         for relation in self.stratum.relations:
-            target = self.editor.relations[self.twins.get(relation.name, relation.name)]
-            self.editor.put(target.with_rules(map(self.rule, relation.rules)))
+            name = self.held.packed[relation.name].name if relation.name in self.layout else relation.name
+            self.editor.put(self.editor.relations[name].with_rules(map(self.rule, relation.rules)))
 
     def packed(self, atom: Atom, word: Var, bits: Term) -> Atom:
         args = [*atom.args, bits]
         args[self.layout[atom.relation]] = word
-        return Atom(self.twins[atom.relation], tuple(args), span=atom.span)
+        return Atom(self.held.packed[atom.relation].name, tuple(args), span=atom.span)
 
     def rule(self, rule: Rule) -> Rule:
-        word, bits, id = fresh("Word", types.INT32), fresh("Bits", types.BITS), fresh("Id", types.INT32)
-        carrier, body = _carrier(rule, self.layout), list[Literal]()
-        # A linear rule unpacks what it reads on the fly. A non-linear one reads the stored, unpacked relation.
-        is_linear = len(self.stratum.recursive_positions(rule)) == 1
-        for literal in rule.body:
-            if carrier and literal is carrier:
-                body.append(self.packed(carrier, word, bits))
-            elif isinstance(literal, Atom) and literal.relation in self.layout and is_linear:
-                body += self.unpacked(literal)
-            else:
-                body.append(literal)
-        if rule.head.relation not in self.layout:
-            return Rule(rule.head, tuple(body), rule.origin)
-        if not carrier:
-            value = rule.head.args[self.layout[rule.head.relation]]
-            listed = fresh("Value", value.type)
-            body += [Atom(self.ids, (listed, id)), Test(call("=", listed, value))]
-            body += [Bind(word, internal_call("#word", id)), Bind(bits, internal_call("#bit", id))]
-        head = self.packed(rule.head, word, Aggregate("bit_or", (bits,), type=types.BITS))
+        word, bits = fresh("Word", types.INT32), fresh("Bits", types.BITS)
+        value = rule.head.args[self.layout[rule.head.relation]] if rule.head.relation in self.layout else None
+        names = {*self.stratum.names, *self.layout}
+        if isinstance(value, Var) and any(link.fits(self.layout) for link in links_of(rule, names)):
+            body = self.word_wise(rule, value, word, bits)
+        else:
+            body = [part for literal in rule.body for part in self.read(literal, rule)]
+            body += self.one_bit(value, word, bits) if value else []
+        head = self.packed(rule.head, word, Aggregate("bit_or", (bits,), type=types.BITS)) if value else rule.head
         return Rule(head, tuple(body), rule.origin)
+
+    def one_bit(self, value: Term, word: Var, bits: Var) -> list[Literal]:
+        listed, id = fresh("Value", value.type), fresh("Id", types.INT32)
+        lookup: list[Literal] = [Atom(self.ids, (listed, id)), Test(call("=", listed, value))]
+        return [*lookup, Bind(word, internal_call("#word", id)), Bind(bits, internal_call("#bit", id))]
+
+    def read(self, literal: Literal, rule: Rule) -> Body:
+        """An atom is unpacked as it is read. In a loop, that would be repeated for the old rows in every round."""
+        if not isinstance(literal, Atom) or literal.relation not in self.layout:
+            return (literal,)
+        is_stored = self.is_looped and len(self.stratum.recursive_positions(rule)) > 1
+        return (literal,) if is_stored else self.unpacked(literal)
+
+    def word_wise(self, rule: Rule, var: Var, word: Var, result: Var) -> list[Literal]:
+        """The body, with the bits that every atom of the variable has, and no negated one."""
+        body, kept, cleared, outer = list[Literal](), list[Var](), list[Var](), set(bound_variables(rule.body))
+        for literal in rule.body:
+            if var not in variables(literal):
+                body += self.read(literal, rule)
+            elif isinstance(literal, Atom):
+                kept.append(bits := fresh("Bits", types.BITS))
+                is_carrier = self.layout.get(literal.relation) == literal.args.index(var)
+                body.append(
+                    self.packed(literal, word, bits) if is_carrier else self.mask(literal, var, outer, word, bits)
+                )
+            elif isinstance(literal, Not) and isinstance(negated := literal.body[0], Atom):
+                mask = self.mask(negated, var, outer, word, bits := fresh("Bits", types.BITS))
+                cleared.append(fresh("Cleared", types.BITS))
+                # There is one row at most. The lookup is a sum only so that a missing row gives no bits.
+                body.append(Bind(cleared[-1], Aggregate("sum", (bits,), ((mask,),), types.BITS)))
+        term: Term = kept[0]
+        for function, others in (("#both", kept[1:]), ("#without", cleared)):
+            for other in others:
+                term = internal_call(function, term, other)
+        if term == kept[0]:
+            return list(substitute(tuple(body), {kept[0]: result}))
+        return [*body, Bind(result, term), Test(internal_call("#any_bit", result))]
+
+    def mask(self, atom: Atom, var: Var, outer: set[Var], word: Var, bits: Var) -> Atom:
+        """The atom that reads a finished relation as bits. It keeps only the columns that the rule binds."""
+        others = [other for other in ordered_variables(atom) if other != var and other in outer]
+        shape = (atom.relation, *(atom.args.index(arg) if isinstance(arg, Var) else arg for arg in atom.args))
+        shape = (*shape, *map(atom.args.index, (var, *others)))
+        if shape not in self.masks:
+            head: list[Term] = [*others, word, Aggregate("bit_or", (bits,), type=types.BITS)]
+            body = (atom, *self.one_bit(var, word, bits))
+            self.masks[shape] = self.editor.define(self.stratum.names[0], "mask", head, body, Origin()).relation
+        return Atom(self.masks[shape], (*others, word, bits))
 
     def unpacked(self, atom: Atom) -> Body:
         word, byte, pattern, bit, id = (fresh(name, types.INT32) for name in ("Word", "Byte", "Pattern", "Bit", "Id"))
         bits = fresh("Bits", types.BITS)
         return (
             self.packed(atom, word, bits),
-            Atom(self.bytes, (byte,)),
-            Atom(self.bits, (pattern, bit)),
+            Atom(BYTES, (byte,)),
+            Atom(BITS, (pattern, bit)),
             Atom(self.ids, (atom.args[self.layout[atom.relation]], id)),
             Test(call("=", pattern, internal_call("#byte", bits, byte))),
             Test(call("=", id, internal_call("#member", word, byte, bit))),

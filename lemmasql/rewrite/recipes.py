@@ -1,7 +1,7 @@
 """Which passes run for which purpose, and in what order. A new pass is one more entry in a tuple here.
 
-The passes of `RECIPES` pay on any data, so scripts and stores can use them. `RESHAPING` and `REPRESENTING` follow in
-`compiler.optimise`, whenever relations are computed whole from data that can be measured.
+The passes of `RECIPES` pay on any data, so scripts and stores can use them. `RESHAPING` and `REFINING` follow
+whenever relations are computed whole from data that can be measured.
 """
 
 from __future__ import annotations
@@ -12,13 +12,15 @@ from enum import Enum
 from typing import NamedTuple
 
 from lemmasql.analysis.logic import Logic
-from lemmasql.analysis.strata import stratify
+from lemmasql.analysis.strata import Stratum, stratify
 from lemmasql.analysis.validity import speaks_of_time
 from lemmasql.rewrite.candidates import separate_candidates
 from lemmasql.rewrite.closure import linearise_closures
 from lemmasql.rewrite.context import PassContext
-from lemmasql.rewrite.distincts import drop_needless_distincts
-from lemmasql.rewrite.encode import intern_text, narrow_integers
+from lemmasql.rewrite.cycles import join_cycles
+from lemmasql.rewrite.editor import Editor
+from lemmasql.rewrite.empties import drop_disabled_rules, drop_rules_without_input
+from lemmasql.rewrite.encode import encode_values, isolate_computed_text
 from lemmasql.rewrite.factor import factor_rules
 from lemmasql.rewrite.filters import push_filters
 from lemmasql.rewrite.hoist import hoist_subqueries
@@ -27,15 +29,16 @@ from lemmasql.rewrite.magic_sets import derive_on_demand
 from lemmasql.rewrite.overflow import drop_safe_sum_checks
 from lemmasql.rewrite.pack import pack_carried_columns
 from lemmasql.rewrite.plain import drop_copied_terms, drop_interval_tests
+from lemmasql.rewrite.prejoin import join_finished_atoms
 from lemmasql.rewrite.readable import make_readable
-from lemmasql.rewrite.split import project_filters, split_bodies
+from lemmasql.rewrite.split import project_filters, split_bodies, split_by_cost
 from lemmasql.rewrite.symmetry import halve_symmetric_recursion
 from lemmasql.rewrite.tidy import drop_orphans, drop_unused_columns, drop_unused_relations, inline_aliases
-from lemmasql.rewrite.triangles import join_triangles
 from lemmasql.syntax.names import parent_of
 from lemmasql.syntax.tree import Output
 
 Pass = Callable[[Logic, PassContext], Logic]
+Refinement = Callable[[Stratum, Editor, PassContext], None]
 
 
 class Purpose(Enum):
@@ -130,10 +133,11 @@ RECIPES = {
     Purpose.PROOF: Recipe((_if_temporal(_at_one_instant), *MAINTAINABLE), FOR_LEVELS, ("hoist",)),
 }
 
-# These change which rules derive a row.
+# These see the whole program before anything is computed, and change which rules derive a row.
 RESHAPING = (
     drop_unused_relations,
     drop_safe_sum_checks,  # before any pass that asks who reads a relation
+    drop_rules_without_input,
     drop_orphans,
     inline_aliases,
     linearise_closures,  # first, as it decides which column is carried
@@ -144,22 +148,52 @@ RESHAPING = (
     drop_orphans,
     hoist_subqueries,
     project_filters,
-    split_bodies,
-    factor_rules,
     drop_orphans,
 )
-# These change only how rows are held and joined.
-REPRESENTING = (
-    intern_text,
-    narrow_integers,
-    join_triangles,
+# These see one stratum just before it runs, when all that it reads can be measured. Each new stratum that one of them
+# makes goes through those that follow.
+REFINING: tuple[Refinement, ...] = (
+    drop_disabled_rules,
+    join_finished_atoms,  # before encoding, so that less is encoded
+    isolate_computed_text,
+    encode_values,
+    join_cycles,
+    split_by_cost,
+    factor_rules,
     halve_symmetric_recursion,  # after encoding, so that it orders codes
     pack_carried_columns,
-    drop_orphans,
-    drop_needless_distincts,  # last: it must see every reader
 )
-# The optimiser's choices, which `forced` can switch by name. Maintenance has three more of its own.
+# These see a recursion again if it was stopped, when its own rows so far can be measured too.
+REFINING_AGAIN: tuple[Refinement, ...] = (pack_carried_columns,)
+# The optimiser's choices, which `forced` can switch by name. Maintenance has more of its own.
 CHOICES = (
-    *("prune", "aliases", "linearise", "turn", "push", "demand", "project", "hoist", "semijoin", "split", "factor"),
-    *("intern", "narrow", "cyclic", "halve", "pack", "no-distinct", "loop", "parts"),
+    *(
+        "prune",
+        "empty",
+        "aliases",
+        "linearise",
+        "turn",
+        "push",
+        "demand",
+        "project",
+        "hoist",
+        "semijoin",
+        "no-distinct",
+    ),
+    *(
+        "prejoin",
+        "intern",
+        "intern-inputs",
+        "narrow",
+        "cyclic",
+        "split",
+        "factor",
+        "halve",
+        "pack",
+        "order",
+        "index",
+        "loop",
+        "parts",
+    ),
+    *("replan", "threads"),
 )

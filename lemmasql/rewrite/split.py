@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from operator import eq
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum
 from lemmasql.rewrite.context import PassContext
+from lemmasql.rewrite.costs import cheapest_order
 from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax.names import Role, written
 from lemmasql.syntax.tree import Atom, Bind, Const, Literal, Not, Rule, Test, Var
@@ -17,6 +18,9 @@ from lemmasql.syntax.walk import bound_variables, occurrences, ordered_variables
 MANY_JOINS = 6  # This counts join variables that the head lacks, since each can multiply the solutions.
 SHORT_BODY = 4
 MOST_STARTS = 40
+MANY_SOLUTIONS = 2_000_000
+STEP_GROWTH = 8  # Storing a solution costs about as much as this many probes of a hash table.
+Rows = Callable[[str], int]
 
 
 def project_filters(logic: Logic, context: PassContext) -> Logic:
@@ -56,7 +60,7 @@ def project_filters(logic: Logic, context: PassContext) -> Logic:
 
 
 def split_bodies(logic: Logic, context: PassContext) -> Logic:
-    """Join long walks, and chains of recursive atoms, in steps. DuckDB orders other joins better, knowing true sizes.
+    """Where there is no data to measure, join long walks and chains of recursive atoms in steps.
 
     >>> preview(split_bodies, "e(1, 2). far(A, E) :- e(A, B), e(B, C), e(C, D), e(D, E).")
     far(A, E) :- far#join2(A, D), e(D, E).
@@ -66,25 +70,84 @@ def split_bodies(logic: Logic, context: PassContext) -> Logic:
     editor, weights = Editor(logic), context.weights(logic)
 
     def change(rule: Rule, stratum: Stratum) -> Rule:
+        if not (inner := _inner_variables(rule, logic.relations[rule.head.relation])):
+            return rule
         joins = positive_atoms(rule.body)
-        if len(joins) < 3 or _stays_whole(logic.relations[rule.head.relation]):
-            return rule
-        recursive = [atom for atom in joins if atom.relation in stratum.names]
-        in_atoms = Counter(var for atom in joins for var in variables(atom))
-        inner = [var for var, count in in_atoms.items() if count > 1 and var not in variables(rule.head)]
         is_walk = len(inner) >= 3 and max(Counter(atom.relation for atom in joins).values()) > 3
-        is_binary = all(len(variables(atom)) <= 2 for atom in joins)
-        is_chained = len(recursive) > 1 and len(joins) <= SHORT_BODY and is_binary
-        if not inner or not context.forced.get("split", is_chained or is_walk or len(inner) >= MANY_JOINS):
+        if not context.forced.get("split", _is_chain(rule, stratum) or is_walk or len(inner) >= MANY_JOINS):
             return rule
-        orders = (_order(start, joins, rule, stratum, weights) for start in (recursive or joins)[:MOST_STARTS])
-        _, order = min(orders, key=lambda pair: pair[0])
-        shortened = _split(editor, rule, order, set(inner), dropped_per_step=1 if recursive or is_walk else 2)
-        if shortened.body != rule.body:
-            context.choose("split", rule.head.relation, "its long body is joined in steps, each without repeats")
-        return shortened
+        return _split_by_form(rule, stratum, inner, weights.__getitem__, editor, context, is_walk)
 
     return editor.rewrite_rules(change)
+
+
+def split_by_cost(stratum: Stratum, editor: Editor, context: PassContext) -> None:
+    """With measured fan-outs, end a step only where solutions have multiplied and are about to multiply again.
+
+    A recursion has no measured sizes before it runs, so there only a short chain is split, which can then be packed.
+
+    >>> preview(split_by_cost, "e(1, 2). far(A, E) :- e(A, B), e(B, C), e(C, D), e(D, E).", matches=5)
+    far(A, E) :- far#join(A, D), e(D, E).
+    far#join(A, D) :- e(A, B), e(B, C), e(C, D).
+    """
+
+    def rows(name: str) -> int:
+        return context.weight(stratum) if name in stratum.names else context.statistics.rows(name)
+
+    def change(rule: Rule, _stratum: Stratum) -> Rule:
+        forced = context.forced.get("split")
+        if forced is False or not (inner := _inner_variables(rule, editor.relations[rule.head.relation])):
+            return rule
+        if forced or _is_chain(rule, stratum):
+            return _split_by_form(rule, stratum, inner, rows, editor, context, is_walk=True)
+        if len(inner) < 2 or len(positive_atoms(rule.body)) < SHORT_BODY:
+            return rule
+        order = cheapest_order(rule.body, next(iter(stratum.recursive_positions(rule)), None), stratum.names, context)
+        joined = [(rule.body[n], size) for n, size in zip(order.positions, order.sizes, strict=True)]
+        joins = [(atom, size) for atom, size in joined if isinstance(atom, Atom)]
+        sizes, ends = [size for _, size in joins], [0]
+        if len(stratum.recursive_positions(rule)) > 1 or (not stratum.is_recursive and max(sizes) < MANY_SOLUTIONS):
+            return rule
+        for n, size in enumerate(sizes[:-1]):
+            if size >= STEP_GROWTH * sizes[ends[-1]] and max(sizes[n + 1 :]) >= STEP_GROWTH / 2 * size:
+                ends.append(n)
+        return _noted(_split(editor, rule, [atom for atom, _ in joins], inner, 1, ends[1:]), rule, context)
+
+    if not context.levelled:
+        editor.rewrite_stratum(stratum, change)
+
+
+def _inner_variables(rule: Rule, relation: Relation) -> set[Var]:
+    """The variables that only join atoms, if the rule may be split."""
+    joins = positive_atoms(rule.body)
+    if len(joins) < 3 or _stays_whole(relation):
+        return set()
+    in_atoms = Counter(var for atom in joins for var in variables(atom))
+    return {var for var, count in in_atoms.items() if count > 1} - variables(rule.head)
+
+
+def _is_chain(rule: Rule, stratum: Stratum) -> bool:
+    joins = positive_atoms(rule.body)
+    is_short = len(joins) <= SHORT_BODY and all(len(variables(atom)) <= 2 for atom in joins)
+    return is_short and len(stratum.recursive_positions(rule)) > 1
+
+
+def _split_by_form(
+    rule: Rule, stratum: Stratum, inner: set[Var], rows: Rows, editor: Editor, context: PassContext, is_walk: bool
+) -> Rule:
+    joins = positive_atoms(rule.body)
+    recursive = [atom for atom in joins if atom.relation in stratum.names]
+    orders = (_order(start, joins, rule, stratum, rows) for start in (recursive or joins)[:MOST_STARTS])
+    _, order = min(orders, key=lambda pair: pair[0])
+    return _noted(
+        _split(editor, rule, order, inner, 1 if recursive or is_walk else 2, range(len(order))), rule, context
+    )
+
+
+def _noted(shortened: Rule, rule: Rule, context: PassContext) -> Rule:
+    if shortened is not rule:
+        context.choose("split", rule.head.relation, "its long body is joined in steps, each without repeats")
+    return shortened
 
 
 def _stays_whole(relation: Relation) -> bool:
@@ -92,9 +155,7 @@ def _stays_whole(relation: Relation) -> bool:
     return relation.counts_solutions or relation.is_timeline
 
 
-def _order(
-    start: Atom, joins: Sequence[Atom], rule: Rule, stratum: Stratum, weights: Mapping[str, int]
-) -> tuple[float, list[Atom]]:
+def _order(start: Atom, joins: Sequence[Atom], rule: Rule, stratum: Stratum, rows: Rows) -> tuple[float, list[Atom]]:
     """A join order from `start`, and its cost. It greedily keeps few variables live, and puts recursive atoms late."""
     own = {id(atom): variables(atom) for atom in joins}
     kept = variables((rule.head, *(literal for literal in rule.body if isinstance(literal, Bind))))
@@ -106,7 +167,7 @@ def _order(
         return {var for var in live | own[id(atom)] if var in kept or waiting[var] > (var in own[id(atom)])}
 
     def merit(atom: Atom) -> tuple[bool, int, bool, int]:
-        return not own[id(atom)] & live, len(after(atom)), atom.relation in stratum.names, weights[atom.relation]
+        return not own[id(atom)] & live, len(after(atom)), atom.relation in stratum.names, rows(atom.relation)
 
     while pending:
         atom = min(pending, key=merit) if order else start
@@ -115,14 +176,16 @@ def _order(
         order.append(atom)
         pending = [other for other in pending if other is not atom]
         growing = sum(joined.relation in stratum.names for joined in order)
-        cost += 8 ** len(live) * (1 + growing) * (1 + weights[atom.relation]) ** (0.1 / len(order))
+        cost += 8 ** len(live) * (1 + growing) * (1 + rows(atom.relation)) ** (0.1 / len(order))
     # Other things equal, the last atom is one that carries a column to the head, because that can be packed.
     carries = order[-1].relation == rule.head.relation and any(map(eq, order[-1].args, rule.head.args))
     return cost * (0.9 if carries else 1), order
 
 
-def _split(editor: Editor, rule: Rule, order: list[Atom], inner: set[Var], dropped_per_step: int) -> Rule:
-    """Join the atoms in order, and start a new step wherever enough `inner` variables are no longer needed."""
+def _split(
+    editor: Editor, rule: Rule, order: list[Atom], inner: set[Var], dropped_per_step: int, ends: Container[int]
+) -> Rule:
+    """Join the atoms in order, and end a step at each of `ends` where enough `inner` variables have dropped out."""
     step: list[Literal] = []
     rest = [literal for literal in rule.body if not isinstance(literal, Atom)]
     bound = set(bound_variables(rule.body))
@@ -132,7 +195,7 @@ def _split(editor: Editor, rule: Rule, order: list[Atom], inner: set[Var], dropp
         ready = [item for item in rest if isinstance(item, Test | Not) and variables(item) & bound <= known]
         step, rest = step + ready, [item for item in rest if item not in ready]
         later = variables((rule.head, *order[position + 1 :], *rest))
-        if len((known - later) & inner) >= dropped_per_step:
+        if position in ends and len((known - later) & inner) >= dropped_per_step:
             live = [var for var in bound_variables(step) if var in later]
             body = sorted(step, key=lambda item: not isinstance(item, Atom))
             step = [editor.define(rule.head.relation, Role.JOIN, live, tuple(body), rule.origin)]

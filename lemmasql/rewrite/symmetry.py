@@ -6,7 +6,8 @@ from dataclasses import replace
 from itertools import combinations
 
 from lemmasql.analysis.internal_functions import internal_call
-from lemmasql.analysis.logic import Logic, Relation
+from lemmasql.analysis.logic import Relation
+from lemmasql.analysis.strata import Stratum
 from lemmasql.analysis.terms import call
 from lemmasql.rewrite.carried import carried_columns
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, PassContext
@@ -19,7 +20,7 @@ from lemmasql.syntax.walk import N, Node, fresh, rename_relations, transform
 Pair = tuple[int, int]
 
 
-def halve_symmetric_recursion(logic: Logic, context: PassContext) -> Logic:
+def halve_symmetric_recursion(stratum: Stratum, editor: Editor, context: PassContext) -> None:
     """Keep only the row with the lesser value first, of each pair of rows that mirror each other.
 
     If the mirror image of each linear rule is a rule too, then a row's image derives the images of all that the row
@@ -33,18 +34,14 @@ def halve_symmetric_recursion(logic: Logic, context: PassContext) -> Logic:
     peer#half(End, End2) :- up(X, P), up(Y, P), End = #lesser(X, Y), End2 = #greater(X, Y).
     peer#half(End, End2) :- peer#half(P, Q), up(X, P), up(Y, Q), End = #lesser(X, Y), End2 = #greater(X, Y).
     """
-    editor, weights = Editor(logic), context.weights(logic)
-    for stratum in editor.strata():
-        (relation, *others) = stratum.relations
-        is_linear = all(len(stratum.recursive_positions(rule)) <= 1 for rule in relation.rules)
-        if not stratum.is_recursive or others or relation.folds or not is_linear or carried_columns(stratum):
-            continue
-        pair = next((pair for pair in combinations(relation.keys, 2) if _is_symmetric(relation, pair)), None)
-        reason = "its rules treat two columns alike, so only one row of each pair is computed"
-        if pair and context.choose("halve", relation.name, reason, weights[relation.name] >= WORTHWHILE_ROWS):
-            _halve(editor, relation, pair)
-            context.decoders.add(relation.name)
-    return editor.finish()
+    (relation, *others) = stratum.relations
+    if not stratum.is_recursive or others or relation.folds or not stratum.is_linear or carried_columns(stratum):
+        return
+    pair = next((pair for pair in combinations(relation.keys, 2) if _is_symmetric(relation, pair)), None)
+    reason = "its rules treat two columns alike, so only one row of each pair is computed"
+    if pair and context.choose("halve", relation.name, reason, context.weight(stratum) >= WORTHWHILE_ROWS):
+        _halve(editor, relation, pair)
+        context.held.decode_on_demand(relation.name)
 
 
 def _mirrored(node: N, name: str, pair: Pair) -> N:

@@ -233,6 +233,9 @@ class Measured:
     def distinct(self, relation: str, positions: Sequence[int]) -> int:
         return self.rows(relation)
 
+    def fan_out(self, relation: str, positions: Sequence[int]) -> float:
+        return 1
+
     def bounds(self, relation: str, position: int) -> tuple[int, int] | None:
         values = [row[position] for row in self.relations[relation].facts]
         values += self.inputs[relation].bounds.get(position, ()) if relation in self.inputs else ()

@@ -10,6 +10,7 @@ from lemmasql.analysis.analyse import analyse
 from lemmasql.analysis.logic import Logic
 from lemmasql.compiler import Purpose, compile_logic, optimise, refuse_batch_features
 from lemmasql.errors import DataError, Diagnostic, did_you_mean, raise_any
+from lemmasql.plan.forecast import forecast
 from lemmasql.rewrite.tidy import drop_idle_checks
 from lemmasql.rule_file import Request
 from lemmasql.spark.checkpoints import Checkpoints
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 ATTEMPTS = 4
 # These choices make rows narrower or joins shorter at the price of more steps, and here every step is a job.
-DECLINED = dict.fromkeys(("intern", "narrow", "cyclic", "halve"), False)
+DECLINED = dict.fromkeys(("intern", "narrow", "cyclic", "halve", "prejoin", "order", "loop"), False)
 
 
 def _compiled(analysed: Logic, as_of: datetime | None) -> Logic:
@@ -84,7 +85,8 @@ def _attempt(
         unfilled = (own for name, own in wanted.items() if name not in inputs and not logic.relations[name].facts)
         warnings = [*logic.warnings, *map(_unfilled, unfilled)]
         with worded("planning"):
-            procedure = optimise(logic, Measured(logic, inputs), {**options.forced, **DECLINED})
+            statistics, forced = Measured(logic, inputs), {**options.forced, **DECLINED}
+            procedure = forecast(optimise(logic, statistics, forced), statistics, forced)
         executor = Executor(session, procedure, inputs, Checkpoints(session, folder), options.recursion_limit)
         executor.run(request.progress)
         request.warn([*warnings, *executor.warnings])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from copy import copy
+from itertools import count
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.plan.nodes import Version
@@ -41,10 +42,19 @@ class Catalog:
         dialect: Dialect = DEFAULT,
     ) -> None:
         self.relations, self.schema, self.macros, self.terse = relations, schema, macros, terse
-        self.dialect = dialect
+        self.dialect, self._taken = dialect, set[str]()
         in_order = sorted(relations, key=is_hidden)
         self.names = dict(names or zip(in_order, text.unique(in_order), strict=True))
         self.tables = {name: self.companion(name, "") for name in self.names} | dict(tables)
+
+    def add(self, relation: str) -> None:
+        """Names a relation that has joined `relations` since."""
+        if relation not in self.names:
+            self._taken = self._taken or {name.lower() for name in self.names.values()}
+            names = (f"{relation}_{number}" if number > 1 else relation for number in count(1))
+            self.names[relation] = name = next(name for name in names if name.lower() not in self._taken)
+            self.tables[relation] = self.companion(relation, "")
+            self._taken.add(name.lower())
 
     def companion(self, relation: str, suffix: str) -> str:
         """The name of a working table that goes with the relation."""

@@ -23,12 +23,9 @@ class Factored(NamedTuple):
 
 
 def repetition(relation: str, catalog: Catalog) -> str:
-    """A query for the rows that a packed relation stands for, and those that its different words alone do."""
+    """A query for the rows that the different words of a packed relation stand for, if each is counted once."""
     word, bits = _packed_columns(relation, catalog)
-    words = (
-        f"SELECT bit_count({bits}) AS size, count(*) AS uses FROM {catalog.tables[relation]} GROUP BY {word}, {bits}"
-    )
-    return f"SELECT coalesce(sum(size * uses), 0), coalesce(sum(size), 0) FROM ({words})"
+    return f"SELECT sum(bit_count({bits})) FROM (SELECT DISTINCT {word}, {bits} FROM {catalog.tables[relation]})"
 
 
 def factor(name: str, views: Container[str], catalog: Catalog) -> Factored:

@@ -41,6 +41,7 @@ class RecursiveCte:
         self.name = name or text.name(catalog.names[self.stratum.names[0]] + "#recursion")
         self.slots: dict[str, tuple[str, str]] = {}  # the SQL type and the aggregate of each column of the CTE
         self.places = {relation.name: self._place(relation) for relation in self.stratum.relations}
+        self.is_keyed = any(function for _, function in self.slots.values())
         self.tags = {name: tag for tag, name in enumerate(self.stratum.names)}
 
     def _place(self, relation: Relation) -> list[str]:
@@ -73,15 +74,28 @@ class RecursiveCte:
 
     def definition(self, each_round: Sequence[str] = (), materialized: bool = False) -> str:
         """`each_round` are FROM clauses that run in every round for their effect, and give no rows."""
-        nulls = text.select(self._tagged("0", [f"NULL::{type}" for type, _ in self.slots.values()]))
-        seeds = [select for merge in self.fixpoint.merges for select in self._seeds(merge)]
+        nulls = self._nulls()
         variants = [select for merge in self.fixpoint.merges for select in self._variants(merge)]
         variants += [f"{nulls} {source}" for source in each_round]
         # A round over timelines gives only time that was not covered before, so there are no repeats to remove.
         keyword = "UNION ALL" if self.stratum.relations[0].is_timeline else "UNION"
-        body = f"{_as_one(seeds or [f'{nulls} WHERE false'])}\n{keyword}\n{_as_one(variants)}"
+        body = f"{_as_one(self._anchor())}\n{keyword}\n{self._round(variants or [f'FROM {self.name} WHERE false'])}"
         head = text.wrapped(f"{self.name}({', '.join(self._tagged(TAG, list(self.slots)))}){self._key()}")
         return f"{head} AS {'MATERIALIZED ' if materialized else ''}{text.nested(body)}"
+
+    def seeds(self) -> list[str]:
+        """The selects that give the first rows."""
+        seeds = [select for merge in self.fixpoint.merges for select in self._seeds(merge)]
+        return seeds or [f"{self._nulls()} WHERE false"]
+
+    def _round(self, variants: list[str]) -> str:
+        return _as_one(variants)
+
+    def _anchor(self) -> list[str]:
+        return self.seeds()
+
+    def _nulls(self) -> str:
+        return text.select(self._tagged("0", [f"NULL::{type}" for type, _ in self.slots.values()]))
 
     def column_definitions(self) -> str:
         return ", ".join(self._tagged(f"{TAG} INTEGER", [f"{slot} {type}" for slot, (type, _) in self.slots.items()]))
@@ -105,7 +119,7 @@ class RecursiveCte:
     def _key(self) -> str:
         payload = {slot: f"{function}({slot})" for slot, (_, function) in self.slots.items() if function}
         keys = self._tagged(TAG, [slot for slot in self.slots if slot not in payload])
-        return f" USING KEY ({', '.join([*keys, *payload.values()])})" if payload else ""
+        return f" USING KEY ({', '.join([*keys, *payload.values()])})" if self.is_keyed else ""
 
     def _seeds(self, merge: Merge) -> Iterator[str]:
         if not merge.relation.is_timeline:

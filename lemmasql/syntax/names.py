@@ -32,6 +32,7 @@ class Role(Enum):
     CODED = "coded"  # With 32-bit codes in place of values.
     PACKED = "packed"  # With one column as bits.
     HALF = "half"  # With one row of each symmetric pair.
+    TEXTS = "texts"  # The run's dictionary of texts, once it has those that the parent's rules read.
 
     # These hold solutions, or parts of solutions, of their parent's rules.
     SOLUTIONS = "solutions"  # Those of a body with several arms, each once.

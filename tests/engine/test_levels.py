@@ -25,11 +25,12 @@ PROGRAMS = [
     "a(X,Y) :- t(X,Y). b(Z,X) :- a(X,Y), t(Y,Z). a(X,Z) :- b(Y,X), a(Y,Z).",
     "d(X,9) :- u(X). d(Y,min(W)) :- d(X,_), w(X,Y,W). far(X) :- d(X,D), D > 1.",
     LARGE + "p(X,Y) :- g(X,Y). p(X,Z) :- p(X,Y), g(Y,Z).",
+    LARGE + "p(X,Y,0) :- g(X,Y), X < 200. p(X,Z,0) :- p(X,Y,_), p(Y,Y,_), g(Y,Z). p(Y,Y,0) :- p(_,Y,_).",
 ]
 
 
 @pytest.mark.parametrize("rules", PROGRAMS)
-@pytest.mark.parametrize("forced", [ALL_OFF, ALL_ON, ALL_ON | {"loop": False}], ids=["off", "on", "cte"])
+@pytest.mark.parametrize("forced", [ALL_OFF, ALL_ON, ALL_ON | {"loop": False}, {}], ids=["off", "on", "cte", "chosen"])
 def test_levels_are_well_founded(rules, forced):
     job = Job(parse(rules + facts(1)), options=Options(threads=2))
     logic = compile_logic(job.analysed, Purpose.STORE).logic

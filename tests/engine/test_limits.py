@@ -11,7 +11,7 @@ from select import select
 
 import pytest
 
-from lemmasql.engine import executor
+from lemmasql.engine import workspace
 from lemmasql.engine.database import open_scratch
 from lemmasql.engine.options import Options
 from lemmasql.errors import EvaluationError
@@ -92,7 +92,7 @@ def test_what_a_killed_run_spilled_is_cleared_by_the_next(tmp_path, monkeypatch)
 
 
 def test_a_recursion_too_large_for_one_cte_runs_in_parts(monkeypatch):
-    monkeypatch.setattr(executor, "Loop", None)
+    monkeypatch.setattr(workspace, "Loop", None)
     rules = "e(X, X + 1) :- X in 1..29. p(O, 1) :- O in 1..100000. p(O, Y) :- p(O, X), e(X, Y)."
     assert count(rules, "p", memory_limit="80MB", threads=1, forced={"pack": False, "parts": False}) == 3_000_000
 

@@ -50,6 +50,32 @@ SHAPES = [
     ("pack", "p(X,Y) :- X in 1..150, Y = X mod 9. p(X,Z) :- p(X,Y), e(Y,Z). output p."),
     ("pack", "p(X,Y) :- e(X,Y). p(X,O) :- f(X,Q), p(Q,R), p(R,O). p(R,O) :- e(X,Q), u(X), p(X,R), p(Q,O). output p."),
     ("pack", "a(X,Y) :- e(X,Y). b(Z,X) :- a(X,Y), f(Y,Z). a(X,Z) :- b(Y,X), e(Y,Z)."),
+    ("pack", "p(X,Y) :- e(X,Y), u(X). p(X,Z) :- p(X,Y), f(Y,Z), not w(Z,X,_), not e(X,2), n(X,_). output p."),
+    ("pack", "p(X,Y) :- e(X,Y). p(X,I) :- p(X,A), p(X,B), w(A,B,I). q(Z,X) :- p(X,Y), f(Y,Z), not u(X). output q."),
+    ("cyclic", "q(A,B,C,D) :- e(A,B), f(B,C), e(C,D), n(D,A), A < C. output q."),
+    ("cyclic", "q(A,count()) :- e(A,B), f(B,C), w(C,D,_), n(D,E), e(E,A), u(C). output q."),
+    ("empty", "input z(x: int). p(X) :- u(X), not z(X). p(Y) :- q(X), e(X,Y). q(X) :- p(X), z(X). c(count()) :- q(_)."),
+    ("prejoin", "p(X) :- u(X). p(Z) :- p(X), e(X,Y), u(Y), Z = Y + 1, not f(Y,Y), f(X,Z). output p."),
+    ("prejoin", 'p(X,X) :- t(X,_). p(X,Z) :- p(X,Y), t(Y,W), Z = replace(W, "n1", "n2"). output p.'),
+    (
+        "intern",
+        "p(X,Y) :- t(X,Y). p(X,Z) :- p(X,Y), t(Y,Z). r(Y,Z) :- p(Z,Y), X = upper(Y), not p(X,_). r(X,Y) :- r(Y,X).",
+    ),
+    (
+        "intern-inputs",
+        "input z(x: text, y: text). z(n1, a). z(a, n2). p(X,Y) :- z(X,Y) ; t(X,Y). p(X,Z) :- p(X,Y), z(Y,Z).",
+    ),
+    ("order", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), f(W,Z), W = Y + 1, not (e(Z,V), V > X), Z in 0..Y. output p."),
+    (
+        "order",
+        "p(X,0) :- u(X). p(Z,N) :- p(X,_), Z in X..X + 2, Z < 9, N = count { e(Z,_) }, M = max { V : n(X,V) }, M > 1.",
+    ),
+    ("order", "p(X,[X]) :- u(X). p(Y,[X,Y]) :- p(_,L), X in L, e(X,Y), not (not f(Y,_)). output p."),
+    ("index", "a(X,Y) :- n(X,Y). b(X) :- a(X,X). c(X,Y,1) :- a(X,Y), b(Y). a(X,Z) :- c(X,Y,1), a(Z,Y), b(_), u(Z)."),
+    ("index", "d(X,min(W)) :- w(X,_,W). d(Z,min(A+B)) :- d(X,A), d(Y,B), w(X,Y,Z). output d."),
+    ("index", "p(X,[X]) :- u(X). p(Y,L) :- p(X,L), p(Y,M), p(Z,M), e(X,Z). p(Y,[Y]) :- p(X,_), e(X,Y). output p."),
+    ("replan", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), p(Z,W), f(Y,W). output p."),
+    ("replan", "d(X,Y,min(W)) :- w(X,Y,W). d(X,Z,min(A+B)) :- d(X,Y,A), d(Z,Y,B). output d."),
     ("no-distinct", "q(X,Y,Z) :- e(X,Y), f(Y,Z). output q."),
     ("loop", "d(X,0,0) :- u(X). d(Y,min(D+W),max(least(H+1,4))) :- d(X,D,H), w(X,Y,W). output d."),
     ("parts", "d(X,X,0) :- u(X). d(S,Y,min(D+W)) :- d(S,X,D), w(X,Y,W). output d."),
@@ -73,20 +99,26 @@ def facts(seed):
     )
 
 
+def alone(choice):
+    """The choice, with those that it builds on."""
+    needs = {"index": ["order"], "replan": ["order", "index"], "intern-inputs": ["intern"]}
+    return dict.fromkeys([choice, *needs.get(choice, [])], True)
+
+
 def choices_made(text, forced):
-    return {note.choice for note in Job(parse(text), options=Options(forced=forced)).plan().notes}
+    return {note.choice for note in Job(parse(text), options=Options(forced=forced)).evaluate().planner.context.notes}
 
 
 @pytest.mark.parametrize(("choice", "rules"), SHAPES)
 @pytest.mark.slow
 def test_a_choice_changes_no_answer(choice, rules):
     text = rules + facts(1)
-    assert choice in choices_made(text, ALL_OFF | {choice: True, "aliases": True})
+    assert choice in choices_made(text, ALL_OFF | alone(choice) | {"aliases": True})
     assert choice not in choices_made(text, ALL_OFF)
     answers = {rules + facts(seed): run(rules + facts(seed), ALL_OFF) for seed in range(1, 3)}
     assert any(any(expected.values()) for expected in answers.values())
     for text, expected in answers.items():
-        for forced in (ALL_OFF | {choice: True}, ALL_ON, ALL_ON | {"loop": False}, {}):
+        for forced in (ALL_OFF | alone(choice), ALL_ON, ALL_ON | {"loop": False}, {}):
             assert run(text, forced) == expected, forced
 
 
@@ -111,6 +143,8 @@ def test_generated_programs_agree_under_any_choices(seed):
         ("halve", "p(X,Y) :- e(P,X), e(P,Y), X < Y. p(X,Y) :- p(A,B), e(A,X), e(B,Y)."),
         ("halve", "p(X,X) :- u(X). p(X,Y) :- p(A,B), e(A,X), f(B,Y)."),
         ("pack", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), f(Y,Z), X != Z."),
+        ("empty", "z(X) :- u(X), X > 99. d(X,9) :- u(X). d(Y,min(W)) :- z(X), w(X,Y,W). d(X,3) :- e(X,_). output d."),
+        ("pack", "p(X,Y) :- n(X,Y). p(X,Z) :- p(X,Y), f(Y,Z), u(X), not n(Z,Z). p(Y,Y) :- n(_,Y). output p."),
         ("narrow", "big(1, 2147483648). p(X,Y) :- big(X,Y). p(X,Z) :- p(X,Y), e(Y,Z), e(X,_), e(Z,X)."),
         ("push", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), f(Y,Z). q(X) :- p(X,2). output q."),
     ],

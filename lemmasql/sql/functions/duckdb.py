@@ -182,6 +182,9 @@ _OWN: dict[str, Template] = {
     "#word": "({0} >> 6)",
     "#bit": "(1::UBIGINT << ({0} & 63)::UBIGINT)",
     "#byte": "(({0} >> ({1} * 8)::UBIGINT) & 255)::INTEGER",
+    "#both": "({0} & {1})",
+    "#without": "({0} & (~{1}))",
+    "#any_bit": "({0} != 0)",
     "#has_bit": "(({0} >> {1}) & 1 = 1)",
     "#member": "({0} * 64 + {1} * 8 + {2})",
 }

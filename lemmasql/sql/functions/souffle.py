@@ -87,12 +87,26 @@ def _integer_range(type: Type, step: str) -> str:
     return f"(SELECT number::{type_name(type)} FROM {numbers} AS numbers(number))"
 
 
-def _wide_range(type: Type, step: str) -> str:
-    """DuckDB's `range` stops at 63 bits, so it only counts the steps."""
+def _steps(step: str) -> str:
     distance = f"({{1}}::HUGEINT - {{0}}::HUGEINT) * sign({step})"
     steps = f"greatest(0, ({distance} + abs({step}) - 1) // greatest(abs({step}), 1))"
-    numbers = f"range((CASE WHEN {step} = 0 THEN ({{0}} <> {{1}})::HUGEINT ELSE {steps} END)::BIGINT)"
-    return f'(SELECT ({{0}}::HUGEINT + "#value" * {step})::{type_name(type)} FROM {numbers} AS "#range"("#value"))'
+    return f"(CASE WHEN {step} = 0 THEN ({{0}} <> {{1}})::HUGEINT ELSE {steps} END)::BIGINT"
+
+
+def _wide_range(type: Type, step: str) -> str:
+    """DuckDB's `range` stops at 63 bits, so it only counts the steps."""
+    numbers = f'range({_steps(step)}) AS "#range"("#value")'
+    return f'(SELECT ({{0}}::HUGEINT + "#value" * {step})::{type_name(type)} FROM {numbers})'
+
+
+def _step(call: Call) -> str:
+    return "{2}" if len(call.args) == 3 else "(CASE WHEN {0} <= {1} THEN 1 ELSE -1 END)"
+
+
+def range_in_steps(call: Call) -> tuple[str, str]:
+    """Templates for the step of a range of whole numbers, and for how many values it has."""
+    step = f"{_step(call)}::HUGEINT"
+    return step, _steps(step)
 
 
 def _float_range(step: str) -> str:
@@ -104,7 +118,7 @@ def _float_range(step: str) -> str:
 
 
 def _range(call: Call, signature: Signature) -> str:
-    type, step = signature.parameters[0], "{2}" if len(call.args) == 3 else "(CASE WHEN {0} <= {1} THEN 1 ELSE -1 END)"
+    type, step = signature.parameters[0], _step(call)
     if type in FLOATS:
         return _float_range(f"{step}::{type_name(type)}")
     return (_wide_range if type in WIDE else _integer_range)(type, f"{step}::{_wider(type)}")

@@ -1,0 +1,58 @@
+"""A fixpoint as a CTE whose joins are pipelines from the delta, and which may keep indexes on its own rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from lemmasql.plan.nodes import Fixpoint, Join, Merge, Strategy, Table, Version
+from lemmasql.sql import text
+from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.pipeline import Pipeline, Rows
+from lemmasql.sql.recursion import TAG, RecursiveCte
+from lemmasql.sql.select import union
+from lemmasql.syntax.walk import contributed
+
+Gate = Callable[[str], str]  # For the name of the delta, a subquery that has a row only if the round is to count.
+
+
+class OrderedCte(RecursiveCte):
+    """With `USING KEY`, DuckDB keeps an index on the CTE's rows for each set of columns that some join probes.
+
+    A round then costs what its delta costs. `seeds` is a table with the first rows, if their joins need the optimiser.
+    """
+
+    def __init__(self, fixpoint: Fixpoint, catalog: Catalog, seeds: str = "", gate: Gate | None = None) -> None:
+        super().__init__(fixpoint, catalog)
+        self.is_keyed = self.is_keyed or fixpoint.strategy is Strategy.INDEXED
+        self._seed_table, self._gate = seeds, gate
+
+    def _anchor(self) -> list[str]:
+        return [f"FROM {self._seed_table}"] if self._seed_table else super()._anchor()
+
+    def _round(self, variants: list[str]) -> str:
+        if not self._gate:
+            return super()._round(variants)
+        return text.nested(
+            f"SELECT found.* FROM {text.nested(union(variants))} AS found\nCROSS JOIN {self._gate(self.name)}"
+        )
+
+    def _variants(self, merge: Merge) -> Iterator[str]:
+        return map(self._pipeline, merge.variants)
+
+    def _pipeline(self, join: Join) -> str:
+        reads = {position: self._rows(table) for position, table in join.reads}
+        pipeline, head = Pipeline(join, self.catalog, reads), join.rule.head
+        values = [pipeline.term(contributed(term)) for term in head.args] or ["true"]
+        return pipeline.sql(self._items(head.relation, values))
+
+    def _rows(self, table: Table) -> Rows:
+        places, tag = self.places[table.relation], {TAG: str(self.tags[table.relation])} if self.is_tagged else {}
+        if table.version is Version.DELTA:
+            return Rows(self.name, places, tag)
+        plain = [slot for slot, (type, function) in self.slots.items() if not function and not _is_nested(type)]
+        padding = {slot: f"NULL::{self.slots[slot][0]}" for slot in plain if slot not in places}
+        return Rows(f"recurring.{self.name}", places, tag, [*tag, *plain] if self.is_keyed else (), padding)
+
+
+def _is_nested(type: str) -> bool:
+    return type.endswith("]") or type.startswith("STRUCT")
