@@ -1,13 +1,18 @@
 """A plan is data that prints, and is the same for whoever carries it out."""
 
+from pathlib import Path
+
 import pytest
 from generate import generate
 
 from lemmasql.analysis.analyse import analyse
 from lemmasql.compiler import Purpose, compile_logic
+from lemmasql.job import Job
 from lemmasql.plan.show import show_heading, show_joins
 from lemmasql.syntax.names import Role, is_hidden
 from lemmasql.syntax.parse import parse
+
+EXAMPLES = Path(__file__).parents[2] / "rules" / "examples"
 
 
 def shown(rules, purpose):
@@ -40,4 +45,12 @@ def test_every_hidden_relation_has_a_role_and_an_owner(purpose):
         for relation in compile_logic(analyse(program), purpose).logic.relations.values():
             assert (relation.role is Role.USER) == (relation.name in written)
             assert relation.owner in written
+            assert all(rule.head.relation == relation.name for rule in relation.rules)
             assert all(is_hidden(read) != (read in written) for read in relation.reads)
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*/*.dl")), ids=lambda path: path.stem)
+def test_a_rule_has_its_own_relation_in_its_head(path):
+    job = Job(parse(path), EXAMPLES / path.parent.name)
+    for logic in (job.analysed, job.logic, job.forecast().logic):
+        assert all(rule.head.relation == name for name, own in logic.relations.items() for rule in own.rules)

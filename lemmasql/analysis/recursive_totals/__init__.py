@@ -24,6 +24,8 @@ itself, which is a fault that names the cycle. See `rollups`.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.recursive_totals.drafts import Drafts
 from lemmasql.analysis.recursive_totals.rollups import RollUp, decisions_by_totals, without_null_terms
@@ -46,5 +48,7 @@ def lower_totals(logic: Logic, stratum: Stratum) -> Logic:
     else:
         RollUp(without_null_terms(stratum), drafts, result).lower()
     totals = {relation.name: drafts[relation.name] for relation in stratum.relations if relation.folds}
-    result.put(*(relation.with_rules(rename_relations(relation.rules, totals)) for relation in stratum.relations))
+    for relation in stratum.relations:
+        rules = (replace(rule, body=rename_relations(rule.body, totals)) for rule in relation.rules)
+        result.put(relation.with_rules(rules))
     return result.finish()
