@@ -141,9 +141,6 @@ NUMBERS: dict[str, Template] = {
     "#both": "({0} & {1})",
     "#without": "({0} & ~{1})",
     "#any_bit": "({0} != 0)",
-    "#both": "({0} & {1})",
-    "#without": "({0} & (~{1}))",
-    "#any_bit": "({0} != 0)",
     "#has_bit": "(shiftright({0}, {1}) & 1 = 1)",
     "#member": "({0} * 64 + {1} * 8 + {2})",
 }
