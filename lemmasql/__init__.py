@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from lemmasql.browsing.relations import Description
     from lemmasql.compile_to_sql import compile
     from lemmasql.databases.publishing import Publication
+    from lemmasql.editing.descriptions import Section, Summary
+    from lemmasql.editing.project import Project
     from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
     from lemmasql.errors import ConstraintError, DataError, Error, EvaluationError, RuleError, StoreError
     from lemmasql.explain.answers import Proof, WhyNot
@@ -39,6 +41,8 @@ _HOMES = {
     "Description": "browsing.relations",
     "goal_parts": "browsing.goal_parts",
     "Page": "browsing.pages",
+    "Project": "editing.project",
+    **dict.fromkeys(("Section", "Summary"), "editing.descriptions"),
     "Publication": "databases.publishing",
     "Restricted": "restricted",
     "Result": "results",
@@ -58,6 +62,7 @@ __all__ = [
     "Output",
     "Outputs",
     "Page",
+    "Project",
     "Proof",
     "Publication",
     "Restricted",
@@ -65,8 +70,10 @@ __all__ = [
     "RuleError",
     "RuleFile",
     "Run",
+    "Section",
     "StoreError",
     "Subscription",
+    "Summary",
     "Update",
     "WhyNot",
     "compile",

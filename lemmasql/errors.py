@@ -133,12 +133,23 @@ def raise_any(problems: Sequence[Diagnostic]) -> None:
         raise RuleError(*in_reading_order(problems))
 
 
+class Suggestion(str):
+    """A remedy that an editor can apply, by putting the name that was `meant` in place of the one that was `given`."""
+
+    given: str
+    meant: str
+
+
 def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:
     from difflib import get_close_matches
 
     spellings = {candidate.lower(): candidate for candidate in known if candidate != name}
     close = get_close_matches(name.lower(), spellings, n=1)
-    return f"did you mean `{spellings[close[0]]}`?" if close else otherwise
+    if not close:
+        return otherwise
+    suggestion = Suggestion(f"did you mean `{spellings[close[0]]}`?")
+    suggestion.given, suggestion.meant = name, spellings[close[0]]
+    return suggestion
 
 
 def counted(number: int, noun: str) -> str:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from lemmasql.analysis.faults import add_fault_checks, check_sums_in_heads
 from lemmasql.analysis.inference import infer_types
@@ -23,9 +21,6 @@ from lemmasql.errors import Diagnostic, RuleError, in_reading_order
 from lemmasql.syntax.collector import collector_paused
 from lemmasql.syntax.tree import Program, Value
 
-if TYPE_CHECKING:
-    from lemmasql.analysis.symbols import Symbols
-
 # Each of these notes its errors and goes on with what they leave sound, so that one run reports them all.
 CHECKS = (lower_rules, infer_types, check_recursion)
 # These take a program without errors.
@@ -40,8 +35,8 @@ REWRITES = (
 
 @dataclass(frozen=True)
 class Analysis:
-    """If there are `errors`, the `logic` cannot be run. It then lacks the rules that were refused, and marks as
-    `faulty` the relations that had them, and those whose types depend on these.
+    """The `logic` has been checked, but not yet rewritten to be run. If there are `errors`, it lacks the rules that
+    were refused, and marks as `faulty` the relations that had them, and those whose types depend on these.
     """
 
     program: Program
@@ -52,16 +47,10 @@ class Analysis:
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         return in_reading_order((*self.errors, *self.logic.warnings))
 
-    @cached_property
-    def symbols(self) -> Symbols:
-        from lemmasql.analysis.symbols import Symbols
-
-        return Symbols(self.program, self.logic)
-
 
 @collector_paused()
 def examine(program: Program, settings: Mapping[str, Value] = {}, live_today: bool = False) -> Analysis:
-    """Every input must have its columns by now. `settings` override the defaults of parameters.
+    """Finds every error. `settings` override the defaults of parameters.
 
     With `live_today`, a `$today` that nothing sets is the day on which the SQL runs, as a compiled view needs.
     """
@@ -74,14 +63,16 @@ def examine(program: Program, settings: Mapping[str, Value] = {}, live_today: bo
     if program.fallbacks and any(problem.code in ORDER_MATTERS for problem in problems):
         return examine(with_fallbacks(program), settings, live_today)
     logic = replace(logic, selections=program.selections, functors=program.functors)
-    for rewrite in () if problems else REWRITES:
-        logic = rewrite(logic)
     return Analysis(program, logic, in_reading_order(problems))
 
 
+@collector_paused()
 def analyse(program: Program, settings: Mapping[str, Value] = {}, live_today: bool = False) -> Logic:
-    """As `examine`, but raises all the errors together."""
+    """Gives the logic to run, or raises all the errors together. Every input must have its columns by now."""
     analysis = examine(program, settings, live_today)
     if analysis.errors:
         raise RuleError(*analysis.errors)
-    return analysis.logic
+    logic = analysis.logic
+    for rewrite in REWRITES:
+        logic = rewrite(logic)
+    return logic

@@ -35,16 +35,27 @@ def comments_of(logic: Logic) -> dict[str, str]:
             if span is not NOWHERE:
                 spans.setdefault(relation.owner, []).append((not relation.input, span.start, span))
     first = {owner: min(own, key=lambda entry: entry[:2])[2] for owner, own in spans.items()}
-    return {owner: comment for owner, span in first.items() if (comment := _above(span, COMMENT[logic.dialect]))}
+    return {owner: comment for owner, span in first.items() if (comment := comment_above(span, logic.dialect))}
 
 
-def _above(span: Span, comment: re.Pattern[str]) -> str:
+def comment_above(span: Span, dialect: str) -> str:
     source = span.document.text
     end = source.rfind("\n", 0, span.start)
     if not LEAD.fullmatch(source, end + 1, span.start):
         return ""
     lines: list[str] = []
-    while end >= 0 and (found := comment.fullmatch(source, (start := source.rfind("\n", 0, end)) + 1, end)):
-        lines.insert(0, found[1].strip())
+    while end >= 0 and (found := COMMENT[dialect].fullmatch(source, (start := source.rfind("\n", 0, end)) + 1, end)):
+        lines.append(found[1])
         end = start
-    return " ".join(filter(None, lines))
+    lines = lines[::-1] or (_block_ending_at(source, end) if dialect == "souffle" else [])
+    return " ".join(filter(None, map(str.strip, lines)))
+
+
+def _block_ending_at(source: str, end: int) -> list[str]:
+    """The lines of a `/* */` comment that stands on lines of its own, less the stars that frame them."""
+    if not source[source.rfind("\n", 0, max(end, 0)) + 1 : max(end, 0)].rstrip().endswith("*/"):
+        return []
+    start = source.rfind("/*", 0, end)
+    if start < 0 or source[source.rfind("\n", 0, start) + 1 : start].strip():
+        return []
+    return [line.strip().strip("*") for line in source[start + 2 : end].rstrip()[:-2].split("\n")]

@@ -55,7 +55,8 @@ class _Inference:
                 for position, type in enumerate(relation.input.loaded):
                     self.columns[name][position] = relation.columns[position]._replace(type=type)
         self.problems = problems
-        self.failed: set[str] = set()  # the relations whose types an error has left in doubt
+        # The relations whose types are not known, or have been left in doubt by an error.
+        self.failed = {name for name, relation in logic.relations.items() if relation.is_opaque}
 
     def stratum(self, stratum: Stratum) -> None:
         before = len(self.problems)

@@ -67,6 +67,11 @@ class Relation:
         return bool(self.input or self.facts)
 
     @property
+    def is_opaque(self) -> bool:
+        """Whether it is an input whose columns are not known, as in an editor. Its readers get no types."""
+        return self.input is not None and self.input.columns is None
+
+    @property
     def superseding_key(self) -> list[int] | None:
         """The positions of an input's `key`. If that is every column, no row can end another, so it counts as none."""
         if not (self.input and self.input.validity) or (key := self.input.validity.key) is None:

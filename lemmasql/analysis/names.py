@@ -106,6 +106,8 @@ class _Resolver:
                 remedy = f'keep the one at {first.span.place}; several files go in one line: `from "a.csv", "b.csv"`'
                 self.report("declared-twice", f"`{name}` is declared twice", span, remedy)
                 continue
+            if declaration.columns is None:
+                declaration = declaration._replace(validity=None)
             self.refuse_repeated_columns([column.name for column in columns], span)
             for key in (declaration.validity and declaration.validity.key) or ():
                 self.refuse_unknown_column(name, key, [column.name for column in columns], span)
@@ -124,7 +126,12 @@ class _Resolver:
 
     def name_columns(self, output: Output) -> None:
         relation = self.lookup(output.name, output.span)
-        if relation and output.columns and self.fits(relation, len(output.columns), output.span):
+        if (
+            relation
+            and output.columns
+            and not relation.is_opaque
+            and self.fits(relation, len(output.columns), output.span)
+        ):
             self.refuse_repeated_columns(list(output.columns), output.span)
             renamed = (old._replace(name=new) for old, new in zip(relation.columns, output.columns, strict=True))
             self.relations[output.name] = replace(relation, columns=tuple(renamed))
@@ -142,7 +149,7 @@ class _Resolver:
         return self.relations.get(name)
 
     def fits(self, relation: Relation, given: int, span: Span) -> bool:
-        if given != len(relation.columns):
+        if given != len(relation.columns) and not relation.is_opaque:
             message = f"`{relation.name}` has {counted(len(relation.columns), 'column')}, not {given}"
             shape = f"{relation.name}({', '.join(column.name for column in relation.columns)})"
             self.report("arity", message, span, f"it is `{shape}` at {relation.span.place}")
@@ -154,6 +161,8 @@ class _Resolver:
             before, resolved = len(self.problems), self.rule(rule)
             if len(self.problems) == before:
                 sound.append(resolved)
+        if relation.is_opaque:
+            return relation
         return replace(relation, rules=tuple(sound), faulty=len(sound) < len(rules))
 
     def rule(self, rule: Rule) -> Rule:
@@ -200,7 +209,7 @@ class _Resolver:
             case Atom(name, args, ()) if name not in self.relations and name in CONDITIONS:
                 return Test(Call(name, args, span=node.span))
             case Atom() if relation := self.lookup(node.relation, node.span):
-                if node.columns:
+                if node.columns and not relation.is_opaque:
                     return self.by_position(node, relation)
                 self.fits(relation, len(node.args), node.span)
         return node
@@ -210,6 +219,8 @@ class _Resolver:
         plain = Atom(parent_of(atom.relation), args.values, atom.columns[: len(args.values)], atom.span)
         if not (relation := self.lookup(plain.relation, atom.span)):
             return atom
+        if relation.is_opaque:
+            return Atom(relation.name, atom.args, span=atom.span)
         self.timelines[atom.relation] = timeline_of(relation)
         resolved = self.resolve_one(plain)
         assert isinstance(resolved, Atom)

@@ -30,6 +30,7 @@ COMMANDS = {
     **dict.fromkeys(("why", "why-not", "graph"), "why"),
     "shell": "shell",
     "explore": "explore",
+    "lsp": "lsp",
     **dict.fromkeys(("changes", "log", "sources", "overrides", "sql"), "inspection"),
     **dict.fromkeys(("health", "rebuild", "backup", "restore", "compact"), "upkeep"),
     "memory": "memory",
@@ -90,6 +91,6 @@ def leave(status: Any) -> None:
     """Exit without freeing each table in turn, which takes as long as a small job."""
     atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
+        with suppress(OSError, ValueError):  # the stream is broken, or closed
             stream.flush()
     os._exit(status if isinstance(status, int) else int(status is not None))

@@ -117,6 +117,16 @@ def valid_time(given: str) -> datetime:
 
 AS_OF = click.option("--as-of", type=valid_time, metavar="T", help="What holds at this instant.")
 HISTORY = click.option("--history", is_flag=True, help="Answer for all time, with the interval of each row.")
+SOUFFLE_OPTIONS = [
+    click.option("-I", "--include-dir", "includes", multiple=True, type=FOLDER, help="Folder for Soufflé's #include."),
+    click.option(
+        "-M", "--macro", "macros", multiple=True, metavar="NAME=VALUE", help="Macro for Soufflé's preprocessor."
+    ),
+    click.option("--legacy", is_flag=True, help="Relax the check of Soufflé's subtypes."),
+    click.option(
+        "--word-size", type=click.Choice([32, 64]), default=32, help="Bits in Soufflé's numbers. [default: 32]"
+    ),
+]
 JOB_OPTIONS = [
     click.option(
         "-F", "--facts", "--fact-dir", type=FOLDER, help="Folder with a file for each input that has no `from`."
@@ -136,14 +146,7 @@ JOB_OPTIONS = [
         metavar="N",
         help=f"Rounds allowed to a recursion that computes new values. [default: {DEFAULT_RECURSION_LIMIT}]",
     ),
-    click.option("-I", "--include-dir", "includes", multiple=True, type=FOLDER, help="Folder for Soufflé's #include."),
-    click.option(
-        "-M", "--macro", "macros", multiple=True, metavar="NAME=VALUE", help="Macro for Soufflé's preprocessor."
-    ),
-    click.option("--legacy", is_flag=True, help="Relax the check of Soufflé's subtypes."),
-    click.option(
-        "--word-size", type=click.Choice([32, 64]), default=32, help="Bits in Soufflé's numbers. [default: 32]"
-    ),
+    *SOUFFLE_OPTIONS,
     click.option("--functors", type=FILE, metavar="FILE.py", help="Python functions for Soufflé's `.functor`."),
     click.option("-w", "--no-warn", is_flag=True, help="Show no warnings."),
 ]
@@ -161,3 +164,9 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(JOB_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def souffle_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(SOUFFLE_OPTIONS):
+        command = option(command)
+    return command

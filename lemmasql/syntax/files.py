@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 
@@ -19,37 +17,26 @@ class Files:
         return os.path.isfile(path)
 
     def read(self, path: Path, named_at: Span = NOWHERE) -> Document:
-        try:
-            text = _decoded(path.read_bytes())
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            message = f"line {line} of {path} is not UTF-8"
-            raise RuleError(Diagnostic("encoding", message, named_at, "save the file as UTF-8")) from None
-        except (OSError, ValueError) as error:
-            message = f"cannot read {path}: {getattr(error, 'strerror', error)}"
-            raise RuleError(Diagnostic("file", message, named_at, "check the path")) from None
-        return _document(path, text)
+        return Document(str(path), hide_passwords(read_text(path, named_at)))
 
 
 DISK = Files()
 
 
-class UnsavedFiles(Files):
-    """Texts that an editor has not saved yet take the place of their files."""
-
-    def __init__(self, texts: Mapping[Path, str]) -> None:
-        self.texts = {os.path.abspath(path): text for path, text in texts.items()}
-
-    def exists(self, path: Path) -> bool:
-        return os.path.abspath(path) in self.texts or DISK.exists(path)
-
-    def read(self, path: Path, named_at: Span = NOWHERE) -> Document:
-        text = self.texts.get(os.path.abspath(path))
-        return DISK.read(path, named_at) if text is None else _document(path, text)
+def read_text(path: Path, named_at: Span = NOWHERE) -> str:
+    try:
+        return with_plain_line_ends(_decoded(path.read_bytes()))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        message = f"line {line} of {path} is not UTF-8"
+        raise RuleError(Diagnostic("encoding", message, named_at, "save the file as UTF-8")) from None
+    except (OSError, ValueError) as error:
+        message = f"cannot read {path}: {getattr(error, 'strerror', error)}"
+        raise RuleError(Diagnostic("file", message, named_at, "check the path")) from None
 
 
-def _document(path: Path, text: str) -> Document:
-    return Document(str(path), hide_passwords(re.sub(r"\r\n?", "\n", text)))
+def with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _decoded(data: bytes) -> str:

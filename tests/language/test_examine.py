@@ -1,4 +1,4 @@
-"""Analysis for an editor: every error at once, what is known in spite of them, and where each name stands."""
+"""Analysis for an editor: every error at once, and what is known in spite of them."""
 
 import pytest
 from helpers import seeds
@@ -25,26 +25,6 @@ MISTAKES = {
     "b2(X, sum(T)) :- b2(X, T), n(T).": "aggregate-cycle",
     "b3(1). b3(X) :- b3(X) at 2020-01-01.": "time-cycle",
 }
-NATIVE = """
-input pay(id: int, % not(this: one)
-    "the payer": text, amount: decimal(9, 2), day: date) from "pay.csv" key("the payer").
-param least: int = 50.
-output big(who).
-big(Who) :- pay("the payer": Who, amount: A), A >= $least, not pay(id: 0) at $today.
-big(nobody).
-never pay(1, amount: A), A < ($least), contains("big(", "pay").
-"""
-SOUFFLE = """
-.type Pair = [a: number, b: symbol]
-.decl edge, other(x: number, /* z: number, */ y: symbol)
-.input edge, other
-.comp Graph { .decl node(n: number) node(X) :- edge(X, _). }
-.init graph = Graph
-.decl best(pair: Pair, cost: number)
-best([X, "edge(1)"], X) :- graph.node(X), !other(X, _).
-best(P, A) <= best(P, B) :- B < A.
-.output best
-"""
 
 
 def test_every_error_is_reported_once():
@@ -57,50 +37,9 @@ def test_every_error_is_reported_once():
     assert str(relations["sound"].columns[0].type) == "decimal(38, 1)"
 
 
-def marked(text, symbol):
-    """The lines of its definitions and references, each of which must be just the name."""
-    spans = (symbol.definitions, symbol.references)
-    assert {span.text.strip('"') for own in spans for span in own} == {
-        symbol.name.split(".")[symbol.kind == "relation" and -1]
-    }
-    return tuple(sorted(text.count("\n", 0, span.start) for span in own) for own in spans)
-
-
-def test_symbols():
-    symbols = examine(parse(NATIVE)).symbols
-    pay, big = symbols.relations.values()
-    assert marked(NATIVE, pay) == ([1], [5, 5, 7])
-    assert marked(NATIVE, big) == ([5, 6], [4])
-    assert marked(NATIVE, big.columns["who"]) == ([4], [])
-    assert marked(NATIVE, symbols.parameters["least"]) == ([3], [5, 7])
-    assert {name: (str(column.type), *marked(NATIVE, column)) for name, column in pay.columns.items()} == {
-        "id": ("int", [1], [5]),
-        "the payer": ("text", [2], [2, 5]),
-        "amount": ("decimal(9, 2)", [2], [5, 7]),
-        "day": ("date", [2], []),
-    }
-    assert symbols.at("<rules>", NATIVE.index("today")) is symbols.parameters["today"]
-    assert symbols.at("<rules>", NATIVE.rindex("amount") + 3) is pay.columns["amount"]
-    assert symbols.at("<rules>", NATIVE.index("nobody")) is None
-
-
-def test_symbols_of_souffle():
-    relations = examine(parse(SOUFFLE)).symbols.relations
-    assert {name: marked(SOUFFLE, symbol) for name, symbol in relations.items()} == {
-        "edge": ([2], [3, 4]),
-        "other": ([2], [3, 7]),
-        "graph.node": ([4, 4], [7]),
-        "best": ([6, 7], [8, 8, 9]),
-    }
-    assert [marked(SOUFFLE, column) for column in relations["other"].columns.values()] == [([2], [])] * 2
-    assert marked(SOUFFLE, relations["best"].columns["pair.b"]) == ([6], [])
-
-
 @pytest.mark.parametrize("seed", seeds(4))
 def test_any_text_has_an_analysis(seed):
     for number in range(seed * 100, seed * 100 + 100):
         program, _ = read_program(mutated(number) + "\n" + mutated(number + 1))
         analysis = examine(program)
         assert analysis.errors or not any(relation.faulty for relation in analysis.logic.relations.values())
-        for name, symbol in analysis.symbols.relations.items():
-            assert {span.text for span in (*symbol.definitions, *symbol.references)} == {name}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from lemmasql.editing.examination import EditedFiles
 from lemmasql.errors import RuleError
-from lemmasql.syntax.files import UnsavedFiles
 from lemmasql.syntax.parse import parse, read_program
 from lemmasql.syntax.parsers import MOST_ERRORS
 
@@ -92,7 +92,7 @@ def test_unsaved_texts_replace_included_files(tmp_path, line):
     (tmp_path / "saved.dl").write_text("c(0).")
     main = "\n".join(["" if line[0] == "i" else DECLARED, line.format("saved.dl"), line.format("new.dl"), "c(1)."])
     texts = {"main.dl": main, "saved.dl": "a(1).\na(1 2).\n", "new.dl": "\n\nb(1 2).\nb(1).\n"}
-    files = UnsavedFiles({tmp_path / name: text for name, text in texts.items()})
+    files = EditedFiles({tmp_path / name: text for name, text in texts.items()})
     assert outcome(tmp_path / "main.dl", files=files) == (["a", "b", "c"], [2, 3])
 
 

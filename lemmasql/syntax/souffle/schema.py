@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TypeAlias, TypeVar
 
 from lemmasql.errors import Diagnostic, Span, counted, did_you_mean
@@ -29,6 +30,7 @@ ZEROS: dict[str, Value] = {"number": 0, "unsigned": 0, "float": 0.0, "symbol": "
 SIZED_FUNCTORS = {"to_number", "to_unsigned", "to_float", "strlen", "read_number", "read_unsigned", "read_float"}
 DEEPEST_TYPE = 50
 MOST_COLUMNS = 1000
+MOST_SEARCHES = 50
 
 # A type is the set of its alternatives. Each is the path to it through its supertypes, starting at a primitive or a
 # record, so that a subtype extends its base. The bare ("number",) is the type of a constant or a sum, which fits any
@@ -67,6 +69,7 @@ class Schema:
         self.branches = _by_name((each for type in self.definitions.values() for each in type.branches), problems)
         self.owners = {each.name: name for name, type in self.definitions.items() for each in type.branches}
         self.functors = {each.name: each for each in statements if isinstance(each, FunctorType)}
+        self._searches = 0
         self._contents: dict[str, set[str]] = {}
         self._depths: dict[str, int | None] = {}
         self.domains: dict[str, Domain] = {name: frozenset({(name, name)}) for name in PRIMITIVES}
@@ -87,6 +90,11 @@ class Schema:
             case Directive("input", name):
                 return name in self.relations and self.has_records(name)
         return False
+
+    def _near(self, name: str, known: Iterable[str], otherwise: str) -> str:
+        """Each search takes time for every known name, and a missing include can leave thousands of names unknown."""
+        self._searches += 1
+        return did_you_mean(name, known, otherwise) if self._searches <= MOST_SEARCHES else otherwise
 
     def has_records(self, relation: str) -> bool:
         return any(self.root(attribute) not in PRIMITIVES for attribute in self.relations[relation].attributes)
@@ -169,7 +177,7 @@ class Schema:
         if name in self.domains:
             return self.domains[name]
         if name not in self.definitions:
-            remedy = did_you_mean(name, [*PRIMITIVES, *self.definitions], "declare it with `.type`")
+            remedy = self._near(name, chain(PRIMITIVES, self.definitions), "declare it with `.type`")
             raise invalid("unknown-type", f"there is no type `{name}`", span, remedy)
         if name in defining:
             raise invalid("cycle", f"the type `{name}` is defined by itself", span, "base it on a built-in type")
@@ -204,7 +212,7 @@ class Schema:
 
     def relation(self, name: str, span: Span) -> Relation:
         if name not in self.relations:
-            remedy = did_you_mean(name, self.relations, "declare it with `.decl`")
+            remedy = self._near(name, self.relations, "declare it with `.decl`")
             raise invalid("unknown-relation", f"there is no relation `{name}`", span, remedy)
         return self.relations[name]
 

@@ -1,0 +1,1 @@
+"""What an editor asks of rule files, which may be unsaved and have errors. `Project` is the way in."""

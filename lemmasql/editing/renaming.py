@@ -1,0 +1,172 @@
+"""Finds all the uses of a name, and the edits that change it."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from lemmasql.analysis.functions import AGGREGATE_ARITIES, FUNCTION_NAMES
+from lemmasql.editing.descriptions import spelt
+from lemmasql.editing.examination import Examination
+from lemmasql.editing.symbols import Symbol
+from lemmasql.editing.words import Word
+from lemmasql.errors import Diagnostic, RuleError, Span
+from lemmasql.syntax.names import written
+
+MOST_PROGRAMS = 30
+
+
+class Edit(NamedTuple):
+    span: Span
+    text: str
+
+
+def refusal(message: str, remedy: str) -> RuleError:
+    return RuleError(Diagnostic("rename", message, help=remedy))
+
+
+@dataclass
+class Uses:
+    """The `words` of one name, and the symbols that it is in each of the `programs`. A variable has no symbols."""
+
+    words: list[Word] = field(default_factory=list)
+    programs: dict[Examination, list[Symbol]] = field(default_factory=dict)
+
+    @property
+    def symbols(self) -> list[Symbol]:
+        return [symbol for symbols in self.programs.values() for symbol in symbols]
+
+    def place(self, word: Word) -> Span:
+        """Just the name, without the `$` of a parameter or the instances before a dot."""
+        return word.span if word.text[0] == '"' else Span(word.document, word.end - len(word.name), word.end)
+
+    def is_declaration(self, word: Word) -> bool:
+        return any(word in symbol.declarations for symbol in self.symbols)
+
+    def check_renamable(self) -> None:
+        name = self.words[0].name
+        if len(self.programs) > MOST_PROGRAMS:
+            raise refusal(f"over {MOST_PROGRAMS} programs use `{name}`", "name the ones that matter with `--main`")
+        for program, symbols in self.programs.items():
+            used = {rule.origin.span.document.name for rule in program.program.rules if rule.origin.library}
+            if library := next((word for word in self.words if word.document.name in used), None):
+                stem = Path(library.document.name).stem
+                raise refusal(f"the library `{stem}` has the name `{name}`", "copy it to a relation of your own")
+            for symbol in symbols:
+                if not symbol.definitions:
+                    remedy = "name the columns in an `input` or `output` line first"
+                    raise refusal(f"`{name}` takes its name from a variable or a file", remedy)
+                if symbol.definitions[0].name != name:
+                    raise refusal(f"a macro declares `{name}`", "rename it by hand")
+                if symbol.kind == "instance":
+                    raise refusal(f"`{name}` is a part of other names", "rename it by hand")
+            for word in (word for symbol in symbols for word in program.symbols.uses(symbol)):
+                if not set(program.symbols.meanings(word)) <= set(symbols):
+                    place = f"{Path(word.document.name).name}:{word.span.line}"
+                    raise refusal(f"it is not clear which `{name}` is meant at {place}", "rename it by hand")
+
+    def note(self) -> str:
+        """A name may also be that of a file, or of a column in one."""
+        for program, symbols in self.programs.items():
+            inputs = {written(each.name): each for each in program.program.declarations if each.is_input}
+            outputs = {output.options.get("name") or written(output.name) for output in program.logic.outputs}
+            for name, relation in program.symbols.relations.items():
+                sources = inputs[name].sources if name in inputs else None
+                is_by_header = sources is not None and program.program.dialect == "lemmasql"
+                if is_by_header and any(symbol.owner is relation for symbol in symbols):
+                    return f"The column of the data for `{name}` has to be renamed too."
+                is_by_name = sources is not None and all(each.location == f"{name}.facts" for each in sources)
+                if relation in symbols and is_by_name:
+                    return f"The file or table that fills `{name}` has to be renamed too."
+                if relation in symbols and name in outputs and program.program.outputs:
+                    return f"The output `{name}` will be written under its new name."
+        return ""
+
+
+def uses_across(word: Word, program: Examination, programs_with: Callable[[Path], Iterable[Examination]]) -> Uses:
+    """A file may be part of several programs, which then all have to agree on the name. So from each use we go on to
+    the other programs that have its file, and to what it means in them.
+    """
+    if program.symbols.is_variable(word):
+        same = [each for each in word.statement() if each.text == word.text and program.symbols.is_variable(each)]
+        return Uses(same, {program: []})
+    found: dict[tuple[str, int], Word] = {}
+    uses, sharing = Uses(), dict[str, list[Examination]]()
+    pending = [(program, symbol) for symbol in program.symbols.meanings(word)[:1]]
+    while pending and len(uses.programs) <= MOST_PROGRAMS:
+        program, symbol = pending.pop()
+        if symbol in uses.programs.setdefault(program, []):
+            continue
+        uses.programs[program].append(symbol)
+        for use in program.symbols.uses(symbol):
+            if (place := (use.document.name, use.start)) in found:
+                continue
+            found[place], file = use, use.document.name
+            if file not in sharing:
+                others = (other for other in programs_with(Path(file)) if other.main != program.main)
+                sharing[file] = [program, *islice(others, MOST_PROGRAMS)]
+            for other in sharing[file]:
+                twin = other.symbols.files[file].at(use.start) if file in other.symbols.files else None
+                meanings = other.symbols.meanings(twin) if twin else []
+                if twin and (other.symbols.is_settled(twin) or len(meanings) == 1):
+                    pending += [(other, meaning) for meaning in meanings]
+    uses.words = [found[place] for place in sorted(found)]
+    return uses
+
+
+def edits_for(uses: Uses, name: str) -> list[Edit]:
+    first, program = uses.words[0], next(iter(uses.programs))
+    kind, is_native = uses.symbols[0].kind if uses.symbols else "variable", program.program.dialect == "lemmasql"
+    name = name.strip().removeprefix("$") if kind == "parameter" else name.strip()
+    if kind == "column" and is_native:
+        name = name[1:-1] if re.fullmatch(r'".+"', name) else name
+    elif not re.fullmatch(r"[^\W\d]\w*" if is_native else r"[A-Za-z_?][A-Za-z0-9_?]*", name) or name == "_":
+        raise refusal(f"`{name}` is no name", "use letters, digits and `_`")
+    elif is_native and (name[0].isupper() or name[0] == "_") != (kind == "variable"):
+        wanted = "a capital" if kind == "variable" else "a lowercase letter"
+        raise refusal(f"`{name}` cannot name a {kind}", f"start it with {wanted}")
+    if name != first.name and _is_taken(name, uses):
+        raise refusal(f"the name `{name}` is taken", "choose another")
+    return [Edit(uses.place(word), spelt(name) if kind == "column" else name) for word in uses.words]
+
+
+def _is_taken(name: str, uses: Uses) -> bool:
+    """Two things under one name need not be an error: they may just become one."""
+    for program, symbols in uses.programs.items():
+        if not symbols and any(word.text == name for word in uses.words[0].statement()):
+            return True
+        for symbol in symbols:
+            if symbol.owner and name in symbol.owner.columns:
+                return True
+            kinds = {
+                symbol.kind,
+                "macro",
+                *(("relation", "function") if symbol.kind in ("relation", "function") else ()),
+            }
+            if not symbol.owner and any(other.name == name and other.kind in kinds for other in program.symbols):
+                return True
+            if symbol.kind in ("relation", "function") and (name in FUNCTION_NAMES or name in AGGREGATE_ARITIES):
+                named = (word for words in program.symbols.files.values() for word in words.named.get(name, ()))
+                if any(word.precedes("(") for word in named):
+                    return True
+            if symbol.kind == "macro" and any(name in words.named for words in program.symbols.files.values()):
+                return True
+            if symbol.kind == "parameter" and name == "today":
+                return True
+    return False
+
+
+def edited(edits: Iterable[Edit]) -> dict[Path, str]:
+    """The texts that result. The edits of each file are in order."""
+    pieces: dict[Path, list[str]] = defaultdict(list)
+    rests: dict[Path, Span] = {}
+    for (document, start, end), text in edits:
+        path = Path(document.name)
+        pieces[path] += [document.text[rests[path].start if path in rests else 0 : start], text]
+        rests[path] = Span(document, end, len(document.text))
+    return {path: "".join(own) + rests[path].text for path, own in pieces.items()}
