@@ -1,7 +1,7 @@
 """Files, databases and frames in; files out."""
 
 from lemmasql.sources.cursors import side_by_side
-from lemmasql.sources.loading import has_small_fact_files, load, load_frame, parse_value, rereadable
+from lemmasql.sources.loading import has_small_fact_files, inline_rows, load, load_frame, parse_value, rereadable
 from lemmasql.sources.paths import LocalFile, local_files
 from lemmasql.sources.scan import Loaded, Snapshots
 from lemmasql.sources.writers.files import render, write
@@ -13,6 +13,7 @@ __all__ = [
     "LocalFile",
     "Snapshots",
     "has_small_fact_files",
+    "inline_rows",
     "load",
     "load_frame",
     "local_files",

@@ -126,6 +126,19 @@ def load_frame(
         return load_tuples(request, data, table)
 
 
+def inline_rows(
+    connection: duckdb.DuckDBPyConnection, data: object, name: str, columns: tuple[Column, ...] | None
+) -> tuple[Loaded, str] | None:
+    """As `load_frame`, with a subquery in place of the table. None unless the data is a short list."""
+    from lemmasql.sources.readers.tuples import are_inline, tuples_query
+
+    if not are_inline(data, columns):
+        return None
+    with Workspace(connection) as workspace:
+        loaded, query = tuples_query(Request(f"the data for `{name}`", columns, {}, NOWHERE, workspace), data)
+    return loaded, f"({query})"
+
+
 def rereadable(data: object) -> object:
     """The same rows, in a form that can be read more than once."""
     if hasattr(data, "collect_schema") and hasattr(data, "collect"):  # a lazy Polars frame

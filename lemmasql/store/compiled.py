@@ -16,6 +16,7 @@ from lemmasql.analysis.strata import Stratum
 from lemmasql.compiler import Compiled, Purpose, compile_logic
 from lemmasql.engine.maintenance.recompute import as_input
 from lemmasql.engine.maintenance.strategy import Maintainer
+from lemmasql.engine.maintenance.tallies import tally_name
 from lemmasql.errors import Document, Span
 from lemmasql.plan.nodes import Load
 from lemmasql.sql.catalog import Catalog
@@ -70,7 +71,8 @@ class StoredProgram:
     @cached_property
     def catalog(self) -> Catalog:
         relations = self.maintained.logic.relations
-        return Catalog(relations, tables={name: table_in(STATE, name) for name in relations})
+        names = [*relations, *map(tally_name, relations)]
+        return Catalog(relations, tables={name: table_in(STATE, name) for name in names})
 
     @cached_property
     def maintainers(self) -> list[Maintainer]:

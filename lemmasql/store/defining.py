@@ -10,6 +10,7 @@ from lemmasql.analysis.logic import Relation
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.recompute import create
 from lemmasql.engine.maintenance.tables import Scratch
+from lemmasql.engine.maintenance.tallies import drop_tally
 from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.sources import Snapshots
 from lemmasql.sql import text
@@ -210,6 +211,9 @@ class _Change:
         layout = Layout.of(source, compiled.shapes, {**self.old.ledgers, **ledgers})
         if self.distrust:
             salvage.mend_columns(self.transaction)
+        for name in () if self.distrust else self.old.shapes:
+            if layout.shapes.get(name) != self.old.shapes[name]:
+                drop_tally(name, self.tables)
         kept, former = dict(self.surviving(layout.shapes)), {}
         if self.distrust:
             former = {name: salvage.set_aside(self.transaction, name, layout.shapes[name].columns) for name in kept}

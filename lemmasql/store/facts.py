@@ -13,7 +13,7 @@ from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.names import is_fact
 from lemmasql.engine.checks import MOST_EXAMPLES, refuse_repeats
 from lemmasql.engine.database import count_of
-from lemmasql.engine.maintenance.tables import SIGN, Rows, temporary_name
+from lemmasql.engine.maintenance.tables import SIGNED, SMALL, Rows, temporary_name
 from lemmasql.errors import NOWHERE, DataError, Diagnostic, RuleError, counted, did_you_mean
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
@@ -110,7 +110,8 @@ def insert(
         when = when or (None if _is_emptied(transaction, name) else from_now(transaction))
     base, given, given_as = _admit(transaction, name, _Arrival(data, spelt, when))
     tables, ledger = transaction.tables, transaction.layout.ledgers[name]
-    new = tables.temporary(f"SELECT *, 1 AS {SIGN} {tables.missing(base.name, given.table)}")
+    missing = f"SELECT *, 1 {tables.missing(base.name, given.table)}"
+    new = tables.fill(base.name, missing, SIGNED, is_simple=tables.is_small(base.name))
     rows = f"SELECT *, NULL FROM {given.table}"
     if new.size < given.size:  # what this source asserts already gets no second entry
         same = f"{source.condition} AND confidence IS NOT DISTINCT FROM {text.literal(confidence)}"
@@ -121,9 +122,10 @@ def insert(
         if is_temporal(base.columns):
             retracted += f" SEMI JOIN {new.table} AS given ON {ledger.overlapping('entry', 'given')}"
         query = f"SELECT {ledger.slots}, max(commit) {retracted} GROUP BY ALL ORDER BY ALL LIMIT {MOST_EXAMPLES}"
-        for *row, commit in transaction.connection.execute(query).fetchall():
+        is_simple = new.size <= SMALL and transaction.entries_in(ledger) + transaction.last_batch <= SMALL
+        for *row, commit in transaction.workbench.run(query, is_simple):
             transaction.warn("once-retracted", f"{show_row(name, base.columns, row)} was retracted in commit {commit}")
-    if transaction.append(ledger, "add", source, rows, confidence):
+    if transaction.append(ledger, "add", source, rows, confidence, is_simple=new.size == given.size):
         given_types.note_batch(transaction, ledger, given_as, data, given.table)
     if name in transaction.layout.definition.given and not tables.size(base.name):  # it has the types of past facts
         transaction.shrunk.add(name)
@@ -149,9 +151,15 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None,
         when = when_of(data, lenient, when) or ALWAYS
     elif when:
         raise not_temporal(name)
-    _, table = _load(transaction, name, data, lenient, when)
-    given = f"SELECT DISTINCT * FROM {table} AS given({', '.join(column_names(columns))})"
-    retract_rows(transaction, name, transaction.tables.temporary(given), label, when)
+    loaded, table = _load(transaction, name, data, lenient, when)
+    typed = list(zip(column_names(columns), column_types(loaded.columns), strict=True))
+    retract_rows(transaction, name, _distinct(transaction, name, f"* FROM {table}", loaded.rows, typed), label, when)
+
+
+def _distinct(transaction: Transaction, name: str, rows: str, count: int, columns: list[tuple[str, str]]) -> Rows:
+    """`rows` is what follows SELECT in the query for the `count` rows that were given."""
+    query = f"SELECT DISTINCT {rows}" if count > 1 else f"SELECT {rows}"
+    return transaction.tables.fill_columns(name, query, columns, once=True)
 
 
 def retract_rows(
@@ -173,7 +181,8 @@ def retract_rows(
     held = Rows("", 0)
     if base:
         rows = f"(FROM {given.table} AS given({tables.listed(base.name)}))"
-        held = tables.temporary(f"SELECT *, -1 AS {SIGN} {tables.among(base.name, rows)}")
+        stored = f"SELECT *, -1 {tables.among(base.name, rows)}"
+        held = tables.fill(base.name, stored, SIGNED, is_simple=tables.is_small(base.name))
     if held.size < given.size and not are_base:
         if transaction.compiled.analysed.relations[name].rules:
             _refuse_derived(transaction, name, given.table, held)
@@ -181,9 +190,8 @@ def retract_rows(
             "not-there", f"{counted(given.size - held.size, 'fact')} to retract from `{name}` did not hold"
         )
     if base and held:
-        transaction.append(
-            layout.ledgers[name], "retract", source, f"SELECT {tables.listed(base.name)}, NULL FROM {held.table}"
-        )
+        retracted = f"SELECT {tables.listed(base.name)}, NULL FROM {held.table}"
+        transaction.append(layout.ledgers[name], "retract", source, retracted, is_simple=True)
         tables.delete(base.name, held)
 
 
@@ -241,6 +249,8 @@ def _load(
 ) -> tuple[sources.Loaded, str]:
     if when:
         return load_dated(transaction, name, data, columns, when)
+    if inline := sources.inline_rows(transaction.workbench.tidy_connection, data, name, columns):
+        return inline
     table = temporary_name()
     return sources.load_frame(transaction.connection, data, name, columns, table), table
 
@@ -255,13 +265,18 @@ def _admit(transaction: Transaction, name: str, arrival: _Arrival) -> tuple[Rela
             defining.widen(transaction, name, columns)
             transaction.shrunk.add(name)
             base = transaction.compiled.bases[name]
-    names, tables = column_names(base.columns), transaction.tables
-    values = list(map("{}::{}".format, names, column_types(base.columns)))
+    names = column_names(base.columns)
+    typed = list(zip(names, column_types(base.columns), strict=True))
+    values = [f"{column}::{type}" for column, type in typed]
     for position in (n for n, column in enumerate(loaded.columns) if column.numbered):
         ledger = transaction.layout.ledgers[name]
         values[position] += f" + (SELECT coalesce(max({slots(base.columns)[position]}), 0) FROM {ledger.table})"
     rows = f"{table} AS given({', '.join(names)})"
-    given = tables.temporary(f"SELECT DISTINCT {', '.join(map('{} AS {}'.format, values, names))} FROM {rows}")
+    is_as_loaded = column_types(loaded.columns) == column_types(base.columns)
+    if is_as_loaded and not any(column.numbered for column in loaded.columns):
+        given = _distinct(transaction, name, f"* FROM {table}", loaded.rows, typed)
+    else:
+        given = _distinct(transaction, name, f"{', '.join(values)} FROM {rows}", loaded.rows, typed)
     if given.size < loaded.rows and base.repeats == "refuse" and not arrival.spelt:
         refuse_repeats(transaction.connection, base, rows)
     return base, given, given_as

@@ -58,7 +58,7 @@ def with_counted_digits(transaction: Transaction, columns: Columns, table: str) 
     for position, column in enumerate(columns):
         if column.type.kind == "decimal":
             query = f"SELECT coalesce(max(abs(c{position + 1})), 0) FROM {table} AS rows({', '.join(slots(columns))})"
-            [(largest,)] = transaction.connection.execute(query).fetchall()
+            [(largest,)] = transaction.workbench.run_once(query)
             digits = len(str(int(largest)).lstrip("0")) + column.type.scale
             counted[position] = column._replace(
                 type=types.with_digits(column.type, min(digits, types.MOST_DIGITS) or 1, column.type.scale)

@@ -25,6 +25,7 @@ STAMP, COMMITS, BATCHES, DEFINITIONS, LAYOUT, RULES = (
 )
 GIVEN_TYPES, ARCHIVE = f"{META}.given_types", f"{META}.archived_changes"
 BATCH, ROW, COMMIT = '"#batch"', '"#row"', '"#commit"'
+CHANGES_TYPE = "STRUCT(relation VARCHAR, gained BIGINT, lost BIGINT, itemised BOOLEAN)[]"
 
 # Release 0.1 had neither of these tables, so only writes may count on them. given_types.py explains the first. The
 # second has, as text, the entries of feeds that no longer fit the types of their relations.
@@ -42,7 +43,7 @@ CREATE SCHEMA {DATABASE}.lemmasql;
 CREATE TABLE {STAMP} AS SELECT '{PRODUCT}' AS product, {FORMAT} AS format, uuid() AS id;
 CREATE TABLE {COMMITS} (
     id BIGINT, time TIMESTAMP, summary VARCHAR, last_batch BIGINT,
-    changes STRUCT(relation VARCHAR, gained BIGINT, lost BIGINT, itemised BOOLEAN)[]
+    changes {CHANGES_TYPE}
 );
 CREATE TABLE {BATCHES} (
     id BIGINT, commit BIGINT, relation VARCHAR, action VARCHAR, kind VARCHAR, source VARCHAR, confidence DOUBLE

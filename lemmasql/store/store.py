@@ -8,15 +8,18 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import date
+from datetime import date, datetime
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.engine.database import is_full_disk, worded
+from lemmasql.engine.maintenance.copies import Copies
 from lemmasql.engine.maintenance.tables import Scratch
+from lemmasql.engine.maintenance.workbench import Workbench
 from lemmasql.engine.options import Options
 from lemmasql.errors import Diagnostic, EvaluationError
 from lemmasql.store import files
@@ -28,16 +31,44 @@ INTERRUPT_EVERY = 0.01  # seconds: DuckDB forgets an interrupt that comes betwee
 _serial = count(1)
 
 
+class Latest(NamedTuple):
+    """The last commit, and the last batch of the ledger."""
+
+    id: int = 0
+    time: datetime | None = None
+    batch: int = 0
+
+
+class _Kept(NamedTuple):
+    """What a commit leaves for the next. Nobody else can write while this process has the file open."""
+
+    workbench: Workbench
+    copies: Copies
+    layout: Layout
+    latest: Latest
+
+
 class Session(ExitStack):
     """One transaction of DuckDB's, with its own snapshot and temporary tables. It ends undone unless committed."""
 
-    def __init__(self, root: Connection, options: Options) -> None:
+    def __init__(self, root: Connection, options: Options, kept: _Kept | None = None) -> None:
         super().__init__()
         self.root, self.options, self.thread = root, options, threading.get_ident()
-        self.cursors: list[Connection] = []
-        self.cancelled = self.finishing = self.is_writing = self.is_following = False
-        self.layout = EMPTY
-        self.connection = self.cursor()
+        self.workbench = kept.workbench if kept else Workbench(root.cursor())
+        self.copies = kept.copies if kept else Copies(self.workbench)
+        self.cursors = [self.workbench.tidy_connection]
+        self.cancelled = self.finishing = self.is_writing = self.is_following = self.is_kept = False
+        self.layout = kept.layout if kept else EMPTY
+        self.latest = kept.latest if kept else None
+        self.callback(self._close_workbench)
+
+    @property
+    def connection(self) -> Connection:
+        return self.workbench.connection
+
+    def _close_workbench(self) -> None:
+        if not self.is_kept:
+            self.workbench.connection.close()
 
     def cursor(self) -> Connection:
         self.cursors.append(self.enter_context(self.root.cursor()))
@@ -75,6 +106,7 @@ class Store:
         self._committed = threading.Condition()
         self._last_used = -math.inf  # by anything but a follower
         self._root: Connection | None = None
+        self._kept: _Kept | None = None
         self._sessions: list[Session] = []
         self._gate = threading.Condition()
         self._is_broken = self._is_clearing = False
@@ -99,13 +131,20 @@ class Store:
             self._gate.wait_for(
                 lambda: not self._is_clearing or any(other.thread == thread for other in self._sessions)
             )
-            session = Session(self.open(), options)
+            root, kept = self.open(), None
+            if writes:
+                kept, self._kept = self._kept, None
+            session = Session(root, options, kept)
             self._sessions.append(session)
         try:
             with self.worded(doing), session:
                 try:
-                    session.connection.execute("BEGIN" if writes else "BEGIN TRANSACTION READ ONLY")
-                    session.layout, session.is_writing = self._layout(session.connection), writes
+                    session.workbench.run("BEGIN" if writes else "BEGIN TRANSACTION READ ONLY")
+                    session.is_writing = writes
+                    if not kept:
+                        session.layout = self._layout(session.workbench.tidy_connection)
+                    if writes and not kept:
+                        session.workbench.tune()
                     yield session
                 finally:
                     self._finish(session)
@@ -117,10 +156,14 @@ class Store:
                 self._gate.notify_all()
 
     def commit(self, session: Session, sizes: dict[str, int]) -> None:
+        if is_reusable := session.workbench.is_reusable:
+            session.workbench.clear()
         self._finish(session)
         session.stop_if_cancelled()
-        session.connection.execute("COMMIT")
+        session.workbench.run("COMMIT")
         self.layout, self.sizes = session.layout, sizes
+        if is_reusable and session.latest:
+            self._kept, session.is_kept = _Kept(session.workbench, session.copies, session.layout, session.latest), True
         if self.path:
             files.protect_log(self.path)
         with self._committed:
@@ -215,9 +258,10 @@ class Store:
     def _close(self) -> None:
         root, self._root, self._is_broken = self._root, None, False
         self.layout, self.sizes = EMPTY, {}
-        if root:
+        kept, self._kept = self._kept, None
+        for connection in filter(None, [kept.workbench.connection if kept else None, root]):
             with suppress(duckdb.Error):  # what a failed checkpoint leaves out is still in the log
-                root.close()
+                connection.close()
 
     def leave(self) -> None:
         """The last user to leave closes the store."""

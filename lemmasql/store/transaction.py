@@ -10,6 +10,8 @@ from functools import cached_property
 from time import perf_counter
 from typing import NamedTuple
 
+from duckdb import DuckDBPyConnection as Connection
+
 from lemmasql.engine.checks import report
 from lemmasql.engine.database import worded
 from lemmasql.engine.maintenance.recompute import build, recompute
@@ -22,11 +24,10 @@ from lemmasql.sql.catalog import Catalog
 from lemmasql.store.compiled import StoredProgram
 from lemmasql.store.layout import Layout
 from lemmasql.store.ledger import Action, Ledger, Source
-from lemmasql.store.schema import BATCHES, COMMIT, COMMITS, FEED, slots, table_in
-from lemmasql.store.store import Session
+from lemmasql.store.schema import BATCHES, CHANGES_TYPE, COMMIT, COMMITS, FEED, slots, table_in
+from lemmasql.store.store import Latest, Session
 from lemmasql.syntax.intervals import now
 from lemmasql.syntax.names import written
-from lemmasql.syntax.tree import Row
 
 FIRST_BUILD = 10_000  # rows: more than this into an empty relation are one entry in the feed
 MOST_DESCRIBED = 8
@@ -55,17 +56,23 @@ class Commit:
 
 class Transaction:
     def __init__(self, session: Session, sizes: dict[str, int]) -> None:
-        self.session, self.connection = session, session.connection
-        latest = f"SELECT id, time, last_batch FROM {COMMITS} WHERE id = (SELECT max(id) FROM {COMMITS})"
-        [(previous, self.last_time, self.last_batch)] = self.connection.execute(latest).fetchall() or [(0, None, 0)]
+        self.session, self.workbench = session, session.workbench
+        if not session.latest:
+            latest = f"SELECT id, time, last_batch FROM {COMMITS} WHERE id = (SELECT max(id) FROM {COMMITS})"
+            session.latest = Latest(*next(iter(self.workbench.run_once(latest)), ()))
+        previous, self.last_time, self.last_batch = session.latest
         self.commit = Commit(previous + 1)
         catalog = self.compiled.catalog if self.layout.is_current else Catalog({})
-        self.tables = Tables(self.connection, session.aside, catalog, session.options, dict(sizes))
+        self.tables = Tables(session.copies, session.aside, catalog, session.options, dict(sizes))
         self.deeds: dict[str, None] = {}  # for the log
         self.reason = ""  # the caller's, for the log
         self.unchecked: set[str] = set()
         self.shrunk: set[str] = set()  # the relations whose types may now be wider than their facts need
         self.failure: BaseException | None = None
+
+    @property
+    def connection(self) -> Connection:
+        return self.session.connection
 
     @property
     def layout(self) -> Layout:
@@ -80,19 +87,46 @@ class Transaction:
         """The time of the commit, which is fixed as soon as a fact starts to hold from it."""
         return max(now(), self.last_time + timedelta(microseconds=1)) if self.last_time else now()
 
-    def append(self, ledger: Ledger, action: Action, source: Source, rows: str, confidence: float | None = None) -> int:
-        """`rows` is a query for the facts, each with the number of its row in the source. Gives their count."""
+    def append(
+        self,
+        ledger: Ledger,
+        action: Action,
+        source: Source,
+        rows: str,
+        confidence: float | None = None,
+        is_simple: bool = False,
+    ) -> int:
+        """`rows` is a query for the facts, each with the number of its row in the source. Gives their count.
+
+        One that `is_simple` only reads a table of the workbench.
+        """
         batch, names = self.last_batch + 1, ledger.slots
-        statement = (
-            f"INSERT INTO {ledger.table} SELECT {names}, {batch}, number FROM ({rows}) AS given({names}, number)"
-        )
-        [(added,)] = self.connection.execute(statement).fetchall()
+
+        def entering(batch: object) -> str:
+            return f"INSERT INTO {ledger.table} SELECT {names}, {batch}, number FROM ({rows}) AS given({names}, number)"
+
+        if is_simple:
+            [(added,)] = self.workbench.run_with(entering, [(str(batch), "BIGINT")])
+        else:
+            [(added,)] = self.workbench.run_once(entering(batch))
         if added:
-            values = (batch, self.commit.id, ledger.relation, action, *source, confidence)
-            self.connection.execute(f"INSERT INTO {BATCHES} VALUES ({', '.join(map(text.literal, values))})")
+            texts = ((text.string(value), "VARCHAR") for value in (ledger.relation, action, *source))
+            numbers = ((str(number), "BIGINT") for number in (batch, self.commit.id))
+            self._enter(BATCHES, *numbers, *texts, (text.literal(confidence), "DOUBLE"))
             self.last_batch = batch
+            if ledger.table in self.tables.sizes:
+                self.tables.sizes[ledger.table] += added
             self.deeds[f"{action} {written(ledger.relation)}"] = None
         return int(added)
+
+    def entries_in(self, ledger: Ledger) -> int:
+        """About how many rows the ledger has."""
+        if ledger.table not in (sizes := self.tables.sizes):
+            [(sizes[ledger.table],)] = self.workbench.run_once(f"SELECT count(*) FROM {ledger.table}")
+        return sizes[ledger.table]
+
+    def _enter(self, table: str, *values: tuple[str, str]) -> None:
+        self.workbench.run_with(lambda *row: f"INSERT INTO {table} VALUES ({', '.join(row)})", values)
 
     @contextmanager
     def timing(self, *relations: str) -> Iterator[None]:
@@ -139,7 +173,7 @@ class Transaction:
         return [step for step in steps if step.check.relation in self.unchecked]
 
     def _report(self, steps: Iterable[Verify]) -> None:
-        for step in steps:
+        for step in (step for step in steps if self.tables.size(step.check.relation)):
             if warning := report(self.connection, step, self.tables.catalog.tables[step.check.relation]):
                 self.commit.warnings.append(warning)
 
@@ -178,11 +212,12 @@ class Transaction:
             columns = ", ".join(slots(self.layout.visible[name]))
             now = f"SELECT {tables.listed(name)}, {SIGN} FROM {delta.table}"
             delta = tables.net(name, [f"SELECT {columns}, {SIGN} {earlier}", now])
-            self.connection.execute(f"DELETE {earlier}")
+            self.workbench.run_once(f"DELETE {earlier}")
             del self.commit.changes[name]
         if delta.size:
-            rows = f"SELECT {tables.listed(name)}, {SIGN}, {self.commit.id} FROM {delta.table}"
-            self.connection.execute(f"INSERT INTO {feed} {rows}")
+            start = f"INSERT INTO {feed} SELECT {tables.listed(name)}, {SIGN}"
+            commit = str(self.commit.id), "BIGINT"
+            self.workbench.run_with(lambda number: f"{start}, {number} FROM {delta.table}", [commit])
             self.commit.changes[name] = Change(delta.gained, delta.lost)
 
     def finish(self) -> None:
@@ -198,10 +233,16 @@ class Transaction:
         deeds = list(self.deeds)
         summary = ", ".join(deeds if len(deeds) <= MOST_DESCRIBED else [*deeds[:MOST_DESCRIBED], "..."])
         summary += BEFORE_REASON + self.reason if self.reason else ""
-        entry: Row = commit.id, commit.time, summary, self.last_batch
-        values = ", ".join(map(text.literal, entry))
         changes = ", ".join(
             f"row({text.string(name)}, {', '.join(map(text.literal, change))})"
             for name, change in commit.changes.items()
         )
-        self.connection.execute(f"INSERT INTO {COMMITS} VALUES ({values}, [{changes}])")
+        self._enter(
+            COMMITS,
+            (str(commit.id), "BIGINT"),
+            (text.literal(commit.time), "TIMESTAMP"),
+            (text.string(summary), "VARCHAR"),
+            (str(self.last_batch), "BIGINT"),
+            (f"[{changes}]", CHANGES_TYPE),
+        )
+        self.session.latest = Latest(commit.id, commit.time, self.last_batch)

@@ -13,7 +13,11 @@ SEEDS = seeds(18)
 
 STRATEGIES = {
     "chosen": {},
-    "incremental": {"incremental": True},
+    "incremental": {"incremental": True, "leap": False},
+    "optimised": {"incremental": True, "prepare": False},
+    "leaps": {"incremental": True, "leap": True},
+    "tallies": {"incremental": True, "tally": True},
+    "copies": {"incremental": True, "copy": True, "prepare": False},
     "slices": {"incremental": True, "slice": True},
     "recomputed": {"incremental": False},
     "packed": {"incremental": True, "pack": True, "intern": True, "parts": True, "halve": True},

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import NamedTuple
 
+from lemmasql.analysis.logic import Relation
 from lemmasql.engine.crowds import sliced_if_crowded
-from lemmasql.engine.database import count_of
-from lemmasql.engine.maintenance.tables import Rows, Tables
+from lemmasql.engine.maintenance.copies import HASH
+from lemmasql.engine.maintenance.tables import SMALL, Delta, Rows, Tables
+from lemmasql.plan.planner import join_order
 from lemmasql.plan.triggers import Trigger
 from lemmasql.sql import text
-from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.merging import equals
 from lemmasql.sql.select import Select, Wanted
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Rule, Var
-from lemmasql.syntax.walk import contributed, fresh, positive_atoms, variables
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Rule, Term, Var
+from lemmasql.syntax.walk import atoms, contributed, fresh, positive_atoms, variables
 
 MEASURED_FROM = 50  # rows
 FEW_PER_ROW = 20
 FEW_IN_ALL = 100_000
+MOST_UNPLANNED = 200_000_000  # combinations of rows that a join without the optimiser may have to try
+Fired = Sequence[tuple[Trigger, Delta]]  # the triggers that a change has reached, each with the change
 GIVEN = '"#given"'
 
 
@@ -45,6 +49,64 @@ class _Start(NamedTuple):
         return " AND ".join(f"premise.{own} = {GIVEN}.{head}" for own, head in self.pairs.items())
 
 
+class Bodies:
+    """Tells whether the joins of a stratum are simple enough to do without DuckDB's optimiser."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.reads = [[atom.relation for atom in atoms(rule.body)] for rule in rules]
+        self.names = {*(rule.head.relation for rule in rules), *(name for names in self.reads for name in names)}
+
+    def are_simple(self, rows: int, tables: Tables) -> bool:
+        """For joins that start from so many rows. Unoptimised, they may try each combination of their tables' rows."""
+        if "prepare" in tables.options.forced:
+            return tables.options.forced["prepare"]
+        sizes = {name: tables.size(name) + rows for name in self.names}
+        if sum(sizes.values()) > SMALL:
+            return False
+        return all(rows * prod(sizes[name] for name in names) <= MOST_UNPLANNED for names in self.reads)
+
+
+def derives_once(relation: Relation) -> bool:
+    """Whether a row tells its whole solution, so that it comes and goes with that one solution."""
+    if len(relation.rules) != 1 or relation.folds or relation.is_ranked:
+        return False
+    [rule] = relation.rules
+    chosen = (literal.var for literal in rule.body if isinstance(literal, Bind) and literal.each)
+    return {*variables(tuple(positive_atoms(rule.body))), *chosen} <= set(rule.head.args)
+
+
+def select_from(
+    body: Body,
+    start: int,
+    reads: Mapping[int, str],
+    tables: Tables,
+    wanted: Wanted | None = None,
+    with_lost: bool = False,
+) -> Select:
+    """The body's solutions, joined outwards from the few rows that the atom at `start` reads.
+
+    An atom that is not in `reads` has the rows that are stored and, `with_lost`, those that have just gone.
+    """
+    positions = [start, *(position for position in range(len(body)) if position != start)]
+    order = [positions[n] for n in join_order(tuple(body[position] for position in positions))]
+    reads, lookups, bound = dict(reads), [], set[Term]()
+    for position in order:
+        if not isinstance(atom := body[position], Atom):
+            continue
+        if position not in reads:
+            known = tuple(n for n, arg in enumerate(atom.args) if arg in bound)
+            copy = tables.copy_for(atom.relation, known) if known else None
+            if with_lost:
+                reads[position] = tables.old_or_new(atom.relation, copy)
+            if copy:
+                reads.setdefault(position, copy.table)
+                lookups.append((position, copy, [atom.args[n] for n in known]))
+        bound.update(arg for arg in atom.args if isinstance(arg, Var))
+    select = Select(body, tables.catalog, reads, wanted=wanted, order=order)
+    tests = [f"{select.aliases[n]}.{HASH} = {copy.hash(list(map(select.term, keys)))}" for n, copy, keys in lookups]
+    return select.where(*tests) if tests else select
+
+
 def head_items(rule: Rule, select: Select, positions: Sequence[int]) -> list[str]:
     names = select.catalog.columns(rule.head.relation)
     terms = [contributed(rule.head.args[n]) for n in positions]
@@ -53,8 +115,7 @@ def head_items(rule: Rule, select: Select, positions: Sequence[int]) -> list[str
 
 def affected_keys(trigger: Trigger, rows: str, positions: Sequence[int], tables: Tables) -> str:
     """The other atoms read the rows from both before and after the change, so that no solution of either is missed."""
-    reads = {n: tables.old_or_new(atom.relation) for n, atom in enumerate(positive_atoms(trigger.body))}
-    select = Select(trigger.body, tables.catalog, reads | {trigger.position: rows})
+    select = select_from(trigger.body, trigger.position, {trigger.position: rows}, tables, with_lost=True)
     return select.sql(head_items(trigger.rule, select, positions))
 
 
@@ -74,11 +135,14 @@ def derivations(rule: Rule, rows: Rows, positions: Sequence[int], tables: Tables
             if pairs := {column: columns[arg] for column, arg in args if isinstance(arg, Var) and arg in columns}:
                 starts.append(_Start(position, atom.relation, pairs))
     if len(starts) < 2 or not tables.options.forced.get("measure", rows.size >= MEASURED_FROM):
-        return _matching(rule, rows.table, positions, catalog)
+        return _matching(rule, rows.table, positions, tables)
     start = _cheapest(starts, rows, tables)
     joined = f"FROM {catalog.tables[start.relation]} AS premise JOIN {rows.table} AS {GIVEN} ON {start.condition}"
-    reads = {start.position: tables.temporary(f"SELECT premise.*, {GIVEN} {joined}").table}
-    select = Select(rule.body, catalog, reads, wanted=_wanted(rule, rows.table, columns))
+    query = f"SELECT premise.*, {GIVEN} {joined}"
+    premises, _ = tables.workbench.fill(start.relation, query)
+    select = select_from(
+        rule.body, start.position, {start.position: premises}, tables, _wanted(rule, rows.table, columns)
+    )
     given = f"{select.aliases[start.position]}.{GIVEN}"
     tests = (f"{given}.{column} {equals(term.type.nullable)} ({select.term(term)})" for column, term in head.items())
     return Derivations(select.where(*tests), given)
@@ -91,11 +155,11 @@ def rederivation(rule: Rule, keys: Rows, positions: Sequence[int], tables: Table
         head = {contributed(rule.head.args[n]): catalog.columns(rule.head.relation)[n] for n in positions}
         wanted = Wanted(keys.table, {term: name for term, name in head.items() if isinstance(term, Var)})
         if found := sliced_if_crowded(rule, catalog, tables.connection, tables.size, wanted):
-            return found[0], _matching(found[0], keys.table, positions, found[1]).select
+            return found[0], _matching(found[0], keys.table, positions, tables.reading(found[1])).select
     return rule, derivations(rule, keys, positions, tables).select
 
 
-def _matching(rule: Rule, rows: str, positions: Sequence[int], catalog: Catalog) -> Derivations:
+def _matching(rule: Rule, rows: str, positions: Sequence[int], tables: Tables) -> Derivations:
     """The rows join the body as one more atom. A column that no join can match, such as one with nulls, is tested."""
     head = {n: contributed(rule.head.args[n]) for n in positions}
     joined = variables(tuple(positive_atoms(rule.body)))
@@ -103,9 +167,9 @@ def _matching(rule: Rule, rows: str, positions: Sequence[int], catalog: Catalog)
         n: term for n, term in head.items() if isinstance(term, Var) and term in joined and not term.type.nullable
     }
     atom = Atom(rule.head.relation, tuple(direct.get(n) or fresh() for n in range(len(rule.head.args))))
-    names = catalog.columns(atom.relation)
+    names = tables.catalog.columns(atom.relation)
     wanted = _wanted(rule, rows, {var: names[n] for n, var in direct.items()})
-    select = Select((*rule.body, atom), catalog, {len(rule.body): rows}, wanted=wanted)
+    select = select_from((*rule.body, atom), len(rule.body), {len(rule.body): rows}, tables, wanted)
     given = select.aliases[len(rule.body)]
     others = ((names[n], term) for n, term in head.items() if n not in direct)
     tests = (f"{given}.{column} {equals(term.type.nullable)} ({select.term(term)})" for column, term in others)
@@ -120,12 +184,12 @@ def _wanted(rule: Rule, rows: str, columns: Mapping[Var, str]) -> Wanted | None:
 
 def _cheapest(starts: Sequence[_Start], rows: Rows, tables: Tables) -> _Start:
     """Small tables are measured first, and if one of them will do, the large ones are not scanned."""
-    sizes = {}
+    sizes: dict[int, int] = {}
     for start in sorted(starts, key=lambda start: tables.size(start.relation)):
         keys = ", ".join(dict.fromkeys(start.pairs.values()))
         counts = f'(SELECT {keys}, count(*) AS "#n" FROM {rows.table} GROUP BY ALL) AS {GIVEN}'
         join = f"FROM {tables.catalog.tables[start.relation]} AS premise JOIN {counts} ON {start.condition}"
-        sizes[start.position] = count_of(tables.connection, f'SELECT coalesce(sum("#n"), 0) {join}')
+        [(sizes[start.position],)] = tables.workbench.run(f'SELECT coalesce(sum("#n"), 0) {join}')
         if sizes[start.position] <= max(FEW_PER_ROW * rows.size, FEW_IN_ALL):
             return start
     if min(sizes.values()) > FEW_IN_ALL + sum(tables.size(start.relation) for start in starts):

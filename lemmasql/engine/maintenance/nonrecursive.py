@@ -2,47 +2,99 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from lemmasql.engine.maintenance.derivations import affected_keys, rederivation
-from lemmasql.engine.maintenance.tables import SIGN, Delta, Tables
+from lemmasql.engine.maintenance.derivations import (
+    Bodies,
+    Fired,
+    affected_keys,
+    derives_once,
+    rederivation,
+    select_from,
+)
+from lemmasql.engine.maintenance.tables import SIGN, SIGNED, Rows, Tables
+from lemmasql.engine.maintenance.tallies import Tally
 from lemmasql.plan.nodes import Assign
-from lemmasql.plan.triggers import Trigger, key_positions, triggers
+from lemmasql.plan.triggers import key_positions, triggers
 from lemmasql.sql.relations import folded_query, head_query
-from lemmasql.sql.select import Select, union
+from lemmasql.sql.select import union
 
 
 class Nonrecursive:
     def __init__(self, step: Assign) -> None:
         self.relation, self.name = step.relation, step.relation.name
         self.triggers, self.keys = triggers(step.relation), key_positions(step.relation)
+        self.bodies, self.tally = Bodies(step.relation.rules), Tally.of(step.relation)
+        self.is_monotone = not self.relation.folds and not self.relation.is_ranked
+        self.derives_once = derives_once(step.relation)
 
     def maintain(self, tables: Tables) -> None:
         fired = [(trigger, delta) for trigger in self.triggers if (delta := tables.delta(trigger.relation))]
-        is_monotone = not self.relation.folds and not self.relation.is_ranked
-        if is_monotone and all(trigger.place is not None and not delta.lost for trigger, delta in fired):
-            self._extend(fired, tables)
-        else:
-            self._rederive(fired, tables)
+        is_simple = self.bodies.are_simple(sum(delta.size for _, delta in fired), tables)
+        is_plain = self.is_monotone and all(trigger.place is not None for trigger, _ in fired)
+        if self.tally and self.tally.exists(tables):
+            self._follow_tallies(self.tally, fired, tables)
+        elif is_plain and not any(delta.lost for _, delta in fired):
+            self._extend(fired, tables, is_simple)
+        elif is_plain and self.derives_once and not any(delta.gained for _, delta in fired):
+            lost = f"SELECT *, -1 FROM ({self._changed_rows(fired, tables)})"
+            tables.delete(self.name, tables.fill(self.name, lost, SIGNED, is_simple=is_simple))
+        elif keys := self._affected(fired, tables, is_simple):
+            self._rederive(keys, tables)
 
-    def _extend(self, fired: Sequence[tuple[Trigger, Delta]], tables: Tables) -> None:
-        """New premises of a plain rule can only add rows, so joining with them alone is enough."""
-        selects = [
-            head_query(trigger.rule, Select(trigger.rule.body, tables.catalog, {trigger.place or 0: delta.table}))
-            for trigger, delta in fired
-        ]
-        if found := tables.distinct(selects):
-            tables.insert(
-                self.name, tables.temporary(f"SELECT *, 1 AS {SIGN} {tables.missing(self.name, found.table)}")
-            )
+    def _affected(self, fired: Fired, tables: Tables, is_simple: bool = False) -> Rows:
+        selects = union([affected_keys(trigger, delta.table, self.keys, tables) for trigger, delta in fired])
+        return tables.fill(self.name, f"SELECT DISTINCT * FROM ({selects})", positions=self.keys, is_simple=is_simple)
 
-    def _rederive(self, fired: Sequence[tuple[Trigger, Delta]], tables: Tables) -> None:
-        keys = tables.distinct([affected_keys(trigger, delta.table, self.keys, tables) for trigger, delta in fired])
-        if not keys:
+    def _follow_tallies(self, tally: Tally, fired: Fired, tables: Tables) -> None:
+        """A change inside a negation or an aggregate gives no signed solutions, so its keys lose their tallies."""
+        direct = [(trigger, delta) for trigger, delta in fired if trigger.place is not None]
+        inner = [(trigger, delta) for trigger, delta in fired if trigger.place is None]
+        touched = [tally.follow(direct, tables)] if direct else []
+        if inner and (unsure := self._affected(inner, tables)):
+            tally.forget(unsure, tables)
+            touched.append(unsure)
+        if not any(touched):
             return
+        if self.is_monotone and not inner and not any(delta.lost for _, delta in fired):
+            new = f"SELECT {tables.listed(self.name)}, 1 {tables.missing(self.name, touched[0].table)}"
+            tables.insert(self.name, tables.fill(self.name, new, SIGNED, is_simple=tables.is_small(self.name)))
+            return
+        columns = ", ".join(tables.catalog.columns(self.name)[n] for n in self.keys) or "true"
+        keys = union([f"SELECT {columns} FROM {rows.table}" for rows in touched], distinct=True)
+        self._rederive(tables.fill(self.name, keys, positions=self.keys, is_simple=True), tables)
+
+    def _changed_rows(self, fired: Fired, tables: Tables) -> str:
+        """The rows that changed premises help to derive, each once. All the premises were gained, or all lost."""
+        selects = []
+        for trigger, delta in fired:
+            rule, start = trigger.rule, trigger.place or 0
+            selects.append(
+                head_query(rule, select_from(rule.body, start, {start: delta.table}, tables, with_lost=True))
+            )
+        return selects[0] if self.derives_once and len(selects) == 1 else f"SELECT DISTINCT * FROM ({union(selects)})"
+
+    def _extend(self, fired: Fired, tables: Tables, is_simple: bool) -> None:
+        """New premises of a plain rule can only add rows, so joining with them alone is enough."""
+        query = self._changed_rows(fired, tables)
+        if self.derives_once:
+            new = f"FROM ({query})"
+        elif tables.is_small(self.name):
+            new = tables.missing(self.name, f"({query})")
+        elif found := tables.fill(self.name, query):
+            new = tables.missing(self.name, found.table)
+        else:
+            return
+        tables.insert(self.name, tables.fill(self.name, f"SELECT *, 1 AS {SIGN} {new}", SIGNED, is_simple=is_simple))
+
+    def _rederive(self, keys: Rows, tables: Tables) -> None:
+        is_simple = self.bodies.are_simple(keys.size, tables)
+        if self.tally and (tables.options.forced.get("tally", not is_simple) or self.tally.exists(tables)):
+            query, is_simple = self.tally.rows_for(keys, tables), tables.is_small(self.name)
+        else:
+            query = self._derived(keys, tables)
+        tables.replace(self.name, tables.among(self.name, keys.table, self.keys), f"FROM ({query})", is_simple)
+
+    def _derived(self, keys: Rows, tables: Tables) -> str:
         bodies = [rederivation(rule, keys, self.keys, tables) for rule in self.relation.rules]
         if self.relation.folds:
-            query = folded_query(self.relation, tables.catalog, bodies)
-        else:
-            query = f"SELECT DISTINCT * FROM ({union([head_query(rule, select) for rule, select in bodies])})"
-        tables.replace(self.name, tables.among(self.name, keys.table, self.keys), f"FROM ({query})")
+            return folded_query(self.relation, tables.catalog, bodies)
+        return f"SELECT DISTINCT * FROM ({union([head_query(rule, select) for rule, select in bodies])})"

@@ -12,6 +12,7 @@ from lemmasql.compiler import optimise
 from lemmasql.engine.crowds import uncrowded_query
 from lemmasql.engine.executor import Executor
 from lemmasql.engine.maintenance.tables import Rows, Scratch, Tables, temporary_name
+from lemmasql.engine.maintenance.tallies import Tally, drop_tally
 from lemmasql.engine.options import Options
 from lemmasql.engine.statistics import Input, Measured
 from lemmasql.plan.nodes import Assign, Fixpoint
@@ -22,6 +23,7 @@ from lemmasql.syntax.tree import Atom, Column, Declaration, Output, Rule
 from lemmasql.syntax.walk import positive_atoms
 
 OPTIMISED_FROM = 50_000  # rows read by a long body
+TALLIED_FROM = 500  # rows read
 SLICE = invent("", label="slice")
 
 
@@ -34,6 +36,10 @@ class Slice(NamedTuple):
     def stored(self, name: str, tables: Tables) -> str:
         column = tables.catalog.columns(name)[self.columns[name]]
         return f"FROM {tables.catalog.tables[name]} WHERE {column} IN (FROM {self.values.table})"
+
+    def size(self, name: str, tables: Tables) -> int:
+        [(rows,)] = tables.workbench.run(f"SELECT count(*) {self.stored(name, tables)}")
+        return int(rows)
 
 
 def evaluate(
@@ -60,11 +66,11 @@ def build(step: Assign | Fixpoint, tables: Tables) -> None:
 
 
 def _joined_column(name: str, stratum: Stratum) -> int | None:
-    """The column by which a change finds its way through a recursion. Text costs more to sort than that saves."""
+    """The column by which a change finds its way through a recursion."""
     relation = next(member for member in stratum.relations if member.name == name)
     carried = {columns.get(name) for columns in carried_columns(stratum)}
     joined = [n for n in relation.keys if n not in carried and stratum.is_recursive]
-    return joined[0] if joined and relation.columns[joined[0]].type.kind != "text" else None
+    return joined[0] if joined else None
 
 
 def create(name: str, query: str, tables: Tables, is_shared: bool = False, order: int | None = None) -> None:
@@ -97,7 +103,12 @@ def recompute(step: Assign | Fixpoint, tables: Tables, part: Slice | None = None
 def _queries(step: Assign | Fixpoint, tables: Tables, part: Slice | None = None) -> dict[str, tuple[str, bool]]:
     """For each relation, the query for its rows, with their levels if it recurses, and whether that is shared."""
     stratum, first = step.stratum, step.stratum.relations[0]
-    if isinstance(step, Assign) and not (has_long_body(first) and sum(map(tables.size, first.reads)) >= OPTIMISED_FROM):
+    read = sum(map(tables.size, stratum.reads))
+    if isinstance(step, Assign):
+        drop_tally(first.name, tables)
+    if isinstance(step, Assign) and not (has_long_body(first) and read >= OPTIMISED_FROM):
+        if tables.options.forced.get("tally", read >= TALLIED_FROM) and (tally := Tally.of(first)):
+            return {first.name: (tally.build(tables), False)}
         merging = step._replace(relation=replace(first, repeats="merge"))
         return {first.name: (uncrowded_query(merging, tables.catalog, tables.connection, tables.size), False)}
     scratch = tables.aside()

@@ -11,14 +11,15 @@ levels. A chain of founded derivations cannot run in a circle, so it ends in row
 Deleting `link(a, b)` goes like this:
 
 1. The suspects are the rows that the lost row helped to derive: `live(b)`.
-2. A suspect stays if it still has a founded derivation. The one through `live(c)` is not, since 2 is not below 2. So
-   `live(b)` is deleted.
-3. What a deleted row helped to derive is suspect next, but only if its level is higher. `live(c)` is not.
-4. When no suspects are left, each deleted row is looked for again, now by any derivation. `live(b)` comes back
-   through `live(c)`, at level 3.
-5. Rows that came back, and rows that new premises give, spread in semi-naive rounds.
+2. A suspect that still has a founded derivation stays as it is. The one through `live(c)` is not, since 2 is not
+   below 2. So `live(b)` is raised to level 3, where that one is founded. With no derivation at all it would be deleted.
+3. What a raised or deleted row helped to found is suspect next. `live(c)` is not, as its level was never above that
+   of `live(b)`.
+4. Rows that new premises give spread in semi-naive rounds.
 
-Had `root(a)` gone instead, steps 1 to 3 would delete all three rows, and step 4 would find none of them again.
+Had `root(a)` gone instead, `live(b)` and `live(c)` would raise each other without end. So a row is raised only once in
+a change, and the next time it is deleted. It may have been needed after all, so before step 4 each such row is looked
+for again, by any derivation from the rows that are left.
 """
 
 from __future__ import annotations
@@ -26,8 +27,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from lemmasql.engine.maintenance.derivations import affected_keys, derivations, head_items
-from lemmasql.engine.maintenance.tables import SIGN, Rows, Tables
+from lemmasql.engine.maintenance.derivations import Bodies, affected_keys, derivations, head_items, select_from
+from lemmasql.engine.maintenance.tables import LEVELLED, SIGN, SIGNED, Delta, Rows, Tables
 from lemmasql.plan.nodes import Fixpoint
 from lemmasql.plan.triggers import Trigger, key_positions, triggers
 from lemmasql.sql import text
@@ -36,6 +37,10 @@ from lemmasql.sql.select import Select, union
 from lemmasql.syntax.tree import Rule
 
 Queries = dict[str, list[str]]  # by relation
+RAISED, NEEDED = '"#raised"', '"#needed"'
+NO_LEVEL, TOP_LEVEL = "NULL::BIGINT", str(2**63 - 1)
+ANY_LEVEL = ("-1", TOP_LEVEL)
+MOST_RAISES = 1
 
 
 class Recursion:
@@ -48,6 +53,7 @@ class Recursion:
         every = [trigger for relation in self.stratum.relations for trigger in triggers(relation)]
         self.inner = [trigger for trigger in every if trigger.relation in self.relations]
         self.outer = [trigger for trigger in every if trigger.relation not in self.relations]
+        self.bodies = Bodies(self.stratum.rules)
 
     def fired(self, tables: Tables, effect: int) -> Iterator[tuple[Trigger, str]]:
         """The changes in earlier steps that may add solutions (1), take some away (-1), or do either (0)."""
@@ -57,62 +63,116 @@ class Recursion:
 
 
 class Repair:
-    """The work of one change on one fixpoint."""
+    """The work of one change on one fixpoint.
+
+    Between two rounds, `frontier` has the rows that were just added or, while `is_deleting`, the next suspects.
+    """
 
     def __init__(self, recursion: Recursion, tables: Tables) -> None:
         self.recursion, self.tables, self.catalog, self.keys = recursion, tables, tables.catalog, recursion.keys
-        self.deleted: dict[str, list[Rows]] = defaultdict(list)
+        self.frontier: dict[str, Rows] = {}
+        self.is_deleting, self.is_simple = True, False
+        self.doubted: dict[str, Rows] = {}  # the keys to look for again
+        self.raised: dict[str, Rows] = {}
+        self.suspected = self.deleted = 0  # rows
 
     def rounds(self) -> Iterator[int]:
         """Before each round, yields the number of rows that it starts from. The caller may give up, and recompute."""
-        yield from self._delete()
-        candidates = self._first_candidates()
-        while candidates:
-            deltas = {name: self._merge(name, selects) for name, selects in candidates.items()}
-            if candidates := self._candidates_from(deltas):
-                yield sum(rows.size for rows in deltas.values())
-
-    def _delete(self) -> Iterator[int]:
+        changed = sum(delta.size for name in self.recursion.stratum.reads if (delta := self.tables.delta(name)))
+        self._expect(changed)
         hit: Queries = defaultdict(list)
         for trigger, change in self.recursion.fired(self.tables, -1):
-            keys_hit = self._affected(trigger, change)
-            hit[trigger.rule.head.relation].append(f"SELECT *, NULL::BIGINT AS {LEVEL} FROM ({keys_hit})")
-        keys = self._lowest(hit)
-        while keys:
-            yield sum(rows.size for rows in keys.values())
-            suspects = {name: rows for name in keys if (rows := self._suspects(name, keys[name]))}
-            doomed = {name: rows for name in suspects if (rows := self.unfounded(name, suspects[name]))}
-            keys = self._lowest(self._consequences(doomed))  # This goes first, as a derivation may use two doomed rows.
-            for name, rows in doomed.items():
-                self.remove(name, rows)
-                self.deleted[name].append(rows)
+            keys = self._affected(trigger, change)
+            hit[trigger.rule.head.relation].append(f"SELECT *, {', '.join(ANY_LEVEL)} FROM ({keys})")
+        self.frontier = self._suspects(hit)
+        while self.frontier:
+            yield self._expect(sum(rows.size for rows in self.frontier.values()))
+            self._delete()
+        self.is_deleting = False
+        self._expect(changed + sum(rows.size for rows in self.doubted.values()))
+        self._add(self._first_candidates())
+        while self.frontier:
+            yield self._expect(sum(rows.size for rows in self.frontier.values()))
+            self._add(self._candidates_from(self.frontier))
+
+    def _expect(self, rows: int) -> int:
+        self.is_simple = self.recursion.bodies.are_simple(rows, self.tables)
+        return rows
+
+    def _fill(self, name: str, query: str, extras: Mapping[str, str], by_key: bool = False) -> Rows:
+        return self.tables.fill(name, query, extras, self.keys[name] if by_key else None, self.is_simple)
 
     def _affected(self, trigger: Trigger, rows: str) -> str:
         return affected_keys(trigger, rows, self.keys[trigger.rule.head.relation], self.tables)
 
-    def _lowest(self, hit: Queries) -> dict[str, Rows]:
-        """Each key once, with the lowest level of a premise that it lost. A premise from an earlier step has none."""
-        queries = {
-            name: f"SELECT * EXCLUDE ({LEVEL}), min({LEVEL}) AS {LEVEL} FROM ({union(selects)}) GROUP BY ALL"
-            for name, selects in hit.items()
-        }
-        return {name: rows for name, query in queries.items() if (rows := self.tables.temporary(query))}
-
-    def _consequences(self, doomed: Mapping[str, Rows]) -> Queries:
-        hit: Queries = defaultdict(list)
-        for trigger, select in self._readers(doomed):
-            name, level = trigger.rule.head.relation, f"{select.aliases[trigger.place or 0]}.{LEVEL}"
-            hit[name].append(select.sql([*head_items(trigger.rule, select, self.keys[name]), level]))
-        return hit
-
     def _readers(self, deltas: Mapping[str, Rows]) -> Iterator[tuple[Trigger, Select]]:
         for trigger in self.recursion.inner:
             if rows := deltas.get(trigger.relation):
-                yield trigger, Select(trigger.rule.body, self.catalog, {trigger.place or 0: rows.table})
+                start = trigger.place or 0
+                yield trigger, select_from(trigger.rule.body, start, {start: rows.table}, self.tables)
 
-    def _suspects(self, name: str, keys: Rows) -> Rows:
-        above = f"stored.{LEVEL} > coalesce(wanted.{LEVEL}, stored.{LEVEL} - 1)"
-        return self.tables.temporary(f"{self.tables.among(name, keys.table, self.keys[name])} AND {above}")
+    def _premise_levels(self, rule: Rule, select: Select) -> list[str]:
+        return [f"{select.aliases[n]}.{LEVEL}" for n in self.recursion.stratum.recursive_positions(rule)]
+
+    def _key_names(self, name: str) -> list[str]:
+        return [self.catalog.columns(name)[n] for n in self.keys[name]] or [text.PLACEHOLDER]
+
+    def key_values(self, name: str) -> str:
+        """A select list for the keys of the relation's rows."""
+        return ", ".join(self._key_names(name)) if self.keys[name] else "true"
+
+    # Deleting
+
+    def _delete(self) -> None:
+        verdicts = {name: self.unfounded(name, suspects) for name, suspects in self.frontier.items()}
+        self.suspected += sum(rows.size for rows in self.frontier.values())
+        self.tables.release(*self.frontier.values())
+        # The consequences are found first, as a derivation may use two rows that are about to go.
+        hit = self._hit_keys(self._consequences(verdicts))
+        for name, rows in verdicts.items():
+            if rows:
+                self.remove(name, rows)
+        self.frontier = self._among_stored(hit)
+        for name, rows in verdicts.items():
+            if self.frontier:
+                self.tables.condense(name)
+            if all(part.table != rows.table for part in self.tables.deltas.get(name, ())):
+                self.tables.release(rows)
+
+    def _consequences(self, verdicts: Mapping[str, Rows]) -> Queries:
+        hit: Queries = defaultdict(list)
+        for trigger, select in self._readers(verdicts):
+            name, premise = trigger.rule.head.relation, select.aliases[trigger.place or 0]
+            levels = self.levels_at_risk(premise)
+            hit[name].append(select.sql([*head_items(trigger.rule, select, self.keys[name]), *levels]))
+        return hit
+
+    def levels_at_risk(self, premise: str) -> Sequence[str]:
+        """The SQL for the old and the new level of an unfounded row. If it is deleted, the new one is above all."""
+        return f"{premise}.{LEVEL}", f"coalesce({premise}.{RAISED}, {TOP_LEVEL})"
+
+    def _suspects(self, hit: Queries) -> dict[str, Rows]:
+        return self._among_stored(self._hit_keys(hit))
+
+    def _hit_keys(self, hit: Queries) -> dict[str, Rows]:
+        """Each select gives keys, with the old and the new level of a premise. Only a level between them is at risk."""
+        found = {}
+        for name, selects in hit.items():
+            keys = ", ".join(self._key_names(name))
+            rows = f"({union(selects)}) AS hit({keys}, {LEVEL}, {RAISED})"
+            query = f"SELECT {keys}, min({LEVEL}), max({RAISED}) FROM {rows} GROUP BY ALL"
+            found[name] = self._fill(name, query, LEVELLED | {RAISED: "BIGINT"}, by_key=True)
+        return found
+
+    def _among_stored(self, hit: Mapping[str, Rows]) -> dict[str, Rows]:
+        at_risk = f"stored.{LEVEL} > wanted.{LEVEL} AND stored.{LEVEL} <= wanted.{RAISED}"
+        suspects = {
+            name: self._fill(name, f"{self.tables.among(name, keys.table, self.keys[name])} AND {at_risk}", LEVELLED)
+            for name, keys in hit.items()
+            if keys
+        }
+        self.tables.release(*hit.values(), *(rows for rows in suspects.values() if not rows))
+        return {name: rows for name, rows in suspects.items() if rows}
 
     def founded(self, rule: Rule, suspects: Rows, positions: Sequence[int]) -> tuple[Select, str]:
         """The rule's founded derivations of the suspects, and the SQL for the suspect that each derives."""
@@ -120,20 +180,60 @@ class Repair:
         return select.where(*(f"{level} < {suspect}.{LEVEL}" for level in self._premise_levels(rule, select))), suspect
 
     def unfounded(self, name: str, suspects: Rows) -> Rows:
-        relation, supported = self.recursion.relations[name], []
+        """Each has the lowest level at which it would be founded as `NEEDED`, and as `RAISED` if it may go there."""
+        relation, listed = self.recursion.relations[name], self.tables.listed(name)
+        parts = [f"SELECT {listed}, {LEVEL}, {NO_LEVEL}, 0 FROM {suspects.table}"]
         for rule in relation.rules:
-            select, suspect = self.founded(rule, suspects, range(len(relation.columns)))
-            supported.append(select.sql([f"{suspect}.{column} AS {column}" for column in self.catalog.columns(name)]))
-        return self.tables.temporary(
-            f"SELECT *, -1 AS {SIGN} FROM {suspects.table} AS suspect\n"
-            f"ANTI JOIN ({union(supported)}) AS supported ON {self.tables.same(name, 'suspect', 'supported')}"
+            select, suspect = derivations(rule, suspects, range(len(relation.columns)), self.tables)
+            needed = f"greatest({', '.join([*self._premise_levels(rule, select), '-1'])}) + 1"
+            parts.append(
+                select.sql([*(f"{suspect}.{own}" for own in self.catalog.columns(name)), NO_LEVEL, needed, "0"])
+            )
+        if name in self.raised:
+            parts.append(f"SELECT {listed}, {NO_LEVEL}, {NO_LEVEL}, 1 FROM {self.raised[name].table}")
+        raised = f"if(sum({RAISED}) < {MOST_RAISES}, min({NEEDED}), NULL)"
+        query = (
+            f"SELECT {listed}, max({LEVEL}), min({NEEDED}), {raised}, -1\n"
+            f"FROM ({union(parts)}) AS parts({listed}, {LEVEL}, {NEEDED}, {RAISED})\n"
+            f"GROUP BY {listed} HAVING max({LEVEL}) < coalesce(min({NEEDED}), {TOP_LEVEL})"
         )
+        return self._fill(name, query, LEVELLED | {NEEDED: "BIGINT", RAISED: "BIGINT"} | SIGNED)
 
     def remove(self, name: str, rows: Rows) -> None:
-        self.tables.delete(name, rows)
+        """Raises or deletes each of the unfounded rows."""
+        tables = self.tables
+        counts = f"SELECT count({RAISED}), count({NEEDED}) FROM {rows.table}"
+        [(raised, derivable)] = tables.workbench.run(counts, is_simple=True)
+        deleted = Rows(f"(FROM {rows.table} WHERE {RAISED} IS NULL)" if raised else rows.table, rows.size - raised)
+        self.deleted += deleted.size
+        if self.recursion.relations[name].folds:  # A worse value, which was never stored, may be the best now.
+            self.doubt(name, deleted)
+        else:
+            doubted = f"(FROM {rows.table} WHERE {RAISED} IS NULL AND {NEEDED} IS NOT NULL)"
+            self.doubt(name, Rows(doubted, derivable - raised))
+        if not raised:
+            tables.delete(name, deleted)
+            return
+        raising = f"WHEN MATCHED THEN UPDATE SET {LEVEL} = given.{RAISED}"
+        tables.alter(name, rows, f"WHEN MATCHED AND given.{RAISED} IS NULL THEN DELETE {raising}")
+        self._note(self.raised, name, f"SELECT {tables.listed(name)} FROM {rows.table} WHERE {RAISED} IS NOT NULL")
+        if deleted:
+            lost = tables.fill(name, f"SELECT {tables.listed(name)}, -1 FROM {deleted.table}", SIGNED, is_simple=True)
+            tables.record(name, Delta(lost.table, 0, lost.size))
 
-    def _premise_levels(self, rule: Rule, select: Select) -> list[str]:
-        return [f"{select.aliases[n]}.{LEVEL}" for n in self.recursion.stratum.recursive_positions(rule)]
+    def doubt(self, name: str, rows: Rows) -> None:
+        """Has the keys of these rows looked for again, once the deleting is over."""
+        if rows:
+            self._note(self.doubted, name, f"SELECT {self.key_values(name)} FROM {rows.table}", self.keys[name])
+
+    def _note(self, notes: dict[str, Rows], name: str, query: str, positions: Sequence[int] | None = None) -> None:
+        if name not in notes:
+            notes[name] = self.tables.fill(name, query, positions=positions, is_simple=True)
+            return
+        [(added,)] = self.tables.workbench.run(f"INSERT INTO {notes[name].table} {query}", is_simple=True)
+        notes[name] = Rows(notes[name].table, notes[name].size + added)
+
+    # Adding
 
     def _candidates(self, rule: Rule, select: Select) -> str:
         level = f"greatest({', '.join([*self._premise_levels(rule, select), '0::BIGINT'])}) + 1 AS {LEVEL}"
@@ -146,25 +246,25 @@ class Repair:
         return candidates
 
     def _first_candidates(self) -> Queries:
-        """What new premises give directly, and every derivation of the keys that were deleted or may have opened up."""
-        again: Queries = defaultdict(list)
-        for name, rounds in self.deleted.items():
-            columns = ", ".join(self.catalog.columns(name)[n] for n in self.keys[name]) or f"true AS {text.PLACEHOLDER}"
-            again[name] += [f"SELECT {columns} FROM {rows.table}" for rows in rounds]
+        """What new premises give directly, and every derivation of the keys that are in doubt or may have opened up."""
+        again: Queries = defaultdict(list, {name: [f"FROM {keys.table}"] for name, keys in self.doubted.items()})
         bodies = []
         for trigger, rows in self.recursion.fired(self.tables, 1):
-            if trigger.place is None:
+            if (start := trigger.place) is None:
                 again[trigger.rule.head.relation].append(self._affected(trigger, rows))
             else:
-                bodies.append((trigger.rule, Select(trigger.rule.body, self.catalog, {trigger.place: rows})))
-        keys = {name: self.tables.distinct(selects) for name, selects in again.items()}
+                bodies.append((trigger.rule, select_from(trigger.rule.body, start, {start: rows}, self.tables)))
+        keys = {
+            name: self._fill(name, f"SELECT DISTINCT * FROM ({union(selects)})", {}, by_key=True)
+            for name, selects in again.items()
+        }
         for name in filter(keys.get, keys):
             rules = self.recursion.relations[name].rules
             bodies += [(rule, derivations(rule, keys[name], self.keys[name], self.tables).select) for rule in rules]
         # A superseded value may be the best again, and nothing need have been derived from it yet.
         revived = {
-            name: self.tables.temporary(self.tables.among(name, keys[name].table, self.keys[name]))
-            for name in self.deleted
+            name: self._fill(name, self.tables.among(name, keys[name].table, self.keys[name]), LEVELLED)
+            for name in self.doubted
             if self.recursion.relations[name].folds and self.recursion.stratum.supersedes
         }
         candidates = self._candidates_from(revived)
@@ -172,13 +272,25 @@ class Repair:
             candidates[rule.head.relation].append(self._candidates(rule, select))
         return candidates
 
-    def _merge(self, name: str, candidates: Sequence[str]) -> Rows:
-        """Stores those of the candidates that are new, and gives them as the next delta."""
+    def _add(self, candidates: Queries) -> None:
+        """Stores those of the candidates that are new, and makes them the frontier."""
+        added = {name: self.new_rows(name, selects) for name, selects in candidates.items()}
+        self.tables.release(*(rows for rows in added.values() if not rows))
+        earlier, self.frontier = self.frontier, {name: rows for name, rows in added.items() if rows}
+        for name in earlier if self.frontier else ():
+            self.tables.condense(name)
+        for name, rows in self.frontier.items():
+            self.tables.insert(name, rows, levelled=True)
+
+    def new_rows(self, name: str, candidates: Sequence[str]) -> Rows:
         relation, tables = self.recursion.relations[name], self.tables
-        if not (found := tables.temporary(gathered(relation, union(candidates), levelled=True))):
+        query = gathered(relation, union(candidates), levelled=True)
+        if tables.is_small(name) and not relation.folds:
+            return self._fill(name, f"SELECT *, 1 AS {SIGN} {tables.missing(name, f'({query})')}", LEVELLED | SIGNED)
+        if not (found := self._fill(name, query, LEVELLED)):
             return found
         known = f"({tables.among(name, found.table, relation.keys)})"
         new = news(relation, found.table, known, levelled=True, any_null=tables.has_faults)
-        delta = tables.temporary(f"SELECT *, 1 AS {SIGN} FROM ({new})")
-        tables.insert(name, delta, levelled=True)
-        return delta
+        rows = self._fill(name, f"SELECT *, 1 AS {SIGN} FROM ({new})", LEVELLED | SIGNED)
+        tables.release(found)
+        return rows

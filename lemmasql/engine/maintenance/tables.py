@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.engine.database import count_of
+from lemmasql.engine.maintenance.copies import HASH, Copies, Copy
+from lemmasql.engine.maintenance.workbench import temporary_name as temporary_name
 from lemmasql.engine.options import Options
-from lemmasql.sql.catalog import Catalog
+from lemmasql.sql import text
+from lemmasql.sql.catalog import Catalog, column_types
 from lemmasql.sql.merging import LEVEL, same_row
 from lemmasql.sql.select import union
 
 SIGN = '"#sign"'
-_serial = count(1)
+SIGNED, LEVELLED = {SIGN: "TINYINT"}, {LEVEL: "BIGINT"}
+SMALL = 10_000  # rows: to read them all costs less than to plan how to skip some
+SORTED_FROM = 200_000  # rows
 
 
 class Rows(NamedTuple):
-    """A temporary table, which ends with the connection."""
+    """A temporary table, which lasts until the transaction ends or it is released."""
 
     table: str
     size: int
@@ -30,11 +34,15 @@ class Rows(NamedTuple):
 
 
 class Delta(NamedTuple):
-    """A table of the rows that a relation gained and lost, with a sign of 1 or -1."""
+    """A table of the rows that a relation gained and lost, with a sign of 1 or -1.
+
+    Unless it `is_net`, a row may have come and gone in it.
+    """
 
     table: str
     gained: int
     lost: int
+    is_net: bool = True
 
     @property
     def size(self) -> int:
@@ -58,10 +66,6 @@ class Scratch(NamedTuple):
     database: str
 
 
-def temporary_name() -> str:
-    return f'"#{next(_serial)}"'
-
-
 def netted(columns: Sequence[str], selects: Sequence[str]) -> str:
     """Each select gives the columns and a sign. Rows whose signs cancel are left out."""
     listed = ", ".join(columns)
@@ -72,26 +76,61 @@ def netted(columns: Sequence[str], selects: Sequence[str]) -> str:
 
 
 class Tables:
-    """`connection` is in a transaction. `aside` lends room outside it, for as long as it lasts.
+    """The workbench of the `copies` is in a transaction. `aside` lends room outside it, for as long as it lasts.
 
     Tables change in place, so each holds its new state, and its delta tells the old.
     """
 
     def __init__(
         self,
-        connection: Connection,
+        copies: Copies,
         aside: Callable[[], Scratch],
         catalog: Catalog,
         options: Options,
         sizes: dict[str, int],
     ) -> None:
-        self.connection, self.aside, self.catalog, self.options, self.sizes = connection, aside, catalog, options, sizes
+        self.copies, self.workbench = copies, copies.workbench
+        self.aside, self.catalog, self.options, self.sizes = aside, catalog, options, sizes
         self.has_faults = False  # A function that failed has left null in a column that takes none.
         self.deltas: dict[str, list[Delta]] = defaultdict(list)
         # The tables that this transaction has changed, each with a copy that other connections can see if there is one.
         self.uncommitted: dict[str, str | None] = {}
+        self._gathering: set[str] = set()  # the tables that `condense` has made
+
+    @property
+    def connection(self) -> Connection:
+        return self.workbench.connection
+
+    def reading(self, catalog: Catalog) -> Tables:
+        """The same, to put together selects that read some relations from elsewhere. So no sorted copy serves them."""
+        options = self.options._replace(forced={**self.options.forced, "copy": False})
+        return Tables(self.copies, self.aside, catalog, options, self.sizes)
+
+    def fill(
+        self,
+        name: str,
+        query: str,
+        extras: Mapping[str, str] = {},
+        positions: Sequence[int] | None = None,
+        is_simple: bool = False,
+    ) -> Rows:
+        """A reusable table. The query gives the relation's columns, or those at the positions, and then `extras`."""
+        own = list(zip(self.catalog.columns(name), column_types(self.catalog.relations[name].columns), strict=True))
+        chosen = own if positions is None else [own[n] for n in positions] or [(text.PLACEHOLDER, "BOOLEAN")]
+        return self.fill_columns(name, query, [*chosen, *extras.items()], is_simple)
+
+    def fill_columns(
+        self, name: str, query: str, columns: Sequence[tuple[str, str]], is_simple: bool = False, once: bool = False
+    ) -> Rows:
+        """As `fill`, with the name and the type of each column."""
+        return Rows(*self.workbench.fill(name, query, tuple(columns), is_simple, once))
+
+    def release(self, *rows: Rows) -> None:
+        for each in rows:
+            self.workbench.release(each.table)
 
     def temporary(self, query: str) -> Rows:
+        """A table of its own, for work that is rare or large. The next commit then starts with a new workbench."""
         table = temporary_name()
         return Rows(table, count_of(self.connection, f"CREATE TEMP TABLE {table} AS {query}"))
 
@@ -103,8 +142,17 @@ class Tables:
 
     def size(self, name: str) -> int:
         if name not in self.sizes:
-            self.sizes[name] = count_of(self.connection, f"SELECT count(*) FROM {self.catalog.tables[name]}")
+            [(self.sizes[name],)] = self.workbench.run_once(f"SELECT count(*) FROM {self.catalog.tables[name]}")
         return self.sizes[name]
+
+    def is_small(self, name: str) -> bool:
+        return self.options.forced.get("prepare", self.size(name) <= SMALL)
+
+    def copy_for(self, name: str, positions: tuple[int, ...]) -> Copy | None:
+        """A copy in which rows are found quickly by these columns, if it has come to be worth having one."""
+        if (forced := self.options.forced.get("copy")) is False:
+            return None
+        return self.copies.for_lookup(name, positions, self.catalog, self.size(name), bool(forced))
 
     def same(self, name: str, left: str, right: str, positions: Iterable[int] | None = None) -> str:
         """The condition that two rows of the relation agree, in all columns unless `positions` are given."""
@@ -117,31 +165,54 @@ class Tables:
 
     def missing(self, name: str, rows: str) -> str:
         """The FROM clause for those of `rows` that are not stored."""
-        return f"FROM {rows} AS new ANTI JOIN ({self.among(name, rows)}) AS old ON {self.same(name, 'new', 'old')}"
+        known = self.catalog.tables[name] if self.is_small(name) else f"({self.among(name, rows)})"
+        return f"FROM {rows} AS new ANTI JOIN {known} AS old ON {self.same(name, 'new', 'old')}"
 
     def insert(self, name: str, rows: Rows, levelled: bool = False) -> None:
         """`rows` have a sign of 1, and none is stored yet."""
         if rows:
-            columns = f"{self.listed(name)}, {LEVEL}" if levelled else self.listed(name)
-            self.connection.execute(f"INSERT INTO {self.catalog.tables[name]} SELECT {columns} FROM {rows.table}")
+            self._append(name, rows, levelled)
             self.record(name, Delta(rows.table, rows.size, 0))
+
+    def _append(self, name: str, rows: Rows, levelled: bool = False) -> None:
+        """DuckDB finds a few rows quickly only among rows that are in order, so many are sorted."""
+        columns = f"{self.listed(name)}, {LEVEL}" if levelled else self.listed(name)
+        order = " ORDER BY ALL" if rows.size >= SORTED_FROM else ""
+        statement = f"INSERT INTO {self.catalog.tables[name]} SELECT {columns} FROM {rows.table}{order}"
+        self.workbench.run(statement, is_simple=not order)
+        for copy in self.copies.of(name):
+            values = f"SELECT {columns}, {copy.hash(copy.columns)} FROM {rows.table}"
+            self.workbench.run(f"INSERT INTO {copy.table} {values}", is_simple=True)
+            copy.unsorted_rows += rows.size
 
     def delete(self, name: str, rows: Rows) -> None:
         """`rows` have a sign of -1, and all are stored."""
         if rows:
-            self.discard(name, rows.table)
+            self.discard(name, rows)
             self.record(name, Delta(rows.table, 0, rows.size))
 
-    def discard(self, name: str, rows: str, positions: Iterable[int] | None = None) -> None:
-        condition = self.same(name, "stored", "gone", positions)
-        self.connection.execute(
-            f"DELETE FROM {self.catalog.tables[name]} AS stored USING {rows} AS gone WHERE {condition}"
-        )
+    def discard(self, name: str, rows: Rows) -> None:
+        """Without the optimiser, DuckDB compares every stored row with each of the `rows`."""
+        is_simple = self.is_small(name) and rows.size * self.size(name) <= 10 * SMALL
+        for table, same in self._matches(name):
+            self.workbench.run(f"DELETE FROM {table} AS stored USING {rows.table} AS given WHERE {same}", is_simple)
 
-    def difference(self, name: str, old: str, new: str) -> Delta:
+    def alter(self, name: str, rows: Rows, actions: str) -> None:
+        """Does the `actions` of a MERGE to the `stored` rows that match the `given` ones. It records nothing."""
+        for table, same in self._matches(name):
+            self.workbench.run(f"MERGE INTO {table} AS stored USING {rows.table} AS given ON {same} {actions}")
+
+    def _matches(self, name: str) -> Iterator[tuple[str, str]]:
+        """The relation's table and its copies, each with the condition that a `stored` row is a `given` one."""
+        same = self.same(name, "stored", "given")
+        yield self.catalog.tables[name], same
+        for copy in self.copies.of(name):
+            yield copy.table, f"stored.{HASH} = {copy.hash_of('given')} AND {same}"
+
+    def difference(self, name: str, old: str, new: str, is_simple: bool = False) -> Delta:
         """Each of `old` and `new` is a FROM clause that gives a set of rows."""
         listed = self.listed(name)
-        return self.net(name, [f"SELECT {listed}, -1 {old}", f"SELECT {listed}, 1 {new}"])
+        return self.net(name, [f"SELECT {listed}, -1 {old}", f"SELECT {listed}, 1 {new}"], is_simple)
 
     def whole_difference(self, name: str, new: str) -> Delta:
         """The delta from all the stored rows to those of the query. The sizes often show that one join is enough."""
@@ -160,13 +231,21 @@ class Tables:
             self.connection.execute(f"INSERT INTO {rows.table} {only_in(smaller, larger, -sign)}")
         return Delta(rows.table, rows.size, others) if growth > 0 else Delta(rows.table, others, rows.size)
 
-    def replace(self, name: str, old: str, new: str) -> None:
+    def replace(self, name: str, old: str, new: str, is_simple: bool = False) -> None:
         """Puts the rows of `new` in place of the stored rows that `old` gives."""
-        delta = self.difference(name, old, new)
+        self.apply(name, self.difference(name, old, new, is_simple))
+
+    def exchange(self, name: str, old: Rows, new: Rows) -> None:
+        """Puts the `new` rows with their levels in place of the `old`, even where only a level differs."""
+        self.record(name, self.difference(name, f"FROM {old.table}", f"FROM {new.table}"))
+        self.discard(name, old)
+        self._append(name, new, levelled=True)
+
+    def apply(self, name: str, delta: Delta) -> None:
         if lost := delta.rows(-1):
-            self.discard(name, lost)
+            self.discard(name, Rows(lost, delta.lost))
         if gained := delta.rows(1):
-            self.connection.execute(f"INSERT INTO {self.catalog.tables[name]} SELECT {self.listed(name)} FROM {gained}")
+            self._append(name, Rows(gained, delta.gained))
         self.record(name, delta)
 
     def record(self, name: str, delta: Delta) -> None:
@@ -176,22 +255,47 @@ class Tables:
             if name in self.sizes:
                 self.sizes[name] += delta.gained - delta.lost
 
+    def condense(self, name: str) -> None:
+        """Moves the parts of the relation's delta into one table, and releases theirs."""
+        parts = self.deltas.get(name, [])
+        whole = parts[0].table if parts and parts[0].table in self._gathering else None
+        for part in parts[1:] if whole else parts:
+            rows = f"SELECT {self.listed(name)}, {SIGN} FROM {part.table}"
+            if whole:
+                self.workbench.run(f"INSERT INTO {whole} {rows}", is_simple=True)
+            else:
+                whole = self.fill(name, rows, SIGNED, is_simple=True).table
+                self._gathering.add(whole)
+            self.workbench.release(part.table)
+        if whole:
+            gained, lost = sum(part.gained for part in parts), sum(part.lost for part in parts)
+            is_net = parts[0].is_net if len(parts) == 1 else not (gained and lost)
+            parts[:] = [Delta(whole, gained, lost, is_net)]
+
     def delta(self, name: str) -> Delta | None:
         """All that the relation has gained and lost since its delta was last taken."""
-        if len(deltas := self.deltas.get(name, [])) > 1:
-            whole = self.net(name, [f"SELECT {self.listed(name)}, {SIGN} FROM {part.table}" for part in deltas])
-            deltas[:] = [whole] if whole.size else []
-        return deltas[0] if deltas else None
+        if len(parts := self.deltas.get(name, [])) > 1 or (parts and not parts[0].is_net):
+            selects = [f"SELECT {self.listed(name)}, {SIGN} FROM {part.table}" for part in parts]
+            gained, lost = sum(part.gained for part in parts), sum(part.lost for part in parts)
+            is_mixed = gained and lost
+            whole = self.net(name, selects, is_simple=True) if is_mixed else Delta(f"({union(selects)})", gained, lost)
+            parts[:] = [whole] if whole.size else []
+        return parts[0] if parts else None
 
-    def net(self, name: str, selects: Sequence[str]) -> Delta:
-        rows = self.temporary(netted(self.catalog.columns(name), selects))
-        gained = rows.size and count_of(self.connection, f"SELECT count(*) FROM {rows.table} WHERE {SIGN} > 0")
+    def net(self, name: str, selects: Sequence[str], is_simple: bool = False) -> Delta:
+        rows = self.fill(name, netted(self.catalog.columns(name), selects), SIGNED, is_simple=is_simple)
+        gained = rows.size and self.count(rows, f"{SIGN} > 0")
         return Delta(rows.table, gained, rows.size - gained)
 
-    def old_or_new(self, name: str) -> str:
-        """Every row that the relation has, or had before its delta."""
-        table, delta = self.catalog.tables[name], self.delta(name)
+    def count(self, rows: Rows, condition: str) -> int:
+        [(found,)] = self.workbench.run(f"SELECT count(*) FROM {rows.table} WHERE {condition}", is_simple=True)
+        return int(found)
+
+    def old_or_new(self, name: str, copy: Copy | None = None) -> str:
+        """Every row that the relation has, or had before its delta. From a `copy`, they come with their hashes."""
+        table, delta = copy.table if copy else self.catalog.tables[name], self.delta(name)
         if not delta or not delta.lost:
             return table
         listed = self.listed(name)
-        return f"(SELECT {listed} FROM {table} UNION ALL SELECT {listed} FROM {delta.rows(-1)})"
+        stored, lost = (f"{listed}, {HASH}", f"{listed}, {copy.hash(copy.columns)}") if copy else (listed, listed)
+        return f"(SELECT {stored} FROM {table} UNION ALL SELECT {lost} FROM {delta.rows(-1)})"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lemmasql.engine.maintenance.recursive import Repair
+from lemmasql.engine.maintenance.recursive import TOP_LEVEL, Repair
 from lemmasql.engine.maintenance.tables import SIGN, Rows
 from lemmasql.sql import sweeps
 from lemmasql.sql.merging import LEVEL
@@ -27,7 +27,12 @@ class TimelineRepair(Repair):
             )
         return self._remainder(name, suspects.table, f"({union(supported)})", -1)
 
+    def levels_at_risk(self, premise: str) -> tuple[str, str]:
+        """A piece is never raised, as only some of its instants might be founded higher up."""
+        return f"{premise}.{LEVEL}", TOP_LEVEL
+
     def remove(self, name: str, rows: Rows) -> None:
+        self.doubt(name, rows)
         tables, (columns, start, end) = self.tables, split_interval(self.catalog.columns(name))
         overlap = f"stored.{start} < wanted.{end} AND wanted.{start} < stored.{end}"
         pieces = tables.among(name, rows.table, range(len(columns)))

@@ -34,6 +34,17 @@ NATURAL = {
 
 
 def load_tuples(request: Request, data: object, table: str) -> Loaded:
+    loaded, query = tuples_query(request, data)
+    request.workspace.connection.execute(f"CREATE TEMP TABLE {table} AS {query}")
+    return loaded
+
+
+def are_inline(data: object, columns: Sequence[Column] | None) -> bool:
+    """Whether the query for these rows spells them out, and so needs nothing of its workspace."""
+    return isinstance(data, list | tuple) and columns is not None and len(data) * len(columns) <= MOST_INLINE
+
+
+def tuples_query(request: Request, data: object) -> tuple[Loaded, str]:
     if not isinstance(data, Iterable) or isinstance(data, str | bytes | Mapping):
         message = f"{request.label} must be rows, and is of type {type(data).__name__}"
         raise request.fault("bad-data", message, "pass a list of tuples, such as [(1, 2)], or a data frame")
@@ -47,8 +58,7 @@ def load_tuples(request: Request, data: object, table: str) -> Loaded:
     read = iter(zip(*rows, strict=True) if rows else [()] * len(names))
     checked = [_checked(request, c, range(1, len(rows) + 1) if c.numbered else next(read)) for c in declared]
     columns = tuple(column for column, _ in checked)
-    _create(request, table, columns, [values for _, values in checked], len(rows))
-    return Loaded(columns, len(rows))
+    return Loaded(columns, len(rows)), _query(request, columns, [values for _, values in checked], len(rows))
 
 
 def _columns_found(request: Request, rows: list[Any]) -> tuple[Column, ...]:
@@ -139,7 +149,7 @@ def _infer_part(parts: Sequence[Any], level: int) -> Type:
     return _with_digits(_infer(parts, level + 1), parts) if any(part is not None for part in parts) else types.NULL
 
 
-def _create(request: Request, table: str, columns: Sequence[Column], values: list[Sequence[Value]], count: int) -> None:
+def _query(request: Request, columns: Sequence[Column], values: list[Sequence[Value]], count: int) -> str:
     names = sql_names(columns)
     items = [f"{name}::{sql.type_name(column.type)} AS {name}" for name, column in zip(names, columns, strict=True)]
     if not columns:
@@ -156,4 +166,4 @@ def _create(request: Request, table: str, columns: Sequence[Column], values: lis
         schema = request.workspace.connection.sql(f"SELECT {empty}").to_arrow_table().schema
         frame = pyarrow.table(list(map(pyarrow.array, values, schema.types)), schema=schema)
         rows = f"{request.workspace.register(frame)} AS given({', '.join(names)})"
-    request.workspace.connection.execute(f"CREATE TEMP TABLE {table} AS SELECT {', '.join(items)} FROM {rows}")
+    return f"SELECT {', '.join(items)} FROM {rows}"
