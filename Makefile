@@ -39,6 +39,7 @@ bench-batch: $(VENV)/.installed
 	$(BIN)/python bench/batch.py $(if $(PROGRAMS),--programs $(PROGRAMS)) $(ARGS)
 
 bench-store: $(VENV)/.installed
+	$(BIN)/python bench/growth.py
 	$(BIN)/python bench/maintenance.py $(ARGS)
 
 clean:

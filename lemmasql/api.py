@@ -135,10 +135,16 @@ class Database(Explainer):
         self._shared.refuse_in_session()
         while self._publishers:
             self._publishers.popitem()[1].close()
-        self._leave()
+        try:
+            if self._leave.alive and self._shared.users == 1:
+                upkeep.refit(self._shared, may_take_long=True)
+        finally:
+            self._leave()
 
     def release(self) -> None:
         """Lets other processes have the file. The next call takes it again."""
+        self._store.refuse_in_session()
+        upkeep.refit(self._store, may_take_long=False)
         self._store.release()
 
     def interrupt(self, thread: threading.Thread | None = None) -> None:

@@ -24,6 +24,7 @@ from lemmasql.store.errors import refusal
 from lemmasql.store.schema import DATABASE
 
 LONGEST_PAUSE = 0.05  # seconds between tries for the lock
+LONGEST_LOG = 64 * 1024 * 1024  # bytes
 LONGEST_NAME = 255  # bytes, on common file systems
 
 
@@ -55,6 +56,13 @@ def protect_log(path: Path) -> None:
         access = attrgetter("st_mode", "st_uid", "st_gid")
         if access(log_of(path).stat()) != access(path.stat()):
             copy_access(path, log_of(path))
+
+
+def fold_long_log(connection: Connection, path: Path) -> None:
+    """DuckDB leaves texts out when it estimates a commit, so long ones would stay in the log and in memory for now."""
+    with suppress(OSError):
+        if log_of(path).stat().st_size > LONGEST_LOG:
+            connection.execute(f"CHECKPOINT {DATABASE}")
 
 
 def connect(path: Path | None, read_only: bool, wait: float, options: Options) -> Connection:

@@ -21,7 +21,7 @@ from lemmasql.engine.maintenance.copies import Copies
 from lemmasql.engine.maintenance.tables import Scratch
 from lemmasql.engine.maintenance.workbench import Workbench
 from lemmasql.engine.options import Options
-from lemmasql.errors import Diagnostic, EvaluationError
+from lemmasql.errors import Diagnostic, Error, EvaluationError
 from lemmasql.store import files
 from lemmasql.store.errors import refusal
 from lemmasql.store.layout import EMPTY, Layout, checked_layout
@@ -103,6 +103,7 @@ class Store:
         self.failed_day: tuple[date, str] | None = None  # a day that could not be committed, with the layout's token
         self.users = 0
         self.commits = 0  # how many this process has made
+        self.fitted_after = 0  # how many it had made when the size of the file's blocks was last considered
         self._committed = threading.Condition()
         self._last_used = -math.inf  # by anything but a follower
         self._root: Connection | None = None
@@ -166,6 +167,8 @@ class Store:
             self._kept, session.is_kept = _Kept(session.workbench, session.copies, session.layout, session.latest), True
         if self.path:
             files.protect_log(self.path)
+            with suppress(Error), self.worded("folding the log into the file"):  # the commit stands, whatever happens
+                files.fold_long_log(session.connection, self.path)
         with self._committed:
             self.commits += 1
             self._committed.notify_all()

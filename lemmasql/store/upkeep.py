@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +14,10 @@ from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.engine.maintenance.tables import SIGN, netted
 from lemmasql.engine.options import Options
-from lemmasql.errors import StoreError, counted
+from lemmasql.errors import Error, StoreError, counted
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
-from lemmasql.store import files
+from lemmasql.store import blocks, files
 from lemmasql.store.errors import refusal
 from lemmasql.store.history import Past, latest_commit
 from lemmasql.store.schema import BATCH, BATCHES, COMMITS, DATABASE, STAMP, STATE, STORAGE, table_in
@@ -86,7 +86,8 @@ def _differences(session: Session, latest: int) -> Iterator[str]:
 def _copy(connection: Connection, draft: Path) -> None:
     """Copies one snapshot of the store. The copy stays attached, and so locked."""
     name = _alias(draft)
-    connection.execute(f"ATTACH {text.string(str(draft))} AS {name} ({STORAGE})")
+    block = blocks.fitting_size(connection)
+    connection.execute(f"ATTACH {text.string(str(draft))} AS {name} ({STORAGE}, BLOCK_SIZE {block})")
     connection.execute(f"COPY FROM DATABASE {DATABASE} TO {name}; CHECKPOINT {name}")
 
 
@@ -118,6 +119,22 @@ def compact(store: Store) -> None:
     with store.alone(), store.worded("compacting the store"):
         if store.path:
             _replace(store.path, store.path, store.open(), store.open())
+
+
+def refit(store: Store, may_take_long: bool) -> None:
+    """Compacts a file that this process wrote to, if its blocks do not suit what it holds.
+
+    Nobody asked for this, so it leaves a file alone that would lose a link or its owner, and gives up on any failure.
+    """
+    if not store.path or not store.is_open or store.commits == store.fitted_after:
+        return
+    store.fitted_after = store.commits
+    with suppress(Error, OSError), store.alone(), store.worded("compacting the store"):
+        found, connection = store.path.stat(), store.open()
+        if found.st_nlink > 1 or (sys.platform != "win32" and found.st_uid != os.geteuid()):
+            return
+        if blocks.is_worth_copying(connection, may_take_long):
+            _replace(store.path, store.path, connection, connection)
 
 
 def _replace(path: Path, original: Path, source: Connection, holder: Connection | None) -> None:
