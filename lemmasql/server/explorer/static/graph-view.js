@@ -2,7 +2,7 @@
 // one goes to the picture around a relation.
 
 import { changed, here, hypothesis, linkTo, sliders } from "./address.js";
-import { counted, html, refill } from "./dom.js";
+import { button, counted, html, refill } from "./dom.js";
 import { picture } from "./picture.js";
 import { Region, notice } from "./region.js";
 import { relationsAt } from "./server.js";
@@ -114,11 +114,24 @@ function map(relations, signal) {
   }
 
   const byName = (a, b) => a.name.localeCompare(b.name, "en");
-  const rows = inSteps(relations).map((strata, step) => {
-    const alone = strata.filter((members) => members.length === 1).flat().sort(byName);
-    const cycles = strata.filter((members) => members.length > 1).map((members) => html("div.cycle", null, html("h3", null, `A recursion of ${members.length}`), members.sort(byName).map(chip)));
-    return html("section", null, html("h2", null, step ? `Step ${step}` : "Base facts"), html("div.chips", null, alone.map(chip), cycles));
+  const listed = (members) => html("div.chips", null, members.sort(byName).map(chip));
+  const steps = inSteps(relations).flatMap((strata, step) => {
+    const [title, cycles] = [step ? `Step ${step}` : "Base facts", strata.filter((members) => members.length > 1)];
+    const alone = listed(strata.filter((members) => members.length === 1).flat());
+    const recursions = cycles.map((members) => html("div.cycle", null, html("h3", null, `A recursion of ${members.length}`), listed(members)));
+    return { step, title, size: strata.flat().length, section: html("section", null, html("h2", null, title), html("div", null, alone, recursions)) };
   });
   writeSizes(sizes, sliders(), signal);
-  return [status, html("div.map", null, rows)];
+  return [steps.length > 1 && stepBars(steps), status, html("div.map", null, steps.map(({ section }) => section))];
+}
+
+/** The shape of the whole program: how many relations each step has. A bar leads to its step. */
+function stepBars(steps) {
+  const largest = Math.max(...steps.map(({ size }) => size));
+  const bars = steps.map(({ step, title, size, section }) => {
+    const [bar, label] = [html(step ? "i.derived" : "i.base"), `${title}: ${counted(size, "relation")}`];
+    bar.style.height = `${Math.max(2, (38 * size) / largest)}px`;
+    return button([bar, step ? String(step) : "base"], () => section.scrollIntoView(), { class: "quiet", title: label, "aria-label": label });
+  });
+  return html("nav.steps", { "aria-label": "Steps" }, bars);
 }

@@ -5,6 +5,7 @@ import { shared } from "./server.js";
 
 const LONGEST_LINE = 54; // characters
 const READABLE = 0.72; // A picture starts no smaller than this, even if it then does not fit.
+const FAR = 0.25; // Smaller than this, no text can be read, and boxes are drawn solid.
 const LARGEST_FIT = 1.15;
 const MARGIN = 24;
 const STEP = 60; // pixels for an arrow key
@@ -84,6 +85,7 @@ class Camera {
 
   set(x, y, scale = this.scale) {
     Object.assign(this, { x, y, scale, isMoved: true });
+    this.scene.classList.toggle("far", scale < FAR);
     this.scene.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
   }
 

@@ -8,6 +8,12 @@ import { dot, kindOfRelation, writeSizes } from "./widgets.js";
 
 const GROUPS = { output: "Outputs", derived: "Derived", base: "Base facts" };
 
+/** Where there is no room, the component in front of a Soufflé name is cut before the name itself. */
+function nameOf(name) {
+  const start = name.lastIndexOf(".") + 1;
+  return html("span.name", null, start > 0 && html("span.component", null, name.slice(0, start)), html("span", null, name.slice(start)));
+}
+
 export function sidebar(element) {
   const list = new Region(html("div.list", { tabindex: -1 }));
   const links = () => [...list.element.querySelectorAll("a")];
@@ -40,9 +46,11 @@ export function sidebar(element) {
   async function draw(signal) {
     const relations = [...(await relationsAt(sliders())).values()].sort((a, b) => a.name.localeCompare(b.name, "en"));
     const sizes = new Map(relations.map(({ name }) => [name, html("span.size")]));
+    const lengths = relations.map(({ name }) => name.length).sort((a, b) => a - b);
+    element.parentElement.style.setProperty("--usual-name", lengths[Math.floor(lengths.length * 0.75)] ?? 0);
     writeSizes(sizes, sliders(), signal);
     return Object.entries(GROUPS).map(([kind, title]) => {
-      const link = ({ name }) => html("a", { href: linkTo("relation", name), "data-key": name, title: name }, dot(kind), html("span.name", null, name), sizes.get(name));
+      const link = ({ name }) => html("a", { href: linkTo("relation", name), "data-key": name, title: name }, dot(kind), nameOf(name), sizes.get(name));
       return html("section", null, html("h2", null, title), relations.filter((relation) => kindOfRelation(relation) === kind).map(link));
     });
   }

@@ -232,7 +232,7 @@ function columnDefinition(column, position, rows) {
     filterParams: { textMatcher: () => true, filterOptions: ["contains"], maxNumConditions: 1, debounceMs: 300 },
     filterValueGetter: () => "any",
     floatingFilter: true,
-    floatingFilterComponentParams: { filterPlaceholder: column.number ? "> 10" : "Filter" },
+    floatingFilterComponentParams: { filterPlaceholder: column.number ? "=  <  >" : "Filter" },
     suppressFloatingFilterButton: true,
     suppressHeaderFilterButton: true,
   };
