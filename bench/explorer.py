@@ -21,7 +21,7 @@ import lemmasql
 
 PAGE = 100
 PAUSE = 0.5  # seconds between actions
-CELLS = "[...document.querySelectorAll('.ag-row[row-index=\"0\"] .ag-cell')].map((cell) => cell.textContent).join()"
+CELLS = "[...document.querySelectorAll('[row-index=\"0\"] [col-id^=c]')].map((cell) => cell.textContent).join()"
 PROVED = "document.querySelector('#proof [role=treeitem] .fact')?.textContent"
 # The clock starts in the page, at the event, so that the time which the driver takes is left out.
 STOPWATCH = """([expression, wanted]) => {

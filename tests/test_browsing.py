@@ -136,5 +136,6 @@ def test_goals_and_facts_name_the_relations_of_a_souffle_program():
             .comp Part { .decl _Both(x: symbol) _Both(x) :- Edge(x), edge(x). } .init main = Part""")
         db.add('Edge("Edge(1)"). Edge(b). edge("Edge(1)"). edge(c).')
         assert db.page("main._Both(X), Edge(X), edge(X)").result.rows() == [("Edge(1)",)]
+        assert db.query("Edge(X), not edge(X)").rows() == [("b",)]
         assert [part.fact({"X": "b"}) for part in lemmasql.goal_parts("main._Both(X)")] == ["main._Both(b)"]
         assert [name for _, name, _ in db.what_if(retract='Edge("Edge(1)")')] == ["Edge", "main._Both"]

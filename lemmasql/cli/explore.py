@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 IDLE = 0.1  # seconds without a call, after which the file is let go
 TIMEOUT = 25.0  # seconds for a call, which is less than a writer waits for the file by default
+PRIVATE_TIMEOUT = 600.0  # the same for a store of our own, for which nobody else waits
 MOST_CALLS = 32
 MOST_DOWNLOADED = 10_000_000  # rows
 
@@ -82,7 +83,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _store(store: StoreOptions, options: JobOptions, opened: ExitStack) -> Subject:
-    from lemmasql.server.explorer.subject import Subject, store_stamp
+    from lemmasql.server.explorer.subject import Subject
     from lemmasql.server.explorer.trials import PrivateCopy
     from lemmasql.server.watchdog import ONE_TRY, Watchdog, retry_while_locked
     from lemmasql.server.workers import Workers
@@ -92,7 +93,7 @@ def _store(store: StoreOptions, options: JobOptions, opened: ExitStack) -> Subje
 
     db = opened.enter_context(retry_while_locked(connect, time.monotonic() + store.wait))
     opened.callback((workers := Workers(Watchdog(db, IDLE), MOST_CALLS, TIMEOUT)).close)
-    copy = opened.enter_context(PrivateCopy(db, workers, lambda: store_stamp(store.db), options.engine))
+    copy = opened.enter_context(PrivateCopy(db, workers, PRIVATE_TIMEOUT, options.engine))
     return Subject(store.db, db, workers, MOST_DOWNLOADED, copy=copy)
 
 
@@ -112,7 +113,7 @@ def _rule_file(rules: Path, options: JobOptions, opened: ExitStack) -> Subject:
         options.warn(*db.set_rules(rules, allow_empty=True, **reading(options.rule_file(rules))).warnings)
 
     (watched := WatchedRules(patterns, load)).load()
-    opened.callback((workers := Workers(Watchdog(db, float("inf")), MOST_CALLS, TIMEOUT)).close)
+    opened.callback((workers := Workers(Watchdog(db, float("inf")), MOST_CALLS, PRIVATE_TIMEOUT)).close)
     return Subject(rules, db, workers, MOST_DOWNLOADED, rules=watched)
 
 

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -51,6 +53,7 @@ def test_bad_calls_get_clear_errors(explored):
     assert code("rows", source="owns", order=["nobody"]) == "unknown-column"
     assert code("rows", source="owns", known_at=9) == code("changes", commit=9) == "unknown-commit"
     assert code("rows", source="owns", as_of="soon") == code("rows", source="owns", limit=10**6) == "bad-request"
+    assert code("rows", source="owns", as_of="2024") == "bad-request"
     assert code("layout", boxes=[[9, 9]], arrows=[[0, 1]], direction="LR") == "bad-request"
     assert code("why", fact="x" * 2_000_000, status=413) == "large-body"
 
@@ -99,6 +102,30 @@ def test_the_rows_of_each_example_can_be_proved_and_struck_out(rules):
                     except lemmasql.ConstraintError:
                         continue
                     assert any(change["relation"] == name and change["lost"] for change in changes)
+
+
+@pytest.mark.slow
+def test_rows_with_odd_values_can_be_proved_and_struck_out():
+    with lemmasql.connect() as db:
+        db.set_rules("""
+            type shape = dot | ring(size: decimal(4, 1), inside: shape?).
+            input measure(value: float). input seen(moment: timestamp, sure: bool?). input word(text: text?).
+            input price(amount: decimal, count: int). input tags(all: list(text?)).
+            input drawn(what: shape, by: {name: text, born: date}).
+            drawn(ring(1.5, ring(2, dot)), {name: "A b", born: 1815-12-10}). drawn(dot, {name: x, born: 2000-01-01}).
+        """)
+        db.insert("measure", [(1e-7,), (-1e300,), (0.1,), (3.0,)])
+        db.insert("seen", [(datetime(2026, 3, 1, 10, 14, 0, 5), None), (datetime(999, 1, 1), False)])
+        db.insert("word", [(text,) for text in (None, "null", "", "not", "a\nb\0", "\N{SNOWMAN} [2020-01-01, ...)")])
+        db.insert("price", [(Decimal("-0.000001"), -(2**63)), (Decimal(10**25), 2**63 - 1)])
+        db.insert("tags", [([],), (["a", None, "B"],)])
+        for name in db.describe():
+            for row in rows.rows(db, requests.Rows(source=name))["rows"]:
+                assert explanations.explain(db, requests.Why(fact=row["facts"][0]))["holds"]
+                [change] = trials.what_if(db, requests.Hypothesis(strike=[row["dated"]]))["changes"]
+                [lost] = change["facts"]
+                if name != "drawn":  # A list of changes has records and variants as JSON, which is no fact's text.
+                    assert explanations.explain(db, requests.Why(fact=lost["fact"]))["holds"]
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,6 @@ import re
 from datetime import datetime, time, timedelta
 from typing import Any
 
-from pyarrow.compute import field
-
 from lemmasql.display import Value, read_time, show_value
 
 MOST_LISTED = 200  # facts gained, and facts lost, of one relation
@@ -45,6 +43,8 @@ def instant_within(start: object, end: object) -> str | None:
 
 def listed_changes(changes: Any, relation: str) -> list[dict[str, Any]]:
     """The first facts that a relation lost and gained, from an Arrow table of (change, relation, fact)."""
+    from pyarrow.compute import field
+
     listed = []
     for change in ("lost", "gained"):
         own = changes.filter((field("relation") == relation) & (field("change") == change))

@@ -5,12 +5,24 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator
+
+from lemmasql.display import read_time
+from lemmasql.server.errors import Refusal
 
 MOST_BOXES = 2000
 MOST_ARROWS = 10_000
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Length = Annotated[float, Field(gt=0, le=2000)]
+
+
+def _instant(given: object) -> datetime:
+    """Pydantic by itself would take `2024` for a number of seconds since 1970."""
+    try:
+        return read_time(str(given))
+    except ValueError:
+        remedy = "write it like 2026-03-01, 2026-03-01 10:14 or now"
+        raise Refusal("bad-request", f"`{given!s:.60}` is not a date or a time", remedy) from None
 
 
 class Strict(BaseModel):
@@ -20,7 +32,7 @@ class Strict(BaseModel):
 class When(Strict):
     """Where the two sliders stand. With no `as_of` rows have their intervals, and a proof is of now."""
 
-    as_of: datetime | None = None
+    as_of: Annotated[datetime, PlainValidator(_instant)] | None = None
     known_at: Count | None = None
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import glob
 import os
+import time
+from asyncio import CancelledError
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,23 +21,33 @@ if TYPE_CHECKING:
     from lemmasql.server.explorer.trials import PrivateCopy
 
 T = TypeVar("T")
+COARSEST_FILE_TIME = 2  # seconds, as on FAT
 LONGEST_RELOAD = 3600  # seconds
 
 
-def stamp_of(patterns: Iterable[str]) -> str:
-    """Differs whenever one of the files does, and on each new day, which rules may read. It opens no file."""
-    states: list[object] = [read_time("now").date()]
+def _today() -> str:
+    return str(read_time("now").date())
+
+
+def stamp_of(patterns: Iterable[str], coarseness: float = 0) -> str:
+    """Differs whenever one of the files does, and on each new day, which rules may read. It opens no file.
+
+    Two writes within `coarseness` seconds may leave a file the same time, so its growing older counts as a change too.
+    """
+    states: list[object] = [_today()]
     for path in sorted(path for pattern in patterns for path in glob.glob(pattern, recursive=True)):
         with suppress(OSError):
             found = os.stat(path)
-            states.append((path, found.st_mtime_ns, found.st_size, found.st_ino))
+            is_recent = abs(time.time() - found.st_mtime) < coarseness
+            states.append((path, found.st_mtime_ns, found.st_size, found.st_ino, is_recent))
     return sha256(ascii(states).encode()).hexdigest()[:16]
 
 
 def store_stamp(path: Path) -> str:
     """A commit goes first to DuckDB's log, which is beside the file."""
     stem, mark, rest = (real := path.resolve()).name.partition("?")
-    return stamp_of(glob.escape(str(file)) for file in (real, real.with_name(f"{stem}.wal{mark}{rest}")))
+    files = real, real.with_name(f"{stem}.wal{mark}{rest}")
+    return stamp_of((glob.escape(str(file)) for file in files), COARSEST_FILE_TIME)
 
 
 class WatchedRules:
@@ -67,6 +79,9 @@ class WatchedRules:
             self.problem = ""
         except Error as error:
             self.problem = str(error)
+        except CancelledError:  # The page that asked has gone, so the next must start again.
+            self._seen = ""
+            raise
         finally:
             self._is_loading = False
 
@@ -98,4 +113,4 @@ class Subject:
             await self.rules.catch_up(self.workers)
         stamp, problem = (self.rules.stamp, self.rules.problem) if self.rules else (store_stamp(self.path), "")
         name = os.fsencode(self.path.name).decode(errors="replace")
-        return {"name": name, "shared": self.is_shared, "stamp": stamp, "problem": problem}
+        return {"name": name, "shared": self.is_shared, "stamp": stamp, "day": _today(), "problem": problem}

@@ -18,6 +18,7 @@ from lemmasql.server.watchdog import Watchdog
 from lemmasql.server.workers import Workers, abandonable
 
 T = TypeVar("T")
+COPY = "copy.duckdb"
 
 
 def what_if(db: Database, hypothesis: requests.Hypothesis) -> dict[str, Any]:
@@ -58,29 +59,30 @@ class PrivateCopy(ExitStack):
     The copy is made when it is first needed, and again if the store has changed since.
     """
 
-    def __init__(self, db: Database, workers: Workers, stamp: Callable[[], str], engine: Mapping[str, Any]) -> None:
+    def __init__(self, db: Database, workers: Workers, timeout: float, engine: Mapping[str, Any]) -> None:
         super().__init__()
-        self._original, self._readers, self._stamp = db, workers, stamp
+        self._original, self._readers = db, workers
         self._folder = Path(self.enter_context(TemporaryDirectory(prefix="lemmasql-explore-")))
-        self._db = self.enter_context(connect(self._folder / "copy.duckdb", trusted=False, **engine))
-        self._workers = Workers(Watchdog(self._db, math.inf), workers.most, workers.timeout)
+        self._db = self.enter_context(connect(self._folder / COPY, trusted=False, **engine))
+        self._workers = Workers(Watchdog(self._db, math.inf), workers.most, timeout)
         self.callback(self._workers.close)
-        self._copied, self._turn = "", asyncio.Lock()
+        self._turn = asyncio.Lock()
+        self._copied: object = None  # the latest commit that the copy is known to have
 
     async def run(self, work: Callable[[Database], T]) -> T:
         async with self._turn:
-            if (stamp := self._stamp()) != self._copied:
-                await asyncio.shield(self._refresh())
-                self._copied = stamp
+            if (latest := await self._readers.read(lambda: self._original.log(1).rows())) != self._copied:
+                await self._refresh()
+                self._copied = latest
         return await self._workers.write(lambda: work(self._db))
 
     async def _refresh(self) -> None:
-        with TemporaryDirectory(dir=self._folder) as drafts:
+        with TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as drafts:
             draft = Path(drafts, "draft.duckdb")
 
             def swap() -> None:
                 self._db.release()
-                draft.replace(self._folder / "copy.duckdb")
+                draft.replace(self._folder / COPY)
 
             await self._readers.read(lambda: self._original.backup(draft))
             await self._workers.write(swap)

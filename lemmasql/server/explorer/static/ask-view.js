@@ -21,20 +21,39 @@ export function askView(goal) {
   function whenEmpty(request) {
     miss.show(request, async (signal) => {
       const found = await call("miss", request, signal);
-      if (!found.fact) return html("p", null, "No single fact is missing: a test, a negation or a choice between alternatives is what fails.");
+      if (!found.fact)
+        return html(
+          "p",
+          null,
+          "No single fact is missing: a test, a negation or a choice between alternatives is what fails.",
+        );
       explain([found.fact], found.when);
-      return html("p", null, "Nothing matches ", html("a", { href: proofLink(found.fact, { when: found.when }) }, fact(found.fact)), ".");
+      return html(
+        "p",
+        null,
+        "Nothing matches ",
+        html("a", { href: proofLink(found.fact, { when: found.when }) }, fact(found.fact)),
+        ".",
+      );
     });
     return html("div.notice", null, html("h2", null, "No answer"), miss.element);
   }
 
   const onPage = ({ total, rows }) => rows.length && explain(total === 1 ? rows[0].facts : [], rows[0].when);
   const table = new Table(goal, { whenEmpty, onPage });
-  const heading = html("header.heading", null, html("div.title", null, html("h1", null, "Answers")), html("p.goal", null, fact(goal)));
+  const heading = html(
+    "header.heading",
+    null,
+    html("div.title", null, html("h1", null, "Answers")),
+    html("p.goal", null, fact(goal)),
+  );
   return {
     title: goal,
     element: html("div.view", null, heading, table.element),
     update: () => table.update(),
-    destroy: () => (table.destroy(), miss.cancel()),
+    destroy: () => {
+      table.destroy();
+      miss.cancel();
+    },
   };
 }

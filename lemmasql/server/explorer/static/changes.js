@@ -19,6 +19,11 @@ export function changedFacts(facts, { gained, lost }, context) {
 }
 
 export function changedRelation(change, isOpen, ...content) {
-  const summary = html("summary", { "data-key": change.relation }, html("span.name", null, change.relation), tally(change));
+  const summary = html(
+    "summary",
+    { "data-key": change.relation },
+    html("span.name", null, change.relation),
+    tally(change),
+  );
   return html("details.changed", { open: isOpen }, summary, content);
 }

@@ -32,7 +32,10 @@ export function coloured(text, language = RULES, relationLink = () => null) {
   let end = 0;
   for (const match of text.matchAll(language)) {
     const href = match.groups.relation && relationLink(match[0]);
-    pieces.push(text.slice(end, match.index), html(href ? "a" : "span", { class: kindOf(match), href: href || null }, match[0]));
+    pieces.push(
+      text.slice(end, match.index),
+      html(href ? "a" : "span", { class: kindOf(match), href: href || null }, match[0]),
+    );
     end = match.index + match[0].length;
   }
   return [...pieces, text.slice(end)];

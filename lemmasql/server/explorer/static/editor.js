@@ -57,10 +57,19 @@ export const BASE_FACTS = completing(
 
 /** `onSubmit` gets the text on Enter or, if the editor `hasLines`, on Ctrl-Enter. */
 export function editor(parent, { label, placeholder, completions, hasLines = false, onSubmit }) {
-  const submit = (view) => (onSubmit(view.state.doc.toString().trim()), true);
+  const submit = (view) => {
+    onSubmit(view.state.doc.toString().trim());
+    return true;
+  };
   const keys = [
     { key: hasLines ? "Mod-Enter" : "Enter", run: submit },
-    { key: "Escape", run: (view) => (view.contentDOM.blur(), true) },
+    {
+      key: "Escape",
+      run: (view) => {
+        view.contentDOM.blur();
+        return true;
+      },
+    },
   ];
   const view = new cm.EditorView({
     parent,
@@ -76,11 +85,15 @@ export function editor(parent, { label, placeholder, completions, hasLines = fal
   });
   let shown = "";
   return {
-    focus: () => (view.focus(), view.dispatch({ selection: { anchor: 0, head: view.state.doc.length } })),
+    focus: () => {
+      view.focus();
+      view.dispatch({ selection: { anchor: 0, head: view.state.doc.length } });
+    },
     submit: () => submit(view),
     /** Follows the address, but leaves what is being typed alone while that stays the same. */
     follow(text) {
-      if (text !== shown) view.dispatch({ changes: { from: 0, to: view.state.doc.length, insert: (shown = text) } });
+      if (text !== shown) view.dispatch({ changes: { from: 0, to: view.state.doc.length, insert: text } });
+      shown = text;
     },
     destroy: () => view.destroy(),
   };

@@ -16,8 +16,14 @@ const shortened = (text) => (text.length > LONGEST_LINE ? `${text.slice(0, LONGE
 
 function sizeOf({ title, note }) {
   const style = getComputedStyle(document.body);
-  const widthOf = (text, font) => ((ruler.font = font), ruler.measureText(shortened(text)).width);
-  const width = Math.max(widthOf(title, `600 13px ${style.getPropertyValue("--mono")}`), widthOf(note ?? "", `11px ${style.fontFamily}`));
+  const widthOf = (text, font) => {
+    ruler.font = font;
+    return ruler.measureText(shortened(text)).width;
+  };
+  const width = Math.max(
+    widthOf(title, `600 13px ${style.getPropertyValue("--mono")}`),
+    widthOf(note ?? "", `11px ${style.fontFamily}`),
+  );
   return [Math.ceil(Math.max(width + 26, 76)), note === undefined ? 30 : 46];
 }
 
@@ -32,12 +38,26 @@ export async function picture({ boxes, arrows, direction, label, start = 0, fitt
   const shapes = boxes.map((box, position) => drawBox(box, sizes[position], layout.boxes[position]));
   const scene = svg("g", null, paths, shapes);
   const tip = svg("path", { d: "M0,0.8 L8,4 L0,7.2 z", fill: "context-stroke" });
-  const marker = svg("marker", { id: "tip", viewBox: "0 0 8 8", refX: 7.5, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto" }, tip);
+  const marker = svg(
+    "marker",
+    {
+      id: "tip",
+      viewBox: "0 0 8 8",
+      refX: 7.5,
+      refY: 4,
+      markerWidth: 8,
+      markerHeight: 8,
+      markerUnits: "userSpaceOnUse",
+      orient: "auto",
+    },
+    tip,
+  );
   const canvas = svg("svg", { tabindex: 0, role: "group", "aria-label": label }, svg("defs", null, marker), scene);
   const camera = new Camera(canvas, scene, layout.size, layout.boxes[start], fitted ? 0 : READABLE);
   // A picture that is drawn again, as after a commit, stays where the reader has moved it.
   const [key, earlier] = [JSON.stringify([layout.boxes, start]), cameras.get(label)];
-  if (earlier?.key === key && earlier.camera.isMoved) camera.set(earlier.camera.x, earlier.camera.y, earlier.camera.scale);
+  if (earlier?.key === key && earlier.camera.isMoved)
+    camera.set(earlier.camera.x, earlier.camera.y, earlier.camera.scale);
   cameras.set(label, { key, camera });
 
   function highlight(position) {
@@ -57,7 +77,11 @@ export async function picture({ boxes, arrows, direction, label, start = 0, fitt
     shape.addEventListener("focus", () => shape.matches(":focus-visible") && camera.reveal(layout.boxes[position]));
   });
   const control = (sign, name, action) => button(sign, action, { "aria-label": name, title: name });
-  const zoom = [control("+", "Zoom in", () => camera.zoom(1.3)), control("−", "Zoom out", () => camera.zoom(1 / 1.3)), control("Fit", "Fit the picture", () => camera.fit(0))];
+  const zoom = [
+    control("+", "Zoom in", () => camera.zoom(1.3)),
+    control("−", "Zoom out", () => camera.zoom(1 / 1.3)),
+    control("Fit", "Fit the picture", () => camera.fit(0)),
+  ];
   return html("div.picture", null, canvas, html("div.zoom", null, zoom));
 }
 
@@ -109,15 +133,22 @@ class Camera {
   }
 
   reveal([x, y]) {
-    const [left, top, width, height] = [this.x + x * this.scale, this.y + y * this.scale, this.canvas.clientWidth, this.canvas.clientHeight];
-    if (left < STEP || top < MARGIN || left > width - STEP || top > height - MARGIN) this.set(this.x + width / 2 - left, this.y + height / 2 - top);
+    const [left, top, width, height] = [
+      this.x + x * this.scale,
+      this.y + y * this.scale,
+      this.canvas.clientWidth,
+      this.canvas.clientHeight,
+    ];
+    if (left < STEP || top < MARGIN || left > width - STEP || top > height - MARGIN)
+      this.set(this.x + width / 2 - left, this.y + height / 2 - top);
   }
 
   /** A pinch on a touchpad arrives as a wheel with Ctrl. */
   wheel(event) {
     event.preventDefault();
     const { left, top } = this.canvas.getBoundingClientRect();
-    if (event.ctrlKey || event.metaKey) this.zoom(Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 120), event.clientX - left, event.clientY - top);
+    if (event.ctrlKey || event.metaKey)
+      this.zoom(Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 120), event.clientX - left, event.clientY - top);
     else this.set(this.x - event.deltaX, this.y - event.deltaY);
   }
 
@@ -126,17 +157,28 @@ class Camera {
     if (down.button) return;
     const [x, y, ending] = [this.x - down.clientX, this.y - down.clientY, new AbortController()];
     const move = (event) => {
-      if (Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) > 4) this.canvas.setPointerCapture(down.pointerId);
+      if (Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) > 4)
+        this.canvas.setPointerCapture(down.pointerId);
       if (this.canvas.hasPointerCapture(down.pointerId)) this.set(x + event.clientX, y + event.clientY);
     };
     addEventListener("pointermove", move, { signal: ending.signal });
-    for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => ending.abort(), { signal: ending.signal });
+    for (const end of ["pointerup", "pointercancel"])
+      addEventListener(end, () => ending.abort(), { signal: ending.signal });
   }
 
   key(event) {
     const pan = (x, y) => () => this.set(this.x + x * STEP, this.y + y * STEP);
     const zoom = (factor) => () => this.zoom(factor);
-    const actions = { ArrowLeft: pan(1, 0), ArrowRight: pan(-1, 0), ArrowUp: pan(0, 1), ArrowDown: pan(0, -1), "+": zoom(1.3), "=": zoom(1.3), "-": zoom(1 / 1.3), 0: () => this.fit(0) };
+    const actions = {
+      ArrowLeft: pan(1, 0),
+      ArrowRight: pan(-1, 0),
+      ArrowUp: pan(0, 1),
+      ArrowDown: pan(0, -1),
+      "+": zoom(1.3),
+      "=": zoom(1.3),
+      "-": zoom(1 / 1.3),
+      0: () => this.fit(0),
+    };
     if (!Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     actions[event.key]();

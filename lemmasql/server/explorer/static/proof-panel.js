@@ -52,16 +52,30 @@ export function proofPanel(element) {
       const isPicture = params.get("show") === "picture";
       element.hidden = !requests.length;
       element.classList.toggle("wide", isPicture);
-      if (element.hidden) return body.cancel(), fill(body.element);
-      const all = html("input", { type: "checkbox", checked: params.has("all"), "data-key": "all", onchange: () => go(changed({ all: all.checked ? 1 : null })) });
+      if (element.hidden) {
+        body.cancel();
+        fill(body.element);
+        return;
+      }
+      const all = html("input", {
+        type: "checkbox",
+        checked: params.has("all"),
+        "data-key": "all",
+        onchange: () => go(changed({ all: all.checked ? 1 : null })),
+      });
       refill(
         bar,
-        choices("switch", "Style of the proof", [["Tree", changed({ show: null }), !isPicture], ["Picture", changed({ show: "picture" }), isPicture]]),
+        choices("switch", "Style of the proof", [
+          ["Tree", changed({ show: null }), !isPicture],
+          ["Picture", changed({ show: "picture" }), isPicture],
+        ]),
         html("label", null, all, "Every derivation"),
         button("×", close, { class: "quiet icon close", "aria-label": "Close the proof", title: "Close (Esc)" }),
       );
       await body.show([requests, isPicture], async () => {
-        return (await Promise.all(requests.map((request, position) => explanation(request, position, isPicture)))).flat();
+        return (
+          await Promise.all(requests.map((request, position) => explanation(request, position, isPicture)))
+        ).flat();
       });
       markStruck(body.element);
     },
@@ -70,16 +84,30 @@ export function proofPanel(element) {
 
 function verdict({ fact: text, holds, several, as_of, intervals }, request) {
   const verb = request.hypothesis ? ["Would hold", "Would not hold"] : ["Holds", "Does not hold"];
-  const when = [as_of && (request.as_of ? `at ${toSeconds(as_of)}` : "now"), request.known_at && `as known at commit ${request.known_at}`, several && "as one of several matches"];
+  const when = [
+    as_of && (request.as_of ? `at ${toSeconds(as_of)}` : "now"),
+    request.known_at && `as known at commit ${request.known_at}`,
+    several && "as one of several matches",
+  ];
   const stretch = ([from, to]) => {
-    const words = [from && `${to ? "from" : "since"} ${toSeconds(from)}`, to && `until ${toSeconds(to)}`].filter(Boolean).join(" ") || "always";
-    return from ? button(words, () => go(changed({ when: from })), { class: "stretch", title: "Explain it as it began" }) : html("span.stretch", null, words);
+    const words =
+      [from && `${to ? "from" : "since"} ${toSeconds(from)}`, to && `until ${toSeconds(to)}`]
+        .filter(Boolean)
+        .join(" ") || "always";
+    return from
+      ? button(words, () => go(changed({ when: from })), { class: "stretch", title: "Explain it as it began" })
+      : html("span.stretch", null, words);
   };
   return html(
     "header.verdict",
     null,
     html("h2", null, html("span.question", null, holds ? "Why" : "Why not"), " ", fact(text)),
-    html("p", null, html(`span.badge.${holds ? "holds" : "fails"}`, null, verb[holds ? 0 : 1]), html("span.faint", null, when.filter(Boolean).join(", "))),
+    html(
+      "p",
+      null,
+      html(`span.badge.${holds ? "holds" : "fails"}`, null, verb[holds ? 0 : 1]),
+      html("span.faint", null, when.filter(Boolean).join(", ")),
+    ),
     intervals.length > 0 && html("p", null, html("span.faint", null, "Valid"), intervals.map(stretch)),
   );
 }

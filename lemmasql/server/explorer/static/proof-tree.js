@@ -33,7 +33,11 @@ export const textOf = (line) => (line.kind === "gap" ? line.text.replace(/; rais
 export function proofTree(lines, request) {
   const depths = lines.map((line) => line.depth).sort((a, b) => a - b);
   const openAbove = lines.length > MOST_OPEN ? Math.max(1, depths[MOST_OPEN] - 1) : Infinity;
-  const tree = html("ul.tree", { role: "tree", "aria-label": "Steps", onkeydown: steer }, item(nested(lines), { openAbove, request }));
+  const tree = html(
+    "ul.tree",
+    { role: "tree", "aria-label": "Steps", onkeydown: steer },
+    item(nested(lines), { openAbove, request }),
+  );
   tree.firstChild.tabIndex = 0;
   roving(tree, "[role=treeitem]");
   return tree;
@@ -42,23 +46,46 @@ export function proofTree(lines, request) {
 function item(line, context) {
   const isBranch = line.children.length > 0;
   const canStrike = line.kind === "base" && line.relation !== undefined;
-  const text = PROSE.has(line.kind) && line.note !== "not reached" ? html("span.prose", null, textOf(line)) : fact(line.text);
+  const text =
+    PROSE.has(line.kind) && line.note !== "not reached" ? html("span.prose", null, textOf(line)) : fact(line.text);
   const canGrow = textOf(line) !== line.text && context.request.limit < MOST_SOLUTIONS;
   const more = () => go(changed({ limit: Math.min(MOST_SOLUTIONS, context.request.limit * 10) }));
   const row = html(
     "div.line",
-    { onclick: ({ target }) => isBranch && !target.closest("button") && getSelection().isCollapsed && fold(element.ariaExpanded === "false") },
+    {
+      onclick: ({ target }) =>
+        isBranch && !target.closest("button") && getSelection().isCollapsed && fold(element.ariaExpanded === "false"),
+    },
     html("span.mark", { "aria-hidden": "true" }),
-    html("div.said", null, text, line.note && html("span.note", { title: line.rule?.text }, line.note), line.quotes && html("code.rule-text", null, coloured(line.rule.text.replace(/\s*\n\s*/g, " ")))),
-    canStrike && button("Strike out", () => toggleStrike(line.text), { class: "quiet strike", tabindex: -1, "data-fact": line.text }),
+    html(
+      "div.said",
+      null,
+      text,
+      line.note && html("span.note", { title: line.rule?.text }, line.note),
+      line.quotes && html("code.rule-text", null, coloured(line.rule.text.replace(/\s*\n\s*/g, " "))),
+    ),
+    canStrike &&
+      button("Strike out", () => toggleStrike(line.text), {
+        class: "quiet strike",
+        tabindex: -1,
+        "data-fact": line.text,
+      }),
     canGrow && button("Show more", more, { tabindex: -1 }),
   );
-  const element = html(`li.${line.kind}`, { role: "treeitem", tabindex: -1, "aria-label": `${textOf(line)} ${line.note}`, onfold: (event) => isBranch && fold(event.detail) }, row);
-  let group;
+  const element = html(
+    `li.${line.kind}`,
+    {
+      role: "treeitem",
+      tabindex: -1,
+      "aria-label": `${textOf(line)} ${line.note}`,
+      onfold: (event) => isBranch && fold(event.detail),
+    },
+    row,
+  );
 
   /** Children are drawn when they are first shown, since a proof may have many thousands. */
   function fold(isOpen) {
-    if (isOpen && !group) element.append((group = children(line.children, context)));
+    if (isOpen && !element.querySelector("ul")) element.append(children(line.children, context));
     element.ariaExpanded = String(isOpen);
     if (element.isConnected) markStruck(element);
   }
@@ -73,7 +100,15 @@ function children(lines, context) {
     group.append(...lines.slice(from, from + AT_A_TIME).map((line) => item(line, context)));
     const left = lines.length - from - AT_A_TIME;
     if (left <= 0) return;
-    const more = button(`Show more of the other ${left}`, () => (grow(from + AT_A_TIME), rest.nextSibling.focus(), rest.remove()), { tabindex: -1 });
+    const more = button(
+      `Show more of the other ${left}`,
+      () => {
+        grow(from + AT_A_TIME);
+        rest.nextSibling.focus();
+        rest.remove();
+      },
+      { tabindex: -1 },
+    );
     const rest = html("li.gap", { role: "treeitem", tabindex: -1 }, html("div.line", null, more));
     group.append(rest);
   }
@@ -86,9 +121,11 @@ function steer(event) {
   if (target.role !== "treeitem" || event.ctrlKey || event.metaKey || event.altKey) return;
   const fold = (detail) => target.dispatchEvent(new CustomEvent("fold", { detail }));
   const isOpen = target.ariaExpanded === "true";
-  if (key === "ArrowRight") isOpen ? target.querySelector("[role=treeitem]").focus() : fold(true);
-  else if (key === "ArrowLeft") isOpen ? fold(false) : target.parentElement.closest("[role=treeitem]")?.focus();
-  else if (key === "Enter" || key === " ") target.ariaExpanded ? fold(!isOpen) : target.firstChild.querySelector("button:not(.strike)")?.click();
+  const isPressed = key === "Enter" || key === " ";
+  if (key === "ArrowRight" && isOpen) target.querySelector("[role=treeitem]").focus();
+  else if (key === "ArrowLeft" && !isOpen) target.parentElement.closest("[role=treeitem]")?.focus();
+  else if (key === "ArrowRight" || key === "ArrowLeft" || (isPressed && target.ariaExpanded)) fold(!isOpen);
+  else if (isPressed) target.firstChild.querySelector("button:not(.strike)")?.click();
   else if (key === "x") target.firstChild.querySelector(".strike")?.click();
   else return;
   event.preventDefault();

@@ -4,7 +4,12 @@ import { button, html, refill } from "./dom.js";
 import { Refused, store } from "./server.js";
 
 export function notice(title, ...details) {
-  return html("div.notice", null, html("h2", null, title), details.map((detail) => detail && html("p", null, detail)));
+  return html(
+    "div.notice",
+    null,
+    html("h2", null, title),
+    details.map((detail) => detail && html("p", null, detail)),
+  );
 }
 
 /** Messages mark names with backticks. */
@@ -17,12 +22,17 @@ export function failure(error, retry) {
   if (!(error instanceof Refused)) console.error(error);
   const problems = error.problems ?? [{ message: `this page failed: ${error.message}`, help: "" }];
   // The lines that start with a space or a line number point at the place, or list the rows at fault.
-  const details = (error.message ?? "").split("\n").filter((line) => /^( |\d+ \|)/.test(line) && !/^ +(help:|--> <)/.test(line));
+  const details = (error.message ?? "")
+    .split("\n")
+    .filter((line) => /^( |\d+ \|)/.test(line) && !/^ +(help:|--> <)/.test(line));
   const mayPass = [0, 429].includes(error.status) || error.status >= 500;
   return html(
     "div.failure",
     { role: "alert" },
-    problems.map(({ message, help }) => [html("strong", null, sentence(message)), help && html("p", null, sentence(help))]),
+    problems.map(({ message, help }) => [
+      html("strong", null, sentence(message)),
+      help && html("p", null, sentence(help)),
+    ]),
     details.length > 0 && html("pre", null, details.join("\n")),
     retry && mayPass && button("Try again", retry),
   );
@@ -50,7 +60,10 @@ export class Region {
       content = await draw(signal);
     } catch (error) {
       if (signal.aborted) return;
-      content = failure(error, () => (this.cancel(), this.show(inputs, draw)));
+      content = failure(error, () => {
+        this.cancel();
+        this.show(inputs, draw);
+      });
     }
     if (signal.aborted) return;
     refill(this.element, content);

@@ -14,7 +14,8 @@ export class Refused extends Error {
 
 /** Keeps the token for this tab alone, and out of the address. */
 export function keepToken(given = token) {
-  sessionStorage.setItem(KEPT_TOKEN, (token = given));
+  token = given;
+  sessionStorage.setItem(KEPT_TOKEN, token);
   history.replaceState(null, "", location.pathname + location.hash);
 }
 
@@ -24,10 +25,17 @@ export async function send(route, body, signal) {
   const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
   let reply;
   try {
-    reply = await fetch(`../v1/explore/${route}`, { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal });
+    reply = await fetch(`../v1/explore/${route}`, {
+      method: body ? "POST" : "GET",
+      body: JSON.stringify(body),
+      headers,
+      signal,
+    });
   } catch (error) {
     if (signal?.aborted) throw error;
-    throw new Refused(0, { problems: [{ message: "the server does not answer", help: "check that it is still running" }] });
+    throw new Refused(0, {
+      problems: [{ message: "the server does not answer", help: "check that it is still running" }],
+    });
   }
   if (reply.ok) return reply;
   const unexplained = { problems: [{ message: `the server answered with status ${reply.status}`, help: "" }] };
@@ -60,7 +68,8 @@ export async function relationsAt({ known_at }) {
   const answer = await shared("relations", { known_at });
   if (!answer.byName) {
     answer.byName = new Map(answer.relations.map((relation) => [relation.name, { ...relation, readers: [] }]));
-    for (const { name, reads } of answer.relations) for (const [read] of reads) answer.byName.get(read).readers.push(name);
+    for (const { name, reads } of answer.relations)
+      for (const [read] of reads) answer.byName.get(read).readers.push(name);
   }
   return answer.byName;
 }

@@ -11,13 +11,24 @@ const GROUPS = { output: "Outputs", derived: "Derived", base: "Base facts" };
 /** Where there is no room, the component in front of a Soufflé name is cut before the name itself. */
 function nameOf(name) {
   const start = name.lastIndexOf(".") + 1;
-  return html("span.name", null, start > 0 && html("span.component", null, name.slice(0, start)), html("span", null, name.slice(start)));
+  return html(
+    "span.name",
+    null,
+    start > 0 && html("span.component", null, name.slice(0, start)),
+    html("span", null, name.slice(start)),
+  );
 }
 
 export function sidebar(element) {
   const list = new Region(html("div.list", { tabindex: -1 }));
   const links = () => [...list.element.querySelectorAll("a")];
-  const finder = html("input", { type: "search", placeholder: "Find a relation", "aria-label": "Find a relation", oninput: narrow, onkeydown: enter });
+  const finder = html("input", {
+    type: "search",
+    placeholder: "Find a relation",
+    "aria-label": "Find a relation",
+    oninput: narrow,
+    onkeydown: enter,
+  });
   const none = html("p.faint.none", { hidden: true }, "No relation has that in its name.");
   fill(element, finder, none, list.element);
   roving(list.element, "a");
@@ -31,7 +42,8 @@ export function sidebar(element) {
       link.tabIndex = -1;
     }
     const shown = links().filter((link) => !link.hidden);
-    const stop = shown.find((link) => link === document.activeElement) ?? shown.find((link) => link.ariaCurrent) ?? shown[0];
+    const stop =
+      shown.find((link) => link === document.activeElement) ?? shown.find((link) => link.ariaCurrent) ?? shown[0];
     if (stop) stop.tabIndex = 0;
     none.hidden = !wanted || shown.length > 0;
   }
@@ -39,8 +51,14 @@ export function sidebar(element) {
   function enter(event) {
     const shown = links().filter((link) => !link.hidden);
     const best = shown.find((link) => link.dataset.key === finder.value.trim()) ?? shown[0];
-    if (event.key === "ArrowDown") (event.preventDefault(), shown[0]?.focus());
-    if (event.key === "Enter" && best) (best.click(), document.getElementById("view").focus());
+    if (event.key === "ArrowDown") {
+      event.preventDefault();
+      shown[0]?.focus();
+    }
+    if (event.key === "Enter" && best) {
+      best.click();
+      document.getElementById("view").focus();
+    }
   }
 
   async function draw(signal) {
@@ -50,14 +68,29 @@ export function sidebar(element) {
     element.parentElement.style.setProperty("--usual-name", lengths[Math.floor(lengths.length * 0.75)] ?? 0);
     writeSizes(sizes, sliders(), signal);
     return Object.entries(GROUPS).map(([kind, title]) => {
-      const link = ({ name }) => html("a", { href: linkTo("relation", name), "data-key": name, title: name }, dot(kind), nameOf(name), sizes.get(name));
-      return html("section", null, html("h2", null, title), relations.filter((relation) => kindOfRelation(relation) === kind).map(link));
+      const link = ({ name }) =>
+        html(
+          "a",
+          { href: linkTo("relation", name), "data-key": name, title: name },
+          dot(kind),
+          nameOf(name),
+          sizes.get(name),
+        );
+      return html(
+        "section",
+        null,
+        html("h2", null, title),
+        relations.filter((relation) => kindOfRelation(relation) === kind).map(link),
+      );
     });
   }
 
   let revealed = "";
   return {
-    focus: () => (finder.focus(), finder.select()),
+    focus: () => {
+      finder.focus();
+      finder.select();
+    },
     async update() {
       await list.show([sliders(), hypothesis()], draw);
       narrow();

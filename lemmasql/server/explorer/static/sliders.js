@@ -3,6 +3,7 @@
 import { changed, go, here, linkTo, sliders } from "./address.js";
 import { button, debounced, fill, html, number, toSeconds } from "./dom.js";
 import { latestCommit, store } from "./server.js";
+import { withoutInterval } from "./table.js";
 
 const SETTLED = 120; // milliseconds
 const DAY = 86_400_000;
@@ -20,8 +21,16 @@ function stops() {
 }
 
 function slider(label, onMove, onSettle) {
-  const settle = debounced(() => ((parts.isMoving = false), onSettle(Number(input.value))), SETTLED);
-  const input = html("input", { type: "range", "aria-label": label, oninput: () => ((parts.isMoving = true), onMove(Number(input.value)), settle()) });
+  const settle = debounced(() => {
+    parts.isMoving = false;
+    onSettle(Number(input.value));
+  }, SETTLED);
+  function oninput() {
+    parts.isMoving = true;
+    onMove(Number(input.value));
+    settle();
+  }
+  const input = html("input", { type: "range", "aria-label": label, oninput });
   const ticks = html("div.ticks", { "aria-hidden": "true" });
   const parts = {
     input,
@@ -37,15 +46,35 @@ function slider(label, onMove, onSettle) {
 }
 
 function validTime() {
-  const choose = (at, gesture) => go(changed({ at: at === "now" ? written(Date.now() + 1000) : at, when: null, page: null }), gesture);
+  function choose(time, gesture) {
+    const at = time === "now" ? written(Date.now() + 1000) : time;
+    go(changed({ at, when: null, page: null, ...withoutInterval() }), gesture);
+  }
   const describe = (text) => {
     typed.value = toSeconds(text);
     track.input.ariaValueText = text || "all time";
   };
-  const track = slider("Valid time", (position) => describe(stops()[position]), (position) => choose(stops()[position], "valid time"));
-  const typed = html("input.instant", { "aria-label": "Instant, in UTC", placeholder: "All time", title: "A date or time in UTC, or now", onchange: () => choose(typed.value.trim()) });
+  const track = slider(
+    "Valid time",
+    (position) => describe(stops()[position]),
+    (position) => choose(stops()[position], "valid time"),
+  );
+  const typed = html("input.instant", {
+    "aria-label": "Instant, in UTC",
+    placeholder: "All time",
+    title: "A date or time in UTC, or now",
+    onchange: () => choose(typed.value.trim()),
+  });
+  let shown; // the instant that was last written into the box, which must not replace one that is being typed
   const reset = button("Reset", () => choose(null), { "aria-label": "Show all time" });
-  const element = html("div.slider", { role: "group", "aria-label": "When facts hold" }, html("span.label", null, "Valid at"), track.element, typed, reset);
+  const element = html(
+    "div.slider",
+    { role: "group", "aria-label": "When facts hold" },
+    html("span.label", null, "Valid at"),
+    track.element,
+    typed,
+    reset,
+  );
   return {
     element,
     update() {
@@ -55,7 +84,10 @@ function validTime() {
       element.classList.toggle("is-set", at !== null);
       reset.disabled = !at;
       track.set(0, all.length - 1, at ? Math.max(0, all.findLastIndex(passed)) : all.indexOf("now"));
-      if (!track.isMoving && at !== this.shown) describe((this.shown = at) ?? "");
+      if (!track.isMoving && at !== shown) {
+        shown = at;
+        describe(at ?? "");
+      }
     },
   };
 }
@@ -69,13 +101,23 @@ function commits() {
     const commit = store.commits.find((other) => other.id === id);
     const text = `${number(id)} of ${number(latestCommit())}`;
     fill(caption, html("b", null, text), commit && html("span.faint", null, commit.summary));
-    Object.assign(caption, { href: linkTo("commits", id), title: commit ? `${toSeconds(commit.time)} UTC: ${commit.summary}` : "" });
+    Object.assign(caption, {
+      href: linkTo("commits", id),
+      title: commit ? `${toSeconds(commit.time)} UTC: ${commit.summary}` : "",
+    });
     track.input.ariaValueText = `commit ${text}`;
   }
   const track = slider("Commit", describe, choose);
   const caption = html("a.caption");
   const reset = button("Latest", () => choose(latestCommit()));
-  const element = html("div.slider", { role: "group", "aria-label": "What the store knew" }, html("span.label", null, "Commit"), track.element, caption, reset);
+  const element = html(
+    "div.slider",
+    { role: "group", "aria-label": "What the store knew" },
+    html("span.label", null, "Commit"),
+    track.element,
+    caption,
+    reset,
+  );
   return {
     element,
     update() {
@@ -90,6 +132,9 @@ function commits() {
 
 export function timeBar(element) {
   const parts = [validTime(), commits()];
-  fill(element, parts.map((part) => part.element));
+  fill(
+    element,
+    parts.map((part) => part.element),
+  );
   return { update: () => parts.forEach((part) => part.update()) };
 }

@@ -11,7 +11,7 @@ ModuleRegistry.registerModules([AllCommunityModule]);
 
 const PAGE = 100;
 const FILTER = "where."; // starts the name of a filter's parameter
-const FILTER_HELP = "A text to contain, or = != < <= > >= and a value, or = null";
+const FILTER_HELP = "Filter by a text, or as in = 5, != null or >= 2026-03-01.";
 const [CHARACTER, NARROWEST, WIDEST] = [7.7, 116, 250]; // pixels
 const THEME = themeQuartz.withParams({
   accentColor: "var(--accent)",
@@ -37,12 +37,30 @@ const THEME = themeQuartz.withParams({
 
 function asked(source) {
   const { params } = here();
-  const filters = [...params].filter(([name]) => name.startsWith(FILTER)).map(([name, text]) => [name.slice(FILTER.length), text]);
+  const filters = [...params]
+    .filter(([name]) => name.startsWith(FILTER))
+    .map(([name, text]) => [name.slice(FILTER.length), text]);
   const page = Math.max(1, Number.parseInt(params.get("page")) || 1);
-  return { source, ...sliders(), filters: Object.fromEntries(filters), order: params.getAll("sort"), offset: (page - 1) * PAGE, limit: PAGE };
+  return {
+    source,
+    ...sliders(),
+    filters: Object.fromEntries(filters),
+    order: params.getAll("sort"),
+    offset: (page - 1) * PAGE,
+    limit: PAGE,
+  };
 }
 
 const withoutFilters = ({ filters }) => Object.fromEntries(Object.keys(filters).map((name) => [FILTER + name, null]));
+
+/** At one instant rows have no interval, so no filter or sorting can speak of its ends. */
+export function withoutInterval() {
+  const order = here()
+    .params.getAll("sort")
+    .filter((key) => !/^-?valid_(from|to)$/.test(key));
+  return { [`${FILTER}valid_from`]: null, [`${FILTER}valid_to`]: null, sort: order };
+}
+
 const isStruck = (row) => hypothesis().strike.some((fact) => fact === row.dated || fact === row.facts[0]);
 
 export class Table {
@@ -52,42 +70,53 @@ export class Table {
     this.holder = html("div.grid");
     this.message = html("div.grid-message");
     this.footer = new Region(html("div.pager"));
-    this.element = html("div.table", null, html("div.grid-frame", null, this.holder, this.message), this.footer.element);
+    this.element = html(
+      "div.table",
+      null,
+      html("div.grid-frame", null, this.holder, this.message),
+      this.footer.element,
+    );
   }
 
   update() {
     const request = asked(this.source);
     this.markRows();
     return this.footer.show(request, async (signal) => {
-      // A column of the interval is there only while the slider is at "all time".
-      const sent = request.as_of ? this.withoutInterval(request) : request;
       try {
-        const [page, isBase] = await Promise.all([call("rows", sent, signal), this.isBase()]);
+        const [page, isBase] = await Promise.all([call("rows", request, signal), this.isBase()]);
         signal.throwIfAborted();
-        this.draw(page, sent, isBase);
-        this.holder.classList.toggle("is-bare", !page.total && !Object.keys(sent.filters).length);
-        fill(this.message, !page.rows.length && this.emptyNotice(page, sent));
-        this.onPage(page, sent);
-        return this.pager(page, sent);
+        this.draw(page, request, isBase);
+        this.holder.classList.toggle("is-bare", !page.total && !Object.keys(request.filters).length);
+        fill(this.message, !page.rows.length && this.emptyNotice(page, request));
+        this.onPage(page, request);
+        return this.pager(page, request);
       } catch (error) {
         signal.throwIfAborted();
         this.grid?.setGridOption("rowData", []);
         const isNarrowed = Object.keys(request.filters).length + request.order.length > 0;
-        const reset = html("a", { href: changed({ ...withoutFilters(request), sort: null, page: null }) }, "Clear the filters and sorting");
-        fill(this.message, failure(error, () => (this.footer.cancel(), this.update())), isNarrowed && reset);
+        const reset = html(
+          "a",
+          { href: changed({ ...withoutFilters(request), sort: null, page: null }) },
+          "Clear the filters and sorting",
+        );
+        fill(
+          this.message,
+          failure(error, () => this.retry()),
+          isNarrowed && reset,
+        );
         return null;
       }
     });
   }
 
-  withoutInterval(request) {
-    const isKept = (name) => !this.ends?.includes(name.replace(/^-/, ""));
-    const filters = Object.fromEntries(Object.entries(request.filters).filter(([name]) => isKept(name)));
-    return { ...request, filters, order: request.order.filter(isKept) };
+  retry() {
+    this.footer.cancel();
+    this.update();
   }
 
   emptyNotice(page, request) {
-    if (page.total) return notice("This page is past the end", html("a", { href: changed({ page: null }) }, "Go to the first"));
+    if (page.total)
+      return notice("This page is past the end", html("a", { href: changed({ page: null }) }, "Go to the first"));
     if (!Object.keys(request.filters).length) return this.whenEmpty(request);
     return notice("No row passes the filters", html("a", { href: changed(withoutFilters(request)) }, "Clear them"));
   }
@@ -97,29 +126,44 @@ export class Table {
     this.grid ??= createGrid(this.holder, this.options());
     if (shape !== this.shape) {
       Object.assign(this, { shape, columns: page.columns, canStrike: isBase });
-      if (page.columns.some((column) => column.valid)) this.ends = page.columns.slice(-2).map((column) => column.name);
       const own = page.columns.map((column, position) => columnDefinition(column, position, page.rows));
-      this.grid.setGridOption("columnDefs", [...(own.length ? own : [TRUTH_COLUMN]), ...(isBase ? [STRIKE_COLUMN] : [])]);
+      const shown = own.length ? own : [TRUTH_COLUMN];
+      const isFull = shown.some((column) => column.initialFlex);
+      this.grid.setGridOption("columnDefs", [
+        ...shown,
+        ...(isFull ? [] : [SPARE_COLUMN]),
+        ...(isBase ? [STRIKE_COLUMN] : []),
+      ]);
     }
     const idOf = (name) => `c${page.columns.findIndex((column) => column.name === name)}`;
-    const state = request.order.map((key, sortIndex) => ({ colId: idOf(key.replace(/^-/, "")), sort: key.startsWith("-") ? "desc" : "asc", sortIndex }));
+    const state = request.order.map((key, sortIndex) => ({
+      colId: idOf(key.replace(/^-/, "")),
+      sort: key.startsWith("-") ? "desc" : "asc",
+      sortIndex,
+    }));
     this.grid.applyColumnState({ state, defaultState: { sort: null } });
     if (JSON.stringify(this.typedFilters()) !== JSON.stringify(request.filters)) {
-      const model = Object.entries(request.filters).map(([name, filter]) => [idOf(name), { filterType: "text", type: "contains", filter }]);
+      const model = Object.entries(request.filters).map(([name, filter]) => [
+        idOf(name),
+        { filterType: "text", type: "contains", filter },
+      ]);
       this.grid.setFilterModel(Object.fromEntries(model));
     }
     this.grid.setGridOption("rowData", page.rows);
-    if (page.rows.length && request.offset !== this.offset) this.grid.ensureIndexVisible(0);
-    this.offset = request.offset;
+    const place = JSON.stringify([request.offset, request.order, request.filters]);
+    if (page.rows.length && place !== this.place) this.grid.ensureIndexVisible(0);
+    this.place = place;
     this.markRows();
   }
 
   options() {
-    const isByReader = ({ source }) => source !== "api" && source !== "gridOptionsChanged" && source !== "gridInitializing";
+    const isByReader = ({ source }) =>
+      source !== "api" && source !== "gridOptionsChanged" && source !== "gridInitializing";
     return {
       theme: THEME,
       columnDefs: [],
       animateRows: false,
+      tooltipShowDelay: 600,
       enableCellTextSelection: true,
       ensureDomOrder: true,
       floatingFiltersHeight: 38,
@@ -136,7 +180,8 @@ export class Table {
       },
       onCellKeyDown: ({ data, event }) => {
         if (event.key === "Enter") this.prove(data);
-        else if (this.canStrike && !event.ctrlKey && !event.metaKey && ["x", "Delete"].includes(event.key)) toggleStrike(data.dated);
+        else if (this.canStrike && !event.ctrlKey && !event.metaKey && ["x", "Delete"].includes(event.key))
+          toggleStrike(data.dated);
       },
     };
   }
@@ -151,11 +196,15 @@ export class Table {
 
   chosenOrder() {
     const sorted = this.grid.getColumnState().filter((column) => column.sort);
-    return sorted.sort((a, b) => a.sortIndex - b.sortIndex).map(({ colId, sort }) => (sort === "desc" ? "-" : "") + this.nameOf(colId));
+    return sorted
+      .sort((a, b) => a.sortIndex - b.sortIndex)
+      .map(({ colId, sort }) => (sort === "desc" ? "-" : "") + this.nameOf(colId));
   }
 
   typedFilters() {
-    return Object.fromEntries(Object.entries(this.grid.getFilterModel() ?? {}).map(([id, { filter }]) => [this.nameOf(id), filter]));
+    return Object.fromEntries(
+      Object.entries(this.grid.getFilterModel() ?? {}).map(([id, { filter }]) => [this.nameOf(id), filter]),
+    );
   }
 
   filter() {
@@ -179,12 +228,29 @@ export class Table {
   pager({ total, rows }, request) {
     const [page, last] = [request.offset / PAGE + 1, Math.max(1, Math.ceil(total / PAGE))];
     const turn = (wanted) => go(changed({ page: wanted > 1 ? Math.min(wanted, last) : null }));
-    const step = (sign, label, wanted) =>
-      button(sign, () => turn(wanted), { class: "quiet icon", "aria-label": label, title: label, disabled: wanted < 1 || wanted === page || page + wanted > 2 * last });
-    const typed = html("input", { type: "number", min: 1, max: last, value: page, "aria-label": "Page", onchange: () => turn(Number(typed.value)) });
+    const step = (sign, label, wanted) => {
+      const disabled = wanted < 1 || wanted > last || wanted === page;
+      return button(sign, () => turn(wanted), { class: "quiet icon", "aria-label": label, title: label, disabled });
+    };
+    const typed = html("input", {
+      type: "number",
+      min: 1,
+      max: last,
+      value: page,
+      "aria-label": "Page",
+      onchange: () => turn(Number(typed.value)),
+    });
     typed.style.width = `${String(last).length + 3}ch`;
-    const range = total > PAGE && rows.length ? `${number(request.offset + 1)}–${number(request.offset + rows.length)} of ` : "";
-    const turns = [step("«", "First page", 1), step("‹", "Previous page", page - 1), typed, `of ${number(last)}`, step("›", "Next page", page + 1), step("»", "Last page", last)];
+    const range =
+      total > PAGE && rows.length ? `${number(request.offset + 1)}–${number(request.offset + rows.length)} of ` : "";
+    const turns = [
+      step("«", "First page", 1),
+      step("‹", "Previous page", page - 1),
+      typed,
+      `of ${number(last)}`,
+      step("›", "Next page", page + 1),
+      step("»", "Last page", last),
+    ];
     return [
       html("span.total", { role: "status" }, range + counted(total, "row")),
       last > 1 && html("span.turns", null, turns),
@@ -200,7 +266,11 @@ export class Table {
       html("a", { href, download: `${/^[\w.]+$/.test(this.source) ? this.source : "answers"}.csv` }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60_000);
     } catch (error) {
-      refill(this.message, failure(error), button("Close", () => fill(this.message)));
+      refill(
+        this.message,
+        failure(error),
+        button("Close", () => fill(this.message)),
+      );
     }
     Object.assign(control, { disabled: false, textContent: label });
   }
@@ -217,7 +287,7 @@ function columnDefinition(column, position, rows) {
   return {
     colId: `c${position}`,
     headerName: column.name,
-    headerTooltip: `${column.type}. Filter: ${FILTER_HELP}`,
+    headerTooltip: `${column.type}. ${FILTER_HELP}`,
     type: column.number ? "rightAligned" : undefined,
     cellDataType: false,
     // Long texts share the room that the other columns leave.
@@ -225,7 +295,11 @@ function columnDefinition(column, position, rows) {
     valueGetter: ({ data }) => data.cells[position],
     valueFormatter: ({ value }) => value ?? (column.valid ? "…" : "null"),
     tooltipValueGetter: ({ value }) => (value?.length > 24 ? value : null),
-    cellClassRules: { absent: ({ value }) => value === null, time: () => column.valid, struck: ({ data }) => isStruck(data) },
+    cellClassRules: {
+      absent: ({ value }) => value === null,
+      time: () => column.valid,
+      struck: ({ data }) => isStruck(data),
+    },
     // The server has sorted and filtered the rows already, so the grid must leave them as they are.
     comparator: () => 0,
     filter: "agTextColumnFilter",
@@ -238,7 +312,24 @@ function columnDefinition(column, position, rows) {
   };
 }
 
-const TRUTH_COLUMN = { colId: "holds", headerName: "Holds", valueGetter: () => "true", sortable: false, flex: 1 };
+const TRUTH_COLUMN = {
+  colId: "holds",
+  headerName: "Holds",
+  valueGetter: () => "true",
+  sortable: false,
+  initialFlex: 1,
+};
+// This carries each row on to the right edge, so that short values need not be spread far apart.
+const SPARE_COLUMN = {
+  colId: "spare",
+  flex: 1,
+  minWidth: 1,
+  resizable: false,
+  sortable: false,
+  suppressNavigable: true,
+  cellClass: "spare",
+  headerClass: "spare",
+};
 const STRIKE_COLUMN = {
   colId: "strike",
   headerName: "What if",
