@@ -10,6 +10,7 @@ from lemmasql.arguments import whole_number
 from lemmasql.browsing.foreign_names import for_goal
 from lemmasql.engine.database import count_of
 from lemmasql.errors import DataError, Diagnostic, did_you_mean
+from lemmasql.explain.evidence.goals import read_value
 from lemmasql.results import Result
 from lemmasql.sources import parse_value
 from lemmasql.sql import text
@@ -19,7 +20,7 @@ from lemmasql.store import goals
 from lemmasql.store.compiled import with_open_digits
 from lemmasql.store.history import State
 from lemmasql.store.store import Session
-from lemmasql.syntax.tree import Column, Value
+from lemmasql.syntax.tree import Column, Row, Value
 from lemmasql.syntax.types import is_structured
 
 Filter = tuple[str, str, Value]  # a column, an operator and a value
@@ -33,6 +34,15 @@ class Page(NamedTuple):
     result: Result
     columns: tuple[Column, ...]
     total: int
+
+    def rows(self) -> list[Row]:
+        """As those of `result`, but with each record and variant in the form that `Fact` can write."""
+        return [tuple(map(_as_in_rules, row, self.columns)) for row in self.result]
+
+
+def _as_in_rules(value: Value, column: Column) -> Value:
+    typed: Value = read_value(value, column.type) if is_structured(column.type) else value
+    return typed
 
 
 def read_page(

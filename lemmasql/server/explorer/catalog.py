@@ -9,6 +9,8 @@ from lemmasql.memory import RULE_SETS, is_internal
 from lemmasql.server.explorer import requests
 from lemmasql.server.explorer.facts import listed_changes, time_text
 
+MOST_READ = 100_000  # changes of one relation, of which the first gained and the first lost are listed
+
 
 def history(db: Database, request: requests.History) -> dict[str, Any]:
     """What the two sliders can choose from."""
@@ -68,4 +70,4 @@ def changes(db: Database, request: requests.Changes) -> dict[str, Any]:
 
 def _changed_facts(db: Database, commit: int, relation: str) -> dict[str, Any]:
     others = {*db.relations(), *db.commit(commit).changes} - {relation}
-    return {"facts": listed_changes(db.changes(commit - 1, commit, without=others).arrow(), relation)}
+    return {"facts": listed_changes(db.changes(commit - 1, commit, without=others, limit=MOST_READ).arrow(), relation)}

@@ -69,7 +69,7 @@ def first_miss(db: Database, request: requests.Rows) -> dict[str, Any]:
             if not part.before:
                 return {"fact": part.fact()}
             earlier = db.page(part.before, limit=1, **when)
-            for row in earlier.result:
+            for row in earlier.rows():
                 interval = [value for value, column in zip(row, earlier.columns, strict=True) if column.valid]
                 values = dict(zip(earlier.result.columns, row, strict=True))
                 return {"fact": part.fact(values), "when": instant_within(*interval) if interval else None}

@@ -39,7 +39,7 @@ def rows(db: Database, request: requests.Rows) -> dict[str, Any]:
         {"name": column.name, "type": str(column.type), "number": _is_number(column), "valid": column.valid}
         for column in page.columns
     ]
-    return {"columns": columns, "rows": list(map(listed, page.result)), "total": page.total}
+    return {"columns": columns, "rows": list(map(listed, page.rows())), "total": page.total}
 
 
 def as_csv(db: Database, request: requests.Rows, most: int) -> bytes:

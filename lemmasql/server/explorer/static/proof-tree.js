@@ -61,7 +61,7 @@ function item(line, context) {
       "div.said",
       null,
       text,
-      line.note && html("span.note", { title: line.rule?.text }, line.note),
+      line.note && html("span.note", { title: line.rule?.text }, clauses(line.note)),
       line.quotes && html("code.rule-text", null, coloured(line.rule.text.replace(/\s*\n\s*/g, " "))),
     ),
     canStrike &&
@@ -93,6 +93,9 @@ function item(line, context) {
   if (isBranch) fold(line.depth < context.openAbove);
   return element;
 }
+
+/** A note wraps between its clauses if it can, and so not in the middle of a date. */
+const clauses = (note) => note.split(/(?<=, )(?=valid |commit )/).map((clause) => html("span", null, clause));
 
 function children(lines, context) {
   const group = html("ul", { role: "group" });
