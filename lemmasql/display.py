@@ -22,7 +22,7 @@ from lemmasql.syntax.tree import Row as Row
 from lemmasql.syntax.tree import Value as Value
 
 MOST_SHOWN = 50
-TEXT_OR_SPACE = re.compile(r'("(?:[^"\\]|\\.)*")|(?:\s|%[^\n]*\n|#[^\n]*\n|//[^\n]*\n)+')
+TEXT_OR_SPACE = re.compile(r'("(?:[^"\\]++|\\.)*+")|(?:\s|%[^\n]*\n|#[^\n]*\n|//[^\n]*\n)+')
 # Without these classes, a notebook sets the text between two dollar signs as mathematics.
 PLAIN_TEXT = "tex2jax_ignore mathjax_ignore"
 

@@ -27,7 +27,7 @@ DEEPEST_INCLUDE = 50
 # Group 1 is a directive that only Soufflé has. Texts and comments are matched only to be stepped over.
 SOUFFLE_MARK = re.compile(
     f"{LONG_TEXT}|"
-    r'"(?:[^"\\\n]|\\.)*"|%[^\n]*|(?<![\w)])(\.(?:decl|comp|type|init|include|pragma)\s+[^\s(:]|#\s*include\s*["<])|#[^\n]*'
+    r'"(?:[^"\\\n]++|\\.)*+"|%[^\n]*|(?<![\w)])(\.(?:decl|comp|type|init|include|pragma)\s+[^\s(:]|#\s*include\s*["<])|#[^\n]*'
 )
 SURROGATE = "[\ud800-\udfff]"  # what Python makes of an argument that is not UTF-8
 

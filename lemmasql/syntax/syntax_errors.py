@@ -47,7 +47,7 @@ HABITS = {
 LONGEST_HABIT = 200
 # The patterns are compiled when first used, since most runs have no syntax error.
 # Group 1 is part of a token rather than of a comment. Texts are matched whole, so that a `%` in one is no comment.
-LAST_TOKEN = rf'[%#][^\n]*|({LONG_TEXT}|"(?:[^"\\\n]|\\.)*"|\S)'
+LAST_TOKEN = rf'[%#][^\n]*|({LONG_TEXT}|"(?:[^"\\\n]++|\\.)*+"|\S)'
 STATEMENT_START = r"(input|output|include|use|param|never|warn)\b"
 REMAINDER = r" *% *(\d+|[A-Z]\w*) *[.,)=!<>]"
 STATEMENT_END = r"\.[ \t\r]*(?:[%#][^\n]*)?\n"

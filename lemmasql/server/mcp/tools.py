@@ -23,7 +23,7 @@ from lemmasql.server.service import Service
 
 MOST_CHANGES = 50  # after a write
 # Texts and comments are matched only to be stepped over.
-ARROW = re.compile(r'"(?:[^"\\\n]|\\.)*"|(?:^|(?<=\.))[ \t]*[%#][^\n]*|(-->)', re.MULTILINE)
+ARROW = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|(?:^|(?<=\.))[ \t]*[%#][^\n]*|(-->)', re.MULTILINE)
 EVENT = re.compile(r"event_[0-9a-f]{20}")
 
 
