@@ -203,9 +203,7 @@ def store_texts(path):
     def store():
         with lemmasql.connect(path) as db:
             db.set_rules(rules)
-            db.insert("note", notes[:25])
-            for note in notes[25:]:
-                db.insert("note", [note])
+            db.insert("note", notes)
 
     cost = cost_of(store)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
@@ -218,7 +216,7 @@ def store_texts(path):
 def texts(folder):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         cost, peak = pool.submit(store_texts, path := folder / "texts.duckdb").result()
-    show("fifty random texts of 1 MB", cost, note=f"{megabytes(path)}, and {peak:.0f} MB of memory")
+    show("fifty random texts of 1 MB, in one commit", cost, note=f"{megabytes(path)}, and {peak:.0f} MB of memory")
 
 
 CASES = {case.__name__: case for case in (texts, files, intervals, cuts, relations)}

@@ -22,6 +22,7 @@ from lemmasql.syntax.types import Type
 from lemmasql.syntax.values import Record, is_field_name
 
 MOST_INLINE = 500  # values; Arrow is quicker for more
+LONGEST_INLINE = 1_000_000  # characters of text in one statement, of which DuckDB's parser makes several copies
 NATURAL = {
     bool: types.BOOL,
     int: types.INT,
@@ -34,17 +35,37 @@ NATURAL = {
 
 
 def load_tuples(request: Request, data: object, table: str) -> Loaded:
-    loaded, query = tuples_query(request, data)
-    request.workspace.connection.execute(f"CREATE TEMP TABLE {table} AS {query}")
+    loaded, values = _checked_values(request, data)
+    parts = [(values, loaded.rows)]
+    if 0 < loaded.rows * len(values) <= MOST_INLINE and _has_long_texts(values):
+        parts = [([[cell] for cell in row], 1) for row in zip(*values, strict=True)]
+    for number, (part, rows) in enumerate(parts):
+        start = f"INSERT INTO {table}" if number else f"CREATE TEMP TABLE {table} AS"
+        request.workspace.connection.execute(f"{start} {_query(request, loaded.columns, part, rows)}")
     return loaded
 
 
 def are_inline(data: object, columns: Sequence[Column] | None) -> bool:
     """Whether the query for these rows spells them out, and so needs nothing of its workspace."""
-    return isinstance(data, list | tuple) and columns is not None and len(data) * len(columns) <= MOST_INLINE
+    if not isinstance(data, list | tuple) or columns is None:
+        return False
+    return len(data) * len(columns) <= MOST_INLINE and not _has_long_texts(data)
+
+
+def _has_long_texts(groups: Iterable[Any]) -> bool:
+    """Each group is a dictionary of values, a sequence of them, or a single one."""
+    listed = (list(group.values()) if isinstance(group, dict) else group for group in groups)
+    values = (value for group in listed for value in (group if isinstance(group, list | tuple) else [group]))
+    return sum(len(value) for value in values if isinstance(value, str)) > LONGEST_INLINE
 
 
 def tuples_query(request: Request, data: object) -> tuple[Loaded, str]:
+    loaded, values = _checked_values(request, data)
+    return loaded, _query(request, loaded.columns, values, loaded.rows)
+
+
+def _checked_values(request: Request, data: object) -> tuple[Loaded, list[Sequence[Value]]]:
+    """The values come column by column."""
     if not isinstance(data, Iterable) or isinstance(data, str | bytes | Mapping):
         message = f"{request.label} must be rows, and is of type {type(data).__name__}"
         raise request.fault("bad-data", message, "pass a list of tuples, such as [(1, 2)], or a data frame")
@@ -58,7 +79,7 @@ def tuples_query(request: Request, data: object) -> tuple[Loaded, str]:
     read = iter(zip(*rows, strict=True) if rows else [()] * len(names))
     checked = [_checked(request, c, range(1, len(rows) + 1) if c.numbered else next(read)) for c in declared]
     columns = tuple(column for column, _ in checked)
-    return Loaded(columns, len(rows)), _query(request, columns, [values for _, values in checked], len(rows))
+    return Loaded(columns, len(rows)), [values for _, values in checked]
 
 
 def _columns_found(request: Request, rows: list[Any]) -> tuple[Column, ...]:
