@@ -1,4 +1,4 @@
-"""How the time from text to analysed rules grows with the program, and what `lemmasql check` takes on given ones.
+"""How the time from text to a plan grows with the program, and what `lemmasql check` takes on given ones.
 
 Each shape is generated at sizes that double. Its figure is the most that doubling multiplied the processor time by.
 """
@@ -14,8 +14,12 @@ from itertools import pairwise
 from harness import LEMMASQL, median, timed
 
 from lemmasql.analysis.analyse import analyse
+from lemmasql.compiler import Purpose, compile_logic, optimise
+from lemmasql.plan.forecast import forecast
+from lemmasql.rewrite.context import Unmeasured
 from lemmasql.syntax.parse import parse
 
+LARGE_INPUTS = Unmeasured(1_000_000, (0, 1_000_000), 10)
 NATIVE = "input e(x: int, y: int).\np0(X, Y) :- e(X, Y).\n"
 SOUFFLE = ".decl e(x: number, y: number)\n.input e\n.decl p0(x: number, y: number)\np0(x, y) :- e(x, y).\n"
 DECL = ".decl p{n}(x: number, y: number)"
@@ -34,6 +38,8 @@ SHAPES = {
     "chain": repeated(NATIVE, "p{n}(X, Z) :- p{before}(X, Y), e(Y, Z), not e(Z, X), X < {n}."),
     "one cycle": repeated(NATIVE, "p{n}(X, Z + 1) :- p{before}(X, Y), e(Y, Z).", "p0(X, Y) :- p{last}(X, Y)."),
     "one relation": repeated(NATIVE, "p0(X, Z div Y) :- p0(X, Y), e(Y, Z), X != {n}."),
+    "closures": repeated(NATIVE, "p{n}(X, Z) :- (p{before}(X, Z) ; p{n}(X, Y), p{n}(Y, Z))."),
+    "one web": repeated(NATIVE, "p{n}(X, Z) :- p{before}(X, Y), p0(Y, Z).", "p0(X, Y) :- p{last}(X, Y)."),
     "totals": repeated(NATIVE, "p{n}(X, sum(Y)) :- (p{before}(X, Y) ; e(Y, X))."),
     "shortest": repeated(NATIVE, "p{n}(Z, min(D)) :- (p{before}(Z, D) ; p{n}(Y, C), e(Y, Z), D = C + 1)."),
     "ranks": repeated(NATIVE, "p0_top(X, {n}) :- e(X, Y), rank {{ Y per X }} = {n}."),
@@ -55,6 +61,7 @@ def seconds_for(shape: str, size: int) -> float:
     gc.collect()
     started = time.process_time()
     logic = analyse(parse(text))
+    forecast(optimise(compile_logic(logic, Purpose.RUN).logic, LARGE_INPUTS, {}), LARGE_INPUTS, {})
     seconds = time.process_time() - started
     if sum(len(relation.rules) for relation in logic.relations.values()) < size:
         sys.exit(f"{shape}: analysis has lost rules")

@@ -49,7 +49,7 @@ class Loop:
         merges, rounds, found = in_order_of_flow(self.step), 0, 0
         with self.connection.cursor() as cursor, ThreadPoolExecutor(1) as background:
             try:
-                while rounds == 0 or any(self.delta_sizes.values()):
+                while rounds == 0 or (self.has_news and rounds != self.step.most_rounds):
                     for merge in merges:
                         if self._find_delta(merge, is_first=rounds == 0):
                             work = background.submit(self._apply_delta, merge.relation, self.level, cursor)
@@ -64,6 +64,10 @@ class Loop:
         for name in self.stratum.names:
             self.connection.execute(f"DROP TABLE IF EXISTS {self._delta(name)}")
         return self.sizes
+
+    @property
+    def has_news(self) -> bool:
+        return any(self.delta_sizes.values())
 
     def _delta(self, name: str) -> str:
         return self.catalog.version(name, Version.DELTA)

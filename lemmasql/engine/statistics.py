@@ -46,14 +46,24 @@ class Measured:
         return facts + int(self._measure(relation, "approx_count_distinct(hash({all})) FROM {table}", positions)[0])
 
     def fan_out(self, relation: str, positions: Sequence[int]) -> float:
-        """A sample with the share P of the rows has the share P * P of the pairs of rows that agree."""
+        """A sample with the share P of the rows has the share P * P of the pairs of rows that agree.
+
+        Whole rows agree only with their repeats. A sample by the values of one column keeps those together, and is
+        quicker to draw.
+        """
         if (rows := self.rows(relation)) <= FEW_ROWS:
             return float(rows**0.5)
-        share = min(1.0, SAMPLE_ROWS / rows)
-        sample = f" USING SAMPLE {100 * share:.9f} PERCENT (bernoulli, 1)" if share < 0.5 else ""
+        sample, share = "", 1.0
+        if rows > 2 * SAMPLE_ROWS and len(positions) == len(self.relations[relation].columns):
+            sample = f" WHERE hash({{0}}) & {2 ** (rows // SAMPLE_ROWS).bit_length() - 1} = 0"
+        elif rows > 2 * SAMPLE_ROWS:
+            share = SAMPLE_ROWS / rows
+            sample = f" USING SAMPLE {100 * share:.9f} PERCENT (bernoulli, 1)"
         groups = f"SELECT count(*) AS size FROM (SELECT hash({{all}}) AS key FROM {{table}}{sample}) GROUP BY key"
-        (pairs,) = self._measure(relation, f"coalesce(sum(size * (size - 1)), 0) FROM ({groups})", positions)
-        return 1 + float(pairs) / (share**2 if sample else 1) / rows
+        (others,) = self._measure(
+            relation, f"coalesce(sum(size * (size - 1)) / sum(size), 0) FROM ({groups})", positions
+        )
+        return 1 + float(others) / share
 
     def density(self, relation: str, position: int) -> float:
         others = [n for n in range(len(self.relations[relation].columns)) if n != position]

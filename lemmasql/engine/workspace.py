@@ -106,7 +106,8 @@ class Workspace(Measured):
             self.threads.notify()
         for relation in relations:
             self._note(relation, sizes[relation.name])
-        self.done.append(Done(step, perf_counter() - started, sum(sizes.values())))
+        if relations[0].name not in self.planner.held.inlined:
+            self.done.append(Done(step, perf_counter() - started, sum(sizes.values())))
         return None
 
     def make_view(self, step: Assign, rows: int) -> None:
@@ -181,6 +182,9 @@ class Workspace(Measured):
             self._levelled.add(relation.name)
             return self._table(relation, self._decoded_with_levels(relation))
         query = self._query(step)
+        if relation.name in self.planner.held.inlined:
+            self.catalog.tables[relation.name] = text.nested(query)
+            return 0
         with self.observe(self.threads.connection, step.joins):
             return self._table(relation, query)
 
@@ -210,6 +214,8 @@ class Workspace(Measured):
         with self.threads.waiting() as connection:
             loop = (SelectiveLoop if step.selections else Loop)(connection, step, self.catalog, levelled, self.observe)
             sizes = loop.run(limit, show)
+        if loop.has_news:
+            raise _Stopped(sizes, 0)
         if levelled:
             self._take_levels_from_history(loop)
         return sizes

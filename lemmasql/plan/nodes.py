@@ -102,7 +102,8 @@ class Fixpoint(NamedTuple):
     inventing: Rule | None = None
     selections: tuple[Selection, ...] = ()  # Only `engine.selection` can run a fixpoint that has some.
     is_ordered: bool = False  # Whether the variants must be joined in their own order, which starts from the delta.
-    pace: Pace | None = None
+    pace: Pace | None = None  # of an indexed CTE
+    most_rounds: int | None = None  # A loop is stopped after so many, to be planned again.
 
     @property
     def stratum(self) -> Stratum:

@@ -12,6 +12,7 @@ from lemmasql.syntax.walk import positive_atoms
 
 MOST_UNORDERED_RULES = 12  # Past this, a CTE that must scan all its rows for each rule in every round loses to a loop.
 MANY_ROWS, FORCED_ROWS = 2_000_000, 20
+COSTLY_TO_HASH, SCANS_PER_HASHING = 4_000_000, 24
 MORE_PATIENCE = 6
 PARTS_PAY_FROM = 5_000  # rows
 
@@ -24,12 +25,21 @@ def choose_strategy(fixpoint: Fixpoint, context: PassContext) -> Fixpoint:
     reason = _reason_to_loop(fixpoint, fits, weight, context)
     if context.choose("loop", first.name, reason or "it was asked for", bool(reason)):
         return fixpoint._replace(strategy=Strategy.LOOP)
+    carried = next(iter(carried_columns(stratum)), None)
+    # The two cost the same after about this many rounds, so the worst case is to pay for the hash table twice.
+    is_probed_once = stratum.is_linear and not (
+        carried or context.stop or context.levelled or stratum.has_running_totals
+    )
+    reason = "scanning so large a relation for a few rounds costs less than hashing it"
+    if is_probed_once and context.choose("scan", first.name, reason, weight >= COSTLY_TO_HASH):
+        return fixpoint._replace(
+            strategy=Strategy.LOOP, most_rounds=2 if context.forced.get("scan") else SCANS_PER_HASHING
+        )
     context.notes.append(Note("cte", first.owner, "one recursive CTE keeps its hash tables from round to round"))
     if fits and context.choose("order", first.name, "each join starts from the delta, and goes on by least fan-out"):
         fixpoint = with_ordered_joins(_without_dead_variants(fixpoint, context), context)
         if not stratum.is_linear and context.choose("index", first.name, "a round probes its rows through indexes"):
             fixpoint = fixpoint._replace(strategy=Strategy.INDEXED, pace=_pace(weight, context))
-    carried = next(iter(carried_columns(stratum)), None)
     reason = "a column is only handed on, so its values are shared out among the cores"
     parallel = bool(carried) and context.choose("parts", first.name, reason, weight >= PARTS_PAY_FROM)
     return fixpoint._replace(carried=carried, parallel=parallel)

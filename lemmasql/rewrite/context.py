@@ -87,6 +87,7 @@ class Representations:
     constants: dict[str, int] = field(default_factory=dict)  # the code of each text that the rules spell out
     decoders: set[str] = field(default_factory=set)
     on_demand: set[str] = field(default_factory=set)
+    inlined: set[str] = field(default_factory=set)  # Each is read once, and so need not be stored.
 
     def decode_on_demand(self, *names: str) -> None:
         self.decoders.update(names)

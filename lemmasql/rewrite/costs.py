@@ -69,6 +69,7 @@ class _Search:
         self.equations = [(var, variables(term)) for literal in body for var, term in solved(literal)]
 
     def run(self, first: int | None) -> Order:
+        self.has_no_choice = first is not None and len(self.atoms) == 2  # Then measuring would be wasted.
         start = Order(0, (), (), frozenset()) if first is None else Order(0, (first,), (1,), self.own[first])
         orders = [self.with_ready_literals(start)]
         for _ in range(len(self.atoms) - (first is not None)):
@@ -123,7 +124,7 @@ class _Search:
         if not given:
             return self.rows(name)
         if name not in self.recursive:
-            return self.context.statistics.fan_out(name, given)
+            return 1 if self.has_no_choice else self.context.statistics.fan_out(name, given)
         if sample := self.context.stop and self.context.stop.so_far.get(name):  # It has yet to grow.
             return 2 * self.context.statistics.fan_out(sample, given)
         return float(GUESSED_FAN_OUT**free)

@@ -80,7 +80,10 @@ def pack_carried_columns(stratum: Stratum, editor: Editor, context: PassContext)
     reason = f"{len(packed)} of {len(recursive)} recursive rules only hand a column on, so it is held as bits"
     pays = _pays(stratum, layout, len(packed) / len(recursive), context) and _has_many(sources, context)
     if context.choose("pack", stratum.names[0], reason, pays):
-        _Packer(stratum, layout, _number(stratum, layout, sources, editor, context), editor, context).run()
+        ids = _number(stratum, layout, sources, editor, context)
+        context.held.on_demand.update(editor.changed)
+        context.held.inlined.update(editor.changed.keys() - {ids})
+        _Packer(stratum, layout, ids, editor, context).run()
 
 
 def _pays(stratum: Stratum, layout: Layout, share: float, context: PassContext) -> bool:

@@ -195,5 +195,5 @@ CHOICES = (
         "loop",
         "parts",
     ),
-    *("replan", "threads"),
+    *("scan", "replan", "threads"),
 )

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 ATTEMPTS = 4
 # These choices make rows narrower or joins shorter at the price of more steps, and here every step is a job.
-DECLINED = dict.fromkeys(("intern", "narrow", "cyclic", "halve", "prejoin", "order", "loop"), False)
+DECLINED = dict.fromkeys(("intern", "narrow", "cyclic", "halve", "prejoin", "order", "loop", "scan"), False)
 
 
 def _compiled(analysed: Logic, as_of: datetime | None) -> Logic:

@@ -74,6 +74,7 @@ SHAPES = [
     ("index", "a(X,Y) :- n(X,Y). b(X) :- a(X,X). c(X,Y,1) :- a(X,Y), b(Y). a(X,Z) :- c(X,Y,1), a(Z,Y), b(_), u(Z)."),
     ("index", "d(X,min(W)) :- w(X,_,W). d(Z,min(A+B)) :- d(X,A), d(Y,B), w(X,Y,Z). output d."),
     ("index", "p(X,[X]) :- u(X). p(Y,L) :- p(X,L), p(Y,M), p(Z,M), e(X,Z). p(Y,[Y]) :- p(X,_), e(X,Y). output p."),
+    ("scan", "d(X,0) :- u(X), X > 6. d(Y,min(D+W+1)) :- d(X,D), w(X,Y,W). output d."),
     ("replan", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), p(Z,W), f(Y,W). output p."),
     ("replan", "d(X,Y,min(W)) :- w(X,Y,W). d(X,Z,min(A+B)) :- d(X,Y,A), d(Z,Y,B). output d."),
     ("no-distinct", "q(X,Y,Z) :- e(X,Y), f(Y,Z). output q."),
