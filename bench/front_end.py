@@ -75,6 +75,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=2, help="of each; the fastest counts")
     parser.add_argument("--check", action="append", default=[], metavar="'FILE OPTIONS'", help="a program to check")
     args = parser.parse_args()
+    gc.set_threshold(2_000_000)  # as the command line does
     print(f"{'shape':22}{''.join(f'{size:>9,}' for size in args.sizes)}   doubling")
     for shape in args.only:
         seconds_for(shape, 2)  # imports what the shape needs

@@ -28,7 +28,7 @@ def run(rules, forced=None, **job):
     """The rows of each output of a text or file of rules. `job` may give `facts` and `settings`."""
     job = Job(parse(rules), options=Options(threads=1, forced=forced or {}), **job)
     evaluation = job.evaluate()
-    return {out.name: _rows(job.connection, evaluation.query(out.name), job, out.name) for out in job.logic.outputs}
+    return {out.name: rows_of(job, evaluation.query(out.name), out.name) for out in job.logic.outputs}
 
 
 def run_script(rules, tables=False, **job):
@@ -44,10 +44,11 @@ def run_script(rules, tables=False, **job):
         views = Catalog(job.logic.relations).tables
         views |= {out.name: re.sub(r"\W+", "_", out.name) for out in job.logic.outputs if is_hidden(out.name)}
         views |= {relation.owner: text.name(f"{relation.owner}_checked") for relation in unfilled}
-        return {out.name: _rows(plain, views[out.name], job, out.name) for out in job.logic.outputs}
+        return {out.name: rows_of(job, views[out.name], out.name, plain) for out in job.logic.outputs}
 
 
-def _rows(connection, table, job, name):
+def rows_of(job, table, name, connection=None):
+    connection = connection or job.connection
     width = len(job.logic.relations[name].columns)
     rows = [frozen(row[:width] if width == 0 else row) for row in connection.execute(f"FROM {table}").fetchall()]
     assert len(rows) == len(set(rows)), f"{name} repeats a row"

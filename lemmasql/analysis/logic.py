@@ -180,7 +180,7 @@ class Logic:
         """Add the relations, in place of any of the same name."""
         return replace(self, relations={**self.relations, **{relation.name: relation for relation in relations}})
 
-    @property
+    @cached_property
     def goals(self) -> list[str]:
         """The relations that are read from outside."""
         return list(dict.fromkeys([*(out.name for out in self.outputs), *(check.relation for check in self.checks)]))

@@ -25,15 +25,15 @@ class Stratum:
 
     relations: tuple[Relation, ...]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [relation.name for relation in self.relations]
 
     @cached_property
-    def _members(self) -> frozenset[str]:
+    def members(self) -> frozenset[str]:
         return frozenset(self.names)
 
-    @property
+    @cached_property
     def rules(self) -> list[Rule]:
         return [rule for relation in self.relations for rule in relation.rules]
 
@@ -64,12 +64,12 @@ class Stratum:
     @cached_property
     def reads(self) -> list[str]:
         """The relations of earlier strata that it reads."""
-        own = self._members
+        own = self.members
         return list(dict.fromkeys(name for relation in self.relations for name in relation.reads if name not in own))
 
     def recursive_positions(self, rule: Rule) -> list[int]:
         """Where in the body the rule reads this stratum."""
-        own = self._members
+        own = self.members
         return [n for n, literal in enumerate(rule.body) if isinstance(literal, Atom) and literal.relation in own]
 
 

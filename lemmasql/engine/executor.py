@@ -99,6 +99,7 @@ class Executor:
                 self._verify(self._checks[first.name], number)
             self._readers.subtract(step.stratum.reads)
             self._release({name for name in step.stratum.reads if not self._readers[name]})
+            self._release(self.planner.leftovers(step))
 
     def _verify(self, step: Verify, number: int) -> None:
         if self.planner.rows(name := step.check.relation):

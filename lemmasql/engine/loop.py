@@ -18,6 +18,8 @@ from lemmasql.sql.merging import LEVEL, appending, applying, gathered, news, ove
 from lemmasql.sql.relations import candidates_query, empty_query
 from lemmasql.sql.select import union
 
+IDLE_ROUNDS = 2
+
 
 class Loop:
     """In each round the merges run one after another, and each reads the latest deltas of the others.
@@ -46,22 +48,23 @@ class Loop:
             columns = f"SELECT *, 0::BIGINT AS {LEVEL} FROM ({empty_query(relation)})"
             for table in filter(None, [self.catalog.tables[relation.name], self.histories.get(relation.name)]):
                 self.connection.execute(f"CREATE OR REPLACE TABLE {table} AS {columns}")
-        merges, rounds, found = in_order_of_flow(self.step), 0, 0
+        merges, rounds, found, idle = in_order_of_flow(self.step), 0, 0, 0
         with self.connection.cursor() as cursor, ThreadPoolExecutor(1) as background:
             try:
-                while rounds == 0 or (self.has_news and rounds != self.step.most_rounds):
+                while rounds == 0 or (self.has_news and rounds != self.step.most_rounds and idle < IDLE_ROUNDS):
                     for merge in merges:
                         if self._find_delta(merge, is_first=rounds == 0):
                             work = background.submit(self._apply_delta, merge.relation, self.level, cursor)
                             self._applying[merge.relation.name] = work
                     rounds, found = rounds + 1, found + sum(self.delta_sizes.values())
+                    idle = idle + 1 if sum(self.delta_sizes.values()) < self.step.idle_share * found else 0
                     on_round(rounds, sum(self.sizes.values()))
                     if limit:
                         self._enforce(limit, rounds, found)
                 self._wait_for(self.stratum.names)
             finally:
                 cursor.interrupt()
-        for name in self.stratum.names:
+        for name in (name for name in self.stratum.names if not self.delta_sizes[name]):
             self.connection.execute(f"DROP TABLE IF EXISTS {self._delta(name)}")
         return self.sizes
 

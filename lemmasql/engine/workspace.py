@@ -26,7 +26,7 @@ from lemmasql.engine.selection import SelectiveLoop
 from lemmasql.engine.statistics import Input, Measured
 from lemmasql.errors import counted
 from lemmasql.plan.adaptive import AdaptivePlanner
-from lemmasql.plan.nodes import Assign, Computation, Fixpoint, Load, Procedure, Strategy
+from lemmasql.plan.nodes import Assign, Computation, Fixpoint, Load, Procedure, Strategy, Version
 from lemmasql.rewrite.context import Stop
 from lemmasql.rewrite.encode import DICTIONARY
 from lemmasql.sql import text
@@ -46,8 +46,8 @@ class Done(NamedTuple):
 
 
 class _Stopped(Exception):
-    def __init__(self, sizes: dict[str, int], seconds_per_round: float) -> None:
-        self.sizes, self.seconds_per_round = sizes, seconds_per_round
+    def __init__(self, sizes: dict[str, int], seconds_per_round: float, deltas: Mapping[str, int] = {}) -> None:
+        self.sizes, self.seconds_per_round, self.deltas = sizes, seconds_per_round, deltas
 
 
 class Workspace(Measured):
@@ -96,11 +96,9 @@ class Workspace(Measured):
                 sizes = self._compute(step)
         except _Stopped as stopped:
             self.done.append(Done(step, perf_counter() - started, sum(stopped.sizes.values())))
-            return Stop(
-                {name: self._set_aside(name, rows) for name, rows in stopped.sizes.items()},
-                stopped.seconds_per_round,
-                self.density,
-            )
+            so_far = {name: self._set_aside(name, Version.NEW, rows) for name, rows in stopped.sizes.items()}
+            deltas = {name: self._set_aside(name, Version.DELTA, rows) for name, rows in stopped.deltas.items() if rows}
+            return Stop(so_far, stopped.seconds_per_round, self.density, deltas)
         finally:
             self._under_way -= claimed
             self.threads.notify()
@@ -124,12 +122,14 @@ class Workspace(Measured):
         for name, history in self._histories.items():
             self._replace_by(name, history)
 
-    def _set_aside(self, name: str, rows: int) -> str:
+    def _set_aside(self, name: str, version: Version, rows: int) -> str:
         relations = self.planner.relations
-        other = invent(name, label="so_far", taken=relations)
+        other = invent(name, label="last" if version is Version.DELTA else "so_far", taken=relations)
         relations[other] = Relation(other, relations[name].columns)
         self.catalog.add(other)
-        self._execute(f"ALTER TABLE {self.catalog.tables[name]} RENAME TO {text.name(self.catalog.names[other])}")
+        self._execute(
+            f"ALTER TABLE {self.catalog.version(name, version)} RENAME TO {text.name(self.catalog.names[other])}"
+        )
         self._note(relations[other], rows)
         return other
 
@@ -215,7 +215,7 @@ class Workspace(Measured):
             loop = (SelectiveLoop if step.selections else Loop)(connection, step, self.catalog, levelled, self.observe)
             sizes = loop.run(limit, show)
         if loop.has_news:
-            raise _Stopped(sizes, 0)
+            raise _Stopped(sizes, 0, loop.delta_sizes)
         if levelled:
             self._take_levels_from_history(loop)
         return sizes

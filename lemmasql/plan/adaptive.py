@@ -15,11 +15,12 @@ from lemmasql.analysis.strata import Stratum, components
 from lemmasql.plan.nodes import Computation, Fixpoint, Load, Procedure
 from lemmasql.plan.planner import plan_stratum
 from lemmasql.plan.strategies import choose_strategy
-from lemmasql.rewrite.context import PassContext, Statistics, Stop
+from lemmasql.rewrite.context import Note, PassContext, Statistics, Stop
 from lemmasql.rewrite.editor import Editor, aggregating
 from lemmasql.rewrite.encode import DICTIONARY, encode_inputs
 from lemmasql.rewrite.recipes import REFINING, REFINING_AGAIN, Refinement
-from lemmasql.syntax.names import Role
+from lemmasql.rewrite.resume import can_resume, resume
+from lemmasql.syntax.names import Role, role_of, written
 from lemmasql.syntax.tree import Origin
 
 
@@ -46,6 +47,7 @@ class AdaptivePlanner:
         self.procedure, self.machine, self.relations = procedure, machine, dict(procedure.logic.relations)
         self.context = PassContext(self, forced, procedure.levelled, notes=list(procedure.notes))
         self.held = self.context.held
+        self._made: dict[str, set[str]] = {}  # the new relations that came of refining each stratum, by its first
         encode_inputs(Editor(procedure.logic, self.relations), replace(self.context, statistics=machine))
 
     def solve(self, step: Computation) -> None:
@@ -56,6 +58,18 @@ class AdaptivePlanner:
             self._refine(step.stratum.names, REFINING, self.context)
         elif step.relation.repeats == "refuse":
             self._carry_out(step)
+
+    def leftovers(self, step: Computation) -> set[str]:
+        """The hidden relations that were made on the way to a solved step, and that nothing will read again."""
+        pending, made, kept = list(step.stratum.names), set[str](), set[str]()
+        for name in pending:
+            kept.add(name)
+            pending += [read for read in self.relations[name].reads if name in self.held.on_demand and read not in kept]
+        for name in (pending := list(step.stratum.names)):
+            new = self._made.pop(name, set()) - made
+            made |= new
+            pending += new
+        return {name for name in made - kept if role_of(name) in (Role.PART, Role.JOIN) and written(name)}
 
     def need(self, name: str) -> None:
         if not self.machine.has(name):
@@ -68,23 +82,33 @@ class AdaptivePlanner:
         for number, refine in enumerate(passes, 1):
             refine(stratum, editor := Editor(self.procedure.logic, self.relations), context)
             if editor.changed:
-                members = dict.fromkeys([*names, *editor.changed])
-                graph = {name: [read for read in self.relations[name].reads if read in members] for name in members}
-                for part in list(components(graph)):
-                    self._refine(part, passes[number:], context)
+                self._refine_each([*names, *editor.changed], passes[number:], context)
                 return
         step = plan_stratum(stratum)
         if stop := self._carry_out(choose_strategy(step, context) if isinstance(step, Fixpoint) else step):
-            self._plan_again(stratum, stop._replace(attempts=1 + (context.stop.attempts if context.stop else 0)))
+            self._plan_again(stratum, stop, context)
 
-    def _plan_again(self, stratum: Stratum, stop: Stop) -> None:
-        """The rows so far become seeds, unless they would then lose their levels, or be added to a total twice."""
-        self.context.choose("replan", stratum.names[0], "it was stopped, and planned again from the rows so far")
-        if not self.context.levelled and not stratum.has_running_totals:
+    def _refine_each(self, names: Sequence[str], passes: Sequence[Refinement], context: PassContext) -> None:
+        members = dict.fromkeys(names)
+        self._made.setdefault(names[0], set()).update(members.keys() - self.procedure.logic.relations.keys())
+        graph = {name: [read for read in self.relations[name].reads if read in members] for name in members}
+        for part in list(components(graph)):
+            self._refine(part, passes, context)
+
+    def _plan_again(self, stratum: Stratum, stop: Stop, before: PassContext) -> None:
+        """The rows so far are kept, unless they would then lose their levels, or be added to a total twice."""
+        before.notes.append(Note("replan", stratum.relations[0].owner, "it was planned again from the rows so far"))
+        editor = Editor(self.procedure.logic, self.relations)
+        context = replace(before, stop=stop._replace(attempts=1 + (before.stop.attempts if before.stop else 0)))
+        if stop.last_deltas and can_resume(stratum, before):
+            resume(stratum, stop, editor, context)
+            self._refine_each([*stratum.names, *editor.changed], (), context)
+            return
+        if not context.levelled and not stratum.has_running_totals:
             for relation in (relation for relation in stratum.relations if relation.name in stop.so_far):
                 seed = aggregating(relation, stop.so_far[relation.name], Origin(relation.span))
-                self.relations[relation.name] = relation.with_rules([*relation.rules, seed])
-        self._refine(stratum.names, REFINING_AGAIN, replace(self.context, stop=stop))
+                editor.put(relation.with_rules([*relation.rules, seed]))
+        self._refine(stratum.names, REFINING_AGAIN, context)
 
     def _carry_out(self, step: Computation) -> Stop | None:
         first = step.stratum.relations[0]
@@ -102,7 +126,8 @@ class AdaptivePlanner:
         if relation in self.held.coded:
             return self.rows(self.held.coded[relation].name)
         if relation in self.held.packed:
-            return self.machine.bits(self.held.packed[relation].name)
+            self.need(words := self.held.packed[relation].name)
+            return self.machine.bits(words)
         if self.relations[relation].rules:
             self.need(relation)
         return self.machine.rows(relation)

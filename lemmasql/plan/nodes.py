@@ -104,6 +104,7 @@ class Fixpoint(NamedTuple):
     is_ordered: bool = False  # Whether the variants must be joined in their own order, which starts from the delta.
     pace: Pace | None = None  # of an indexed CTE
     most_rounds: int | None = None  # A loop is stopped after so many, to be planned again.
+    idle_share: float = 0  # It is also stopped after a few rounds that each add less than this share of its rows.
 
     @property
     def stratum(self) -> Stratum:

@@ -36,7 +36,7 @@ def plan_steps(logic: Logic, source: Logic) -> tuple[Step, ...]:
     checks = {check.relation: check for check in logic.checks}
     steps: list[Step] = []
     for stratum in stratify(logic):
-        selections = tuple(each for each in logic.selections if each.relation in stratum.names)
+        selections = tuple(each for each in logic.selections if each.relation in stratum.members)
         steps.append(_plan_selective(stratum, selections) if selections else plan_stratum(stratum))
         if check := checks.get(stratum.names[0]):
             steps.append(_plan_check(check, logic, source))

@@ -8,11 +8,14 @@ from lemmasql.plan.pipelines import fits_pipelines, with_ordered_joins
 from lemmasql.rewrite.carried import carried_columns
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Note, PassContext
 from lemmasql.rewrite.pack import suits_a_loop
+from lemmasql.rewrite.resume import can_resume
 from lemmasql.syntax.walk import positive_atoms
 
 MOST_UNORDERED_RULES = 12  # Past this, a CTE that must scan all its rows for each rule in every round loses to a loop.
 MANY_ROWS, FORCED_ROWS = 2_000_000, 20
 COSTLY_TO_HASH, SCANS_PER_HASHING = 4_000_000, 24
+DEEPEST = 300  # A loop runs a rule for about as much as a CTE takes to find this many idle.
+IDLE_SHARE = 0.01
 MORE_PATIENCE = 6
 PARTS_PAY_FROM = 5_000  # rows
 
@@ -24,6 +27,11 @@ def choose_strategy(fixpoint: Fixpoint, context: PassContext) -> Fixpoint:
     weight, fits = context.weight(stratum), fits_pipelines(stratum)
     reason = _reason_to_loop(fixpoint, fits, weight, context)
     if context.choose("loop", first.name, reason or "it was asked for", bool(reason)):
+        may_end_in_a_cte = fits and not fixpoint.inventing and can_resume(stratum, context)
+        if may_end_in_a_cte and context.choose("resume", first.name, "a CTE takes over once its rounds find little"):
+            return fixpoint._replace(
+                strategy=Strategy.LOOP, idle_share=1.1 if context.forced.get("resume") else IDLE_SHARE
+            )
         return fixpoint._replace(strategy=Strategy.LOOP)
     carried = next(iter(carried_columns(stratum)), None)
     # The two cost the same after about this many rounds, so the worst case is to pay for the hash table twice.
@@ -65,6 +73,14 @@ def _without_dead_variants(fixpoint: Fixpoint, context: PassContext) -> Fixpoint
     )
 
 
+def _depth(stratum: Stratum) -> int:
+    """How many rounds of a CTE it takes for news to reach the first relation from the furthest."""
+    unseen, level, depth = {relation.name: relation for relation in stratum.relations[1:]}, stratum.relations[:1], 0
+    while level := tuple(unseen.pop(name) for relation in level for name in relation.reads if name in unseen):
+        depth += 1
+    return depth
+
+
 def _reason_to_loop(fixpoint: Fixpoint, fits_pipelines: bool, weight: int, context: PassContext) -> str:
     """Without a reason a CTE wins, because a loop plans its rules and scans their tables again in each round."""
     stratum = fixpoint.stratum
@@ -74,6 +90,8 @@ def _reason_to_loop(fixpoint: Fixpoint, fits_pipelines: bool, weight: int, conte
         return "a round then unpacks only the bits that are new"
     if context.stop and suits_a_loop(stratum, context):
         return "its rounds are so long that planning each of them pays"
+    if _depth(stratum) > DEEPEST:
+        return "its cycle is so long that most rules would wait in most rounds"
     # A loop's rounds are too slow to reach the recursion limit in seconds, so a recursion that may not end avoids it.
     rules = len({id(join.rule) for merge in fixpoint.merges for join in merge.variants})
     if not fits_pipelines and rules > MOST_UNORDERED_RULES * (5 if fixpoint.inventing else 1):

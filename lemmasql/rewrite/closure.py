@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -33,16 +34,21 @@ def linearise_closures(logic: Logic, context: PassContext) -> Logic:
     path(X, Z) :- path(X, Y), path#step(Y, Z).
     path#step(X, Y) :- edge(X, Y).
     """
-    editor, weights = Editor(logic), context.weights(logic)
+    editor, weights, goals = Editor(logic), context.weights(logic), set(logic.goals)
+    readers: dict[str, list[Rule]] = defaultdict(list)  # The outside ones restrict a closure only if it is no goal.
+    for stratum in editor.strata():
+        for relation in stratum.relations:
+            for name in (name for name in relation.reads if name in stratum.members or name not in goals):
+                readers[name] += relation.rules
     for stratum in editor.strata():
         for relation in stratum.relations if stratum.is_recursive and not stratum.relations[0].is_timeline else ():
             name = relation.name
             if composition := next(filter(None, (_composition(rule, relation) for rule in relation.rules)), None):
                 if context.choose("linearise", name, "joining a closure with itself finds each path many times"):
-                    side = _better_side(composition, stratum, logic, weights[name], context)
+                    side = _better_side(composition, stratum, readers[name], logic, weights[name], context)
                     _linearise(editor, relation, composition, side)
             elif composition := _linear_as_composition(relation, stratum):
-                pays = _better_side(composition, stratum, logic, weights[name], context) == 1
+                pays = _better_side(composition, stratum, readers[name], logic, weights[name], context) == 1
                 if context.choose("turn", name, "its closure is cheaper from the other end", pays):
                     base_cases = [rule for rule in relation.rules if not stratum.recursive_positions(rule)]
                     _linearise(editor, relation.with_rules(base_cases), composition, side=1)
@@ -103,15 +109,16 @@ def _linear_as_composition(relation: Relation, stratum: Stratum) -> Composition 
     return composition if composition and same_types and alike(start.head.args, start.body, args, rest) else None
 
 
-def _better_side(composition: Composition, stratum: Stratum, logic: Logic, weight: int, context: PassContext) -> int:
+def _better_side(
+    composition: Composition, stratum: Stratum, readers: list[Rule], logic: Logic, weight: int, context: PassContext
+) -> int:
     """The side to keep recursive, whose end becomes a carried column.
 
     The best end is one that readers restrict, since a filter on it can be pushed. Next comes one that packs well.
     """
     name = composition.rule.head.relation
-    readers = [rule for reader in logic.relations.values() if name in reader.reads for rule in reader.rules]
-    inside = [rule for rule in readers if rule.head.relation in stratum.names and rule.head.relation != name]
-    outside = [rule for rule in readers if rule.head.relation not in stratum.names and name not in logic.goals]
+    inside = [rule for rule in readers if rule.head.relation in stratum.members and rule.head.relation != name]
+    outside = [rule for rule in readers if rule.head.relation not in stratum.members]
 
     def merit(end: list[int]) -> tuple[int, int]:
         restricted = sum(

@@ -100,6 +100,7 @@ class Stop(NamedTuple):
     so_far: Mapping[str, str]
     seconds_per_round: float
     density: Callable[[str, int], float]  # How many rows of such a relation would share a word, with a column packed.
+    last_deltas: Mapping[str, str] = {}  # A loop also knows which of those rows it had yet to follow up.
     attempts: int = 1
 
 

@@ -215,7 +215,7 @@ class _Encoder:
         relations = self.editor.relations
         for name in (*self.stratum.names, *self.stratum.reads):
             positions = self.positions(relations[name])
-            if positions and name in self.stratum.names:
+            if positions and name in self.stratum.members:
                 self.twins[name] = self.move(relations[name], positions)
             elif positions:
                 self.twins[name] = self.read(relations[name], positions)

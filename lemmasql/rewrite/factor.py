@@ -60,7 +60,7 @@ def _products(relation: Relation, stratum: Stratum, editor: Editor) -> Iterator[
                     args = (*rule.head.args, *common.args, *needed)
                     shape = [(order.index(arg), arg.type) if isinstance(arg, Var) else arg for arg in args]
                     joins_null = any(column.type.nullable for column in editor.relations[other.relation].columns)
-                    if common.relation in stratum.names and not joins_null:
+                    if common.relation in stratum.members and not joins_null:
                         yield (common.relation, *shape), Product(rule, common, other, needed)
 
 
@@ -93,7 +93,7 @@ def _rarely_repeats(member: Rule, owner: Relation, stratum: Stratum, context: Pa
     """
     others = [literal for literal in member.body if not (isinstance(literal, Atom) and literal.relation == owner.name)]
     match others:
-        case [Atom() as atom] if len(member.body) <= 2 and atom.relation not in stratum.names:
+        case [Atom() as atom] if len(member.body) <= 2 and atom.relation not in stratum.members:
             shown = [position for position, arg in enumerate(atom.args) if arg in member.head.args]
             is_whole = variables(member.body) <= variables((member.head, atom))
             statistics = context.statistics

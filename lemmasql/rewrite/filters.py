@@ -36,7 +36,7 @@ def push_filters(logic: Logic, context: PassContext) -> Logic:
             (atom, body)
             for name in stratum.names
             for reader, atom, body in uses[name]
-            if not stratum.is_recursive or faults.get(reader) not in stratum.names
+            if not stratum.is_recursive or faults.get(reader) not in stratum.members
         ]
         is_whole = any(relation.is_ranked or relation.is_base for relation in stratum.relations)
         if len(outside) == 1 and not is_whole and goals.isdisjoint(stratum.names):

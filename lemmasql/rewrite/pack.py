@@ -130,7 +130,7 @@ def _value_sources(stratum: Stratum, layout: Layout, editor: Editor) -> list[Rul
     seen, pending, sources = set(layout.items()), list(layout.items()), []
     while pending:
         name, position = pending.pop()
-        if name not in stratum.names:
+        if name not in stratum.members:
             sources.append(copy_column(editor.relations[name], position))
             continue
         for rule in editor.relations[name].rules:
@@ -140,7 +140,7 @@ def _value_sources(stratum: Stratum, layout: Layout, editor: Editor) -> list[Rul
                 sources.append(Rule(Atom("", (term,)), () if isinstance(term, Const) else rule.body))
             elif not places:
                 return None
-            elif (place := min(places, key=lambda at: (at not in seen, at[0] in stratum.names))) not in seen:
+            elif (place := min(places, key=lambda at: (at not in seen, at[0] in stratum.members))) not in seen:
                 seen.add(place)
                 pending.append(place)
     return sources

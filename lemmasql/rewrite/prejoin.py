@@ -36,7 +36,7 @@ def join_finished_atoms(stratum: Stratum, editor: Editor, context: PassContext) 
             return rule
         body, outer = list(rule.body), set(bound_variables(rule.body))
         for group in _groups(
-            [atom for atom in positive_atoms(rule.body) if atom.relation not in stratum.names], context
+            [atom for atom in positive_atoms(rule.body) if atom.relation not in stratum.members], context
         ):
             filters = _dependants(group, body, outer)
             rest = [literal for literal in body if not any(literal is joined for joined in (*group, *filters))]

@@ -195,5 +195,5 @@ CHOICES = (
         "loop",
         "parts",
     ),
-    *("scan", "replan", "threads"),
+    *("scan", "resume", "replan", "threads"),
 )

@@ -92,7 +92,7 @@ def split_by_cost(stratum: Stratum, editor: Editor, context: PassContext) -> Non
     """
 
     def rows(name: str) -> int:
-        return context.weight(stratum) if name in stratum.names else context.statistics.rows(name)
+        return context.weight(stratum) if name in stratum.members else context.statistics.rows(name)
 
     def change(rule: Rule, _stratum: Stratum) -> Rule:
         forced = context.forced.get("split")
@@ -102,7 +102,7 @@ def split_by_cost(stratum: Stratum, editor: Editor, context: PassContext) -> Non
             return _split_by_form(rule, stratum, inner, rows, editor, context, is_walk=True)
         if len(inner) < 2 or len(positive_atoms(rule.body)) < SHORT_BODY:
             return rule
-        order = cheapest_order(rule.body, next(iter(stratum.recursive_positions(rule)), None), stratum.names, context)
+        order = cheapest_order(rule.body, next(iter(stratum.recursive_positions(rule)), None), stratum.members, context)
         joined = [(rule.body[n], size) for n, size in zip(order.positions, order.sizes, strict=True)]
         joins = [(atom, size) for atom, size in joined if isinstance(atom, Atom)]
         sizes, ends = [size for _, size in joins], [0]
@@ -136,7 +136,7 @@ def _split_by_form(
     rule: Rule, stratum: Stratum, inner: set[Var], rows: Rows, editor: Editor, context: PassContext, is_walk: bool
 ) -> Rule:
     joins = positive_atoms(rule.body)
-    recursive = [atom for atom in joins if atom.relation in stratum.names]
+    recursive = [atom for atom in joins if atom.relation in stratum.members]
     orders = (_order(start, joins, rule, stratum, rows) for start in (recursive or joins)[:MOST_STARTS])
     _, order = min(orders, key=lambda pair: pair[0])
     return _noted(
@@ -167,7 +167,7 @@ def _order(start: Atom, joins: Sequence[Atom], rule: Rule, stratum: Stratum, row
         return {var for var in live | own[id(atom)] if var in kept or waiting[var] > (var in own[id(atom)])}
 
     def merit(atom: Atom) -> tuple[bool, int, bool, int]:
-        return not own[id(atom)] & live, len(after(atom)), atom.relation in stratum.names, rows(atom.relation)
+        return not own[id(atom)] & live, len(after(atom)), atom.relation in stratum.members, rows(atom.relation)
 
     while pending:
         atom = min(pending, key=merit) if order else start

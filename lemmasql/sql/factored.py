@@ -25,7 +25,8 @@ class Factored(NamedTuple):
 def repetition(relation: str, catalog: Catalog) -> str:
     """A query for the rows that the different words of a packed relation stand for, if each is counted once."""
     word, bits = _packed_columns(relation, catalog)
-    return f"SELECT sum(bit_count({bits})) FROM (SELECT DISTINCT {word}, {bits} FROM {catalog.tables[relation]})"
+    words = f"SELECT DISTINCT {word}, {bits} FROM {catalog.tables[relation]}"
+    return f"SELECT coalesce(sum(bit_count({bits})), 0) FROM ({words})"
 
 
 def factor(name: str, views: Container[str], catalog: Catalog) -> Factored:

@@ -19,7 +19,7 @@ from lemmasql.sql.expressions import Expressions, generates
 from lemmasql.sql.functions.souffle import range_in_steps
 from lemmasql.sql.select import LONGEST_REPEATED, Select
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Literal, Not, Term, Test, Var
-from lemmasql.syntax.walk import ordered_variables, variables
+from lemmasql.syntax.walk import ordered_variables, positive_atoms, variables
 
 BLOCK = 1024  # values of a range
 RANGE_IN_STEPS = ("1", "greatest(0, {1}::HUGEINT - {0} + 1)")
@@ -174,14 +174,25 @@ class Pipeline(Expressions):
         (body,), alias = total.bodies, self._alias()
         inner, keys = Select(body, self.catalog), [var for var in ordered_variables(body) if var in self.values]
         items = [f"{inner.term(var)} AS key{n}" for n, var in enumerate(keys)]
-        groups = inner.sql([*items, f"{inner.term(total)} AS value", "true AS found"])
-        groups += f"\nGROUP BY {', '.join(map(inner.term, keys))}" if keys else ""
+        if self._is_lookup(total):  # DuckDB keeps a hash table from round to round, but would group again in each.
+            groups = inner.sql([*items, f"{inner.term(total.args[0])} AS value", "true AS found"])
+        else:
+            groups = inner.sql([*items, f"{inner.term(total)} AS value", "true AS found"])
+            groups += f"\nGROUP BY {', '.join(map(inner.term, keys))}" if keys else ""
         on = [f"{alias}.key{n} = {self.values[var]}" for n, var in enumerate(keys)]
         self._add("LEFT JOIN", f"{text.nested(groups)} AS {alias}", on)
         if total.function in ALWAYS_VALUED:
             return f"CASE WHEN {alias}.found THEN {alias}.value ELSE 0::{self.dialect.type_name(total.type)} END"
         self._conditions.append(f"{alias}.value IS NOT NULL")
         return f"{alias}.value"
+
+    def _is_lookup(self, total: Aggregate) -> bool:
+        """Whether it only fetches the value of one row, as a mask or a hoisted aggregate does."""
+        (atom,) = positive_atoms(total.bodies[0])
+        relation = self.catalog.relations[atom.relation]
+        is_one_row = variables(tuple(atom.args[position] for position in relation.keys)) <= self.values.keys()
+        is_same = total.function in ("sum", "min") and total.args[0].type == total.type.required
+        return total.type.kind == "bits" or (is_same and is_one_row)
 
     def _element(self, values: Term) -> str:
         """Lists do not count towards the memory limit, so a range is made in blocks, and never as one list."""

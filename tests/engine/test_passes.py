@@ -4,8 +4,9 @@ from random import Random
 
 import pytest
 from generate import generate, literal
-from helpers import run, seeds
+from helpers import rows_of, run, seeds
 
+from lemmasql.engine import executor
 from lemmasql.engine.options import Options
 from lemmasql.job import Job
 from lemmasql.rewrite.recipes import CHOICES
@@ -75,6 +76,10 @@ SHAPES = [
     ("index", "d(X,min(W)) :- w(X,_,W). d(Z,min(A+B)) :- d(X,A), d(Y,B), w(X,Y,Z). output d."),
     ("index", "p(X,[X]) :- u(X). p(Y,L) :- p(X,L), p(Y,M), p(Z,M), e(X,Z). p(Y,[Y]) :- p(X,_), e(X,Y). output p."),
     ("scan", "d(X,0) :- u(X), X > 6. d(Y,min(D+W+1)) :- d(X,D), w(X,Y,W). output d."),
+    (
+        "resume",
+        "p(X,Y) :- e(X,Y), u(X), X > 4. p(X,Z) :- p(X,Y), q(Y,Z), p(Z,_). q(X,Y) :- p(_,X), f(X,Y). p(Y,X) :- q(X,Y).",
+    ),
     ("replan", "p(X,Y) :- e(X,Y). p(X,Z) :- p(X,Y), p(Z,W), f(Y,W). output p."),
     ("replan", "d(X,Y,min(W)) :- w(X,Y,W). d(X,Z,min(A+B)) :- d(X,Y,A), d(Z,Y,B). output d."),
     ("no-distinct", "q(X,Y,Z) :- e(X,Y), f(Y,Z). output q."),
@@ -102,7 +107,7 @@ def facts(seed):
 
 def alone(choice):
     """The choice, with those that it builds on."""
-    needs = {"index": ["order"], "replan": ["order", "index"], "intern-inputs": ["intern"]}
+    needs = {"index": ["order"], "replan": ["order", "index"], "intern-inputs": ["intern"], "resume": ["loop"]}
     return dict.fromkeys([choice, *needs.get(choice, [])], True)
 
 
@@ -167,3 +172,17 @@ def test_a_bound_query_gives_the_matching_rows_of_the_whole_relation(seed):
             text = f"{program.text()} asked({', '.join(args)}) :- {name}({', '.join(args)}). output asked."
             forced = ALL_OFF | {"prune": True, "demand": True, "push": rng.random() < 0.5}
             assert run(text, forced)["asked"] == {each for each in everything[name] if each[position] == row[position]}
+
+
+@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.slow
+def test_no_table_is_dropped_while_it_is_needed(seed, monkeypatch):
+    """Every table counts as large here, and strata run side by side."""
+    monkeypatch.setattr(executor, "STREAM_FROM", 0)
+    rng = Random(seed)
+    text = generate(seed).text() if seed % 2 else rng.choice(SHAPES)[1] + facts(seed)
+    job = Job(parse(text), options=Options(threads=3, forced=ALL_ON | {"loop": rng.random() < 0.5}))
+    done = job.evaluate(streamed=True)
+    expected = run(text, ALL_OFF)
+    assert {name: rows_of(job, done.query(name), name) for name in expected} == expected
+    assert {name: done.sizes[name] for name in expected} == {name: len(rows) for name, rows in expected.items()}
