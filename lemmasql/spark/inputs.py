@@ -1,13 +1,13 @@
 """Reads an input from DataFrames, tables and files, and checks every value on the executors.
 
-As everywhere, a value is never rounded, nulled or skipped. The rows are stored as they were read, and one query over
-them finds whatever does not fit, with the figures that the optimiser wants.
+As everywhere, a value is never rounded, nulled or skipped. Each row is stored with the first check that it fails, if
+any. One query then finds those, and the figures that the optimiser wants.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,18 +23,22 @@ from lemmasql.sources.temporal import END_TYPE, REVERSED, USUAL
 from lemmasql.spark.checkpoints import digest
 from lemmasql.spark.readings import Field, Reading, digits_of, reading, type_of
 from lemmasql.spark.refusals import format_of, refused_sources
-from lemmasql.spark.scans import Scan, scan_frame, scan_source
-from lemmasql.spark.session import Session, Stored
+from lemmasql.spark.scans import Check, Scan, scan_frame, scan_source
+from lemmasql.spark.session import MOST_ROWS, Session, Stored
 from lemmasql.spark.sql.values import FIRST, LAST
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.sql.select import union
-from lemmasql.syntax.intervals import VALID
+from lemmasql.syntax.intervals import VALID, split_interval
 from lemmasql.syntax.tree import Column, Declaration
 from lemmasql.syntax.types import DECIMAL, Type
 
 if TYPE_CHECKING:
     pass
+
+
+FAILED = '"#failed"'
+NUMBER_WIDTH = 6
 
 
 class Input(NamedTuple):
@@ -56,32 +60,27 @@ class Reader:
         return bool(declaration.name in self._given or declaration.sources or self.facts or declaration.needs_data)
 
     def read(self, declaration: Declaration) -> Input:
-        self.session.plan_for(2**31, self.session.cores, is_adaptive=True)
+        self.session.plan_for(MOST_ROWS, 1, is_adaptive=False)
         scans = self._scans(declaration)
         own, ends = _wanted_columns(declaration, scans)
         wanted = [*own, *filter(None, ends)]
-        fields = [
-            [_field(scan, column, n, len(wanted), declaration) for n, column in enumerate(wanted)] for scan in scans
-        ]
-        parts = [self.session.store(scan.query(used)) for scan, used in zip(scans, fields, strict=True)]
-        fields = [[field._replace(value=f"field{n}") for n, field in enumerate(used)] for used in fields]
-        wanted = [
-            column._replace(type=self._sized(column.type, parts, [used[n] for used in fields]))
-            for n, column in enumerate(wanted)
-        ]
+        # For each column, its field in each scan.
+        fields = [[_field(scan, wanted, n, declaration) for scan in scans] for n in range(len(wanted))]
+        wanted = [self._sized(column, scans, found) for column, found in zip(wanted, fields, strict=True)]
+        checks: list[tuple[str, Check]] = []
         selects = []
-        for scan, part, used in zip(scans, parts, fields, strict=True):
-            readings = [
-                reading(field, column, scan.label, declaration.span) for field, column in zip(used, wanted, strict=True)
-            ]
-            self._check(scan, part, wanted, used, readings, declaration)
-            selects.append(f"{text.select(_items(readings, len(own), ends, declaration))} FROM {part.view}")
+        for number, scan in enumerate(scans):
+            values, first = [], len(checks)
+            checks += [(scan.label, check) for check in scan.checks]
+            for column, found in zip(wanted, fields, strict=True):
+                read = reading(found[number], column, scan.label, declaration.span)
+                values.append(read.value)
+                checks += [(scan.label, check) for check in _checks(column, found[number], read)]
+            items = [*values[: len(own)], *_interval(values[len(own) :], ends)] or ["true"]
+            selects.append(f"{text.select([*items, _first_failed(checks, first)])} FROM {scan.rows}")
         columns = (*wanted[: len(own)], *(VALID if declaration.validity else ()))
-        rows = f"SELECT * FROM {text.nested(union(selects))} AS rows({', '.join(column_names(columns))})"
-        found = self._measured(self.session.store(rows), columns, declaration)
-        for part in parts:
-            self.session.free(part)
-        return found
+        rows = f"SELECT * FROM {text.nested(union(selects))} AS rows({', '.join(column_names(columns))}, {FAILED})"
+        return self._measured(self.session.store(rows), columns, checks, declaration)
 
     def _scans(self, declaration: Declaration) -> list[Scan]:
         if declaration.name in self._given:
@@ -99,62 +98,35 @@ class Reader:
             scans.append(scan_source(self.session, source, format_of(source), place, declaration))
         return scans
 
-    def _sized(self, type: Type, parts: Sequence[Stored], fields: Sequence[Field]) -> Type:
+    def _sized(self, column: Column, scans: Sequence[Scan], fields: Sequence[Field]) -> Column:
         """A `decimal` takes its digits from the data."""
-        if type.required != DECIMAL:
-            return type
-        sizes = [
-            self.session.row(f"SELECT {digits_of(own)} FROM {part.view}")
-            for part, own in zip(parts, fields, strict=True)
-        ]
-        whole, scale = (max(size[n] or 0 for size in sizes) for n in (0, 1))
-        return decimal_for(whole, scale).or_null(type.nullable)
+        if column.type.required != DECIMAL:
+            return column
+        queries = (f"SELECT {digits_of(field)} FROM {scan.rows}" for scan, field in zip(scans, fields, strict=True))
+        whole, scale = (
+            max(count or 0 for count in counts) for counts in zip(*map(self.session.row, queries), strict=True)
+        )
+        return column._replace(type=decimal_for(whole, scale).or_null(column.type.nullable))
 
-    def _check(
-        self,
-        scan: Scan,
-        part: Stored,
-        columns: Sequence[Column],
-        fields: Sequence[Field],
-        readings: Sequence[Reading],
-        declaration: Declaration,
-    ) -> None:
-        """Each check is the least offending value, or null if there is none."""
-        checks: list[tuple[str, str, Any, str]] = list(scan.checks)
-        for column, field, own in zip(columns, fields, readings, strict=True):
-            place = f"column `{column.name}`"
-            if own.misfits:
-                misfit = f"min(CASE WHEN {own.misfits} THEN {field.value}::STRING END)"
-                checks.append(
-                    (
-                        misfit,
-                        "bad-value",
-                        lambda value, at=place, type=column.type: f"{at}: {is_not(value, type)}",
-                        own.remedy,
-                    )
-                )
-            if not column.type.nullable:
-                empty = f"min(CASE WHEN {own.value} IS NULL THEN '' END)"
-                checks.append((empty, "missing-value", lambda _, at=place: f"{at} is empty", allow_null(column)))
-        found = self.session.row(f"{text.select([*(check[0] for check in checks), 'count(*)'])} FROM {part.view}")
-        for value, (_, code, problem, remedy) in zip(found, checks, strict=False):
-            if value is not None:
-                raise DataError(Diagnostic(code, f"{scan.label}, {problem(value)}", declaration.span, remedy))
-
-    def _measured(self, table: Stored, columns: tuple[Column, ...], declaration: Declaration) -> Input:
+    def _measured(
+        self, table: Stored, columns: tuple[Column, ...], checks: Sequence[tuple[str, Check]], declaration: Declaration
+    ) -> Input:
         names = column_names(columns)
         whole = [n for n, column in enumerate(columns) if column.type.kind == "int"]
-        items = {"rows": "count(*)"} | {f"{end}{n}": f"{end}({names[n]})" for n in whole for end in ("min", "max")}
+        items = {"rows": "count(*)", "failed": f"min({FAILED})"}
+        items |= {f"{end}{n}": f"{end}({names[n]})" for n in whole for end in ("min", "max")}
         if declaration.columns is None:
             items |= {f"filled{n}": f"count({name})" for n, name in enumerate(names)}
         if declaration.validity:
-            items["reversed"] = (
-                f"min(CASE WHEN {' > '.join(names[-2:])} THEN concat_ws(' to ', {', '.join(names[-2:])}) END)"
-            )
+            start, end = split_interval(names).ends
+            items["reversed"] = f"min(CASE WHEN {start} > {end} THEN concat({start}, ' to ', {end}) END)"
         if self.with_digests:
-            hashes = (f"sum(xxhash64({seed}, to_json(struct(*)))::DECIMAL(38, 0))" for seed in (1, 2))
-            items |= dict(zip(("first", "second"), hashes, strict=True))
+            items |= {f"hash{seed}": f"sum(xxhash64({seed}, to_json(struct(*)))::DECIMAL(38, 0))" for seed in (1, 2)}
         found = dict(zip(items, self.session.row(f"{text.select(items.values())} FROM {table.view}"), strict=True))
+        if failed := found["failed"]:
+            label, check = checks[int(failed[:NUMBER_WIDTH])]
+            message = f"{label}, {check.problem(failed[NUMBER_WIDTH:])}"
+            raise DataError(Diagnostic(check.code, message, declaration.span, check.remedy))
         if found.get("reversed"):
             message, note = f"`{declaration.name}` {REVERSED}", f"it runs from {found['reversed']}"
             raise DataError(Diagnostic("interval", message, declaration.span, "correct the row", (note,)))
@@ -165,6 +137,30 @@ class Reader:
         )
         bounds = {n: (found[f"min{n}"], found[f"max{n}"]) for n in whole if found[f"min{n}"] is not None}
         return Input(table, columns, bounds, digest(found))
+
+
+def _checks(column: Column, field: Field, read: Reading) -> Iterator[Check]:
+    place = f"column `{column.name}`"
+    if read.misfits:
+        shown = f"{field.value}::STRING"
+        yield Check(read.misfits, shown, "bad-value", lambda cell: f"{place}: {is_not(cell, column.type)}", read.remedy)
+    if not column.type.nullable:
+        yield Check(f"{read.value} IS NULL", "''", "missing-value", lambda _: f"{place} is empty", allow_null(column))
+
+
+def _first_failed(checks: Sequence[tuple[str, Check]], first: int) -> str:
+    """The number of the first check that a row fails, followed by what that check shows."""
+    arms = [
+        f"WHEN {check.fails} THEN concat('{number:0{NUMBER_WIDTH}}', left({check.shown}, 200))"
+        for number, (_, check) in enumerate(checks[first:], first)
+    ]
+    return f"CASE {' '.join(arms)} END" if arms else "NULL::STRING"
+
+
+def _interval(given: Sequence[str], ends: Sequence[Column | None]) -> list[str]:
+    """`given` has the value of each end that has a column. The others are open, as is a null."""
+    values = iter(given)
+    return [f"coalesce({next(values)}, {far})" if end else far for end, far in zip(ends, (FIRST, LAST), strict=False)]
 
 
 def location_of(location: str, folder: Path = Path()) -> str:
@@ -191,13 +187,14 @@ def _wanted_columns(declaration: Declaration, scans: Sequence[Scan]) -> tuple[li
     return [Column(name, type) for name, type in found.items()], ends
 
 
-def _field(scan: Scan, column: Column, position: int, width: int, declaration: Declaration) -> Field:
+def _field(scan: Scan, columns: Sequence[Column], position: int, declaration: Declaration) -> Field:
     """Columns match by name. If a frame has none of the names, or a file no header, they match by position."""
+    column = columns[position]
     alike = [field for field in scan.fields if name_key(field.name) == name_key(column.name)]
     found = [field for field in alike if field.name == column.name] or alike
     wanted = {name_key(own.name) for own in declaration.columns or ()}
     is_unnamed = scan.may_match_by_position and wanted.isdisjoint(name_key(field.name) for field in scan.fields)
-    if not found and is_unnamed and len(scan.fields) == width:
+    if not found and is_unnamed and len(scan.fields) == len(columns):
         return scan.fields[position]
     if len(found) == 1:
         return found[0]
@@ -208,15 +205,6 @@ def _field(scan: Scan, column: Column, position: int, width: int, declaration: D
     remedy = did_you_mean(column.name, headings, "declare only columns that it has")
     message, note = f"{scan.label} has no column `{column.name}`", f"its columns are {listed(headings)}"
     raise DataError(Diagnostic("missing-column", message, declaration.span, remedy, (note,)))
-
-
-def _items(
-    readings: Sequence[Reading], width: int, ends: Sequence[Column | None], declaration: Declaration
-) -> list[str]:
-    values, given = [own.value for own in readings[:width]], iter(readings[width:])
-    return values + [
-        f"coalesce({next(given).value}, {far})" if end else far for end, far in zip(ends, (FIRST, LAST), strict=False)
-    ]
 
 
 class Measured:

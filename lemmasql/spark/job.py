@@ -48,6 +48,8 @@ def run_job(
         raise DataError(Diagnostic("unknown-relation", f"the rules have no input `{name}`", help=remedy))
     replaced = (own._replace(sources=()) if own.name in given else own for own in declarations)
     raise_any(list(refused_sources(replaced)))
+    if not any(declaration.needs_data for declaration in declarations):
+        _compiled(analyse(request.program, request.settings), as_of)  # This spares the cluster rules with errors.
     for _ in range(ATTEMPTS - 1):
         try:
             return _attempt(spark, request, given, folder, as_of)

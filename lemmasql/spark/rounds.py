@@ -14,6 +14,7 @@ the one before it is freed. We know the size of every table, so we tell Spark ho
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from time import monotonic
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.engine.limits import PARTS, Limit, computed_texts, growing_sizes
@@ -22,7 +23,7 @@ from lemmasql.plan.nodes import Fixpoint, Join, Merge, Table, Version
 from lemmasql.plan.planner import join_order
 from lemmasql.rewrite.carried import carried_columns
 from lemmasql.spark.checkpoints import Snapshots
-from lemmasql.spark.session import Session, Stored
+from lemmasql.spark.session import COMPILE_FROM, Session, Stored
 from lemmasql.spark.sql.select import JoinedSelect
 from lemmasql.spark.sql.steps import FRESH, delta_items, merge_query
 from lemmasql.spark.sql.values import size_of
@@ -31,11 +32,12 @@ from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.merging import overwrites
 from lemmasql.sql.relations import head_query, relation_query
 from lemmasql.sql.select import union
-from lemmasql.syntax.tree import Atom
+from lemmasql.syntax.tree import Atom, Call, Test
 from lemmasql.syntax.walk import atoms, variables
 
 BROADCAST_CELLS = 1_500_000  # rows times columns
 VALUES_PER_PARTITION = 4  # With fewer values in a carried column, some cores would get none.
+SLOW_SECONDS = 5
 SKEW = 4  # A partition with this many times its share of the rows would hold up every round.
 
 
@@ -56,15 +58,17 @@ class Rounds:
 
     def run(self, limit: Limit | None, snapshots: Snapshots, on_round: Callable[[int, int], None]) -> dict[str, Stored]:
         """Gives a table for each relation that has rows. It has the relation's columns, and more."""
-        merges, found = in_order_of_flow(self.step), 0
+        merges, found, seconds = in_order_of_flow(self.step), 0, 0.0
         rounds, self.tables = snapshots.latest()
         for name in self.tables:
             self._measure(name)
         while rounds == 0 or any(self.delta_sizes.values()):
-            self._lay_out()
+            self._lay_out(was_slow=seconds > SLOW_SECONDS)
+            started = monotonic()
             for merge in merges:
                 self._merge(merge, is_first=rounds == 0)
             rounds, found = rounds + 1, found + sum(self.delta_sizes.values())
+            seconds = (monotonic() - started) / len(merges)
             if limit:
                 self._enforce(limit, rounds, found)
             snapshots.offer(rounds, self.tables, self.delta_sizes)
@@ -73,9 +77,13 @@ class Rounds:
             self.session.free(copy)
         return self.tables
 
-    def _lay_out(self) -> None:
+    def _lay_out(self, was_slow: bool) -> None:
+        """Few rows can have many solutions, which shows only in the time that they take."""
         rows = sum(table.rows for table in (*self.finished.values(), *self.tables.values()))
-        if (partitions := self.session.partitions_for(rows)) > self.partitions:
+        partitions = max(
+            self.session.partitions_for(rows), self.session.cores if was_slow and rows > COMPILE_FROM else 1
+        )
+        if partitions > self.partitions:
             self.partitions = partitions
             while self._copies:
                 self.session.free(self._copies.popitem()[1])
@@ -155,10 +163,14 @@ class Rounds:
         tables = {n: versions.get(n, Table(atom.relation, Version.NEW)) for n, atom in joined.items()}
         pair = list(joined)[:2]
         streamed = pair[:1] if self.carried else sorted(pair, key=lambda n: -self._rows(tables[n]))[:1]
+        tests = (literal.term for literal in body if isinstance(literal, Test))
+        equated = [variables(test) for test in tests if isinstance(test, Call) and test.function == "="]
         reads: dict[int, str] = {}
         bound = variables(())
         for n, atom in joined.items():
-            is_crossed = bool(reads) and not variables(atom) & bound
+            is_crossed = bool(reads) and not any(
+                own & bound and own & variables(atom) for own in [variables(atom), *equated]
+            )
             hint = "" if n in streamed else self._hint(tables[n], is_crossed, is_smaller=n in pair)
             reads[n], bound = self._read(tables[n], hint), bound | variables(atom)
         if (
@@ -214,7 +226,7 @@ class Rounds:
             whole = self.finished[atom.relation]
             copy = self.session.store(self._spread(f"SELECT * FROM {whole.view}", keys), factors=whole.factors)
             self._copies[(atom.relation, *keys)] = copy
-            sizes = f"SELECT count(*) AS rows FROM {copy.view} GROUP BY spark_partition_id()"
+            sizes = f"SELECT count(*) AS rows FROM (SELECT spark_partition_id() AS part FROM {copy.view}) GROUP BY part"
             self._is_skewed = (
                 self.session.row(f"SELECT max(rows) FROM ({sizes})")[0] * self.partitions > SKEW * whole.rows
             )

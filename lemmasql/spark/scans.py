@@ -14,7 +14,6 @@ from lemmasql.spark.readings import Field
 from lemmasql.spark.refusals import AS_PARQUET
 from lemmasql.spark.session import Session, worded
 from lemmasql.spark.sql.values import string
-from lemmasql.sql import text
 from lemmasql.syntax.tree import Declaration, Source
 
 if TYPE_CHECKING:
@@ -25,27 +24,21 @@ NEVER = "\ufdd0"  # Unicode keeps this character out of texts. Spark would other
 
 
 class Check(NamedTuple):
-    """`offender` is an aggregate that gives a text if something is wrong, and `problem` words it."""
+    """`fails` is a condition on a row. `problem` words it, given the text that `shown` has for that row."""
 
-    offender: str
+    fails: str
+    shown: str
     code: str
     problem: Callable[[str], str]
     remedy: str
 
 
 class Scan(NamedTuple):
-    """`checks` read the columns that `extras` adds."""
-
     label: str
     rows: str
     fields: Sequence[Field]
     may_match_by_position: bool = False
-    extras: Sequence[str] = ()
     checks: Sequence[Check] = ()
-
-    def query(self, used: Sequence[Field]) -> str:
-        items = [f"{field.value} AS field{n}" for n, field in enumerate(used)]
-        return f"{text.select([*items, *self.extras])} FROM {self.rows}"
 
 
 def scan_frame(session: Session, frame: DataFrame | Any, label: str, may_match_by_position: bool = True) -> Scan:
@@ -73,8 +66,8 @@ def scan_source(session: Session, source: Source, format: str, place: str, decla
 
 
 def _misread(column: str) -> Check:
-    offender = f"min(CASE WHEN NOT is_valid_utf8({column}) OR contains({column}, '\ufffd') THEN '' END)"
-    return Check(offender, "bad-encoding", lambda _: "a row is not UTF-8", f"save it as UTF-8, or {AS_PARQUET}")
+    fails = f"NOT is_valid_utf8({column}) OR contains({column}, '\ufffd')"
+    return Check(fails, "''", "bad-encoding", lambda _: "a row is not UTF-8", f"save it as UTF-8, or {AS_PARQUET}")
 
 
 def _scan_facts(session: Session, source: Source, place: str, declaration: Declaration) -> Scan:
@@ -82,7 +75,7 @@ def _scan_facts(session: Session, source: Source, place: str, declaration: Decla
     width, delimiter = len(declaration.columns or ()), string(re.escape(source.options.get("delimiter", "\t")))
     rows = f"(SELECT value, split(value, {delimiter}) AS cells FROM {session.name(session.spark.read.text(place))})"
     fields = [Field(column_name("", n), f"get(cells, {n})", None, is_plain=True) for n in range(width)]
-    return Scan(source.location, rows, fields, True, ["value AS line"], [_misread("line")])
+    return Scan(source.location, rows, fields, True, [_misread("value")])
 
 
 def _scan_delimited(session: Session, source: Source, place: str, declaration: Declaration) -> Scan:
@@ -110,9 +103,10 @@ def _scan_delimited(session: Session, source: Source, place: str, declaration: D
     rows = scan.rows
     if not all(column.type.nullable for column in declaration.columns or ()):
         rows = f"(SELECT * FROM {rows} WHERE trim(concat({cells})) != '')"
-    checks = [_misread("line")]
+    line = f"concat_ws(chr(9), {cells})"
+    checks = [_misread(line)]
     if "footer" not in given and any(own.type.kind in ("int", "decimal", "float") for own in declaration.columns or ()):
-        total = f"min(CASE WHEN regexp_like(line, {string('(?iu)' + LABEL)}) THEN line END)"
+        total = f"regexp_like({line}, {string('(?iu)' + LABEL)})"
         remedy = "remove it from the file, or add `with (footer: 0)` to keep it"
-        checks.append(Check(total, "total-row", lambda line: f"the row {shown(line)} looks like a total", remedy))
-    return scan._replace(rows=rows, fields=fields, extras=[f"concat_ws(chr(9), {cells}) AS line"], checks=checks)
+        checks.append(Check(total, line, "total-row", lambda row: f"the row {shown(row)} looks like a total", remedy))
+    return scan._replace(rows=rows, fields=fields, checks=checks)

@@ -36,7 +36,8 @@ SETTINGS = {
     "spark.sql.csv.parser.columnPruning.enabled": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
-    # With this on, a union of checkpoints can fail to plan.
+    # Otherwise Spark can fail to plan a lateral join, and a union of checkpoints.
+    "spark.sql.alwaysInlineCommonExpr": "true",
     "spark.sql.constraintPropagation.enabled": "false",
     # These keep rows where they are.
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
@@ -48,7 +49,8 @@ ADAPTIVE, PARTITIONS = "spark.sql.adaptive.enabled", "spark.sql.shuffle.partitio
 BROADCAST_BYTES = "spark.sql.autoBroadcastJoinThreshold"
 COMPILING = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
 COMPILE_FROM = 5_000  # Fewer rows are interpreted sooner than Spark can generate code for them.
-FEWEST_ROWS, MOST_ROWS = 150_000, 4_000_000  # in a partition
+SHARE_FROM = 1_000_000  # One core goes through fewer rows sooner than several can exchange them.
+FEWEST_ROWS, MOST_ROWS = 100_000, 4_000_000  # in a partition
 MOST_FACTORS = 32
 LOST = re.compile("CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND|Checkpoint block \\S+ not found|FetchFailed|ExecutorLostFailure")
 
@@ -108,11 +110,11 @@ class Session:
     @cached_property
     def cores(self) -> int:
         """A range has a partition for each core. Spark Connect has no other way to ask."""
-        return int(self.row("SELECT max(spark_partition_id()) + 1 FROM range(100000)")[0])
+        return int(self.row("SELECT max(part) + 1 FROM (SELECT spark_partition_id() AS part FROM range(100000))")[0])
 
     def partitions_for(self, rows: int) -> int:
         """The number doubles when it grows, so that a growing relation is seldom shuffled anew."""
-        if rows <= FEWEST_ROWS:
+        if rows < SHARE_FROM:
             return 1
         if rows <= MOST_ROWS * self.cores:
             return min(self.cores, 1 << ceil(log2(rows / FEWEST_ROWS)))

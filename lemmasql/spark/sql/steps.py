@@ -30,13 +30,13 @@ def typed(relation: Relation, query: str) -> str:
 
 def load_query(relation: Relation, source: str | None) -> str:
     """The relation's facts with the rows of the view `source`."""
-    selects = [f"SELECT * FROM {source}"] if source else []
+    names = column_names(relation.columns)
+    selects = [f"{text.select(names)} FROM {source}"] if source else []
     if relation.facts:
         types = [column.type for column in relation.columns]
         rows = (f"({', '.join(map(literal, row, types)) or 'true'})" for row in relation.facts)
         # Spark gives a list of one structure a column for each field, so the rows get one more value.
         listed = ",\n".join(f"{row[:-1]}, 0)" for row in rows)
-        names = column_names(relation.columns)
         selects.append(f'{text.select(names)} FROM (VALUES {listed}) AS facts({", ".join(names)}, "#more")')
     rows_query = typed(relation, union(selects) or empty_query(relation, DIALECT))
     is_set = relation.repeats == "keep" or (relation.repeats == "refuse" and not relation.facts)

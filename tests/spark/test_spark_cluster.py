@@ -1,0 +1,64 @@
+"""The examples on a cluster of two executor processes. A process has one Spark, so this file also is that process."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+
+TESTS = Path(__file__).parents[1]
+EXAMPLES = TESTS.parent / "rules" / "examples"
+
+
+def test_the_examples_survive_the_loss_of_an_executor(installed):
+    done = subprocess.run([sys.executable, __file__], capture_output=True, encoding="utf-8", timeout=1500, check=False)
+    assert done.stdout.split() == ["payments", "sanctions", "packages"], done.stderr[-3000:]
+
+
+def executors():
+    children = psutil.Process().children(recursive=True)
+    alive = [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
+    return [child for child in alive if any("CoarseGrainedExecutorBackend" in word for word in child.cmdline())]
+
+
+def holder_of_rows(spark):
+    """The executor that holds the most rows, whose loss must be noticed."""
+    held = spark.sparkContext._jsc.sc().statusStore().executorList(True)
+    summaries = [held.apply(n) for n in range(held.size())]
+    most = max((own for own in summaries if own.id() != "driver"), key=lambda own: own.rddBlocks()).id()
+    return next(child for child in executors() if child.cmdline()[child.cmdline().index("--executor-id") + 1] == most)
+
+
+def main():
+    sys.path.insert(0, str(TESTS))
+    from helpers import run
+    from on_spark import rows_of
+
+    import lemmasql.spark
+
+    with lemmasql.spark.connected("local-cluster[2,1,1024]") as spark:
+        for name, kill_at, keeps in (
+            ("payments", None, False),
+            ("sanctions", "round 2", True),
+            ("packages", "round 1", False),
+        ):
+            said, rules = [], EXAMPLES / name / f"{name}.dl"
+
+            def listen(message, said=said, kill_at=kill_at):
+                if kill_at and kill_at in message and not any(kill_at in earlier for earlier in said):
+                    assert len(executors()) == 2
+                    holder_of_rows(spark).kill()
+                said.append(message)
+
+            with tempfile.TemporaryDirectory() as folder:
+                file = lemmasql.RuleFile(rules, facts=rules.parent, on_progress=listen)
+                frames = lemmasql.spark.run(spark, file, checkpoints=folder if keeps else None)
+                assert {name: rows_of(frame) for name, frame in frames.items()} == run(rules, facts=rules.parent)
+            assert any("an executor was lost" in message for message in said) == bool(kill_at), said
+            assert any("restoring" in message for message in said) == keeps, said
+            print(name, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,149 @@
+"""Inputs from DataFrames, tables, Parquet and CSV, and outputs to Parquet and tables."""
+
+from datetime import date, datetime
+from decimal import Decimal
+
+import duckdb
+import pytest
+from helpers import refusal, run
+from on_spark import rows_of, run_on_spark
+
+import lemmasql.spark
+from lemmasql.errors import DataError, Error
+from lemmasql.rule_file import RuleFile
+
+COLUMNS = "id: int, name: text?, amount: decimal?, ratio: float?, day: date?, at: timestamp?, ok: bool?"
+SALES = '''\ufeffID,Name,Amount,Ratio,Day,At,OK,Ignored
+1,"Ann, ""A""",2.5,1e-3,2026-01-31,2026-01-31T10:14:59.5+01:00,yes,x
+2.0,"", -0.25 ,NaN,,2026-01-31 10:14,F,
+
+,,,,,,,
+3,,1234567890123456789.125,-0.0,0001-01-01,2026-01-31,TRUE,\\
+4," two
+lines\\",,,,,,
+'''
+
+
+def rules_for(folder, text, columns, options=""):
+    (folder / "data.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    (folder / "rules.dl").write_text(f'input data({columns}) from "data.csv" {options}. output data.')
+    return folder / "rules.dl"
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "options"),
+    [
+        (SALES.replace("NaN", "inf"), COLUMNS, ""),
+        ("b;a\r\nNA;1.5\r\n x ;2\r\n", "a: decimal(4, 1), b: text?", 'with (null: "NA")'),
+        ('1\t"a"\n2\tb\n', "a: int, b: text", "with (header: false)"),
+        ('a, b\n1, x\n2, "y, z"\n', "a: int, b: text", ""),
+        ('"a","b"\n"1",""\n"2","x"\n', "a: int, b: text?", ""),
+    ],
+    ids=["every type", "semicolons", "no header", "spaces after commas", "all quoted"],
+)
+def test_a_csv_file_gives_the_rows_that_it_gives_on_duckdb(spark, tmp_path, text, columns, options):
+    rules = rules_for(tmp_path, text, columns, options)
+    assert run_on_spark(spark, rules) == run(rules)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "code"),
+    [
+        ("a\n1\n1.6\n", "a: int", "bad-value"),
+        ("a\n0.125\n", "a: decimal(4, 2)", "bad-value"),
+        ("a\n2026-02-30\n", "a: date", "bad-value"),
+        ("a\n9007199254740993\n", "a: float", "bad-value"),
+        ("a,b\n1,x\n2,\n", "a: int, b: text", "missing-value"),
+        ("a,b\n1,x\n2,y,z\n", "a: int, b: text", "bad-row"),
+        ('a,b\n1,"x\n2,y\n', "a: int, b: text", "bad-row"),
+        ("a,bb\n1,2\n", "a: int, b: int", "missing-column"),
+        ("a,a\n1,2\n", "a: int", "ambiguous-column"),
+        ("a,b\nrent,100\nfuel,40\nTotal,140\n", "a: text, b: int", "total-row"),
+    ],
+)
+def test_a_csv_file_is_refused_as_on_duckdb(spark, tmp_path, text, columns, code):
+    rules = rules_for(tmp_path, text, columns)
+    with pytest.raises(DataError) as caught:
+        run_on_spark(spark, rules)
+    assert caught.value.diagnostics[0].code == refusal(rules).diagnostics[0].code == code
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("a;b\n1.234;x\n", "decimal mark"), ("a,b\n1,café\n".encode("cp1252"), "not UTF-8")]
+)
+def test_a_csv_file_that_would_need_a_guess_is_refused(spark, tmp_path, text, words):
+    with pytest.raises(DataError, match=words):
+        run_on_spark(spark, rules_for(tmp_path, text, "a: decimal, b: text"))
+
+
+def test_a_frame_keeps_its_values_and_matches_by_name_or_position(spark):
+    wide = spark.sql(
+        "SELECT 2.0D AS `Unit Price`, 7 AS n, 0.1D AS share, DATE '2020-01-02' AS day, array(1, null) AS parts, "
+        "named_struct('y', 'b', 'x', 1.0) AS pair, 'A' COLLATE UTF8_LCASE AS name, map(1, 2) AS other"
+    )
+    rules = """
+        input wide(unit_price: int, n: float, share: decimal, day: timestamp, parts: list(int),
+            pair: {x: int, y: text}, name: text).
+        input edge(x: int, y: int). input free. output wide, edge, free, same.
+        same(N) :- wide(name: N), N = a."""
+    inputs = {
+        "wide": wide,
+        "edge": spark.sql("VALUES (1, 2), (1, 2)"),
+        "free": spark.sql("SELECT 1.50 AS aB, null AS c"),
+    }
+    assert run_on_spark(spark, rules, inputs) == {
+        "wide": {(2, 7.0, Decimal("0.1"), datetime(2020, 1, 2), (1, None), (("x", 1), ("y", "b")), "A")},
+        "edge": {(1, 2)},
+        "free": {(Decimal("1.50"), None)},
+        "same": set(),
+    }
+
+
+@pytest.mark.parametrize(
+    ("value", "rules", "words"),
+    [
+        ("1.5D", "input a(x: int). output a.", "does not fit `int`"),
+        ("'7'", "input a(x: int). output a.", "holds string, not `int`"),
+        ("9007199254740993L", "input a(x: float). output a.", "does not fit `float`"),
+        ("array(0.25)", "input a(x: list(decimal(3, 1))). output a.", "does not fit"),
+        ("explode(array(1, 1))", "input a(x: int). total(sum(X)) :- a(X).", r"more than once: a\(1\)"),
+        ("1", "input b(x: int). output b.", "no input `a`"),
+    ],
+)
+def test_a_frame_that_does_not_fit_is_refused(spark, value, rules, words):
+    with pytest.raises(Error, match=words):
+        run_on_spark(spark, rules, {"a": spark.sql(f"SELECT {value} AS x")})
+
+
+def test_from_a_table_to_parquet_and_back_to_a_table(spark, tmp_path):
+    spark.sql("CREATE SCHEMA raw")
+    try:
+        spark.sql("SELECT 'ann' AS who, DATE '2020-01-01' AS since").write.saveAsTable("raw.job")
+        rules = 'input job(who: text) from table "raw.job" during [since, ...). works(Who) :- job(Who). output works.'
+        for _ in range(2):  # The second time replaces what the first wrote.
+            lemmasql.spark.write_parquet(lemmasql.spark.run(spark, rules), tmp_path)
+        assert [path.name for path in tmp_path.iterdir()] == ["works.parquet"]
+        written = duckdb.sql(f"FROM '{tmp_path}/works.parquet/*.parquet'").fetchall()
+        assert written == [("ann", datetime(2020, 1, 1), None)]
+        rules = RuleFile("input works temporal. now(W) :- works(W). output now.", facts=tmp_path)
+        for day, rows in ((date(2019, 1, 1), set()), (date(2021, 1, 1), {("ann",)})):
+            lemmasql.spark.save_tables(lemmasql.spark.run(spark, rules, as_of=day), "raw")
+            assert rows_of(spark.table("raw.now")) == rows
+        assert {table.name for table in spark.catalog.listTables("raw") if not table.isTemporary} == {"job", "now"}
+    finally:
+        spark.sql("DROP SCHEMA raw CASCADE")
+
+
+def test_no_output_is_replaced_unless_all_could_be_written(spark, tmp_path):
+    lemmasql.spark.write_parquet({"first": spark.range(1)}, tmp_path)
+    failing = {"first": spark.range(5), "second": spark.range(1).selectExpr("raise_error('no')::INT AS x")}
+    with pytest.raises(Error, match=r"writing second\.parquet"):
+        lemmasql.spark.write_parquet(failing, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["first.parquet"]
+    assert duckdb.sql(f"FROM '{tmp_path}/first.parquet/*.parquet'").fetchall() == [(0,)]
+
+
+@pytest.mark.parametrize(("source", "code"), [('"none.parquet"', "missing-file"), ('table "none"', "missing-table")])
+def test_a_source_that_is_not_there(spark, source, code):
+    with pytest.raises(DataError, match=code):
+        run_on_spark(spark, f"input a(x: int) from {source}. output a.")
