@@ -12,6 +12,7 @@ from lemmasql.engine.checks import MOST_EXAMPLES, repeated_row, verdict
 from lemmasql.engine.limits import Limit
 from lemmasql.errors import Diagnostic, counted
 from lemmasql.plan.nodes import Assign, Computation, Fixpoint, Load, Procedure, Verify
+from lemmasql.rewrite.context import range_size
 from lemmasql.spark.checkpoints import Checkpoints, Snapshots, digest
 from lemmasql.spark.inputs import Input
 from lemmasql.spark.outputs import plain
@@ -25,8 +26,8 @@ from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_names
 from lemmasql.sql.expressions import Expressions
 from lemmasql.sql.relations import empty_query, relation_query
-from lemmasql.syntax.tree import Call, Column, Const, Var
-from lemmasql.syntax.walk import Node, atoms, walk
+from lemmasql.syntax.tree import Column, Var
+from lemmasql.syntax.walk import atoms
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -151,7 +152,7 @@ class Executor:
     def _assign(self, step: Assign) -> Stored:
         bodies = [join.rule.body for join in step.joins]
         rows = sum(self.tables[name].rows * self._rows_in_a_row(name) for name in step.relation.reads)
-        rows += sum(map(_range_size, walk(tuple(bodies))))
+        rows += sum(range_size(join.rule) for join in step.joins)
         hint = "/*+ COALESCE(1) */ " if rows <= SINGLE_UP_TO else ""
         catalog = self.catalog.reading({name: f"({self._query(name, hint)})" for name in step.relation.reads})
         factors = max((sum(self.tables[atom.relation].factors for atom in atoms(body)) for body in bodies), default=1)
@@ -185,13 +186,3 @@ class Executor:
             order.append(f"{sort_key(items[-1], column.type)} NULLS LAST")
         query = f"{text.select(items)} FROM {table} ORDER BY {', '.join(order) or 1} LIMIT {limit}"
         return [tuple(map(plain, row))[: len(columns)] for row in self.session.spark.sql(query).collect()]
-
-
-def _range_size(node: Node) -> int:
-    """A range whose ends are not constants may be of any size."""
-    match node:
-        case Call("..", (Const(int() as first), Const(int() as last))):
-            return abs(last - first)
-        case Call(".."):
-            return SINGLE_UP_TO
-    return 0

@@ -7,6 +7,7 @@ any. One query then finds those, and the figures that the optimiser wants.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 
 FAILED = '"#failed"'
 NUMBER_WIDTH = 6
+GLOB_SIGN = re.compile(r"[][*?{}]")
 
 
 class Input(NamedTuple):
@@ -94,6 +96,7 @@ class Reader:
         scans = []
         for source in declaration.sources:
             folder = (self.facts or Path()) if source.kind == "facts" else source.folder
+            folder = Path(GLOB_SIGN.sub(r"\\\g<0>", str(folder.absolute())))
             place = source.location if source.kind == "table" else location_of(source.location, folder)
             scans.append(scan_source(self.session, source, format_of(source), place, declaration))
         return scans
@@ -120,8 +123,8 @@ class Reader:
         if declaration.validity:
             start, end = split_interval(names).ends
             items["reversed"] = f"min(CASE WHEN {start} > {end} THEN concat({start}, ' to ', {end}) END)"
-        if self.with_digests:
-            items |= {f"hash{seed}": f"sum(xxhash64({seed}, to_json(struct(*)))::DECIMAL(38, 0))" for seed in (1, 2)}
+        if self.with_digests:  # Spark's hash skips nulls, and its JSON drops microseconds. Together they miss nothing.
+            items |= {f"hash{seed}": f"sum(xxhash64({seed}, *, to_json(struct(*)))::DECIMAL(38, 0))" for seed in (1, 2)}
         found = dict(zip(items, self.session.row(f"{text.select(items.values())} FROM {table.view}"), strict=True))
         if failed := found["failed"]:
             label, check = checks[int(failed[:NUMBER_WIDTH])]

@@ -90,6 +90,8 @@ def _refused_source(source: Source, declaration: Declaration) -> tuple[str, str]
         return "reading another database or a query", "read it with Spark, and pass the DataFrame or name its table"
     if format not in (*OPTIONS, "table"):
         return f"reading {format.upper()}", AS_PARQUET
+    if "**" in source.location:  # Spark would take it for `*`, and leave files out.
+        return "a pattern with `**`", "name the folder of a partitioned dataset, or write a `*` for each level"
     for name, value in source.options.items():
         if name not in OPTIONS.get(format, ()) or value != ONLY_VALUES.get(name, value):
             return f"the option `{name}: {value[:20]}`", AS_PARQUET

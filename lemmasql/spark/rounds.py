@@ -9,6 +9,8 @@ the one before it is freed. We know the size of every table, so we tell Spark ho
 - Otherwise the rows are partitioned by all their keys, so that no hub piles them up, and only the candidates are
   shuffled. The smaller side of a join is broadcast. If that is too large, the finished relation is partitioned by its
   join key, once. Where that key is skewed, Spark is left to split the large partitions in each round.
+
+A deep recursion also gets `shortcuts`, so that it needs fewer rounds.
 """
 
 from __future__ import annotations
@@ -22,6 +24,7 @@ from lemmasql.engine.loop import in_order_of_flow
 from lemmasql.plan.nodes import Fixpoint, Join, Merge, Table, Version
 from lemmasql.plan.planner import join_order
 from lemmasql.rewrite.carried import carried_columns
+from lemmasql.spark import shortcuts
 from lemmasql.spark.checkpoints import Snapshots
 from lemmasql.spark.session import COMPILE_FROM, Session, Stored
 from lemmasql.spark.sql.select import JoinedSelect
@@ -54,6 +57,8 @@ class Rounds:
         self._laid_out_for = 1  # the number of partitions when `carried` was last chosen
         self._is_skewed = False
         self._copies: dict[tuple[str, ...], Stored] = {}  # finished relations, partitioned by a join key
+        self._steps = shortcuts.step_relations(self.stratum)  # those that may still be worth doubling
+        self._doubled: dict[str, Stored] = {}
         self._parts = 0
 
     def run(self, limit: Limit | None, snapshots: Snapshots, on_round: Callable[[int, int], None]) -> dict[str, Stored]:
@@ -71,9 +76,11 @@ class Rounds:
             seconds = (monotonic() - started) / len(merges)
             if limit:
                 self._enforce(limit, rounds, found)
+            if rounds >= shortcuts.FIRST_ROUND and any(self.delta_sizes.values()):
+                self._add_shortcuts()
             snapshots.offer(rounds, self.tables, self.delta_sizes)
             on_round(rounds, sum(table.rows for table in self.tables.values()))
-        for copy in self._copies.values():
+        for copy in (*self._copies.values(), *self._doubled.values()):
             self.session.free(copy)
         return self.tables
 
@@ -91,6 +98,17 @@ class Rounds:
         if self.partitions > self._laid_out_for and self.tables:
             self._laid_out_for = self.partitions
             self._partition_by_carried_column()
+
+    def _add_shortcuts(self) -> None:
+        for name in list(self._steps):
+            steps = self.finished[name]
+            longer = shortcuts.doubled(self.session, steps, self.catalog.columns(name), sum(self.delta_sizes.values()))
+            if not longer or longer.rows == steps.rows:
+                self._steps.remove(name)
+            if longer:
+                if name in self._doubled:
+                    self.session.free(steps)
+                self.finished[name] = self._doubled[name] = longer
 
     def _partition_by_carried_column(self) -> None:
         self.carried = {}

@@ -7,9 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lemmasql.errors import DataError, Diagnostic
+from lemmasql.sources.conversion.readings import NUMERIC
 from lemmasql.sources.conversion.totals import LABEL
 from lemmasql.sources.names import NAME_PART, column_name
-from lemmasql.sources.scan import shown
+from lemmasql.sources.readers.delimited import DELIMITERS, Dialect, is_padded
+from lemmasql.sources.readers.grids import HEADER_WITHIN
+from lemmasql.sources.scan import SAMPLED_ROWS, shown
 from lemmasql.spark.readings import Field
 from lemmasql.spark.refusals import AS_PARQUET
 from lemmasql.spark.session import Session, worded
@@ -19,8 +22,12 @@ from lemmasql.syntax.tree import Declaration, Source
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-DELIMITERS = ",;\t|"
-NEVER = "\ufdd0"  # Unicode keeps this character out of texts. Spark would otherwise read `""` as null.
+STRICT = {
+    "mode": "FAILFAST",
+    "enforceSchema": False,  # A file with another header stops the job.
+    "unescapedQuoteHandling": "RAISE_ERROR",
+    "nullValue": "\ufdd0",  # Unicode keeps this character out of texts. Spark would otherwise read `""` as null.
+}
 
 
 class Check(NamedTuple):
@@ -79,34 +86,55 @@ def _scan_facts(session: Session, source: Source, place: str, declaration: Decla
 
 
 def _scan_delimited(session: Session, source: Source, place: str, declaration: Declaration) -> Scan:
-    """Spark reads each cell as text. A row of another width, or a file with another header, stops it."""
-    given, reader = source.options, session.spark.read
-    header = "".join(row[0] for row in reader.text(place).head(1))
-    delimiter = given.get("delimiter") or max(DELIMITERS, key=re.sub('"[^"]*"', "", header).count)
-    has_header, quote = given.get("header", "true") == "true", given.get("quote", '"')
-    options: dict[str, Any] = {
-        "sep": delimiter,
-        "quote": quote,
-        "escape": quote,
-        "header": has_header,
-        "nullValue": NEVER,
-    }
-    options |= {"multiLine": bool(quote), "unescapedQuoteHandling": "STOP_AT_CLOSING_QUOTE", "enforceSchema": False}
-    frame = session.spark.read.options(**options, mode="FAILFAST").csv(place)
-    scan = scan_frame(session, frame, source.location, not has_header)
-    is_settled = delimiter == "," or "decimal" in given
-    fields = [
-        Field(field.name if has_header else column_name("", n), field.value, None, given.get("null"), is_settled)
-        for n, field in enumerate(scan.fields)
+    """Spark reads each cell as text. The first lines, which tell the layout, are the only ones that we fetch."""
+    given, label, lines = source.options, source.location, session.spark.read.text(place)
+    first = [
+        row[0].removeprefix("\ufeff")
+        for row in lines.selectExpr("make_valid_utf8(value)").take(HEADER_WITHIN + SAMPLED_ROWS)
     ]
-    cells = ", ".join(f"coalesce({field.value}, '')" for field in fields) or "''"
-    rows = scan.rows
-    if not all(column.type.nullable for column in declaration.columns or ()):
-        rows = f"(SELECT * FROM {rows} WHERE trim(concat({cells})) != '')"
-    line = f"concat_ws(chr(9), {cells})"
+    unquoted = re.sub('"[^"]*"', "", next(filter(None, first), ""))
+    dialect = Dialect(given.get("delimiter") or max(DELIMITERS, key=unquoted.count), given.get("quote", '"'))
+    head = [record for record in dialect.records(f"{line}\n" for line in first) if record.filled]
+    if not head:
+        raise DataError(Diagnostic("empty-file", f"{label} is empty", declaration.span, "give it at least a header"))
+    columns, has_header = declaration.columns or (), given.get("header", "true") == "true"
+    keeps_blanks, is_spaced = all(column.type.nullable for column in columns), is_padded(head, dialect)
+    spans_lines, has_blanks = _survey(
+        session, session.name(lines.select("value", "_metadata.file_path")), dialect, source
+    )
+    if has_blanks and keeps_blanks and len(head[0].cells) == 1:
+        message = f"{label} has an empty line, which may be a null"
+        raise DataError(Diagnostic("bad-row", message, declaration.span, f"remove it, or {AS_PARQUET}"))
+    options: dict[str, Any] = {"sep": dialect.delimiter, "quote": dialect.quote, "escape": dialect.quote}
+    options |= {"header": has_header, "multiLine": spans_lines, "ignoreLeadingWhiteSpace": is_spaced, **STRICT}
+    scan = scan_frame(session, session.spark.read.options(**options).csv(place), label, not has_header)
+    cells = [field.value for field in scan.fields]
+    if is_spaced:
+        cells = [f"nullif(trim({cell}), '')" for cell in cells]
+    elif cells[1:] and all(record.text == dialect.all_quoted(record.cells) for record in head):
+        cells = [f"nullif({cell}, '')" for cell in cells]  # A file that quotes every field has no other null.
+    is_settled = (dialect.delimiter == "," and len(cells) > 1) or "decimal" in given
+    names = [heading if has_header else column_name("", n) for n, heading in enumerate(head[0].cells)]
+    fields = [Field(name, cell, None, given.get("null"), is_settled) for name, cell in zip(names, cells, strict=False)]
+    is_text = all(column.type.kind == "text" for column in columns)
+    is_filled = f"coalesce({', '.join(cells)}) IS NOT NULL" if is_text else f"concat_ws('', {', '.join(cells)}) != ''"
+    rows = scan.rows if keeps_blanks else f"(SELECT * FROM {scan.rows} WHERE {is_filled})"
+    line = f"array_join(array({', '.join(cells)}), chr(9), '')"
     checks = [_misread(line)]
-    if "footer" not in given and any(own.type.kind in ("int", "decimal", "float") for own in declaration.columns or ()):
+    if "footer" not in given and any(column.type.kind in NUMERIC for column in columns):
         total = f"regexp_like({line}, {string('(?iu)' + LABEL)})"
         remedy = "remove it from the file, or add `with (footer: 0)` to keep it"
         checks.append(Check(total, line, "total-row", lambda row: f"the row {shown(row)} looks like a total", remedy))
     return scan._replace(rows=rows, fields=fields, checks=checks)
+
+
+def _survey(session: Session, lines: str, dialect: Dialect, source: Source) -> tuple[bool, bool]:
+    """Whether a field spans lines, and whether a line is empty. Spark would let an open quote swallow what follows."""
+    quotes = f"length(value) - length(replace(value, {string(dialect.quote)}, ''))"
+    files = f"SELECT sum({quotes}) AS quotes, max(({quotes}) % 2) AS odd, min(length(value)) AS shortest FROM {lines}"
+    query = f"SELECT max(quotes % 2), max(odd), min(shortest) FROM ({files} GROUP BY file_path)"
+    is_open, spans_lines, shortest = session.row(query)
+    if is_open:
+        remedy = 'double each quote inside a quoted field, or add `with (quote: "")` if quotes are ordinary text'
+        raise DataError(Diagnostic("bad-row", f"{source.location} has a quote that is not closed", source.span, remedy))
+    return bool(spans_lines), shortest == 0

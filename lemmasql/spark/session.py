@@ -28,6 +28,9 @@ SETTINGS = {
     "spark.sql.crossJoin.enabled": "true",
     "spark.sql.decimalOperations.allowPrecisionLoss": "false",
     "spark.sql.groupByOrdinal": "true",
+    "spark.sql.icu.caseMappings.enabled": "true",
+    "spark.sql.json.enableExactStringParsing": "true",
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
@@ -204,5 +207,12 @@ def _translated(cause: str, doing: str, span: Span) -> Error:
     if found := re.search(r"\[PATH_NOT_FOUND\] Path does not exist: (.*?)\.? SQLSTATE", cause):
         remedy = "the cluster itself must be able to read it under that name"
         return DataError(problem("missing-file", f"Spark found no file {found[1]}", remedy))
+    if found := re.search(
+        r"Malformed CSV record: (.*?)(?: SQLSTATE|$)|Unescaped quote|header does not conform", cause, re.M
+    ):
+        remedy = "give every file the same header, every row as many fields, and double each quote inside a field"
+        return DataError(
+            problem("bad-row", "Spark met a malformed row", remedy, *filter(None, [(found[1] or "")[:200]]))
+        )
     reasons = re.findall(r"(?:Exception|Error): (.+)", cause)[-1:] or cause.strip().splitlines()[:1]
     return EvaluationError(problem("spark", "Spark failed", "its log has more", *(line[:300] for line in reasons)))

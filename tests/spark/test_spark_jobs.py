@@ -1,5 +1,7 @@
 """How a job treats the session, lays out its rounds, and goes on after it was stopped."""
 
+import re
+import runpy
 from pathlib import Path
 from random import Random
 
@@ -9,12 +11,16 @@ from helpers import command, run
 from on_spark import rows_of, run_on_spark
 
 import lemmasql.spark
+from lemmasql.analysis.analyse import analyse
+from lemmasql.analysis.strata import stratify
 from lemmasql.errors import EvaluationError
-from lemmasql.spark import checkpoints, rounds, session
+from lemmasql.spark import checkpoints, rounds, session, shortcuts
+from lemmasql.syntax.parse import parse
 
 CLOSURE = "path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z)."
 CHAIN = f"input edge(x: int, y: int). {CLOSURE} far(X, count()) :- path(X, _). output far."
-WORKLOADS = Path(__file__).parents[2] / "bench" / "workloads"
+ROOT = Path(__file__).parents[2]
+WORKLOADS = ROOT / "bench" / "workloads"
 
 
 def chain(spark, length):
@@ -98,6 +104,52 @@ def test_large_rounds_shuffle_only_the_delta_and_the_candidates(spark, plans, mo
 def test_a_recursion_that_joins_itself_keeps_a_sane_estimate_of_its_size(spark):
     rules = "n(1, 1). n(A + 1, A + 1) :- n(A, B), n(B, C), n(C, D), n(D, A), A < 14, A > 0."
     assert run_on_spark(spark, rules, forced={"split": False}) == {"n": {(n, n) for n in range(1, 15)}}
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "reach(0). reach(Y) :- reach(X), edge(X, Y).",
+        "back(X, max(X)) :- edge(X, _), X > 290. back(X, max(Best)) :- edge(X, Y), back(Y, Best).",
+    ],
+)
+def test_a_deep_recursion_takes_shortcuts(spark, monkeypatch, rules):
+    monkeypatch.setattr(shortcuts, "FIRST_ROUND", 1)
+    rules, said = f"edge(X, X + 1) :- X in 0 .. 300. {rules}", []
+    assert run_on_spark(spark, rules, on_progress=said.append) == run(rules)
+    assert 5 < sum("round" in message for message in said) < 20
+
+
+@pytest.mark.parametrize(
+    ("rules", "is_step"),
+    [
+        ("p(X, Z) :- p(X, Y), e(Y, Z). p(X, Z) :- e(X, Y), p(Y, Z).", True),
+        ("p(X, Z) :- p(X, Y), e(Y, Z), Z != 2.", False),
+        ("p(Y, Z) :- p(X, Y), e(Y, Z).", False),
+        ("p(X, Z) :- p(X, X), e(X, Z).", False),
+        ("p(Z, X) :- p(X, Y), e(Y, Z).", False),
+        ("p(X, Z) :- p(X, Y), e(Y, Z). p(X, X) :- p(X, Y), not e(X, Y).", False),
+        ("p(X, Z) :- q(X, Y), e(Y, Z). q(X, Y) :- p(X, Y), X > 1.", False),
+    ],
+)
+def test_shortcuts_are_only_for_a_relation_that_moves_one_column(rules, is_step):
+    strata = stratify(analyse(parse(f"e(1, 2). p(X, Y) :- e(X, Y). {rules}")))
+    (recursion,) = (stratum for stratum in strata if stratum.is_recursive)
+    assert shortcuts.step_relations(recursion) == (["e"] if is_step else [])
+
+
+def test_the_job_in_the_manual(spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in re.findall(r'(?s)```\w+ title="(.+?)"\n(.*?)```', (ROOT / "docs" / "spark.md").read_text()):
+        Path(name).write_text(text)
+    spark.sql("VALUES ('ann', 'bolt', 60), ('bolt', 'cobalt', 50) AS t(owner, company, percent)").write.parquet(
+        str(tmp_path / "owns")
+    )
+    monkeypatch.setattr("pyspark.sql.SparkSession.Builder.getOrCreate", lambda _: spark)
+    monkeypatch.setattr("sys.argv", ["job.py", str(tmp_path)])
+    runpy.run_path("job.py")
+    rows = duckdb.sql("FROM 'out/controls.parquet/*.parquet' ORDER BY ALL").fetchall()
+    assert rows == [("ann", "bolt"), ("ann", "cobalt"), ("bolt", "cobalt")]
 
 
 def test_a_stopped_job_goes_on_from_its_checkpoints_unless_they_are_outdated(spark, tmp_path, monkeypatch):

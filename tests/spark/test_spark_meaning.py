@@ -40,7 +40,8 @@ PROGRAMS = {
     """,
     "structures": """
         type tree = leaf(at: date, price: decimal(4, 2)?) | node(label: text, kids: list(tree), first: tree?).
-        name("a\\"b\\\\\\n😀é\\u0001"). row([1, null], {a: null, b: 1}). row([1, 2], {a: 1, b: 0}). row([], {a: 0, b: 5}).
+        name("a\\"b\\\\\\n😀é\\u0001").
+        row([1, null], {a: null, b: 1}). row([1, 2], {a: 1, b: 0}). row([], {a: 0, b: 5}).
         small(node(N, [leaf(2020-01-02, 0.50), leaf(2021-01-02, null)], null)) :- name(N).
         large(node(top, [node(mid, [T], T)], T)) :- small(T).
         inner(T, N, Day) :- large(node(_, [node(_, [T], _)], _)), T = node(N, Kids, _), leaf(Day, _) in Kids.

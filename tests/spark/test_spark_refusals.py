@@ -28,7 +28,7 @@ ROOT = Path(__file__).parents[2]
         ('d(2020-01-01). m(strftime(D, "%c")) :- d(D).', 'strftime(D, "%c")'),
         ('input a(x: int) from "a.xlsx". output a.', '"a.xlsx"'),
         ('input a(x: date) from "a.csv" with (dates: "day-first"). output a.', '"a.csv"'),
-        ('input a(x: int) from table "a" in "b.duckdb". output a.', 'table "a"'),
+        ('input a(x: int) from table "a" in "b.duckdb". output a.', '"a"'),
         ("input a(n: row, x: int). output a.", "a"),
         (".decl a(x: float)\n.output a\na(1.5).", "a"),
         (".decl a(x: number, y: number) choice-domain x\n.output a\na(1, 2).\na(y, x) :- a(x, y).", ""),

@@ -114,7 +114,7 @@ def _scan(request: Request, file: File, mended: bool) -> Scan:
 
     fields = grids.grid_fields(request, layout, names, list(_before_footer(head, footer)))
     table = [record for record in head[max(0, layout.start - 1) :] if record.filled]
-    if _is_padded(table, dialect):
+    if is_padded(table, dialect):
         for field in fields:
             field.value, field.samples = f"nullif(trim({field.value}), '')", [w.strip() for w in field.samples]
     elif width > 1 and all(record.text == dialect.all_quoted(record.cells) for record in table):
@@ -232,7 +232,7 @@ def _has_plain_header(dialect: Dialect, head: Sequence[Record], layout: Layout) 
     )
 
 
-def _is_padded(lines: Sequence[Record], dialect: Dialect) -> bool:
+def is_padded(lines: Sequence[Record], dialect: Dialect) -> bool:
     """Spaces are layout, and not data, when every line has them in the same place."""
     after = all(0 < len(r.cells) - 1 <= r.text.count(dialect.delimiter + " ") for r in lines)
     return len(lines) > 1 and (after or all(record.text.endswith(" ") for record in lines))
