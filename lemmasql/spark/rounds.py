@@ -34,7 +34,6 @@ from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.merging import overwrites
 from lemmasql.sql.relations import head_query, relation_query
-from lemmasql.sql.select import union
 from lemmasql.syntax.tree import Atom, Call, Test
 from lemmasql.syntax.walk import atoms, variables
 
@@ -141,8 +140,8 @@ class Rounds:
         if not joins:
             self.delta_sizes[name] = 0
             return
-        known = self.tables.get(name)
-        query = merge_query(relation, self._candidates(relation, joins), known.view if known else None)
+        known, is_in_place = self.tables.get(name), self.partitions == 1 or bool(self.carried)
+        query = merge_query(relation, self._candidates(relation, joins), known.view if known else None, is_in_place)
         if relation.is_timeline:  # A union has the partitions of both its sides.
             query = f"SELECT /*+ COALESCE({self.partitions}) */ * FROM {text.nested(query)}"
         tables = {**self.finished, **self.tables}
@@ -163,13 +162,13 @@ class Rounds:
     def _can_fire(self, join: Join) -> bool:
         return bool(self.delta_sizes[join.driver]) and all(self._rows(table) for _, table in join.reads)
 
-    def _candidates(self, relation: Relation, joins: Sequence[Join]) -> str:
+    def _candidates(self, relation: Relation, joins: Sequence[Join]) -> list[str]:
         catalog = self.catalog.reading({name: self._hinted(name) for name in self.finished})
         if relation.regroups:  # It is aggregated anew from all its terms.
             catalog = catalog.reading({name: table.view for name, table in self.tables.items()})
             rules = (rule for rule in relation.rules if all(atom.relation in self.tables for atom in atoms(rule.body)))
-            return relation_query(relation, catalog, [(rule, JoinedSelect(rule.body, catalog)) for rule in rules])
-        return union([head_query(join.rule, self._select(join, catalog)) for join in joins])
+            return [relation_query(relation, catalog, [(rule, JoinedSelect(rule.body, catalog)) for rule in rules])]
+        return [head_query(join.rule, self._select(join, catalog)) for join in joins]
 
     def _select(self, join: Join, catalog: Catalog) -> JoinedSelect:
         """The delta goes first, and the smaller of the first two atoms is the one that is hashed."""

@@ -93,12 +93,12 @@ def test_rounds_that_carry_a_column_have_no_shuffle(spark, plans, monkeypatch, i
 
 
 @pytest.mark.parametrize("skew", [4, 0])
-def test_large_rounds_shuffle_only_the_delta_and_the_candidates(spark, plans, monkeypatch, skew):
+def test_large_rounds_shuffle_only_the_candidates(spark, plans, monkeypatch, skew):
     monkeypatch.setattr(rounds, "BROADCAST_CELLS", 0)
     monkeypatch.setattr(rounds, "SKEW", skew)
     rules = f"{graph(12, 50)} far(0, 0). far(Y, min(D + 1)) :- far(X, D), edge(X, Y)."
     assert run_on_spark(spark, rules) == run(rules)
-    assert ("AdaptiveSparkPlan" in plans[-1]) if skew == 0 else set(map(shuffles, plans[1:])) == {2}
+    assert "AdaptiveSparkPlan" in plans[-1] if skew == 0 else shuffles(plans[-1]) == 1
 
 
 def test_a_recursion_that_joins_itself_keeps_a_sane_estimate_of_its_size(spark):

@@ -18,6 +18,7 @@ from lemmasql.sql.sweeps import layer
 from lemmasql.syntax.tree import Aggregate, Var
 
 FRESH = '"#fresh"'  # whether the last merge found or bettered the row
+KNOWN = '"#known"'  # whether the relation had the row before this merge
 GAINED = '"#gained"'  # the bits that the last merge set
 
 
@@ -48,42 +49,56 @@ def assign_query(step: Assign, catalog: Catalog) -> str:
     return typed(step.relation, relation_query(step.relation, catalog, bodies))
 
 
+def _slot(position: int) -> str:
+    """Spark sees that the sides of a union are partitioned alike only if each gives its columns new names."""
+    return f'"#{position}"'
+
+
+def _side(relation: Relation, rows: str, is_known: bool = False) -> str:
+    names, types = column_names(relation.columns), column_types(relation.columns, DIALECT)
+    items = [f"CAST({name} AS {type}) AS {_slot(n)}" for n, (name, type) in enumerate(zip(names, types, strict=True))]
+    items.append(f"{text.literal(is_known)} AS {KNOWN}")
+    return f"{text.select(items)}\nFROM {text.nested(rows)} AS rows({', '.join(names)})"
+
+
 def _combined(relation: Relation, position: int, condition: str = "true") -> str:
     """The aggregate of a column over the rows that meet the condition. A sum that overflows stops the job."""
     function, type = relation.folds[position], relation.columns[position].type
-    value = f"CASE WHEN {condition} THEN {column_names(relation.columns)[position]} END"
+    value = f"CASE WHEN {condition} THEN {_slot(position)} END"
     if function == "sum" and type.kind in ("int", "decimal"):
         return cast(f"sum({cast(value, aggregates.widened(type))})", type)
     return aggregates.fold(Aggregate(function, (Var("", type),), type=type), [value])
 
 
-def _by_keys(relation: Relation, rows: str, more: Sequence[str] = ()) -> str:
-    names = column_names(relation.columns)
-    items = [f"{_combined(relation, n)} AS {name}" if n in relation.folds else name for n, name in enumerate(names)]
-    keys = [name for n, name in enumerate(names) if n not in relation.folds]
-    return layer([*items, *more], rows, f"GROUP BY {', '.join(keys)}" if keys else "HAVING count(*) > 0")
+def _by_keys(relation: Relation, sides: Sequence[str], more: Sequence[str] = ()) -> str:
+    names = list(enumerate(column_names(relation.columns)))
+    items = [f"{_combined(relation, n) if n in relation.folds else _slot(n)} AS {name}" for n, name in names]
+    keys = [_slot(n) for n, _ in names if n not in relation.folds]
+    return layer([*items, *more], union(sides), f"GROUP BY {', '.join(keys)}" if keys else "HAVING count(*) > 0")
 
 
-def merge_query(relation: Relation, candidates: str, known: str | None) -> str:
+def merge_query(relation: Relation, candidates: Sequence[str], known: str | None, is_in_place: bool) -> str:
     """All the rows of a recursive relation after a merge, with those of its next delta marked as `FRESH`.
 
-    The candidates are grouped first. They then lie where the known rows of their keys do, and those need not move.
+    Unless the candidates already lie where the known rows of their keys do, they are grouped first. That takes them
+    there, and the known rows need not move.
     """
     names = column_names(relation.columns)
     old = f"{text.select(names)} FROM {known}" if known else empty_query(relation, DIALECT)
     if relation.is_timeline:
         from lemmasql.sql.timelines import uncovered_query
 
-        new = typed(relation, uncovered_query(relation, candidates, old, dialect=DIALECT))
+        new = typed(relation, uncovered_query(relation, union(candidates), old, dialect=DIALECT))
         return union([layer(["*", f"false AS {FRESH}"], old), layer(["*", f"true AS {FRESH}"], new)])
-    sides = [layer(["*", 'false AS "#known"'], _by_keys(relation, typed(relation, candidates)))]
-    sides += [layer(["*", 'true AS "#known"'], old)] if known else []
-    changes, gains = ['NOT bool_or("#known")'], []
+    sides = [_side(relation, rows) for rows in candidates]
+    sides = sides if is_in_place else [_side(relation, _by_keys(relation, sides))]
+    sides += [_side(relation, old, is_known=True)] if known else []
+    changes, gains = [f"NOT bool_or({KNOWN})"], []
     for position, function in relation.folds.items():
-        now, before = _combined(relation, position), _combined(relation, position, '"#known"')
+        now, before = _combined(relation, position), _combined(relation, position, KNOWN)
         changes.append(f"{now} IS DISTINCT FROM {before}")
         gains += [f"{now} & ~coalesce({before}, 0L) AS {GAINED}"] if function == "bit_or" else []
-    return _by_keys(relation, union(sides), [f"{' OR '.join(changes)} AS {FRESH}", *gains])
+    return _by_keys(relation, sides, [f"{' OR '.join(changes)} AS {FRESH}", *gains])
 
 
 def delta_items(relation: Relation) -> list[str]:
