@@ -40,7 +40,9 @@ bench-batch: $(VENV)/.installed
 
 bench-store: $(VENV)/.installed
 	$(BIN)/python bench/growth.py
+	$(BIN)/python bench/change_costs.py
 	$(BIN)/python bench/maintenance.py $(ARGS)
+	$(if $(PROGRAMS),$(BIN)/python bench/maintenance.py --programs $(PROGRAMS) --shares)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

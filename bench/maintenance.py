@@ -1,7 +1,8 @@
 """Changes to a store on a file, through the Python API, against recomputing with Soufflé.
 
 Each change deletes facts drawn at random from all the inputs, and the next puts them back. After the last deletion of
-each kind, and at the end, every output is compared with a fresh run on the same facts.
+each kind, and at the end, every output is compared with a fresh run on the same facts. A ratio is Soufflé's time over
+the median. With --programs, each folder has a program.dl and its facts/, or holds such folders.
 """
 
 import math
@@ -11,13 +12,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import LEMMASQL, WORKLOADS, arguments, facts_of, souffle_commands, timed
+from batch import outside_programs, workloads
+from harness import LEMMASQL, arguments, souffle_commands, timed
 
 import lemmasql
 from lemmasql.engine.executor import Executor
 from lemmasql.engine.options import Options
 from lemmasql.engine.statistics import Input
 from lemmasql.job import Job
+from lemmasql.sql import text
+from lemmasql.syntax.names import written
 from lemmasql.syntax.parse import parse
 
 SHARES = (0.001, 0.01, 0.1)
@@ -41,11 +45,12 @@ class Fresh:
         inputs = dict(self.inputs)
         for name, rows in removed.items():
             self.connection.register("removed", rows)
-            rest = f"CREATE OR REPLACE TABLE rest_{name} AS FROM {inputs[name].table} EXCEPT FROM removed"
-            inputs[name] = Input(f"rest_{name}", self.connection.execute(rest).fetchall()[0][0])
+            table = text.name(f"#rest{list(inputs).index(name)}")
+            rest = f"CREATE OR REPLACE TABLE {table} AS FROM {inputs[name].table} EXCEPT FROM removed"
+            inputs[name] = Input(table, self.connection.execute(rest).fetchall()[0][0])
         self.connection.execute("SET preserve_insertion_order = false")
         done = Executor(self.connection, self.job.plan(), inputs, self.job.options).run()
-        return {it.name: digest(self.connection, done.query(it.name)) for it in self.job.logic.outputs}
+        return {out.name: digest(self.connection, done.query(out.name)) for out in self.job.logic.outputs}
 
 
 def digest(connection, table):
@@ -53,8 +58,9 @@ def digest(connection, table):
 
 
 def compare(db, wanted, what):
+    tables = {output.name: output.table for output in db.outputs()}
     with db.cursor() as cursor:
-        if {name: digest(cursor, name) for name in wanted} != wanted:
+        if {name: digest(cursor, tables[name]) for name in wanted} != wanted:
             raise SystemExit(f"the store differs from a fresh run {what}")
 
 
@@ -62,13 +68,13 @@ def seconds(db, change, facts):
     started = time.perf_counter()
     with db.transaction():
         for name, rows in facts.items():
-            change(name, rows)
+            change(written(name), rows)
     return time.perf_counter() - started
 
 
 def single_facts(db, fresh, args):
     rng = random.Random(args.seed)
-    names = rng.choices(list(fresh.inputs), [it.rows for it in fresh.inputs.values()], k=args.changes)
+    names = rng.choices(list(fresh.inputs), [given.rows for given in fresh.inputs.values()], k=args.changes)
     samples = {name: fresh.sample(name, names.count(name), args.seed) for name in set(names)}
     facts = [(name, tuple(row.values())) for name, rows in sorted(samples.items()) for row in rows.to_pylist()]
     deletes = [seconds(db, db.delete, {name: [row]}) for name, row in facts]
@@ -79,7 +85,7 @@ def single_facts(db, fresh, args):
 
 
 def batch(db, fresh, share, args):
-    sizes = {name: round(it.rows * share) for name, it in fresh.inputs.items()}
+    sizes = {name: round(given.rows * share) for name, given in fresh.inputs.items()}
     facts = {name: fresh.sample(name, size, args.seed) for name, size in sizes.items() if size}
     deleted = seconds(db, db.delete, facts)
     compare(db, fresh.digests(facts), f"after deleting {share:.1%}")
@@ -88,8 +94,8 @@ def batch(db, fresh, share, args):
     return inserted, deleted
 
 
-def measure(name, facts, folder, args):
-    program, store = WORKLOADS / f"{name}.dl", folder / "store.duckdb"
+def measure(case, folder, args):
+    name, program, facts, store = case.name, case.program, case.facts, folder / "store.duckdb"
     files = ["-F", facts, "-D", folder]
     peers = souffle_commands(program, args, compiled=args.compiled).values()
     souffle = min((timed([*command, *files]).seconds for command in peers), default=math.nan)
@@ -101,7 +107,9 @@ def measure(name, facts, folder, args):
         compare(db, fresh.whole, "after one-fact inserts")
         batches = [cost for share in args.shares for cost in batch(db, fresh, share, args)]
     columns = [f"{name:<16}{souffle:8.2f}{plain:7.2f}{build:7.2f}"]
-    columns += [f"{statistics.median(its) * 1000:7.1f}{percentile(its) * 1000:7.0f}" for its in (inserts, deletes)]
+    for taken in (inserts, deletes):
+        median = statistics.median(taken)
+        columns.append(f"{median * 1000:7.1f}{percentile(taken) * 1000:7.0f}{souffle / median:7.0f}")
     print("  ".join([*columns, "".join(f"{cost:7.2f}" for cost in batches)]), flush=True)
     return {
         "Soufflé / one-fact insert": souffle / statistics.median(inserts),
@@ -120,17 +128,17 @@ def main():
     parser.add_argument("--changes", type=int, default=20, help="one-fact deletes, and as many inserts")
     parser.add_argument("--shares", type=float, nargs="*", default=SHARES, help="of the facts in each batch")
     parser.add_argument("--compiled", action="store_true", help="compile Soufflé too, and take the faster")
+    parser.add_argument("--programs", nargs="+", type=Path, metavar="FOLDER", help="in place of the workloads")
     args = parser.parse_args()
-    print(f"{'':16}{'whole process, s':>22}  {'insert, ms':>14}  {'delete, ms':>14}  {'batches, s':>14}")
+    print(f"{'':16}{'whole process, s':>22}  {'insert, ms':>21}  {'delete, ms':>21}  {'batches, s':>14}")
     shares = "".join(f"{f'{sign}{share * 100:g}%':>7}" for share in args.shares for sign in "+-")
-    print(f"{'':16}{'Soufflé':>8}{'run':>7}{'build':>7}" + f"  {'median':>7}{'95%':>7}" * 2 + f"  {shares}")
+    print(f"{'':16}{'Soufflé':>8}{'run':>7}{'build':>7}" + f"  {'median':>7}{'95%':>7}{'ratio':>7}" * 2 + f"  {shares}")
     ratios = []
-    for name in args.only:
-        if facts := facts_of(name, args):
-            with tempfile.TemporaryDirectory() as folder:
-                ratios.append(measure(name, facts, Path(folder), args))
+    for case in outside_programs(args.programs) if args.programs else workloads(args):
+        with tempfile.TemporaryDirectory() as folder:
+            ratios.append(measure(case, Path(folder), args))
     for label in ratios[0] if ratios else ():
-        values = [its[label] for its in ratios]
+        values = [figures[label] for figures in ratios]
         mean = math.exp(statistics.fmean(map(math.log, values)))
         print(f"{label}: geometric mean {mean:.2f}, from {min(values):.2f} to {max(values):.2f}")
 

@@ -16,7 +16,7 @@ import duckdb
 from lemmasql.errors import DataError, DataWarning, Diagnostic, Span
 from lemmasql.sql.macros import Macros
 from lemmasql.sql.site import Site
-from lemmasql.syntax.tree import Column
+from lemmasql.syntax.tree import Column, Value
 from lemmasql.syntax.types import TEXT, Type
 
 if TYPE_CHECKING:
@@ -97,6 +97,7 @@ class Loaded(NamedTuple):
     is_nested: bool = False  # its rows come from inside a document
     places: str = ""  # a table with the `place` of each row of a nested document, by its `part` and its `number` there
     warnings: Mapping[str, Sequence[Diagnostic]] = {}  # those that were given, by the label of their file
+    only_row: tuple[Value, ...] | None = None  # if it was given as one tuple of Python's
 
 
 class Request(NamedTuple):

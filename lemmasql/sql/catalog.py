@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from copy import copy
+from functools import lru_cache
 from itertools import count
 
 from lemmasql.analysis.logic import Relation
@@ -16,7 +17,12 @@ from lemmasql.syntax.tree import Column
 
 
 def column_names(columns: Iterable[Column]) -> list[str]:
-    return [text.name(name) for name in text.unique(column.name for column in columns)] or [text.PLACEHOLDER]
+    return list(_unique_names(tuple([column.name for column in columns])))
+
+
+@lru_cache(maxsize=4096)
+def _unique_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(text.name, text.unique(names))) or (text.PLACEHOLDER,)
 
 
 def column_types(columns: Iterable[Column], dialect: Dialect = DEFAULT) -> list[str]:

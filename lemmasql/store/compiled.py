@@ -14,6 +14,7 @@ from lemmasql.analysis.logic import Logic
 from lemmasql.analysis.names import columns_of
 from lemmasql.analysis.strata import Stratum
 from lemmasql.compiler import Compiled, Purpose, compile_logic
+from lemmasql.engine.maintenance.groups import project_groups
 from lemmasql.engine.maintenance.recompute import as_input
 from lemmasql.engine.maintenance.strategy import Maintainer
 from lemmasql.engine.maintenance.tallies import tally_name
@@ -66,7 +67,8 @@ class StoredProgram:
 
     @cached_property
     def maintained(self) -> Compiled:
-        return self._from_ledger(Purpose.STORE)
+        compiled = self._from_ledger(Purpose.STORE)
+        return replace(compiled, logic=project_groups(compiled.logic))
 
     @cached_property
     def catalog(self) -> Catalog:

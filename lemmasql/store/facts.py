@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from contextlib import suppress
 from numbers import Real
+from operator import itemgetter
 from typing import NamedTuple
 
 from lemmasql import sources
@@ -13,7 +14,7 @@ from lemmasql.analysis.logic import Relation
 from lemmasql.analysis.names import is_fact
 from lemmasql.engine.checks import MOST_EXAMPLES, refuse_repeats
 from lemmasql.engine.database import count_of
-from lemmasql.engine.maintenance.tables import SIGNED, SMALL, Rows, temporary_name
+from lemmasql.engine.maintenance.tables import SMALL, Rows, temporary_name
 from lemmasql.errors import NOWHERE, DataError, Diagnostic, RuleError, counted, did_you_mean
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names, column_types
@@ -110,26 +111,35 @@ def insert(
         when = when or (None if _is_emptied(transaction, name) else from_now(transaction))
     base, given, given_as = _admit(transaction, name, _Arrival(data, spelt, when))
     tables, ledger = transaction.tables, transaction.layout.ledgers[name]
-    missing = f"SELECT *, 1 {tables.missing(base.name, given.table)}"
-    new = tables.fill(base.name, missing, SIGNED, is_simple=tables.is_small(base.name))
+    new = tables.sift(base.name, given, are_stored=False)
     rows = f"SELECT *, NULL FROM {given.table}"
     if new.size < given.size:  # what this source asserts already gets no second entry
         same = f"{source.condition} AND confidence IS NOT DISTINCT FROM {text.literal(confidence)}"
         said = f"({ledger.supports(given.table, near=given.table)} AND {same})"
         rows += f" AS given ANTI JOIN {said} AS said ON {ledger.same('said', 'given', with_time=True)}"
     if new:
-        retracted = ledger.entries(new.table, "action = 'retract'")
-        if is_temporal(base.columns):
-            retracted += f" SEMI JOIN {new.table} AS given ON {ledger.overlapping('entry', 'given')}"
-        query = f"SELECT {ledger.slots}, max(commit) {retracted} GROUP BY ALL ORDER BY ALL LIMIT {MOST_EXAMPLES}"
-        is_simple = new.size <= SMALL and transaction.entries_in(ledger) + transaction.last_batch <= SMALL
-        for *row, commit in transaction.workbench.run(query, is_simple):
-            transaction.warn("once-retracted", f"{show_row(name, base.columns, row)} was retracted in commit {commit}")
+        _warn_if_once_retracted(transaction, name, base, new)
     if transaction.append(ledger, "add", source, rows, confidence, is_simple=new.size == given.size):
         given_types.note_batch(transaction, ledger, given_as, data, given.table)
     if name in transaction.layout.definition.given and not tables.size(base.name):  # it has the types of past facts
         transaction.shrunk.add(name)
     tables.insert(base.name, new)
+
+
+def _warn_if_once_retracted(transaction: Transaction, name: str, base: Relation, new: Rows) -> None:
+    ledger = transaction.layout.ledgers[name]
+    retracted = ledger.entries(new.table, "action = 'retract'")
+    if is_temporal(base.columns):
+        retracted += f" SEMI JOIN {new.table} AS given ON {ledger.overlapping('entry', 'given')}"
+    is_simple = new.size <= SMALL and transaction.entries_in(ledger) + transaction.last_batch <= SMALL
+    if new.values and not is_temporal(base.columns):
+        found = transaction.workbench.run_with(ledger.retractions_of, new.values, is_simple)
+        found = sorted(found, key=itemgetter(-1))[-1:]
+    else:
+        query = f"SELECT {ledger.slots}, max(commit) {retracted} GROUP BY ALL ORDER BY ALL LIMIT {MOST_EXAMPLES}"
+        found = transaction.workbench.run(query, is_simple)
+    for *row, commit in found:
+        transaction.warn("once-retracted", f"{show_row(name, base.columns, row)} was retracted in commit {commit}")
 
 
 def _is_emptied(transaction: Transaction, name: str) -> bool:
@@ -152,14 +162,17 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None,
     elif when:
         raise not_temporal(name)
     loaded, table = _load(transaction, name, data, lenient, when)
-    typed = list(zip(column_names(columns), column_types(loaded.columns), strict=True))
-    retract_rows(transaction, name, _distinct(transaction, name, f"* FROM {table}", loaded.rows, typed), label, when)
+    retract_rows(transaction, name, _distinct(transaction, name, loaded, table, column_names(columns)), label, when)
 
 
-def _distinct(transaction: Transaction, name: str, rows: str, count: int, columns: list[tuple[str, str]]) -> Rows:
-    """`rows` is what follows SELECT in the query for the `count` rows that were given."""
-    query = f"SELECT DISTINCT {rows}" if count > 1 else f"SELECT {rows}"
-    return transaction.tables.fill_columns(name, query, columns, once=True)
+def _distinct(transaction: Transaction, name: str, loaded: sources.Loaded, table: str, names: list[str]) -> Rows:
+    """The rows that were loaded into the table, each once, with these names for their columns."""
+    columns = tuple(zip(names, column_types(loaded.columns), strict=True))
+    if loaded.only_row and not any(types.is_structured(column.type) for column in loaded.columns):
+        texts = (None if value is None else text.plain(value) for value in loaded.only_row)
+        values = tuple(zip(texts, column_types(loaded.columns), strict=True))
+        return Rows(transaction.workbench.fill_row(name, columns, values), 1, values)
+    return transaction.tables.fill_columns(name, f"SELECT DISTINCT * FROM {table}", columns, once=True)
 
 
 def retract_rows(
@@ -178,11 +191,7 @@ def retract_rows(
                 "not-there", f"`{label}` does not assert {counted(given.size - done, 'fact')} of those given"
             )
         return
-    held = Rows("", 0)
-    if base:
-        rows = f"(FROM {given.table} AS given({tables.listed(base.name)}))"
-        stored = f"SELECT *, -1 {tables.among(base.name, rows)}"
-        held = tables.fill(base.name, stored, SIGNED, is_simple=tables.is_small(base.name))
+    held = tables.sift(base.name, given, are_stored=True) if base else Rows("", 0)
     if held.size < given.size and not are_base:
         if transaction.compiled.analysed.relations[name].rules:
             _refuse_derived(transaction, name, given.table, held)
@@ -274,9 +283,11 @@ def _admit(transaction: Transaction, name: str, arrival: _Arrival) -> tuple[Rela
     rows = f"{table} AS given({', '.join(names)})"
     is_as_loaded = column_types(loaded.columns) == column_types(base.columns)
     if is_as_loaded and not any(column.numbered for column in loaded.columns):
-        given = _distinct(transaction, name, f"* FROM {table}", loaded.rows, typed)
+        given = _distinct(transaction, name, loaded, table, names)
     else:
-        given = _distinct(transaction, name, f"{', '.join(values)} FROM {rows}", loaded.rows, typed)
+        given = transaction.tables.fill_columns(
+            name, f"SELECT DISTINCT {', '.join(values)} FROM {rows}", typed, once=True
+        )
     if given.size < loaded.rows and base.repeats == "refuse" and not arrival.spelt:
         refuse_repeats(transaction.connection, base, rows)
     return base, given, given_as

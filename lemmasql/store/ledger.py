@@ -72,6 +72,13 @@ class Ledger(NamedTuple):
         batches = f"(FROM {BATCHES} WHERE relation = {text.string(self.relation)} AND {condition})"
         return f"FROM {rows if among else self.table} AS entry JOIN {batches} AS batch ON batch.id = entry.{BATCH}"
 
+    def retractions_of(self, *values: str) -> str:
+        """A query for one fact, with each commit that retracted it by hand."""
+        triples = zip(slots(self.columns), self.columns, values, strict=True)
+        same = " AND ".join(f"{slot} {equals(column.type.nullable)} {value}" for slot, column, value in triples)
+        entries = f"(FROM {self.table} WHERE {same}) AS entry"
+        return f"SELECT {self.slots}, commit FROM {BATCHES} JOIN {entries} ON id = {BATCH} WHERE action = 'retract'"
+
     def claims(self, among: str | None = None, condition: str = "true") -> str:
         """A query for each fact that a source still asserts, and whether that is `overridden`."""
         entries = self.entries(among, condition)

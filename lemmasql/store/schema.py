@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
@@ -54,6 +55,7 @@ CREATE TABLE {RULES} (rule_set VARCHAR, relation VARCHAR, label VARCHAR, place V
 {CREATE_ADDITIONS}"""
 
 
+@lru_cache(maxsize=16_384)
 def table_in(schema: str, relation: str) -> str:
     """SQL ignores case, so a name with capitals is told apart by a checksum."""
     suffix = "" if relation == relation.lower() else f"~{zlib.crc32(relation.encode()):08x}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,7 +20,6 @@ from lemmasql.engine.maintenance.strategy import Maintainer
 from lemmasql.engine.maintenance.tables import SIGN, Delta, Tables
 from lemmasql.errors import Diagnostic
 from lemmasql.plan.nodes import Verify
-from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
 from lemmasql.store.compiled import StoredProgram
 from lemmasql.store.layout import Layout
@@ -110,9 +110,9 @@ class Transaction:
         else:
             [(added,)] = self.workbench.run_once(entering(batch))
         if added:
-            texts = ((text.string(value), "VARCHAR") for value in (ledger.relation, action, *source))
+            texts = ((value, "VARCHAR") for value in (ledger.relation, action, *source))
             numbers = ((str(number), "BIGINT") for number in (batch, self.commit.id))
-            self._enter(BATCHES, *numbers, *texts, (text.literal(confidence), "DOUBLE"))
+            self._enter(BATCHES, *numbers, *texts, (None if confidence is None else repr(confidence), "DOUBLE"))
             self.last_batch = batch
             if ledger.table in self.tables.sizes:
                 self.tables.sizes[ledger.table] += added
@@ -125,7 +125,7 @@ class Transaction:
             [(sizes[ledger.table],)] = self.workbench.run_once(f"SELECT count(*) FROM {ledger.table}")
         return sizes[ledger.table]
 
-    def _enter(self, table: str, *values: tuple[str, str]) -> None:
+    def _enter(self, table: str, *values: tuple[str | None, str]) -> None:
         self.workbench.run_with(lambda *row: f"INSERT INTO {table} VALUES ({', '.join(row)})", values)
 
     @contextmanager
@@ -233,16 +233,13 @@ class Transaction:
         deeds = list(self.deeds)
         summary = ", ".join(deeds if len(deeds) <= MOST_DESCRIBED else [*deeds[:MOST_DESCRIBED], "..."])
         summary += BEFORE_REASON + self.reason if self.reason else ""
-        changes = ", ".join(
-            f"row({text.string(name)}, {', '.join(map(text.literal, change))})"
-            for name, change in commit.changes.items()
-        )
+        changes = [{"relation": name, **change._asdict()} for name, change in commit.changes.items()]
         self._enter(
             COMMITS,
             (str(commit.id), "BIGINT"),
-            (text.literal(commit.time), "TIMESTAMP"),
-            (text.string(summary), "VARCHAR"),
+            (str(commit.time), "TIMESTAMP"),
+            (summary, "VARCHAR"),
             (str(self.last_batch), "BIGINT"),
-            (f"[{changes}]", CHANGES_TYPE),
+            (json.dumps(changes), f"JSON::{CHANGES_TYPE}"),
         )
         self.session.latest = Latest(commit.id, commit.time, self.last_batch)

@@ -1,5 +1,6 @@
 """Each method of maintenance, on rules that call for it, against a fresh run after every random edit."""
 
+from datetime import datetime
 from decimal import Decimal
 from random import Random
 
@@ -159,12 +160,36 @@ def statements(monkeypatch):
 def test_a_repeated_commit_makes_no_table_and_plans_nothing(statements):
     with lemmasql.connect(threads=1) as db:
         db.set_rules("input edge(x: int, y: int). path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z).")
-        for start in range(0, 50, 10):
+        for start in range(0, 60, 10):
             statements.clear()
             db.insert("edge", [(start, start + 1)])
         assert not [statement for statement in statements if statement.startswith(("CREATE", "PREPARE"))]
         assert any(statement.startswith("EXECUTE") for statement in statements)
-        assert len(db.relation("path")) == 5
+        assert len(db.relation("path")) == 6
+
+
+@pytest.mark.parametrize(
+    ("type", "value"),
+    [
+        ("text", "it's \0 $1 \N{SNOWMAN}\n"),
+        ("text?", None),
+        ("int", -(2**63)),
+        ("float", 0.1 + 0.2),
+        ("float", float("-inf")),
+        ("decimal(30, 20)", Decimal("1E-20")),
+        ("bool", False),
+        ("timestamp", datetime(1, 2, 3, 4, 5, 6, 7)),
+    ],
+)
+def test_one_fact_at_a_time_keeps_its_value(type, value):
+    with lemmasql.connect(threads=1) as db:
+        db.set_rules(f"input p(n: int, v: {type}).")
+        for n in range(4):
+            db.insert("p", [(n, value)], confidence=1 / 3)
+        assert db.relation("p").rows() == [(n, value) for n in range(4)]
+        assert {row[-3] for row in db.sources("p").rows()} == {1 / 3}
+        assert [db.delete("p", [(n, value)]).changes["p"].lost for n in range(4)] == [1] * 4
+        assert [warning.code for warning in db.insert("p", [(2, value)]).warnings] == ["once-retracted"]
 
 
 def test_a_failed_commit_leaves_nothing_to_the_next():
@@ -178,8 +203,15 @@ def test_a_failed_commit_leaves_nothing_to_the_next():
         assert db.relation("two").rows() == [(1, 3)]
 
 
-def test_a_delete_under_a_large_sum_does_not_read_its_group(statements):
-    rules = "input sale(id: int, who: text, cents: int). spent(W, sum(C)) :- sale(_, W, C)."
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "spent(W, sum(C)) :- sale(_, W, C).",
+        pytest.param("spent(W, T) :- sale(_, W, _), T = sum { C : sale(_, W, C) }.", marks=pytest.mark.slow),
+    ],
+)
+def test_a_delete_under_a_large_sum_does_not_read_its_group(rule, statements):
+    rules = f"input sale(id: int, who: text, cents: int). {rule}"
     with lemmasql.connect(threads=1) as db:
         with db.transaction():
             db.insert("sale", duckdb.sql("SELECT n AS id, 'ann' AS who, 2::BIGINT AS cents FROM range(20000) AS t(n)"))
@@ -188,7 +220,7 @@ def test_a_delete_under_a_large_sum_does_not_read_its_group(statements):
         db.delete("sale", [(7, "ann", 2)])
         assert not [statement for statement in statements if ".sale AS sale" in statement]
         assert db.relation("spent").rows() == [("ann", 39998)]
-        db.set_rules(rules.replace("sum", "max"))
+        db.set_rules(rules.replace(rule, "spent(W, max(C)) :- sale(_, W, C)."))
         assert tallies_in(db) == []
 
 

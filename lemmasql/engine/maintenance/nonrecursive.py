@@ -35,7 +35,7 @@ class Nonrecursive:
         elif is_plain and not any(delta.lost for _, delta in fired):
             self._extend(fired, tables, is_simple)
         elif is_plain and self.derives_once and not any(delta.gained for _, delta in fired):
-            lost = f"SELECT *, -1 FROM ({self._changed_rows(fired, tables)})"
+            lost = f"SELECT *, -1 FROM ({self._changed_rows(fired, tables, is_simple)})"
             tables.delete(self.name, tables.fill(self.name, lost, SIGNED, is_simple=is_simple))
         elif keys := self._affected(fired, tables, is_simple):
             self._rederive(keys, tables)
@@ -62,19 +62,24 @@ class Nonrecursive:
         keys = union([f"SELECT {columns} FROM {rows.table}" for rows in touched], distinct=True)
         self._rederive(tables.fill(self.name, keys, positions=self.keys, is_simple=True), tables)
 
-    def _changed_rows(self, fired: Fired, tables: Tables) -> str:
+    def _changed_rows(self, fired: Fired, tables: Tables, is_simple: bool) -> str:
         """The rows that changed premises help to derive, each once. All the premises were gained, or all lost."""
-        selects = []
-        for trigger, delta in fired:
-            rule, start = trigger.rule, trigger.place or 0
-            selects.append(
-                head_query(rule, select_from(rule.body, start, {start: delta.table}, tables, with_lost=True))
-            )
-        return selects[0] if self.derives_once and len(selects) == 1 else f"SELECT DISTINCT * FROM ({union(selects)})"
+
+        def write() -> str:
+            selects = []
+            for trigger, delta in fired:
+                rule, start = trigger.rule, trigger.place or 0
+                select = select_from(rule.body, start, {start: delta.table}, tables, with_lost=True)
+                selects.append(head_query(rule, select))
+            is_distinct = self.derives_once and len(selects) == 1
+            return selects[0] if is_distinct else f"SELECT DISTINCT * FROM ({union(selects)})"
+
+        key = tuple([(id(trigger), delta.table, delta.lost > 0) for trigger, delta in fired])
+        return tables.remembered(is_simple, key, write)
 
     def _extend(self, fired: Fired, tables: Tables, is_simple: bool) -> None:
         """New premises of a plain rule can only add rows, so joining with them alone is enough."""
-        query = self._changed_rows(fired, tables)
+        query = self._changed_rows(fired, tables, is_simple)
         if self.derives_once:
             new = f"FROM ({query})"
         elif tables.is_small(self.name):

@@ -125,7 +125,7 @@ def _queries(step: Assign | Fixpoint, tables: Tables, part: Slice | None = None)
 def _shared(name: str, tables: Tables, scratch: Scratch) -> Input:
     table = tables.uncommitted.get(name, tables.catalog.tables[name])
     rows = Rows(f"(SELECT {tables.listed(name)} FROM {table or tables.catalog.tables[name]})", tables.size(name))
-    return Input(*rows) if table else _copied(rows, tables, scratch)
+    return Input(rows.table, rows.size) if table else _copied(rows, tables, scratch)
 
 
 def _copied(rows: Rows, tables: Tables, scratch: Scratch) -> Input:

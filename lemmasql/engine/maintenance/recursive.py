@@ -34,7 +34,7 @@ from lemmasql.plan.triggers import Trigger, key_positions, triggers
 from lemmasql.sql import text
 from lemmasql.sql.merging import LEVEL, gathered, news
 from lemmasql.sql.select import Select, union
-from lemmasql.syntax.tree import Rule
+from lemmasql.syntax.tree import Atom, Rule
 
 Queries = dict[str, list[str]]  # by relation
 RAISED, NEEDED = '"#raised"', '"#needed"'
@@ -105,12 +105,6 @@ class Repair:
     def _affected(self, trigger: Trigger, rows: str) -> str:
         return affected_keys(trigger, rows, self.keys[trigger.rule.head.relation], self.tables)
 
-    def _readers(self, deltas: Mapping[str, Rows]) -> Iterator[tuple[Trigger, Select]]:
-        for trigger in self.recursion.inner:
-            if rows := deltas.get(trigger.relation):
-                start = trigger.place or 0
-                yield trigger, select_from(trigger.rule.body, start, {start: rows.table}, self.tables)
-
     def _premise_levels(self, rule: Rule, select: Select) -> list[str]:
         return [f"{select.aliases[n]}.{LEVEL}" for n in self.recursion.stratum.recursive_positions(rule)]
 
@@ -141,10 +135,12 @@ class Repair:
 
     def _consequences(self, verdicts: Mapping[str, Rows]) -> Queries:
         hit: Queries = defaultdict(list)
-        for trigger, select in self._readers(verdicts):
-            name, premise = trigger.rule.head.relation, select.aliases[trigger.place or 0]
-            levels = self.levels_at_risk(premise)
-            hit[name].append(select.sql([*head_items(trigger.rule, select, self.keys[name]), *levels]))
+        for trigger in self.recursion.inner:
+            if rows := verdicts.get(trigger.relation):
+                rule, start = trigger.rule, trigger.place or 0
+                select = select_from(rule.body, start, {start: rows.table}, self.tables)
+                keys = head_items(rule, select, self.keys[rule.head.relation])
+                hit[rule.head.relation].append(select.sql([*keys, *self.levels_at_risk(select.aliases[start])]))
         return hit
 
     def levels_at_risk(self, premise: str) -> Sequence[str]:
@@ -185,6 +181,7 @@ class Repair:
         parts = [f"SELECT {listed}, {LEVEL}, {NO_LEVEL}, 0 FROM {suspects.table}"]
         for rule in relation.rules:
             select, suspect = derivations(rule, suspects, range(len(relation.columns)), self.tables)
+            select = select.where(*self._rests_on_others(rule, select, suspect))
             needed = f"greatest({', '.join([*self._premise_levels(rule, select), '-1'])}) + 1"
             parts.append(
                 select.sql([*(f"{suspect}.{own}" for own in self.catalog.columns(name)), NO_LEVEL, needed, "0"])
@@ -198,6 +195,12 @@ class Repair:
             f"GROUP BY {listed} HAVING max({LEVEL}) < coalesce(min({NEEDED}), {TOP_LEVEL})"
         )
         return self._fill(name, query, LEVELLED | {NEEDED: "BIGINT", RAISED: "BIGINT"} | SIGNED)
+
+    def _rests_on_others(self, rule: Rule, select: Select, suspect: str) -> Iterator[str]:
+        """Tests that the suspect is not its own premise. That is common in reflexive rules, and can found nothing."""
+        for position, atom in enumerate(rule.body):
+            if isinstance(atom, Atom) and atom.relation == rule.head.relation:
+                yield f"({self.tables.same(atom.relation, select.aliases[position], suspect)}) IS NOT TRUE"
 
     def remove(self, name: str, rows: Rows) -> None:
         """Raises or deletes each of the unfounded rows."""
@@ -239,37 +242,47 @@ class Repair:
         level = f"greatest({', '.join([*self._premise_levels(rule, select), '0::BIGINT'])}) + 1 AS {LEVEL}"
         return select.sql([*head_items(rule, select, range(len(rule.head.args))), level])
 
+    def _candidates_through(self, trigger: Trigger, rows: str) -> str:
+        """The select for what follows from these rows, as the premises at the trigger's place."""
+
+        def write() -> str:
+            start = trigger.place or 0
+            return self._candidates(trigger.rule, select_from(trigger.rule.body, start, {start: rows}, self.tables))
+
+        return self.tables.remembered(self.is_simple, ("candidates", id(trigger), rows), write)
+
     def _candidates_from(self, deltas: Mapping[str, Rows]) -> Queries:
         candidates: Queries = defaultdict(list)
-        for trigger, select in self._readers(deltas):
-            candidates[trigger.rule.head.relation].append(self._candidates(trigger.rule, select))
+        for trigger in self.recursion.inner:
+            if rows := deltas.get(trigger.relation):
+                candidates[trigger.rule.head.relation].append(self._candidates_through(trigger, rows.table))
         return candidates
 
     def _first_candidates(self) -> Queries:
         """What new premises give directly, and every derivation of the keys that are in doubt or may have opened up."""
         again: Queries = defaultdict(list, {name: [f"FROM {keys.table}"] for name, keys in self.doubted.items()})
-        bodies = []
+        candidates: Queries = defaultdict(list)
         for trigger, rows in self.recursion.fired(self.tables, 1):
-            if (start := trigger.place) is None:
+            if trigger.place is None:
                 again[trigger.rule.head.relation].append(self._affected(trigger, rows))
             else:
-                bodies.append((trigger.rule, select_from(trigger.rule.body, start, {start: rows}, self.tables)))
+                candidates[trigger.rule.head.relation].append(self._candidates_through(trigger, rows))
         keys = {
             name: self._fill(name, f"SELECT DISTINCT * FROM ({union(selects)})", {}, by_key=True)
             for name, selects in again.items()
         }
         for name in filter(keys.get, keys):
-            rules = self.recursion.relations[name].rules
-            bodies += [(rule, derivations(rule, keys[name], self.keys[name], self.tables).select) for rule in rules]
+            for rule in self.recursion.relations[name].rules:
+                select = derivations(rule, keys[name], self.keys[name], self.tables).select
+                candidates[name].append(self._candidates(rule, select))
         # A superseded value may be the best again, and nothing need have been derived from it yet.
         revived = {
             name: self._fill(name, self.tables.among(name, keys[name].table, self.keys[name]), LEVELLED)
             for name in self.doubted
             if self.recursion.relations[name].folds and self.recursion.stratum.supersedes
         }
-        candidates = self._candidates_from(revived)
-        for rule, select in bodies:
-            candidates[rule.head.relation].append(self._candidates(rule, select))
+        for name, selects in self._candidates_from(revived).items():
+            candidates[name] += selects
         return candidates
 
     def _add(self, candidates: Queries) -> None:

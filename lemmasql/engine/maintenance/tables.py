@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from operator import add
+from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.copies import HASH, Copies, Copy
+from lemmasql.engine.maintenance.workbench import Values
 from lemmasql.engine.maintenance.workbench import temporary_name as temporary_name
 from lemmasql.engine.options import Options
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_types
-from lemmasql.sql.merging import LEVEL, same_row
+from lemmasql.sql.merging import LEVEL, equals, same_row
 from lemmasql.sql.select import union
 
 SIGN = '"#sign"'
@@ -24,10 +26,14 @@ SORTED_FROM = 200_000  # rows
 
 
 class Rows(NamedTuple):
-    """A temporary table, which lasts until the transaction ends or it is released."""
+    """A temporary table, which lasts until the transaction ends or it is released.
+
+    If it has one row whose `values` are known, a filter on those finds the stored row in half the time of a join.
+    """
 
     table: str
     size: int
+    values: Values = ()
 
     def __bool__(self) -> bool:
         return self.size > 0
@@ -137,6 +143,10 @@ class Tables:
     def distinct(self, selects: Sequence[str]) -> Rows:
         return self.temporary(f"SELECT DISTINCT * FROM ({union(selects)})")
 
+    def remembered(self, is_simple: bool, key: Hashable, write: Callable[[], str]) -> str:
+        """The SQL for a join depends only on its key, unless a table is large enough to get a sorted copy."""
+        return self.workbench.remembered(key, write) if is_simple and "copy" not in self.options.forced else write()
+
     def listed(self, name: str) -> str:
         return ", ".join(self.catalog.columns(name))
 
@@ -168,6 +178,25 @@ class Tables:
         known = self.catalog.tables[name] if self.is_small(name) else f"({self.among(name, rows)})"
         return f"FROM {rows} AS new ANTI JOIN {known} AS old ON {self.same(name, 'new', 'old')}"
 
+    def sift(self, name: str, rows: Rows, are_stored: bool) -> Rows:
+        """Those of the rows that are stored, with a sign of -1, or else those that are not, with a sign of 1."""
+        named, sign = f"(FROM {rows.table} AS given({self.listed(name)}))", -1 if are_stored else 1
+        if not rows.values:
+            source = self.among(name, named) if are_stored else self.missing(name, named)
+            return self.fill(name, f"SELECT *, {sign} {source}", SIGNED, is_simple=self.is_small(name))
+        if bool(self.run_on_row(name, f"SELECT 1 FROM {self.catalog.tables[name]}", rows.values)) != are_stored:
+            return Rows("", 0)
+        signed = self.fill(name, f"SELECT *, {sign} FROM {rows.table}", SIGNED, is_simple=True)
+        return signed._replace(values=rows.values)
+
+    def run_on_row(self, name: str, start: str, values: Values) -> list[Any]:
+        """Runs the statement with a WHERE clause for the relation's row that has these values."""
+        columns = zip(self.catalog.columns(name), self.catalog.relations[name].columns, strict=True)
+        tests = [f"{own} {equals(column.type.nullable or self.has_faults)} " for own, column in columns]
+        return self.workbench.run_with(
+            lambda *given: f"{start} WHERE {' AND '.join(map(add, tests, given))}", values, self.is_small(name)
+        )
+
     def insert(self, name: str, rows: Rows, levelled: bool = False) -> None:
         """`rows` have a sign of 1, and none is stored yet."""
         if rows:
@@ -177,7 +206,7 @@ class Tables:
     def _append(self, name: str, rows: Rows, levelled: bool = False) -> None:
         """DuckDB finds a few rows quickly only among rows that are in order, so many are sorted."""
         columns = f"{self.listed(name)}, {LEVEL}" if levelled else self.listed(name)
-        order = " ORDER BY ALL" if rows.size >= SORTED_FROM else ""
+        order = " ORDER BY ALL" if rows.size >= SORTED_FROM and not levelled else ""
         statement = f"INSERT INTO {self.catalog.tables[name]} SELECT {columns} FROM {rows.table}{order}"
         self.workbench.run(statement, is_simple=not order)
         for copy in self.copies.of(name):
@@ -193,6 +222,9 @@ class Tables:
 
     def discard(self, name: str, rows: Rows) -> None:
         """Without the optimiser, DuckDB compares every stored row with each of the `rows`."""
+        if rows.values and not any(self.copies.of(name)):
+            self.run_on_row(name, f"DELETE FROM {self.catalog.tables[name]}", rows.values)
+            return
         is_simple = self.is_small(name) and rows.size * self.size(name) <= 10 * SMALL
         for table, same in self._matches(name):
             self.workbench.run(f"DELETE FROM {table} AS stored USING {rows.table} AS given WHERE {same}", is_simple)

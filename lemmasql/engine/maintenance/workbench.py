@@ -22,11 +22,14 @@ from typing import Any
 from duckdb import DuckDBPyConnection as Connection
 from duckdb import Statement
 
+from lemmasql.sql import text
+
 MOST_STATEMENTS = 20_000
 SLOW_SECONDS = 0.05  # A simple statement that takes longer gets the optimiser from then on.
 # Up to this many rows, a join hands its very keys to the scan on its other side, and not only their range.
 MOST_PUSHED_KEYS = 20_000
 Columns = tuple[tuple[str, str], ...]  # each with its name and its type
+Values = Sequence[tuple[str | None, str]]  # each as a text, with the type that it casts to
 _serial = count(1)
 
 
@@ -57,6 +60,8 @@ class Workbench:
         self._connection, self._is_lent = connection, False
         self._seen: dict[str, str] = {}  # the name under which each statement is prepared, if it ever is
         self._parsed: dict[str, Statement] = {}
+        self._texts: dict[Hashable, str] = {}
+        self._settled: set[str] = set()
         self._prepared: set[str] = set()
         self._slow: set[str] = set()
         self._empty: dict[Hashable, list[str]] = defaultdict(list)
@@ -85,9 +90,10 @@ class Workbench:
         return self._connection.execute(statement).fetchall()
 
     def run(self, statement: str, is_simple: bool = False) -> list[Any]:
-        if self._is_new(statement):
+        is_new, is_settled = self._note(statement)
+        if is_new:
             return self.run_once(statement)
-        if not is_simple or statement in self._slow:
+        if not (is_simple and is_settled) or statement in self._slow:
             return self._run_parsed(statement)
         execution, watch = f"EXECUTE {self._prepare(statement)}", Stopwatch()
         rows = self._run_parsed(execution)
@@ -95,19 +101,31 @@ class Workbench:
             self._slow.add(statement)
         return rows
 
-    def run_with(self, statement_for: Callable[..., str], values: Sequence[tuple[str, str]]) -> list[Any]:
-        """Runs a simple statement whose values differ each time. Each of the `values` is a literal and its type."""
-        template = statement_for(*(f"${number}::{type}" for number, (_, type) in enumerate(values, 1)))
-        # The prepared plan is used only for values of exactly its types.
-        literals = [f"CAST({literal} AS {type})" for literal, type in values]
-        if self._is_new(template):
-            return self.run_once(statement_for(*literals))
+    def run_with(self, statement_for: Callable[..., str], values: Values, is_simple: bool = True) -> list[Any]:
+        """Runs a statement whose values differ each time.
+
+        A prepared plan serves only values of the very types that it was made for, and texts are the quickest to parse.
+        """
+        template = statement_for(*[f"${number}::VARCHAR::{type}" for number, (_, type) in enumerate(values, 1)])
+        literals = ["NULL::VARCHAR" if value is None else text.string(value) for value, _ in values]
+        _, is_settled = self._note(template)
+        if not (is_simple and is_settled):
+            return self.run_once(statement_for(*map("{}::{}".format, literals, (type for _, type in values))))
         return self.run_once(f"EXECUTE {self._prepare(template)}({', '.join(literals)})")
 
-    def _is_new(self, statement: str) -> bool:
-        if is_new := statement not in self._seen:
+    def remembered(self, key: Hashable, write: Callable[[], str]) -> str:
+        """For SQL that is the same whenever its key is, and slow to put together."""
+        if key not in self._texts:
+            self._texts[key] = write()
+        return self._texts[key]
+
+    def _note(self, statement: str) -> tuple[bool, bool]:
+        """Whether it is new, and whether it has run since a table was last made. Until then, a plan would not last."""
+        is_new, is_settled = statement not in self._seen, statement in self._settled
+        if is_new:
             self._seen[statement] = f"statement_{len(self._seen)}"
-        return is_new
+        self._settled.add(statement)
+        return is_new, is_settled
 
     def _run_parsed(self, statement: str) -> list[Any]:
         if statement not in self._parsed:
@@ -141,9 +159,21 @@ class Workbench:
         self._filled[table] = kind, size
         return table, size
 
+    def fill_row(self, purpose: str, columns: Columns, values: Values) -> str:
+        """As `fill`, for one row."""
+        if empty := self._empty[purpose, columns]:
+            table = empty.pop()
+        else:
+            table = temporary_name()
+            self.define(f"CREATE TEMP TABLE {table} ({', '.join(map(' '.join, columns))})")
+        self.run_with(lambda *given: f"INSERT INTO {table} VALUES ({', '.join(given)})", values)
+        self._filled[table] = (purpose, columns), 1
+        return table
+
     def define(self, statement: str) -> list[Any]:
         """For a statement that makes or drops a table, after which no prepared plan is of use."""
         self._prepared.clear()
+        self._settled.clear()
         return self.run_once(statement)
 
     def release(self, table: str) -> None:

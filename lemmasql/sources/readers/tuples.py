@@ -61,7 +61,8 @@ def _has_long_texts(groups: Iterable[Any]) -> bool:
 
 def tuples_query(request: Request, data: object) -> tuple[Loaded, str]:
     loaded, values = _checked_values(request, data)
-    return loaded, _query(request, loaded.columns, values, loaded.rows)
+    only_row = tuple(column[0] for column in values) if loaded.rows == 1 else None
+    return loaded._replace(only_row=only_row), _query(request, loaded.columns, values, loaded.rows)
 
 
 def _checked_values(request: Request, data: object) -> tuple[Loaded, list[Sequence[Value]]]:
