@@ -124,6 +124,7 @@ def insert(
     if name in transaction.layout.definition.given and not tables.size(base.name):  # it has the types of past facts
         transaction.shrunk.add(name)
     tables.insert(base.name, new)
+    tables.tidy(base.name, given)
 
 
 def _warn_if_once_retracted(transaction: Transaction, name: str, base: Relation, new: Rows) -> None:
@@ -162,7 +163,9 @@ def delete(transaction: Transaction, name: str, data: object, label: str | None,
     elif when:
         raise not_temporal(name)
     loaded, table = _load(transaction, name, data, lenient, when)
-    retract_rows(transaction, name, _distinct(transaction, name, loaded, table, column_names(columns)), label, when)
+    given = _distinct(transaction, name, loaded, table, column_names(columns))
+    retract_rows(transaction, name, given, label, when)
+    transaction.tables.release(given)
 
 
 def _distinct(transaction: Transaction, name: str, loaded: sources.Loaded, table: str, names: list[str]) -> Rows:
@@ -202,6 +205,7 @@ def retract_rows(
         retracted = f"SELECT {tables.listed(base.name)}, NULL FROM {held.table}"
         transaction.append(layout.ledgers[name], "retract", source, retracted, is_simple=True)
         tables.delete(base.name, held)
+        tables.tidy(base.name)
 
 
 def _refuse_derived(transaction: Transaction, name: str, given: str, held: Rows) -> None:

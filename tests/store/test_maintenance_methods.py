@@ -187,7 +187,7 @@ def test_one_fact_at_a_time_keeps_its_value(type, value):
         for n in range(4):
             db.insert("p", [(n, value)], confidence=1 / 3)
         assert db.relation("p").rows() == [(n, value) for n in range(4)]
-        assert {row[-3] for row in db.sources("p").rows()} == {1 / 3}
+        assert {row[-2] for row in db.sources("p").rows()} == {1 / 3}
         assert [db.delete("p", [(n, value)]).changes["p"].lost for n in range(4)] == [1] * 4
         assert [warning.code for warning in db.insert("p", [(2, value)]).warnings] == ["once-retracted"]
 

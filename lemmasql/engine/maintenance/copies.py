@@ -16,7 +16,9 @@ from lemmasql.engine.maintenance.workbench import Stopwatch, Workbench, temporar
 from lemmasql.sql.catalog import Catalog, column_types
 
 HASH = '"#hash"'
-FEWEST_ROWS, MOST_ROWS = 100_000, 20_000_000
+FEWEST_ROWS = 100_000
+MEMORY_SHARE = 0.125  # of the limit, for all copies together
+BYTES_PER_VALUE = 16
 SCANS_OF_TEXT, SCANS_OF_OTHERS = 10, 24
 BLOCK = 122_880  # rows: DuckDB's row group
 TELLING_START = 8  # DuckDB keeps this many bytes of a block's least and greatest text.
@@ -30,6 +32,7 @@ class Copy:
     table: str
     columns: Sequence[str]
     types: Sequence[str]
+    bytes: int = 0
     unsorted_rows: int = 0
 
     def hash(self, values: Sequence[str]) -> str:
@@ -46,7 +49,7 @@ class Copies:
     def __init__(self, workbench: Workbench) -> None:
         self.workbench = workbench
         self.seconds = 0.0  # spent on making them
-        self._copies: dict[str, dict[tuple[int, ...], Copy | None]] = {}  # None where the table does well enough
+        self._copies: dict[str, dict[tuple[int, ...], Copy | None]] = {}  # None where one was decided against
         self._scans: Counter[tuple[str, tuple[int, ...]]] = Counter()
 
     def of(self, name: str) -> Iterator[Copy]:
@@ -57,7 +60,7 @@ class Copies:
         self, name: str, positions: tuple[int, ...], catalog: Catalog, size: int, forced: bool
     ) -> Copy | None:
         """The copy in which to look rows up by these columns, if there is one by now."""
-        if not self.workbench.is_reusable or not (forced or FEWEST_ROWS <= size <= MOST_ROWS):
+        if not self.workbench.is_reusable or not (forced or size >= FEWEST_ROWS):
             return None
         copies = self._copies.setdefault(name, {})
         if (copy := copies.get(positions)) and copy.unsorted_rows > max(BLOCK, size * MOSTLY_SKIPPED):
@@ -65,15 +68,29 @@ class Copies:
             del copies[positions], self._scans[name, positions]
         if positions not in copies:
             self._scans[name, positions] += 1
-            table, columns = catalog.tables[name], [catalog.columns(name)[n] for n in positions]
-            types = [column_types(catalog.relations[name].columns)[n] for n in positions]
-            if forced or self._scans[name, positions] >= (SCANS_OF_TEXT if "VARCHAR" in types else SCANS_OF_OTHERS):
+            has_text = any(catalog.relations[name].columns[n].type.kind == "text" for n in positions)
+            if forced or self._scans[name, positions] >= (SCANS_OF_TEXT if has_text else SCANS_OF_OTHERS):
                 watch = Stopwatch()
-                has_numbers = "rowid" not in map(str.lower, catalog.columns(name))  # The user's would hide DuckDB's.
-                is_needed = forced or (has_numbers and not self._is_in_order(table, columns, types))
-                copies[positions] = self._make(table, columns, types) if is_needed else None
+                copies[positions] = self._copy(name, positions, catalog, forced)
                 self.seconds += watch.seconds
         return copies.get(positions)
+
+    def _copy(self, name: str, positions: Sequence[int], catalog: Catalog, forced: bool) -> Copy | None:
+        """None if the table does well enough, or there is no room."""
+        table, names, types = catalog.tables[name], catalog.columns(name), column_types(catalog.relations[name].columns)
+        copy = Copy(temporary_name(), [names[n] for n in positions], [types[n] for n in positions])
+        has_numbers = "rowid" not in map(str.lower, names)  # A column of that name would hide DuckDB's own.
+        if not forced and (not has_numbers or self._is_in_order(table, copy.columns, copy.types)):
+            return None
+        texts = (f"coalesce(strlen({own}), 0)" for own, type in zip(names, types, strict=True) if type == "VARCHAR")
+        row = " + ".join([str(BYTES_PER_VALUE * (len(names) + 1)), *texts])
+        [(copy.bytes,)] = self.workbench.run_once(f"SELECT coalesce(sum({row}), 0) FROM {table}")
+        taken = sum(other.bytes for relation in self._copies for other in self.of(relation))
+        if taken + copy.bytes > MEMORY_SHARE * self.workbench.memory_limit:
+            return None
+        rows = f"SELECT *, {copy.hash(copy.columns)} AS {HASH} FROM {table} ORDER BY {HASH}"
+        self.workbench.define(f"CREATE TEMP TABLE {copy.table} AS {rows}")
+        return copy
 
     def _is_in_order(self, table: str, columns: Sequence[str], types: Sequence[str]) -> bool:
         """Whether, in one of the columns, a value from one block is within the range of few others."""
@@ -89,9 +106,3 @@ class Copies:
             if overlaps <= blocks * max(2, MOSTLY_SKIPPED * blocks) and (blocks > 2 or type != "VARCHAR"):
                 return True
         return False
-
-    def _make(self, table: str, columns: Sequence[str], types: Sequence[str]) -> Copy:
-        copy = Copy(temporary_name(), columns, types)
-        rows = f"SELECT *, {copy.hash(columns)} AS {HASH} FROM {table} ORDER BY {HASH}"
-        self.workbench.define(f"CREATE TEMP TABLE {copy.table} AS {rows}")
-        return copy

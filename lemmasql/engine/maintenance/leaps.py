@@ -19,7 +19,8 @@ from lemmasql.sql.merging import LEVEL
 from lemmasql.sql.relations import head_query
 from lemmasql.sql.select import Select, union
 
-MOST_ROWS = 500_000  # The state of a CTE cannot spill.
+# The state of a CTE cannot spill, and running out of memory would end the transaction.
+MOST_ROWS, LEAST_MEMORY = 500_000, 990_000_000
 REACHED = '"#reached"'
 # A CTE gives its rows round by round, so their numbers serve as levels.
 NUMBERED = f"SELECT *, row_number() OVER () AS {LEVEL} FROM {REACHED}"

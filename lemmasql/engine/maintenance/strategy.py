@@ -6,7 +6,7 @@ from functools import cached_property
 from math import inf
 
 from lemmasql.engine.maintenance.derivations import TooCostly, affected_keys
-from lemmasql.engine.maintenance.leaps import Leap, can_leap
+from lemmasql.engine.maintenance.leaps import LEAST_MEMORY, Leap, can_leap
 from lemmasql.engine.maintenance.nonrecursive import Nonrecursive
 from lemmasql.engine.maintenance.recompute import Slice, recompute
 from lemmasql.engine.maintenance.recursive import Recursion, Repair
@@ -25,7 +25,7 @@ FORCED_ROUNDS = 100
 START_SECONDS = 0.015  # for each rule
 SECONDS_PER_ROW_READ = 0.03e-6
 SECONDS_PER_ROW_LEAPT = 0.1e-6
-SECONDS_PER_ROW_DERIVED = 0.25e-6
+SECONDS_PER_ROW_DERIVED = 0.25e-6  # of two columns
 NON_LINEAR_FACTOR, TEXT_FACTOR = 3, 2
 SLICING_SHARE = 0.05
 BATCH, BATCH_PATIENCE = 10, 0.5  # A change of more rows is less likely to finish, so it gives up sooner.
@@ -133,8 +133,10 @@ class Maintainer:
         stratum = self.stratum
         is_linear = all(len(stratum.recursive_positions(rule)) < 2 for rule in stratum.rules)
         has_text = any(column.type.kind == "text" for relation in stratum.relations for column in relation.columns)
+        width = max(2, *(len(relation.columns) for relation in stratum.relations)) / 2
         reading = SECONDS_PER_ROW_READ * sum(map(tables.size, self.reads))
-        deriving = SECONDS_PER_ROW_DERIVED * rows * (1 if is_linear and not stratum.accumulates else NON_LINEAR_FACTOR)
+        deriving = SECONDS_PER_ROW_DERIVED * rows * width
+        deriving *= 1 if is_linear and not stratum.accumulates else NON_LINEAR_FACTOR
         return START_SECONDS * len(stratum.rules) + (reading + deriving) * (TEXT_FACTOR if has_text else 1)
 
     def slice(self, tables: Tables) -> Slice | None:
@@ -189,6 +191,8 @@ class Leaping:
         if tables.options.forced.get("leap"):
             return self.stored_rows < inf
         if self.rounds < FREE_ROUNDS or (self.is_deleting and repair.deleted < MOSTLY * repair.suspected):
+            return False
+        if tables.workbench.memory_limit < LEAST_MEMORY:
             return False
         read = sum(map(tables.size, self.maintainer.reads))
         seconds = LEAP_SECONDS + SECONDS_PER_ROW_READ * read + SECONDS_PER_ROW_LEAPT * self.stored_rows

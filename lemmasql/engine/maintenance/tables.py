@@ -183,7 +183,9 @@ class Tables:
         named, sign = f"(FROM {rows.table} AS given({self.listed(name)}))", -1 if are_stored else 1
         if not rows.values:
             source = self.among(name, named) if are_stored else self.missing(name, named)
-            return self.fill(name, f"SELECT *, {sign} {source}", SIGNED, is_simple=self.is_small(name))
+            if not (found := self.fill(name, f"SELECT *, {sign} {source}", SIGNED, is_simple=self.is_small(name))):
+                self.release(found)
+            return found
         if bool(self.run_on_row(name, f"SELECT 1 FROM {self.catalog.tables[name]}", rows.values)) != are_stored:
             return Rows("", 0)
         signed = self.fill(name, f"SELECT *, {sign} FROM {rows.table}", SIGNED, is_simple=True)
@@ -303,6 +305,12 @@ class Tables:
             gained, lost = sum(part.gained for part in parts), sum(part.lost for part in parts)
             is_net = parts[0].is_net if len(parts) == 1 else not (gained and lost)
             parts[:] = [Delta(whole, gained, lost, is_net)]
+
+    def tidy(self, name: str, *spent: Rows) -> None:
+        """Goes after a change by hand, so that a transaction of many changes uses the same few tables for all."""
+        self.release(*spent)
+        if len(self.deltas.get(name, ())) > 1:
+            self.condense(name)
 
     def delta(self, name: str) -> Delta | None:
         """All that the relation has gained and lost since its delta was last taken."""

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from itertools import count
 from time import perf_counter, process_time
 from typing import Any
@@ -81,6 +82,12 @@ class Workbench:
     @property
     def is_reusable(self) -> bool:
         return not self._is_lent and len(self._seen) < MOST_STATEMENTS
+
+    @cached_property
+    def memory_limit(self) -> int:
+        """In bytes."""
+        [(limit,)] = self.run_once("SELECT parse_formatted_bytes(current_setting('memory_limit'))")
+        return int(limit)
 
     def tune(self) -> None:
         self.run_once(f"SET SESSION dynamic_or_filter_threshold = {MOST_PUSHED_KEYS}")
