@@ -2,14 +2,16 @@
 
 import os
 import sys
+import time
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
+import httpx
 import pytest
 from click.testing import CliRunner
 from exploring import SANCTIONS, exploring, sanctions_store
-from serving import serving
+from serving import ENDLESS, serving
 
 import lemmasql
 from lemmasql.cli import lemmasql as command
@@ -56,6 +58,39 @@ def test_bad_calls_get_clear_errors(explored):
     assert code("rows", source="owns", as_of="2024") == "bad-request"
     assert code("layout", boxes=[[9, 9]], arrows=[[0, 1]], direction="LR") == "bad-request"
     assert code("why", fact="x" * 2_000_000, status=413) == "large-body"
+
+
+@pytest.mark.slow
+def test_a_call_that_nobody_waits_for_lets_go_of_the_file(tmp_path):
+    lemmasql.connect(path := tmp_path / "store.duckdb").close()
+    with exploring("--db", path) as explored:
+        explored.post("rows", source="X in 1..3")
+        with pytest.raises(httpx.ReadTimeout):
+            explored.client.post("/v1/explore/rows", json={"source": ENDLESS}, timeout=1)
+        lemmasql.connect(path, wait=10).close()
+
+
+@pytest.mark.slow
+def test_the_browser_is_started_without_the_token_on_its_command_line(tmp_path):
+    (rules := tmp_path / "one.dl").write_text("one(1).")
+    browser = f"sh -c 'echo \"$0\" > {tmp_path}/draft; mv {tmp_path}/draft {tmp_path}/opened' %s"
+    with exploring("--rules", rules, "--open", env=os.environ | {"BROWSER": browser}) as explored:
+        deadline = time.monotonic() + 30
+        while not (tmp_path / "opened").exists():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        page = Path((tmp_path / "opened").read_text().strip().removeprefix("file://"))
+        assert explored.url in page.read_text() and not page.parent.stat().st_mode & 0o077
+
+
+@pytest.mark.slow
+def test_serve_with_no_token_answers_its_own_pages(tmp_path):
+    with serving(tmp_path / "kb.duckdb", "--allow-no-auth", token="") as server:
+        server.post("remember", tenant_id="acme", text="The port is 8080.")
+        for origin, status in ((server.url, 200), ("http://localhost:1", 403)):
+            reply = server.client.post("/v1/explore/relations", json={}, headers={"origin": origin})
+            assert reply.status_code == status
+        assert "memory_event" not in str(server.post("explore/relations"))
 
 
 @pytest.mark.slow

@@ -62,6 +62,7 @@ function item(line, context) {
       null,
       text,
       line.note && html("span.note", { title: line.rule?.text }, clauses(line.note)),
+      line.kind === "contribution" && html("code.preview", null, line.children.map(textOf).join(", ")),
       line.quotes && html("code.rule-text", null, coloured(line.rule.text.replace(/\s*\n\s*/g, " "))),
     ),
     canStrike &&

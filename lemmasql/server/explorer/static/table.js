@@ -67,7 +67,7 @@ export class Table {
   /** `onPage` is told of each page that arrives. Rows can be struck out if `isBase` gives true. */
   constructor(source, { isBase = async () => false, whenEmpty, onPage = () => {} }) {
     Object.assign(this, { source, isBase, whenEmpty, onPage });
-    this.holder = html("div.grid");
+    this.holder = html("div.grid.is-bare");
     this.message = html("div.grid-message");
     this.footer = new Region(html("div.pager"));
     this.element = html(
@@ -83,7 +83,9 @@ export class Table {
     this.markRows();
     return this.footer.show(request, async (signal) => {
       try {
-        const [page, isBase] = await Promise.all([call("rows", request, signal), this.isBase()]);
+        const answers = Promise.all([call("rows", request, signal), this.isBase()]);
+        this.grid ??= createGrid(this.holder, this.options()); // while the server works
+        const [page, isBase] = await answers;
         signal.throwIfAborted();
         this.draw(page, request, isBase);
         this.holder.classList.toggle("is-bare", !page.total && !Object.keys(request.filters).length);
@@ -92,7 +94,7 @@ export class Table {
         return this.pager(page, request);
       } catch (error) {
         signal.throwIfAborted();
-        this.grid?.setGridOption("rowData", []);
+        this.grid.setGridOption("rowData", []);
         const isNarrowed = Object.keys(request.filters).length + request.order.length > 0;
         const reset = html(
           "a",
@@ -123,7 +125,6 @@ export class Table {
 
   draw(page, request, isBase) {
     const shape = JSON.stringify([page.columns, isBase]);
-    this.grid ??= createGrid(this.holder, this.options());
     if (shape !== this.shape) {
       Object.assign(this, { shape, columns: page.columns, canStrike: isBase });
       const own = page.columns.map((column, position) => columnDefinition(column, position, page.rows));
@@ -252,7 +253,7 @@ export class Table {
       step("»", "Last page", last),
     ];
     return [
-      html("span.total", { role: "status" }, range + counted(total, "row")),
+      html("span.total", { role: "status" }, html("span.range", null, range), counted(total, "row")),
       last > 1 && html("span.turns", null, turns),
       total > 0 && button("Download CSV", ({ target }) => this.download(request, target), { class: "download" }),
     ];
