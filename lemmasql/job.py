@@ -120,10 +120,20 @@ class Job:
             return optimise(logic, statistics, self.options.forced)
 
     def forecast(self) -> Procedure:
-        """The steps that a run would take, as far as the inputs tell."""
-        procedure, logic = self.plan(), drop_idle_checks(self.logic)
+        """The steps that a run would take, as far as the inputs tell. One that nothing fills yet disables no rule."""
+        logic, forced = (
+            drop_idle_checks(self.logic),
+            {**({"empty": False} if self.unfilled() else {}), **self.options.forced},
+        )
+        with self.snapshots:
+            statistics = Measured(self.connection, logic, self.inputs(logic, as_sets=True))
         with worded("planning"):
-            return forecast(procedure, Measured(self.connection, logic, self.inputs(logic)), self.options.forced)
+            return forecast(optimise(logic, statistics, forced), statistics, forced)
+
+    def unfilled(self) -> list[Declaration]:
+        """The inputs that have no source and no facts."""
+        inputs = (relation.input for relation in self.analysed.relations.values() if not relation.facts)
+        return [declaration for declaration in inputs if declaration and not (self.facts or declaration.sources)]
 
     def evaluate(self, streamed: bool = False, observe: Observer = unobserved) -> Executor:
         self.functors.register(self.connection)

@@ -277,11 +277,10 @@ class Run(Outputs):
 
 def _unfilled_inputs(job: Job) -> Iterator[Diagnostic]:
     """Without a store, nothing can add rows to an input later."""
-    for relation in job.analysed.relations.values():
-        if relation.input and not (job.facts or relation.input.sources or relation.facts):
-            message = f"nothing fills the input `{relation.input.name}`, so it is empty"
-            remedy = 'add `from "FILE"`, pass `--facts DIR`, or keep its rows in a store with `--db FILE`'
-            yield Diagnostic("empty-input", message, relation.input.span, remedy, severity="warning")
+    for declaration in job.unfilled():
+        message = f"nothing fills the input `{declaration.name}`, so it is empty"
+        remedy = 'add `from "FILE"`, pass `--facts DIR`, or keep its rows in a store with `--db FILE`'
+        yield Diagnostic("empty-input", message, declaration.span, remedy, severity="warning")
 
 
 class _Visited(Files):

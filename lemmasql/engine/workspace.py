@@ -226,9 +226,8 @@ class Workspace(Measured):
                 sizes = CteRun(connection, step, self.catalog, limit, self.is_levelled, self.observe, watch).run()
             except RanAway:
                 raise _Stopped({}, inf) from None
-            rows, rounds, budget = watch.read() if watch else (0, 0, 1)
-            if watch and rows >= budget:
-                raise _Stopped(sizes, watch.seconds / max(rounds, 1))
+            if watch and (seconds := watch.seconds_per_round_if_stopped()) is not None:
+                raise _Stopped(sizes, seconds)
         return sizes
 
     def _take_levels_from_history(self, loop: Loop) -> None:

@@ -82,9 +82,10 @@ class Strategy(Enum):
 
 
 class Pace(NamedTuple):
-    """A recursion is stopped past so many `rows`, or if it takes `patience` times as long as its rows warrant."""
+    """A recursion is stopped past so many `rows`, at a `delta` this large, or after `patience` times its due time."""
 
     rows: int
+    delta: int
     patience: float
 
 

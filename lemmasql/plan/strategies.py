@@ -7,6 +7,7 @@ from lemmasql.plan.nodes import Fixpoint, Join, Pace, Strategy
 from lemmasql.plan.pipelines import fits_pipelines, with_ordered_joins
 from lemmasql.rewrite.carried import carried_columns
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Note, PassContext
+from lemmasql.rewrite.layouts import best_layout
 from lemmasql.rewrite.pack import suits_a_loop
 from lemmasql.rewrite.resume import can_resume
 from lemmasql.syntax.walk import positive_atoms
@@ -16,6 +17,8 @@ MANY_ROWS, FORCED_ROWS = 2_000_000, 20
 COSTLY_TO_HASH, SCANS_PER_HASHING = 4_000_000, 24
 DEEPEST = 300  # A loop runs a rule for about as much as a CTE takes to find this many idle.
 IDLE_SHARE = 0.01
+LARGE_DELTA = 25_000  # rows for each variant
+UNLIMITED = 2**62
 MORE_PATIENCE = 6
 PARTS_PAY_FROM = 5_000  # rows
 
@@ -47,22 +50,27 @@ def choose_strategy(fixpoint: Fixpoint, context: PassContext) -> Fixpoint:
     if fits and context.choose("order", first.name, "each join starts from the delta, and goes on by least fan-out"):
         fixpoint = with_ordered_joins(_without_dead_variants(fixpoint, context), context)
         if not stratum.is_linear and context.choose("index", first.name, "a round probes its rows through indexes"):
-            fixpoint = fixpoint._replace(strategy=Strategy.INDEXED, pace=_pace(weight, context))
+            fixpoint = fixpoint._replace(strategy=Strategy.INDEXED, pace=_pace(fixpoint, context))
     reason = "a column is only handed on, so its values are shared out among the cores"
     parallel = bool(carried) and context.choose("parts", first.name, reason, weight >= PARTS_PAY_FROM)
     return fixpoint._replace(carried=carried, parallel=parallel)
 
 
-def _pace(weight: int, context: PassContext) -> Pace | None:
-    """The first attempt also ends once it is large, as its density may then call for packing."""
-    forced = context.forced.get("replan")
+def _pace(fixpoint: Fixpoint, context: PassContext) -> Pace | None:
+    """A large delta is quicker in a loop, which uses all cores. A large result may turn out dense enough to pack."""
+    forced, variants = context.forced.get("replan"), sum(len(merge.variants) for merge in fixpoint.merges)
+    if forced is False or not variants:
+        return None
+    delta = UNLIMITED if "loop" in context.forced else variants * LARGE_DELTA
     if context.stop:
-        return Pace(2**62, MORE_PATIENCE**context.stop.attempts)
-    return None if forced is False else Pace(FORCED_ROWS if forced else MANY_ROWS, 1)
+        return Pace(UNLIMITED, delta, MORE_PATIENCE**context.stop.attempts)
+    return Pace(FORCED_ROWS if forced else MANY_ROWS if best_layout(fixpoint.stratum) else UNLIMITED, delta, 1)
 
 
 def _without_dead_variants(fixpoint: Fixpoint, context: PassContext) -> Fixpoint:
     """A levelled plan keeps the rules that an empty relation disables, but need not run them."""
+    if context.forced.get("empty") is False:
+        return fixpoint
     empty = {name for name in fixpoint.stratum.reads if not context.statistics.rows(name)}
 
     def can_fire(join: Join) -> bool:

@@ -95,6 +95,8 @@ def join_cycles(stratum: Stratum, editor: Editor, context: PassContext) -> None:
         found = Atom(editor.new_name(name, "cycle"), tuple(ordered_variables(tuple(sides))))
         editor.put(relation_of(*(Rule(found, body, origin) for body in bodies)))
         editor.keep_repeats(found.relation)
+        context.held.inlined.add(found.relation)
+        context.held.on_demand.add(found.relation)
         return Rule(rule.head, (found, *rest), origin)
 
     editor.rewrite_stratum(stratum, change)

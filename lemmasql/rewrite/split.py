@@ -8,7 +8,7 @@ from operator import eq
 
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum
-from lemmasql.rewrite.context import PassContext
+from lemmasql.rewrite.context import LARGE_ROWS, PassContext
 from lemmasql.rewrite.costs import cheapest_order
 from lemmasql.rewrite.editor import Editor
 from lemmasql.syntax.names import Role, written
@@ -100,7 +100,10 @@ def split_by_cost(stratum: Stratum, editor: Editor, context: PassContext) -> Non
             return rule
         if forced or _is_chain(rule, stratum):
             return _split_by_form(rule, stratum, inner, rows, editor, context, is_walk=True)
-        if len(inner) < 2 or len(positive_atoms(rule.body)) < SHORT_BODY:
+        if (
+            len(inner) < (2 if context.weight(stratum) >= LARGE_ROWS else 3)
+            or len(positive_atoms(rule.body)) < SHORT_BODY
+        ):
             return rule
         order = cheapest_order(rule.body, next(iter(stratum.recursive_positions(rule)), None), stratum.members, context)
         joined = [(rule.body[n], size) for n, size in zip(order.positions, order.sizes, strict=True)]

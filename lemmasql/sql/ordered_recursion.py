@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
+from lemmasql.analysis.logic import Relation
 from lemmasql.plan.nodes import Fixpoint, Join, Merge, Strategy, Table, Version
 from lemmasql.sql import text
-from lemmasql.sql.catalog import Catalog
+from lemmasql.sql.catalog import Catalog, column_types
 from lemmasql.sql.pipeline import Pipeline, Rows
 from lemmasql.sql.recursion import TAG, RecursiveCte
 from lemmasql.sql.select import union
-from lemmasql.syntax.walk import contributed
+from lemmasql.syntax.tree import Atom, Var
+from lemmasql.syntax.walk import bound_variables, contributed
 
 Gate = Callable[[str], str]  # For the name of the delta, a subquery that has a row only if the round is to count.
 
@@ -25,6 +29,33 @@ class OrderedCte(RecursiveCte):
         super().__init__(fixpoint, catalog)
         self.is_keyed = self.is_keyed or fixpoint.strategy is Strategy.INDEXED
         self._seed_table, self._gate = seeds, gate
+
+    def _place(self, relation: Relation) -> list[str]:
+        """Each index holds the rows of all the relations. So probed columns take the first slots, to share indexes."""
+        if not self.is_tagged or self.fixpoint.strategy is not Strategy.INDEXED:
+            return super()._place(relation)
+        probes = sorted(self._probes[relation.name], key=lambda given: (len(given), sorted(given)))
+        names, types = self.catalog.columns(relation.name), column_types(relation.columns)
+        places: dict[int, str] = {}
+        for position in sorted(range(len(names)), key=lambda n: [n not in given for given in probes]):
+            kind = (types[position], relation.folds.get(position, ""))
+            free = (slot for slot, own in self.slots.items() if own == kind and slot not in places.values())
+            places[position] = next(free, None) or f"c{len(self.slots) + 1}"
+            self.slots[places[position]] = kind
+        return [places[position] for position in range(len(names))]
+
+    @cached_property
+    def _probes(self) -> dict[str, set[frozenset[int]]]:
+        """For each relation, the sets of its columns by which some join looks for more than one row."""
+        probes: dict[str, set[frozenset[int]]] = defaultdict(set)
+        for join in (join for merge in self.fixpoint.merges for join in merge.variants):
+            known = set[Var]()
+            for literal in (join.rule.body[position] for position in join.order):
+                if isinstance(literal, Atom) and known and literal.relation in self.stratum.members:
+                    given = [n for n, arg in enumerate(literal.args) if not isinstance(arg, Var) or arg in known]
+                    probes[literal.relation] |= {frozenset(given)} if len(given) < len(literal.args) else set()
+                known.update(bound_variables([literal]))
+        return probes
 
     def _anchor(self) -> list[str]:
         return [f"FROM {self._seed_table}"] if self._seed_table else super()._anchor()

@@ -1,0 +1,119 @@
+"""What the planner does with the sizes that it measures, under default settings."""
+
+import time
+from random import Random
+from string import ascii_lowercase
+
+import duckdb
+import pytest
+from helpers import refusal, rows_of, run
+from test_passes import ALL_OFF
+
+from lemmasql.engine import pace
+from lemmasql.engine.options import Options
+from lemmasql.engine.statistics import Input, Measured
+from lemmasql.errors import Error
+from lemmasql.job import Job
+from lemmasql.plan.nodes import Fixpoint, Strategy
+from lemmasql.plan.show import show_joins
+from lemmasql.sql.ordered_recursion import OrderedCte
+from lemmasql.syntax.parse import parse
+
+WEB = """
+    e(X, Y, K) :- X in 0..299, K in 1..2, Y = (X * X + K) mod 300.
+    p(X, Y, K) :- e(X, Y, K).
+    p(X, Z, K) :- p(X, Y, K), p(Y, W, K), e(W, Z, _), X != Z.
+    output p.
+"""
+
+
+def evaluated(rules, threads=2, **forced):
+    job = Job(parse(rules), options=Options(threads=threads, forced=forced))
+    done = job.evaluate()
+    return done, {output.name: rows_of(job, done.query(output.name), output.name) for output in job.logic.outputs}
+
+
+def fixpoints(executor):
+    return [done.step for done in executor.workspace.done if isinstance(done.step, Fixpoint)]
+
+
+def test_texts_with_the_same_hash_stay_apart():
+    """The second recursion meets texts that clash with those of the first, and with each other."""
+    texts = [f"aaaaaaa{first}bbbbbbb{second}" for first in ascii_lowercase for second in ascii_lowercase]
+    assert duckdb.execute("SELECT count(DISTINCT hash(unnest)) FROM unnest(?)", [texts]).fetchall()[0][0] < len(texts)
+    rng = Random(1)
+    edges = [f'e("{rng.choice(texts[:300])}", "{rng.choice(texts[:300])}").' for _ in range(200)]
+    edges += [f'f("{rng.choice(texts)}", "{rng.choice(texts)}").' for _ in range(500)]
+    rules = f"""{" ".join(edges)} p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), e(Y, Z), Z != "{texts[7]}".
+        q(X, Y) :- p(X, Y). q(X, Z) :- q(X, Y), f(Y, Z), not f(Z, "{texts[400]}"). output p, q."""
+    assert run(rules, {"intern": True}) == run(rules, ALL_OFF)
+
+
+@pytest.mark.parametrize("rows", [5_000, 400_000])
+def test_fan_out_grows_with_skew(rows):
+    """Half of the rows have one key and the others one each, so a random row meets a quarter of them all."""
+    job = Job(parse("input e(x: int, y: int)."))
+    job.connection.execute(f"CREATE TABLE t AS SELECT if(n % 2 = 0, -1, n), n FROM range({rows}) AS numbers(n)")
+    measured = Measured(job.connection, job.logic, {"e": Input("t", rows)})
+    assert measured.fan_out("e", [0]) == pytest.approx(rows / 4, rel=0.1)
+    assert measured.fan_out("e", [1]) == measured.fan_out("e", [0, 1]) == 1
+
+
+@pytest.mark.parametrize("body", ["wide(X, Z), narrow(X, Z)", "narrow(X, Z), wide(X, Z)"])
+def test_a_join_goes_on_by_the_atom_with_fewer_matches(body):
+    rules = f"""wide(X, Z) :- X in 1..9, Z in 1..200. narrow(X, X + 1) :- X in 1..3000.
+        p(1). p(Z) :- p(X), {body}. output p."""
+    done, rows = evaluated(rules, prejoin=False, narrow=False)
+    assert rows["p"] == {(n,) for n in range(1, 11)}
+    assert "each round: p(Z) :- delta p(X), narrow(X, Z), wide(X, Z)." in show_joins(fixpoints(done)[0])
+
+
+def test_a_relation_that_comes_out_empty_breaks_a_recursion_up():
+    rules = "e(1, 2). e(2, 3). none(X) :- e(X, X). a(X) :- e(X, _). a(X) :- b(X), none(X). b(Y) :- a(X), e(X, Y)."
+    done, rows = evaluated(rules + " output b.")
+    assert rows == {"b": {(2,), (3,)}}
+    assert not fixpoints(done)
+
+
+def test_an_indexed_cte_probes_its_own_rows_through_indexes():
+    """Otherwise DuckDB would hash all the rows so far in each round, and still give the right answer."""
+    done, _ = evaluated(WEB + "r(X) :- p(X, X, 1). p(X, X, 3) :- r(X), p(_, X, 2).", parts=False, replan=False)
+    (step,) = fixpoints(done)
+    assert step.strategy is Strategy.INDEXED
+    cte = OrderedCte(step, done.catalog)
+    done.connection.execute("SET SESSION enable_optimizer = false")
+    plan = done.connection.execute(
+        f"EXPLAIN (FORMAT json) WITH RECURSIVE {cte.definition()} FROM {cte.name}"
+    ).fetchall()
+    probes = sum(len(join.reads) - 1 for merge in step.merges for join in merge.variants)
+    assert probes >= 4
+    assert plan[0][1].count("KEY_JOIN") == probes
+
+
+@pytest.mark.parametrize("patience", [pace.RUNAWAY * 1e12, 0], ids=["stopped", "interrupted"])
+def test_a_recursion_that_takes_too_long_is_planned_again(patience, monkeypatch):
+    """No time is allowed at all, and the waiting thread looks before the CTE starts."""
+    for name in ("SECONDS_TO_PLAN", "SECONDS_PER_ROUND", "SECONDS_PER_ROW"):
+        monkeypatch.setattr(pace, name, 0)
+    monkeypatch.setattr(pace, "SECONDS_TO_START", 1e-9)
+    monkeypatch.setattr(pace, "RUNAWAY", patience)
+    gate = pace.Stopwatch.gate
+
+    def late_gate(watch, delta):
+        time.sleep(0.2 if watch.pace.patience == 1 else 0)
+        return gate(watch, delta)
+
+    monkeypatch.setattr(pace.Stopwatch, "gate", late_gate)
+    done, rows = evaluated(WEB, parts=False)
+    assert len(fixpoints(done)) > 1
+    assert rows == run(WEB, ALL_OFF)
+
+
+def test_of_two_failures_side_by_side_the_earlier_is_reported():
+    """The first check is the slower."""
+    rules = """n(X) :- X in 1..1500. never first: n(X), n(Y), X * Y = 1499 * 1500. never second: n(1)."""
+    alone = str(refusal(rules))
+    assert "first" in alone and "second" not in alone.partition("\n")[0]
+    with pytest.raises(Error) as side_by_side:
+        Job(parse(rules), options=Options(threads=3, forced={"threads": True})).evaluate()
+    assert str(side_by_side.value) == alone
