@@ -184,7 +184,8 @@ class Workspace(Measured):
         query = self._query(step)
         if relation.name in self.planner.held.inlined:
             self.catalog.tables[relation.name] = text.nested(query)
-            return 0
+            self.views.add(relation.name)
+            return max([1, *map(self.rows, relation.reads)])  # a guess, which must not pass for empty
         with self.observe(self.threads.connection, step.joins):
             return self._table(relation, query)
 
