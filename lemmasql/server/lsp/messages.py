@@ -58,5 +58,5 @@ def document_symbol(section: Section, positions: Positions) -> types.DocumentSym
 def signature_help(summary: Summary, position: int) -> types.SignatureHelp:
     parameters = [types.ParameterInformation(parameter) for parameter in summary.parameters]
     forms = summary.signature.split("\n") if summary.kind == "function" else [summary.signature]
-    signatures = [types.SignatureInformation(form, summary.comment or None, parameters) for form in forms]
+    signatures = [types.SignatureInformation(form, summary.comment or None, parameters, position) for form in forms]
     return types.SignatureHelp(signatures, 0, position)

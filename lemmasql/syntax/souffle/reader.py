@@ -109,8 +109,8 @@ class _Reader(ClauseReader):
         tree, errors = parse_with_recovery(load_grammar("souffle"), self.text.document, "program", RECOVERY)
         self.problems.note(*(error._replace(span=self.text.span(*error.span[1:])) for error in errors))
         source = self.text.document.text
-        lines = (range(source.rfind("\n", 0, error.span.start) + 1, error.span.start) for error in errors)
-        self.suspect = {position for line in set(lines) for position in line}
+        last_errors = {source.rfind("\n", 0, error.span.start) + 1: error.span.start for error in errors}  # by line
+        self.suspect = {position for line in last_errors.items() for position in range(*line)}
         return self.block(tree, depth)
 
     def block(self, tree: Any, depth: int) -> list[Statement]:
