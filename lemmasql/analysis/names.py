@@ -18,7 +18,7 @@ from lemmasql.syntax.names import Role, invent, is_hidden, parent_of, role_of
 from lemmasql.syntax.structures import is_written_as_call, with_constants
 from lemmasql.syntax.tree import Aggregate, Atom, Call, Column, Const, Origin, Output, Program, Rule, Term, Test, Var
 from lemmasql.syntax.types import is_structured
-from lemmasql.syntax.walk import N, Node, atoms, fresh, transform
+from lemmasql.syntax.walk import N, Node, atoms, fresh, map_branches, transform
 
 
 def resolve_names(
@@ -182,7 +182,7 @@ class _Resolver:
             except RuleError as error:
                 self.problems += error.diagnostics
                 return node
-        return transform(node, self.resolve_one)
+        return map_branches(node, self.resolve_one)
 
     def inlined(self, whole: N) -> N:
         def inline(node: Node) -> Node:
@@ -197,8 +197,6 @@ class _Resolver:
 
     def resolve_one(self, node: Node) -> Node:
         match node:
-            case Var() | Const():
-                pass
             case Call(function) if function.startswith("$"):
                 return self.parameter(function[1:], node.span)
             case Call(name) if name in self.relations and name not in FUNCTION_NAMES | AGGREGATE_ARITIES.keys():

@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from lemmasql.errors import Document, Span
@@ -102,7 +102,18 @@ class Grammar:
         self.keywords = {terminal.name: terminal.keywords for terminal in self.terminals if terminal.keywords}
         self._ignored = f"(?:{'|'.join(tables['ignored'])})*+"
         self._scanners: dict[tuple[str, ...], re.Pattern[str]] = {}
+        self.risen = cache(self._risen)
         self.scan = self.scanner(self.terminals).match
+
+    def _risen(self, below: int, state: int, terminal: str) -> int:
+        """The state once a value has passed unchanged through all the productions that it can, as a plain term does
+        through each level of precedence.
+        """
+        while type(action := self.states[state].get(terminal)) is Production:
+            if not action.passes_one_on or action.shape != "+":
+                break
+            state = self.states[below][action.symbol]
+        return state
 
     def scanner(self, terminals: list[Terminal]) -> re.Pattern[str]:
         """Matches what is ignored, and then the first terminal that fits, which gives its name to the last group."""
@@ -166,8 +177,8 @@ class Parser:
         states, stack, values, terminal = self.grammar.states, self.stack, self.values, token.type
         while type(action := states[stack[-1]].get(terminal)) is Production:
             symbol, size, shape, passes_one_on, build = action
-            if passes_one_on and shape == "+":  # as a term rises through the levels of precedence
-                stack[-1] = states[stack[-2]][symbol]
+            if passes_one_on and shape == "+":
+                stack[-1] = self.grammar.risen(stack[-2], stack[-1], terminal)
                 continue
             parts = []
             if size:

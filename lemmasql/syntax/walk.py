@@ -84,6 +84,17 @@ def transform(node: N, change: Callable[[Any], Any]) -> N:
     return changed_node
 
 
+def map_branches(node: N, change: Callable[[Any], Any]) -> N:
+    """As `transform`, for a change that concerns neither variables nor constants."""
+    kind = type(node)
+    if kind in LEAVES:
+        return node
+    if not LEAVES.issuperset(map(type, parts := _CHILDREN[kind](node))):
+        node = _WITH_CHILDREN[kind](node, tuple([map_branches(part, change) for part in parts]))
+    changed_node: N = change(node)
+    return changed_node
+
+
 def map_variables(node: N, change: Callable[[Var], Term]) -> N:
     """As `transform`, for a change that concerns only variables."""
     if isinstance(node, Var):

@@ -24,8 +24,8 @@ from lemmasql.syntax.souffle.statements import (
     Statement,
     TypeDefinition,
 )
-from lemmasql.syntax.tree import Atom, Call, Const, Var
-from lemmasql.syntax.walk import Node, transform
+from lemmasql.syntax.tree import Atom, Call, Const
+from lemmasql.syntax.walk import Node, map_branches
 
 DEEPEST_INSTANCE = 100
 MOST_STATEMENTS = 100_000
@@ -176,8 +176,6 @@ def _renamed(statement: Statement, types: Mapping[str, str], relations: Mapping[
 
     def change(node: Node) -> Node:
         match node:
-            case Var():
-                pass
             case Atom(relation) if relation in relations:
                 return Atom(relations[relation], node.args, span=node.span)
             case Call(function, (value, Const(str(type)) as name)) if function == CAST and type in types:
@@ -199,5 +197,5 @@ def _renamed(statement: Statement, types: Mapping[str, str], relations: Mapping[
         case Directive(name=name):
             return statement._replace(name=relations.get(name, name))
         case Clause(head, body):
-            return statement._replace(head=transform(head, change), body=transform(body, change))
+            return statement._replace(head=map_branches(head, change), body=map_branches(body, change))
     return statement
