@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lemmasql.editing.descriptions import Summary, built_in_functions, spelt, summarise
 from lemmasql.editing.examination import Examination
-from lemmasql.editing.symbols import LISTS_RELATIONS, NAMES_TYPES, Kind, arguments
+from lemmasql.editing.symbols import LISTS_RELATIONS, NAMES_TYPES, Kind
 from lemmasql.editing.words import Word, Words
 from lemmasql.errors import Document, Span
 from lemmasql.syntax.definitions import BUILT_IN
@@ -76,7 +76,7 @@ def _offers(cursor: Word, typed: str, examination: Examination) -> Iterator[tupl
     elif cursor.keyword in LISTS_RELATIONS - {".decl"}:
         yield from () if cursor.bracket else relations()
     elif cursor.keyword not in NAMES_TYPES - {"function"}:
-        is_argument = bool(cursor.bracket and cursor.bracket.text == "(" and _callee(cursor, examination))
+        is_argument = _called(cursor, examination) is not None
         yield from _named_columns(cursor, examination) if dialect == "lemmasql" else ()
         yield from () if is_argument or cursor.keyword == "function" else relations()
         if cursor.first is not cursor:
@@ -88,13 +88,13 @@ def _offers(cursor: Word, typed: str, examination: Examination) -> Iterator[tupl
 
 
 def _named_columns(cursor: Word, examination: Examination) -> Iterator[tuple[str, Summary]]:
-    for relation in examination.symbols.callees(cursor.bracket) if cursor.follows("(", ",") else ():
-        given = arguments(cursor.bracket.before) if cursor.bracket and cursor.bracket.before else []
-        named = {word.name for word in given if word.precedes(":") and word is not cursor}
-        before = [word for word in given if word.start < cursor.start and word.precedes(":")]
-        taken = _position(cursor) - len(before)  # by the arguments that have no name
-        for column in list(relation.columns.values())[taken:]:
-            if column.name not in named:
+    if not (cursor.callee and cursor.follows("(", ",")):
+        return
+    named = [word for word in cursor.callee.arguments() if word.precedes(":") and word is not cursor]
+    unnamed = _position(cursor) - sum(word.start < cursor.start for word in named)  # these fill the first columns
+    for relation in examination.symbols.meanings(cursor.callee):
+        for column in list(relation.columns.values())[unnamed:]:
+            if all(word.name != column.name for word in named):
                 yield spelt(column.name) + ("" if cursor.precedes(":") else ": "), summarise(column, examination)
 
 
@@ -107,18 +107,19 @@ def _position(cursor: Word) -> int:
     return position
 
 
-def _callee(cursor: Word, examination: Examination) -> Summary | None:
-    for symbol in examination.symbols.callees(cursor.bracket):
+def _called(cursor: Word, examination: Examination) -> Summary | None:
+    if not cursor.callee:
+        return None
+    for symbol in examination.symbols.meanings(cursor.callee):
         return summarise(symbol, examination)
-    name = cursor.bracket.before.text if cursor.bracket and cursor.bracket.before else ""
-    return built_in_functions(examination.program.dialect).get(name)
+    return built_in_functions(examination.program.dialect).get(cursor.callee.text)
 
 
 def call_around(document: Document, offset: int, examination: Examination) -> Call | None:
-    cursor = _cursor(document, offset, offset, examination.program.dialect)
-    while cursor and cursor.bracket and not (cursor.bracket.text == "(" and _callee(cursor, examination)):
+    cursor, summary = _cursor(document, offset, offset, examination.program.dialect), None
+    while cursor and not (summary := _called(cursor, examination)):
         cursor = cursor.bracket
-    if not (cursor and cursor.bracket and cursor.bracket.before and (summary := _callee(cursor, examination))):
+    if not (cursor and summary):
         return None
     position, start = _position(cursor), cursor
     while start.before and not (start.follows("(", ",") and start.bracket is cursor.bracket):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from lemmasql.analysis.comments import comment_above
 from lemmasql.analysis.functions import AGGREGATE_ARITIES, FUNCTION_NAMES, OVERLOADS
 from lemmasql.editing.examination import Examination
-from lemmasql.editing.symbols import Kind, Symbol, arguments
+from lemmasql.editing.symbols import Kind, Symbol
 from lemmasql.editing.words import Word
 from lemmasql.errors import Span
 from lemmasql.syntax import types
@@ -114,6 +115,7 @@ def _is_within(inner: Span, outer: Span) -> bool:
     return outer.start <= inner.start < outer.end and inner.document.name == outer.document.name
 
 
+@cache
 def built_in_functions(dialect: str) -> dict[str, Summary]:
     if dialect == "souffle":
         return {name: Summary("function", name + form) for name, form in SOUFFLE_FUNCTIONS.items()}
@@ -162,5 +164,6 @@ def outline(path: str, examination: Examination) -> list[Section]:
         section = Section(symbol.kind, symbol.name, detail, word.span, extent, members.setdefault(word, []))
         members.get(word.component, top).append(section)
         if word in symbol.declarations and symbol.kind == "relation":
-            section.parts.extend(Section("column", each.name, "", each.span, each.span, []) for each in arguments(word))
+            columns = word.arguments()
+            section.parts.extend(Section("column", each.name, "", each.span, each.span, []) for each in columns)
     return top

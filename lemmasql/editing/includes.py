@@ -21,7 +21,8 @@ SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
 
 
 def normal(path: str | Path) -> Path:
-    return Path(os.path.abspath(path))
+    """One spelling for each path, also on Windows, where editors change the case of a drive's letter."""
+    return Path(os.path.normcase(os.path.abspath(path)))
 
 
 def rule_files(folder: Path) -> Iterator[Path]:

@@ -10,10 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from lemmasql.analysis.functions import AGGREGATE_ARITIES, FUNCTION_NAMES
 from lemmasql.editing.descriptions import spelt
 from lemmasql.editing.examination import Examination
-from lemmasql.editing.symbols import Symbol
+from lemmasql.editing.symbols import Symbol, Symbols
 from lemmasql.editing.words import Word
 from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.syntax.names import written
@@ -137,28 +136,21 @@ def edits_for(uses: Uses, name: str) -> list[Edit]:
 
 def _is_taken(name: str, uses: Uses) -> bool:
     """Two things under one name need not be an error: they may just become one."""
-    for program, symbols in uses.programs.items():
-        if not symbols and any(word.text == name for word in uses.words[0].statement()):
-            return True
-        for symbol in symbols:
-            if symbol.owner and name in symbol.owner.columns:
-                return True
-            kinds = {
-                symbol.kind,
-                "macro",
-                *(("relation", "function") if symbol.kind in ("relation", "function") else ()),
-            }
-            if not symbol.owner and any(other.name == name and other.kind in kinds for other in program.symbols):
-                return True
-            if symbol.kind in ("relation", "function") and (name in FUNCTION_NAMES or name in AGGREGATE_ARITIES):
-                named = (word for words in program.symbols.files.values() for word in words.named.get(name, ()))
-                if any(word.precedes("(") for word in named):
-                    return True
-            if symbol.kind == "macro" and any(name in words.named for words in program.symbols.files.values()):
-                return True
-            if symbol.kind == "parameter" and name == "today":
-                return True
-    return False
+    if not uses.symbols:
+        return any(word.text == name for word in uses.words[0].statement())
+    return any(_clashes(name, symbol, program.symbols) for program, own in uses.programs.items() for symbol in own)
+
+
+def _clashes(name: str, symbol: Symbol, symbols: Symbols) -> bool:
+    if symbol.owner:
+        return name in symbol.owner.columns
+    words = [word for file in symbols.files.values() for word in file.named.get(name, ())]
+    if symbol.kind == "macro":
+        return bool(words)
+    if symbol.kind in ("relation", "function") and any(word.precedes("(") and not word.follows("$") for word in words):
+        return True  # even a built-in function, whose calls would change their meaning
+    is_built_in = (symbol.kind, name) == ("parameter", "today")
+    return is_built_in or any(other.name == name and other.kind in (symbol.kind, "macro") for other in symbols)
 
 
 def edited(edits: Iterable[Edit]) -> dict[Path, str]:

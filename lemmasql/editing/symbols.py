@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from lemmasql.editing.words import Word, Words
+from lemmasql.editing.words import WORD_OPERATORS, Word, Words
 from lemmasql.errors import Span
 from lemmasql.syntax.names import written
 from lemmasql.syntax.tree import Atom, Call, Const, Program
@@ -36,6 +36,7 @@ DEFINERS: dict[str, dict[str, Kind]] = {
 }
 LISTS_RELATIONS = {"output", ".input", ".output", ".printsize", ".limitsize", ".override", ".decl"}
 NAMES_TYPES = {*DEFINERS["lemmasql"], ".decl", ".functor", ".type", ".comp", ".init"}
+SOUFFLE_WORDS = {*WORD_OPERATORS, "count", "nil", "true", "false"}
 
 
 @dataclass(eq=False)
@@ -65,7 +66,8 @@ class Symbols:
             for word in words.all:
                 if word.first is word and (kind := DEFINERS[self.dialect].get("".join(word.text.split()))):
                     self._declare(kind, word)
-        self._read_tree(program)
+        self._name_relations(program)
+        self._settle_uses(program)
         for words in self.files.values():
             for word in words.all:
                 if word.bracket is None and not word.in_body and word.first and word.precedes("(", ":-", ".", "["):
@@ -96,7 +98,7 @@ class Symbols:
             self._declare_columns(declared[-1], word)
 
     def _declare_columns(self, relation: Symbol, name: Word) -> None:
-        for word in arguments(name):
+        for word in name.arguments():
             column = self.column(relation, word.name)
             column.declarations.append(word)
             self._settled[word] = [column]
@@ -109,7 +111,8 @@ class Symbols:
     def column(self, relation: Symbol, name: str) -> Symbol:
         return relation.columns.setdefault(name, Symbol("column", name, owner=relation))
 
-    def _read_tree(self, program: Program) -> None:
+    def _name_relations(self, program: Program) -> None:
+        """Only the tree knows the full name that each instance gives to the relations of its component."""
         for declaration in program.declarations:
             if (word := self._word_at(declaration.span, declaration.name)) and word in self._settled:
                 self.relations[written(declaration.name)] = self._settled[word][0]
@@ -119,6 +122,8 @@ class Symbols:
             self.relations |= {
                 rule.head.relation: self._symbol("relation", rule.head.relation) for rule in program.rules
             }
+
+    def _settle_uses(self, program: Program) -> None:
         bodies = (constraint.body for constraint in program.constraints)
         for node in walk((*program.rules, *bodies, *(function.body for function in program.functions))):
             if isinstance(node, Atom) and (relation := self.relations.get(written(node.relation))):
@@ -126,6 +131,7 @@ class Symbols:
                     settled = self._settled.setdefault(word, [])
                     settled += [] if relation in settled else [relation]
             elif self.dialect == "lemmasql" and isinstance(node, (Call, Const)):
+                # A function, or a text without quotes, may be spelt like a relation.
                 name = node.function if isinstance(node, Call) else node.value
                 if isinstance(name, str) and name in self.relations and (word := self._word_at(node.span, name)):
                     self._settled[word] = self.by_name.get(("function", name), []) if isinstance(node, Call) else []
@@ -146,6 +152,7 @@ class Symbols:
         return word if word and word.is_name and word.name == written(name).rpartition(".")[2] else None
 
     def _note_head(self, word: Word) -> None:
+        """A head starts its statement, or follows the rule's label or, in Soufflé's dialect, another head."""
         is_labelled = self.dialect == "lemmasql" and word.follows(":") and word.keyword not in ("never", "warn")
         is_further = self.dialect == "souffle" and word.follows(",") and word.keyword[0] not in ".#"
         if not word.is_name or not (word.first is word or is_further or (is_labelled and word.keyword != "param")):
@@ -156,7 +163,7 @@ class Symbols:
             if relation.kind == "relation":
                 relation.heads.append(word)
                 is_first = self.dialect == "lemmasql" and relation.definitions == [word]
-                for argument in (each for each in arguments(word) if is_first and each.precedes(":")):
+                for argument in (each for each in word.arguments() if is_first and each.precedes(":")):
                     self.column(relation, argument.name).declarations.append(argument)
 
     def __iter__(self) -> Iterator[Symbol]:
@@ -205,34 +212,22 @@ class Symbols:
         return [known] if known and (not word.component or "." in word.text) else relations
 
     def _column_named(self, word: Word) -> Symbol | None:
-        if word.keyword in ("input", ".decl") and word.first and word.first.after and not word.precedes(":"):
-            lead = word.bracket or word
-            is_listed = lead.follows("key", "during", "choice-domain") or (
-                word.keyword == ".decl" and lead.follows(",")
-            )
-            owners = (
-                self._settled.get(word.first.after, [])
-                if is_listed and word.follows("(", "[", ",", "choice-domain")
-                else []
-            )
+        if word.precedes(":"):  # a named argument
+            name = word.callee if word.follows("(", ",") else None
         else:
-            owners = self.callees(word.bracket) if word.precedes(":") and word.follows("(", ",") else []
+            name = word.first.after if word.first and _is_in_key(word) else None
+        owners = self.meanings(name) if name else []
         return next((owner.columns[word.name] for owner in owners if word.name in owner.columns), None)
-
-    def callees(self, bracket: Word | None) -> list[Symbol]:
-        """What the name before a parenthesis stands for."""
-        is_call = bracket is not None and bracket.text == "(" and bracket.before is not None and bracket.before.is_name
-        return self.meanings(bracket.before) if is_call and bracket and bracket.before else []
 
     def is_variable(self, word: Word) -> bool:
         if not word.is_name or word.text == "_" or word.precedes("(") or self.meanings(word):
             return False
         if self.dialect == "lemmasql":
-            is_column = word.precedes(":") and word.bracket is not None and word.bracket.text == "("
+            is_column = word.precedes(":") and word.callee is not None
             is_declared = word.keyword in ("input", "output", "type") or (is_column and word.keyword != "function")
             return (word.text[0].isupper() or word.text[0] == "_") and not is_declared
-        is_cast = _is_cast_type(word)
-        return word.keyword[0] != "." and not (word.follows("$", "@") or is_cast or word.text in SOUFFLE_WORDS)
+        is_other = word.follows("$", "@") or _is_cast_type(word) or word.text in SOUFFLE_WORDS
+        return word.keyword[0] != "." and not is_other
 
     def uses(self, symbol: Symbol) -> list[Word]:
         """Every word that may stand for the symbol, its definitions included."""
@@ -240,42 +235,13 @@ class Symbols:
         return [word for word in named if symbol in self.meanings(word)]
 
 
-SOUFFLE_WORDS = frozenset(
-    [
-        "band",
-        "bnot",
-        "bor",
-        "bshl",
-        "bshr",
-        "bshru",
-        "bxor",
-        "count",
-        "false",
-        "land",
-        "lnot",
-        "lor",
-        "lxor",
-        "max",
-        "mean",
-        "min",
-        "nil",
-        "sum",
-        "true",
-    ]
-)
+def _is_in_key(word: Word) -> bool:
+    """Whether a declaration lists it after `key`, `during` or `choice-domain`."""
+    if word.keyword == "input":
+        return word.bracket is not None and word.bracket.follows("key", "during")
+    return word.keyword == ".decl" and (word.bracket or word).follows("choice-domain", ",")
 
 
 def _is_cast_type(word: Word) -> bool:
     """Whether it is the `T` of Soufflé's `as(x, T)`."""
     return word.follows(",") and word.precedes(")") and word.bracket is not None and word.bracket.follows("as")
-
-
-def arguments(name: Word) -> list[Word]:
-    """The first word of each argument in the parentheses that follow a name."""
-    bracket, found = name.after, []
-    word = bracket.after if bracket and bracket.text == "(" else None
-    while word and bracket and word is not bracket.closer and word.first is name.first:
-        if word.bracket is bracket and word.follows("(", ",") and (word.is_name or word.text[0] == '"'):
-            found.append(word)
-        word = word.after
-    return found

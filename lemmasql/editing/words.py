@@ -23,15 +23,14 @@ PATTERNS = {
     "souffle": rf"//.*|/\*[\s\S]*?(?:\*/|\Z)|({TEXT}|(?<![\w?])\.[a-z_]+(?![\w(.])|#[ \t]*\w+|choice-domain"
     r"|\d+(?:\.\d+)+|[\w?]+(?:\.[A-Za-z_?][\w?]*)*|:-|<:|\S)",
 }
-NAME = re.compile(r"(?:[^\W\d]|[?$])[\w?.]*")
+NAME = re.compile(r"(?:[^\W\d]|\?|\$\w)[\w?.]*")
 REST_OF_DIRECTIVE = re.compile(r"(?:\\\n|.)*")
 # After one of these, a statement cannot be at its end.
 CONNECTIVES = frozenset([*",;:=|<>([{!+-*/%^@$", ":-", "<:", "..", "choice-domain"])
 OPENERS = frozenset({"input", "output", "include", "use", "param", "never", "warn", "function", "type"})
-KEYWORDS = OPENERS | {
-    *("not", "from", "with", "key", "during", "in", "at", "as", "per", "div", "mod", "min", "max", "sum", "mean"),
-    *("band", "bor", "bxor", "bnot", "bshl", "bshr", "bshru", "land", "lor", "lxor", "lnot"),
-}
+WORD_OPERATORS = {"min", "max", "sum", "mean", "band", "bor", "bxor", "bnot", "bshl", "bshr", "bshru"}
+WORD_OPERATORS |= {"land", "lor", "lxor", "lnot"}
+KEYWORDS = {*OPENERS, *WORD_OPERATORS, "not", "from", "with", "key", "during", "in", "at", "as", "per", "div", "mod"}
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -76,6 +75,22 @@ class Word:
     def keyword(self) -> str:
         """The first word of its statement."""
         return self.first.text if self.first else ""
+
+    @property
+    def callee(self) -> Word | None:
+        """The name in whose parentheses it stands."""
+        name = self.bracket.before if self.bracket and self.bracket.text == "(" else None
+        return name if name and name.is_name else None
+
+    def arguments(self) -> list[Word]:
+        """Of the arguments in the parentheses after it, those that start with a name or a text: each by that word."""
+        bracket, found = self.after, []
+        word = bracket.after if bracket and bracket.text == "(" else None
+        while word and bracket and word is not bracket.closer and word.first is self.first:
+            if word.bracket is bracket and word.follows("(", ",") and (word.is_name or word.text[0] == '"'):
+                found.append(word)
+            word = word.after
+        return found
 
     def follows(self, *texts: str) -> bool:
         return self.before is not None and self.before.text in texts

@@ -80,6 +80,14 @@ def test_the_parts_of_a_rule(tokens):
     ]
 
 
+def test_the_directives_and_comments_of_souffle(tokens):
+    found = tokens('#include "a.dl"\n.input a // b("\n/* c(\n*/ .decl d(x: number)\n.output d\nd(1) :- a.input(1).\n')
+    assert [piece for piece, scope in found if scope == "keyword.control.directive"] == [
+        *("#include", ".input", ".decl", ".output")
+    ]
+    assert [piece for piece, scope in found if scope.startswith("comment")] == ['// b("', "/*", "c(", "*/"]
+
+
 def test_shipped_rules_leave_no_region_open(tokens):
     for path in (ROOT / "rules").glob("**/*.dl"):
         assert (":-", "keyword.operator") in tokens(path.read_text(encoding="utf-8"))

@@ -258,6 +258,8 @@ def test_rename(opened, text, name, expected):
         ("|a(1). b(2).", "b", "is taken"),
         ("a(1, 1). b(X) :- a(|X, Y), Y > 0.", "Y", "is taken"),
         ("function |f(X) = X. a(f(1), abs(-1)).", "abs", "is taken"),
+        (".comp A { .decl n() } .init |a = A", "b", "a part of other names"),
+        (".type T = B {} .decl a(x: T) a(|$B()).", "b", "nothing here"),
         ("|a(1).", "A", "cannot name a relation"),
         ("|a(1).", "a(2). b", "is no name"),
         ("|a(1).", "input", "would cause an error at main.dl:1"),
