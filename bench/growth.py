@@ -33,8 +33,8 @@ large(I, C) :- sale(I, C, A), A >= 999.
 output total, large.
 """
 TEMPORAL = {
-    "join": "result(K) :- one(K), other(K).",
-    "negation": "result(K) :- one(K), not other(K).",
+    "join": "result(K, X * Y) :- one(K, X), other(K, Y).",
+    "negation": "result(K) :- one(K, _), not other(K, _).",
 }
 
 
@@ -108,9 +108,11 @@ def timelines(folder, count):
     """Two inputs with one key, whose intervals overlap by turns."""
     lines = []
     for name, offset in (("one", 0), ("other", 1)):
-        rows = (f"k,{START + (4 * n + offset) * HOUR},{START + (4 * n + offset + 2) * HOUR}\n" for n in range(count))
-        (path := folder / f"{name}{count}.csv").write_text("key,valid_from,valid_to\n" + "".join(rows))
-        lines.append(f'input {name}(key: text) from "{path.as_posix()}" temporal.')
+        rows = (
+            f"k,{n % 3},{START + (4 * n + offset) * HOUR},{START + (4 * n + offset + 2) * HOUR}\n" for n in range(count)
+        )
+        (path := folder / f"{name}{count}.csv").write_text("key,size,valid_from,valid_to\n" + "".join(rows))
+        lines.append(f'input {name}(key: text, size: int) from "{path.as_posix()}" temporal.')
     return "\n".join(lines)
 
 
@@ -121,7 +123,7 @@ def interval_costs(rules):
         costs["into a store"] = cost_of(lambda: db.set_rules(rules))
         check(db.relation("result").rows(), fresh[0], "intervals")
         days = [
-            f"one(k) [{1990 + n}-01-01, {1990 + n}-02-01). other(k) [{1990 + n}-01-15, {1990 + n}-03-01)."
+            f"one(k, 1) [{1990 + n}-01-01, {1990 + n}-02-01). other(k, 2) [{1990 + n}-01-15, {1990 + n}-03-01)."
             for n in range(3)
         ]
         added = iter(days)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from duckdb import DuckDBPyConnection as Connection
 
+from lemmasql.analysis.logic import Relation
 from lemmasql.engine.database import count_of
 from lemmasql.plan.nodes import Assign
 from lemmasql.sql.catalog import Catalog
-from lemmasql.sql.relations import assign_query, join_select, relation_query
+from lemmasql.sql.relations import join_select, relation_query
 from lemmasql.sql.select import Select, Wanted
-from lemmasql.syntax.tree import Atom, Rule
-from lemmasql.syntax.walk import atoms, variables
+from lemmasql.syntax.intervals import split_interval
+from lemmasql.syntax.tree import Atom, Call, Rule, Term, Test
+from lemmasql.syntax.types import BOUND
+from lemmasql.syntax.walk import atoms, contributed, variables
 
 CROWD = 400  # rows with the key of the average row: testing that many intervals costs about as much as slicing one
 MOST_UNNARROWED = 100_000  # rows that a small change may read, just to look for a crowd
@@ -20,24 +24,38 @@ MOST_UNNARROWED = 100_000  # rows that a small change may read, just to look for
 Size = Callable[[str], int]
 
 
-def uncrowded_query(step: Assign, catalog: Catalog, connection: Connection, size: Size) -> str:
-    """As `assign_query`, with each rule of a timeline in slices of time if its keys are crowded."""
-    if not step.relation.is_timeline:
-        return assign_query(step, catalog)
-    bodies = []
-    for join in step.joins:
-        if found := sliced_if_crowded(join.rule, catalog, connection, size):
-            bodies.append((found[0], Select(found[0].body, found[1])))
-        else:
-            bodies.append((join.rule, join_select(join, catalog)))
-    return relation_query(step.relation, catalog, bodies)
+def sliced_query(step: Assign, catalog: Catalog, connection: Connection, size: Size) -> str | None:
+    """As `assign_query`, with the rules whose keys are crowded in slices of time. None if there is no such rule."""
+    found = [sliced_if_crowded(join.rule, catalog, connection, size) for join in step.joins]
+    if not any(found):
+        return None
+    bodies = [
+        (own[0], Select(own[0].body, own[1])) if own else (join.rule, join_select(join, catalog))
+        for join, own in zip(step.joins, found, strict=True)
+    ]
+    return relation_query(replace(step.relation, repeats="merge"), catalog, bodies)
+
+
+def _interval(rule: Rule, relation: Relation) -> Sequence[Term]:
+    """The ends of the time in which a solution holds, or none if it cannot be found slice by slice.
+
+    The check for a fault has no interval in its head, but still tests that its atoms hold together.
+    """
+    if relation.is_timeline:
+        return list(map(contributed, split_interval(rule.head.args).ends))
+    for literal in () if relation.folds or relation.is_ranked else reversed(rule.body):
+        match literal:
+            case Test(Call("<", (start, end))) if start.type == end.type == BOUND:
+                return start, end
+    return ()
 
 
 def sliced_if_crowded(
     rule: Rule, catalog: Catalog, connection: Connection, size: Size, wanted: Wanted | None = None
 ) -> tuple[Rule, Catalog] | None:
-    """For a rule of a timeline. With `wanted`, the result is right only for those values of the head's variables."""
-    if sum(size(atom.relation) >= CROWD for atom in atoms(rule.body)) < 2:
+    """With `wanted`, the result is right only for those values of the head's variables."""
+    ends = _interval(rule, catalog.relations[rule.head.relation])
+    if not ends or sum(size(atom.relation) >= CROWD for atom in atoms(rule.body)) < 2:
         return None
     from lemmasql.sql import time_slices
 
@@ -64,12 +82,12 @@ def sliced_if_crowded(
             >= CROWD
         )
 
-    large = [atom for atom in time_slices.current_atoms(rule) if size(atom.relation) >= CROWD]
+    large = [atom for atom in time_slices.current_atoms(rule.body, ends) if size(atom.relation) >= CROWD]
     large.sort(key=lambda atom: (not narrowing(atom), size(atom.relation)))
     crowded = 0
     for position, atom in enumerate(large):
         if crowded + len(large) - position < 2:
             return None
         if (crowded := crowded + is_crowded(atom)) == 2:
-            return time_slices.sliced(rule, catalog, rows_of)
+            return time_slices.sliced(rule, ends, catalog, rows_of)
     return None

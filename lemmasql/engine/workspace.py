@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.engine.checks import refuse_repeats
-from lemmasql.engine.crowds import uncrowded_query
+from lemmasql.engine.crowds import sliced_query
 from lemmasql.engine.cte import CteRun
 from lemmasql.engine.database import OutOfMemory, worded
 from lemmasql.engine.dictionary import Dictionary
@@ -193,8 +193,10 @@ class Workspace(Measured):
         relation = step.relation
         if any(role_of(name) is Role.TEXTS for name in relation.reads):
             return self._dictionary.encoding(step)
+        if sliced := sliced_query(step, self.catalog, self.threads.connection, self.rows):
+            return sliced
         if relation.is_timeline:
-            return uncrowded_query(step, self.catalog, self.threads.connection, self.rows)
+            return assign_query(step, self.catalog)
         is_decoder = relation.name in self.planner.held.coded and relation.reads[0] not in self.views
         return assign_query(step, self._dictionary.narrowed(relation) if is_decoder else self.catalog)
 

@@ -32,26 +32,22 @@ from lemmasql.syntax.intervals import split_interval
 from lemmasql.syntax.names import invent
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Column, Literal, Rule, Term, Test, Var
 from lemmasql.syntax.types import BOUND, INT
-from lemmasql.syntax.walk import OURS, contributed, fresh, positive_atoms
+from lemmasql.syntax.walk import OURS, fresh, positive_atoms
 
 FEWEST_ENDS = 64  # in a slice
 SLICE, SLICES = Column("#slice", INT), '"#slices"'
 
 
-def current_atoms(rule: Rule) -> list[Atom]:
-    """The atoms of a timeline's rule that matter to a solution only at the instants at which they hold."""
+def current_atoms(body: Body, ends: Sequence[Term]) -> list[Atom]:
+    """The atoms that matter to a solution, which holds between the `ends`, only at the instants at which they hold."""
     found: list[Atom] = []
 
     def note(atom: Atom) -> Atom:
         found.append(atom)
         return atom
 
-    _map_current(rule.body, _ends_of(rule), note)
+    _map_current(body, ends, note)
     return found
-
-
-def _ends_of(rule: Rule) -> list[Term]:
-    return list(map(contributed, split_interval(rule.head.args).ends))
 
 
 def _map_current(body: Body, ends: Sequence[Term], change: Callable[[Atom], Atom]) -> Body:
@@ -93,9 +89,9 @@ def columns_of(atom: Atom, catalog: Catalog) -> dict[Var, str]:
     }
 
 
-def sliced(rule: Rule, catalog: Catalog, rows_of: Callable[[Atom], str]) -> tuple[Rule, Catalog]:
+def sliced(rule: Rule, ends: Sequence[Term], catalog: Catalog, rows_of: Callable[[Atom], str]) -> tuple[Rule, Catalog]:
     """An equal rule that joins within slices, and a catalog with what it reads. `rows_of` gives an atom's table."""
-    current = current_atoms(rule)
+    current = current_atoms(rule.body, ends)
     shared = set.intersection(*(set(columns_of(atom, catalog)) for atom in current))
     candidates = {
         atom: [var for var in columns_of(atom, catalog) if var in shared] for atom in positive_atoms(rule.body)
@@ -130,11 +126,13 @@ def sliced(rule: Rule, catalog: Catalog, rows_of: Callable[[Atom], str]) -> tupl
 
     args = (*keys, number, opens, closes)
     bounds = defined(rule.head.relation, tuple(Column(f"c{n}", var.type) for n, var in enumerate(args)), slices, args)
-    first, last = _ends_of(rule)
+    first, last = ends
     clipping = Bind(start, internal_call("#latest", first, opens)), Bind(end, internal_call("#earliest", last, closes))
-    body = (bounds, *_map_current(rule.body, (first, last), in_slices), *clipping, Test(call("<", start, end)))
-    ends = (Aggregate(function, (var,), type=BOUND) for function, var in (("#from", start), ("#to", end)))
-    return Rule(replace(rule.head, args=(*split_interval(rule.head.args).values, *ends)), body, rule.origin), wider
+    body = (bounds, *_map_current(rule.body, ends, in_slices), *clipping, Test(call("<", start, end)))
+    if not catalog.relations[rule.head.relation].is_timeline:
+        return replace(rule, body=body), wider
+    clipped = (Aggregate(function, (var,), type=BOUND) for function, var in (("#from", start), ("#to", end)))
+    return Rule(replace(rule.head, args=(*split_interval(rule.head.args).values, *clipped)), body, rule.origin), wider
 
 
 def _slices(events: str, keys: Sequence[str]) -> str:

@@ -78,9 +78,14 @@ def file_contents(base: Relation, reading: Reading, scratch: Scratch) -> Content
     return contents
 
 
+def label_in(folder: Path | None, label: str) -> str:
+    """A file in the folder of facts goes by its name alone."""
+    return label.removeprefix(f"{folder}{os.sep}")
+
+
 def labelled_parts(reading: Reading) -> Iterator[tuple[str, int, int]]:
-    """Each file's label, and its place among the rows. One in the folder of facts goes by its name alone."""
-    first, labels = 0, [label.removeprefix(f"{reading.folder}{os.sep}") for label, _ in reading.loaded.parts]
+    """Each file's label, and its place among the rows."""
+    first, labels = 0, [label_in(reading.folder, label) for label, _ in reading.loaded.parts]
     for label, (_, rows) in zip(text.unique(labels), reading.loaded.parts, strict=True):
         yield label, first, first + rows
         first += rows

@@ -109,7 +109,7 @@ class Rereading:
     def _try(self, scratch: Scratch, snapshots: sources.Snapshots) -> bool:
         """Reads the changed files, and returns whether that is enough."""
         assert self.earlier
-        if len({file.label.lower() for file in self.files}) < len(self.files):
+        if len({inputs.label_in(self.folder, file.label).lower() for file in self.files}) < len(self.files):
             return False  # files of one name are told apart in the ledger by their order
         is_numbered = any(column.numbered for column in self.columns)
         if is_numbered and self._has_callers():

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from random import Random
 
 import pytest
-from helpers import run, seeds
+from helpers import refusal, run, seeds
 from test_dated_edits import edit, timelines
 from timelines import dated, with_intervals
 
@@ -71,3 +71,15 @@ def test_generated_programs_in_slices_agree_with_clingo(seed, slice_all):
         for _ in range(2 if case.facts else 0):
             edit(db, case, chance)
             assert timelines(db, case) == case.expected()
+
+
+@pytest.mark.parametrize("start", [20, 21])
+def test_a_fault_is_found_in_slices_only_where_its_facts_hold_together(start, slice_all):
+    days = "".join(f"a(1, 5) [2020-01-{day}, 2020-01-{day + 1}). " for day in range(10, 30, 2))
+    text = f"{INPUTS} {days} b(0) [2020-01-{start}, 2020-01-{start + 1}). b(9). r(V / K) :- a(_, V), b(K). output r."
+    sliced = slice_all()
+    if start % 2:
+        assert len(run(text)["r"]) == 10
+    else:
+        assert "division by zero" in str(refusal(text))
+    assert any("fault" in rule.head.relation for rule in sliced)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.strata import Stratum
 from lemmasql.compiler import optimise
-from lemmasql.engine.crowds import uncrowded_query
+from lemmasql.engine.crowds import sliced_query
 from lemmasql.engine.executor import Executor
 from lemmasql.engine.maintenance.tables import Rows, Scratch, Tables, temporary_name
 from lemmasql.engine.maintenance.tallies import Tally, drop_tally
@@ -18,6 +18,7 @@ from lemmasql.engine.statistics import Input, Measured
 from lemmasql.plan.nodes import Assign, Fixpoint
 from lemmasql.rewrite.carried import Columns, carried_columns
 from lemmasql.sql.merging import LEVEL
+from lemmasql.sql.relations import assign_query
 from lemmasql.syntax.names import invent
 from lemmasql.syntax.tree import Atom, Column, Declaration, Output, Rule
 from lemmasql.syntax.walk import positive_atoms
@@ -107,10 +108,12 @@ def _queries(step: Assign | Fixpoint, tables: Tables, part: Slice | None = None)
     if isinstance(step, Assign):
         drop_tally(first.name, tables)
     if isinstance(step, Assign) and not (has_long_body(first) and read >= OPTIMISED_FROM):
+        if sliced := sliced_query(step, tables.catalog, tables.connection, tables.size):
+            return {first.name: (sliced, False)}
         if tables.options.forced.get("tally", read >= TALLIED_FROM) and (tally := Tally.of(first)):
             return {first.name: (tally.build(tables), False)}
         merging = step._replace(relation=replace(first, repeats="merge"))
-        return {first.name: (uncrowded_query(merging, tables.catalog, tables.connection, tables.size), False)}
+        return {first.name: (assign_query(merging, tables.catalog), False)}
     scratch = tables.aside()
     inputs = {name: _shared(name, tables, scratch) for name in stratum.reads}
     if part:
