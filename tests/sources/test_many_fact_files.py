@@ -5,6 +5,7 @@ import threading
 
 import duckdb
 import pytest
+from helpers import run
 
 from lemmasql import RuleFile
 from lemmasql.errors import DataError
@@ -84,3 +85,10 @@ def test_repeats_that_would_make_a_total_ambiguous_are_still_refused(tmp_path):
     rules = 'input r(n: int, s: text) from "r.facts".\ntotal(sum(N)) :- r(N, _).\n'
     with pytest.raises(DataError, match="repeats a row"):
         rule_file(tmp_path, rules, {"r": REPEATS}).run()
+
+
+@pytest.mark.parametrize("cell", ["Mid(bb0[3])", "[1, 2]", "[[1], 2]", "a[1][2, 3]"])
+def test_only_a_comma_outside_brackets_ends_a_field(cell, tmp_path):
+    (tmp_path / "r.facts").write_text(f"a[0],x\n{cell},y\n")
+    (tmp_path / "p.dl").write_text('.decl r(a: symbol, b: symbol)\n.input r(delimiter=",")\n.output r')
+    assert run(tmp_path / "p.dl", facts=tmp_path) == {"r": {("a[0]", "x"), (cell, "y")}}

@@ -15,6 +15,7 @@ from lemmasql.syntax.souffle.value_text import SHAPES_OPTION, Shapes
 
 LONGEST_DELIMITER = 4  # bytes, in DuckDB
 BUFFER_BYTES = 1 << 23  # a quarter of what DuckDB would take for each of several buffers, and as fast
+COMMA_IN_BRACKETS = re.compile(rb"\[[^\][,\n]*+[\[,]")  # or brackets in brackets, which may hide one
 LENIENCIES = b".eExXbB_ \t"  # in a file with none of these bytes, DuckDB and Soufflé read integers alike
 
 
@@ -92,7 +93,7 @@ def _needs_own_splitting(request: Request, file: File) -> bool:
         return True
     if _is_quoted(request):  # DuckDB drops spaces around quotes
         return any(b' "' in block or b'" ' in block for block in file.blocks())
-    return "," in delimiter and file.holds_any(b"[")
+    return "," in delimiter and any(map(COMMA_IN_BRACKETS.search, file.blocks()))
 
 
 def _rows(request: Request, file: File, positions: list[int]) -> Iterator[list[str]]:

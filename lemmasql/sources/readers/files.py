@@ -52,8 +52,9 @@ class File(NamedTuple):
         return TextIOWrapper(self.binary(), encoding, newline=newline)
 
     def blocks(self) -> Iterator[bytes]:
+        """Each ends where a line does, so that a search within lines misses nothing."""
         with self.binary() as stream:
-            while block := stream.read(BLOCK_BYTES):
+            while block := stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES):
                 yield block
 
     def tail(self) -> bytes:
