@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import logging
-import os
 import warnings
 from datetime import datetime
 from pathlib import Path
@@ -35,7 +34,7 @@ def run_on_spark(
     logging.disable(logging.ERROR)
     memory = memory_bytes(options.memory_limit) if options.memory_limit else None
     with options.working_on(rules) as file:
-        if isinstance(to.folder, Path):
+        if to.folder:
             _refuse_to_replace_inputs(file, to.folder)
         with spark.connected(address, memory) as session:
             frames = spark.run(session, file, as_of=as_of, checkpoints=checkpoints)
@@ -52,12 +51,14 @@ def run_on_spark(
             click.echo(f"... and {counted(total - len(rows), 'more row')}; -D DIR writes all", err=True)
 
 
-def _refuse_to_replace_inputs(file: RuleFile, folder: Path) -> None:
+def _refuse_to_replace_inputs(file: RuleFile, folder: Path | str) -> None:
     patterns: list[str] = []
-    written = {path.resolve() for path in file.visit_files(patterns.append)(folder) if path.suffix == ".parquet"}
-    for read in (
-        Path(os.path.realpath(match)) for pattern in patterns for match in glob.iglob(pattern, recursive=True)
-    ):
-        for path in written.intersection([read, *read.parents]):
-            message = f"the rules read {path}, so an output cannot replace it"
-            raise DataError(Diagnostic("unwritable-output", message, help="write to another folder, as in `-D out`"))
+    written = [path for path in file.visit_files(patterns.append)(Path(folder)) if path.suffix == ".parquet"]
+    if isinstance(folder, str):  # Only Spark can list an address, so we go by how it is spelt.
+        replaced = [path for path in written if any(str(path) in str(Path(pattern)) for pattern in patterns)]
+    else:
+        read = [Path(match).resolve() for pattern in patterns for match in glob.iglob(pattern, recursive=True)]
+        replaced = [path for path in written if any(own.is_relative_to(path.resolve()) for own in read)]
+    if replaced:
+        message = f"the rules read {replaced[0].name}, so an output cannot replace it"
+        raise DataError(Diagnostic("unwritable-output", message, help="write to another folder, as in `-D out`"))

@@ -59,7 +59,7 @@ class Reader:
         self._given = {name: scan_frame(session, frame, f"the data for `{name}`") for name, frame in given.items()}
 
     def fills(self, declaration: Declaration) -> bool:
-        return bool(declaration.name in self._given or declaration.sources or self.facts or declaration.needs_data)
+        return bool(declaration.name in self._given or declaration.sources or self.facts)
 
     def read(self, declaration: Declaration) -> Input:
         self.session.plan_for(MOST_ROWS, 1, is_adaptive=False)
@@ -90,8 +90,11 @@ class Reader:
         if not declaration.sources and self.facts:
             declaration = declaration._replace(sources=(source_in(self.facts, declaration),))
             raise_any(list(refused_sources([declaration])))
+        if not declaration.sources and declaration.columns:
+            fields = [Field(column.name, "NULL::STRING", None) for column in declaration.columns]
+            return [Scan("", "(SELECT 1 WHERE false)", fields)]
         if not declaration.sources:
-            message = f"input `{declaration.name}` has no source to take its types from"
+            message = f"input `{declaration.name}` has neither columns nor a source to take them from"
             raise DataError(Diagnostic("missing-source", message, declaration.span, "pass a DataFrame, or add `from`"))
         scans = []
         for source in declaration.sources:

@@ -16,7 +16,9 @@ from lemmasql.spark.session import worded
 from lemmasql.sql import text
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
+
+OURS = "lemmasql.output"  # the property of a table that we may replace
 
 
 def plain(value: Any) -> Any:
@@ -45,48 +47,58 @@ def write_parquet(frames: Mapping[str, DataFrame], folder: str | os.PathLike[str
                 frame.write.mode("overwrite").parquet(f"{folder.rstrip('/')}/{name}")
         return
     try:
-        with Drafts() as drafts:
-            # Executors may run as another user, so only the lock and the replaced outputs are in the private folder.
-            private = drafts.add(Path(folder, "replaced")).parent
-            staging = Path(folder, f"_{private.stem.lstrip('.')}")
-            drafts.callback(shutil.rmtree, staging, ignore_errors=True)
-            for name, frame in zip(names, frames.values(), strict=True):
-                with worded(f"writing {name}"):
-                    frame.write.parquet(location_of(str(staging / name)))
-                if not any((staging / name).glob("*.parquet")):
-                    raise OSError(0, "the cluster does not share it with this machine")
-            for name in names:
-                if os.path.lexists(target := Path(folder, name)):
-                    target.rename(private / name)
-                (staging / name).rename(target)
+        _write_and_rename(dict(zip(names, frames.values(), strict=True)), Path(folder))
     except OSError as error:
-        message, remedy = (
-            f"cannot write to {folder}: {error.strerror}",
-            "give a folder or an address that all can write",
-        )
+        message = f"cannot write to {folder}: {error.strerror}"
+        remedy = "give a folder or an address that every machine can write"
         raise DataError(Diagnostic("unwritable-output", message, help=remedy)) from None
 
 
+def _write_and_rename(frames: Mapping[str, DataFrame], folder: Path) -> None:
+    """Executors may run as another user, so they write beside our private folder, which has the lock, and not in it."""
+    with Drafts() as drafts:
+        private = drafts.add(folder / "replaced").parent
+        for earlier in folder.glob("_.lemmasql-*.tmp"):
+            if not (folder / earlier.name[1:]).exists():  # The job that wrote it was killed.
+                shutil.rmtree(earlier, ignore_errors=True)
+        drafts.callback(shutil.rmtree, staging := folder / f"_{private.name}", ignore_errors=True)
+        for name, frame in frames.items():
+            with worded(f"writing {name}"):
+                frame.write.parquet(location_of(str(staging / name)))
+            if not any((staging / name).glob("*.parquet")):
+                raise OSError(0, "the cluster does not share it with this machine")
+        for name in frames:
+            if os.path.lexists(folder / name):
+                (folder / name).rename(private / name)
+            (staging / name).rename(folder / name)
+
+
 def save_tables(frames: Mapping[str, DataFrame], schema: str | None = None) -> None:
-    """Makes each frame a table of Spark's catalog, in place of any of its name. All are written before any is moved."""
-    prefix = "".join(f"{_quoted(part)}." for part in schema.split(".")) if schema else ""
-    mark = os.urandom(4).hex()
-    with ExitStack() as cleanup:
-        for name, frame in frames.items():
-            draft = prefix + _quoted(f"{name}_draft_{mark}")
-            cleanup.callback(_execute, frame, f"DROP TABLE IF EXISTS {draft}", name)
-            with worded(f"writing the table {name}"):
-                frame.write.saveAsTable(draft)
-        for name, frame in frames.items():
-            table = prefix + _quoted(name)
-            _execute(frame, f"DROP TABLE IF EXISTS {table}", name)
-            _execute(frame, f"ALTER TABLE {prefix}{_quoted(f'{name}_draft_{mark}')} RENAME TO {table}", name)
+    """Makes each frame a table of the catalog, in place of one that we made. It writes all before it moves any."""
+    prefix, mark = "".join(f"{_quoted(part)}." for part in schema.split(".")) if schema else "", os.urandom(4).hex()
+    tables = [
+        (frame, prefix + _quoted(name), prefix + _quoted(f"{name}_draft_{mark}"))
+        for name, frame in zip(text.unique(frames), frames.values(), strict=True)
+    ]
+    with worded("writing the tables"), ExitStack() as cleanup:
+        for frame, table, _ in tables:
+            _refuse_foreign(frame.sparkSession, table)
+        for frame, _, draft in tables:
+            cleanup.callback(frame.sparkSession.sql, f"DROP TABLE IF EXISTS {draft}")
+            frame.write.saveAsTable(draft)
+            frame.sparkSession.sql(f"ALTER TABLE {draft} SET TBLPROPERTIES ('{OURS}' = 'true')")
+        for frame, table, draft in tables:
+            frame.sparkSession.sql(f"DROP TABLE IF EXISTS {table}")
+            frame.sparkSession.sql(f"ALTER TABLE {draft} RENAME TO {table}")
+
+
+def _refuse_foreign(spark: SparkSession, table: str) -> None:
+    if spark.catalog.tableExists(table):
+        properties = [row[0] for row in spark.sql(f"SHOW TBLPROPERTIES {table}").collect()]
+        if OURS not in properties:
+            message = f"the table {table} exists, and lemmasql did not make it"
+            raise DataError(Diagnostic("foreign-table", message, help="drop it, or write to another schema"))
 
 
 def _quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
-
-
-def _execute(frame: DataFrame, statement: str, name: str) -> None:
-    with worded(f"replacing the table {name}"):
-        frame.sparkSession.sql(statement)

@@ -12,7 +12,7 @@ from lemmasql.spark.sql.conversions import CONVERSIONS, converted
 from lemmasql.spark.sql.values import cast, field, string, struct, try_cast, type_name, unless_null
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Column
-from lemmasql.syntax.types import DecimalType, RecordType, Type
+from lemmasql.syntax.types import RecordType, Type
 
 TYPES = {
     **dict.fromkeys(("byte", "short", "integer", "long"), types.INT),
@@ -24,6 +24,7 @@ TYPES = {
     "void": types.NULL,
 }
 PLAINLY = "on Spark, text files spell values plainly, as in 1234.5, 2026-01-31 10:14:59 or true, and none is rounded"
+OFFSET = r"Z| UTC|[+-](0\d|1[0-5])(:?[0-5]\d)?"
 SOUFFLE_NUMBERS = ("int32", "int64")
 
 
@@ -127,14 +128,11 @@ def _from_value(value: str, given: Type, wanted: Type) -> Reading:
     if type_name(given) == type_name(wanted):
         return Reading(own)
     if (given.kind, wanted.kind) == ("timestamp", "date"):
-        return Reading(
-            cast(own, wanted), f"{cast(own, wanted)} != {own}", "to keep the time of day, declare a `timestamp`"
-        )
+        day = cast(own, wanted)
+        return Reading(day, f"{day} != {own}", "to keep the time of day, declare a `timestamp`")
     if (given.kind, wanted.kind) == ("int", "float"):
-        return Reading(
-            cast(own, wanted),
-            f"{cast(cast(own, wanted), types.INT).replace('CAST', 'try_cast', 1)} IS DISTINCT FROM {own}",
-        )
+        real = cast(own, wanted)
+        return Reading(real, f"({converted(real, wanted, given)} IS DISTINCT FROM {own})")
     is_lossy = may_lose_digits(given, wanted) or wanted.kind in SOUFFLE_NUMBERS
     exact = converted(own, given, types.INT if wanted.kind in SOUFFLE_NUMBERS else wanted) if is_lossy else own
     result = f"({try_cast(exact, wanted)})"
@@ -152,32 +150,32 @@ def _pattern(type: Type) -> str:
         case "date":
             return spellings.ISO_DAY
         case "timestamp":
-            return (
-                rf"{spellings.ISO_DAY}([T ]([01]\d|2[0-3]){spellings.SECONDS}(Z| UTC|[+-](0\d|1[0-5])(:?[0-5]\d)?)?)?"
-            )
+            return rf"{spellings.ISO_DAY}([T ]([01]\d|2[0-3]){spellings.SECONDS}({OFFSET})?)?"
     return spellings.SOUFFLE_NUMBERS[type.kind].pattern
 
 
 def _from_text(source: Field, type: Type) -> Reading:
+    if type.kind == "text" and source.null is None:
+        return Reading(source.value)
     if type.kind == "text":
-        is_missing = (
-            f"{source.value} IS NULL"
-            if source.null is None
-            else f"trim(BOTH {string(SPACES)} FROM {source.value}) = {string(source.null.strip(SPACES))}"
-        )
-        return Reading(f"if({is_missing}, NULL, {source.value})")
+        marker = string((source.null or "").strip(SPACES))
+        return Reading(f"if(trim(BOTH {string(SPACES)} FROM {source.value}) = {marker}, NULL, {source.value})")
     cell = source.value if source.is_plain else _trimmed(source)
+
+    def matches(pattern: str) -> str:
+        whole = string(rf"\A(?:{pattern})\z")
+        return f"regexp_like({cell}, {whole})"
+
     if type.kind in ("float", "timestamp"):
-        value = str(CONVERSIONS[f"{type.kind}: text"]).format("_cell")
+        value = str(CONVERSIONS[f"{type.kind}: text"]).format(cell)
     else:
-        value = try_cast(try_cast("_cell", DecimalType(types.MOST_DIGITS)) if type.kind == "int" else "_cell", type)
-    fits = f"regexp_like(_cell, {string(rf'^(?:{_pattern(type)})' + chr(92) + 'z')})"
+        value = try_cast(try_cast(cell, types.HUGEINT) if type.kind == "int" else cell, type)
+    fits, remedy = matches(_pattern(type)), PLAINLY
     if type.kind == "float":  # A fraction becomes the nearest float, but a whole number must be held exactly.
-        is_whole = "regexp_like(_cell, '^[+-]?[0-9]+([.]0*)?$')"
-        fits += f" AND (abs({value}) < if({is_whole}, {EXACT_FLOATS}D, 'inf'::DOUBLE) OR _cell ILIKE '%n%')"
-    remedy = PLAINLY
+        limit = f"if({matches('[+-]?[0-9]+([.]0*)?')}, {EXACT_FLOATS}D, 'inf'::DOUBLE)"
+        fits += f" AND (abs({value}) < {limit} OR {matches(spellings.NOT_FINITE)})"
     if type.kind in NUMERIC and not source.is_settled:
-        fits += " AND NOT regexp_like(_cell, '^[+-]?[1-9][0-9]{0,2}[.][0-9]{3}$')"
+        fits += f" AND NOT {matches('[+-]?[1-9][0-9]{0,2}[.][0-9]{3}')}"
         remedy += '; if the point in 1.234 is a decimal mark, add `with (decimal: ".")`'
-    result = f"CASE WHEN {fits} THEN {value} END".replace("_cell", cell)
+    result = f"CASE WHEN {fits} THEN {value} END"
     return Reading(result, f"({cell} IS NOT NULL AND {result} IS NULL)", remedy)

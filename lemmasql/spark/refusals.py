@@ -12,7 +12,7 @@ from lemmasql.spark.sql.functions import SPARK
 from lemmasql.spark.sql.values import Inexact, type_name
 from lemmasql.sql.functions.templates import template_of
 from lemmasql.syntax.tree import Aggregate, Call, Const, Declaration, Source
-from lemmasql.syntax.types import is_structured
+from lemmasql.syntax.types import Type, is_structured, parts
 from lemmasql.syntax.walk import Node, walk
 
 ON_DUCKDB = "compute this on DuckDB, before or after the job on Spark"
@@ -79,9 +79,17 @@ def refused_sources(declarations: Iterable[Declaration]) -> Iterator[Diagnostic]
         if any(column.numbered or column.locator for column in declaration.columns or ()):
             remedy = "Spark's rows have no order: give the source a column that tells them apart"
             yield refusal(f"numbering the rows of `{declaration.name}`", declaration.span, remedy)
+        for column in (own for own in declaration.columns or () if declaration.sources and not _is_readable(own.type)):
+            yield refusal(
+                f"reading a column of `{column.type.required}`", declaration.span, "read its parts, and build it"
+            )
         for source in declaration.sources:
             if problem := _refused_source(source, declaration):
                 yield refusal(problem[0], source.span if source.span.text else declaration.span, problem[1])
+
+
+def _is_readable(type: Type) -> bool:
+    return type.kind not in ("variant", "period", "months", "interval") and all(map(_is_readable, parts(type)))
 
 
 def _refused_source(source: Source, declaration: Declaration) -> tuple[str, str] | None:

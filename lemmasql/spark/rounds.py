@@ -34,7 +34,7 @@ from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.merging import overwrites
 from lemmasql.sql.relations import head_query, relation_query
-from lemmasql.syntax.tree import Atom, Call, Test
+from lemmasql.syntax.tree import Atom, Body, Call, Test, Var
 from lemmasql.syntax.walk import atoms, variables
 
 BROADCAST_CELLS = 1_500_000  # rows times columns
@@ -180,22 +180,11 @@ class Rounds:
         tables = {n: versions.get(n, Table(atom.relation, Version.NEW)) for n, atom in joined.items()}
         pair = list(joined)[:2]
         streamed = pair[:1] if self.carried else sorted(pair, key=lambda n: -self._rows(tables[n]))[:1]
-        tests = (literal.term for literal in body if isinstance(literal, Test))
-        equated = [variables(test) for test in tests if isinstance(test, Call) and test.function == "="]
-        reads: dict[int, str] = {}
-        bound = variables(())
-        for n, atom in joined.items():
-            is_crossed = bool(reads) and not any(
-                own & bound and own & variables(atom) for own in [variables(atom), *equated]
-            )
-            hint = "" if n in streamed else self._hint(tables[n], is_crossed, is_smaller=n in pair)
-            reads[n], bound = self._read(tables[n], hint), bound | variables(atom)
-        if (
-            pair[1:]
-            and first
-            and tables[pair[1]].relation in self.finished
-            and self._shuffles([tables[n] for n in pair])
-        ):
+        crossed = _crossed(joined, body)
+        hints = {n: "" if n in streamed else self._hint(tables[n], n in crossed, is_smaller=n in pair) for n in joined}
+        reads = {n: self._read(tables[n], hint) for n, hint in hints.items()}
+        meets_finished = bool(first and pair[1:]) and pair[1] not in versions
+        if meets_finished and self._shuffles([tables[n] for n in pair]):
             reads[pair[1]] = self._partitioned(joined[pair[1]], joined[pair[0]]) or reads[pair[1]]
         return JoinedSelect(body, catalog, reads, order=order)
 
@@ -265,3 +254,16 @@ class Rounds:
             self._parts += of_delta(name, f"sum({size})")
         if self._parts > limit.parts:
             raise limit.passed(PARTS)
+
+
+def _crossed(joined: Mapping[int, Atom], body: Body) -> set[int]:
+    """The positions of the atoms that no variable and no equation ties to those that are joined before them."""
+    tests = (literal.term for literal in body if isinstance(literal, Test))
+    equations = [variables(test) for test in tests if isinstance(test, Call) and test.function == "="]
+    crossed, bound = set[int](), set[Var]()
+    for position, atom in joined.items():
+        own = variables(atom)
+        if bound and not any(tie & bound and tie & own for tie in (own, *equations)):
+            crossed.add(position)
+        bound |= own
+    return crossed

@@ -84,7 +84,8 @@ def test_a_frame_keeps_its_values_and_matches_by_name_or_position(spark):
     rules = """
         input wide(unit_price: int, n: float, share: decimal, day: timestamp, parts: list(int),
             pair: {x: int, y: text}, name: text).
-        input edge(x: int, y: int). input free. output wide, edge, free, same.
+        input edge(x: int, y: int). input free. input fee(x: decimal). fee(0.25).
+        output wide, edge, free, fee, same.
         same(N) :- wide(name: N), N = a."""
     inputs = {
         "wide": wide,
@@ -95,6 +96,7 @@ def test_a_frame_keeps_its_values_and_matches_by_name_or_position(spark):
         "wide": {(2, 7.0, Decimal("0.1"), datetime(2020, 1, 2), (1, None), (("x", 1), ("y", "b")), "A")},
         "edge": {(1, 2)},
         "free": {(Decimal("1.50"), None)},
+        "fee": {(Decimal("0.25"),)},
         "same": set(),
     }
 
@@ -104,7 +106,7 @@ def test_a_frame_keeps_its_values_and_matches_by_name_or_position(spark):
     [
         ("1.5D", "input a(x: int). output a.", "does not fit `int`"),
         ("'7'", "input a(x: int). output a.", "holds string, not `int`"),
-        ("9007199254740993L", "input a(x: float). output a.", "does not fit `float`"),
+        ("9223372036854775807L", "input a(x: float). output a.", "does not fit `float`"),
         ("array(0.25)", "input a(x: list(decimal(3, 1))). output a.", "does not fit"),
         ("explode(array(1, 1))", "input a(x: int). total(sum(X)) :- a(X).", r"more than once: a\(1\)"),
         ("1", "input b(x: int). output b.", "no input `a`"),
@@ -129,6 +131,8 @@ def test_from_a_table_to_parquet_and_back_to_a_table(spark, tmp_path):
         for day, rows in ((date(2019, 1, 1), set()), (date(2021, 1, 1), {("ann",)})):
             lemmasql.spark.save_tables(lemmasql.spark.run(spark, rules, as_of=day), "raw")
             assert rows_of(spark.table("raw.now")) == rows
+        with pytest.raises(DataError, match="lemmasql did not make it"):
+            lemmasql.spark.save_tables({"job": spark.range(1)}, "raw")
         assert {table.name for table in spark.catalog.listTables("raw") if not table.isTemporary} == {"job", "now"}
     finally:
         spark.sql("DROP SCHEMA raw CASCADE")
@@ -136,6 +140,7 @@ def test_from_a_table_to_parquet_and_back_to_a_table(spark, tmp_path):
 
 def test_no_output_is_replaced_unless_all_could_be_written(spark, tmp_path):
     lemmasql.spark.write_parquet({"first": spark.range(1)}, tmp_path)
+    (tmp_path / "_.lemmasql-0123456789ab.tmp").mkdir()  # as a killed job leaves it
     failing = {"first": spark.range(5), "second": spark.range(1).selectExpr("raise_error('no')::INT AS x")}
     with pytest.raises(Error, match=r"writing second\.parquet"):
         lemmasql.spark.write_parquet(failing, tmp_path)
