@@ -116,8 +116,19 @@ class Examination:
         found = [*self._analysis.diagnostics, *malformed_patterns(self.logic)]
         kept = [problem for problem in found if not self._is_about_stand_in(problem) and not self._follows(problem)]
         start = Span(Document(str(self.main), self._files.seen.get(self.main) or ""), 0, 0)
-        everything = (*self._parse_errors, *self._data_errors, *kept)
+        everything = (*self._parse_errors, *self._unfinished(), *self._data_errors, *kept)
         return in_reading_order(each if each.span.document.name else each._replace(span=start) for each in everything)
+
+    def _unfinished(self) -> Iterator[Diagnostic]:
+        """After `#include`, a rule that is left open runs on into the next file, and the parser fails only there."""
+        places = [error.span for error in self._parse_errors if error.code == "syntax"]
+        for path in self.parsed if places and self.program.dialect == "souffle" else ():
+            words = words_of(Document(str(path), self._files.seen[path] or ""), "souffle").all
+            last = next((word for word in reversed(words) if not word.keyword.startswith("#")), None)
+            if last and last.first and last.in_body and last.text != ".":
+                start = last.first.start
+                if not any(place.document.name == str(path) and place.end > start for place in places):
+                    yield Diagnostic("syntax", "the file ends inside this rule", last.span, "end the rule with `.`")
 
     def _is_about_stand_in(self, problem: Diagnostic) -> bool:
         return problem.code in ("parameter", "pattern") and problem.span.text.removeprefix("$") in self._unset

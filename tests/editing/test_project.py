@@ -202,6 +202,13 @@ def test_an_included_file_is_checked_as_a_part_of_its_main_file(opened, tmp_path
     assert problems(project) == [("main.dl", 1, "unknown-relation")]
 
 
+def test_a_rule_left_open_at_the_end_of_an_included_file_is_reported_there(opened):
+    project, path, _ = opened("a(x) :- a(x)", {"top.dl": '.decl a(x: number)\n#include "main.dl"\n.output a'})
+    assert problems(project) == [("main.dl", 1, "syntax"), ("top.dl", 3, "syntax")]
+    project.edit(path, "a(x) :- a(x).")
+    assert problems(project) == []
+
+
 def test_options_choose_the_main_file_and_how_it_is_read(opened, tmp_path):
     chosen = '#ifdef ON\n#include "types.dl"\n#endif\n#include "main.dl"'
     files = {
