@@ -97,7 +97,7 @@ def note_batch(transaction: Transaction, ledger: Ledger, given: Columns, data: o
         for type, texts in notes.items():
             listed = "NULL" if texts is None else f"from_json({text.string(json.dumps(texts))}, '[\"VARCHAR\"]')"
             key = f"{text.string(ledger.relation)}, {transaction.last_batch}, {position}"
-            transaction.connection.execute(
+            transaction.workbench.run_once(
                 f"INSERT INTO {GIVEN_TYPES} VALUES ({key}, '{type.kind}', {type.scale}, {listed})"
             )
 
@@ -106,7 +106,7 @@ def _shorter_decimals(transaction: Transaction, table: str, column: str, scale: 
     """A frame has one type for a column. If its longest value accounts for the scale, each value has its own."""
     places = f"length(rtrim(split_part({column}::VARCHAR, '.', 2), '0'))"
     query = f"SELECT {places} AS places, list(DISTINCT {column}::VARCHAR) FILTER (places < {scale}) FROM {table}"
-    found = dict(transaction.connection.execute(f"{query} WHERE {column} IS NOT NULL GROUP BY places").fetchall())
+    found = dict(transaction.workbench.run_once(f"{query} WHERE {column} IS NOT NULL GROUP BY places"))
     return {types.DecimalType(scale=own): found[own] for own in found if own < scale} if scale in found else {}
 
 
@@ -219,7 +219,7 @@ def may_be_narrower(transaction: Transaction, name: str) -> bool:
     is_all_by_hand = not base.facts and name not in transaction.layout.definition.read
 
     def has_row(rows: str) -> bool:
-        return bool(transaction.connection.execute(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())
+        return bool(transaction.workbench.run_once(f"SELECT 1 FROM {rows} LIMIT 1"))
 
     def is_needed(position: int) -> bool:
         type, value = base.columns[position].type, names[position]
