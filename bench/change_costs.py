@@ -5,6 +5,7 @@ against a recomputation from its ledger. It uses the public API alone, so it can
 """
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
@@ -37,7 +38,8 @@ class Stores(ExitStack):
 
     def new(self, rules, **queries):
         """A store whose inputs have the rows of the queries."""
-        db = self.enter_context(lemmasql.connect(self.folder / f"{len(self.opened)}.duckdb"))
+        path = self.folder / f"{len(self.opened)}.duckdb"
+        db = self.enter_context(lemmasql.connect(path, threads=self.args.threads))
         with db.transaction():
             for name, query in queries.items():
                 db.insert(name, duckdb.sql(query).to_arrow_table())
@@ -72,7 +74,7 @@ def changing(change, relation, row_for):
 def tiny_closure(stores):
     edges = "SELECT 10 * n + k AS x, 10 * n + k + 1 AS y FROM range(100) AS chains(n), range(3) AS links(k)"
     db = stores.new(CLOSURE, edge=edges)
-    bare = stores.enter_context(duckdb.connect(stores.folder / "bare.duckdb"))
+    bare = stores.enter_context(duckdb.connect(stores.folder / "bare.duckdb", config={"threads": stores.args.threads}))
     bare.execute("CREATE TABLE edge (x BIGINT, y BIGINT)")
     for verb, change in (("insert into", db.insert), ("delete from", db.delete)):
         yield (
@@ -134,6 +136,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--changes", type=int, default=15, choices=range(1, 97), metavar="N", help="for each figure")
     parser.add_argument("--scale", type=float, default=1.0, help="of the large sum")
+    parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for DuckDB")
     parser.add_argument("--processor", action="store_true", help="give processor time, as on a busy machine")
     args = parser.parse_args()
     print("| Change | ms | Against, ms | Ratio |\n|---|--:|--:|--:|")

@@ -140,9 +140,6 @@ class Tables:
         table = temporary_name()
         return Rows(table, count_of(self.connection, f"CREATE TEMP TABLE {table} AS {query}"))
 
-    def distinct(self, selects: Sequence[str]) -> Rows:
-        return self.temporary(f"SELECT DISTINCT * FROM ({union(selects)})")
-
     def remembered(self, is_simple: bool, key: Hashable, write: Callable[[], str]) -> str:
         """The SQL for a join depends only on its key, unless a table is large enough to get a sorted copy."""
         return self.workbench.remembered(key, write) if is_simple and "copy" not in self.options.forced else write()
@@ -267,20 +264,18 @@ class Tables:
 
     def replace(self, name: str, old: str, new: str, is_simple: bool = False) -> None:
         """Puts the rows of `new` in place of the stored rows that `old` gives."""
-        self.apply(name, self.difference(name, old, new, is_simple))
+        delta = self.difference(name, old, new, is_simple)
+        if lost := delta.rows(-1):
+            self.discard(name, Rows(lost, delta.lost))
+        if gained := delta.rows(1):
+            self._append(name, Rows(gained, delta.gained))
+        self.record(name, delta)
 
     def exchange(self, name: str, old: Rows, new: Rows) -> None:
         """Puts the `new` rows with their levels in place of the `old`, even where only a level differs."""
         self.record(name, self.difference(name, f"FROM {old.table}", f"FROM {new.table}"))
         self.discard(name, old)
         self._append(name, new, levelled=True)
-
-    def apply(self, name: str, delta: Delta) -> None:
-        if lost := delta.rows(-1):
-            self.discard(name, Rows(lost, delta.lost))
-        if gained := delta.rows(1):
-            self._append(name, Rows(gained, delta.gained))
-        self.record(name, delta)
 
     def record(self, name: str, delta: Delta) -> None:
         if delta.size:
@@ -324,12 +319,9 @@ class Tables:
 
     def net(self, name: str, selects: Sequence[str], is_simple: bool = False) -> Delta:
         rows = self.fill(name, netted(self.catalog.columns(name), selects), SIGNED, is_simple=is_simple)
-        gained = rows.size and self.count(rows, f"{SIGN} > 0")
+        counting = f"SELECT count(*) FROM {rows.table} WHERE {SIGN} > 0"
+        [(gained,)] = self.workbench.run(counting, is_simple=True) if rows else [(0,)]
         return Delta(rows.table, gained, rows.size - gained)
-
-    def count(self, rows: Rows, condition: str) -> int:
-        [(found,)] = self.workbench.run(f"SELECT count(*) FROM {rows.table} WHERE {condition}", is_simple=True)
-        return int(found)
 
     def old_or_new(self, name: str, copy: Copy | None = None) -> str:
         """Every row that the relation has, or had before its delta. From a `copy`, they come with their hashes."""
