@@ -168,7 +168,7 @@ class Store:
         if self.path:
             files.protect_log(self.path)
             with suppress(Error), self.worded("folding the log into the file"):  # the commit stands, whatever happens
-                files.fold_long_log(session.connection, self.path)
+                files.fold_long_log(session.workbench.tidy_connection, self.path)
         with self._committed:
             self.commits += 1
             self._committed.notify_all()

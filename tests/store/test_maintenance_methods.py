@@ -157,8 +157,8 @@ def statements(monkeypatch):
     return given
 
 
-def test_a_repeated_commit_makes_no_table_and_plans_nothing(statements):
-    with lemmasql.connect(threads=1) as db:
+def test_a_repeated_commit_makes_no_table_and_plans_nothing(statements, tmp_path):
+    with lemmasql.connect(tmp_path / "store.duckdb", threads=1) as db:
         db.set_rules("input edge(x: int, y: int). path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z).")
         for start in range(0, 60, 10):
             statements.clear()
