@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lemmasql.arguments import checked_database, checked_options, checked_settings, checked_source, whole_number
-from lemmasql.browsing.foreign_names import for_goal, parse_stored_facts
 from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT, Options
 from lemmasql.errors import Error, did_you_mean
 from lemmasql.explain.explainer import Explainer
@@ -261,7 +260,7 @@ class Database(Explainer):
         """As `insert`, for facts written as in a rule file."""
 
         def change(transaction: Transaction) -> None:
-            for (relation, when), rows in parse_stored_facts(text, transaction.layout.visible).items():
+            for (relation, when), rows in facts.parse_facts(text, transaction.layout.visible).items():
                 facts.insert(transaction, relation, rows, source, confidence, True, when, create)
 
         return self._write(change)
@@ -288,7 +287,7 @@ class Database(Explainer):
             elif text is None and source is not None:
                 facts.retract_source(transaction, source)
             if text is not None or (matching is None and source is None):
-                for (relation, when), rows in parse_stored_facts(text or "", transaction.layout.visible).items():
+                for (relation, when), rows in facts.parse_facts(text or "", transaction.layout.visible).items():
                     facts.delete(transaction, relation, rows, source, when)
 
         return self._write(change)
@@ -422,7 +421,7 @@ class Database(Explainer):
             moment = None if history else _instant(as_of) or now()
             typed = {name: str(value) for name, value in checked_settings(spelt).items()}
             state = state_under(session, known_at, checked_settings(settings), typed)
-            query, columns = goals.answer(session, *for_goal(state, goal), values, moment)
+            query, columns = goals.answer(session, state, goal, values, moment)
             rows = session.connection.sql(f"{query} ORDER BY ALL{_limited(limit)}")
             return Result(rows, [column.name for column in columns])
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -38,14 +38,14 @@ class Fact(NamedTuple):
         return f"{atom} {show_interval(*self.valid)}" if self.valid else atom
 
 
-def read_facts(text: str) -> list[Fact]:
-    """Parses what `add` and `retract` take.
+def read_facts(text: str, relations: Iterable[str] = ()) -> list[Fact]:
+    """Parses what `add` and `retract` take. A name that only Soufflé's dialect allows must be one of the `relations`.
 
     >>> [str(fact) for fact in read_facts('owns("ada", car). up(host: db) [2026-03-01, ...)')]
     ['owns(ada, car)', 'up(host: db) [2026-03-01, ...)']
     """
     facts = []
-    for (relation, has_interval), rows in parse_facts(text).items():
+    for (relation, has_interval), rows in parse_facts(text, relations).items():
         for row in rows:
             values: tuple[Any, ...] = tuple(row.values()) if isinstance(row, dict) else row
             width = len(values) - 2 if has_interval else len(values)

@@ -98,7 +98,7 @@ class Restricted:
         return pattern
 
     def _facts(self, text: str) -> str:
-        self.check(fact.relation for fact in read_facts(text))
+        self.check(fact.relation for fact in read_facts(text, self._db.relations()))
         return text
 
     def _is_shown(self, part: Part) -> bool:

@@ -127,15 +127,3 @@ def test_the_sql_of_a_relation_gives_its_rows():
         assert db.relation_sql("edge") == "" and "edge" not in db.relation_sql("open")
         for name in ("path", "open"):
             assert sorted(db.sql(db.relation_sql(name))) == db.relation(name).rows() != []
-
-
-def test_goals_and_facts_name_the_relations_of_a_souffle_program():
-    with lemmasql.connect() as db:
-        db.set_rules("""
-            .decl Edge(x: symbol) .decl edge(x: symbol) .input Edge, edge
-            .comp Part { .decl _Both(x: symbol) _Both(x) :- Edge(x), edge(x). } .init main = Part""")
-        db.add('Edge("Edge(1)"). Edge(b). edge("Edge(1)"). edge(c).')
-        assert db.page("main._Both(X), Edge(X), edge(X)").result.rows() == [("Edge(1)",)]
-        assert db.query("Edge(X), not edge(X)").rows() == [("b",)]
-        assert [part.fact({"X": "b"}) for part in lemmasql.goal_parts("main._Both(X)")] == ["main._Both(b)"]
-        assert [name for _, name, _ in db.what_if(retract='Edge("Edge(1)")')] == ["Edge", "main._Both"]

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from lemmasql.browsing.foreign_names import with_plain_names
 from lemmasql.syntax.names import Role, role_of
 from lemmasql.syntax.parse import parse_goal
 from lemmasql.syntax.show import show_value
@@ -38,7 +37,7 @@ def goal_parts(goal: str) -> list[GoalPart]:
     'owns(Who, company: C), not listed(Who)'
     """
     parts = []
-    for atom in parse_goal(with_plain_names(goal)[0])[0]:
+    for atom in parse_goal(goal)[0]:
         if isinstance(atom, Atom) and role_of(atom.relation) is not Role.TIMELINE:
             spans = {node.span for node in walk(atom) if isinstance(node, Var) and node.span.text == node.name}
             cuts = [atom.span.start, *sorted(end for span in spans for end in (span.start, span.end)), atom.span.end]

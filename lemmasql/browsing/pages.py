@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from lemmasql.arguments import whole_number
-from lemmasql.browsing.foreign_names import for_goal
 from lemmasql.engine.database import count_of
 from lemmasql.errors import DataError, Diagnostic, did_you_mean
 from lemmasql.explain.evidence.goals import read_value
@@ -59,7 +58,7 @@ def read_page(
     if isinstance(source, str) and source in state.relations:
         query, columns = readable_query(state.tables([source])[source], state.relations[source], as_of)
     else:
-        query, columns = goals.answer(session, *for_goal(state, source), {}, as_of)
+        query, columns = goals.answer(session, state, source, {}, as_of)
     tests = " AND ".join(_test(columns, *given) for given in where) or "true"
     rows = f"FROM ({query}) AS listed({', '.join(column_names(columns))}) WHERE {tests}"
     total = count_of(session.connection, f"SELECT count(*) {rows}")

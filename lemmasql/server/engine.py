@@ -70,16 +70,17 @@ class Engine:
 
     def apply(self, edits: list[Edit]) -> None:
         """Runs in the caller's transaction. No rows are read between the edits, so consequences are derived once."""
-        for edit in edits:
-            self._check_alone(edit)
         relations = self.db.relations()
+        for edit in edits:
+            self._check_alone(edit, relations)
         for edit in _merged(edits):
             self._take_away(edit, relations)
             self._add(edit, relations)
 
-    def _check_alone(self, edit: Edit) -> None:
+    def _check_alone(self, edit: Edit, relations: Relations) -> None:
         """Checks that an edit names no relation of the memory, and that its texts parse on their own."""
-        spelt = [fact.relation for text in (edit.retract, edit.add) if text for fact in read_facts(text)]
+        texts = filter(None, (edit.retract, edit.add))
+        spelt = [fact.relation for text in texts for fact in read_facts(text, relations)]
         if taken := next(filter(is_internal, [*spelt, *edit.delete, *edit.insert]), None):
             raise Refusal("reserved", f"`{taken}` belongs to the memory", "give your relation another name")
         if edit.retract_matching:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from numbers import Real
 from operator import itemgetter
@@ -30,6 +31,7 @@ from lemmasql.store.rulesets import parse_alone
 from lemmasql.store.schema import slots
 from lemmasql.store.transaction import Transaction
 from lemmasql.syntax import types
+from lemmasql.syntax.foreign_names import is_foreign
 from lemmasql.syntax.intervals import ALWAYS, VALID, is_temporal, without_time
 from lemmasql.syntax.show import show_fact, show_row
 from lemmasql.syntax.structures import with_constants
@@ -44,18 +46,22 @@ class _Arrival(NamedTuple):
     when: When | None
 
 
-def parse_facts(facts: str) -> dict[tuple[str, When | None], list[Row | dict[str, Value]]]:
+def parse_facts(
+    facts: str, relations: Iterable[str] = ()
+) -> dict[tuple[str, When | None], list[Row | dict[str, Value]]]:
     """The rows of each relation, as dictionaries where they name their columns. The last full stop is optional.
 
-    Rows with an interval are listed separately, with its ends as two more values.
+    Rows with an interval are listed separately, with its ends as two more values. A name that only Soufflé's dialect
+    allows must be one of the `relations`.
     """
     if not isinstance(facts, str):
         raise DataError(Diagnostic("bad-data", "facts must be a text", help='write them as in "edge(1, 2)."'))
+    foreign_names = set(filter(is_foreign, relations))
     try:
-        program = parse_alone(facts, "<facts>", typed=True)
+        program = parse_alone(facts, "<facts>", typed=True, foreign_names=foreign_names)
     except RuleError as error:
         try:
-            program = parse_alone(facts + "\n.", "<facts>", typed=True)
+            program = parse_alone(facts + "\n.", "<facts>", typed=True, foreign_names=foreign_names)
         except RuleError as other:
             raise error if other.diagnostics[0].code == "syntax" else other from None
     program = program._replace(rules=tuple(with_constants(rule, any_case=True) for rule in program.rules))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -66,9 +66,9 @@ def read_rules(
     return found._replace(files=tuple(shelf.texts.items()))
 
 
-def parse_alone(text: str, name: str, typed: bool = False) -> Program:
+def parse_alone(text: str, name: str, typed: bool = False, foreign_names: Collection[str] = ()) -> Program:
     """A text that may name no file."""
-    return _parse(RuleSet("", name, ()), _Shelf("", {name: text}, trusted=False), typed)
+    return _parse(RuleSet("", name, ()), _Shelf("", {name: text}, trusted=False), typed, foreign_names)
 
 
 @lru_cache(maxsize=64)
@@ -76,8 +76,9 @@ def _parsed(rules: RuleSet) -> Program:
     return _parse(rules, _Shelf(rules.folder, dict(rules.files), None))
 
 
-def _parse(rules: RuleSet, shelf: Files, typed: bool = False) -> Program:
-    return parse(Path(rules.folder, rules.root), list(map(Path, rules.includes)), rules.macros, shelf, typed)
+def _parse(rules: RuleSet, shelf: Files, typed: bool = False, foreign_names: Collection[str] = ()) -> Program:
+    includes = list(map(Path, rules.includes))
+    return parse(Path(rules.folder, rules.root), includes, rules.macros, shelf, typed, foreign_names)
 
 
 class _Shelf(Files):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +14,8 @@ from lemmasql.syntax.collector import collector_paused
 from lemmasql.syntax.constants import LONG_TEXT
 from lemmasql.syntax.definitions import Definition, with_definitions
 from lemmasql.syntax.files import DISK, Files, package_folder
+from lemmasql.syntax.foreign_names import ForeignNameParser
+from lemmasql.syntax.lalr import Parser
 from lemmasql.syntax.limits import excess
 from lemmasql.syntax.parsers import Problems, Recovery, load_grammar, parse_with_recovery
 from lemmasql.syntax.passwords import hide_passwords
@@ -45,9 +48,10 @@ def parse(
     macros: Sequence[str] = (),
     files: Files = DISK,
     typed: bool = False,
+    foreign_names: Collection[str] = (),
 ) -> Program:
     """As `read_program`, but raises all the errors together."""
-    program, diagnostics = read_program(rules, includes, macros, files, typed)
+    program, diagnostics = read_program(rules, includes, macros, files, typed, foreign_names)
     raise_any(diagnostics)
     return program
 
@@ -59,11 +63,13 @@ def read_program(
     macros: Sequence[str] = (),
     files: Files = DISK,
     typed: bool = False,
+    foreign_names: Collection[str] = (),
 ) -> Parsed:
     """Parses the text of some rules, or their file if given a `Path`, and goes on past errors.
 
     `includes` are the folders in which Soufflé's dialect looks for included files, and each of its `macros` is `NAME`
-    or `NAME=VALUE`. Text that was `typed` at a prompt may give a time of day without a date.
+    or `NAME=VALUE`. Text that was `typed` at a prompt may give a time of day without a date. It may name
+    the Soufflé relations in `foreign_names`, even in our own dialect.
 
     >>> program, [error] = read_program("a(1).\\nb(2 3).\\nc(X) :- a(X).")
     >>> [rule.head.relation for rule in program.rules], error.span.line
@@ -80,13 +86,15 @@ def read_program(
 
             program = read_souffle(document, path, includes, macros, files, problems)
         else:
-            program = _Reader(files, problems).program(TypedText(*document) if typed else document, path)
+            reader = _Reader(files, problems, foreign_names)
+            program = reader.program(TypedText(*document) if typed else document, path)
     return Parsed(program, tuple(dict.fromkeys(problems.found)))
 
 
 def parse_goal(text: str) -> tuple[Body, Span]:
+    """A goal may name the relations of either dialect. It reads the same whatever relations there are."""
     span, problems = Span(Document("<query>", text), 0, len(text)), Problems()
-    body: Body = _parse(span.document, "goal", problems)
+    body: Body = _parse(span.document, "goal", problems, is_relation=lambda _: True)
     raise_any(problems.found[:1])
     if problem := excess(body, span):
         raise RuleError(problem)
@@ -96,8 +104,9 @@ def parse_goal(text: str) -> tuple[Body, Span]:
 class _Reader:
     """Reads a file of the native dialect, with the files that it includes. Each file counts once."""
 
-    def __init__(self, files: Files, problems: Problems) -> None:
+    def __init__(self, files: Files, problems: Problems, foreign_names: Collection[str] = ()) -> None:
         self.files, self.problems, self.seen = files, problems, set[Path]()
+        self.is_relation = foreign_names.__contains__ if foreign_names else None
 
     def program(self, document: Document, path: Path | None) -> Program:
         self.seen.update([path.resolve()] if path else [])
@@ -111,7 +120,7 @@ class _Reader:
         return with_definitions(program._replace(functions=all_of(Function)), all_of(Definition), self.problems)
 
     def statements(self, document: Document, folder: Path, level: int) -> Iterator[Statement]:
-        for statement in _parse(document, "program", self.problems):
+        for statement in _parse(document, "program", self.problems, self.is_relation):
             if isinstance(statement, Declaration):
                 yield statement._replace(sources=tuple(source._replace(folder=folder) for source in statement.sources))
             elif isinstance(statement, Include):
@@ -147,8 +156,9 @@ def _library(use: Include) -> Path:
     return known[use.location]
 
 
-def _parse(document: Document, start: str, problems: Problems) -> Any:
-    result, errors = parse_with_recovery(load_grammar("lemmasql", BUILDER), document, start, RECOVERY)
+def _parse(document: Document, start: str, problems: Problems, is_relation: Callable[[str], bool] | None) -> Any:
+    make_parser = partial(ForeignNameParser, is_relation=is_relation) if is_relation else Parser
+    result, errors = parse_with_recovery(load_grammar("lemmasql", BUILDER), document, start, RECOVERY, make_parser)
     if not document.text.isascii() and (found := re.search(SURROGATE, document.text)):
         span = Span(document, *found.span())
         errors = [error for error in errors if not re.search(SURROGATE, error.span.text)]

@@ -54,13 +54,17 @@ load_grammar = cache(Grammar)
 
 
 def parse_with_recovery(
-    grammar: Grammar, document: Document, start: str, recovery: Recovery
+    grammar: Grammar,
+    document: Document,
+    start: str,
+    recovery: Recovery,
+    make_parser: Callable[[Grammar, Document, str], Parser] = Parser,
 ) -> tuple[Any, list[Diagnostic]]:
     """Returns what the `start` production gives for the well-formed statements, and the errors in the others.
 
     After an error, the parser drops the unfinished statement and skips ahead to the next, so no text is parsed twice.
     """
-    parser, position, end = Parser(grammar, document, start), 0, len(document.text)
+    parser, position, end = make_parser(grammar, document, start), 0, len(document.text)
     errors: list[Diagnostic] = []
     while True:
         try:

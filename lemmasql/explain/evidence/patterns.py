@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
 from lemmasql.analysis.conversions import convert_value, fits
 from lemmasql.analysis.logic import Logic, Relation
 from lemmasql.analysis.names import resolve_names
-from lemmasql.errors import NOWHERE, Diagnostic, Document, RuleError, did_you_mean, raise_any
+from lemmasql.errors import NOWHERE, Diagnostic, RuleError, did_you_mean, raise_any
 from lemmasql.explain.wording import row_text
 from lemmasql.sql import text
 from lemmasql.syntax.names import Role, role_of
@@ -20,9 +18,7 @@ from lemmasql.syntax.show import show_value
 from lemmasql.syntax.structures import as_constant
 from lemmasql.syntax.tree import Atom, Const, Declaration, Program, Rule, Term, Value, Var
 from lemmasql.syntax.types import Type, is_structured
-from lemmasql.syntax.walk import atoms, transform
-
-NAME = re.compile(r"\s*([^\s(]+?)\s*(?:\(|\.?\s*$)")
+from lemmasql.syntax.walk import atoms
 
 
 class Pattern(NamedTuple):
@@ -67,7 +63,7 @@ def read_pattern(fact: str, logic: Logic, whole: bool = False) -> Pattern:
     if not isinstance(fact, str):
         raise RuleError(Diagnostic("bad-goal", "a fact must be a text", help='write it as in "path(1, 2)"'))
     relations = {name: relation for name, relation in logic.relations.items() if not relation.hidden}
-    atom = _parse(fact, relations)
+    atom = _parse(fact)
     if not (relation := relations.get(atom.relation)):
         known = ", ".join(list(relations)[:30]) or "none"
         remedy = did_you_mean(atom.relation, relations, f"the relations are: {known}")
@@ -86,19 +82,12 @@ def read_pattern(fact: str, logic: Logic, whole: bool = False) -> Pattern:
     return Pattern(relation, {n: _value(term, relation.columns[n].type, relation, n) for n, term in terms.items()})
 
 
-def _parse(fact: str, relations: Mapping[str, Relation]) -> Atom:
-    """Soufflé allows names that our dialect cannot parse. Such a name is parsed as x's, and then put back."""
-    found = NAME.match(fact)
-    is_odd = found and found[1] in relations and not re.fullmatch(r"[a-z]\w*", found[1])
-    body, span = parse_goal(fact.replace(found[1], "x" * len(found[1]), 1) if found and is_odd else fact)
+def _parse(fact: str) -> Atom:
+    body, span = parse_goal(fact)
     match body:
         case (Atom() as atom, *_) if role_of(atom.relation) is Role.TIMELINE:
             message, remedy = "a fact is explained at one instant", "leave out the time, and give it with --as-of"
             raise RuleError(Diagnostic("not-a-fact", message, span, remedy))
-        case (Atom() as atom,) if found and is_odd:
-            typed = Document(span.document.name, fact)
-            named = replace(atom, relation=found[1])
-            return transform(named, lambda node: replace(node, span=node.span._replace(document=typed)))
         case (Atom() as atom,):
             return atom
     raise RuleError(Diagnostic("not-a-fact", "this is not one fact", span, "write one, as in `path(1, 2)`"))

@@ -47,7 +47,8 @@ class Tools:
 
     def _observe_facts(self, call: arguments.Observe) -> list[str]:
         _refuse(call, "facts", "exclusive")
-        known, facts = self.db.relations(), _from(call.ts, read_facts(call.facts))
+        known = self.db.relations()
+        facts = _from(call.ts, read_facts(call.facts, known))
         with self.db.transaction() as commit:
             source, text = call.source or f"observation_{commit.id}", _written(facts) if call.ts else call.facts
             self.db.add(text, source=source, confidence=call.confidence, create=True)
@@ -74,7 +75,7 @@ class Tools:
         if call.facts:
             if are_triples(call.facts):
                 return self._retract_triples(call)
-            return self._retract_facts(call, read_facts(call.facts))
+            return self._retract_facts(call, read_facts(call.facts, self.db.relations()))
         _refuse(call, "a whole source", "ts")
         if call.source:
             return self._retract_source(call.source, call.reason)
@@ -96,7 +97,7 @@ class Tools:
     def _retract_matching(self, call: arguments.Retract, pattern: str) -> list[str]:
         """The facts are retracted as if they were listed, so that the word of other agents stands here too."""
         if matched := "".join(f"{fact}.\n" for (fact,) in self.db.matching(_facts_only(pattern))):
-            return self._retract_facts(call, read_facts(matched))
+            return self._retract_facts(call, read_facts(matched, self.db.relations()))
         return ["no observed fact matches", "nothing changed"]
 
     def _retract_facts(self, call: arguments.Retract, given: list[Fact]) -> list[str]:
