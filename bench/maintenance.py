@@ -49,7 +49,8 @@ class Fresh:
             rest = f"CREATE OR REPLACE TABLE {table} AS FROM {inputs[name].table} EXCEPT FROM removed"
             inputs[name] = Input(table, self.connection.execute(rest).fetchall()[0][0])
         self.connection.execute("SET preserve_insertion_order = false")
-        done = Executor(self.connection, self.job.plan(), inputs, self.job.options).run()
+        self.connection.execute("DROP SCHEMA IF EXISTS fresh CASCADE; CREATE SCHEMA fresh")
+        done = Executor(self.connection, self.job.plan(), inputs, self.job.options, "fresh").run()
         return {out.name: digest(self.connection, done.query(out.name)) for out in self.job.logic.outputs}
 
 
