@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.engine.database import OutOfMemory, count_of, interruptibly, is_full_disk
 from lemmasql.engine.limits import Limit
-from lemmasql.engine.pace import Stopwatch
+from lemmasql.engine.pace import RanAway, Stopwatch
 from lemmasql.engine.profile import Observer
 from lemmasql.plan.nodes import Fixpoint, Join
 from lemmasql.plan.planner import plan_join
@@ -69,6 +69,14 @@ class CteRun:
         """A CTE's state cannot spill, so a part that does not fit is split. Raises `OutOfMemory` if none can be."""
         columns = [self.cte.column_definitions(), *(f"{level} BIGINT" for level in self.levels)]
         self.connection.execute(f"CREATE OR REPLACE TABLE {self.table} ({', '.join(columns)})")
+        try:
+            self._fill()
+        except (OutOfMemory, RanAway):  # Another plan follows, which may make a view of this name.
+            self.connection.execute(f"DROP TABLE {self.table}")
+            raise
+        return self._into_own_tables()
+
+    def _fill(self) -> None:
         threads = count_of(self.connection, "SELECT current_setting('threads')") if self.step.parallel else 1
         pending = deque(Part().split(min(max(threads, 2), MOST_SIDE_BY_SIDE)) if self.step.parallel else [Part()])
         if threads > 1:
@@ -76,22 +84,22 @@ class CteRun:
         while pending:
             if self._side_by_side([part := pending.popleft()]):
                 if not self.step.carried or part.modulus >= MOST_PARTS:
-                    self.connection.execute(f"DROP TABLE {self.table}")
                     raise OutOfMemory
                 pending.extendleft(part.split(SPLIT))
-        return self._into_own_tables()
 
     def _side_by_side(self, parts: list[Part]) -> list[Part]:
         """Runs the parts at once, and gives those that did not fit in memory."""
-        connections = [self.connection, *(self.connection.cursor() for _ in parts[1:])]
+        others = [self.connection.cursor() for _ in parts[1:]]
+        connections = [self.connection, *others]
         calls = ((cursor, partial(self._fits, cursor, part)) for cursor, part in zip(connections, parts, strict=True))
-        return [
-            part
-            for part, fits in zip(
-                parts, interruptibly(*calls, look=self.watch.look if self.watch else None), strict=True
-            )
-            if not fits
-        ]
+        try:
+            fitted = interruptibly(*calls, look=self.watch.look if self.watch else None)
+        finally:  # Within a part, this could be interrupted too, and all later queries would go unoptimised.
+            for cursor in others:
+                cursor.close()
+            if self.step.is_ordered:
+                self.connection.execute(f"RESET SESSION enable_optimizer; DROP TABLE IF EXISTS temp.{SEEDS}")
+        return [part for part, fits in zip(parts, fitted, strict=True) if not fits]
 
     def _fits(self, connection: Connection, part: Part) -> bool:
         try:
@@ -115,11 +123,9 @@ class CteRun:
         if is_seeded:
             with self.observe(connection, seeds):
                 connection.execute(f"CREATE OR REPLACE TEMP TABLE {SEEDS} AS {union(cte.seeds())}")
-            stack.callback(connection.execute, f"DROP TABLE {SEEDS}")
         branches = stack.enter_context(self.limit.watching(connection, cte)) if self.limit else []
         if step.is_ordered:
             connection.execute("SET SESSION enable_optimizer = false")
-            stack.callback(connection.execute, "RESET SESSION enable_optimizer")
         # A CTE gives its rows round by round, so their numbers serve as levels. A test holds DuckDB to that.
         rows = f"SELECT {', '.join(['*', *('row_number() OVER ()' for _ in self.levels)])} FROM {cte.name}"
         anchor = [None] if is_seeded or not seeds else seeds

@@ -192,7 +192,7 @@ class Pipeline(Expressions):
         relation = self.catalog.relations[atom.relation]
         is_one_row = variables(tuple(atom.args[position] for position in relation.keys)) <= self.values.keys()
         is_same = total.function in ("sum", "min") and total.args[0].type == total.type.required
-        return total.type.kind == "bits" or (is_same and is_one_row)
+        return total.type.kind == "bits" or (is_same and is_one_row and not relation.is_timeline)
 
     def _element(self, values: Term) -> str:
         """Lists do not count towards the memory limit, so a range is made in blocks, and never as one list."""

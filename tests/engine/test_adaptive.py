@@ -9,7 +9,8 @@ import pytest
 from helpers import refusal, rows_of, run
 from test_passes import ALL_OFF
 
-from lemmasql.engine import pace
+from lemmasql.engine import cte, executor, pace
+from lemmasql.engine.database import interruptibly
 from lemmasql.engine.options import Options
 from lemmasql.engine.statistics import Input, Measured
 from lemmasql.errors import Error
@@ -33,8 +34,8 @@ def evaluated(rules, threads=2, **forced):
     return done, {output.name: rows_of(job, done.query(output.name), output.name) for output in job.logic.outputs}
 
 
-def fixpoints(executor):
-    return [done.step for done in executor.workspace.done if isinstance(done.step, Fixpoint)]
+def fixpoints(finished):
+    return [done.step for done in finished.workspace.done if isinstance(done.step, Fixpoint)]
 
 
 def test_texts_with_the_same_hash_stay_apart():
@@ -117,3 +118,35 @@ def test_of_two_failures_side_by_side_the_earlier_is_reported():
     with pytest.raises(Error) as side_by_side:
         Job(parse(rules), options=Options(threads=3, forced={"threads": True})).evaluate()
     assert str(side_by_side.value) == alone
+
+
+def test_a_stop_is_noticed_even_if_another_part_overwrites_the_count_of_rows(monkeypatch):
+    judge = pace.Stopwatch.seconds_per_round_if_stopped
+
+    def after_a_lost_update(watch):
+        watch.cursor.execute(f"SELECT setval({watch.rows}, 0)").fetchall()
+        return judge(watch)
+
+    monkeypatch.setattr(pace.Stopwatch, "seconds_per_round_if_stopped", after_a_lost_update)
+    rules = "e(X, X + 1) :- X in 0..29. p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), p(X, W), W = Y, e(Y, Z). output p."
+    done, rows = evaluated(rules, replan=True, parts=True)
+    assert len(fixpoints(done)) > 1
+    assert rows == {"p": {(x, y) for y in range(31) for x in range(y)}}
+
+
+def test_an_interrupted_cte_leaves_nothing_in_the_way_of_the_next_plan(monkeypatch):
+    """That plan packs the relation, whose name then goes to a view."""
+
+    def run_away(*_, **__):
+        monkeypatch.setattr(cte, "interruptibly", interruptibly)
+        raise pace.RanAway
+
+    monkeypatch.setattr(cte, "interruptibly", run_away)
+    monkeypatch.setattr(executor, "STREAM_FROM", 0)
+    steps = " ".join(f"p(X, Z) :- p(X, Y), p(X, {n}), e(Y, Z)." for n in range(7))
+    rules = f"e(X, Y) :- X in 0..599, Y = X div 2. p(X, Y) :- e(X, Y). {steps} output p."
+    job = Job(parse(rules), options=Options(threads=1, forced={"narrow": False, "resume": False}))
+    done = job.evaluate(streamed=True)
+    assert "p" in done.views
+    assert rows_of(job, done.query("p"), "p") == run(rules, ALL_OFF)["p"]
+    assert not job.connection.execute("FROM duckdb_sequences()").fetchall()
