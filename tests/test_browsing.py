@@ -9,6 +9,7 @@ from random import Random
 import pytest
 
 import lemmasql
+from lemmasql.browsing import far_pages
 
 SANCTIONS = Path(__file__).parent.parent / "rules/examples/sanctions/sanctions.dl"
 COLUMNS = ["id", "town", "price"]
@@ -63,6 +64,25 @@ def test_pages_are_the_filtered_and_sorted_rows(sales, seed):
     pages = [db.page("sale", where=where, order=order, offset=start, limit=size) for start in range(0, 160, size)]
     assert [row for page in pages for row in page.result] == wanted
     assert {page.total for page in pages} == {len(wanted)}
+
+
+@pytest.mark.parametrize("margin", [-0.2, 0, 0.1])
+def test_a_far_page_is_the_same_however_good_the_sample(margin, monkeypatch):
+    random, starts = Random(2), [None, *(datetime(2020, 1, day) for day in range(1, 5))]
+    towns, rates = [None, None, "", "o'Hare", "a\0b", "Bern", "\N{SNOWMAN}"], [None, -1e300, 0.1, 1 / 3, 2e-7]
+    with lemmasql.connect() as db:
+        db.set_rules("input stay(id: int, town: text?, rate: float?) temporal.")
+        rows = [(id, random.choice(towns), random.choice(rates), random.choice(starts), None) for id in range(60)]
+        db.insert(
+            "stay", [dict(zip(("id", "town", "rate", "valid_from", "valid_to"), row, strict=True)) for row in rows]
+        )
+        orders = [[sign + name] for name in ("id", "town", "rate", "valid_from") for sign in ("", "-")]
+        wanted = [db.page("stay", order=order).result.rows() for order in orders]
+        monkeypatch.setattr(far_pages, "FAR", 1)
+        monkeypatch.setattr(far_pages, "MARGIN", margin)
+        for order, whole in zip(orders, wanted, strict=True):
+            for offset in (3, 27, 51):
+                assert db.page("stay", order=order, offset=offset, limit=6).result.rows() == whole[offset : offset + 6]
 
 
 def test_a_typed_bound_keeps_its_digits(sales):

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from lemmasql.arguments import whole_number
+from lemmasql.browsing.far_pages import SortKey, Stretch, narrowed
 from lemmasql.engine.database import count_of
 from lemmasql.errors import DataError, Diagnostic, did_you_mean
 from lemmasql.explain.evidence.goals import read_value
@@ -55,40 +56,49 @@ def read_page(
     limit: int,
 ) -> Page:
     offset, limit = whole_number(offset, "rows"), whole_number(limit, "rows")
-    if isinstance(source, str) and source in state.relations:
+    is_relation = isinstance(source, str) and source in state.relations
+    if is_relation:
         query, columns = readable_query(state.tables([source])[source], state.relations[source], as_of)
     else:
         query, columns = goals.answer(session, state, source, {}, as_of)
     tests = " AND ".join(_test(columns, *given) for given in where) or "true"
-    rows = f"FROM ({query}) AS listed({', '.join(column_names(columns))}) WHERE {tests}"
+    names = column_names(columns)
+    rows = f"FROM ({query}) AS listed({', '.join(names)}) WHERE {tests}"
     total = count_of(session.connection, f"SELECT count(*) {rows}")
     limit = max(0, min(limit, total - offset))
+    keys, stretch = list(_sort_keys(columns, order)), Stretch(rows, total, offset)
+    # A goal would be evaluated again for each pass, and DuckDB does not compare structures quite as it sorts them.
+    structured = {name for name, column in zip(names, columns, strict=False) if is_structured(column.type)}
+    if is_relation and keys[0].column not in structured:
+        stretch = narrowed(session.connection, stretch, keys[0], limit)
+    found = session.connection.sql(_page_query(stretch, keys, limit))
+    return Page(Result(found, [column.name for column in columns]), columns, total)
 
+
+def _page_query(stretch: Stretch, keys: Sequence[SortKey], limit: int) -> str:
     def sorted_by(backwards: bool) -> str:
-        return f"ORDER BY {', '.join(_keys(columns, order, backwards))}"
+        return f"ORDER BY {', '.join(key.sql(backwards) for key in keys)}"
 
+    rows, total, offset = stretch
     if offset > total / 2:
         # DuckDB holds every row that it skips, so the later pages are counted from the end.
         skipped = max(0, total - offset - limit)
         rows, offset = f"FROM ({rows} {sorted_by(backwards=True)} LIMIT {limit} OFFSET {skipped})", 0
-    found = session.connection.sql(f"{rows} {sorted_by(backwards=False)} LIMIT {limit} OFFSET {offset}")
-    return Page(Result(found, [column.name for column in columns]), columns, total)
+    return f"{rows} {sorted_by(backwards=False)} LIMIT {limit} OFFSET {offset}"
 
 
-def _keys(columns: Sequence[Column], order: Sequence[str], backwards: bool) -> Iterator[str]:
-    """The other columns break ties, so that no row is on two pages. Nulls come last, but an open start first."""
+def _sort_keys(columns: Sequence[Column], order: Sequence[str]) -> Iterator[SortKey]:
+    """The other columns break ties, so that no row is on two pages.
+
+    Nulls come last, except at the ends of an interval, where a null stands for the earliest or the latest time.
+    """
     names = column_names(columns)
     descending = {_position(columns, key.removeprefix("-")): key.startswith("-") for key in order}
     start = next((position for position, column in enumerate(columns) if column.valid), None)
     for position in dict.fromkeys([*descending, *range(len(names))]):
         is_descending = descending.get(position, False)
         is_end = start is not None and position >= start
-        nulls_first = is_end and (position == start) != is_descending
-        direction, nulls = (
-            "DESC" if is_descending != backwards else "ASC",
-            "FIRST" if nulls_first != backwards else "LAST",
-        )
-        yield f"{names[position]} {direction} NULLS {nulls}"
+        yield SortKey(names[position], is_descending, nulls_first=is_end and (position == start) != is_descending)
 
 
 def _test(columns: Sequence[Column], column: str, operator: str, value: Value) -> str:
