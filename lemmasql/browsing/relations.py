@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lemmasql.analysis.comments import comments_of
+from lemmasql.browsing.listed_facts import without_json
 from lemmasql.compiler import Purpose, compile_logic
 from lemmasql.errors import NOWHERE, Span
 from lemmasql.explain.graph import Edge, dependencies
@@ -45,6 +46,10 @@ class Description(NamedTuple):
     rules: tuple[WrittenRule, ...]
     reads: tuple[Edge, ...]
     stratum: int
+
+    def readable(self, fact: str) -> str:
+        """One of its facts from a list of changes, with lists, records and variants as rules write them."""
+        return without_json(fact, self.columns)
 
 
 @lru_cache(maxsize=4)

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections import Counter
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -15,7 +16,7 @@ from serving import ENDLESS, serving
 
 import lemmasql
 from lemmasql.cli import lemmasql as command
-from lemmasql.server.explorer import explanations, pages, requests, routes, rows, trials
+from lemmasql.server.explorer import catalog, explanations, pages, requests, routes, rows, trials
 
 EXAMPLES = sorted(SANCTIONS.parents[1].glob("*/*.dl"))
 CALLS = [(method, route.path) for route in routes.router.routes for method in route.methods]
@@ -148,6 +149,10 @@ def test_rows_with_odd_values_can_be_proved_and_struck_out():
             input price(amount: decimal, count: int). input tags(all: list(text?)).
             input drawn(what: shape, by: {name: text, born: date}).
             drawn(ring(1.5, ring(2, dot)), {name: "A b", born: 1815-12-10}). drawn(dot, {name: x, born: 2000-01-01}).
+            input log(note: text, days: list(date), sums: list(decimal(38, 9))?, by: list({rate: float}), last: text)
+                temporal.
+            log("a, [b)", [2020-01-01], [12345678901234567890.123456789, 1], [{rate: 1e-7}], ", ") [2001-01-01, ...).
+            log("", [], null, [], z) [2001-01-01, ...).
         """)
         db.insert("measure", [(1e-7,), (-1e300,), (0.1,), (3.0,)])
         db.insert("seen", [(datetime(2026, 3, 1, 10, 14, 0, 5), None), (datetime(999, 1, 1), False)])
@@ -159,8 +164,23 @@ def test_rows_with_odd_values_can_be_proved_and_struck_out():
                 assert explanations.explain(db, requests.Why(fact=row["facts"][0]))["holds"]
                 [change] = trials.what_if(db, requests.Hypothesis(strike=[row["dated"]]))["changes"]
                 [lost] = change["facts"]
-                if name != "drawn":  # A list of changes has records and variants as JSON, which is no fact's text.
-                    assert explanations.explain(db, requests.Why(fact=lost["fact"]))["holds"]
+                assert explanations.explain(db, requests.Why(fact=lost["fact"]))["holds"]
+        for commit, *_ in db.log():
+            for name in db.commit(commit).changes:
+                for listed in catalog.changes(db, requests.Changes(commit=commit, relation=name))["facts"]:
+                    assert explanations.explain(db, requests.Why(fact=listed["fact"], as_of=listed["when"]))["holds"]
+
+
+@pytest.mark.slow
+def test_a_commit_lists_what_it_lost_however_much_it_gained():
+    with lemmasql.connect() as db:
+        db.set_rules("input first(n: int). many(N) :- first(First), N in First..First + 150000.")
+        db.add("first(0).")
+        with db.transaction() as commit:
+            db.retract("first(0).")
+            db.add("first(1000000).")
+        listed = catalog.changes(db, requests.Changes(commit=commit.id, relation="many"))["facts"]
+        assert Counter(fact["change"] for fact in listed) == {"lost": 200, "gained": 200}
 
 
 @pytest.mark.parametrize(

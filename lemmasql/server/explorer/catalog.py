@@ -7,9 +7,7 @@ from typing import Any
 from lemmasql import Database, Description
 from lemmasql.memory import RULE_SETS, is_internal
 from lemmasql.server.explorer import requests
-from lemmasql.server.explorer.facts import listed_changes, time_text
-
-MOST_READ = 100_000  # changes of one relation, of which the first gained and the first lost are listed
+from lemmasql.server.explorer.facts import MOST_LISTED, first_facts, time_text
 
 
 def history(db: Database, request: requests.History) -> dict[str, Any]:
@@ -69,5 +67,11 @@ def changes(db: Database, request: requests.Changes) -> dict[str, Any]:
 
 
 def _changed_facts(db: Database, commit: int, relation: str) -> dict[str, Any]:
-    others = {*db.relations(), *db.commit(commit).changes} - {relation}
-    return {"facts": listed_changes(db.changes(commit - 1, commit, without=others, limit=MOST_READ).arrow(), relation)}
+    counts = db.commit(commit).changes
+    if relation not in counts:
+        return {"facts": []}
+    # The changes come sorted, so all the facts that were gained stand before the first that was lost.
+    limit = MOST_LISTED + (counts[relation].gained if counts[relation].lost else 0)
+    table = db.changes(commit - 1, commit, without={*db.relations(), *counts} - {relation}, limit=limit).arrow()
+    lost = first_facts(table, relation, "lost", db.describe(known_at=commit - 1).get(relation))
+    return {"facts": lost + first_facts(table, relation, "gained", db.describe(known_at=commit).get(relation))}

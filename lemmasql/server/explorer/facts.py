@@ -6,6 +6,7 @@ import re
 from datetime import datetime, time, timedelta
 from typing import Any
 
+from lemmasql import Description
 from lemmasql.display import Value, read_time, show_value
 
 MOST_LISTED = 200  # facts gained, and facts lost, of one relation
@@ -41,15 +42,13 @@ def instant_within(start: object, end: object) -> str | None:
     return time_text(end - timedelta(seconds=1)) if isinstance(end, datetime) and has_ended else None
 
 
-def listed_changes(changes: Any, relation: str) -> list[dict[str, Any]]:
-    """The first facts that a relation lost and gained, from an Arrow table of (change, relation, fact)."""
+def first_facts(changes: Any, relation: str, change: str, described: Description | None) -> list[dict[str, Any]]:
+    """The first facts that a relation has `gained`, or `lost`, in an Arrow table of (change, relation, fact)."""
     from pyarrow.compute import field
 
-    listed = []
-    for change in ("lost", "gained"):
-        own = changes.filter((field("relation") == relation) & (field("change") == change))
-        listed += [{"change": change, **_split(text)} for text in own["fact"][:MOST_LISTED].to_pylist()]
-    return listed
+    own = changes.filter((field("relation") == relation) & (field("change") == change))
+    texts = own["fact"][:MOST_LISTED].to_pylist()
+    return [{"change": change, **_split(described.readable(text) if described else text)} for text in texts]
 
 
 def _split(text: str) -> dict[str, Any]:

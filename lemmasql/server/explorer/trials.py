@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from lemmasql import Database, connect
 from lemmasql.server.explorer import requests
 from lemmasql.server.explorer.explanations import explain
-from lemmasql.server.explorer.facts import listed_changes
+from lemmasql.server.explorer.facts import first_facts
 from lemmasql.server.watchdog import Watchdog
 from lemmasql.server.workers import Workers, abandonable
 
@@ -24,11 +24,14 @@ COPY = "copy.duckdb"
 def what_if(db: Database, hypothesis: requests.Hypothesis) -> dict[str, Any]:
     with abandonable():
         result = db.what_if(add=hypothesis.add.strip(), retract=hypothesis.strike)
-    table, changes = result.arrow(), {}
+    table, described, changes = result.arrow(), db.describe(), {}
     for group in table.group_by(["relation", "change"]).aggregate([([], "count_all")]).sort_by("relation").to_pylist():
         name = group["relation"]
         if name not in changes:
-            changes[name] = {"relation": name, "gained": 0, "lost": 0, "facts": listed_changes(table, name)}
+            facts = [
+                fact for side in ("lost", "gained") for fact in first_facts(table, name, side, described.get(name))
+            ]
+            changes[name] = {"relation": name, "gained": 0, "lost": 0, "facts": facts}
         changes[name][group["change"]] = group["count_all"]
     return {"changes": list(changes.values()), "warnings": list(map(str, result.warnings))}
 
