@@ -73,15 +73,16 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=3, help="of the generated data")
     parser.add_argument("--scale", type=float, default=0.1, help="of the generated data")
     parser.add_argument("--runs", type=int, default=1, help="of each way")
-    parser.add_argument("--master", default=f"local[{os.cpu_count()}]", help="of Spark")
+    parser.add_argument("--master", default=f"local[{os.cpu_count()}]", help="or address of Spark")
+    parser.add_argument("--partitions", type=int, default=os.cpu_count(), help="of the hand-written loops")
     parser.add_argument("--gigabytes", type=int, default=6, help="of memory for Spark's driver")
     parser.add_argument("--data", type=Path, default=user_cache_path("lemmasql-bench"), help="keeps generated data")
     args = parser.parse_args()
     with lemmasql.spark.connected(args.master, args.gigabytes << 30) as session:
         # The hand-written loops get the settings that they need. Spark's 200 partitions would slow them many times.
-        session.conf.set("spark.sql.shuffle.partitions", session.sparkContext.defaultParallelism)
+        session.conf.set("spark.sql.shuffle.partitions", args.partitions)
         session.conf.set("spark.sql.constraintPropagation.enabled", "false")
-        measure(session, WARM_UP, argparse.Namespace(**{**vars(args), "scale": 0.03, "runs": 1}))
+        measure(session, WARM_UP, argparse.Namespace(**{**vars(args), "scale": args.scale / 4, "runs": 1}))
         print(
             "| Workload | Rows | lemmasql on Spark s | By hand s | Ratio | lemmasql on DuckDB s |\n|---|" + "--:|" * 5
         )

@@ -26,13 +26,13 @@ def cut(frame: DataFrame) -> DataFrame:
 
 
 def fixpoint(start: DataFrame, step, checkpoint=lambda frame: frame.localCheckpoint()) -> DataFrame:
-    cores = start.sparkSession.sparkContext.defaultParallelism
+    partitions = int(start.sparkSession.conf.get("spark.sql.shuffle.partitions"))
     total = delta = checkpoint(start.distinct())
     while True:
         delta = checkpoint(step(delta, total).distinct().join(total, total.columns, "left_anti"))
         if delta.isEmpty():
             return total
-        total = total.union(delta).coalesce(cores).localCheckpoint(eager=False)
+        total = total.union(delta).coalesce(partitions).localCheckpoint(eager=False)
 
 
 def closure(edge: DataFrame) -> DataFrame:
