@@ -85,9 +85,11 @@ _HEXADECIMAL = f"conv({_matched('0[xX]0*([0-9a-fA-F]{1,16})', 2)}, 16, 10)"
 
 
 def _to_decimal(call: Call, signature: Signature) -> str:
-    if signature.parameters[0].kind != "text":
+    source, target = signature.parameters[0], signature.result
+    if source.kind not in ("text", "null") and not may_lose_digits(source, target):
+        return try_cast("{0}", target)  # It may still have too many digits before the point.
+    if source.kind != "text":
         return _cast(call, signature)
-    target = signature.result
     digits = _matched(rf"[+-]?\d*(?:\.\d{{0,{target.scale}}}0*)?")
     return try_cast(digits if target.scale else f"coalesce({_HEXADECIMAL}, {digits})", target)
 
