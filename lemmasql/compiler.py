@@ -16,6 +16,7 @@ from lemmasql.rewrite.distincts import drop_needless_distincts
 from lemmasql.rewrite.recipes import RECIPES, RESHAPING, apply_before_selections, apply_passes
 from lemmasql.rewrite.recipes import Purpose as Purpose
 from lemmasql.rewrite.tidy import drop_orphans
+from lemmasql.syntax.collector import collector_paused
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,7 @@ def refuse_batch_features(logic: Logic) -> None:
     raise_any([Diagnostic("unsupported", f"{what} is not supported here", span, remedy) for what, span in features])
 
 
+@collector_paused()
 def optimise(logic: Logic, statistics: Statistics, forced: Mapping[str, bool], levelled: bool = False) -> Procedure:
     """A plan for the outputs of compiled logic, on the base relations that `statistics` measures.
 

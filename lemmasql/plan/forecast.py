@@ -8,11 +8,13 @@ from dataclasses import replace
 from lemmasql.plan.adaptive import AdaptivePlanner
 from lemmasql.plan.nodes import Computation, Procedure
 from lemmasql.rewrite.context import Statistics, range_size
+from lemmasql.syntax.collector import collector_paused
 from lemmasql.syntax.names import Role, parent_of, role_of
 
 GUESSED_FAN_OUT = 2.0
 
 
+@collector_paused()
 def forecast(procedure: Procedure, statistics: Statistics, forced: Mapping[str, bool]) -> Procedure:
     guesses = _Guesses(procedure, statistics)
     planner = AdaptivePlanner(procedure, forced, guesses)
