@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from lemmasql.server.explorer.subject import Subject
 
 IDLE = 0.1  # seconds without a call, after which the file is let go
-TIMEOUT = 25.0  # seconds for a call, which is less than a writer waits for the file by default
+TIMEOUT = 25.0  # seconds for a call, and for holding the file; by default a writer waits longer than that
 PRIVATE_TIMEOUT = 600.0  # the same for a store of our own, for which nobody else waits
 MOST_CALLS = 32
 MOST_DOWNLOADED = 10_000_000  # rows
@@ -92,7 +92,7 @@ def _store(store: StoreOptions, options: JobOptions, opened: ExitStack) -> Subje
         return lemmasql.connect(store.db, read_only=True, wait=ONE_TRY, trusted=False, **options.engine)
 
     db = opened.enter_context(retry_while_locked(connect, time.monotonic() + store.wait))
-    opened.callback((workers := Workers(Watchdog(db, IDLE), MOST_CALLS, TIMEOUT)).close)
+    opened.callback((workers := Workers(Watchdog(db, IDLE, longest_hold=TIMEOUT), MOST_CALLS, TIMEOUT)).close)
     copy = opened.enter_context(PrivateCopy(db, workers, PRIVATE_TIMEOUT, options.engine))
     return Subject(store.db, db, workers, MOST_DOWNLOADED, copy=copy)
 

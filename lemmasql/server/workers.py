@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args
 
 from lemmasql.server.errors import Refusal, code_of
-from lemmasql.server.watchdog import Watchdog
+from lemmasql.server.watchdog import Displaced, Watchdog
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -177,6 +177,9 @@ class Workers:
         try:
             with self.watchdog.held(lambda: any(map(Job.is_overdue, jobs)), jobs[0].renews):
                 results = jobs[0].apply([job.item for job in jobs])
+        except Displaced:
+            self._run(jobs)
+            return
         except BaseException as error:
             if len(jobs) == 1:
                 is_late = isinstance(error, TimeoutError | KeyboardInterrupt) or code_of(error) == "cancelled"
