@@ -1,9 +1,13 @@
 """Who the explorer answers, and what its calls give."""
 
+import asyncio
 import os
+import subprocess
 import sys
 import time
+import tomllib
 from collections import Counter
+from contextlib import closing
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -17,6 +21,8 @@ from serving import ENDLESS, serving
 import lemmasql
 from lemmasql.cli import lemmasql as command
 from lemmasql.server.explorer import catalog, explanations, pages, requests, routes, rows, trials
+from lemmasql.server.watchdog import ONE_TRY, Watchdog
+from lemmasql.server.workers import Workers
 
 EXAMPLES = sorted(SANCTIONS.parents[1].glob("*/*.dl"))
 CALLS = [(method, route.path) for route in routes.router.routes for method in route.methods]
@@ -69,6 +75,41 @@ def test_a_call_that_nobody_waits_for_lets_go_of_the_file(tmp_path):
         with pytest.raises(httpx.ReadTimeout):
             explored.client.post("/v1/explore/rows", json={"source": ENDLESS}, timeout=1)
         lemmasql.connect(path, wait=10).close()
+
+
+@pytest.mark.slow
+def test_calls_that_overlap_without_end_let_a_writer_in_and_are_all_answered(tmp_path):
+    with lemmasql.connect(path := tmp_path / "store.duckdb") as db:
+        db.add("edge(1).")
+    command = [sys.executable, "-m", "lemmasql", "add", "edge(2).", "--db", path, "--wait", "30"]
+
+    def slow_count(db):
+        with db.cursor() as cursor:
+            time.sleep(0.2)
+            return cursor.execute("SELECT count(*) FROM edge").fetchone()[0]
+
+    async def keep_reading(workers, db, writer, delay):
+        await asyncio.sleep(delay)
+        while writer.poll() is None:
+            await workers.read(lambda: slow_count(db))
+        return await workers.read(lambda: slow_count(db))
+
+    async def read_from_both(*shared):
+        return await asyncio.gather(keep_reading(*shared, delay=0), keep_reading(*shared, delay=0.1))
+
+    with (
+        lemmasql.connect(path, read_only=True, wait=ONE_TRY) as db,
+        closing(Workers(Watchdog(db, idle=60, longest_hold=1), most=4, timeout=60)) as workers,
+        subprocess.Popen(command, stdout=subprocess.DEVNULL) as writer,
+    ):
+        assert asyncio.run(read_from_both(workers, db, writer)) == [2, 2]
+
+
+@pytest.mark.slow
+def test_a_call_that_is_interrupted_to_free_the_file_starts_again():
+    goals = [ENDLESS, "X = 1"]
+    with lemmasql.connect() as db, closing(Workers(Watchdog(db, idle=60, longest_hold=1), 4, 60)) as workers:
+        assert asyncio.run(workers.read(lambda: db.query(goals.pop(0) if goals[1:] else goals[0]).rows())) == [(1,)]
 
 
 @pytest.mark.slow
@@ -203,6 +244,14 @@ def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "nicegui", None)
     pages.served_files.cache_clear()
     assert "lemmasql[explore]" in CliRunner().invoke(command, ["explore"]).output
+
+
+def test_another_series_of_the_package_with_the_browser_libraries_is_refused(monkeypatch):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert f"nicegui=={pages.NICEGUI_SERIES}.*" in project["optional-dependencies"]["explore"]
+    monkeypatch.setattr(pages, "version", lambda _: f"{pages.NICEGUI_SERIES}0.0")
+    pages.served_files.cache_clear()
+    assert f"needs nicegui {pages.NICEGUI_SERIES}" in CliRunner().invoke(command, ["explore"]).output
 
 
 def test_no_module_sets_html():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from fastapi.responses import RedirectResponse
 from lemmasql.server.errors import Refusal
 
 # NiceGUI's wheel has AG Grid and CodeMirror as ES modules. We read those files, and never import NiceGUI.
+# They are no part of its API, and any minor release may change them, so we take only the series that is tested.
+NICEGUI_SERIES = "4.2"
+INSTALL = "pip install 'lemmasql[explore]'"
 LIBRARIES = {"grid": "elements/aggrid/dist", "editor": "elements/codemirror/dist"}
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 POLICY = (
@@ -32,21 +36,24 @@ router = APIRouter(include_in_schema=False)
 @cache
 def served_files() -> dict[str, Path]:
     """By their addresses below /explore/. Raises if the extra is not installed."""
+    _find_package("pygraphviz")
+    nicegui = _find_package("nicegui")
+    if not (installed := version("nicegui")).startswith(f"{NICEGUI_SERIES}."):
+        raise Refusal("missing-library", f"the explorer needs nicegui {NICEGUI_SERIES}, not {installed}", INSTALL)
     folders = {"": Path(__file__).with_name("static")}
-    for package in ("nicegui", "pygraphviz"):
-        if not ((found := find_spec(package)) and found.origin):
-            raise Refusal("missing-library", f"{package} is not installed", "pip install 'lemmasql[explore]'")
-        if package == "nicegui":
-            folders |= {f"{name}/": Path(found.origin).parent / place for name, place in LIBRARIES.items()}
+    folders |= {f"{name}/": nicegui / place for name, place in LIBRARIES.items()}
     files = {prefix + file.name: file for prefix, folder in folders.items() for file in folder.glob("*")}
-    if not all(f"{name}/index.js" in files for name in LIBRARIES):
-        message = "this version of nicegui lacks the files that the explorer needs"
-        raise Refusal("missing-library", message, "pip install --upgrade 'lemmasql[explore]'")
     return {address: file for address, file in files.items() if file.suffix in MEDIA_TYPES}
 
 
+def _find_package(name: str) -> Path:
+    if not ((found := find_spec(name)) and found.origin):
+        raise Refusal("missing-library", f"{name} is not installed", INSTALL)
+    return Path(found.origin).parent
+
+
 @router.get("/explore")
-async def explorer_folder(request: Request) -> Response:
+async def to_first_page(request: Request) -> Response:
     """The pages' addresses are relative, so that they work under a proxy's prefix. That needs the last slash."""
     return RedirectResponse(f"explore/?{request.url.query}".removesuffix("?"), headers=HEADERS)
 

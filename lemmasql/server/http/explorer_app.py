@@ -6,8 +6,7 @@ import asyncio
 import socket
 from collections.abc import Callable
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi import FastAPI, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lemmasql.server.explorer import pages, routes
@@ -30,13 +29,9 @@ def application(subject: Subject, token: str) -> FastAPI:
     app.state.explored = subject
     app.include_router(pages.router)
     app.include_router(routes.router)
-    app.add_api_route("/", _to_pages)
+    app.add_api_route("/", pages.to_first_page)
     app.add_middleware(Guard, Tokens([(token, Actor("explorer"))]), subject.workers.timeout)
     return app
-
-
-async def _to_pages(request: Request) -> Response:
-    return RedirectResponse(f"explore/?{request.url.query}".removesuffix("?"), headers=pages.HEADERS)
 
 
 class Guard:
