@@ -73,5 +73,9 @@ def _changed_facts(db: Database, commit: int, relation: str) -> dict[str, Any]:
     # The changes come sorted, so all the facts that were gained stand before the first that was lost.
     limit = MOST_LISTED + (counts[relation].gained if counts[relation].lost else 0)
     table = db.changes(commit - 1, commit, without={*db.relations(), *counts} - {relation}, limit=limit).arrow()
-    lost = first_facts(table, relation, "lost", db.describe(known_at=commit - 1).get(relation))
-    return {"facts": lost + first_facts(table, relation, "gained", db.describe(known_at=commit).get(relation))}
+
+    def listed(change: str, known_at: int) -> list[dict[str, Any]]:
+        return first_facts(table, relation, change, db.describe(known_at=known_at).get(relation))
+
+    lost = listed("lost", commit - 1) if counts[relation].lost else []
+    return {"facts": lost + listed("gained", commit)}
