@@ -117,6 +117,19 @@ def test_pages_and_sizes_follow_both_times(sanctions):
     assert sanctions.sizes()["listed"] == sanctions.sizes(known_at=1)["listed"] + 1
 
 
+def test_a_filter_takes_an_open_end_for_the_earliest_or_the_latest_time():
+    with lemmasql.connect() as db:
+        db.set_rules("up(1) [..., 2020-01-01). up(2) [2019-01-01, 2021-01-01). up(3) [2020-01-01, ...).")
+        for test, wanted in {
+            ("valid_to", ">", "2020-06-01"): [2, 3],
+            ("valid_to", "<=", "2021-01-01"): [1, 2],
+            ("valid_to", "=", None): [3],
+            ("valid_from", "<", "2019-06-01"): [1, 2],
+            ("valid_from", ">=", "2019-01-01"): [2, 3],
+        }.items():
+            assert [row[0] for row in db.page("up", where=[test]).result] == wanted
+
+
 def test_instants_and_commits(sanctions):
     every, some = sanctions.instants(), sanctions.instants(4)
     rows = [*sanctions.relation("owns"), *sanctions.relation("listed")]

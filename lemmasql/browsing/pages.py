@@ -94,11 +94,16 @@ def _sort_keys(columns: Sequence[Column], order: Sequence[str]) -> Iterator[Sort
     """
     names = column_names(columns)
     descending = {_position(columns, key.removeprefix("-")): key.startswith("-") for key in order}
-    start = next((position for position, column in enumerate(columns) if column.valid), None)
+    start = _start_of_interval(columns)
     for position in dict.fromkeys([*descending, *range(len(names))]):
         is_descending = descending.get(position, False)
-        is_end = start is not None and position >= start
+        is_end = position >= start
         yield SortKey(names[position], is_descending, nulls_first=is_end and (position == start) != is_descending)
+
+
+def _start_of_interval(columns: Sequence[Column]) -> int:
+    """Its position or, if the rows have no interval, the position after the last column."""
+    return next((position for position, column in enumerate(columns) if column.valid), len(columns))
 
 
 def _test(columns: Sequence[Column], column: str, operator: str, value: Value) -> str:
@@ -115,6 +120,8 @@ def _test(columns: Sequence[Column], column: str, operator: str, value: Value) -
     if isinstance(value, str):
         # A bound may have more digits than the column has.
         value = parse_value(value, with_open_digits(columns[position]).type.required)
+    if columns[position].valid and operator not in ("=", "!="):  # An open end lies beyond every time.
+        name = f"coalesce({name}, TIMESTAMP '{'-infinity' if position == _start_of_interval(columns) else 'infinity'}')"
     return f"{name} {OPERATORS[operator]} ({text.literal(value)})"
 
 

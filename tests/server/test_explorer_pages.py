@@ -125,6 +125,7 @@ def test_sorting_filters_paging_download_and_back(page, url):
     shared.goto(page.url)
     expect(column(shared)).to_have_text([str(place[0]) for place in wanted])
     expect(shared.get_by_label("id Filter Input")).to_have_value("> 220")
+    expect(shared.locator(".filtered")).to_contain_text("filtered by")
     shared.get_by_label("id Filter Input").fill("> many")
     expect(shared.get_by_role("alert")).to_contain_text("many")
     shared.get_by_label("id Filter Input").fill("> 999")
@@ -167,6 +168,8 @@ def test_goals_answers_and_why_not(page, url):
     expect(page.locator("#proof")).to_contain_text("refunded")
     ask(page, "payment(6, Who, _, _), blocked(Who)")
     expect(page.locator("#proof h2")).to_have_text("Why not blocked(fjord)")
+    ask(page, "blocked(Party) at 2024-09-01")
+    expect(page.get_by_text("To see a proof, ask for one fact")).to_be_visible()
     ask(page, "blokced(X)")
     expect(page.get_by_role("alert")).to_contain_text("Did you mean blocked?")
 

@@ -213,6 +213,38 @@ def test_rows_with_odd_values_can_be_proved_and_struck_out():
 
 
 @pytest.mark.slow
+def test_a_goal_with_computed_arguments_is_explained():
+    with lemmasql.connect() as db:
+        db.set_rules("param least: int = 2. function twice(X) = X * 2. edge(1, 2). edge(2, -3). stops([1, 2]).")
+
+        def explained(fact):
+            answer = explanations.explain(db, requests.Why(fact=fact))
+            return answer["fact"], answer["holds"]
+
+        for goal, wanted in {
+            "edge(X, Y), edge((X + 1) * 1, -(Y + 1))": ["edge(1, 2)", "edge(2, -3)"],
+            "edge($least, Y), edge(X, twice(1))": ["edge(2, -3)", "edge(1, 2)"],
+            "stops([First | Rest])": ["stops([1, 2])"],
+        }.items():
+            [row] = rows.rows(db, requests.Rows(source=goal))["rows"]
+            assert list(map(explained, row["facts"])) == [(fact, True) for fact in wanted]
+        missed = explanations.first_miss(db, requests.Rows(source="edge(1, Y), edge(Y + 10, Z)"))
+        assert explained(missed["fact"]) == ("edge(12, _)", False)
+
+
+@pytest.mark.slow
+def test_a_what_if_under_serve_leaves_no_trace(tmp_path):
+    with serving(sanctions_store(tmp_path / "kb.duckdb")) as server:
+        before = server.post("explore/history", last=9), server.rows("blocked(Party)")
+        hypothesis = {"add": "listed(fjord) [2025-01-01, ...).", "strike": ["listed(borealis)"]}
+        assert server.post("explore/what-if", **hypothesis)["changes"]
+        assert server.post("explore/why", fact="blocked(fjord)", hypothesis=hypothesis)["holds"]
+        server.post("explore/why", 400, fact="blokced(fjord)", hypothesis=hypothesis)
+        assert not server.post("explore/why", fact="blocked(fjord)")["holds"]
+        assert (server.post("explore/history", last=9), server.rows("blocked(Party)")) == before
+
+
+@pytest.mark.slow
 def test_a_commit_lists_what_it_lost_however_much_it_gained():
     with lemmasql.connect() as db:
         db.set_rules("input first(n: int). many(N) :- first(First), N in First..First + 150000.")

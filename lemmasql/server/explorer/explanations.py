@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from lemmasql import Database, DataError, Proof, RuleError, WhyNot, goal_parts
+from lemmasql.display import Value
 from lemmasql.server.errors import code_of
 from lemmasql.server.explorer import requests
 from lemmasql.server.explorer.facts import cell_text, instant_within, time_text
@@ -23,15 +24,29 @@ def explain(db: Database, request: requests.Why, within: Setting = nullcontext) 
         with within():
             return _shown(db, db.why(fact, all=request.all, limit=request.limit, **when), request.known_at)
 
+    fact = _with_formulas_computed(db, request)
     try:
-        return prove(request.fact)
+        return prove(fact)
     except DataError as error:
         if code_of(error) == "several-facts":  # The notes name the first few.
             return prove(error.diagnostics[0].notes[0]) | {"several": True}
         if code_of(error) != "does-not-hold":
             raise
     with within():
-        return _shown(db, db.why_not(request.fact, **when), request.known_at)
+        return _shown(db, db.why_not(fact, **when), request.known_at)
+
+
+def _with_formulas_computed(db: Database, request: requests.Why) -> str:
+    """An atom of a goal may have an argument such as `2 + 1`, but only a fact with plain values can be explained."""
+
+    def evaluate(formula: str) -> Value:
+        [(value,)] = db.page(f"Value = {formula}", as_of=request.as_of, known_at=request.known_at).rows()
+        return value
+
+    with suppress(RuleError, ValueError):  # The question itself will then say what is wrong with the fact.
+        [part] = goal_parts(request.fact)
+        return request.fact.replace(part.fact(), part.computed(evaluate))
+    return request.fact
 
 
 def _shown(db: Database, answer: Proof | WhyNot, known_at: int | None) -> dict[str, Any]:

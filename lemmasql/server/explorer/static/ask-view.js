@@ -25,7 +25,7 @@ export function askView(goal) {
         return html(
           "p",
           null,
-          "No single fact is missing: a test, a negation or a choice between alternatives is what fails.",
+          "No single fact is missing: what fails is a test, a negation, a choice between alternatives or an atom with a time.",
         );
       explain([found.fact], found.when);
       return html(
@@ -39,13 +39,19 @@ export function askView(goal) {
     return html("div.notice", null, html("h2", null, "No answer"), miss.element);
   }
 
-  const onPage = ({ total, rows }) => rows.length && explain(total === 1 ? rows[0].facts : [], rows[0].when);
+  const hint = html("p.comment", { hidden: true }, "To see a proof, ask for one fact, and set its time with the slider.");
+  function onPage({ total, rows }) {
+    hint.hidden = !rows.length || rows[0].facts.length > 0;
+    if (rows.length) explain(total === 1 ? rows[0].facts : [], rows[0].when);
+  }
+
   const table = new Table(goal, { whenEmpty, onPage });
   const heading = html(
     "header.heading",
     null,
     html("div.title", null, html("h1", null, "Answers")),
     html("p.goal", null, fact(goal)),
+    hint,
   );
   return {
     title: goal,
