@@ -71,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=LOOPS, default=list(LOOPS), metavar="NAME", help="workloads")
     parser.add_argument("--seed", type=int, default=3, help="of the generated data")
-    parser.add_argument("--scale", type=float, default=0.1, help="of the generated data")
+    parser.add_argument("--scale", type=float, default=0.2, help="of the generated data")
     parser.add_argument("--runs", type=int, default=1, help="of each way")
     parser.add_argument("--master", default=f"local[{os.cpu_count()}]", help="or address of Spark")
     parser.add_argument("--partitions", type=int, default=os.cpu_count(), help="of the hand-written loops")

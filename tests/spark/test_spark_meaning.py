@@ -31,7 +31,7 @@ PROGRAMS = {
     "subqueries": """
         n(1). n(2). n(3). n(5). n(null). e(1, 2). e(2, 3). e(null, 1). minus(1). select(2).
         least(X) :- n(X), not (n(Y), Y < X).
-        deep(X) :- n(X), not (e(A, B), not (n(C), C > X + B, C != A)).
+        deep(X) :- n(X), not (e(A, B), A > 0, not (n(C), C > X + A, C != B, C < 3 * B)).
         chain(X, C, D) :- n(X), C = count { n(Y), Y < X }, D = sum { Y + C : n(Y) ; e(Y, C) }, not e(D, _).
         alone() :- not e(7, _), not not e(1, _).
         ranged(X, Y, Day) :- n(X), Y in X .. 3, not Y in 2 .. X, Day in 2024-02-28 .. 2024-02-28 + Y.
