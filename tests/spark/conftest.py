@@ -21,10 +21,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Skipping here rather than in the fixture lists them all on one line."""
+    if not IS_INSTALLED and "installed" in item.fixturenames:
+        pytest.skip("the tests on Spark need Java and `pip install -e '.[spark]'`")
+
+
 @pytest.fixture(scope="session")
 def installed():
-    if not IS_INSTALLED:
-        pytest.skip("the tests on Spark need Java and `pip install -e '.[spark]'`")
+    """A test asks for this if it needs Spark."""
 
 
 @pytest.fixture(scope="session")

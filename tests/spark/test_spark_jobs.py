@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import socket
 from pathlib import Path
 from random import Random
 
@@ -194,3 +195,14 @@ def test_the_command_shows_rows_or_a_fault_in_our_words(address, tmp_path):
     assert (done.stdout, done.stderr) == (command("run", "rules.dl", cwd=tmp_path).stdout, "")
     done = command("run", "rules.dl", "--spark", address, "--set", "d=0", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (1, command("run", "rules.dl", "--set", "d=0", cwd=tmp_path).stderr)
+
+
+def test_the_command_says_when_there_is_no_spark_at_the_address(installed, tmp_path):
+    (tmp_path / "rules.dl").write_text("n(1). m(X) :- n(X).")
+    with socket.socket() as unserved:
+        unserved.bind(("127.0.0.1", 0))
+        silent = f"sc://127.0.0.1:{unserved.getsockname()[1]}"
+        for address, words in ((silent, "does not answer"), ("two-cores", "no address of Spark's")):
+            done = command("run", "rules.dl", "--spark", address, cwd=tmp_path)
+            assert (done.returncode, len(done.stderr.strip().splitlines())) == (1, 2), done.stderr
+            assert words in done.stderr
