@@ -58,10 +58,8 @@ class CteRun:
         watch: Stopwatch | None,
     ) -> None:
         self.connection, self.step, self.catalog, self.limit = connection, step, catalog, limit
-        self.cte, self.levels = (
-            (OrderedCte if step.is_ordered else RecursiveCte)(step, catalog),
-            [LEVEL] if levelled else [],
-        )
+        self.cte = (OrderedCte if step.is_ordered else RecursiveCte)(step, catalog)
+        self.levels = [LEVEL] if levelled else []
         self.observe, self.watch, name = observe, watch, step.stratum.names[0]
         self.table = catalog.companion(name, "#shared") if self.cte.is_tagged else catalog.tables[name]
 

@@ -20,7 +20,7 @@ from lemmasql.sql.select import Select, union
 from lemmasql.syntax.tree import Atom
 from lemmasql.syntax.walk import positive_atoms
 
-LARGE = 20_000  # entries
+LARGE = 20_000  # From this many entries on, it pays to pick out the ones that matter before joining with them.
 
 
 def _key(value: str) -> str:

@@ -10,7 +10,7 @@ from heapq import heappop, heappush
 
 from duckdb import DuckDBPyConnection as Connection
 
-from lemmasql.engine.database import interruptibly
+from lemmasql.engine.database import interruptibly, worded
 
 
 class Threads:
@@ -27,7 +27,7 @@ class Threads:
         return getattr(self._local, "connection", self._first)
 
     def notify(self) -> None:
-        """Wakes the threads that wait for their turn to come with some news."""
+        """Wakes the threads that wait for another's work, so that they look again whether it is done."""
         if hasattr(self._local, "connection"):
             self.turn.notify_all()
 
@@ -53,7 +53,8 @@ class Threads:
                 work(number)
             return
         queue = _Queue(after, self.turn)
-        with ExitStack() as stack:
+        # Ctrl-C or a cancellation may meet the first connection, outside any piece of work.
+        with worded("computing the rules"), ExitStack() as stack:
             cursors = [stack.enter_context(self._first.cursor()) for _ in range(threads)]
             workers = ((cursor, partial(self._work, cursor, queue, work)) for cursor in cursors)
             try:

@@ -46,6 +46,8 @@ class Done(NamedTuple):
 
 
 class _Stopped(Exception):
+    """A recursion broke off with so many rows in each relation, and in each of a loop's last `deltas`."""
+
     def __init__(self, sizes: dict[str, int], seconds_per_round: float, deltas: Mapping[str, int] = {}) -> None:
         self.sizes, self.seconds_per_round, self.deltas = sizes, seconds_per_round, deltas
 
@@ -82,13 +84,12 @@ class Workspace(Measured):
 
     def carry_out(self, step: Computation) -> Stop | None:
         relations, started = step.stratum.relations, perf_counter()
-        # Texts are added to the one dictionary by one stratum at a time.
-        claimed: set[str] = {DICTIONARY} if relations[0].role is Role.TEXTS else set()
-        claimed |= set(step.stratum.names)
-        self._under_way |= claimed - {DICTIONARY}
-        if relations[0].role is Role.TEXTS:
-            self._wait_while(DICTIONARY)
+        claimed = set(step.stratum.names)
         self._under_way |= claimed
+        if relations[0].role is Role.TEXTS:  # Only one stratum at a time adds texts to the dictionary.
+            self._wait_while(DICTIONARY)
+            claimed.add(DICTIONARY)
+            self._under_way.add(DICTIONARY)
         try:
             for relation in relations:
                 self.catalog.add(relation.name)
@@ -123,6 +124,7 @@ class Workspace(Measured):
             self._replace_by(name, history)
 
     def _set_aside(self, name: str, version: Version, rows: int) -> str:
+        """Makes a relation of its own from a table of a recursion that was stopped, and gives its name."""
         relations = self.planner.relations
         other = invent(name, label="last" if version is Version.DELTA else "so_far", taken=relations)
         relations[other] = Relation(other, relations[name].columns)

@@ -13,13 +13,13 @@ from lemmasql.rewrite.resume import can_resume
 from lemmasql.syntax.walk import positive_atoms
 
 MOST_UNORDERED_RULES = 12  # Past this, a CTE that must scan all its rows for each rule in every round loses to a loop.
-MANY_ROWS, FORCED_ROWS = 2_000_000, 20
-COSTLY_TO_HASH, SCANS_PER_HASHING = 4_000_000, 24
-DEEPEST = 300  # A loop runs a rule for about as much as a CTE takes to find this many idle.
-IDLE_SHARE = 0.01
+MANY_ROWS, FORCED_ROWS = 2_000_000, 20  # An indexed CTE that could be packed is stopped here, to measure its density.
+COSTLY_TO_HASH, SCANS_PER_HASHING = 4_000_000, 24  # in rows, and in rounds
+DEEPEST = 300  # A loop takes about as long to run one rule as a CTE takes to pass over this many that have no news.
+IDLE_SHARE = 0.01  # A round of a loop finds little if it adds less than this share of the rows so far.
 LARGE_DELTA = 25_000  # rows for each variant
 UNLIMITED = 2**62
-MORE_PATIENCE = 6
+MORE_PATIENCE = 6  # Each new plan gets this many times as long as the last, so that one of them finishes.
 PARTS_PAY_FROM = 5_000  # rows
 
 

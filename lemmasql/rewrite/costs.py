@@ -27,9 +27,8 @@ BEAM = 6  # how many ways are kept
 FILTERED = 0.5  # the share of solutions that is taken to pass a test
 GUESSED_FAN_OUT = 30  # for each free column of a recursive relation that has not been measured
 GUESSED_ROWS = 1_000_000
-STATE_WEIGHT = (
-    4  # A row from the index of a recursion costs about this many from the hash table of a finished relation.
-)
+# A row from the index of a recursion costs about this many from the hash table of a finished relation.
+STATE_WEIGHT = 4
 
 
 class Order(NamedTuple):

@@ -49,8 +49,8 @@ from lemmasql.syntax.walk import (
 
 FEWEST_ROWS = 10 * WORTHWHILE_ROWS
 HEAVIER = 4  # It is not worth encoding more than this many rows to spare the decoding of one.
-COPIES = 1.5
-MANY_TEXTS = 100_000
+# Inputs are interned first if the rules copy each text this often, and make at least so many copies in all.
+COPIES, MANY_TEXTS = 1.5, 100_000
 CHOICES = {
     types.TEXT: ("intern", "its text is joined and compared as whole numbers"),
     types.INT: ("narrow", "its whole numbers fit in 32 bits"),

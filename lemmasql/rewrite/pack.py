@@ -37,7 +37,7 @@ from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Column, Const, Lit
 from lemmasql.syntax.walk import bound_variables, fresh, ordered_variables, positive_atoms, substitute, variables
 
 FEWEST_VALUES = 16
-FEWEST_WORD_WISE = 1 / 3
+FEWEST_WORD_WISE = 1 / 3  # of the recursive rules
 DENSE = 4  # rows to a word
 MOST_LOOPED_VARIANTS = 12
 SECONDS_TO_PLAN = 0.004  # one variant in a loop
@@ -109,6 +109,7 @@ def suits_a_loop(stratum: Stratum, context: PassContext) -> bool:
 
 
 def _stay_packed(stratum: Stratum, editor: Editor, context: PassContext) -> None:
+    """Pack a relation that does not recurse, if each of its rules only hands on a column that is packed already."""
     (relation,), packed = stratum.relations, context.held.packed
     read = {name: packed[name] for name in stratum.reads if name in packed}
     if context.levelled or len({packing.ids for packing in read.values()}) != 1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from math import sqrt
 
 from lemmasql.analysis.strata import Stratum
 from lemmasql.rewrite.context import LARGE_ROWS, WORTHWHILE_ROWS, PassContext
@@ -11,6 +12,7 @@ from lemmasql.syntax.tree import Atom, Bind, Literal, Rule, Var
 from lemmasql.syntax.walk import bound_variables, ordered_variables, positive_atoms, substitute, variables
 
 MOST_GROWTH = 3  # A group takes in an atom only if that multiplies its rows by less than this.
+WORST_GROWTH, WORST_ROWS = 30, 5_000_000  # A join is left to the rounds if hubs could take it past both.
 
 
 def join_finished_atoms(stratum: Stratum, editor: Editor, context: PassContext) -> None:
@@ -93,7 +95,24 @@ def _extends(group: list[Atom], other: list[Atom], context: PassContext) -> bool
     given = [n for n, arg in enumerate(atom.args) if not isinstance(arg, Var) or arg in known]
     if known.isdisjoint(atom.args):
         return False
-    return len(given) == len(atom.args) or context.statistics.fan_out(atom.relation, given) < MOST_GROWTH
+    if len(given) == len(atom.args):
+        return True
+    fan_out = context.statistics.fan_out(atom.relation, given)
+    return fan_out < MOST_GROWTH and not _may_meet_in_hubs(group, atom, fan_out, context)
+
+
+def _may_meet_in_hubs(group: list[Atom], atom: Atom, fan_out: float, context: PassContext) -> bool:
+    """A low fan-out allows a few keys with many rows, and most of the group's rows could have just those keys.
+
+    By the Cauchy-Schwarz inequality, the join adds at most the root of the product of the two sides' agreeing pairs.
+    """
+    side = max(group, key=lambda own: len(variables(own) & variables(atom)))
+    shared = [n for n, arg in enumerate(side.args) if not isinstance(arg, Var) or arg in atom.args]
+    rows, pairs = _rows(side, context), _rows(atom, context) * (fan_out - 1)
+    allowed = max(WORST_ROWS, WORST_GROWTH * (rows + _rows(atom, context)))
+    if rows * sqrt(pairs) <= allowed:  # It is safe even if all the rows agree, so they need not be measured.
+        return False
+    return sqrt(rows * context.statistics.fan_out(side.relation, shared) * pairs) > allowed
 
 
 def _shape(head: Sequence[Var], body: tuple[Literal, ...]) -> Hashable:

@@ -167,33 +167,7 @@ REFINING: tuple[Refinement, ...] = (
 REFINING_AGAIN: tuple[Refinement, ...] = (pack_carried_columns,)
 # The optimiser's choices, which `forced` can switch by name. Maintenance has more of its own.
 CHOICES = (
-    *(
-        "prune",
-        "empty",
-        "aliases",
-        "linearise",
-        "turn",
-        "push",
-        "demand",
-        "project",
-        "hoist",
-        "semijoin",
-        "no-distinct",
-    ),
-    *(
-        "prejoin",
-        "intern",
-        "intern-inputs",
-        "narrow",
-        "cyclic",
-        "split",
-        "factor",
-        "halve",
-        "pack",
-        "order",
-        "index",
-        "loop",
-        "parts",
-    ),
-    *("scan", "resume", "replan", "threads"),
+    *("prune", "empty", "aliases", "linearise", "turn", "push", "demand", "project", "hoist", "semijoin"),
+    *("no-distinct", "prejoin", "intern", "intern-inputs", "narrow", "cyclic", "split", "factor", "halve", "pack"),
+    *("order", "index", "loop", "parts", "scan", "resume", "replan", "threads"),
 )

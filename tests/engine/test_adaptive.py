@@ -9,7 +9,7 @@ import pytest
 from helpers import refusal, rows_of, run
 from test_passes import ALL_OFF
 
-from lemmasql.engine import cte, executor, pace
+from lemmasql.engine import cte, executor, pace, schedule
 from lemmasql.engine.database import interruptibly
 from lemmasql.engine.options import Options
 from lemmasql.engine.statistics import Input, Measured
@@ -150,3 +150,24 @@ def test_an_interrupted_cte_leaves_nothing_in_the_way_of_the_next_plan(monkeypat
     assert "p" in done.views
     assert rows_of(job, done.query("p"), "p") == run(rules, ALL_OFF)["p"]
     assert not job.connection.execute("FROM duckdb_sequences()").fetchall()
+
+
+@pytest.mark.parametrize(("kind", "is_joined"), [("0", False), ("X", True)], ids=["hub", "spread"])
+def test_finished_relations_are_not_joined_beforehand_through_a_hub(kind, is_joined):
+    """The average kind has two or three members. If every thing is of the one with 200, the join has 6 million rows."""
+    rules = f"""kind(X, {kind}) :- X in 1..30000. member(K, -K) :- K in 1..30000. member(0, -Y) :- Y in 1..200.
+        p(1). p(Y) :- p(X), kind(X, K), member(K, Y). output p."""
+    done, rows = evaluated(rules, narrow=False)
+    assert rows["p"] == {(1,), *((-n,) for n in range(1, 2 if is_joined else 201))}
+    assert ("prejoin" in {note.choice for note in done.planner.context.notes}) == is_joined
+
+
+def test_a_cancellation_is_worded_while_strata_run_side_by_side(monkeypatch):
+    """It reaches the first connection, on which no stratum runs."""
+
+    def cancelled(*_, **__):
+        raise duckdb.InterruptException("INTERRUPT Error: Interrupted!")
+
+    monkeypatch.setattr(schedule, "interruptibly", cancelled)
+    with pytest.raises(Error, match="the work was cancelled"):
+        Job(parse("a(1). b(X) :- a(X)."), options=Options(threads=2, forced={"threads": True})).evaluate()
