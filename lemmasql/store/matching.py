@@ -7,6 +7,7 @@ matches exactly as a rule would, whatever it leaves out or computes.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from lemmasql.analysis.goals import ANSWER, with_goal
 from lemmasql.errors import Diagnostic, RuleError
+from lemmasql.sources.names import name_key
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.store import facts, goals
@@ -28,8 +30,9 @@ from lemmasql.syntax import types
 from lemmasql.syntax.intervals import ALWAYS, interval, is_temporal, now, split_interval, without_time
 from lemmasql.syntax.names import Role, role_of
 from lemmasql.syntax.parse import parse_goal
-from lemmasql.syntax.tree import Atom, Column, Interval, Output, Program, Var
+from lemmasql.syntax.tree import Atom, Body, Column, Interval, Output, Program, Var
 from lemmasql.syntax.types import VariantType
+from lemmasql.syntax.walk import occurrences, variables
 
 CANDIDATES, ROW_ID = "candidate facts", "Row id"  # no user can write these names
 
@@ -39,6 +42,7 @@ class Pattern(NamedTuple):
 
     goal: str
     target: Atom
+    conditions: Body
     valid: Interval | None
 
 
@@ -50,7 +54,7 @@ def parse_pattern(pattern: str) -> Pattern:
         remedy = "put them first, as in `route(src: S), closed(S)`"
         raise RuleError(Diagnostic("bad-goal", "a pattern starts with the facts that it is for", span, remedy))
     if role_of(target.relation) is not Role.TIMELINE:
-        return Pattern(pattern, target, None)
+        return Pattern(pattern, target, body[1:], None)
     # In a goal, an interval matches one exactly. Here it is cut out, as it is when a fact is retracted.
     start, end = pattern.rfind("[", 0, target.span.end), target.span.end
     try:
@@ -100,7 +104,41 @@ def _checked_columns(session: Session, pattern: Pattern) -> Columns:
         raise RuleError(Diagnostic("derived-relation", message, pattern.target.span, remedy))
     if pattern.valid and not is_temporal(compiled.bases[name].columns):
         raise not_temporal(name)
+    _refuse_doubtful_variables(session, pattern, compiled.bases[name].columns)
     return compiled.bases[name].columns
+
+
+def _refuse_doubtful_variables(session: Session, pattern: Pattern, columns: Columns) -> None:
+    """A variable matches anything, so one that is a misspelling, or a text without its quotes, would retract too much.
+
+    `route(src: SFO)` and `route(src: S), closed(T)` are refused. `route(Src, X)` and `edge(1, Target)` are not.
+    """
+    target, by_name = pattern.target, {column.name: column for column in columns}
+    named = target.columns or [""] * len(target.args)
+    column_of = {arg: by_name.get(name, own) for arg, name, own in zip(target.args, named, columns, strict=False)}
+    uses = Counter(var for var in occurrences((target, *pattern.conditions)) if var.span.text[:1].isupper())
+    is_unlinked = bool(pattern.conditions) and not uses.keys() & variables(target) & variables(pattern.conditions)
+    table = table_in(STATE, session.layout.compiled.bases[target.relation].name)
+    sql_names = dict(zip(columns, column_names(columns), strict=True))
+    for var, count in uses.items():
+        name, column = var.span.text, column_of.get(var)
+        if not column:
+            is_doubtful = count == 1 and len(name) > 1
+        elif count == 1 and is_unlinked:
+            is_doubtful = True
+        elif column.type.kind == "text":
+            is_word = count == 1 and len(name) > 1 and name_key(name) != name_key(column.name)
+            same = f"FROM {table} WHERE {sql_names[column]} = {text.string(name)} LIMIT 1"
+            is_doubtful = is_word or bool(session.connection.execute(same).fetchall())
+        else:
+            is_doubtful = False
+        if is_doubtful:
+            other = "`_` if any value will do" if count == 1 else "another name for the variable"
+            message, remedy = (
+                f"`{name}` is a variable, which matches any value",
+                f'write "{name}" for the text, or {other}',
+            )
+            raise RuleError(Diagnostic("bad-goal", message, var.span, remedy))
 
 
 def _matches(session: Session, pattern: Pattern, columns: Columns, table: str) -> str:

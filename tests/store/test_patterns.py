@@ -37,6 +37,7 @@ def db():
     [
         ("route(src: pom, dst: nrt)", lambda src, dst, _: (src, dst) == ("pom", "nrt")),
         ("route(_, _, null).", lambda _src, _dst, airline: airline is None),
+        ("route(Src, nrt, X)", lambda _src, dst, _: dst == "nrt"),
         ("route(P, P, _)", lambda src, dst, _: src == dst),
         ("route(dst: D), closed(D)", lambda _src, dst, _: dst == "syd"),
         ("route(S, D, _), not route(D, _, _)", lambda _src, dst, _: dst == "sfo"),
@@ -73,12 +74,23 @@ def test_a_source_withdraws_only_its_own_word(db):
         ("route(src: pom) at 2026-01-01", "bad-goal"),
         ("route(src: pom) [From, To)", "bad-goal"),
         ("", "syntax"),
+        ("route(src: SFO)", "bad-goal"),
+        ("route(pom, Sydney, _)", "bad-goal"),
+        ("route(src: S), closed(T)", "bad-goal"),
+        ("route(src: S), route(src: S, airline: QF)", "bad-goal"),
     ],
 )
 def test_a_mistaken_pattern_retracts_nothing(db, pattern, code):
     with pytest.raises(lemmasql.Error) as caught:
         db.retract(matching=pattern)
     assert code in caught.value.diagnostics[0].code and "candidate" not in str(caught.value)
+
+
+@pytest.mark.parametrize("pattern", ["route(airline: Q)", "route(dst: SYD), closed(SYD)"])
+def test_a_variable_that_is_spelt_as_a_value_is_refused(db, pattern):
+    db.add('route(pom, "SYD", "Q").')
+    with pytest.raises(lemmasql.RuleError, match="is a variable"):
+        db.retract(matching=pattern)
 
 
 def test_facts_that_rules_derive_too_stay(db):
