@@ -3,11 +3,16 @@
 Three places keep a fact after it is retracted. The ledger and the feed of its own relation lose exactly its entries.
 The feeds of the relations derived from it may hold its values in any form, so they are emptied from the commit that
 added it onwards. Those commits are then marked as not itemised, and `changes` compares two states instead.
+
+A follower that was given such a fact, but not yet its loss, can never be told of that loss. So the store keeps between
+which commits each erasure took something away, and from which relations, and a follower that stood there is stopped.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+
+from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.analysis.conversions import common_type
 from lemmasql.sql import text
@@ -18,16 +23,30 @@ from lemmasql.store.layout import all_ledgers, columns_in
 from lemmasql.store.ledger import Ledger
 from lemmasql.store.notes import drop_notes
 from lemmasql.store.places import erase_places
-from lemmasql.store.schema import ARCHIVE, BATCH, BATCHES, COMMIT, COMMITS, DEFINITIONS, FEED, slots, table_in
+from lemmasql.store.schema import (
+    ARCHIVE,
+    BATCH,
+    BATCHES,
+    COMMIT,
+    COMMITS,
+    DEFINITIONS,
+    FEED,
+    META,
+    has_table,
+    slots,
+    table_in,
+)
 from lemmasql.store.transaction import BEFORE_REASON, Transaction
 from lemmasql.syntax.intervals import without_time
 from lemmasql.syntax.tree import Value
 
 Values = Mapping[str, Collection[Value]]  # the values to look for in each column
+ERASURES = f"{META}.erasures"  # it is made by the first one
 
 
 def erase(transaction: Transaction, matching: Mapping[str, Values], sources: Collection[str]) -> None:
     layout, first_commits = transaction.layout, dict[str, int]()
+    shrunk_batches: list[int] = []
     for name in matching:
         columns_in(layout.visible, name)
     labels = ", ".join(map(text.string, sources)) or "NULL"
@@ -48,7 +67,9 @@ def erase(transaction: Transaction, matching: Mapping[str, Values], sources: Col
             drop_erased_values(transaction, ledger)
             erase_places(transaction.connection, ledger)
             after = _batch_sizes(transaction, name)
-            _erase_notes(transaction, [id for id, size in before.items() if after.get(id, 0) < size], after)
+            shrunk = [id for id, size in before.items() if after.get(id, 0) < size]
+            _erase_notes(transaction, shrunk, after)
+            shrunk_batches += shrunk
     if not first_commits:
         return
     drop_notes(transaction.connection)  # the ledger no longer has all that the files said
@@ -69,7 +90,25 @@ def erase(transaction: Transaction, matching: Mapping[str, Values], sources: Col
     derived |= {name for (name,) in archived if name in first_commits and name in layout.visible}
     for name in sorted(derived):
         _empty_feed(transaction, name, since)
+    _record(transaction, sorted({*first_commits, *derived}), since, max(shrunk_batches, default=0))
     transaction.deeds["erase"] = None
+
+
+def _record(transaction: Transaction, relations: list[str], since: int, last_batch: int) -> None:
+    columns = "commit BIGINT, relations VARCHAR[], first_commit BIGINT, last_commit BIGINT"
+    row = f"SELECT {transaction.commit.id}, $1, {since}, commit FROM {BATCHES} WHERE id = {last_batch}"
+    transaction.connection.execute(f"CREATE TABLE IF NOT EXISTS {ERASURES} ({columns})")
+    transaction.connection.execute(f"INSERT INTO {ERASURES} {row}", [relations])
+
+
+def erased_at(connection: Connection, commit: int, after: int) -> set[str]:
+    """The relations that may have had other rows at the commit, until an erasure that was made `after` another."""
+    if not has_table(connection, "erasures"):
+        return set()
+    condition = f"commit > {after} AND first_commit <= {commit} AND {commit} < last_commit"
+    return {
+        name for (name,) in connection.execute(f"SELECT unnest(relations) FROM {ERASURES} WHERE {condition}").fetchall()
+    }
 
 
 def _batch_sizes(transaction: Transaction, name: str) -> dict[int, int]:

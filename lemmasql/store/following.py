@@ -22,6 +22,7 @@ from lemmasql.errors import Error, StoreError
 from lemmasql.results import Result
 from lemmasql.sql import text
 from lemmasql.store import feed, files
+from lemmasql.store.erasure import erased_at
 from lemmasql.store.errors import refusal
 from lemmasql.store.history import commit_at, latest_commit
 from lemmasql.store.layout import columns_in
@@ -82,6 +83,7 @@ class Subscription:
                     columns_in(session.layout.visible, selection.relation)
                 self.since = latest_commit(session) if since is None else commit_at(session, since)
                 self._last = self.since, _time_of(session, self.since)
+                self._read_as_of = self.since  # no erasure up to this commit can have taken what the caller was given
         finally:
             self._release()
 
@@ -163,10 +165,8 @@ class Subscription:
 
     def _read_turn(self, session: Session) -> bool:
         """Returns whether it has read up to the latest commit."""
-        (after, made), (relation, without, limit) = self._last, self._selection
-        if _time_of(session, after) != made:
-            message = f"the store no longer has commit {after}, which this follower has read"
-            raise refusal("unknown-commit", message, "it was restored or replaced: read it afresh, and follow anew")
+        self._refuse_changed_history(session)
+        (after, _), (relation, without, limit) = self._last, self._selection
         is_wanted = "true" if relation is None else f"{text.string(relation)} IN [entry.relation FOR entry IN changes]"
         query = f"SELECT id, time, summary, {is_wanted} FROM {COMMITS} WHERE id > {after} ORDER BY id"
         commits = session.connection.execute(f"{query} LIMIT {MOST_PER_TURN}").fetchall()
@@ -185,6 +185,19 @@ class Subscription:
                 self._unread.append(Update(commit, made, summary, Result(rows)))
             self._last = commit, made
         return len(commits) < MOST_PER_TURN
+
+    def _refuse_changed_history(self, session: Session) -> None:
+        """The next commits would not lead from what the caller has been given to what the store holds."""
+        (after, made), (relation, without, _) = self._last, self._selection
+        if _time_of(session, after) != made:
+            message = f"the store no longer has commit {after}, which this follower has read"
+            raise refusal("unknown-commit", message, "it was restored or replaced: read it afresh, and follow anew")
+        latest = latest_commit(session)
+        erased = erased_at(session.connection, after, self._read_as_of) if latest > self._read_as_of else set()
+        if any(relation in (None, name) and name not in without for name in erased):
+            message = f"facts that held at commit {after} have been erased, so their loss cannot be listed"
+            raise refusal("erased", message, f"read the relations afresh as known at {latest}, and follow from there")
+        self._read_as_of = latest
 
     def _release(self) -> None:
         if self._releases:

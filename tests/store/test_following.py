@@ -46,6 +46,20 @@ def test_each_commit_comes_once_and_in_order(db):
     assert not updates.has_news
 
 
+def test_a_follower_is_stopped_if_a_fact_that_it_holds_is_erased(db):
+    behind, prompt, unrelated = db.subscribe("path"), db.subscribe("path"), db.subscribe("other")
+    db.add("edge(1, 2).")
+    assert waiting(behind) and not waiting(unrelated)
+    db.retract("edge(1, 2).")
+    assert len(waiting(prompt)) == 2
+    db.erase({"edge": {"x": [1]}})
+    for stopped in (behind, db.subscribe(since=2)):
+        with pytest.raises(lemmasql.StoreError, match="erased"):
+            stopped.poll()
+    assert waiting(prompt) == waiting(unrelated) == []
+    assert [update.changes.rows() for update in waiting(db.subscribe(since=1))] == [[], [], []]
+
+
 def test_one_relation_is_followed_in_its_own_columns(db):
     updates = db.subscribe(relation="path", since=1)
     db.add("other(1).")
