@@ -124,17 +124,23 @@ def compact(store: Store) -> None:
 def refit(store: Store, may_take_long: bool) -> None:
     """Compacts a file that this process wrote to, if its blocks do not suit what it holds.
 
-    Nobody asked for this, so it leaves a file alone that would lose a link or its owner, and gives up on any failure.
+    Nobody asked for this, so it gives up on any failure, or if the file would lose anything.
     """
     if not store.path or not store.is_open or store.commits == store.fitted_after:
         return
     store.fitted_after = store.commits
     with suppress(Error, OSError), store.alone(), store.worded("compacting the store"):
-        found, connection = store.path.stat(), store.open()
-        if found.st_nlink > 1 or (sys.platform != "win32" and found.st_uid != os.geteuid()):
-            return
-        if blocks.is_worth_copying(connection, may_take_long):
+        connection = store.open()
+        if _can_be_replaced_unnoticed(store.path) and blocks.is_worth_copying(connection, may_take_long):
             _replace(store.path, store.path, connection, connection)
+
+
+def _can_be_replaced_unnoticed(path: Path) -> bool:
+    """Whether a copy that this user makes can have all the names of the file, and its owner, group and mode."""
+    found = path.stat()
+    if sys.platform == "win32":
+        return found.st_nlink == 1
+    return found.st_nlink == 1 and found.st_uid == os.geteuid() and found.st_gid in (os.getegid(), *os.getgroups())
 
 
 def _replace(path: Path, original: Path, source: Connection, holder: Connection | None) -> None:

@@ -51,6 +51,15 @@ def test_a_file_with_two_names_is_not_replaced(path):
     assert path.samefile(path.with_name("other.duckdb"))
 
 
+@pytest.mark.slow
+def test_a_file_of_a_group_that_the_writer_is_not_in_is_not_replaced(path, monkeypatch):
+    lemmasql.connect(path).close()
+    monkeypatch.setattr(os, "getegid", lambda: path.stat().st_gid + 1)
+    monkeypatch.setattr(os, "getgroups", list)
+    write(path, [1, 2, 5])
+    assert block_size(path) == blocks.LARGE
+
+
 def test_a_long_text_does_not_stay_in_the_log(path, monkeypatch):
     monkeypatch.setattr(files, "LONGEST_LOG", 1_000_000)
     with lemmasql.connect(path) as db:
