@@ -87,15 +87,17 @@ class Outputs(dict[str, Output]):
 
             with uploading(folder, list(filter(is_in_s3, self._read))) as local:
                 return Outputs(self.listed, self.dialect).write(local, format)
-        return self.write_exports(list(self.exports(Path(folder), format).values()))
+        by_file = self.write_exports(list(self.exports(Path(folder), format).values()))
+        return [warning for warnings in by_file.values() for warning in warnings]
 
     def exports(self, folder: Path, format: str | None) -> dict[int, sources.Export]:
         """What `write` would put in each file, by the position of its output in `listed`."""
         return (self._souffle_exports if self.dialect == "souffle" else self._exports)(folder, format)
 
-    def write_exports(self, exports: Sequence[sources.Export]) -> Sequence[Diagnostic]:
+    def write_exports(self, exports: Sequence[sources.Export]) -> dict[Path, list[Diagnostic]]:
+        """Gives the warnings of each file."""
         with worded("writing the outputs"):
-            return sources.write(self.listed[0].connection, exports, self._cursors) if exports else []
+            return sources.write(self.listed[0].connection, exports, self._cursors) if exports else {}
 
     def _exports(self, folder: Path, format: str | None) -> dict[int, sources.Export]:
         names = text.unique(output.name for output in self.listed)  # Some file systems ignore case, as SQL does.

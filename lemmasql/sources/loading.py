@@ -46,6 +46,7 @@ def load(
     places: str = "",
     may_merge: bool = False,
     only: Sequence[LocalFile] | None = None,
+    is_quiet: bool = False,
 ) -> Loaded:
     """Create `table` with the rows of every source, in order and with their repeats.
 
@@ -53,10 +54,12 @@ def load(
     and a source is a nested document, that table is made too. With `may_merge`, the caller needs neither order nor
     repeats, and sources that seem to be mostly repeats are stored without them.
 
-    Of its `local_files`, `only` some may be wanted.
+    Of its `local_files`, `only` some may be wanted. If it `is_quiet`, warnings are listed in the result, and not given.
     """
     if declaration.validity:
-        undated = partial(load, connection, facts=facts, snapshots=snapshots, places=places, only=only)
+        undated = partial(
+            load, connection, facts=facts, snapshots=snapshots, places=places, only=only, is_quiet=is_quiet
+        )
         return load_temporal(connection, declaration, table, shared, undated)
     if not (sources := sources_of(declaration, facts)):
         if declaration.columns is None:
@@ -65,7 +68,7 @@ def load(
             raise DataError(Diagnostic("missing-source", message, declaration.span, help))
         return load_frame(connection, [], declaration.name, declaration.columns, table)
     columns = declaration.columns and tuple(column for column in declaration.columns if not column.numbered)
-    with Workspace(connection, snapshots) as workspace:
+    with Workspace(connection, snapshots, is_quiet) as workspace:
         groups = []
         for position, source in enumerate(sources):
             paths = None if only is None else [file.path for file in only if file.source == position]
@@ -80,8 +83,18 @@ def load(
         plan, sizes = convert(connection, scans, declaration.columns, table, shared, merges)
         places = places and _keep_places(connection, scans, places)
     parts = tuple(zip((scan.label for scan in scans), sizes, strict=True))
-    is_nested = any(scan.places for scan in scans)
-    return Loaded(plan.columns, sum(sizes), portable_query(plan, groups), parts, is_nested, places, workspace.warnings)
+    return Loaded(
+        plan.columns,
+        sum(sizes),
+        portable_query(plan, groups),
+        parts,
+        is_nested=any(scan.places for scan in scans),
+        places=places,
+        warnings=workspace.warnings,
+        headings=tuple(tuple(field.name for field in scan.fields) for scan in plan.scans),
+        has_blank_column=plan.has_blank_column,
+        has_lookalikes=plan.has_lookalikes,
+    )
 
 
 def has_small_fact_files(declaration: Declaration, facts: Path | None) -> bool:

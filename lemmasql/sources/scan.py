@@ -98,6 +98,9 @@ class Loaded(NamedTuple):
     places: str = ""  # a table with the `place` of each row of a nested document, by its `part` and its `number` there
     warnings: Mapping[str, Sequence[Diagnostic]] = {}  # those that were given, by the label of their file
     only_row: tuple[Value, ...] | None = None  # if it was given as one tuple of Python's
+    headings: tuple[tuple[str, ...], ...] = ()  # those of each file
+    has_blank_column: bool = False  # some column is text only because no value showed its type
+    has_lookalikes: bool = False  # some column is text, though in some file it looks like numbers or dates
 
 
 class Request(NamedTuple):
@@ -115,7 +118,8 @@ class Request(NamedTuple):
     def warn(self, code: str, message: str, help: str) -> None:
         warning = Diagnostic(code, message, help=help, severity="warning")
         self.workspace.warnings.setdefault(self.label, []).append(warning)
-        warnings.warn(DataWarning(warning), stacklevel=1)
+        if not self.workspace.is_quiet:
+            warnings.warn(DataWarning(warning), stacklevel=1)
 
     @contextmanager
     def placing_errors(self) -> Iterator[None]:
@@ -139,10 +143,13 @@ class Snapshots(ExitStack):
 
 
 class Workspace(ExitStack):
-    """The connection, and whatever must be cleared away after a load."""
+    """The connection, and whatever must be cleared away after a load. If it `is_quiet`, warnings are only listed."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, snapshots: Snapshots | None = None) -> None:
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, snapshots: Snapshots | None = None, is_quiet: bool = False
+    ) -> None:
         super().__init__()
+        self.is_quiet = is_quiet
         self.connection, self.snapshots = connection, snapshots or self.enter_context(Snapshots())
         self.warnings: dict[str, list[Diagnostic]] = {}
 

@@ -77,7 +77,9 @@ def _as_found(read: Callable[[tuple[Column, ...] | None], Loaded], during: Seque
     ends = {_find(name, loaded.columns) for name in during or USUAL}
     untimed = [column for n, column in enumerate(loaded.columns) if n in ends and not _is_time(column)]
     wanted = tuple(column._replace(type=END_TYPE) if column in untimed else column for column in loaded.columns)
-    return loaded if wanted == loaded.columns else read(wanted)
+    if wanted == loaded.columns:
+        return loaded
+    return read(wanted)._replace(has_blank_column=loaded.has_blank_column, has_lookalikes=loaded.has_lookalikes)
 
 
 def _as_declared(
@@ -87,13 +89,22 @@ def _as_declared(
         added = [Column(name, END_TYPE) for name in dict.fromkeys(ends) if name and _find(name, columns) is None]
         return read((*columns, *added))
 
-    for ends in () if during else (USUAL, USUAL[:1], USUAL[1:]):
+    if during:
+        return with_ends(during)
+    errors: list[DataError] = []
+    for ends in (USUAL, USUAL[:1], USUAL[1:], ()):
         try:
-            return with_ends(ends)
+            loaded = with_ends(ends)
+            break
         except DataError as error:
-            if error.diagnostics[0].code != "missing-column":
+            if not ends or error.diagnostics[0].code != "missing-column":
                 raise
-    return with_ends(during or ())
+            errors.append(error)
+    # An end that only some files could be read for must not be dropped, or their rows would hold for all time.
+    headings = {name_key(heading) for own in loaded.headings for heading in own}
+    if errors and any(name_key(end) in headings and _find(end, loaded.columns) is None for end in USUAL):
+        raise errors[0]
+    return loaded
 
 
 def _is_time(column: Column) -> bool:

@@ -1,22 +1,20 @@
 """Writes just those files of a store's outputs that are out of date.
 
 A file is up to date if this store wrote it in the same way, its relation has not changed since, and it still has the
-bytes that were written.
+bytes that were written. Such a file repeats the warnings that writing it gave.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 from lemmasql.errors import Diagnostic
 from lemmasql.outputs import Outputs
 from lemmasql.store import inspection
-from lemmasql.store.definition import to_json
 from lemmasql.store.history import Supposed, state_at
-from lemmasql.store.notes import notes_on
+from lemmasql.store.notes import digest_of, notes_on
 from lemmasql.store.schema import COMMITS
 from lemmasql.store.stamps import Stamp, have_same_bytes, stamp_of, status_of
 from lemmasql.store.store import Session
@@ -38,17 +36,24 @@ def write_changed(
     terms: dict[Path, str] = {}
     for position, export in exports.items():  # Soufflé's dialect can send two outputs to one file
         parts = [terms.get(export.path), export.query, export.columns, export.format, dict(export.options)]
-        terms[export.path] = sha256(to_json([*parts, versions[position]]).encode()).hexdigest()[:32]
+        terms[export.path] = digest_of([*parts, versions[position]])
     before, stamps = notes_on(session.connection, "written"), dict[Path, Stamp | None]()
+    warnings: dict[Path, list[Diagnostic]] = {}
     for path in terms:
-        noted_terms, noted = before.get(_subject(path), (None, None))
+        noted_terms, noted, said = before.get(_subject(path), (None, None, ()))
         if noted_terms == terms[path] and have_same_bytes(stamp := stamp_of(path, Stamp(*noted)), Stamp(*noted)):
             stamps[path] = stamp
+            warnings[path] = [Diagnostic(code, message, help=help, severity="warning") for code, message, help in said]
     kept, written = list(stamps), [path for path in terms if path not in stamps]
-    warnings = outputs.write_exports([export for export in exports.values() if export.path not in stamps])
+    warnings |= outputs.write_exports([export for export in exports.values() if export.path not in stamps])
     stamps |= _stamps_as_written(written)
-    notes = {_subject(path): stamp and [terms[path], list(stamp)] for path, stamp in stamps.items()}
-    return Written(written, kept, warnings), {path: note for path, note in notes.items() if note != before.get(path)}
+    notes = {
+        _subject(path): stamp
+        and [terms[path], list(stamp), [[own.code, own.message, own.help] for own in warnings[path]]]
+        for path, stamp in stamps.items()
+    }
+    done = Written(written, kept, [warning for path in terms for warning in warnings[path]])
+    return done, {path: note for path, note in notes.items() if note != before.get(path)}
 
 
 def _versions(session: Session) -> list[object]:

@@ -52,10 +52,13 @@ def read_input(
     scratch: Scratch,
     snapshots: sources.Snapshots | None = None,
     only: Sequence[sources.LocalFile] | None = None,
+    is_quiet: bool = False,
 ) -> Reading:
     table, places = (f"{scratch.database}.{temporary_name()}" for _ in range(2))
     with worded(f"reading `{written(declaration.name)}`", declaration.span):
-        loaded = sources.load(scratch.connection, declaration, table, folder, True, snapshots, places, only=only)
+        loaded = sources.load(
+            scratch.connection, declaration, table, folder, True, snapshots, places, only=only, is_quiet=is_quiet
+        )
     return Reading(table, loaded, folder)
 
 

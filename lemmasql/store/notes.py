@@ -8,16 +8,23 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import Any, Literal
 
 from duckdb import DuckDBPyConnection as Connection
 
 from lemmasql.sql import text
+from lemmasql.store.definition import to_json
 from lemmasql.store.layout import this_release
 from lemmasql.store.schema import META, has_table
 
 NOTES = f"{META}.file_notes"
 Topic = Literal["read", "written"]
+
+
+def digest_of(value: object) -> str:
+    """Stands in a note for a value that need only be compared."""
+    return sha256(to_json(value).encode()).hexdigest()[:32]
 
 
 def notes_on(connection: Connection, topic: Topic) -> dict[str, Any]:

@@ -1,25 +1,25 @@
 """Reads just those files of an input that changed since the store last read it.
 
 The ledger knows what each file said, so one with the same bytes need not be read. But files are not read quite on their
-own. Together they decide the types that come from the data, the numbers in a `row` column, and whether a row is
-repeated. So the changed files are read as a trial, and if they could bear on any of that, all the files are read. The
-result, or the error, is then that of a fresh run.
+own. Together they decide the types that come from the data, the columns that some file may lack, the numbers in a `row`
+column, and whether a row is repeated. So the changed files are read as a trial, and if they could bear on any of that,
+all the files are read. The result, or the error, is then that of a fresh run.
 
 Say that January and February gave the columns `id: int, note: text?`, and March is new.
 
     March has                       Then
     ids, and notes                  Only March is read, provided that the ledger has a null note from a file that stays
     an id `12b`                     Its `id` is text, so all three are read, and all ids become text
-    no column `note`                On its own it has other columns, so all three are read
+    no column `note`                It has other headings, so all three are read
 
 If files have only gone, the smallest of the others is the trial, since the types may have owed something to them.
+A trial with an empty column cannot show that, and then all are read.
 """
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from hashlib import sha256
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -31,9 +31,10 @@ from lemmasql.errors import DataError, DataWarning, Diagnostic
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.store import inputs
-from lemmasql.store.definition import Columns, to_json
+from lemmasql.store.definition import Columns
 from lemmasql.store.inputs import Contents, Reading
 from lemmasql.store.ledger import Ledger, Source
+from lemmasql.store.notes import digest_of
 from lemmasql.store.rulesets import RuleSet
 from lemmasql.store.schema import BATCHES, slots
 from lemmasql.store.stamps import Stamp, have_same_bytes, stamp_of, status_of
@@ -44,11 +45,15 @@ STANDING = "coalesce(sum(if(action = 'add', 1, -1)), 0)"  # counts facts, as a f
 
 
 class FileNote(NamedTuple):
-    """`label` names the file in the ledger. `warnings` have the code, message and help of each that it gave."""
+    """`label` names the file in the ledger, and `headings` is a digest of its own.
+
+    `warnings` have the code, message and help of each that it gave.
+    """
 
     stamp: Stamp | None
     label: str
     rows: int
+    headings: str
     warnings: Sequence[Sequence[str]]
 
 
@@ -57,13 +62,14 @@ class InputNote(NamedTuple):
 
     terms: str
     has_no_repeats: bool
+    has_lookalikes: bool  # as in `sources.Loaded`
     files: Mapping[str, FileNote]
 
     @staticmethod
     def decode(stored: Any) -> InputNote:
-        terms, has_no_repeats, files = stored
+        *head, files = stored
         notes = {key: FileNote(stamp and Stamp(*stamp), *rest) for key, (stamp, *rest) in files.items()}
-        return InputNote(terms, has_no_repeats, notes)
+        return InputNote._make([*head, notes])
 
 
 def last_file_batches(transaction: Transaction) -> dict[str, int]:
@@ -114,21 +120,29 @@ class Rereading:
         is_numbered = any(column.numbered for column in self.columns)
         if is_numbered and self._has_callers():
             return False  # a row that was retracted by hand may have moved to any other file
-        if self.declaration.columns is None and self.files[0].key != next(iter(self.earlier.files)):
-            self.kept.pop(self.files[0].key, None)  # the first file gives the order of the columns
+        if self.earlier.has_lookalikes:
+            return False  # whether the column may be text depends on how many of all the rows are words
         if len(self.kept) == len(self.files):
             del self.kept[min(self.kept, key=lambda key: (not self.kept[key].rows, self.kept[key].rows))]
         if not self.kept:
             return False
         changed = [file for file in self.files if file.key not in self.kept]
         try:
-            self.reading = inputs.read_input(self.declaration, self.folder, scratch, snapshots, changed)
+            self.reading = inputs.read_input(self.declaration, self.folder, scratch, snapshots, changed, is_quiet=True)
         except DataError:
             return False
-        if self._has_same_columns(self.reading.loaded.columns) and (not is_numbered or self._renumber(scratch)):
+        if self._reads_alike(self.reading.loaded) and (not is_numbered or self._renumber(scratch)):
             return True
         scratch.connection.execute(f"DROP TABLE {self.reading.table}")
         return False
+
+    def _reads_alike(self, trial: sources.Loaded) -> bool:
+        """Whether every file would be read as it has been, if the spared ones were read with those of the trial."""
+        assert self.earlier
+        has_only_grown = len(self.kept) == len(self.earlier.files)
+        if trial.has_lookalikes or (trial.has_blank_column and not has_only_grown):
+            return False
+        return _layouts(self._file_notes()) == _layouts(self.earlier.files) and self._has_same_columns(trial.columns)
 
     @property
     def _ledger(self) -> Ledger:
@@ -191,8 +205,9 @@ class Rereading:
         return count_of(scratch.connection, f"SELECT {STANDING} {entries}") > 0
 
     def contents(self, base: Relation, scratch: Scratch) -> Contents:
-        """The facts of the files that were read. The others repeat their warnings."""
-        for code, message, help in (warning for note in self.kept.values() for warning in note.warnings):
+        """The facts of the files that were read. If some were spared, the notes give all the warnings."""
+        notes = self._file_notes().values() if self.kept else ()
+        for code, message, help in (warning for note in notes for warning in note.warnings):
             warnings.warn(DataWarning(Diagnostic(code, message, help=help, severity="warning")), stacklevel=1)
         return inputs.file_contents(base, self.reading, scratch) if self.reading else {}
 
@@ -208,18 +223,22 @@ class Rereading:
         if not self.files:
             return None
         was_checked = bool(self.earlier and self.earlier.has_no_repeats and not self.reading)
-        return InputNote(self._terms(last_batch), base.repeats == "refuse" or was_checked, self._file_notes())
+        has_no_repeats = base.repeats == "refuse" or was_checked
+        has_lookalikes = (
+            self.reading.loaded.has_lookalikes if self.reading else bool(self.earlier and self.earlier.has_lookalikes)
+        )
+        return InputNote(self._terms(last_batch), has_no_repeats, has_lookalikes, self._file_notes())
 
     def _file_notes(self) -> dict[str, FileNote]:
         """A file that changed while it was being read gets no stamp, and so is read again."""
         notes = {key: note._replace(stamp=self.stamps[key]) for key, note in self.kept.items()}
         if self.reading:
             changed, loaded = (file for file in self.files if file.key not in self.kept), self.reading.loaded
-            parts = zip(changed, inputs.labelled_parts(self.reading), loaded.parts, strict=True)
-            for file, (label, _, _), (shown, rows) in parts:
+            parts = zip(changed, inputs.labelled_parts(self.reading), loaded.parts, loaded.headings, strict=True)
+            for file, (label, _, _), (shown, rows), headings in parts:
                 stamp = self.stamps[file.key] if status_of(file.path) == self.statuses[file.key] else None
                 said = [[own.code, own.message, own.help] for own in loaded.warnings.get(shown, ())]
-                notes[file.key] = FileNote(stamp, label, rows, said)
+                notes[file.key] = FileNote(stamp, label, rows, digest_of(headings), said)
         return {file.key: notes[file.key] for file in self.files}
 
     def _terms(self, last_batch: int | None) -> str:
@@ -227,7 +246,12 @@ class Rereading:
         places = [(source.kind, source.location, source.folder, dict(source.options)) for source in declaration.sources]
         read, ledger = layout.definition.read.get(declaration.name), layout.ledgers.get(declaration.name)
         terms = [declaration.columns, declaration.validity, places, self.folder, read, ledger, last_batch]
-        return sha256(to_json(terms).encode()).hexdigest()[:32]
+        return digest_of(terms)
+
+
+def _layouts(files: Mapping[str, FileNote]) -> list[str]:
+    """The different lists of headings, in order. They decide the order of the columns, and which a file may lack."""
+    return list(dict.fromkeys(note.headings for note in files.values()))
 
 
 def _first_rows(files: Mapping[str, FileNote]) -> dict[str, int]:

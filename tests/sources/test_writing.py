@@ -58,12 +58,13 @@ def test_a_csv_file_holds_no_formula_and_says_so(read):
     formulas = ["=1+1", "=A1", " =1=F()", "+SUM(A1)", "-2+cmd|' /C calc'!A0", "@x.y(1)", "\t=a\nb", "'=A1", "''=A1"]
     plain = ["-5", "+49 (30) 1234", "@ann (admin)", "- note", "=", "==1.2rc1", "a=f(x)", "'tis", "", None]
     read.frame(formulas + plain, "s: text?")
-    [warning] = write(read.connection, [Export("FROM t", read.loaded.columns, read.folder / "t.csv", "csv")])
+    [[warning]] = write(read.connection, [Export("FROM t", read.loaded.columns, read.folder / "t.csv", "csv")]).values()
     assert "9 texts in" in warning.message
     assert read.source("t.csv", "s: text?") == [(f"'{text}",) for text in formulas] + [(text,) for text in plain]
     read.frame(formulas, "s: text")
     for format in ("tsv", "xlsx"):
-        assert not write(read.connection, [Export("FROM t", read.loaded.columns, read.folder / f"t.{format}", format)])
+        path = read.folder / f"t.{format}"
+        assert write(read.connection, [Export("FROM t", read.loaded.columns, path, format)]) == {path: []}
         assert read.source(f"t.{format}", "s: text") == [(text,) for text in formulas]
 
 

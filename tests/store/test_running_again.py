@@ -157,12 +157,52 @@ ROWS = {
 
 
 def outcome(db, rules):
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(record=True, action="always") as given:
         try:
             db.set_rules(rules, allow_empty=True)
         except lemmasql.Error as error:
             return error.diagnostics[0].code
-    return {name: (columns, db.relation(name).rows()) for name, columns in db.relations().items()}
+    relations = {name: (columns, db.relation(name).rows()) for name, columns in db.relations().items()}
+    return relations, sorted({str(warning.message) for warning in given})
+
+
+UNDECLARED = 'input t from "parts/*.csv".'
+WORDS = "id,size 5,ant 6,bee 7,cow 8,doe 9,elk"
+
+
+@pytest.mark.parametrize(
+    ("rules", "before", "after"),
+    [
+        (UNDECLARED, {"a": "id,size 1,true 2,", "b": WORDS}, {"b": "id,size 3,"}),
+        (UNDECLARED, {"a": "id,size 1,true 2,false", "b": WORDS}, {"b": "id,size"}),
+        (UNDECLARED, {"a": "id,size 1,9.50 2,10.25 3,4.75", "b": WORDS}, {"b": "id,size 5,ant"}),
+        (UNDECLARED, {"a": WORDS}, {"b": "id,size 1,4a 2,17 3,29"}),
+        (UNDECLARED, {"a": "id 1", "b": "id,x,y 2,3,4", "c": "id,y,x 5,6,7"}, {"b": "id 2", "d": "id,x,y 2,3,4"}),
+        ('input t(id: int, x: int?) from "parts/*.csv".', {"a": "id,y 1,2", "b": "id,x,y 3,4,5"}, {"b": "id,x 3,4"}),
+        ('input t(id: int) from "parts/*.csv" temporal.', {"a": "id,valid_to 1,2020-01-01"}, {"b": "id,note 2,new"}),
+    ],
+)
+@pytest.mark.slow
+def test_files_that_bear_on_each_other_are_read_together(db, rules, before, after):
+    for files in (before, after):
+        for name, lines in files.items():
+            header, _, rows = lines.partition(" ")
+            save(header, **{name: rows})
+        found = outcome(db, rules)
+    with lemmasql.connect() as fresh:
+        assert found == outcome(fresh, rules)
+
+
+def test_one_file_with_no_intervals_does_not_drop_those_of_the_others(db):
+    save("id,valid_to", a="1,2020-01-01")
+    save("id,note", b="2,new")
+    assert outcome(db, 'input t(id: int) from "parts/*.csv" temporal.') == "missing-column"
+
+
+def test_a_spared_output_repeats_its_warning(db):
+    db.set_rules('cell("=1+1"). output cell.')
+    first, second = db.write_outputs("out"), db.write_outputs("out")
+    assert second.kept and first.warnings == second.warnings != []
 
 
 @pytest.mark.slow

@@ -122,7 +122,8 @@ class _Conversion:
         try:
             check_totals(plan, table)
             if self.inferring:
-                check_lookalikes(plan, table, rows)
+                has_lookalikes = check_lookalikes(plan, table, rows)
+                plan = plan._replace(has_blank_column=any(map(_are_blank, self.cells)), has_lookalikes=has_lookalikes)
             plan = self._with_nulls(plan, table)
         except DataError:
             self.connection.execute(f"DROP TABLE {table}")
@@ -285,6 +286,10 @@ class _Conversion:
 def _hold_arrays(cells: list[Cell]) -> bool:
     """Whether some file has JSON arrays in the column, and no file has anything else."""
     return any(cell.field.listed for cell in cells) and all(cell.field.listed or not cell.texts for cell in cells)
+
+
+def _are_blank(cells: list[Cell]) -> bool:
+    return readings.are_blank(list(map(structured.element_cell, cells)) if _hold_arrays(cells) else cells)
 
 
 def _goes_by_text(cell: Cell, column: Column) -> bool:

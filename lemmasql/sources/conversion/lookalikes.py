@@ -65,8 +65,11 @@ def _is_figure(text: str) -> bool:
     return bool(re.fullmatch(NUMBER, text) or is_date(text) or (may_be_untyped and re.fullmatch(UNTYPED, text)))
 
 
-def check_lookalikes(plan: Plan, table: str, rows: int) -> None:
-    """Only a column with a number or date in its sample, or in the middle of the table, is counted in full."""
+def check_lookalikes(plan: Plan, table: str, rows: int) -> bool:
+    """Returns whether some file would look suspect on its own, so that the verdict rests on the files that it is with.
+
+    Only a column with a number or date in its sample, or in the middle of the table, is counted in full.
+    """
     connection = plan.scans[0].request.workspace.connection
     texts = {
         column: cells
@@ -76,20 +79,35 @@ def check_lookalikes(plan: Plan, table: str, rows: int) -> None:
     names = plan.names
     middle = f"SELECT {', '.join(map(names.__getitem__, texts))} FROM {table} LIMIT {SAMPLED_ROWS} OFFSET {rows // 2}"
     seen = zip(*connection.execute(middle).fetchall(), strict=True) if texts else ()
+    has_lookalikes = False
     for (column, cells), values in zip(texts.items(), seen, strict=False):
         if any(map(_is_figure, {*filter(None, values), *(text for cell in cells for text in cell.texts)})):
             found = f"SELECT trim({names[column]}, {sql.string(SPACES)}), {plan.file}, rowid FROM {table}"
-            _check(column, cells, f"(FROM ({found}) AS found(cell, file, position) WHERE cell <> '')")
+            filled = f"(FROM ({found}) AS found(cell, file, position) WHERE cell <> '')"
+            has_lookalikes |= _check(column, cells, filled)
+    return has_lookalikes
 
 
-def _check(column: Column, cells: list[Cell], values: str) -> None:
+def _check(column: Column, cells: list[Cell], values: str) -> bool:
     request, is_quoted = cells[0].scan.request, cells[0].field.quoted
     connection = request.workspace.connection
     patterns = (spell.MISSING, DATE, NUMBER, FRACTION, CODE, UNTYPED)
     counts = ", ".join(f"count(nullif({matches('cell', pattern)}, false))" for pattern in patterns)
-    [(rows, *found)] = connection.execute(f"SELECT count(*), {counts} FROM {values}").fetchall()
-    missing, dates, numbers, fractions, codes, untyped = found
-    filled, is_code = rows - missing, re.fullmatch(CODE_HEADING, column.name)
+    by_file = connection.execute(f"SELECT count(*), {counts} FROM {values} GROUP BY file").fetchall()
+    is_code = re.fullmatch(CODE_HEADING, column.name)
+
+    def likeness(rows: int, missing: int, dates: int, numbers: int, fractions: int, codes: int, untyped: int) -> str:
+        half = (rows - missing) / 2
+        if dates > half:
+            return "dates"
+        if numbers > half and (fractions > half or not (codes or is_quoted)):
+            return "numbers"
+        return "dates or amounts" if untyped > half and not is_code else ""
+
+    if not any(likeness(*counted) for counted in by_file):  # then the files together look like text too
+        return False
+    rows, missing, _, numbers, fractions, _, _ = totals = list(map(sum, zip(*by_file, strict=True)))
+    filled, kind = rows - missing, likeness(*totals)
 
     def first_unlike(*patterns: str) -> tuple[Cell, str]:
         """The first value that fails the earliest of the patterns that any value fails."""
@@ -97,26 +115,24 @@ def _check(column: Column, cells: list[Cell], values: str) -> None:
         [(text, file, _)] = connection.execute(f"FROM {values} ORDER BY {order}, position LIMIT 1").fetchall()
         return cells[file], text
 
-    if 2 * dates > filled:
+    if kind == "dates":
         cell, text = first_unlike(DATE, spell.ISO_TIMESTAMP.pattern)
         # `2.0.1` shows that `1.2.10` is no date, and `40-11-12` that `20-11-12` is none.
         is_other = re.fullmatch(rf"{VERSION}|\d\d-\d\d-\d\d", text) and not re.fullmatch(DATE, text)
         if not (is_code or is_other):
             raise faults.misfit(cell, column._replace(type=types.DATE), text, inferred=True)
         kind = "" if is_code else "dates"
-    elif 2 * numbers > filled and (2 * fractions > filled or not (codes or is_quoted)):
+    elif kind == "numbers":
         harmless = f"{NUMBER}|{VERSION if fractions else SHORT_CODE}"
         cell, text = first_unlike(harmless, NUMBER, spell.PLAIN.pattern)
         is_word = not re.fullmatch(harmless, text, re.ASCII) or column_name(text) == column.name
         is_slip = filled - numbers <= (max(1, filled // 50) if re.search(r"\d", text) else 1)
         if is_word and not (is_quoted or is_code) and (fractions or is_slip):
             raise faults.misfit(cell, column._replace(type=types.DECIMAL if fractions else types.INT), text, True)
-        kind = "numbers"
-    elif 2 * untyped > filled and not is_code:
-        (cell, text), kind = first_unlike(spell.MISSING), "dates or amounts"
-    else:
-        return
+    elif kind:
+        cell, text = first_unlike(spell.MISSING)
     if kind:
         message = f"{cell.scan.label}, column `{column.name}` looks like {kind}, but {shown(text)} makes it text"
         message += ", as it is in quotes" if is_quoted and kind == "numbers" else ""
         request.warn("text-column", message, 'declare its type, or accept that `with (mixed: "text")`')
+    return True

@@ -145,6 +145,11 @@ def infer(cells: Sequence[Cell]) -> Type:
     return types.TIMESTAMP if kinds == TEMPORAL else types.TEXT
 
 
+def are_blank(cells: Sequence[Cell]) -> bool:
+    """Whether no source has a value from which to infer the column's type."""
+    return all(_infer_without_markers(cell) == types.NULL for cell in cells)
+
+
 def _infer_without_markers(cell: Cell) -> Type:
     """Numbers with an `NA` among them are still numbers, so that the `NA` is reported and they do not sort as text."""
     texts = [text for text in cell.texts if "mixed" in cell.field.conventions or not re.fullmatch(spell.MISSING, text)]

@@ -24,6 +24,8 @@ class Plan(NamedTuple):
     cells: list[list[Cell]]
     readings: list[list[Reading]]
     inferred: bool
+    has_blank_column: bool = False  # this and the next are as in `Loaded`
+    has_lookalikes: bool = False
 
     def of_scan(self, index: int) -> Iterator[tuple[Column, Cell, Reading]]:
         read = [column for column in self.columns if not column.numbered]

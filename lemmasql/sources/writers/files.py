@@ -20,27 +20,30 @@ from lemmasql.sources.scan import Workspace, reason
 from lemmasql.sources.writers.formats import Export, write_file
 
 
-def write(connection: duckdb.DuckDBPyConnection, files: Sequence[Export], cursors: int = 1) -> list[Diagnostic]:
-    """Gives any warnings. No file takes its place until all are whole, except a device or pipe, which comes last.
+def write(
+    connection: duckdb.DuckDBPyConnection, files: Sequence[Export], cursors: int = 1
+) -> dict[Path, list[Diagnostic]]:
+    """Gives each file's warnings. None takes its place until all are whole, except a device or pipe, which comes last.
 
     With several `cursors`, the queries must read only what every cursor of the connection sees.
     """
     streams = [
         export for export in files if export.path.exists() and not (export.path.is_file() or export.path.is_dir())
     ]
-    tasks = []
+    plain, tasks = [export for export in files if export not in streams], []
     with Drafts() as drafts:
-        for export in (export for export in files if export not in streams):
+        for export in plain:
             with _writing(export.path):  # a path that cannot be written is found before any query runs
                 tasks.append(partial(_write_draft, export, drafts.add(export.path)))
         if any(export.format == "xlsx" for export in files):  # Python writes these, and only its main thread can stop
             cursors = 1
-        warnings = [warning for found in side_by_side(connection, tasks, cursors) for warning in found]
+        found = side_by_side(connection, tasks, cursors)
+        warnings = {export.path: own for export, own in zip(plain, found, strict=True)}
         with _writing(None):
             drafts.publish()
     for export in streams:
         with _writing(export.path), export.path.open("wb") as stream:
-            warnings += render(connection, export, stream)
+            warnings[export.path] = render(connection, export, stream)
     return warnings
 
 
