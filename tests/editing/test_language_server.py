@@ -159,6 +159,10 @@ def test_positions_are_in_the_units_that_the_client_asks_for(tmp_path, encoding,
     assert at(editor.ask(types.TEXT_DOCUMENT_HOVER, uri, 2, column).range) == (2, column, column + length)
     assert editor.ask(types.TEXT_DOCUMENT_HOVER, uri, 2, column - 1) is None
     assert [place.uri for place in editor.ask(types.TEXT_DOCUMENT_DEFINITION, uri, 2, column + length)] == [uri]
+    editor.type(uri := (tmp_path / "with a mark é.dl").as_uri(), "\ufeffa(1). b(X) :- c(X).")
+    [error], mark = editor.diagnostics(uri), len("\ufeff".encode(codec)) // unit
+    assert at(error.range) == (0, mark + 14, mark + 18)
+    assert at(editor.ask(types.TEXT_DOCUMENT_PREPARE_RENAME, uri, 0, mark + 6)) == (0, mark + 6, mark + 7)
     assert editor.quit() == 0
 
 

@@ -23,7 +23,7 @@ from pygls.uris import to_fs_path
 from lemmasql import Project
 from lemmasql.errors import Diagnostic, Error, Span
 from lemmasql.server.lsp import messages
-from lemmasql.server.lsp.positions import Positions
+from lemmasql.server.lsp.positions import BYTE_ORDER_MARK, Positions
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class Server(LanguageServer):
 
     def place(self, params: Any, position: types.Position | None = None) -> tuple[Path, int]:
         path = self.path(params.text_document.uri)
-        return path, self.positions.offset(self.project.document(path).text, position or params.position)
+        return path, self.positions.offset(self.project.document(path), position or params.position)
 
     async def ask(self, question: Callable[..., T], *arguments: Any) -> T:
         try:
@@ -68,6 +68,15 @@ class Server(LanguageServer):
 
     async def ask_at_once(self, question: Callable[[Path, int], T], path: Path, offset: int) -> T:
         return question(path, offset) if self.project.has_examined(path) else await self.ask(question, path, offset)
+
+    def take_text(self, uri: str) -> None:
+        path, text = self.path(uri), self.workspace.get_text_document(uri).source
+        self.uris[path] = uri
+        self.positions.marked.discard(path)
+        if text.startswith(BYTE_ORDER_MARK):
+            self.positions.marked.add(path)
+        self.project.edit(path, text)
+        self.check_soon()
 
     def check_soon(self) -> None:
         self.changes += 1
@@ -95,9 +104,9 @@ class Server(LanguageServer):
             for path, problems in found.items()
         }
         for path in {**self.published, **shown}:
-            document = self.workspace.text_documents.get(uri := self.uri(path))
-            if document or shown.get(path, []) != self.published.get(path):
-                update = types.PublishDiagnosticsParams(uri, shown.get(path, []), document and document.version)
+            document = self.workspace.get_text_document(uri := self.uri(path))  # only an open one has a version
+            if document.version is not None or shown.get(path, []) != self.published.get(path):
+                update = types.PublishDiagnosticsParams(uri, shown.get(path, []), document.version)
                 self.text_document_publish_diagnostics(update)
         self.published = shown
 
@@ -161,21 +170,18 @@ def save(server: Server, _: types.DidSaveTextDocumentParams) -> None:
 
 @handles(types.TEXT_DOCUMENT_DID_OPEN)
 def open_file(server: Server, params: types.DidOpenTextDocumentParams) -> None:
-    server.uris[path := server.path(params.text_document.uri)] = params.text_document.uri
-    server.project.edit(path, params.text_document.text)
-    server.check_soon()
+    server.take_text(params.text_document.uri)
 
 
 @handles(types.TEXT_DOCUMENT_DID_CHANGE)
 def change(server: Server, params: types.DidChangeTextDocumentParams) -> None:
-    uri = params.text_document.uri
-    server.project.edit(server.path(uri), server.workspace.get_text_document(uri).source)
-    server.check_soon()
+    server.take_text(params.text_document.uri)
 
 
 @handles(types.TEXT_DOCUMENT_DID_CLOSE)
 def close(server: Server, params: types.DidCloseTextDocumentParams) -> None:
-    server.project.close(server.path(params.text_document.uri))
+    server.project.close(path := server.path(params.text_document.uri))
+    server.positions.marked.discard(path)
     server.check_soon()
 
 
