@@ -1,7 +1,6 @@
 // Starts `lemmasql lsp` for VS Code, and starts it again when its settings change.
 
 const vscode = require("vscode");
-const { LanguageClient } = require("vscode-languageclient/node");
 
 let client;
 let restarts = Promise.resolve();
@@ -15,6 +14,13 @@ async function stop() {
 async function start() {
   // The workspace's own settings may name the program to run.
   if (!vscode.workspace.isTrusted) return;
+  let LanguageClient;
+  try {
+    ({ LanguageClient } = require("vscode-languageclient/node"));
+  } catch {
+    vscode.window.showInformationMessage(`For more than highlighting, run npm install in ${__dirname}, and reload.`);
+    return;
+  }
   const settings = vscode.workspace.getConfiguration("lemmasql");
   const command = settings.get("command");
   const server = { command, args: ["lsp", ...settings.get("arguments")] };
@@ -30,7 +36,8 @@ async function start() {
 }
 
 function restart() {
-  restarts = restarts.then(stop).finally(start);
+  // A server that fails to stop must keep neither this restart nor a later one from going on.
+  restarts = restarts.then(stop).then(start, start);
 }
 
 exports.activate = (context) => {
