@@ -37,9 +37,11 @@ REWRITES = (
 class Analysis:
     """The `logic` has been checked, but not yet rewritten to be run. If there are `errors`, it lacks the rules that
     were refused, and marks as `faulty` the relations that had them, and those whose types depend on these.
+    `resolved` is the logic before any check: its names have been looked up, and its bodies are still as written.
     """
 
     program: Program
+    resolved: Logic
     logic: Logic
     errors: tuple[Diagnostic, ...]
 
@@ -57,13 +59,13 @@ def examine(program: Program, settings: Mapping[str, Value] = {}, live_today: bo
     values, unset = parameter_values(program, settings, live_today)
     used, unusable = with_used_libraries(program)
     problems = [*unset.values(), *unusable.values()]
-    logic = resolve_names(used, values, problems, unset | unusable)
+    logic = resolved = resolve_names(used, values, problems, unset | unusable)
     for check in CHECKS:
         logic = check(logic, problems)
     if program.fallbacks and any(problem.code in ORDER_MATTERS for problem in problems):
         return examine(with_fallbacks(program), settings, live_today)
     logic = replace(logic, selections=program.selections, functors=program.functors)
-    return Analysis(program, logic, in_reading_order(problems))
+    return Analysis(program, resolved, logic, in_reading_order(problems))
 
 
 @collector_paused()

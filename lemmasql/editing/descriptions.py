@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from lemmasql.syntax.intervals import without_time
 from lemmasql.syntax.names import written
 from lemmasql.syntax.passwords import hide_passwords
 from lemmasql.syntax.souffle.schema import PRIMITIVES, WIDE_PRIMITIVES
+from lemmasql.syntax.tree import Column
 from lemmasql.syntax.walk import occurrences
 
 LONGEST_SIGNATURE = 2000
@@ -53,7 +55,8 @@ class Summary(NamedTuple):
 
 
 def spelt(column: str) -> str:
-    return column if column.replace("?", "_").isidentifier() else quote(column)
+    """As our own dialect has to write it before a colon."""
+    return column if re.fullmatch(r"(?!(?:not|null|true|false)\Z)[^\W\d]\w*", column) else quote(column)
 
 
 def summarise(symbol: Symbol, examination: Examination) -> Summary:
@@ -70,7 +73,7 @@ def summarise(symbol: Symbol, examination: Examination) -> Summary:
         names = (name for name, each in examination.symbols.relations.items() if each is symbol)
         relation = examination.logic.relations.get(next(names, ""))
     if relation:
-        columns = tuple(_typed(spelt(own.name), own.type, examination) for own in without_time(relation.columns))
+        columns = tuple(_typed_column(own, examination) for own in without_time(relation.columns))
     else:
         columns = tuple(_column(column, examination) for column in symbol.columns.values())
     return Summary("relation", f"{symbol.name}({', '.join(columns)})", comment, columns)
@@ -82,11 +85,16 @@ def _typed(name: str, type: types.Type, examination: Examination) -> str:
     return name if type.kind in ("null", "unknown") else f"{name}: {shown}"
 
 
+def _typed_column(column: Column, examination: Examination) -> str:
+    name = column.name if examination.program.dialect == "souffle" else spelt(column.name)
+    return _typed(name, column.type, examination)
+
+
 def _column(column: Symbol, examination: Examination) -> str:
     relation = examination.logic.relations.get(column.owner.name if column.owner else "")
     for own in relation.columns if relation and examination.program.dialect == "lemmasql" else ():
         if own.name == column.name:
-            return _typed(spelt(own.name), own.type, examination)
+            return _typed_column(own, examination)
     for word in column.declarations[:1]:
         if word.precedes(":") and word.after and word.after.after and word.keyword in ("input", ".decl"):
             return f"{word.text}: {word.after.after.text}"

@@ -77,8 +77,8 @@ class Examination:
             self.program = program._replace(declarations=declarations)
             self._unset = {each.name: each.type.kind for each in program.parameters if each.default is None}
             settings = {name: STAND_INS[kind] for name, kind in self._unset.items() if kind in STAND_INS}
-            self._analysis = examine(self.program, settings)
-        self.logic = self._analysis.logic
+            self.analysis = examine(self.program, settings)
+        self.logic = self.analysis.logic
         # Among these are the files that an `#if` leaves out. They are not checked, but their names count.
         self.paths = reached([main, *self.parsed], self._included)
 
@@ -113,7 +113,7 @@ class Examination:
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        found = [*self._analysis.diagnostics, *malformed_patterns(self.logic)]
+        found = [*self.analysis.diagnostics, *malformed_patterns(self.logic)]
         kept = [problem for problem in found if not self._is_about_stand_in(problem) and not self._follows(problem)]
         start = Span(Document(str(self.main), self._files.seen.get(self.main) or ""), 0, 0)
         everything = (*self._parse_errors, *self._unfinished(), *self._data_errors, *kept)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import warnings
 from itertools import islice
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from lemmasql.syntax.tree import Column, Declaration, Source
 
 MOST_BYTES = 20_000_000  # of one input. The types of a text file depend on all of its rows.
 MOST_FILES = 100
+MOST_FOLDERS = 1000  # that a pattern may have to search, which it does again at each key
 PACKED = (".gz", ".xlsx", ".xls", ".ods", ".parquet")  # these may hold ten times their size
 MOST_REMEMBERED = 256
 
@@ -32,6 +34,8 @@ def stamp_of(declaration: Declaration) -> Stamp | None:
     """None if the input is not to be read."""
     if not declaration.sources or not all(map(_is_local, declaration.sources)):
         return None
+    if any(map(_is_wide_pattern, declaration.sources)):
+        return None
     paths = [path for source in declaration.sources for path in _matching(source)]
     try:
         stamp = tuple((path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in paths)
@@ -45,6 +49,18 @@ def stamp_of(declaration: Declaration) -> Stamp | None:
 def _is_local(source: Source) -> bool:
     is_remote = "://" in source.location or source.location.startswith(("//", "\\\\"))
     return source.kind == "file" and not is_remote and "\0" not in source.location
+
+
+def _is_wide_pattern(source: Source) -> bool:
+    """Whether wildcards stand for folders, of which there are too many, as in `~/**/pay.csv`."""
+    if not (wildcard := re.search(r"\*\*|[*?[].*[/\\]", location := os.path.expanduser(source.location))):
+        return False
+    top = os.path.join(source.folder, os.path.dirname(location[: wildcard.start()]))
+    for count, (_, folders, _) in enumerate(os.walk(top, followlinks=True)):
+        folders[:] = [name for name in folders if name[0] != "."]  # wildcards skip these too
+        if count == MOST_FOLDERS:
+            return True
+    return False
 
 
 def _matching(source: Source) -> list[str]:

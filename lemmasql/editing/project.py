@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,14 +21,23 @@ from lemmasql.editing.descriptions import (
 from lemmasql.editing.examination import EditedFiles, Examination
 from lemmasql.editing.includes import include_at, includes_in, located, main_files, normal, reached, rule_files
 from lemmasql.editing.inputs import InputColumns
-from lemmasql.editing.renaming import Edit, Uses, edited, edits_for, refusal, uses_across
+from lemmasql.editing.renaming import (
+    Edit,
+    Uses,
+    check_unchanged,
+    edited,
+    edits_for,
+    note_on_columns,
+    refusal,
+    uses_across,
+)
 from lemmasql.editing.symbols import Symbol
 from lemmasql.editing.words import Word
 from lemmasql.errors import Diagnostic, Document, Span, Suggestion, in_reading_order
 from lemmasql.syntax.files import with_plain_line_ends
 from lemmasql.syntax.souffle.flags import with_flags
 
-MOST_KEPT = 12  # examinations
+MOST_KEPT = 12  # examinations, besides one for each open file
 
 
 class Fix(NamedTuple):
@@ -65,8 +73,7 @@ class Project:
 
     def edit(self, path: str | Path, text: str) -> None:
         """Opens a file with this text, or changes the text."""
-        path, text = normal(path), with_plain_line_ends(text)
-        text = f" {text[1:]}" if text.startswith("\ufeff") else text
+        path, text = normal(path), with_plain_line_ends(text.removeprefix("\ufeff"))
         old, self._texts = self._texts.get(path), {**self._texts, path: text}
         if old is None or [each[0] for each in includes_in(old)] != [each[0] for each in includes_in(text)]:
             self.rescan()
@@ -81,7 +88,7 @@ class Project:
         self._included = None
 
     def document(self, path: str | Path) -> Document:
-        """Its lines end in `\\n` alone."""
+        """It has no byte order mark, and its lines end in `\\n` alone."""
         return Document(str(normal(path)), EditedFiles(self._texts).text(normal(path)) or "")
 
     def _main_files(self, path: Path) -> list[Path]:
@@ -108,7 +115,7 @@ class Project:
     def _program(self, main: Path) -> Examination:
         texts, known = self._texts, self._examinations.pop(main, None)
         self._examinations[main] = found = known if known and known.is_current(texts) else self._examine(main, texts)
-        if len(self._examinations) > MOST_KEPT:
+        if len(self._examinations) > MOST_KEPT + len(texts):
             del self._examinations[next(iter(self._examinations))]
         return found
 
@@ -150,18 +157,17 @@ class Project:
             return [Span(self.document(found), 0, 0)] if found else []
         word, examination = self._word(path, offset)
         if word and examination.symbols.is_variable(word):
-            uses = [use for use in uses_across(word, examination, self._programs_with).words if use.in_body]
+            uses = [use for use in examination.symbols.same_variable(word) if use.in_body]
             return [use.span for use in uses[:1] or [word]]
         symbols = examination.symbols.meanings(word) if word else []
         places = (symbol.heads if rules else symbol.definitions or _definitions_of(symbol.owner) for symbol in symbols)
         return [each.span for words in places for each in words]
 
-    def _programs_with(self, path: Path) -> Iterator[Examination]:
-        return map(self._program, self._main_files(path))
-
     def _uses(self, path: str | Path, offset: int) -> Uses | None:
         word, examination = self._word(path, offset)
-        uses = word and uses_across(word, examination, self._programs_with)
+        # The search may meet more programs than are kept, and must see each of them as one and the same.
+        program = cache(lambda main: examination if main == examination.main else self._program(main))
+        uses = word and uses_across(word, examination, lambda file: map(program, self._main_files(file)))
         return uses if uses and uses.words else None
 
     def references(self, path: str | Path, offset: int, declarations: bool = True) -> list[Span]:
@@ -182,7 +188,8 @@ class Project:
     def rename(self, path: str | Path, offset: int, name: str) -> tuple[list[Edit], str]:
         """The edits that rename a name everywhere, and a note of what else then has to change, if anything.
 
-        They are tried out first. Raises a `RuleError` if the name is taken, or a program would gain an error.
+        They are tried out first. Raises a `RuleError` if the name is taken, or a program would gain an error or
+        change its meaning.
         """
         self.rescan()
         self.renamable(path, offset)
@@ -190,17 +197,12 @@ class Project:
         assert uses
         edits = edits_for(uses, name)
         texts = {**self._texts, **edited(edits)}
+        notes = [uses.note()]
         for before in uses.programs:
             after = self._examine(before.main, texts)
-            old, new = (Counter(map(_identity, program.diagnostics)) for program in (before, after))
-            for problem in after.diagnostics:
-                if problem.severity == "error" and new[_identity(problem)] > old[_identity(problem)]:
-                    place = f"{os.path.basename(problem.span.document.name)}:{problem.span.line}"
-                    raise refusal(
-                        f"this would cause an error at {place}: {problem.message}",
-                        "choose another name, or rename it by hand",
-                    )
-        return edits, uses.note()
+            check_unchanged(before, after)
+            notes.append(note_on_columns(before, after))
+        return edits, next(filter(None, notes), "")
 
     def outline(self, path: str | Path) -> list[Section]:
         return outline(str(normal(path)), self._examination(path))
@@ -236,8 +238,3 @@ class Project:
 
 def _definitions_of(symbol: Symbol | None) -> list[Word]:
     return symbol.definitions[:1] if symbol else []
-
-
-def _identity(problem: Diagnostic) -> tuple[str, str, int]:
-    """What stays the same of an error when a name in it changes."""
-    return problem.code, problem.span.document.name, problem.span.line

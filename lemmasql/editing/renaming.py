@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from lemmasql.editing.comparison import first_difference, reordered_ties
 from lemmasql.editing.descriptions import spelt
 from lemmasql.editing.examination import Examination
 from lemmasql.editing.symbols import Symbol, Symbols
@@ -27,6 +28,10 @@ class Edit(NamedTuple):
 
 def refusal(message: str, remedy: str) -> RuleError:
     return RuleError(Diagnostic("rename", message, help=remedy))
+
+
+def _line(span: Span) -> str:
+    return f"{Path(span.document.name).name}:{span.line}"
 
 
 @dataclass
@@ -66,12 +71,16 @@ class Uses:
                     raise refusal(f"`{name}` is a part of other names", "rename it by hand")
             for word in (word for symbol in symbols for word in program.symbols.uses(symbol)):
                 if not set(program.symbols.meanings(word)) <= set(symbols):
-                    place = f"{Path(word.document.name).name}:{word.span.line}"
-                    raise refusal(f"it is not clear which `{name}` is meant at {place}", "rename it by hand")
+                    raise refusal(f"it is not clear which `{name}` is meant at {_line(word.span)}", "rename it by hand")
 
     def note(self) -> str:
-        """A name may also be that of a file, or of a column in one."""
+        """A name may also be that of a file, of a column in one, or of something that a run is given."""
         for program, symbols in self.programs.items():
+            for symbol in symbols:
+                if symbol.kind == "parameter":
+                    return f"Whatever sets `{symbol.name}`, such as `--set`, has to use the new name too."
+                if symbol.kind == "function" and program.program.dialect == "souffle":
+                    return f"The code that supplies the functor `{symbol.name}` has to be renamed too."
             inputs = {written(each.name): each for each in program.program.declarations if each.is_input}
             outputs = {output.options.get("name") or written(output.name) for output in program.logic.outputs}
             for name, relation in program.symbols.relations.items():
@@ -92,8 +101,7 @@ def uses_across(word: Word, program: Examination, programs_with: Callable[[Path]
     the other programs that have its file, and to what it means in them.
     """
     if program.symbols.is_variable(word):
-        same = [each for each in word.statement() if each.text == word.text and program.symbols.is_variable(each)]
-        return Uses(same, {program: []})
+        return Uses(program.symbols.same_variable(word), {program: []})
     found: dict[tuple[str, int], Word] = {}
     uses, sharing = Uses(), dict[str, list[Examination]]()
     pending = [(program, symbol) for symbol in program.symbols.meanings(word)[:1]]
@@ -131,7 +139,7 @@ def edits_for(uses: Uses, name: str) -> list[Edit]:
         raise refusal(f"`{name}` cannot name a {kind}", f"start it with {wanted}")
     if name != first.name and _is_taken(name, uses):
         raise refusal(f"the name `{name}` is taken", "choose another")
-    return [Edit(uses.place(word), spelt(name) if kind == "column" else name) for word in uses.words]
+    return [Edit(uses.place(word), spelt(name) if kind == "column" and is_native else name) for word in uses.words]
 
 
 def _is_taken(name: str, uses: Uses) -> bool:
@@ -151,6 +159,36 @@ def _clashes(name: str, symbol: Symbol, symbols: Symbols) -> bool:
         return True  # even a built-in function, whose calls would change their meaning
     is_built_in = (symbol.kind, name) == ("parameter", "today")
     return is_built_in or any(other.name == name and other.kind in (symbol.kind, "macro") for other in symbols)
+
+
+def check_unchanged(before: Examination, after: Examination) -> None:
+    """Raises a refusal if a rename has given the program an error, or another meaning."""
+    remedy = "choose another name, or rename it by hand"
+    old, new = (Counter(map(_identity, program.diagnostics)) for program in (before, after))
+    for problem in after.diagnostics:
+        if problem.severity == "error" and new[_identity(problem)] > old[_identity(problem)]:
+            raise refusal(f"this would cause an error at {_line(problem.span)}: {problem.message}", remedy)
+    if (span := first_difference(before.analysis, after.analysis)) is not None:
+        place = _line(span) if span.document.name else before.main.name
+        raise refusal(f"this would change what the rules mean at {place}", remedy)
+    if (span := reordered_ties(before.logic, after.logic)) is not None:
+        message = f"this would change how ties are settled at {_line(span)}, which goes by the names of the variables"
+        raise refusal(message, "add the variables that should settle them to the sort keys")
+
+
+def _identity(problem: Diagnostic) -> tuple[str, str, int]:
+    """What stays the same of an error when a name in it changes."""
+    return problem.code, problem.span.document.name, problem.span.line
+
+
+def note_on_columns(before: Examination, after: Examination) -> str:
+    """The column of an output may take its name from a variable."""
+    for output in before.logic.outputs if before.program.dialect == "lemmasql" else ():
+        if (old := before.logic.relations.get(output.name)) and (new := after.logic.relations.get(output.name)):
+            for was, now in zip(old.columns, new.columns, strict=False):
+                if was.name != now.name:
+                    return f"The column `{was.name}` of the output `{output.name}` will be called `{now.name}`."
+    return ""
 
 
 def edited(edits: Iterable[Edit]) -> dict[Path, str]:

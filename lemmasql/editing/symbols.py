@@ -229,6 +229,9 @@ class Symbols:
         is_other = word.follows("$", "@") or _is_cast_type(word) or word.text in SOUFFLE_WORDS
         return word.keyword[0] != "." and not is_other
 
+    def same_variable(self, word: Word) -> list[Word]:
+        return [each for each in word.statement() if each.text == word.text and self.is_variable(each)]
+
     def uses(self, symbol: Symbol) -> list[Word]:
         """Every word that may stand for the symbol, its definitions included."""
         named = (word for words in self.files.values() for word in words.named.get(symbol.name, ()))

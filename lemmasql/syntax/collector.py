@@ -12,8 +12,9 @@ def collector_paused() -> Iterator[None]:
     """For work that makes many nodes, which stay and form no cycles. Searching them again and again takes a third of
     the time, and more the larger a program is.
     """
-    was_enabled = gc.isenabled()
-    gc.disable()
+    # Only the thread that has paused the collector touches it, so that another cannot leave it off for good.
+    if was_enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

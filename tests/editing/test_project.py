@@ -173,6 +173,7 @@ def test_an_input_takes_its_columns_from_a_small_file_and_follows_it(opened, tmp
         'from "s3://bucket/pay.csv"',
         'from "large.csv"',
         'from "pipe.csv"',
+        'from "**/pay.csv"',
         "temporal key (id)",
     ],
 )
@@ -182,6 +183,8 @@ def test_no_other_source_is_read_and_its_readers_are_still_checked(opened, sourc
     with (tmp_path / "large.csv").open("wb") as large:
         large.truncate(10**8)
     os.mkfifo(tmp_path / "pipe.csv")
+    (tmp_path / "many/folders").mkdir(parents=True)
+    monkeypatch.setattr("lemmasql.editing.inputs.MOST_FOLDERS", 2)
     monkeypatch.setattr("lemmasql.sources.load", lambda *_: pytest.fail("the source was read"))
     rules = "a(X) :- |pay(amount: X), pay(1, X) at $today.\npay(1, 2). output pay(x, y).\nb(Y) :- a(X), X > 1."
     project, *place = opened(f"input pay {source}.\n{rules}")
@@ -240,6 +243,20 @@ def test_a_rename_reaches_every_program_that_shares_a_file_and_broken_statements
     }
 
 
+def test_many_programs_may_share_files_and_a_key_examines_only_its_own(opened, tmp_path, monkeypatch):
+    files = {f"p{number}.dl": 'include "main.dl". include "more.dl". b(X) :- n(X).' for number in range(20)}
+    project, *place = opened("|n(1).", {**files, "more.dl": "n(2)."})
+    assert len(renamed(project, *place, "m")) == 22
+    for name, text in files.items():
+        project.edit(tmp_path / name, text)
+    project.diagnostics()
+    examined, examine = [], project._examine
+    monkeypatch.setattr(project, "_examine", lambda main, texts: examined.append(main.name) or examine(main, texts))
+    project.edit(tmp_path / "p3.dl", files["p3.dl"] + " ")
+    project.diagnostics()
+    assert examined == ["p3.dl"]
+
+
 @pytest.mark.parametrize(
     ("text", "name", "expected"),
     [
@@ -247,6 +264,9 @@ def test_a_rename_reaches_every_program_that_shares_a_file_and_broken_statements
         ("param n: int = 1. a($|n).", "$m", "param m: int = 1. a($m)."),
         ("a(1). b(X) :- a(|X). c(X) :- a(X).", "Y", "a(1). b(Y) :- a(Y). c(X) :- a(X)."),
         ('|upper("a"). b(upper(X), upper) :- upper(X).', "u", 'u("a"). b(upper(X), upper) :- u(X).'),
+        ("input a(|x: int). b(X) :- a(x: X).", "null", 'input a("null": int). b(X) :- a("null": X).'),
+        ("a(1). b(A, B) :- a(X), |A = X + 1, B = X + 2.", "Z", "a(1). b(Z, B) :- a(X), Z = X + 1, B = X + 2."),
+        ("a(1, 2). b(R) :- a(K, |A), R = lag { A: K }.", "Z", "a(1, 2). b(R) :- a(K, Z), R = lag { Z: K }."),
         ("|on. a(1) :- on, not on.", "go", "go. a(1) :- go, not go."),
         (
             ".comp A { .decl |n(x: number) } .comp B : A { n(1). } .init b = B .output b.n",
@@ -276,6 +296,13 @@ def test_rename(opened, text, name, expected):
         ("a(|1).", "b", "nothing here"),
         ("#define R(n) n##1\n.decl |a1(x: number)\nR(a)(1).", "b", "would cause an error"),
         (".comp A { .decl |n() } .comp B { .decl n() } .comp C : A { n(). }", "m", "not clear which `n`"),
+        ("|on. a(1) :- on.", "true", "what the rules mean"),
+        ("a(1, 2). b(|Q, Y) :- a(Q, Y). c(V) :- b(y: V).", "Y_", "what the rules mean"),
+        (".decl a(x: number)\n#define P a(x)\na(|x + 1) :- P, a(x).", "y", "what the rules mean at main.dl:3"),
+        (".decl a(x: number)\n#define N 5\na(|x + 1) :- a(x).", "N", "what the rules mean"),
+        (".type L = [n: number] .decl a, b(x: L) b(|x) :- a(x).", "nil", "what the rules mean"),
+        (".type |U <: symbol .comp B<T> { .decl n(x: U) } .init b = B<number>", "T", "what the rules mean"),
+        ("a(1, 2, 3). b(A, R) :- a(K, |A, B), R = row_number { K }, B > 0.", "Z", "how ties are settled"),
     ],
 )
 def test_a_rename_that_would_break_or_change_the_program_is_refused(opened, text, name, cause):
@@ -292,11 +319,14 @@ def test_a_rename_that_would_break_or_change_the_program_is_refused(opened, text
         (".decl |a(x: number) .input a", "file or table that fills `a`"),
         (".decl |a(x: number) .output a", "written under its new name"),
         ('input |a(x: int) from "a.csv".', "^$"),
+        ("a(1). c(|X) :- a(X), X > 0. output c.", "column `x` of the output `c` will be called `b`"),
+        ("param |n: int = 1. a($n).", "--set"),
+        (".functor |f(x: number): number .decl a(x: number) a(@f(1)).", "supplies the functor `f`"),
     ],
 )
 def test_a_rename_says_what_else_has_the_name(opened, text, note):
     project, *place = opened(text)
-    assert re.search(note, project.rename(*place, "b")[1])
+    assert re.search(note, project.rename(*place, "B" if "|X" in text else "b")[1])
 
 
 @pytest.mark.parametrize(
