@@ -2,6 +2,9 @@
 
 A rule works *word-wise* on a variable if the head has it once, and the body only in atoms, once in each. Whatever the
 rule does for one value it then does for all, so it can do so for 64 at a time.
+
+Atoms with the variable are then joined on its word, so each row meets those of 63 other values too. Where words are
+sparse, that can make 64 times the solutions for each such atom, unless its other columns narrow the join down.
 """
 
 from __future__ import annotations
@@ -14,9 +17,10 @@ from lemmasql.analysis.strata import Stratum
 from lemmasql.rewrite.domains import Place
 from lemmasql.syntax.names import Role, roles_of
 from lemmasql.syntax.tree import Atom, Not, Rule, Var
-from lemmasql.syntax.walk import occurrences, positive_atoms
+from lemmasql.syntax.walk import occurrences, positive_atoms, variables
 
 MOST_TRIED = 8  # Past this many layouts, a column that an earlier one has starts no new one.
+MOST_GROUPS = 2  # of atoms that meet only by a word. Dense words repay one such product, but not two.
 Layout = Mapping[str, int]  # The packed column of each relation that has one.
 
 
@@ -48,8 +52,39 @@ def links_of(rule: Rule, names: set[str]) -> Iterator[Link]:
     """`names` are the relations that can carry bits."""
     for position, var in word_wise_variables(rule):
         holders = (atom for atom in positive_atoms(rule.body) if atom.relation in names and var in atom.args)
-        if carriers := tuple((atom.relation, atom.args.index(var)) for atom in holders):
+        carriers = tuple((atom.relation, atom.args.index(var)) for atom in holders)
+        if carriers and _separate_groups(*_keys_beside(var, rule, names)) <= MOST_GROUPS:
             yield Link((rule.head.relation, position), carriers)
+
+
+def only_filters(var: Var, rule: Rule, names: set[str]) -> bool:
+    """Whether all but one of the variable's atoms have at most one word of bits for each solution of the rest."""
+    holders, others = _keys_beside(var, rule, names)
+    return not holders or any(all(keys <= first.union(*others) for keys in holders) for first in holders)
+
+
+def mask_keys(atom: Atom, var: Var, rule: Rule) -> set[Var]:
+    """The atom's other variables that the rest of the rule needs. A mask leaves out the remaining columns."""
+    uses = Counter(occurrences(rule))
+    return {other for other in variables(atom) - {var} if uses[other] > atom.args.count(other)}
+
+
+def _keys_beside(var: Var, rule: Rule, names: set[str]) -> tuple[list[set[Var]], list[set[Var]]]:
+    """The other variables of each atom that has this one and some more, and the variables of each atom without it."""
+    joins = positive_atoms(rule.body)
+    holders = [atom for atom in joins if var in atom.args]
+    keys = (variables(atom) - {var} if atom.relation in names else mask_keys(atom, var, rule) for atom in holders)
+    return list(filter(None, keys)), [variables(atom) for atom in joins if var not in atom.args]
+
+
+def _separate_groups(holders: list[set[Var]], others: list[set[Var]]) -> int:
+    """Into how many groups the holders fall, if no chain of shared variables leads from one group to another."""
+    if len(holders) < 2:
+        return len(holders)
+    reached = set(holders[0])
+    while further := [own for own in (*holders, *others) if own & reached and not own <= reached]:
+        reached.update(*further)
+    return 1 + _separate_groups([keys for keys in holders if not keys <= reached], others)
 
 
 def best_layout(stratum: Stratum) -> Layout:

@@ -30,7 +30,7 @@ from lemmasql.analysis.terms import call
 from lemmasql.rewrite.context import WORTHWHILE_ROWS, Packing, PassContext
 from lemmasql.rewrite.domains import copy_column, number_values, pool_values
 from lemmasql.rewrite.editor import Editor
-from lemmasql.rewrite.layouts import Layout, best_layout, links_of
+from lemmasql.rewrite.layouts import Layout, best_layout, links_of, mask_keys, only_filters
 from lemmasql.syntax import types
 from lemmasql.syntax.names import Role, invent
 from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Column, Const, Literal, Not, Origin, Rule, Term, Test, Var
@@ -116,10 +116,17 @@ def _stay_packed(stratum: Stratum, editor: Editor, context: PassContext) -> None
         return
     for position in relation.keys:
         layout = {name: packing.position for name, packing in read.items()} | {relation.name: position}
-        if all(any(link.fits(layout) for link in links_of(rule, set(read))) for rule in relation.rules):
+        if all(_hands_on(rule, layout, set(read)) for rule in relation.rules):
             context.choose("pack", relation.name, "it only hands on a column that is held as bits")
             _Packer(stratum, layout, next(iter(read.values())).ids, editor, context).run()
             return
+
+
+def _hands_on(rule: Rule, layout: Layout, packed: set[str]) -> bool:
+    """Staying packed saves only one unpacking, which is not worth any risk of a larger join."""
+    var = rule.head.args[layout[rule.head.relation]]
+    is_word_wise = any(link.fits(layout) for link in links_of(rule, packed))
+    return is_word_wise and isinstance(var, Var) and only_filters(var, rule, packed)
 
 
 def _value_sources(stratum: Stratum, layout: Layout, editor: Editor) -> list[Rule] | None:
@@ -247,7 +254,7 @@ class _Packer:
 
     def word_wise(self, rule: Rule, var: Var, word: Var, result: Var) -> list[Literal]:
         """The body, with the bits that every atom of the variable has, and no negated one."""
-        body, kept, cleared, outer = list[Literal](), list[Var](), list[Var](), set(bound_variables(rule.body))
+        body, kept, cleared = list[Literal](), list[Var](), list[Var]()
         for literal in rule.body:
             if var not in variables(literal):
                 body += self.read(literal, rule)
@@ -255,10 +262,10 @@ class _Packer:
                 kept.append(bits := fresh("Bits", types.BITS))
                 is_carrier = self.layout.get(literal.relation) == literal.args.index(var)
                 body.append(
-                    self.packed(literal, word, bits) if is_carrier else self.mask(literal, var, outer, word, bits)
+                    self.packed(literal, word, bits) if is_carrier else self.mask(literal, var, rule, word, bits)
                 )
             elif isinstance(literal, Not) and isinstance(negated := literal.body[0], Atom):
-                mask = self.mask(negated, var, outer, word, bits := fresh("Bits", types.BITS))
+                mask = self.mask(negated, var, rule, word, bits := fresh("Bits", types.BITS))
                 cleared.append(fresh("Cleared", types.BITS))
                 # There is one row at most. The lookup is a sum only so that a missing row gives no bits.
                 body.append(Bind(cleared[-1], Aggregate("sum", (bits,), ((mask,),), types.BITS)))
@@ -270,9 +277,10 @@ class _Packer:
             return list(substitute(tuple(body), {kept[0]: result}))
         return [*body, Bind(result, term), Test(internal_call("#any_bit", result))]
 
-    def mask(self, atom: Atom, var: Var, outer: set[Var], word: Var, bits: Var) -> Atom:
-        """The atom that reads a finished relation as bits. It keeps only the columns that the rule binds."""
-        others = [other for other in ordered_variables(atom) if other != var and other in outer]
+    def mask(self, atom: Atom, var: Var, rule: Rule, word: Var, bits: Var) -> Atom:
+        """The atom that reads a finished relation as bits. It keeps only the columns that the rule binds and needs."""
+        keys = mask_keys(atom, var, rule).intersection(bound_variables(rule.body))
+        others = [other for other in ordered_variables(atom) if other in keys]
         shape = (atom.relation, *(atom.args.index(arg) if isinstance(arg, Var) else arg for arg in atom.args))
         shape = (*shape, *map(atom.args.index, (var, *others)))
         if shape not in self.masks:

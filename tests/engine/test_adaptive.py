@@ -171,3 +171,20 @@ def test_a_cancellation_is_worded_while_strata_run_side_by_side(monkeypatch):
     monkeypatch.setattr(schedule, "interruptibly", cancelled)
     with pytest.raises(Error, match="the work was cancelled"):
         Job(parse("a(1). b(X) :- a(X)."), options=Options(threads=2, forced={"threads": True})).evaluate()
+
+
+@pytest.mark.parametrize(
+    ("rule", "packed"),
+    [
+        ("q(X, Y) :- p(X, Y), a(X, _), a(X, Y).", {"p", "q"}),
+        ("q(X, Y, A, B, C) :- p(X, Y), a(X, A), a(X, B), a(X, C).", {"p"}),
+        ("q(X, A) :- p(X, Y), w(X, Y, A), w(X, Y, B), A <= B.", {"p"}),
+        ("p(X, Z) :- p(X, Y), a(X, A), a(X, B), e(Y, Z), A + B > Y. q(count()) :- p(_, _).", set()),
+    ],
+)
+def test_a_column_is_not_packed_where_each_value_of_a_word_would_meet_the_others(rule, packed):
+    rules = f"""e(X, X + 1) :- X in 1..900, X mod 3 != 0. a(X, X + 1) :- X in 1..900. w(X, X + 1, X) :- X in 1..900.
+        p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), e(Y, Z). {rule} output q."""
+    done, rows = evaluated(rules, turn=False, prejoin=False)
+    assert {note.relation for note in done.planner.context.notes if note.choice == "pack"} == packed
+    assert rows == run(rules, ALL_OFF)
