@@ -130,6 +130,8 @@ def test_sorting_filters_paging_download_and_back(page, url):
     expect(shared.get_by_role("alert")).to_contain_text("many")
     shared.get_by_label("id Filter Input").fill("> 999")
     expect(shared.locator(".notice:visible")).to_contain_text("No row passes the filters")
+    shared.locator(".filtered").get_by_role("button", name="Clear").click()
+    expect(shared.locator(".total")).to_contain_text("250 rows")
     shared.close()
 
     while "where." in page.url:

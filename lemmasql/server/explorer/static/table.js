@@ -245,7 +245,7 @@ export class Table {
     const range =
       total > PAGE && rows.length ? `${number(request.offset + 1)}–${number(request.offset + rows.length)} of ` : "";
     const filtered = Object.keys(request.filters);
-    const unfiltered = changed({ ...withoutFilters(request), page: null });
+    const clear = button("Clear", () => go(changed({ ...withoutFilters(request), page: null })), { class: "quiet" });
     const turns = [
       step("«", "First page", 1),
       step("‹", "Previous page", page - 1),
@@ -257,8 +257,7 @@ export class Table {
     return [
       html("span.total", { role: "status" }, html("span.range", null, range), counted(total, "row")),
       // A filter's own box may be scrolled out of sight.
-      filtered.length > 0 &&
-        html("span.filtered", null, `filtered by ${filtered.join(", ")} `, html("a", { href: unfiltered }, "Clear")),
+      filtered.length > 0 && html("span.filtered", null, `filtered by ${filtered.join(", ")} `, clear),
       last > 1 && html("span.turns", null, turns),
       total > 0 && button("Download CSV", ({ target }) => this.download(request, target), { class: "download" }),
     ];
