@@ -123,6 +123,9 @@ class AdaptivePlanner:
         return twin
 
     def rows(self, relation: str) -> int:
+        """Rules that read an empty relation are dropped, so this gives 0 only for one that is certain to stay empty."""
+        if relation == DICTIONARY:  # It may not have been started, and it grows as strata add their texts.
+            return max(1, self.machine.rows(relation))
         if relation in self.held.coded:
             return self.rows(self.held.coded[relation].name)
         if relation in self.held.packed:

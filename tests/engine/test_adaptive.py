@@ -188,3 +188,10 @@ def test_a_column_is_not_packed_where_each_value_of_a_word_would_meet_the_others
     done, rows = evaluated(rules, turn=False, prejoin=False)
     assert {note.relation for note in done.planner.context.notes if note.choice == "pack"} == packed
     assert rows == run(rules, ALL_OFF)
+
+
+def test_a_recursion_can_decode_texts_that_only_its_rules_spell_out():
+    """No table adds to the dictionary, which must not pass for empty."""
+    rules = """e(X, X + 1) :- X in 1..6000.
+        p("a", 5990) :- e(1, _). p("b", Y) :- p(Tag, X), e(X, Y), upper(Tag) != "C". output p."""
+    assert run(rules) == {"p": {("a", 5990), *(("b", n) for n in range(5991, 6002))}}
