@@ -218,7 +218,8 @@ class _Change:
         if self.distrust:
             former = {name: salvage.set_aside(self.transaction, name, layout.shapes[name].columns) for name in kept}
             kept = {}
-        self.transaction.session.layout, self.tables.catalog = layout, compiled.catalog
+        self.transaction.session.layout = layout
+        self.tables.adopt(compiled.catalog)
         for name, shape in layout.shapes.items():
             self.prepare_table(name, kept.get(name), shape)
         for name in compiled.bases:

@@ -203,6 +203,17 @@ def test_a_failed_commit_leaves_nothing_to_the_next():
         assert db.relation("two").rows() == [(1, 3)]
 
 
+def test_no_working_table_keeps_a_type_that_has_widened():
+    with lemmasql.connect(threads=1, forced={"measure": True}) as db:
+        db.set_rules(
+            "input price(item: int, cost: decimal). input sold(item: int). "
+            "price(2, 0.5). sold(1). sold(2). sold(3). top(I, max(C)) :- price(I, C), sold(I)."
+        )
+        for cost in map(Decimal, ["1.5", "2.25"]):
+            db.insert("price", [(1, cost)])
+            assert dict(db.relation("top").rows())[1] == cost
+
+
 @pytest.mark.parametrize(
     "rule",
     [

@@ -29,8 +29,7 @@ NUMBERED = f"SELECT *, row_number() OVER () AS {LEVEL} FROM {REACHED}"
 def can_leap(step: Fixpoint) -> bool:
     """Whether it is one relation of plain rows, each of which follows from one other, and their number is bounded."""
     stratum = step.stratum
-    is_linear = all(len(stratum.recursive_positions(rule)) < 2 for rule in stratum.rules)
-    return is_linear and len(stratum.relations) == 1 and not stratum.relations[0].folds and not step.inventing
+    return stratum.is_linear and len(stratum.relations) == 1 and not stratum.relations[0].folds and not step.inventing
 
 
 class Leap:

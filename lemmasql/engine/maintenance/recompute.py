@@ -119,7 +119,7 @@ def _queries(step: Assign | Fixpoint, tables: Tables, part: Slice | None = None)
     if part:
         inputs[SLICE] = _copied(part.values, tables, scratch)
     logic = _alone(stratum, tables.catalog.relations, part)
-    levelled = stratum.is_recursive and not stratum.has_running_totals  # Those are only ever recomputed.
+    levelled = stratum.is_recursive and not stratum.has_running_totals  # `TotalsRepair` needs no levels.
     done = evaluate(logic, inputs, scratch, tables.options, levelled).catalog.tables
     level = f", {LEVEL if levelled else 0}::BIGINT AS {LEVEL}" if stratum.is_recursive else ""
     return {name: (f"SELECT {tables.listed(name)}{level} FROM {done[name]}", True) for name in stratum.names}

@@ -131,12 +131,11 @@ class Maintainer:
 
     def seconds_for(self, rows: float, tables: Tables) -> float:
         stratum = self.stratum
-        is_linear = all(len(stratum.recursive_positions(rule)) < 2 for rule in stratum.rules)
         has_text = any(column.type.kind == "text" for relation in stratum.relations for column in relation.columns)
         width = max(2, *(len(relation.columns) for relation in stratum.relations)) / 2
         reading = SECONDS_PER_ROW_READ * sum(map(tables.size, self.reads))
         deriving = SECONDS_PER_ROW_DERIVED * rows * width
-        deriving *= 1 if is_linear and not stratum.accumulates else NON_LINEAR_FACTOR
+        deriving *= 1 if stratum.is_linear and not stratum.accumulates else NON_LINEAR_FACTOR
         return START_SECONDS * len(stratum.rules) + (reading + deriving) * (TEXT_FACTOR if has_text else 1)
 
     def slice(self, tables: Tables) -> Slice | None:

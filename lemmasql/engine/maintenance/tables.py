@@ -107,6 +107,11 @@ class Tables:
     def connection(self) -> Connection:
         return self.workbench.connection
 
+    def adopt(self, catalog: Catalog) -> None:
+        """From now on, the relations are those of other rules or types."""
+        self.catalog = catalog
+        self.workbench.forget_rules()
+
     def reading(self, catalog: Catalog) -> Tables:
         """The same, to put together selects that read some relations from elsewhere. So no sorted copy serves them."""
         options = self.options._replace(forced={**self.options.forced, "copy": False})

@@ -126,6 +126,11 @@ class Workbench:
             self._texts[key] = write()
         return self._texts[key]
 
+    def forget_rules(self) -> None:
+        """After a change of rules or types, the same key may need other SQL, and the same query give other types."""
+        self._texts.clear()
+        self._empty.clear()
+
     def _note(self, statement: str) -> tuple[bool, bool]:
         """Whether it is new, and whether it has run since a table was last made. Until then, a plan would not last."""
         is_new, is_settled = statement not in self._seen, statement in self._settled
