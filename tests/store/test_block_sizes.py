@@ -1,6 +1,8 @@
 """A store's file has blocks of a size that suits what it holds."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -58,6 +60,63 @@ def test_a_file_of_a_group_that_the_writer_is_not_in_is_not_replaced(path, monke
     monkeypatch.setattr(os, "getgroups", list)
     write(path, [1, 2, 5])
     assert block_size(path) == blocks.LARGE
+
+
+FAILING_WRITER = """
+import os, resource, signal, sys
+import lemmasql
+from lemmasql import atomic
+from lemmasql.store import blocks, upkeep
+
+path, rules, failure = sys.argv[1:]
+blocks.MANY_TABLES, copy, publish = 12, upkeep._copy, atomic.Drafts.publish
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def fill_disk():
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+
+with lemmasql.connect(path) as db:
+    db.set_rules(rules)
+    db.add("r0(1).")
+    match failure:
+        case "killed after copying":
+            upkeep._copy = lambda *given: (copy(*given), die())
+        case "killed before renaming":
+            atomic.Drafts.publish = lambda _: die()
+        case "killed after renaming":
+            atomic.Drafts.publish = lambda drafts: (publish(drafts), die())
+        case "full while copying":
+            upkeep._copy = lambda *given: (fill_disk(), copy(*given))
+        case "full after copying":
+            upkeep._copy = lambda *given: (copy(*given), fill_disk())
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs signals and limits on files")
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "killed after copying",
+        "killed before renaming",
+        "killed after renaming",
+        "full while copying",
+        "full after copying",
+    ],
+)
+def test_a_copy_that_fails_loses_nothing(path, failure):
+    writer = subprocess.run([sys.executable, "-c", FAILING_WRITER, path, RULES, failure], check=False)
+    assert writer.returncode == (-9 if "killed" in failure else 0)
+    with lemmasql.connect(path) as db:
+        assert (db.relation("r5").rows(), len(db.log())) == ([(1,)], 2)
+    assert os.listdir(path.parent) == [path.name]
+    assert block_size(path) == (blocks.SMALL if failure == "killed after renaming" else blocks.LARGE)
 
 
 def test_a_long_text_does_not_stay_in_the_log(path, monkeypatch):
