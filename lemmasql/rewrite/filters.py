@@ -17,6 +17,8 @@ from lemmasql.syntax.show import show
 from lemmasql.syntax.tree import Aggregate, Atom, Body, Call, Const, Literal, Not, Rule, Test, Var
 from lemmasql.syntax.walk import positive_atoms, substitute, variables, walk
 
+MOST_PASSED_ON = 16  # filters: each relation of a long chain would otherwise test those of all the later ones
+
 
 def push_filters(logic: Logic, context: PassContext) -> Logic:
     """Move filters on a recursion's carried columns to its base cases, so that it starts from fewer rows.
@@ -65,6 +67,7 @@ def _push(editor: Editor, stratum: Stratum, use: Atom, body: Body, context: Pass
     own = variables(tuple(args))
     filters = [item for item in body if item is not use and variables(item) and variables(item) <= own]
     filters = [item for item in filters if isinstance(item, Test) or _can_seed(item, stratum, editor)]
+    filters = filters if stratum.is_recursive else filters[:MOST_PASSED_ON]
     shown = ", ".join([*(show(arg) for arg in args if isinstance(arg, Const)), *map(show, filters)])
     if not shown or not context.choose("push", use.relation, f"its one reader needs only the rows with {shown}"):
         return

@@ -6,9 +6,12 @@ import pytest
 from generate import generate, literal
 from helpers import rows_of, run, seeds
 
+from lemmasql.analysis.analyse import analyse
 from lemmasql.engine import executor
 from lemmasql.engine.options import Options
 from lemmasql.job import Job
+from lemmasql.rewrite.context import PassContext, Unmeasured
+from lemmasql.rewrite.filters import push_filters
 from lemmasql.rewrite.recipes import CHOICES
 from lemmasql.syntax.parse import parse
 
@@ -186,3 +189,10 @@ def test_no_table_is_dropped_while_it_is_needed(seed, monkeypatch):
     expected = run(text, ALL_OFF)
     assert {name: rows_of(job, done.query(name), name) for name in expected} == expected
     assert {name: done.sizes[name] for name in expected} == {name: len(rows) for name, rows in expected.items()}
+
+
+def test_a_long_chain_does_not_pile_up_its_filters():
+    chain = "r0(1). r0(-7). " + "".join(f"r{n}(X) :- r{n - 1}(X), X != -{n}." for n in range(1, 60)) + " output r59."
+    pushed = push_filters(analyse(parse(chain)), PassContext(Unmeasured()))
+    assert max(len(rule.body) for relation in pushed.relations.values() for rule in relation.rules) < 20
+    assert run(chain)["r59"] == {(1,)}
