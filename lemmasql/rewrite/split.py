@@ -74,7 +74,8 @@ def split_bodies(logic: Logic, context: PassContext) -> Logic:
             return rule
         joins = positive_atoms(rule.body)
         is_walk = len(inner) >= 3 and max(Counter(atom.relation for atom in joins).values()) > 3
-        if not context.forced.get("split", _is_chain(rule, stratum) or is_walk or len(inner) >= MANY_JOINS):
+        is_long = len(inner) >= MANY_JOINS and _is_acyclic(joins)
+        if not context.forced.get("split", _is_chain(rule, stratum) or is_walk or is_long):
             return rule
         return _split_by_form(rule, stratum, inner, weights.__getitem__, editor, context, is_walk)
 
@@ -127,6 +128,24 @@ def _inner_variables(rule: Rule, relation: Relation) -> set[Var]:
         return set()
     in_atoms = Counter(var for atom in joins for var in variables(atom))
     return {var for var, count in in_atoms.items() if count > 1} - variables(rule.head)
+
+
+def _is_acyclic(joins: Sequence[Atom]) -> bool:
+    """Whether the atoms can be taken off one by one, each sharing with the rest only what a single other one has.
+
+    The atom that closes a cycle is often what keeps its solutions few, so a step without it may have far more rows.
+    """
+    left = [variables(atom) for atom in joins]
+    while len(left) > 1:
+        uses = Counter(var for own in left for var in own)
+        for position, own in enumerate(left):
+            shared, others = {var for var in own if uses[var] > 1}, left[:position] + left[position + 1 :]
+            if any(shared <= other for other in others):
+                left = others
+                break
+        else:
+            return False
+    return True
 
 
 def _is_chain(rule: Rule, stratum: Stratum) -> bool:

@@ -9,10 +9,14 @@ import pytest
 from helpers import run, seeds
 
 import lemmasql
+from lemmasql.analysis.analyse import analyse
+from lemmasql.compiler import Purpose, compile_logic
 from lemmasql.engine.maintenance import strategy
 from lemmasql.engine.maintenance.workbench import Workbench
 from lemmasql.sql.merging import LEVEL
 from lemmasql.sql.select import Select
+from lemmasql.syntax.names import Role
+from lemmasql.syntax.parse import parse
 from lemmasql.syntax.show import show_fact
 from lemmasql.syntax.walk import contributed
 
@@ -245,3 +249,11 @@ def test_a_deep_change_takes_few_statements(statements, never_recomputes):
         assert db.insert("e", [(10, 11)]).changes["r"][:2] == (2990, 0)
         assert len(statements) < 500
         assert_levels_are_founded(db)
+
+
+@pytest.mark.parametrize(("closing", "is_split"), [("", True), (", h(H, A)", False)])
+def test_a_long_body_is_stored_in_steps_unless_it_is_a_cycle(closing, is_split):
+    inputs = "".join(f"input {name}(x: int, y: int). " for name in "abcdefgh")
+    rules = f"{inputs} q(A, H) :- a(A, B), b(B, C), c(C, D), d(D, E), e(E, F), f(F, G), g(G, H){closing}."
+    stored = compile_logic(analyse(parse(rules)), Purpose.STORE).logic.relations
+    assert any(relation.role is Role.JOIN for relation in stored.values()) == is_split
