@@ -101,6 +101,8 @@ class Pipeline(Expressions):
 
     def _join(self, atom: Atom, rows: Rows) -> None:
         is_first = not self._sources
+        if rows.keys and not self._can_probe(atom, rows):
+            rows = rows._replace(keys=(), padding={})
         if not is_first and not rows.keys:
             self._before_join()
         given = {**rows.required, **self._given(atom, rows)}
@@ -127,14 +129,25 @@ class Pipeline(Expressions):
         else:
             self._sources.append(f"CROSS JOIN {rows.table} AS {alias}")
 
-    def _given(self, atom: Atom, rows: Rows) -> dict[str, str]:
-        """The value of each column that is known before the join, be it only from an equation."""
-        equations = {
+    def _can_probe(self, atom: Atom, rows: Rows) -> bool:
+        """Lists, records and aggregates have no index. A join on only those must hash, or it would try every pair."""
+        known = {*self.values, *self._equations()}
+        columns = zip(atom.args, rows.columns, strict=False)
+        joined = {column for arg, column in columns if arg in known}
+        return not joined or not joined.isdisjoint(rows.keys)
+
+    def _equations(self) -> dict[Var, tuple[int, Term]]:
+        """Each variable to which an equation that is still to come gives a value now, with its position and term."""
+        return {
             var: (position, term)
             for position, literal in self._left.items()
             for var, term in solved(literal)
             if variables(term) <= self.values.keys()
         }
+
+    def _given(self, atom: Atom, rows: Rows) -> dict[str, str]:
+        """The value of each column that is known before the join, be it only from an equation."""
+        equations = self._equations()
         given = {}
         for arg, column in zip(atom.args, rows.columns, strict=False):
             if not isinstance(arg, Var) or arg in self.values:

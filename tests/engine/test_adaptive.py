@@ -195,3 +195,14 @@ def test_a_recursion_can_decode_texts_that_only_its_rules_spell_out():
     rules = """e(X, X + 1) :- X in 1..6000.
         p("a", 5990) :- e(1, _). p("b", Y) :- p(Tag, X), e(X, Y), upper(Tag) != "C". output p."""
     assert run(rules) == {"p": {("a", 5990), *(("b", n) for n in range(5991, 6002))}}
+
+
+def test_an_indexed_cte_hashes_its_rows_for_a_join_on_lists():
+    """No index holds a list, so the other way is to try every pair of rows."""
+    rules = """e([X], [X + 1], X) :- X in 1..5. p(A, B, N) :- e(A, B, N).
+        p(A, C, N) :- p(A, B, N), p(B, C, M), M > N. output p."""
+    done, rows = evaluated(rules)
+    assert rows == {"p": {((x,), (y,), x) for y in range(2, 7) for x in range(1, y)}}
+    (step,) = fixpoints(done)
+    assert step.strategy is Strategy.INDEXED
+    assert "CROSS JOIN" not in OrderedCte(step, done.catalog).definition()
