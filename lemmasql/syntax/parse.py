@@ -27,10 +27,12 @@ T = TypeVar("T")
 BUILDER = Builder()
 RECOVERY = Recovery("USE", "rule", diagnose, next_statement)
 DEEPEST_INCLUDE = 50
-# Group 1 is a directive that only Soufflé has. Texts and comments are matched only to be stepped over.
+# Group 1 is a directive that only Soufflé has. Texts and comments are matched only to be stepped over. A text
+# need not end, since to look for an end from each of its escaped quotes would take quadratic time.
 SOUFFLE_MARK = re.compile(
     f"{LONG_TEXT}|"
-    r'"(?:[^"\\\n]++|\\.)*+"|%[^\n]*|(?<![\w)])(\.(?:decl|comp|type|init|include|pragma)\s+[^\s(:]|#\s*include\s*["<])|#[^\n]*'
+    r'"(?:[^"\\\n]++|\\.)*+"?|%[^\n]*|'
+    r'(?<![\w)])(\.(?:decl|comp|type|init|include|pragma)\s+[^\s(:]|#\s*include\s*["<])|#[^\n]*'
 )
 SURROGATE = "[\ud800-\udfff]"  # what Python makes of an argument that is not UTF-8
 

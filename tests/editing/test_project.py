@@ -154,6 +154,12 @@ def test_each_mistake_is_reported_once(opened, text, expected):
     assert [code for _, _, code in problems(opened(text)[0])] == expected.split()
 
 
+@pytest.mark.parametrize("start", ['include "a.dl".', ".decl a(x: symbol)", ".decl a(x: symbol)\n#define A"])
+def test_a_long_text_or_comment_with_no_end_is_searched_only_once(opened, start):
+    for rest in ('a("' + '\\"' * 20_000, "/* " * 20_000):
+        assert "syntax" in [code for _, _, code in problems(opened(f"{start}\n{rest}", {"a.dl": ""})[0])]
+
+
 def test_an_input_takes_its_columns_from_a_small_file_and_follows_it(opened, tmp_path):
     project, *place = opened('input pay from "pay.csv".\nbig(A) :- |pay(amount: A), A > 5.')
     assert problems(project) == [("main.dl", 1, "missing-file")]

@@ -11,10 +11,11 @@ from lemmasql.errors import Document, Span
 from lemmasql.syntax.souffle.source import Verbatim
 
 # The groups have the names that pcpp gives to kinds of token. A number runs on through letters and full stops.
+# An escaped quote starts no text, or each one in a text that has no end would search the rest of the line again.
 TOKEN = re.compile(
     r"""(?P<CPP_WS>[ \t\f\v\r]+|\n) | \\(?P<CPP_LINECONT>[ \t]+)\n
     | (?P<CPP_COMMENT1>/\*[\s\S]*?\*/) | (?P<ENDLESS_COMMENT>/\*[\s\S]*) | (?P<CPP_COMMENT2>//.*)
-    | (?P<CPP_STRING>L?"(?:[^"\\\n]|\\.)*") | (?P<CPP_CHAR>L?'(?:[^'\\\n]|\\.)*')
+    | (?P<CPP_STRING>L?(?<!\\)"(?:[^"\\\n]++|\\.)*+") | (?P<CPP_CHAR>L?(?<!\\)'(?:[^'\\\n]++|\\.)*+')
     | (?P<CPP_ID>[A-Za-z_]\w*) | (?P<CPP_INTEGER>\.?\d(?:[eE][+-]|[\w.])*)
     | (?P<CPP_DPOUND>\#\#) | (?P<CPP_COLON>:) | (?P<CPP_QUESTION>\?)
     | (?P<CPP_OTHER><<|>>|[<>=!]=|&&|\|\||\+\+|--|.)""",

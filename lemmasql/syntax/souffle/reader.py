@@ -58,7 +58,7 @@ WORDS = {
 # Group 1 matches where a statement starts: after a full stop that ends a line, or at a directive that starts one.
 # Texts and comments are matched only to be stepped over.
 STATEMENT_START = re.compile(
-    r'"(?:[^"\\\n]|\\.)*"|//.*|/\*[\s\S]*?(?:\*/|\Z)'
+    r'(?<!\\)"(?:[^"\\\n]++|\\.)*+"|//.*|/\*[\s\S]*?(?:\*/|\Z)'
     r"|(\.(?=[ \t\r]*(?:$|/[/*]|\}))(?!\s*\.plan\b)"
     r"|^[ \t]*(?=\.(?:decl|type|comp|init|input|output|printsize|include)\s|\}[ \t\r]*$))",
     re.MULTILINE,
