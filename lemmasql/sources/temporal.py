@@ -11,6 +11,7 @@ from lemmasql.errors import DataError, Diagnostic, did_you_mean
 from lemmasql.sources.names import name_key, sql_names
 from lemmasql.sources.scan import Loaded
 from lemmasql.sql import text as sql
+from lemmasql.sql.row_ids import ROW_ID, with_row_ids
 from lemmasql.sql.select import aliased
 from lemmasql.syntax import types
 from lemmasql.syntax.intervals import ALWAYS, BEGINNING, END, VALID
@@ -35,7 +36,8 @@ def load_temporal(connection: Connection, declaration: Declaration, table: str, 
     during = declaration.validity and declaration.validity.during
     loaded = _as_found(read, during) if declaration.columns is None else _as_declared(read, declaration.columns, during)
     columns, select, start, end = _with_intervals(declaration, loaded.columns)
-    first_reversed = f"{select}, rowid + 1 FROM {raw} WHERE {start} > {end} ORDER BY rowid LIMIT 1"
+    numbered = with_row_ids(raw, sql_names(loaded.columns))
+    first_reversed = f"{select}, {ROW_ID} + 1 FROM {numbered} WHERE {start} > {end} ORDER BY {ROW_ID} LIMIT 1"
     for *row, number in connection.execute(first_reversed).fetchall():
         note = f"row {number:,}: {show_row(declaration.name, columns, row)}"
         message = f"`{declaration.name}` {REVERSED}"

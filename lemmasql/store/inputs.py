@@ -17,6 +17,7 @@ from lemmasql.errors import DataError, Diagnostic, counted
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.sql.relations import base_query
+from lemmasql.sql.row_ids import ROW_ID, with_row_ids
 from lemmasql.store.ledger import Kind, Ledger, Source
 from lemmasql.store.rulesets import RuleSet
 from lemmasql.store.schema import BATCHES, ROW, as_typed
@@ -66,7 +67,7 @@ def file_contents(base: Relation, reading: Reading, scratch: Scratch) -> Content
     """Sorted, so that DuckDB can skip most of a large table when it looks for a few facts."""
     names = column_names(base.columns)
     rows = f"{reading.table} AS rows({', '.join(names)})"
-    numbered = f"(SELECT *, rowid + 1 AS {ROW} FROM {reading.table}) AS rows({', '.join(names)})"
+    numbered = f"(SELECT *, {ROW_ID} + 1 AS {ROW} FROM {with_row_ids(reading.table, names)})"
     casts, contents, kept = as_typed(base.columns), {}, 0
     for label, first, last in labelled_parts(reading):
         table = f"{scratch.database}.{temporary_name()}"

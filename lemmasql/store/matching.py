@@ -18,6 +18,7 @@ from lemmasql.errors import Diagnostic, RuleError
 from lemmasql.sources.names import name_key
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
+from lemmasql.sql.row_ids import ROW_ID, with_row_ids
 from lemmasql.store import facts, goals
 from lemmasql.store.dating import not_temporal
 from lemmasql.store.definition import Columns
@@ -34,7 +35,7 @@ from lemmasql.syntax.tree import Atom, Body, Column, Interval, Output, Program, 
 from lemmasql.syntax.types import VariantType
 from lemmasql.syntax.walk import occurrences, variables
 
-CANDIDATES, ROW_ID = "candidate facts", "Row id"  # no user can write these names
+CANDIDATES, CANDIDATE_ID = "candidate facts", "Row id"  # no user can write these names
 
 
 class Pattern(NamedTuple):
@@ -150,20 +151,21 @@ def _matches(session: Session, pattern: Pattern, columns: Columns, table: str) -
         first, last = map(text.literal, pattern.valid or ALWAYS)
         items = [*values, f"{first} AS {start}", f"{last} AS {end}"]
         condition = f"greatest({start}, {first}) < least({end}, {last})"
-    state = _WithCandidates(session, columns, table)
+    rows = with_row_ids(table, names)
+    state = _WithCandidates(session, columns, rows)
     row_ids = goals.answer(session, state, pattern.goal, {}, now(), _asking_for_row_ids).query
-    return f"SELECT DISTINCT {', '.join(items)} FROM {table} WHERE {condition} AND rowid IN ({row_ids})"
+    return f"SELECT DISTINCT {', '.join(items)} FROM {rows} WHERE {condition} AND {ROW_ID} IN ({row_ids})"
 
 
 class _WithCandidates(Present):
     """The stored relations, and one more for the facts that may match, whenever they hold."""
 
-    def __init__(self, session: Session, columns: Columns, table: str) -> None:
+    def __init__(self, session: Session, columns: Columns, rows: str) -> None:
         super().__init__(session)
         stored = column_names(columns)[: len(without_time(columns))]
-        own = (*(column._replace(numbered=False) for column in without_time(columns)), Column(ROW_ID, types.INT))
+        own = (*(column._replace(numbered=False) for column in without_time(columns)), Column(CANDIDATE_ID, types.INT))
         self.relations = {**self.relations, CANDIDATES: own}
-        self.rows = f"(SELECT {', '.join(map('{} AS {}'.format, [*stored, 'rowid'], column_names(own)))} FROM {table})"
+        self.rows = f"(SELECT {', '.join(map('{} AS {}'.format, [*stored, ROW_ID], column_names(own)))} FROM {rows})"
 
     def tables(self, names: Iterable[str]) -> dict[str, str]:
         return super().tables(names) | {CANDIDATES: self.rows}
@@ -172,10 +174,10 @@ class _WithCandidates(Present):
 @lru_cache(maxsize=64)
 def _asking_for_row_ids(goal: str, variants: tuple[VariantType, ...]) -> Program:
     program = with_goal(Program(variants=variants), goal)
-    [rule], row_id = program.rules, Var(ROW_ID)
+    [rule], row_id = program.rules, Var(CANDIDATE_ID)
     target, *conditions = rule.body
     assert isinstance(target, Atom)
-    columns = (*target.columns, ROW_ID) if target.columns else ()
+    columns = (*target.columns, CANDIDATE_ID) if target.columns else ()
     marked = replace(target, relation=CANDIDATES, args=(*target.args, row_id), columns=columns)
     asked = replace(rule, head=replace(rule.head, args=(row_id,)), body=(marked, *conditions))
-    return program._replace(rules=(asked,), outputs=(Output(ANSWER, (ROW_ID,)),))
+    return program._replace(rules=(asked,), outputs=(Output(ANSWER, (CANDIDATE_ID,)),))

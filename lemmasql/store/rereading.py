@@ -30,6 +30,7 @@ from lemmasql.engine.maintenance.tables import Scratch
 from lemmasql.errors import DataError, DataWarning, Diagnostic
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
+from lemmasql.sql.row_ids import ROW_ID, with_row_ids
 from lemmasql.store import inputs
 from lemmasql.store.definition import Columns
 from lemmasql.store.inputs import Contents, Reading
@@ -177,15 +178,14 @@ class Rereading:
             return False
         changed = (file.key for file in self.files if file.key not in self.kept)
         parts = zip(changed, inputs.labelled_parts(self.reading), strict=True)
-        shifts = " ".join(f"WHEN rowid < {last} THEN {after[key] - first}" for key, (_, first, last) in parts)
+        shifts = " ".join(f"WHEN {ROW_ID} < {last} THEN {after[key] - first}" for key, (_, first, last) in parts)
         names = column_names(self.columns)
         items = (
-            f"{name} + CASE {shifts} END AS {name}"
-            for name, own in zip(names, self.columns, strict=True)
-            if own.numbered
+            f"{name} + CASE {shifts} END AS {name}" if column.numbered else name
+            for name, column in zip(names, self.columns, strict=True)
         )
         table = self.reading.table
-        rows = f"SELECT * REPLACE ({', '.join(items)}) FROM {table} AS rows({', '.join(names)}) ORDER BY rowid"
+        rows = f"SELECT {', '.join(items)} FROM {with_row_ids(table, names)} ORDER BY {ROW_ID}"
         scratch.connection.execute(f"CREATE OR REPLACE TABLE {table} AS {rows}")
         return True
 

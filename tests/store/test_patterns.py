@@ -52,6 +52,13 @@ def test_every_base_fact_that_matches_goes(db, pattern, matches):
     assert (db.changes(commit.id - 1).rows(), commit.warnings) == (supposed, [])
 
 
+def test_a_column_named_rowid_is_like_any_other(db):
+    db.set_rules("input export(rowid: int, size: int).", "other")
+    db.add("export(1, 10). export(1, 20). export(2, 30).")
+    db.retract(matching="export(size: 10)")
+    assert db.relation("export").rows() == [(1, 20), (2, 30)]
+
+
 def test_a_source_withdraws_only_its_own_word(db):
     db.add("route(pom, syd, qf). route(pom, lae, px).", source="timetable")
     commit = db.retract(matching="route(src: pom)", source="timetable")

@@ -134,6 +134,19 @@ def test_rows_of_a_new_last_file_are_numbered_on(db, run):
     assert db.relation("sale").rows() == list(enumerate([7, 6, 9, 5, 5, 4], 1))
 
 
+def test_a_column_named_rowid_is_like_any_other(db, run):
+    rules = 'input sale(n: row, rowid: int) from "parts/*.csv".'
+    save("rowid", a="90 8")
+    run(rules)
+    save("rowid", b="70", c="0")
+    assert run(rules) == "bc"
+    assert db.relation("sale").rows() == list(enumerate([90, 8, 70, 0], 1))
+    assert [row[4] for row in db.sources("sale")] == [1, 2, 1, 1]
+    save("rowid,valid_from,valid_to", d="50,2021-01-01,2020-01-01")
+    with pytest.raises(lemmasql.DataError, match="row 1:"):
+        run('input job from "parts/d.csv" temporal.')
+
+
 def test_inferred_columns_may_owe_their_nulls_to_a_spared_file(run):
     save(a="1, 2,5", b="3,6")
     run('input sale from "parts/*.csv".')

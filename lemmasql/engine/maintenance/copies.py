@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from lemmasql.engine.maintenance.workbench import Stopwatch, Workbench, temporary_name
 from lemmasql.sql.catalog import Catalog, column_types
+from lemmasql.sql.row_ids import ROW_ID, with_row_ids
 
 HASH = '"#hash"'
 FEWEST_ROWS = 100_000
@@ -79,8 +80,7 @@ class Copies:
         """None if the table does well enough, or there is no room."""
         table, names, types = catalog.tables[name], catalog.columns(name), column_types(catalog.relations[name].columns)
         copy = Copy(temporary_name(), [names[n] for n in positions], [types[n] for n in positions])
-        has_numbers = "rowid" not in map(str.lower, names)  # A column of that name would hide DuckDB's own.
-        if not forced and (not has_numbers or self._is_in_order(table, copy.columns, copy.types)):
+        if not forced and self._is_in_order(with_row_ids(table, names), copy.columns, copy.types):
             return None
         texts = (f"coalesce(strlen({own}), 0)" for own, type in zip(names, types, strict=True) if type == "VARCHAR")
         row = " + ".join([str(BYTES_PER_VALUE * (len(names) + 1)), *texts])
@@ -92,14 +92,14 @@ class Copies:
         self.workbench.define(f"CREATE TEMP TABLE {copy.table} AS {rows}")
         return copy
 
-    def _is_in_order(self, table: str, columns: Sequence[str], types: Sequence[str]) -> bool:
+    def _is_in_order(self, rows: str, columns: Sequence[str], types: Sequence[str]) -> bool:
         """Whether, in one of the columns, a value from one block is within the range of few others."""
         for column, type in zip(columns, types, strict=True):
             value = f"left({column}, {TELLING_START})" if type == "VARCHAR" else column
             [(blocks, overlaps)] = self.workbench.run_once(f"""
                 WITH blocks AS MATERIALIZED (
                     SELECT min({value}) AS low, any_value({value}) AS sample, max({value}) AS high
-                    FROM {table} GROUP BY rowid // {BLOCK}
+                    FROM {rows} GROUP BY {ROW_ID} // {BLOCK}
                 )
                 SELECT (SELECT count(*) FROM blocks), count(*)
                 FROM blocks AS one JOIN blocks AS other ON one.sample BETWEEN other.low AND other.high""")

@@ -17,6 +17,7 @@ from lemmasql.sources.conversion.spellings import DAY, MONTH, matches
 from lemmasql.sources.names import column_name
 from lemmasql.sources.scan import SAMPLED_ROWS, shown
 from lemmasql.sql import text as sql
+from lemmasql.sql.row_ids import ROW_ID, with_row_ids
 from lemmasql.syntax import types
 from lemmasql.syntax.tree import Column
 
@@ -82,7 +83,8 @@ def check_lookalikes(plan: Plan, table: str, rows: int) -> bool:
     has_lookalikes = False
     for (column, cells), values in zip(texts.items(), seen, strict=False):
         if any(map(_is_figure, {*filter(None, values), *(text for cell in cells for text in cell.texts)})):
-            found = f"SELECT trim({names[column]}, {sql.string(SPACES)}), {plan.file}, rowid FROM {table}"
+            numbered = with_row_ids(table, list(names.values()))
+            found = f"SELECT trim({names[column]}, {sql.string(SPACES)}), {plan.file}, {ROW_ID} FROM {numbered}"
             filled = f"(FROM ({found}) AS found(cell, file, position) WHERE cell <> '')"
             has_lookalikes |= _check(column, cells, filled)
     return has_lookalikes
