@@ -40,12 +40,15 @@ class EditedFiles(Files):
         self.seen: dict[Path, str | None] = {}
 
     def exists(self, path: Path) -> bool:
-        if not (found := normal(path) in self.texts or os.path.isfile(path)):
-            self.seen[normal(path)] = None
+        return self._has(normal(path))
+
+    def _has(self, path: Path) -> bool:
+        if not (found := path in self.texts or os.path.isfile(path)):
+            self.seen[path] = None
         return found
 
     def read(self, path: Path, named_at: Span = NOWHERE) -> Document:
-        if not self.exists(path := normal(path)):
+        if not self._has(path := normal(path)):
             raise RuleError(Diagnostic("file", f"there is no file {path}", named_at, "check the path"))
         if self.seen.get(path) is None:
             self.seen[path] = None

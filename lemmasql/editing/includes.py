@@ -6,6 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -22,8 +23,14 @@ SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
 
 
 def normal(path: str | Path) -> Path:
-    """One spelling for each path, also on Windows, where editors change the case of a drive's letter."""
-    return Path(os.path.normcase(os.path.abspath(path)))
+    """One spelling for each path, also on Windows, where editors change the case of a drive's letter.
+
+    Links to folders are followed. A link to a file is not, since the paths in that file start from where the link is.
+    """
+    folder, name = (path, "") if os.path.isdir(path) else os.path.split(path)
+    with suppress(ValueError):  # for a character that no path can have
+        folder = os.path.realpath(folder)
+    return Path(os.path.normcase(os.path.join(folder, name)))
 
 
 def rule_files(folder: Path) -> Iterator[Path]:

@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from lemmasql.editing.completion import Call, Completion, call_around, completions
-from lemmasql.editing.descriptions import (
-    Section,
-    Summary,
-    built_in_functions,
-    outline,
-    spelt,
-    summarise,
-    summarise_variable,
-)
+from lemmasql.editing.descriptions import Section, Summary, built_in_functions, outline, summarise, summarise_variable
 from lemmasql.editing.examination import EditedFiles, Examination
+from lemmasql.editing.fixes import correction
 from lemmasql.editing.includes import include_at, includes_in, located, main_files, normal, reached, rule_files
 from lemmasql.editing.inputs import InputColumns
 from lemmasql.editing.renaming import (
     Edit,
     Uses,
+    check_one_name_each,
     check_unchanged,
     edited,
     edits_for,
@@ -33,7 +26,7 @@ from lemmasql.editing.renaming import (
 )
 from lemmasql.editing.symbols import Symbol
 from lemmasql.editing.words import Word
-from lemmasql.errors import Diagnostic, Document, Span, Suggestion, in_reading_order
+from lemmasql.errors import Diagnostic, Document, Span, in_reading_order
 from lemmasql.syntax.files import with_plain_line_ends
 from lemmasql.syntax.souffle.flags import with_flags
 
@@ -71,6 +64,11 @@ class Project:
         self._latest: dict[Path, Examination] = {}  # for each open file
         self._included: dict[Path, list[Path]] | None = None
 
+    @staticmethod
+    def path(path: str | Path) -> Path:
+        """The spelling that answers have for a path."""
+        return normal(path)
+
     def edit(self, path: str | Path, text: str) -> None:
         """Opens a file with this text, or changes the text."""
         path, text = normal(path), with_plain_line_ends(text.removeprefix("\ufeff"))
@@ -79,8 +77,9 @@ class Project:
             self.rescan()
 
     def close(self, path: str | Path) -> None:
-        self._texts = {other: text for other, text in self._texts.items() if other != normal(path)}
-        self._latest.pop(normal(path), None)
+        path = normal(path)
+        self._texts = {other: text for other, text in self._texts.items() if other != path}
+        self._latest.pop(path, None)
         self.rescan()
 
     def rescan(self) -> None:
@@ -91,7 +90,8 @@ class Project:
         """It has no byte order mark, and its lines end in `\\n` alone."""
         return Document(str(normal(path)), EditedFiles(self._texts).text(normal(path)) or "")
 
-    def _main_files(self, path: Path) -> list[Path]:
+    def _parts(self) -> dict[Path, list[Path]]:
+        """The files that each known file includes."""
         texts, included = self._texts, self._included
         if included is None:
             files, included = EditedFiles(texts), {}
@@ -106,6 +106,10 @@ class Project:
             near = (file for each in strays for folder in each.parents[:2] for file in folder.glob("*.dl"))
             reached([*self._mains, *texts, *near, *(file for each in self.folders for file in rule_files(each))], parts)
             self._included = included if texts is self._texts else None
+        return included
+
+    def _main_files(self, path: Path) -> list[Path]:
+        texts, included = self._texts, self._parts()
         chosen = [main for main in self._mains if path in reached([main], lambda each: included.get(each, ()))]
         return sorted(chosen or main_files(path, included), key=lambda main: main not in texts)
 
@@ -196,8 +200,9 @@ class Project:
         uses = self._uses(path, offset)
         assert uses
         edits = edits_for(uses, name)
-        texts = {**self._texts, **edited(edits)}
-        notes = [uses.note()]
+        changed = edited(edits)
+        check_one_name_each(changed, {*self._texts, *(part for parts in self._parts().values() for part in parts)})
+        texts, notes = {**self._texts, **changed}, [uses.note()]
         for before in uses.programs:
             after = self._examine(before.main, texts)
             check_unchanged(before, after)
@@ -223,17 +228,10 @@ class Project:
 
     def fixes(self, path: str | Path, start: int, end: int) -> list[Fix]:
         """For each misspelt name in a part of a file, the edit that makes it the one that was likely meant."""
-        fixes = []
-        for problem in self._examination(path).diagnostics:
-            span, help = problem.span, problem.help
-            is_here = span.document.name == str(normal(path)) and span.start <= end and start <= span.end
-            if is_here and isinstance(help, Suggestion):
-                after = r"\"?\s*:" if problem.code == "unknown-column" and "(" in span.text else ""
-                if found := re.search(rf"(?<![\w?]){re.escape(help.given)}(?![\w?])(?={after})", span.text):
-                    place = Span(span.document, span.start + found.start(), span.start + found.end())
-                    is_bare = problem.code == "unknown-column" and span.text[found.start() - 1] != '"'
-                    fixes.append(Fix(problem, Edit(place, spelt(help.meant) if is_bare else help.meant)))
-        return fixes
+        examination, name = self._examination(path), str(normal(path))
+        own = (problem for problem in examination.diagnostics if problem.span.document.name == name)
+        here = (problem for problem in own if problem.span.start <= end and start <= problem.span.end)
+        return [Fix(problem, edit) for problem in here if (edit := correction(problem, examination.symbols))]
 
 
 def _definitions_of(symbol: Symbol | None) -> list[Word]:

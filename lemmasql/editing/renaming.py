@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -17,6 +19,7 @@ from lemmasql.editing.symbols import Symbol, Symbols
 from lemmasql.editing.words import Word
 from lemmasql.errors import Diagnostic, RuleError, Span
 from lemmasql.syntax.names import written
+from lemmasql.syntax.tree import Declaration
 
 MOST_PROGRAMS = 30
 
@@ -84,16 +87,23 @@ class Uses:
             inputs = {written(each.name): each for each in program.program.declarations if each.is_input}
             outputs = {output.options.get("name") or written(output.name) for output in program.logic.outputs}
             for name, relation in program.symbols.relations.items():
-                sources = inputs[name].sources if name in inputs else None
-                is_by_header = sources is not None and program.program.dialect == "lemmasql"
-                if is_by_header and any(symbol.owner is relation for symbol in symbols):
+                columns = {symbol.name for symbol in symbols if symbol.owner is relation}
+                if name in inputs and program.program.dialect == "lemmasql" and columns & _headings(inputs[name]):
                     return f"The column of the data for `{name}` has to be renamed too."
-                is_by_name = sources is not None and all(each.location == f"{name}.facts" for each in sources)
-                if relation in symbols and is_by_name:
+                if relation in symbols and name in inputs and _is_found_by_name(inputs[name]):
                     return f"The file or table that fills `{name}` has to be renamed too."
                 if relation in symbols and name in outputs and program.program.outputs:
                     return f"The output `{name}` will be written under its new name."
         return ""
+
+
+def _headings(declaration: Declaration) -> set[str]:
+    return {column.name for column in declaration.columns or () if not column.numbered}
+
+
+def _is_found_by_name(declaration: Declaration) -> bool:
+    unnamed = (each.kind == "facts" and not each.options.keys() & {"filename", "name"} for each in declaration.sources)
+    return not declaration.sources or any(unnamed)
 
 
 def uses_across(word: Word, program: Examination, programs_with: Callable[[Path], Iterable[Examination]]) -> Uses:
@@ -159,6 +169,17 @@ def _clashes(name: str, symbol: Symbol, symbols: Symbols) -> bool:
         return True  # even a built-in function, whose calls would change their meaning
     is_built_in = (symbol.kind, name) == ("parameter", "today")
     return is_built_in or any(other.name == name and other.kind in (symbol.kind, "macro") for other in symbols)
+
+
+def check_one_name_each(changed: Collection[Path], others: Iterable[Path]) -> None:
+    """Through a link, a file would be edited twice, or would change under a program or an editor that we leave out."""
+    names: dict[tuple[int, int], Path] = {}
+    for path in (*changed, *others):
+        with suppress(OSError):  # it has not been saved yet
+            status = os.stat(path)
+            first = names.setdefault((status.st_dev, status.st_ino), path) if status.st_ino else path
+            if first != path and first in changed:
+                raise refusal(f"{first} and {path} are the same file", "include and open it under one name")
 
 
 def check_unchanged(before: Examination, after: Examination) -> None:

@@ -193,7 +193,9 @@ class Symbols:
             return ("parameter",)
         if word.follows("@"):
             return ("function",)
-        if word.precedes("(") and not word.follows("$"):
+        if _is_case(word):
+            return ()
+        if word.precedes("(") and not word.follows("$") and word.keyword not in ("input", "type"):
             return ("relation", "function") if is_native else ("relation",)
         if word.bracket is None and (word.keyword in LISTS_RELATIONS or word.first is word):
             return () if word.precedes(":") else ("relation",)
@@ -212,11 +214,7 @@ class Symbols:
         return [known] if known and (not word.component or "." in word.text) else relations
 
     def _column_named(self, word: Word) -> Symbol | None:
-        if word.precedes(":"):  # a named argument
-            name = word.callee if word.follows("(", ",") else None
-        else:
-            name = word.first.after if word.first and _is_in_key(word) else None
-        owners = self.meanings(name) if name else []
+        owners = self.meanings(name) if (name := relation_of_column(word)) else []
         return next((owner.columns[word.name] for owner in owners if word.name in owner.columns), None)
 
     def is_variable(self, word: Word) -> bool:
@@ -238,11 +236,25 @@ class Symbols:
         return [word for word in named if symbol in self.meanings(word)]
 
 
+def relation_of_column(word: Word) -> Word | None:
+    """If the word stands where a column is named, the name of its relation."""
+    if word.precedes(":"):  # a named argument
+        return word.callee if word.follows("(", ",") else None
+    return word.first.after if word.first and _is_in_key(word) else None
+
+
 def _is_in_key(word: Word) -> bool:
     """Whether a declaration lists it after `key`, `during` or `choice-domain`."""
     if word.keyword == "input":
         return word.bracket is not None and word.bracket.follows("key", "during")
     return word.keyword == ".decl" and (word.bracket or word).follows("choice-domain", ",")
+
+
+def _is_case(word: Word) -> bool:
+    """Whether it names one of the cases of a type that is being defined."""
+    if word.keyword == ".type":
+        return word.precedes("{")
+    return word.keyword == "type" and word.bracket is None and (word.follows("|") or word.precedes("|", "("))
 
 
 def _is_cast_type(word: Word) -> bool:

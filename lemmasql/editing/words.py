@@ -17,10 +17,11 @@ from lemmasql.errors import Document, Span
 from lemmasql.syntax.constants import LONG_TEXT, unquote
 
 TEXT = r'"(?:[^"\\\n]|\\.)*"?'
-# Group 1 is a word. Whatever else matches is a comment.
+# Group 1 is a word. Whatever else matches is a comment, or the message of an `#error`.
 PATTERNS = {
     "lemmasql": rf'[%#].*|({LONG_TEXT}|{TEXT}|[“„][^“”"\n]*[”“"]?|\d\w*\.\d\w*|\$\w*|\w+|:-|\.+|\S)',
-    "souffle": rf"//.*|/\*[\s\S]*?(?:\*/|\Z)|({TEXT}|(?<![\w?])\.[a-z_]+(?![\w(.])|#[ \t]*\w+|choice-domain"
+    "souffle": r"//.*|/\*[\s\S]*?(?:\*/|\Z)|#[ \t]*(?:error|warning)[ \t](?:(?!/\*).)*|"
+    rf"({TEXT}|(?<![\w?])\.[a-z_]+(?![\w(.])|#[ \t]*(?:include[ \t]*<.*?(?:>|(?=\n)|\Z)|\w+)|choice-domain"
     r"|\d+(?:\.\d+)+|[\w?]+(?:\.[A-Za-z_?][\w?]*)*|:-|<:|\S)",
 }
 NAME = re.compile(r"(?:[^\W\d]|\?|\$\w)[\w?.]*")

@@ -167,6 +167,18 @@ def test_positions_are_in_the_units_that_the_client_asks_for(tmp_path, encoding,
 
 
 @pytest.mark.slow
+def test_a_workspace_behind_a_link_is_answered_in_the_clients_own_paths(tmp_path):
+    (tmp_path / "real").mkdir()
+    (link := tmp_path / "link").symlink_to("real")
+    (link / "part.dl").write_text("n(1).")
+    editor = Editor(link)
+    editor.type(main := (link / "main.dl").as_uri(), 'include "part.dl".\nb(X) :- n(X).')
+    changes = editor.ask(types.TEXT_DOCUMENT_RENAME, main, 1, 8, new_name="m").changes
+    assert set(changes) == {main, (link / "part.dl").as_uri()}
+    assert editor.quit() == 0
+
+
+@pytest.mark.slow
 def test_options_reach_the_parser_and_no_functor_file_is_run(tmp_path):
     (tmp_path / "functors.py").write_text("open('ran', 'w')")
     editor = Editor(tmp_path, "-M", "BIG=5000000000", "--word-size", "64", "--stdio")

@@ -61,7 +61,7 @@ def opened(tmp_path):
 
     def open_main(text, files={}, **options):  # noqa: B006
         for name, content in files.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(content, encoding="utf-8")
         project = lemmasql.Project([tmp_path], **options)
         project.edit(tmp_path / "main.dl", text.replace("|", "", 1))
@@ -249,6 +249,31 @@ def test_a_rename_reaches_every_program_that_shares_a_file_and_broken_statements
     }
 
 
+def test_a_link_to_a_folder_leads_to_the_same_files(opened, tmp_path):
+    files = {"lib/base.dl": "n(1).", "lib/deep/part.dl": 'include "../base.dl".'}
+    files["other.dl"] = 'include "lib/base.dl". c(X) :- n(X).'
+    (tmp_path / "link").symlink_to("lib/deep")
+    project, *place = opened('include "link/part.dl". b(X) :- |n(X).', files)
+    assert problems(project) == []
+    assert set(renamed(project, *place, "m")) == {"main.dl", "base.dl", "other.dl"}
+    project.edit(tmp_path / "lib/deep/part.dl", "")
+    assert problems(project) == [("main.dl", 1, "unknown-relation")]
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+@pytest.mark.parametrize("includer", ["main.dl", "other.dl", None])
+def test_a_rename_is_refused_if_a_file_is_in_use_under_two_names(opened, tmp_path, link, includer):
+    (tmp_path / "part.dl").write_text("n(1).")
+    link(tmp_path / "part.dl", tmp_path / "link.dl")
+    main, other = ('include "link.dl". ' if includer == name else "" for name in ("main.dl", "other.dl"))
+    project, *place = opened(f'include "part.dl". {main}b(X) :- |n(X).', {"other.dl": other})
+    if includer:
+        with pytest.raises(lemmasql.RuleError, match="are the same file"):
+            project.rename(*place, "longer")
+    else:
+        assert set(renamed(project, *place, "longer")) == {"main.dl", "part.dl"}
+
+
 def test_many_programs_may_share_files_and_a_key_examines_only_its_own(opened, tmp_path, monkeypatch):
     files = {f"p{number}.dl": 'include "main.dl". include "more.dl". b(X) :- n(X).' for number in range(20)}
     project, *place = opened("|n(1).", {**files, "more.dl": "n(2)."})
@@ -273,6 +298,15 @@ def test_many_programs_may_share_files_and_a_key_examines_only_its_own(opened, t
         ("input a(|x: int). b(X) :- a(x: X).", "null", 'input a("null": int). b(X) :- a("null": X).'),
         ("a(1). b(A, B) :- a(X), |A = X + 1, B = X + 2.", "Z", "a(1). b(Z, B) :- a(X), Z = X + 1, B = X + 2."),
         ("a(1, 2). b(R) :- a(K, |A), R = lag { A: K }.", "Z", "a(1, 2). b(R) :- a(K, Z), R = lag { Z: K }."),
+        ("|disc(1). type s = disc(r: int) | dot.", "b", "b(1). type s = disc(r: int) | dot."),
+        ("type |s = s(r: int).", "b", "type b = s(r: int)."),
+        ("input a(x: int) key (x). |key(1).", "b", "input a(x: int) key (x). b(1)."),
+        (".type |A = A {} | B {} .decl a(x: A)", "T", ".type T = A {} | B {} .decl a(x: T)"),
+        (
+            "#define |a\n#if 0\n#include <a.dl>\n#error a\n#endif",
+            "b",
+            "#define b\n#if 0\n#include <a.dl>\n#error a\n#endif",
+        ),
         ("|on. a(1) :- on, not on.", "go", "go. a(1) :- go, not go."),
         (
             ".comp A { .decl |n(x: number) } .comp B : A { n(1). } .init b = B .output b.n",
@@ -325,6 +359,8 @@ def test_a_rename_that_would_break_or_change_the_program_is_refused(opened, text
         (".decl |a(x: number) .input a", "file or table that fills `a`"),
         (".decl |a(x: number) .output a", "written under its new name"),
         ('input |a(x: int) from "a.csv".', "^$"),
+        ('.decl |a(x: number) .input a(filename="a.facts")', "^$"),
+        ('input a(|x: row, y: int) from "a.csv".', "^$"),
         ("a(1). c(|X) :- a(X), X > 0. output c.", "column `x` of the output `c` will be called `b`"),
         ("param |n: int = 1. a($n).", "--set"),
         (".functor |f(x: number): number .decl a(x: number) a(@f(1)).", "supplies the functor `f`"),
@@ -391,13 +427,32 @@ def test_the_argument_at_the_cursor(opened, call, position):
             'input a(x: text, "un it": int). b(1) :- a(unit, unit: 1).',
             'input a(x: text, "un it": int). b(1) :- a(unit, "un it": 1).',
         ),
+        (
+            'input a(name: text, x: text). b(1) :- a(x: "nam:", nam: _).',
+            'input a(name: text, x: text). b(1) :- a(x: "nam:", name: _).',
+        ),
+        ("input pay(payer: int) key (pay).", "input pay(payer: int) key (payer)."),
+        ('input a from "pay/pay.cs".', 'input a from "pay/pay.csv".'),
+        ('input a from "pay/pay".', 'input a from "pay/pay.csv".'),
+        ('input pay from "pay/pay.csv", "pay/pay".', 'input pay from "pay/pay.csv", "pay/pay.csv".'),
+        ('input a(x: {"a b": int}). b(X[ab]) :- a(X).', 'input a(x: {"a b": int}). b(X["a b"]) :- a(X).'),
+        ("input a(x: {name: int}). b(X) :- a({nam: X}).", "input a(x: {name: int}). b(X) :- a({name: X})."),
+        (".type Name <: symbol .type B <: Nam", ".type Name <: symbol .type B <: Name"),
+        (
+            ".comp A { .decl node() node() :- nod(). } .init a = A",
+            ".comp A { .decl node() node() :- node(). } .init a = A",
+        ),
+        (
+            ".comp A { .decl node() } .comp B { nod(). } .init a = A .init b = B",
+            ".comp A { .decl node() } .comp B { a.node(). } .init a = A .init b = B",
+        ),
         ("input a(x: txt).", "input a(x: text)."),
         (".decl edge(x: numbr)", ".decl edge(x: number)"),
         (".decl edge(x: number) edge(1) :- egde(2).", ".decl edge(x: number) edge(1) :- edge(2)."),
     ],
 )
 def test_a_misspelt_name_has_a_fix(opened, text, expected):
-    project, path, _ = opened(text)
+    project, path, _ = opened(text, {"pay/pay.csv": "id\n1\n"})
     assert edited(fix.edit for fix in project.fixes(path, 0, len(text))) == {path: expected}
 
 

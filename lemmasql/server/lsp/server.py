@@ -37,6 +37,7 @@ class Server(LanguageServer):
         super().__init__("lemmasql", version("lemmasql"), types.TextDocumentSyncKind.Full)
         self.project, self.positions = project, Positions("utf-16")
         self.uris: dict[Path, str] = {}  # as the client spells them
+        self.folders: dict[Path, Path] = {}  # likewise, those of the workspace
         self.published: dict[Path, list[types.Diagnostic]] = {}
         self.examiner = ThreadPoolExecutor(1)
         self.changes = 0
@@ -47,10 +48,14 @@ class Server(LanguageServer):
 
     def path(self, uri: str) -> Path:
         """A text that has no file gets a name in the current folder."""
-        return Path(to_fs_path(uri) or quote(uri, safe="")).absolute()
+        return self.project.path(to_fs_path(uri) or quote(uri, safe=""))
 
     def uri(self, path: Path) -> str:
-        return self.uris.get(path) or path.as_uri()
+        """The client may know a file, or a folder around it, by way of a link."""
+        if path in self.uris:
+            return self.uris[path]
+        folder = next((folder for folder in path.parents if folder in self.folders), None)
+        return (self.folders[folder] / path.relative_to(folder) if folder else path).as_uri()
 
     def location(self, span: Span) -> types.Location:
         return types.Location(self.uri(Path(span.document.name)), self.positions.range(span))
@@ -137,7 +142,8 @@ def initialize(server: Server, _: types.InitializeParams) -> None:
 
 def _use_folders(server: Server) -> None:
     uris = [*server.workspace.folders] or [server.workspace.root_uri]
-    server.project.folders = [server.path(uri) for uri in uris if uri]
+    server.folders = {server.path(uri): Path(folder) for uri in uris if uri and (folder := to_fs_path(uri))}
+    server.project.folders = list(server.folders)
     server.project.rescan()
 
 
