@@ -14,7 +14,7 @@ from lemmasql.errors import Diagnostic
 from lemmasql.outputs import Outputs
 from lemmasql.store import inspection
 from lemmasql.store.history import Supposed, state_at
-from lemmasql.store.notes import digest_of, notes_on
+from lemmasql.store.notes import decode_warnings, digest_of, encode_warnings, notes_on
 from lemmasql.store.schema import COMMITS
 from lemmasql.store.stamps import Stamp, have_same_bytes, stamp_of, status_of
 from lemmasql.store.store import Session
@@ -42,14 +42,12 @@ def write_changed(
     for path in terms:
         noted_terms, noted, said = before.get(_subject(path), (None, None, ()))
         if noted_terms == terms[path] and have_same_bytes(stamp := stamp_of(path, Stamp(*noted)), Stamp(*noted)):
-            stamps[path] = stamp
-            warnings[path] = [Diagnostic(code, message, help=help, severity="warning") for code, message, help in said]
+            stamps[path], warnings[path] = stamp, decode_warnings(said)
     kept, written = list(stamps), [path for path in terms if path not in stamps]
     warnings |= outputs.write_exports([export for export in exports.values() if export.path not in stamps])
     stamps |= _stamps_as_written(written)
     notes = {
-        _subject(path): stamp
-        and [terms[path], list(stamp), [[own.code, own.message, own.help] for own in warnings[path]]]
+        _subject(path): [terms[path], list(stamp), encode_warnings(warnings[path])] if stamp else None
         for path, stamp in stamps.items()
     }
     done = Written(written, kept, [warning for path in terms for warning in warnings[path]])

@@ -7,12 +7,13 @@ release that wrote it, and no other relies on it. Their table is made when the f
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, Literal
 
 from duckdb import DuckDBPyConnection as Connection
 
+from lemmasql.errors import Diagnostic
 from lemmasql.sql import text
 from lemmasql.store.definition import to_json
 from lemmasql.store.layout import this_release
@@ -25,6 +26,15 @@ Topic = Literal["read", "written"]
 def digest_of(value: object) -> str:
     """Stands in a note for a value that need only be compared."""
     return sha256(to_json(value).encode()).hexdigest()[:32]
+
+
+def encode_warnings(warnings: Iterable[Diagnostic]) -> list[list[str]]:
+    """A file that is left alone repeats the warnings that it gave, so its note has them."""
+    return [[warning.code, warning.message, warning.help] for warning in warnings]
+
+
+def decode_warnings(stored: Iterable[Sequence[str]]) -> list[Diagnostic]:
+    return [Diagnostic(code, message, help=help, severity="warning") for code, message, help in stored]
 
 
 def notes_on(connection: Connection, topic: Topic) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from lemmasql import sources
 from lemmasql.analysis.logic import Relation
 from lemmasql.engine.database import count_of
 from lemmasql.engine.maintenance.tables import Scratch
-from lemmasql.errors import DataError, DataWarning, Diagnostic
+from lemmasql.errors import DataError, DataWarning
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.sql.row_ids import ROW_ID, with_row_ids
@@ -35,7 +35,7 @@ from lemmasql.store import inputs
 from lemmasql.store.definition import Columns
 from lemmasql.store.inputs import Contents, Reading
 from lemmasql.store.ledger import Ledger, Source
-from lemmasql.store.notes import digest_of
+from lemmasql.store.notes import decode_warnings, digest_of, encode_warnings
 from lemmasql.store.rulesets import RuleSet
 from lemmasql.store.schema import BATCHES, slots
 from lemmasql.store.stamps import Stamp, have_same_bytes, stamp_of, status_of
@@ -46,10 +46,7 @@ STANDING = "coalesce(sum(if(action = 'add', 1, -1)), 0)"  # counts facts, as a f
 
 
 class FileNote(NamedTuple):
-    """`label` names the file in the ledger, and `headings` is a digest of its own.
-
-    `warnings` have the code, message and help of each that it gave.
-    """
+    """`label` names the file in the ledger, and `headings` is a digest of the names of its columns."""
 
     stamp: Stamp | None
     label: str
@@ -105,7 +102,8 @@ class Rereading:
         self.kept = {key: before[key] for key in same}
         if self.kept:
             self.columns = self.transaction.layout.definition.read[self.declaration.name]
-        if not self.kept or not (list(self.kept) == list(self.stamps) == list(before) or self._try(scratch, snapshots)):
+        is_unchanged = list(self.kept) == list(self.stamps) == list(before)
+        if not self.kept or not (is_unchanged or self._read_changed(scratch, snapshots)):
             self.read_all(scratch, snapshots)
 
     def read_all(self, scratch: Scratch, snapshots: sources.Snapshots | None = None) -> None:
@@ -113,7 +111,7 @@ class Rereading:
         self.reading = inputs.read_input(self.declaration, self.folder, scratch, snapshots, self.files or None)
         self.columns = self.reading.loaded.columns
 
-    def _try(self, scratch: Scratch, snapshots: sources.Snapshots) -> bool:
+    def _read_changed(self, scratch: Scratch, snapshots: sources.Snapshots) -> bool:
         """Reads the changed files, and returns whether that is enough."""
         assert self.earlier
         if len({inputs.label_in(self.folder, file.label).lower() for file in self.files}) < len(self.files):
@@ -207,8 +205,8 @@ class Rereading:
     def contents(self, base: Relation, scratch: Scratch) -> Contents:
         """The facts of the files that were read. If some were spared, the notes give all the warnings."""
         notes = self._file_notes().values() if self.kept else ()
-        for code, message, help in (warning for note in notes for warning in note.warnings):
-            warnings.warn(DataWarning(Diagnostic(code, message, help=help, severity="warning")), stacklevel=1)
+        for warning in decode_warnings(stored for note in notes for stored in note.warnings):
+            warnings.warn(DataWarning(warning), stacklevel=1)
         return inputs.file_contents(base, self.reading, scratch) if self.reading else {}
 
     def unsettled(self, known: Sequence[Source], present: Contents) -> list[Source]:
@@ -237,7 +235,7 @@ class Rereading:
             parts = zip(changed, inputs.labelled_parts(self.reading), loaded.parts, loaded.headings, strict=True)
             for file, (label, _, _), (shown, rows), headings in parts:
                 stamp = self.stamps[file.key] if status_of(file.path) == self.statuses[file.key] else None
-                said = [[own.code, own.message, own.help] for own in loaded.warnings.get(shown, ())]
+                said = encode_warnings(loaded.warnings.get(shown, ()))
                 notes[file.key] = FileNote(stamp, label, rows, digest_of(headings), said)
         return {file.key: notes[file.key] for file in self.files}
 

@@ -49,9 +49,8 @@ def stamp_of(path: Path, earlier: Stamp | None = None) -> Stamp | None:
             digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
     except OSError:
         return None
-    is_reliable = (
-        sys.platform != "win32" and age >= 0 and changed % COARSE_TIME != 0
-    )  # Windows has the time of creation
+    # On Windows, `st_ctime` is the time of creation.
+    is_reliable = sys.platform != "win32" and age >= 0 and changed % COARSE_TIME != 0
     return Stamp(status if is_reliable else "", digest) if status_of(path) == status else None
 
 

@@ -64,9 +64,8 @@ class Leap:
             select = Select(rule.body, tables.catalog)
             is_in_slice = f"({select.term(rule.head.args[part.columns[name]])}) IN (FROM {part.values.table})"
             starts.append(head_query(rule, select.where(is_in_slice)))
-        if (
-            rows := self._run(starts, self._consequences(), f"SELECT *, 1 FROM ({NUMBERED} LIMIT {MOST_ROWS})")
-        ) is None:
+        reached = f"SELECT *, 1 FROM ({NUMBERED} LIMIT {MOST_ROWS})"
+        if (rows := self._run(starts, self._consequences(), reached)) is None:
             return False
         tables.exchange(name, old, rows)
         return True

@@ -105,7 +105,7 @@ class Repair:
     def _affected(self, trigger: Trigger, rows: str) -> str:
         return affected_keys(trigger, rows, self.keys[trigger.rule.head.relation], self.tables)
 
-    def _premise_levels(self, rule: Rule, select: Select) -> list[str]:
+    def premise_levels(self, rule: Rule, select: Select) -> list[str]:
         return [f"{select.aliases[n]}.{LEVEL}" for n in self.recursion.stratum.recursive_positions(rule)]
 
     def _key_names(self, name: str) -> list[str]:
@@ -170,11 +170,6 @@ class Repair:
         self.tables.release(*hit.values(), *(rows for rows in suspects.values() if not rows))
         return {name: rows for name, rows in suspects.items() if rows}
 
-    def founded(self, rule: Rule, suspects: Rows, positions: Sequence[int]) -> tuple[Select, str]:
-        """The rule's founded derivations of the suspects, and the SQL for the suspect that each derives."""
-        select, suspect = derivations(rule, suspects, positions, self.tables)
-        return select.where(*(f"{level} < {suspect}.{LEVEL}" for level in self._premise_levels(rule, select))), suspect
-
     def unfounded(self, name: str, suspects: Rows) -> Rows:
         """Each has the lowest level at which it would be founded as `NEEDED`, and as `RAISED` if it may go there."""
         relation, listed = self.recursion.relations[name], self.tables.listed(name)
@@ -182,7 +177,7 @@ class Repair:
         for rule in relation.rules:
             select, suspect = derivations(rule, suspects, range(len(relation.columns)), self.tables)
             select = select.where(*self._rests_on_others(rule, select, suspect))
-            needed = f"greatest({', '.join([*self._premise_levels(rule, select), '-1'])}) + 1"
+            needed = f"greatest({', '.join([*self.premise_levels(rule, select), '-1'])}) + 1"
             parts.append(
                 select.sql([*(f"{suspect}.{own}" for own in self.catalog.columns(name)), NO_LEVEL, needed, "0"])
             )
@@ -239,7 +234,7 @@ class Repair:
     # Adding
 
     def _candidates(self, rule: Rule, select: Select) -> str:
-        level = f"greatest({', '.join([*self._premise_levels(rule, select), '0::BIGINT'])}) + 1 AS {LEVEL}"
+        level = f"greatest({', '.join([*self.premise_levels(rule, select), '0::BIGINT'])}) + 1 AS {LEVEL}"
         return select.sql([*head_items(rule, select, range(len(rule.head.args))), level])
 
     def _candidates_through(self, trigger: Trigger, rows: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lemmasql.engine.maintenance.derivations import derivations
 from lemmasql.engine.maintenance.recursive import TOP_LEVEL, Repair
 from lemmasql.engine.maintenance.tables import SIGN, Rows
 from lemmasql.sql import sweeps
@@ -19,7 +20,8 @@ class TimelineRepair(Repair):
         columns, start, end = split_interval(self.catalog.columns(name))
         supported = []
         for rule in self.recursion.relations[name].rules:
-            select, suspect = self.founded(rule, suspects, range(len(columns)))
+            select, suspect = derivations(rule, suspects, range(len(columns)), self.tables)
+            select = select.where(*(f"{level} < {suspect}.{LEVEL}" for level in self.premise_levels(rule, select)))
             first, last = (select.term(contributed(term)) for term in split_interval(rule.head.args).ends)
             ends = f"greatest({first}, {suspect}.{start})", f"least({last}, {suspect}.{end})"
             supported.append(
