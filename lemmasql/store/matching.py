@@ -120,7 +120,7 @@ def _refuse_doubtful_variables(session: Session, pattern: Pattern, columns: Colu
     uses = Counter(var for var in occurrences((target, *pattern.conditions)) if var.span.text[:1].isupper())
     is_unlinked = bool(pattern.conditions) and not uses.keys() & variables(target) & variables(pattern.conditions)
     table = table_in(STATE, session.layout.compiled.bases[target.relation].name)
-    sql_names = dict(zip(columns, column_names(columns), strict=True))
+    sql_names = dict(zip(columns, column_names(columns), strict=False))
     for var, count in uses.items():
         name, column = var.span.text, column_of.get(var)
         if not column:
