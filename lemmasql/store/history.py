@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
-from lemmasql.analysis.logic import Check
+from lemmasql.analysis.logic import Check, Relation
 from lemmasql.analysis.parameters import declared_parameters, unknown_parameter
 from lemmasql.analysis.strata import stratify
 from lemmasql.engine.database import count_of
@@ -19,11 +19,13 @@ from lemmasql.sources import parse_value
 from lemmasql.sql import text
 from lemmasql.sql.relations import base_query
 from lemmasql.store import days
-from lemmasql.store.definition import Columns
+from lemmasql.store.compiled import StoredProgram, compile_definition
+from lemmasql.store.definition import Columns, Definition
 from lemmasql.store.errors import refusal
 from lemmasql.store.layout import recorded_layout
 from lemmasql.store.ledger import Ledger
-from lemmasql.store.schema import COMMITS, STATE, as_typed, table_in
+from lemmasql.store.retyping import carried_over
+from lemmasql.store.schema import BATCH, BATCHES, COMMITS, ROW, STATE, as_typed, table_in
 from lemmasql.store.store import Session
 from lemmasql.syntax import intervals
 from lemmasql.syntax.intervals import instant
@@ -71,16 +73,17 @@ class Present:
         return {name: table_in(STATE, name) for name in names}
 
 
+def _visible_relations(compiled: StoredProgram) -> Mapping[str, Columns]:
+    return {relation.name: relation.columns for relation in compiled.logic.relations.values() if not relation.hidden}
+
+
 class Past:
     """The relations as they were. Those that are asked for are derived from the ledger alone."""
 
     def __init__(self, session: Session, commit: int, today: date | None = None) -> None:
         self.session, self.condition, self.today = session, f"commit <= {commit}", today or intervals.today()
         self.layout = recorded_layout(session.connection, self.condition)
-        relations = self.layout.compiled.logic.relations.values()
-        self.relations: Mapping[str, Columns] = {
-            relation.name: relation.columns for relation in relations if not relation.hidden
-        }
+        self.relations = _visible_relations(self.layout.compiled)
 
     def tables(self, names: Iterable[str], checks: tuple[Check, ...] = ()) -> dict[str, str]:
         if not (names := list(names)):
@@ -110,13 +113,26 @@ class Supposed(Past):
     def __init__(self, session: Session, commit: int, today: date, settings: Mapping[str, Value] = {}) -> None:
         super().__init__(session, commit, today)
         self.committed, self.is_latest = self.layout.compiled, commit == latest_commit(session)
-        self.layout = replace(self.layout, source=self.layout.definition.supposing(today, settings).encode())
+        definition = self._with_room(self.layout.definition.supposing(today, settings))
+        self.layout = replace(self.layout, source=definition.encode())
+        self.relations = _visible_relations(self.layout.compiled)
         before, after = self.committed, self.layout.compiled
         self.altered = {base.name for name, base in after.bases.items() if base.facts != before.bases[name].facts}
         for stratum in stratify(after.logic):
             is_changed = any(relation != before.logic.relations.get(relation.name) for relation in stratum.relations)
             if is_changed or not self.altered.isdisjoint(stratum.reads):
                 self.altered.update(stratum.names)
+
+    def _with_room(self, definition: Definition) -> Definition:
+        """A fact such as `rate($r).` gives a decimal its digits, and facts added by hand may rely on those."""
+        before, after = self.committed.bases, compile_definition(definition.encode()).bases
+        if not (retyped := {name for name in after if after[name].columns != before[name].columns}):
+            return definition
+        by_hand = (
+            f"SELECT DISTINCT relation FROM {BATCHES} WHERE kind = 'caller' AND action = 'add' AND {self.condition}"
+        )
+        names = retyped.intersection(name for (name,) in self.session.connection.execute(by_hand).fetchall())
+        return definition._replace(given={**definition.given, **{name: before[name].columns for name in names}})
 
     def tables(self, names: Iterable[str], checks: tuple[Check, ...] = ()) -> dict[str, str]:
         names = list(names)
@@ -131,13 +147,30 @@ class Supposed(Past):
     def standing(self, ledger: Ledger) -> str:
         """The ledger has the facts that the rules gave under the commit's own parameters, such as `day($today).`"""
         old, new = (compiled.bases[ledger.relation] for compiled in (self.committed, self.layout.compiled))
-        query = super().standing(ledger)
-        if gone := set(old.facts) - set(new.facts):
-            others = ledger.standing(condition=f"{self.condition} AND kind != 'rules'")
-            query = f"({query}) EXCEPT ({base_query(replace(old, facts=tuple(gone)), None)}) UNION ({others})"
-        if come := set(new.facts) - set(old.facts):
-            query = f"({query}) UNION ({base_query(replace(new, facts=tuple(come)), None)})"
-        return query
+        if old.facts != new.facts:
+            ledger = _RestatedLedger.of(self.layout.ledgers[ledger.relation], new)
+        return super().standing(ledger)
+
+
+class _RestatedLedger(Ledger):
+    """A ledger as it would be, had the rules given other facts. What was retracted by hand overrides those too."""
+
+    rows: str
+
+    @property
+    def table(self) -> str:
+        return self.rows
+
+    @staticmethod
+    def of(stored: Ledger, base: Relation) -> _RestatedLedger:
+        """The facts of `base` take the place of all the entries of the rules, under the first batch of those."""
+        restated = _RestatedLedger(stored.relation, stored.number, base.columns)
+        batches = f"FROM {BATCHES} WHERE relation = {text.string(stored.relation)} AND kind = 'rules'"
+        values, fits = carried_over(stored.columns, list(range(len(stored.columns))), base.columns)
+        others = f"SELECT {values}, {BATCH}, {ROW} FROM {stored.table} WHERE {BATCH} NOT IN (SELECT id {batches})"
+        facts = f"SELECT *, (SELECT min(id) {batches}), NULL FROM ({base_query(replace(base, repeats='merge'), None)})"
+        restated.rows = f"(FROM ({others} AND {fits} UNION ALL {facts}) AS entries({stored.slots}, {BATCH}, {ROW}))"
+        return restated
 
 
 State = Present | Past

@@ -66,7 +66,7 @@ def ledger_for(transaction: Transaction, name: str, compiled: StoredProgram) -> 
     run(new.creation)
     if not old:
         return new
-    values, fits = _carried_over(old.columns, order, new.columns)
+    values, fits = carried_over(old.columns, order, new.columns)
     misfits = f"SELECT {old.slots} {old.supports(condition=BY_CALLERS)} AND NOT ({fits}) ORDER BY ALL LIMIT 1"
     for row in run(misfits).fetchall():
         message = f"{show_row(name, old.columns, row)} was added by hand, and does not fit the new `{name}`"
@@ -78,8 +78,8 @@ def ledger_for(transaction: Transaction, name: str, compiled: StoredProgram) -> 
     selects = [f"SELECT {values}, {BATCH}, {ROW} FROM {old.table} WHERE {fits}"]
     # A retraction that did not fit the old types counts again once it fits the new ones.
     for earlier in _earlier_ledgers(transaction, old):
-        values, fits = _carried_over(earlier.columns, order, new.columns)
-        _, was_kept = _carried_over(earlier.columns, sorted(order), old.columns)
+        values, fits = carried_over(earlier.columns, order, new.columns)
+        _, was_kept = carried_over(earlier.columns, sorted(order), old.columns)
         if fits != "false":
             entries = earlier.entries(condition=BY_CALLERS)
             selects.append(f"SELECT {values}, {BATCH}, {ROW} {entries} WHERE {fits} AND NOT ({was_kept})")
@@ -95,7 +95,7 @@ def ledger_for(transaction: Transaction, name: str, compiled: StoredProgram) -> 
 
 def _retract_ended(transaction: Transaction, old: Ledger, order: list[int], new: Ledger) -> None:
     """A ledger without time cannot hold cuts, so a fact that was cut away piece by piece would stand again."""
-    values, _ = _carried_over(old.columns, order, new.columns)
+    values, _ = carried_over(old.columns, order, new.columns)
     ended = f"FROM ({new.standing()}) EXCEPT SELECT {values} {old.supports()}"
     transaction.append(new, "retract", Source("caller"), f"SELECT *, NULL FROM ({ended})")
 
@@ -138,7 +138,7 @@ def _order(old: Columns, new: Columns, by_name: bool) -> list[int]:
     return [*(kept[name] if name in kept else next(others) for name in after), *others]
 
 
-def _carried_over(columns: Columns, order: list[int], new: Columns) -> tuple[str, str]:
+def carried_over(columns: Columns, order: list[int], new: Columns) -> tuple[str, str]:
     """The values of an old entry in the new ledger, and whether it fits. A fact with no interval always holds."""
     held, old = [f"c{n + 1}" for n in order], tuple(columns[n] for n in order)
     values, always = held[: len(without_time(old))], list(map(text.literal, ALWAYS))

@@ -1,6 +1,7 @@
 """Retracting by pattern, and asking under other parameters."""
 
 from datetime import date, datetime
+from decimal import Decimal
 
 import pytest
 from click.testing import CliRunner
@@ -57,6 +58,11 @@ def test_a_column_named_rowid_is_like_any_other(db):
     db.add("export(1, 10). export(1, 20). export(2, 30).")
     db.retract(matching="export(size: 10)")
     assert db.relation("export").rows() == [(1, 20), (2, 30)]
+
+
+def test_a_relation_with_no_columns_can_be_matched(db):
+    db.set_rules("strike.", "other")
+    assert db.retract(matching="strike, closed(syd)").changes["strike"].lost == 1
 
 
 def test_a_source_withdraws_only_its_own_word(db):
@@ -126,6 +132,28 @@ def test_an_answer_under_other_parameters_is_that_of_a_fresh_run(db, settings):
     db.retract(matching="route(src: _)")
     assert set(db.query("reach(P, N)", settings=settings, known_at=1)) == run(RULES + facts, settings=settings)["reach"]
     assert (db.relation("reach", known_at=1).rows(), len(db.log())) == (before, 2)
+
+
+@pytest.mark.parametrize("declaration", ["", "input rate(value: decimal)."])
+@pytest.mark.parametrize("usual", [Decimal(2), Decimal("1.255")])
+def test_a_parameter_with_other_digits_rounds_no_fact(declaration, usual):
+    with lemmasql.connect() as db:
+        db.set_rules(f"param usual: decimal = 1.25. {declaration} rate($usual).")
+        db.add("rate(3.5). rate(2.25).")
+        db.retract("rate(2.25).")
+        answers = db.query("rate(R), Triple = R * 3", settings={"usual": usual}).rows()
+        assert answers == [(rate, rate * 3) for rate in (usual, Decimal("3.5"))]
+
+
+@pytest.mark.parametrize(("kind", "cut"), [("", ""), ("temporal", "[2022-01-01, ...)")])
+def test_a_retraction_by_hand_holds_under_another_parameter(kind, cut):
+    rules = f"param who: text = ada. input staff(who: text) {kind}. staff($who)."
+    with lemmasql.connect() as db:
+        db.set_rules(rules)
+        db.retract(f"staff(ada) {cut}.")
+        wanted = db.query("staff(W)", history=True).rows()
+        db.set_rules(rules, settings={"who": "bob"})
+        assert db.query("staff(W)", history=True, settings={"who": "ada"}).rows() == wanted
 
 
 def test_another_day_can_be_asked_about():
