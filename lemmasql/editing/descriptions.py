@@ -23,6 +23,7 @@ from lemmasql.syntax.tree import Column
 from lemmasql.syntax.walk import occurrences
 
 LONGEST_SIGNATURE = 2000
+DEEPEST_OUTLINE = 20  # the libraries at both ends of the protocol recurse through it
 OPERATORS = {"and", "or", "not", "in", "div", "mod", "negate", "is_null"}  # functions that nobody writes as calls
 SOUFFLE_FUNCTIONS = {
     "as": "(value, Type)",
@@ -163,14 +164,15 @@ def outline(path: str, examination: Examination) -> list[Section]:
         firsts = {word.component: word for word in reversed(words)}
         entries += [(word, symbol) for word in firsts.values()]
     top: list[Section] = []
-    members: dict[Word | None, list[Section]] = {None: top}
+    members: dict[Word | None, tuple[list[Section], int]] = {}  # where those of each component go, and how deep that is
     for word, symbol in sorted(entries, key=lambda entry: entry[0].start):
         summary = summarise(symbol, examination)
         *_, last = word, *word.statement()
         extent = (word.first or word).span.to((word.closer or last).span)
         detail = ", ".join(summary.parameters)
-        section = Section(symbol.kind, symbol.name, detail, word.span, extent, members.setdefault(word, []))
-        members.get(word.component, top).append(section)
+        siblings, depth = members.get(word.component, (top, 0))
+        siblings.append(section := Section(symbol.kind, symbol.name, detail, word.span, extent, []))
+        members[word] = (section.parts, depth + 1) if depth < DEEPEST_OUTLINE else (siblings, depth)
         if word in symbol.declarations and symbol.kind == "relation":
             columns = word.arguments()
             section.parts.extend(Section("column", each.name, "", each.span, each.span, []) for each in columns)

@@ -109,6 +109,11 @@ def test_definition_references_and_outline(editor, program):
     assert at(road.range)[:2] == (1, 0) and at(road.selection_range) == (1, 6, 10)
 
 
+def test_components_without_end_have_an_outline(editor, folder):
+    editor.type(uri := (folder / "deep.dl").as_uri(), "".join(f".comp C{number} {{" for number in range(600)))
+    assert [section.name for section in editor.ask(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, uri)] == ["C0"]
+
+
 def test_rename(editor, program):
     main, part, *_ = program
     assert at(editor.ask(types.TEXT_DOCUMENT_PREPARE_RENAME, main, 1, 12)) == (1, 10, 14)
