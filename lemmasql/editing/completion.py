@@ -91,20 +91,11 @@ def _named_columns(cursor: Word, examination: Examination) -> Iterator[tuple[str
     if not (cursor.callee and cursor.follows("(", ",")):
         return
     named = [word for word in cursor.callee.arguments() if word.precedes(":") and word is not cursor]
-    unnamed = _position(cursor) - sum(word.start < cursor.start for word in named)  # these fill the first columns
+    unnamed = cursor.position - sum(word.start < cursor.start for word in named)  # these fill the first columns
     for relation in examination.symbols.meanings(cursor.callee):
         for column in list(relation.columns.values())[unnamed:]:
             if all(word.name != column.name for word in named):
                 yield spelt(column.name) + ("" if cursor.precedes(":") else ": "), summarise(column, examination)
-
-
-def _position(cursor: Word) -> int:
-    position, word = 0, cursor.before
-    while word and word is not cursor.bracket:
-        if word.text == "," and word.bracket is cursor.bracket:
-            position += 1
-        word = word.before
-    return position
 
 
 def _called(cursor: Word, examination: Examination) -> Summary | None:
@@ -121,7 +112,7 @@ def call_around(document: Document, offset: int, examination: Examination) -> Ca
         cursor = cursor.bracket
     if not (cursor and summary):
         return None
-    position, start = _position(cursor), cursor
+    position, start = cursor.position, cursor
     while start.before and not (start.follows("(", ",") and start.bracket is cursor.bracket):
         start = start.before
     names = [parameter.partition(": ")[0] for parameter in summary.parameters]

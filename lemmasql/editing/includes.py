@@ -16,7 +16,8 @@ from lemmasql.errors import Span
 # Group 1 is the path in an include of either dialect. Texts and comments are matched only to be stepped over. They
 # need not end, since to look for an end from each start would take quadratic time.
 INCLUDE = re.compile(
-    r'(?:#[ \t]*|\b)include\s*["<]([^">\n]+)[">]|"(?:[^"\\\n]++|\\.)*+"?|[%#].*|//.*|/\*[\s\S]*?(?:\*/|\Z)',
+    r'(?:#[ \t]*|\b)include(?:\s|%.*)*+(?:"{3}|["“„”<])([^"“”>\n]+)["“”>]+'
+    r'|"{3}[\s\S]*?(?:"{3,}|\Z)|"(?:[^"\\\n]++|\\.)*+"?|[%#].*|//.*|/\*[\s\S]*?(?:\*/|\Z)',
 )
 MOST_FOLDERS = 5000  # in one search for rule files
 SKIPPED_FOLDERS = {"node_modules", "__pycache__", "site-packages"}

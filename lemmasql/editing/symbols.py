@@ -199,12 +199,25 @@ class Symbols:
             return ("relation", "function") if is_native else ("relation",)
         if word.bracket is None and (word.keyword in LISTS_RELATIONS or word.first is word):
             return () if word.precedes(":") else ("relation",)
+        if not is_native and (word.follows(*LISTS_RELATIONS) or self._is_passed_as_relation(word)):  # in a macro
+            return ("relation",)
         if word.keyword in (".comp", ".init"):
             return ("component", "type")
         if word.follows("as") or _is_cast_type(word) or (word.keyword in NAMES_TYPES and not word.precedes(":")):
             return ("type",)
         stands_alone = word.follows(":-", ",", ";", "not", "!") and word.precedes(",", ";", ".")
         return ("relation",) if is_native and stands_alone and word.bracket is None else ()
+
+    def _is_passed_as_relation(self, word: Word) -> bool:
+        """Whether it is a whole argument of a macro, whose body has that parameter where a relation stands."""
+        is_whole = word.follows("(", ",") and word.precedes(",", ")")
+        macros = self.by_name.get(("macro", word.callee.name), ()) if is_whole and word.callee else ()
+        for name in (name for macro in macros for name in macro.declarations):
+            parameters = {each.text for each in name.arguments() if each.position == word.position}
+            uses = (each for each in name.statement() if each.text in parameters)
+            if any(each.precedes("(") or each.follows(*LISTS_RELATIONS) for each in uses):
+                return True
+        return False
 
     def _in_reach(self, word: Word, relations: list[Symbol]) -> list[Symbol]:
         if word.component and (own := self._scoped.get(("relation", word.component.text, word.text))):

@@ -83,6 +83,16 @@ class Word:
         name = self.bracket.before if self.bracket and self.bracket.text == "(" else None
         return name if name and name.is_name else None
 
+    @property
+    def position(self) -> int:
+        """How many commas come before it in its bracket."""
+        position, word = 0, self.before
+        while word and word is not self.bracket:
+            if word.text == "," and word.bracket is self.bracket:
+                position += 1
+            word = word.before
+        return position
+
     def arguments(self) -> list[Word]:
         """Of the arguments in the parentheses after it, those that start with a name or a text: each by that word."""
         bracket, found = self.after, []

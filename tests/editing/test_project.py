@@ -249,6 +249,12 @@ def test_a_rename_reaches_every_program_that_shares_a_file_and_broken_statements
     }
 
 
+@pytest.mark.parametrize("path", ["“main.dl”", '"""main.dl"""', '% the facts\n"main.dl"'])
+def test_a_main_file_is_found_however_it_quotes_the_path(opened, path):
+    project, *_ = opened("b(X) :- n(X).", {"top.dl": f'n("""\n/*""").\ninclude {path}.'})
+    assert problems(project) == []
+
+
 def test_a_link_to_a_folder_leads_to_the_same_files(opened, tmp_path):
     files = {"lib/base.dl": "n(1).", "lib/deep/part.dl": 'include "../base.dl".'}
     files["other.dl"] = 'include "lib/base.dl". c(X) :- n(X).'
@@ -307,6 +313,12 @@ def test_many_programs_may_share_files_and_a_key_examines_only_its_own(opened, t
             "b",
             "#define b\n#if 0\n#include <a.dl>\n#error a\n#endif",
         ),
+        (
+            ".decl |a(x: number)\n#define P(x, r) r(x)\n#define OUT .output a\n#if 0\nOUT\nP(a, a) :- P(a, a).\n#endif",
+            "b",
+            ".decl b(x: number)\n#define P(x, r) r(x)\n#define OUT .output b\n#if 0\nOUT\nP(a, b) :- P(a, b).\n#endif",
+        ),
+        (".decl |a()\n#define OUT(a) .output a\nOUT(a)", "b", ".decl b()\n#define OUT(b) .output b\nOUT(b)"),
         ("|on. a(1) :- on, not on.", "go", "go. a(1) :- go, not go."),
         (
             ".comp A { .decl |n(x: number) } .comp B : A { n(1). } .init b = B .output b.n",
