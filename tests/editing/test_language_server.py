@@ -180,6 +180,9 @@ def test_a_workspace_behind_a_link_is_answered_in_the_clients_own_paths(tmp_path
     editor.type(main := (link / "main.dl").as_uri(), 'include "part.dl".\nb(X) :- n(X).')
     changes = editor.ask(types.TEXT_DOCUMENT_RENAME, main, 1, 8, new_name="m").changes
     assert set(changes) == {main, (link / "part.dl").as_uri()}
+    editor.type(twin := (tmp_path / "real/main.dl").as_uri(), "")
+    editor.close(twin)
+    assert set(editor.ask(types.TEXT_DOCUMENT_RENAME, main, 1, 8, new_name="m").changes) == set(changes)
     assert editor.quit() == 0
 
 

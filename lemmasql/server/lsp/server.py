@@ -188,6 +188,9 @@ def change(server: Server, params: types.DidChangeTextDocumentParams) -> None:
 def close(server: Server, params: types.DidCloseTextDocumentParams) -> None:
     server.project.close(path := server.path(params.text_document.uri))
     server.positions.marked.discard(path)
+    for document in server.workspace.text_documents.values():
+        if server.path(document.uri) == path:  # the file is still open, by way of a link
+            server.take_text(document.uri)
     server.check_soon()
 
 
