@@ -29,7 +29,7 @@ MOST_SIDE_BY_SIDE = 4  # Python plans for one stratum at a time, so more would o
 
 
 class Executor:
-    """Leaves each output in `schema`, and drops each large table that nothing reads any more.
+    """Leaves each output in `schema`, in place of an earlier run's, and drops each large table that nothing reads.
 
     With `streamed`, the caller reads each output once, so a large one that only decodes others stays a view.
     """
@@ -113,7 +113,10 @@ class Executor:
         space, held = self.workspace, self.planner.held
         for name in names:
             twins = [form.name for form in (held.coded.get(name), held.packed.get(name)) if form]
-            self._release({*twins, *held.copies.get(name, {}).values()})
+            copies = set(held.copies.get(name, {}).values())
+            if not copies <= space.computed:  # Inputs are interned together, which another thread may be about to do.
+                continue
+            self._release({*twins, *copies})
             if name in space.computed and name not in space.views and space.rows(name) >= STREAM_FROM:
                 space.drop(name)
 

@@ -76,6 +76,7 @@ class Workspace(Measured):
         self.views: set[str] = set()
         self._under_way: set[str] = set()
         self._levelled: set[str] = set()
+        self._kept_aside: set[str] = set()
         self._histories: dict[str, str] = {}
 
     def has(self, relation: str) -> bool:
@@ -129,9 +130,8 @@ class Workspace(Measured):
         other = invent(name, label="last" if version is Version.DELTA else "so_far", taken=relations)
         relations[other] = Relation(other, relations[name].columns)
         self.catalog.add(other)
-        self._execute(
-            f"ALTER TABLE {self.catalog.version(name, version)} RENAME TO {text.name(self.catalog.names[other])}"
-        )
+        self._replace_by(other, self.catalog.version(name, version))
+        self._kept_aside.add(other)
         self._note(relations[other], rows)
         return other
 
@@ -204,7 +204,9 @@ class Workspace(Measured):
 
     def _fixpoint(self, step: Fixpoint) -> dict[str, int]:
         """A CTE that does not fit in memory, even in parts, falls back on the loop, whose tables can spill."""
-        input_rows, levelled = sum(map(self.rows, step.stratum.reads)), self.is_levelled
+        # The rows of an earlier attempt are no input, or each new plan would raise the limit.
+        input_rows = sum(self.rows(name) for name in step.stratum.reads if name not in self._kept_aside)
+        levelled = self.is_levelled
         limit = Limit(step.inventing, self.options.recursion_limit, input_rows) if step.inventing else None
         if limit and step.selections:
             limit = limit.for_selections(step.selections)
@@ -265,5 +267,5 @@ class Workspace(Measured):
         self.views.add(relation.name)
 
     def _replace_by(self, name: str, table: str) -> None:
-        self._execute(f"DROP TABLE {self.catalog.tables[name]}")
+        self._execute(f"DROP TABLE IF EXISTS {self.catalog.tables[name]}")
         self._execute(f"ALTER TABLE {table} RENAME TO {text.name(self.catalog.names[name])}")

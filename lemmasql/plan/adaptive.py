@@ -98,6 +98,7 @@ class AdaptivePlanner:
     def _plan_again(self, stratum: Stratum, stop: Stop, before: PassContext) -> None:
         """The rows so far are kept, unless they would then lose their levels, or be added to a total twice."""
         before.notes.append(Note("replan", stratum.relations[0].owner, "it was planned again from the rows so far"))
+        self._made.setdefault(stratum.names[0], set()).update(stop.so_far.values(), stop.last_deltas.values())
         editor = Editor(self.procedure.logic, self.relations)
         context = replace(before, stop=stop._replace(attempts=1 + (before.stop.attempts if before.stop else 0)))
         if stop.last_deltas and can_resume(stratum, before):

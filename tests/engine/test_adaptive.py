@@ -26,6 +26,8 @@ WEB = """
     p(X, Z, K) :- p(X, Y, K), p(Y, W, K), e(W, Z, _), X != Z.
     output p.
 """
+CHAIN = "e(X, X + 1) :- X in 0..29. p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), p(X, W), W = Y, e(Y, Z). output p."
+CHAIN_PATHS = {(x, y) for y in range(31) for x in range(y)}
 
 
 def evaluated(rules, threads=2, **forced):
@@ -128,10 +130,9 @@ def test_a_stop_is_noticed_even_if_another_part_overwrites_the_count_of_rows(mon
         return judge(watch)
 
     monkeypatch.setattr(pace.Stopwatch, "seconds_per_round_if_stopped", after_a_lost_update)
-    rules = "e(X, X + 1) :- X in 0..29. p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), p(X, W), W = Y, e(Y, Z). output p."
-    done, rows = evaluated(rules, replan=True, parts=True)
+    done, rows = evaluated(CHAIN, replan=True, parts=True)
     assert len(fixpoints(done)) > 1
-    assert rows == {"p": {(x, y) for y in range(31) for x in range(y)}}
+    assert rows == {"p": CHAIN_PATHS}
 
 
 def test_an_interrupted_cte_leaves_nothing_in_the_way_of_the_next_plan(monkeypatch):
@@ -206,3 +207,34 @@ def test_an_indexed_cte_hashes_its_rows_for_a_join_on_lists():
     (step,) = fixpoints(done)
     assert step.strategy is Strategy.INDEXED
     assert "CROSS JOIN" not in OrderedCte(step, done.catalog).definition()
+
+
+def test_a_run_that_was_planned_again_can_be_repeated_in_the_same_schema():
+    job = Job(parse(CHAIN), options=Options(threads=1, forced={"replan": True}))
+    for _ in range(2):
+        done = job.evaluate()
+        assert len(fixpoints(done)) > 1
+        assert rows_of(job, done.query("p"), "p") == CHAIN_PATHS
+
+
+def test_the_rows_so_far_are_dropped_once_the_next_plan_is_done(monkeypatch):
+    monkeypatch.setattr(executor, "STREAM_FROM", 0)
+    done, rows = evaluated(CHAIN, replan=True)
+    assert len(fixpoints(done)) > 1
+    assert rows == {"p": CHAIN_PATHS}
+    assert not done.connection.execute("FROM duckdb_tables() WHERE contains(table_name, 'so_far')").fetchall()
+
+
+def test_an_input_stays_until_the_inputs_have_been_interned(monkeypatch, tmp_path):
+    """The choice reads `b` as it is, before the recursion asks for the codes of both inputs."""
+    monkeypatch.setattr(executor, "STREAM_FROM", 0)
+    (rules := tmp_path / "rules.dl").write_text("""
+        .decl a, b, p(x: symbol, y: symbol) .decl one(x: symbol, y: symbol) choice-domain x .input a, b .output p
+        one(x, y) :- b(x, y). one(y, z) :- one(_, y), b(y, z).
+        p(x, y) :- one(x, y). p(x, z) :- p(x, y), a(y, z).""")
+    (tmp_path / "a.facts").write_text("v\tw\n")
+    (tmp_path / "b.facts").write_text("u\tv\n")
+    job = Job(parse(rules), tmp_path, options=Options(threads=1, forced={"intern": True, "intern-inputs": True}))
+    done = job.evaluate()
+    assert rows_of(job, done.query("p"), "p") == {("u", "v"), ("u", "w")}
+    assert [each.step.stratum.names for each in done.workspace.done].count(["b"]) == 1

@@ -11,6 +11,7 @@ from select import select
 
 import pytest
 
+import lemmasql
 from lemmasql.engine import workspace
 from lemmasql.engine.database import open_scratch
 from lemmasql.engine.options import Options
@@ -67,10 +68,49 @@ def test_the_limit_can_be_raised():
         "n(I) :- p(I, _, _).",
         "p(0, 0, 0). p(X + 1, Y, D + X) :- p(X, Y, D), X < 300, Y = 0. p(X, Y + 1, D * 2) :- p(X, Y, D), Y < 2. "
         "n(X) :- p(X, _, _).",
+        "p(0, 300). p(X + 1, Last) :- p(X, Last), X < Last. n(X) :- p(X, _).",
+        "e(X, X + 1) :- X in 0..299. p(0, 0). p(Y, X * X) :- p(X, _), e(X, Y). n(X) :- p(X, _).",
+        "e(X, X + 1) :- X in 0..299. p(0, 1, 0). p(Y, K, K * 2) :- p(X, K, _), e(X, Y). n(X) :- p(X, _, _).",
     ],
 )
 def test_recursion_that_must_end_has_no_limit(rules):
     assert count(rules, "n", recursion_limit=1) == 301
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "p(0, 1). p(X + 1, Y + 1) :- p(X, Y), X < Y.",
+        "p(0, 1). q(Y, X) :- p(X, Y). p(X + 1, Y) :- q(X, Y).",
+        "p(0, 1). p(X + 1, Y) :- p(X, Y), X < Y. p(X, X + 1) :- p(X, _).",
+        "p(0, 0). p(X, Z) :- p(X, Y), A = Y + 1, Z in [A].",
+    ],
+)
+def test_a_value_that_comes_back_changed_by_any_way_has_the_limit(rules):
+    with pytest.raises(EvaluationError, match="does not settle"):
+        count(rules, "p", recursion_limit=100)
+
+
+@pytest.mark.parametrize(
+    ("rules", "rows"),
+    [
+        ("given(a, 60). n(a, 0). n(E, Y) :- n(A, X), given(A, Last), WALK, Y = X + 1, Y <= Last.", 61),
+        ('given(a, repeat("x", 2000)). n(a, a). n(E, Y) :- n(A, _), given(A, Text), WALK, Y = upper(Text).', 2),
+    ],
+    ids=["a bound", "an argument"],
+)
+def test_a_store_that_splits_a_body_ends_where_a_run_does(rules, rows, tmp_path):
+    (path := tmp_path / "walk.dl").write_text("e(a, a). " + rules.replace("WALK", "e(A, B), e(B, C), e(C, D), e(D, E)"))
+    assert count(path, "n", recursion_limit=1) == rows
+    with lemmasql.connect(tmp_path / "store.duckdb", recursion_limit=1) as db:
+        db.set_rules(path)
+        assert len(db.query("n(X, Y)")) == rows
+
+
+@pytest.mark.parametrize("replan", [False, True])
+def test_planning_again_does_not_raise_the_limit(replan):
+    with pytest.raises(EvaluationError, match="past 51 new rows"):
+        count("n(1). n(X + Y) :- n(X), n(Y).", "n", recursion_limit=1000, forced={"replan": replan})
 
 
 @pytest.mark.parametrize(
