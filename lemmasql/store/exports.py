@@ -18,6 +18,7 @@ from lemmasql.store.notes import decode_warnings, digest_of, encode_warnings, no
 from lemmasql.store.schema import COMMITS
 from lemmasql.store.stamps import Stamp, have_same_bytes, stamp_of, status_of
 from lemmasql.store.store import Session
+from lemmasql.syntax.names import is_hidden, parent_of
 
 
 class Written(NamedTuple):
@@ -55,12 +56,17 @@ def write_changed(
 
 
 def _versions(session: Session) -> list[object]:
-    """For each output, what differs whenever its rows may: its last commit, and a day that is not committed yet."""
+    """For each output, what differs whenever its rows may: its last commit, and a day that is not committed yet.
+
+    Soufflé's records are written from a hidden relation, which no commit lists. It spells out the rows of the user's
+    own, in a way that may change with the rules.
+    """
     entries = f"(SELECT id, unnest(changes) AS entry FROM {COMMITS})"
     last = dict(session.connection.execute(f"SELECT entry.relation, max(id) FROM {entries} GROUP BY ALL").fetchall())
     state = state_at(session, None)
     day = state.today if isinstance(state, Supposed) else None
-    return [(last.get(output.name), day) for output in inspection.named_outputs(session.layout)]
+    names = (output.name for output in inspection.named_outputs(session.layout))
+    return [(last.get(parent_of(name)), day, session.layout.token if is_hidden(name) else None) for name in names]
 
 
 def _stamps_as_written(paths: Sequence[Path]) -> dict[Path, Stamp | None]:

@@ -32,8 +32,11 @@ def _position(session: Session, commit: int) -> Position:
 
 
 def _changes(session: Session, relation: str, since: Position) -> str | None:
-    """Where the feed does not spell the changes out, sending every row is cheaper than deriving the past."""
-    if not since.commit or _position(session, since.commit) != since:
+    """Where the feed does not spell the changes out, sending every row is cheaper than deriving the past.
+
+    The hidden relation that spells out Soufflé's records has no feed at all.
+    """
+    if relation not in session.layout.visible or not since.commit or _position(session, since.commit) != since:
         return None
     if not feed.changed_relations(session, since.commit, None).get(relation, True):
         return None

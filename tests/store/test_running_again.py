@@ -6,6 +6,7 @@ import warnings
 from datetime import date
 from pathlib import Path
 
+import duckdb
 import pytest
 from helpers import seeds
 
@@ -254,6 +255,21 @@ def test_only_outputs_that_are_out_of_date_are_written(db, run):
     assert written() == ["other"]
     assert Path("out/total.csv").read_text().split()[1:] == ["10"]
     assert len(db.log()) == 3
+
+
+def test_an_output_of_records_follows_its_relation(db):
+    rules = ".type Two = [a: number, b: number] .decl p(v: Two) .output p .decl e(x: number) p([X, X]) :- e(X). e({})."
+    for number in (1, 2):
+        db.set_rules(rules.format(number))
+        assert db.write_outputs("out").written and db.write_outputs("out").kept
+        assert Path("out/p.csv").read_text() == f"[{number}, {number}]\n"
+        db.publish("published.duckdb")
+    db.add("e(3).")
+    db.write_outputs("out")
+    assert Path("out/p.csv").read_text().splitlines() == ["[2, 2]", "[3, 3]"]
+    db.publish("published.duckdb")
+    with duckdb.connect("published.duckdb") as published:
+        assert published.execute("FROM p ORDER BY ALL").fetchall() == [("[2, 2]",), ("[3, 3]",)]
 
 
 def test_an_output_is_written_again_for_another_instant_or_heading(db):
