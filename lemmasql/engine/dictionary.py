@@ -21,6 +21,7 @@ from lemmasql.syntax.tree import Atom
 from lemmasql.syntax.walk import positive_atoms
 
 LARGE = 20_000  # From this many entries on, it pays to pick out the ones that matter before joining with them.
+ROWS_PER_ENTRY = 4  # Hashing an entry for a join costs about as much as reading the codes of this many rows.
 
 
 def _key(value: str) -> str:
@@ -97,10 +98,13 @@ class Dictionary:
         keyed = "\n".join([_named(keys, names), f"FROM {text.nested(rest.sql(items))} AS rows", *displaced])
         return "\n".join([_named(codes, names), f"FROM {text.nested(keyed)} AS rows", *found])
 
-    def narrowed(self, decoder: Relation) -> Catalog:
-        """The catalog, with a large dictionary cut down to the codes that the decoder will ask for."""
+    def narrowed(self, decoder: Relation, rows: int) -> Catalog:
+        """The catalog, with a large dictionary cut down to the codes that the decoder will ask for.
+
+        Cutting it down reads all the `rows` of the twin once more, which pays only if they are few beside the entries.
+        """
         twin, *lookups = positive_atoms(decoder.rules[0].body)
-        if self.size < LARGE or not lookups:
+        if self.size < max(LARGE, rows // ROWS_PER_ENTRY) or not lookups:
             return self.catalog
         columns = [self.catalog.columns(twin.relation)[twin.args.index(lookup.args[1])] for lookup in lookups]
         codes = union([f"SELECT {column} FROM {self.catalog.tables[twin.relation]}" for column in columns])

@@ -199,8 +199,9 @@ class Workspace(Measured):
             return sliced
         if relation.is_timeline:
             return assign_query(step, self.catalog)
-        is_decoder = relation.name in self.planner.held.coded and relation.reads[0] not in self.views
-        return assign_query(step, self._dictionary.narrowed(relation) if is_decoder else self.catalog)
+        if relation.name in self.planner.held.coded and (twin := relation.reads[0]) not in self.views:
+            return assign_query(step, self._dictionary.narrowed(relation, self.rows(twin)))
+        return assign_query(step, self.catalog)
 
     def _fixpoint(self, step: Fixpoint) -> dict[str, int]:
         """A CTE that does not fit in memory, even in parts, falls back on the loop, whose tables can spill."""

@@ -15,7 +15,7 @@ ONLY_IN_A_RUN = {"selections"}  # It limits the size of a recursion, which no vi
 @pytest.mark.slow
 def test_its_views_give_the_rows_of_a_run(program):
     if program.stem in ONLY_IN_A_RUN:
-        with pytest.raises(lemmasql.Error, match="a compiled script and a proof cannot have it"):
+        with pytest.raises(lemmasql.Error, match="a compiled script, a proof and Spark cannot have it"):
             run_script(program)
     else:
         assert run_script(program) == run(program)
