@@ -51,15 +51,21 @@ class Profiler:
             cost.rows += branch.get("intermediate_rows", 0)
 
     def by_rule(self, steps: Iterable[tuple[Computation, float]]) -> dict[Origin, Cost]:
-        """Each step's time is shared out among its rules, in proportion to the work of their joins."""
+        """Each step's time is shared out among its rules, in proportion to the work of their joins.
+
+        A recursion that was planned again has a step for each attempt, and one cost for each rule over them all.
+        """
         totals: dict[Origin, Cost] = defaultdict(Cost)
+        rows: dict[tuple[str, Origin], int] = {}
         for step, seconds in steps:
-            keys = {(join.rule.head.relation, join.rule.origin): _gives_results(join.rule) for join in _joins(step)}
-            work = {key: self._costs[key].seconds + SECONDS_PER_ROW * (1 + self._costs[key].rows) for key in keys}
-            for key, share in work.items():
-                totals[key[1]].seconds += seconds * share / sum(work.values())
-                rows = self._costs.pop(key).rows
-                totals[key[1]].rows += rows if keys[key] else 0
+            rules = {(join.rule.head.relation, join.rule.origin): join.rule for join in _joins(step)}
+            work = {key: self._costs[key].seconds + SECONDS_PER_ROW * (1 + self._costs[key].rows) for key in rules}
+            all_work = sum(work.values())
+            for key, rule in rules.items():
+                totals[rule.origin].seconds += seconds * work[key] / all_work
+                rows[key] = self._costs[key].rows if _gives_results(rule) else 0
+        for (_, origin), count in rows.items():
+            totals[origin].rows += count
         return totals
 
 

@@ -12,6 +12,7 @@ from test_passes import ALL_OFF
 from lemmasql.engine import cte, executor, pace, schedule
 from lemmasql.engine.database import interruptibly
 from lemmasql.engine.options import Options
+from lemmasql.engine.profile import Profiler
 from lemmasql.engine.statistics import Input, Measured
 from lemmasql.errors import Error
 from lemmasql.job import Job
@@ -219,7 +220,7 @@ def test_a_run_that_was_planned_again_can_be_repeated_in_the_same_schema():
 
 def test_the_rows_so_far_are_dropped_once_the_next_plan_is_done(monkeypatch):
     monkeypatch.setattr(executor, "STREAM_FROM", 0)
-    done, rows = evaluated(CHAIN, replan=True)
+    done, rows = evaluated(CHAIN, replan=True, loop=False)
     assert len(fixpoints(done)) > 1
     assert rows == {"p": CHAIN_PATHS}
     assert not done.connection.execute("FROM duckdb_tables() WHERE contains(table_name, 'so_far')").fetchall()
@@ -238,3 +239,11 @@ def test_an_input_stays_until_the_inputs_have_been_interned(monkeypatch, tmp_pat
     done = job.evaluate()
     assert rows_of(job, done.query("p"), "p") == {("u", "v"), ("u", "w")}
     assert [each.step.stratum.names for each in done.workspace.done].count(["b"]) == 1
+
+
+def test_the_time_of_a_second_plan_goes_to_the_rule_that_did_the_work():
+    rules = CHAIN.replace("0..29", "0..99")
+    job = Job(parse(rules), options=Options(threads=1, forced={"replan": True, "loop": False}))
+    first, second = fixpoints(job.evaluate(observe=(profiler := Profiler()).observe))[:2]
+    by_rule = profiler.by_rule([(first, 0), (second, 1)])
+    assert max(by_rule, key=lambda origin: by_rule[origin].seconds).span.text.startswith("p(X, Z)")
