@@ -96,7 +96,7 @@ class AdaptivePlanner:
             self._refine(part, passes, context)
 
     def _plan_again(self, stratum: Stratum, stop: Stop, before: PassContext) -> None:
-        """The rows so far are kept, unless they would then lose their levels, or be added to a total twice."""
+        """The rows so far are kept, unless they would then lose their levels, or be aggregated a second time."""
         before.notes.append(Note("replan", stratum.relations[0].owner, "it was planned again from the rows so far"))
         self._made.setdefault(stratum.names[0], set()).update(stop.so_far.values(), stop.last_deltas.values())
         editor = Editor(self.procedure.logic, self.relations)
@@ -105,7 +105,7 @@ class AdaptivePlanner:
             resume(stratum, stop, editor, context)
             self._refine_each([*stratum.names, *editor.changed], (), context)
             return
-        if not context.levelled and not stratum.has_running_totals:
+        if not context.levelled and not stratum.accumulates:
             for relation in (relation for relation in stratum.relations if relation.name in stop.so_far):
                 seed = aggregating(relation, stop.so_far[relation.name], Origin(relation.span))
                 editor.put(relation.with_rules([*relation.rules, seed]))

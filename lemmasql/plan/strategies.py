@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import inf
+
 from lemmasql.analysis.strata import Stratum
 from lemmasql.plan.nodes import Fixpoint, Join, Pace, Strategy
 from lemmasql.plan.pipelines import fits_pipelines, with_ordered_joins
@@ -13,11 +15,13 @@ from lemmasql.rewrite.resume import can_resume
 from lemmasql.syntax.walk import positive_atoms
 
 MOST_UNORDERED_RULES = 12  # Past this, a CTE that must scan all its rows for each rule in every round loses to a loop.
-MANY_ROWS, FORCED_ROWS = 2_000_000, 20  # An indexed CTE that could be packed is stopped here, to measure its density.
-COSTLY_TO_HASH, SCANS_PER_HASHING = 4_000_000, 24  # in rows, and in rounds
+MANY_ROWS = 2_000_000  # An indexed CTE that could be packed is stopped here, to measure its density.
+FORCED_ROWS = 20  # Where `replan` is forced, any indexed CTE is stopped here.
+COSTLY_TO_HASH = 4_000_000  # rows
+SCANS_PER_HASHING = 24  # A loop hands over after this many rounds, so at worst it pays for the hash table twice.
 DEEPEST = 300  # A loop takes about as long to run one rule as a CTE takes to pass over this many that have no news.
 IDLE_SHARE = 0.01  # A round of a loop finds little if it adds less than this share of the rows so far.
-LARGE_DELTA = 25_000  # rows for each variant
+LARGE_DELTA = 25_000  # An indexed CTE hands over to a loop at a delta with this many rows for each variant.
 UNLIMITED = 2**62
 MORE_PATIENCE = 6  # Each new plan gets this many times as long as the last, so that one of them finishes.
 PARTS_PAY_FROM = 5_000  # rows
@@ -32,15 +36,11 @@ def choose_strategy(fixpoint: Fixpoint, context: PassContext) -> Fixpoint:
     if context.choose("loop", first.name, reason or "it was asked for", bool(reason)):
         may_end_in_a_cte = fits and not fixpoint.inventing and can_resume(stratum, context)
         if may_end_in_a_cte and context.choose("resume", first.name, "a CTE takes over once its rounds find little"):
-            return fixpoint._replace(
-                strategy=Strategy.LOOP, idle_share=1.1 if context.forced.get("resume") else IDLE_SHARE
-            )
+            idle_share = inf if context.forced.get("resume") else IDLE_SHARE
+            return fixpoint._replace(strategy=Strategy.LOOP, idle_share=idle_share)
         return fixpoint._replace(strategy=Strategy.LOOP)
     carried = next(iter(carried_columns(stratum)), None)
-    # The two cost the same after about this many rounds, so the worst case is to pay for the hash table twice.
-    is_probed_once = stratum.is_linear and not (
-        carried or context.stop or context.levelled or stratum.has_running_totals
-    )
+    is_probed_once = stratum.is_linear and not (carried or context.stop or context.levelled or stratum.accumulates)
     reason = "scanning so large a relation for a few rounds costs less than hashing it"
     if is_probed_once and context.choose("scan", first.name, reason, weight >= COSTLY_TO_HASH):
         return fixpoint._replace(

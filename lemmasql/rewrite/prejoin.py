@@ -61,13 +61,16 @@ def join_finished_atoms(stratum: Stratum, editor: Editor, context: PassContext) 
 
 
 def _dependants(group: list[Atom], body: list[Literal], outer: set[Var]) -> list[Literal]:
-    """The tests, negations and bindings that need only the group. A range could make it far larger."""
+    """The tests, negations and bindings that need only the group.
+
+    A range could make it far larger. A decimal that outgrows its column is an error, even in a row that no round reads.
+    """
     known, found = variables(tuple(group)), list[Literal]()
     for literal in body:
         needs = variables(literal.term if isinstance(literal, Bind) else literal) & outer
         if (
             not isinstance(literal, Atom)
-            and not (isinstance(literal, Bind) and literal.each)
+            and not (isinstance(literal, Bind) and (literal.each or literal.var.type.kind == "decimal"))
             and set() < needs <= known
         ):
             found.append(literal)

@@ -247,3 +247,15 @@ def test_the_time_of_a_second_plan_goes_to_the_rule_that_did_the_work():
     first, second = fixpoints(job.evaluate(observe=(profiler := Profiler()).observe))[:2]
     by_rule = profiler.by_rule([(first, 0), (second, 1)])
     assert max(by_rule, key=lambda origin: by_rule[origin].seconds).span.text.startswith("p(X, Z)")
+
+
+def test_a_recursion_that_aggregates_its_groups_anew_is_not_stopped_halfway():
+    rules = """input e(x: int, y: int) temporal. e(1, 2) [2020-01-01, ...). e(2, 3) [2021-01-01, ...). e(3, 4). e(1, 4).
+        d(1, 0, 0). d(Y, min(A + 1), max(B + 1)) :- d(X, A, B), e(X, Y). output d."""
+    assert run(rules, {"scan": True}) == run(rules, ALL_OFF)
+
+
+def test_a_decimal_is_not_computed_for_rows_that_the_recursion_never_reaches():
+    rules = f"""e(X, X + 1) :- X in 1..600. e(-5, -4). w(X, 1.5) :- X in 1..600. w(-5, {"9" * 35}.5).
+        p(1, 0.000001). p(Y, V) :- p(X, _), e(X, Y), w(X, V). output p."""
+    assert len(run(rules)["p"]) == 601
