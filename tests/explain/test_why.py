@@ -43,10 +43,11 @@ def test_a_proof_names_its_rules_and_sources(given):
     assert shorter.premises[0].sources[0][:4] == ("rules", "<rules>", 4, 1)
 
 
-def test_each_file_of_a_pattern_is_cited_with_its_own_row(tmp_path):
-    (tmp_path / "a.csv").write_text("x\n1\n2\n")
-    (tmp_path / "b.csv").write_text("x\n3\n2\n4\n")
-    (rules := tmp_path / "r.dl").write_text('input n(x: int) from "*.csv".')
+@pytest.mark.parametrize("column", ["x", "rowid"])
+def test_each_file_of_a_pattern_is_cited_with_its_own_row(tmp_path, column):
+    (tmp_path / "a.csv").write_text(f"{column}\n1\n2\n")
+    (tmp_path / "b.csv").write_text(f"{column}\n3\n2\n4\n")
+    (rules := tmp_path / "r.dl").write_text(f'input n({column}: int) from "*.csv".')
     assert command("why", "n(2)", "--rules", rules).stdout == "n(2)  (a.csv row 2; b.csv row 2)\n"
     command("run", rules, "--db", tmp_path / "s.duckdb")
     assert command("why", "n(4)", "--db", tmp_path / "s.duckdb").stdout == "n(4)  (b.csv row 3, commit 1)\n"

@@ -23,6 +23,7 @@ from lemmasql.job import Job
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.sql.relations import base_query
+from lemmasql.sql.row_ids import ROW_ID, with_row_ids
 from lemmasql.sql.select import union
 from lemmasql.syntax.tree import Declaration, Program
 
@@ -69,11 +70,11 @@ class RuleFileEvidence(Evidence):
 
     def sources_of(self, base: Relation, among: str) -> str:
         base = self.job.analysed.relations[base.name]
-        names = ", ".join(column_names(base.columns))
+        names = ", ".join(columns := column_names(base.columns))
         selects = [f"SELECT *, 'rules', '', NULL::BIGINT, -1 FROM ({base_query(replace(base, repeats='merge'), None)})"]
         (table, loaded), first = self._files(base.input) if base.input else ("", sources.Loaded((), 0)), 0
         for part, (label, size) in enumerate(loaded.parts):
-            rows = f'(SELECT *, rowid + 1 - {first} AS "#row" FROM {table}) AS rows({names})'
+            rows = f'(SELECT *, {ROW_ID} + 1 - {first} AS "#row" FROM {with_row_ids(table, columns)})'
             cited = f"{names}, 'file', {text.string(label)}, min(\"#row\"), {part}"
             selects.append(f'SELECT {cited} FROM {rows} WHERE "#row" BETWEEN 1 AND {size} GROUP BY ALL')
             first += size
