@@ -124,10 +124,11 @@ def tallies_in(db):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("as_if_large", [{}, {"copy": True, "prepare": False}], ids=str)
 @pytest.mark.parametrize(("inputs", "rules"), TALLIED)
-def test_tallies_stay_exact(inputs, rules, seed):
+def test_tallies_stay_exact(inputs, rules, as_if_large, seed):
     kept = []
-    follow_edits(inputs, rules, {"tally": True}, seed, lambda db: kept.extend(tallies_in(db)))
+    follow_edits(inputs, rules, {"tally": True} | as_if_large, seed, lambda db: kept.extend(tallies_in(db)))
     assert kept
 
 

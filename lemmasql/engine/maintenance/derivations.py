@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
 from lemmasql.analysis.logic import Relation
 from lemmasql.engine.crowds import sliced_if_crowded
-from lemmasql.engine.maintenance.copies import HASH
+from lemmasql.engine.maintenance.copies import HASH, Copy
 from lemmasql.engine.maintenance.tables import SMALL, Delta, Rows, Tables
 from lemmasql.plan.planner import join_order
 from lemmasql.plan.triggers import Trigger
@@ -23,6 +23,7 @@ FEW_PER_ROW = 20
 FEW_IN_ALL = 100_000
 MOST_UNPLANNED = 200_000_000  # combinations of rows that a join without the optimiser may have to try
 Fired = Sequence[tuple[Trigger, Delta]]  # the triggers that a change has reached, each with the change
+State = Callable[[str, Copy | None], str]  # gives a table for a relation's rows, from its sorted copy if it has one
 GIVEN = '"#given"'
 
 
@@ -78,33 +79,47 @@ def derives_once(relation: Relation) -> bool:
 def select_from(
     body: Body,
     start: int,
-    reads: Mapping[int, str],
+    rows: str,
     tables: Tables,
     wanted: Wanted | None = None,
-    with_lost: bool = False,
+    states: Mapping[int, State] = {},
 ) -> Select:
-    """The body's solutions, joined outwards from the few rows that the atom at `start` reads.
+    """The body's solutions, joined outwards from the few `rows` that the atom at `start` reads.
 
-    An atom that is not in `reads` has the rows that are stored and, `with_lost`, those that have just gone.
+    Any other atom reads what is stored, unless `states` has another state of its relation at its position.
     """
     positions = [start, *(position for position in range(len(body)) if position != start)]
     order = [positions[n] for n in join_order(tuple(body[position] for position in positions))]
-    reads, lookups, bound = dict(reads), [], set[Term]()
+    reads, lookups, bound = {start: rows}, [], set[Term]()
     for position in order:
         if not isinstance(atom := body[position], Atom):
             continue
-        if position not in reads:
+        if position != start:
             known = tuple(n for n, arg in enumerate(atom.args) if arg in bound)
             copy = tables.copy_for(atom.relation, known) if known else None
-            if with_lost:
-                reads[position] = tables.old_or_new(atom.relation, copy)
+            if position in states:
+                reads[position] = states[position](atom.relation, copy)
             if copy:
                 reads.setdefault(position, copy.table)
                 lookups.append((position, copy, [atom.args[n] for n in known]))
         bound.update(arg for arg in atom.args if isinstance(arg, Var))
-    select = Select(body, tables.catalog, reads, wanted=wanted, order=order)
+    select = Select(body, tables.catalog, reads, wanted=wanted or _given(body, start, rows, tables), order=order)
     tests = [f"{select.aliases[n]}.{HASH} = {copy.hash(list(map(select.term, keys)))}" for n, copy, keys in lookups]
     return select.where(*tests) if tests else select
+
+
+def with_lost(body: Body, tables: Tables) -> dict[int, State]:
+    """Has each atom read the rows that have just gone, as well as those that are stored."""
+    return dict.fromkeys(range(len(body)), tables.old_or_new)
+
+
+def _given(body: Body, start: int, rows: str, tables: Tables) -> Wanted | None:
+    """The values that the rows give, if a subquery reads a large table. DuckDB would hash all of it for one row."""
+    subqueries = tuple(literal for literal in body if not isinstance(literal, Atom))
+    if not isinstance(first := body[start], Atom) or all(tables.is_small(atom.relation) for atom in atoms(subqueries)):
+        return None
+    args = zip(first.args, tables.catalog.columns(first.relation), strict=False)
+    return Wanted(rows, {arg: column for arg, column in args if isinstance(arg, Var)})
 
 
 def head_items(rule: Rule, select: Select, positions: Sequence[int]) -> list[str]:
@@ -115,7 +130,7 @@ def head_items(rule: Rule, select: Select, positions: Sequence[int]) -> list[str
 
 def affected_keys(trigger: Trigger, rows: str, positions: Sequence[int], tables: Tables) -> str:
     """The other atoms read the rows from both before and after the change, so that no solution of either is missed."""
-    select = select_from(trigger.body, trigger.position, {trigger.position: rows}, tables, with_lost=True)
+    select = select_from(trigger.body, trigger.position, rows, tables, states=with_lost(trigger.body, tables))
     return select.sql(head_items(trigger.rule, select, positions))
 
 
@@ -140,9 +155,7 @@ def derivations(rule: Rule, rows: Rows, positions: Sequence[int], tables: Tables
     joined = f"FROM {catalog.tables[start.relation]} AS premise JOIN {rows.table} AS {GIVEN} ON {start.condition}"
     query = f"SELECT premise.*, {GIVEN} {joined}"
     premises, _ = tables.workbench.fill(start.relation, query)
-    select = select_from(
-        rule.body, start.position, {start.position: premises}, tables, _wanted(rule, rows.table, columns)
-    )
+    select = select_from(rule.body, start.position, premises, tables, _wanted(rule, rows.table, columns))
     given = f"{select.aliases[start.position]}.{GIVEN}"
     tests = (f"{given}.{column} {equals(term.type.nullable)} ({select.term(term)})" for column, term in head.items())
     return Derivations(select.where(*tests), given)
@@ -169,7 +182,7 @@ def _matching(rule: Rule, rows: str, positions: Sequence[int], tables: Tables) -
     atom = Atom(rule.head.relation, tuple(direct.get(n) or fresh() for n in range(len(rule.head.args))))
     names = tables.catalog.columns(atom.relation)
     wanted = _wanted(rule, rows, {var: names[n] for n, var in direct.items()})
-    select = select_from((*rule.body, atom), len(rule.body), {len(rule.body): rows}, tables, wanted)
+    select = select_from((*rule.body, atom), len(rule.body), rows, tables, wanted)
     given = select.aliases[len(rule.body)]
     others = ((names[n], term) for n, term in head.items() if n not in direct)
     tests = (f"{given}.{column} {equals(term.type.nullable)} ({select.term(term)})" for column, term in others)

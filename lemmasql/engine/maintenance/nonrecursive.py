@@ -9,6 +9,7 @@ from lemmasql.engine.maintenance.derivations import (
     derives_once,
     rederivation,
     select_from,
+    with_lost,
 )
 from lemmasql.engine.maintenance.tables import SIGN, SIGNED, Rows, Tables
 from lemmasql.engine.maintenance.tallies import Tally
@@ -69,7 +70,7 @@ class Nonrecursive:
             selects = []
             for trigger, delta in fired:
                 rule, start = trigger.rule, trigger.place or 0
-                select = select_from(rule.body, start, {start: delta.table}, tables, with_lost=True)
+                select = select_from(rule.body, start, delta.table, tables, states=with_lost(rule.body, tables))
                 selects.append(head_query(rule, select))
             is_distinct = self.derives_once and len(selects) == 1
             return selects[0] if is_distinct else f"SELECT DISTINCT * FROM ({union(selects)})"

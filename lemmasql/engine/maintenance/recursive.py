@@ -138,7 +138,7 @@ class Repair:
         for trigger in self.recursion.inner:
             if rows := verdicts.get(trigger.relation):
                 rule, start = trigger.rule, trigger.place or 0
-                select = select_from(rule.body, start, {start: rows.table}, self.tables)
+                select = select_from(rule.body, start, rows.table, self.tables)
                 keys = head_items(rule, select, self.keys[rule.head.relation])
                 hit[rule.head.relation].append(select.sql([*keys, *self.levels_at_risk(select.aliases[start])]))
         return hit
@@ -242,7 +242,7 @@ class Repair:
 
         def write() -> str:
             start = trigger.place or 0
-            return self._candidates(trigger.rule, select_from(trigger.rule.body, start, {start: rows}, self.tables))
+            return self._candidates(trigger.rule, select_from(trigger.rule.body, start, rows, self.tables))
 
         return self.tables.remembered(self.is_simple, ("candidates", id(trigger), rows), write)
 

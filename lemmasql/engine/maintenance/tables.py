@@ -329,10 +329,21 @@ class Tables:
         return Delta(rows.table, gained, rows.size - gained)
 
     def old_or_new(self, name: str, copy: Copy | None = None) -> str:
-        """Every row that the relation has, or had before its delta. From a `copy`, they come with their hashes."""
-        table, delta = copy.table if copy else self.catalog.tables[name], self.delta(name)
-        if not delta or not delta.lost:
-            return table
-        listed = self.listed(name)
-        stored, lost = (f"{listed}, {HASH}", f"{listed}, {copy.hash(copy.columns)}") if copy else (listed, listed)
-        return f"(SELECT {stored} FROM {table} UNION ALL SELECT {lost} FROM {delta.rows(-1)})"
+        """Every row that the relation has, or had before its delta."""
+        if (delta := self.delta(name)) and (lost := delta.rows(-1)):
+            return self._stored_and(lost, name, copy)
+        return copy.table if copy else self.catalog.tables[name]
+
+    def signed_old(self, name: str, copy: Copy | None = None) -> str:
+        """The rows of a relation before its delta, as the stored ones with a sign of 1 and the delta's reversed."""
+        delta = self.delta(name)
+        assert delta
+        return self._stored_and(delta.table, name, copy, (f", 1 AS {SIGN}", f", -{SIGN}"))
+
+    def _stored_and(self, others: str, name: str, copy: Copy | None, extras: tuple[str, str] = ("", "")) -> str:
+        """`extras` end the two select lists. From a `copy`, the rows come with their hashes."""
+        stored, more = (self.listed(name) + extra for extra in extras)
+        if not copy:
+            return f"(SELECT {stored} FROM {self.catalog.tables[name]} UNION ALL SELECT {more} FROM {others})"
+        hashed = f"SELECT {more}, {copy.hash(copy.columns)} FROM {others}"
+        return f"(SELECT {stored}, {HASH} FROM {copy.table} UNION ALL {hashed})"

@@ -137,14 +137,10 @@ class Tally:
         """Atoms before the changed one read the new rows, and later ones the old, so each solution counts just once."""
         for trigger, delta in fired:
             body, start = trigger.rule.body, trigger.place or 0
-            reads = {start: delta.table}
-            for position, atom in enumerate(body[start + 1 :], start + 1):
-                if isinstance(atom, Atom) and (later := tables.delta(atom.relation)):
-                    listed, table = tables.listed(atom.relation), tables.catalog.tables[atom.relation]
-                    undoing = f"SELECT {listed}, -{SIGN} FROM {later.table}"
-                    reads[position] = f"(SELECT {listed}, 1 AS {SIGN} FROM {table} UNION ALL {undoing})"
-            select = select_from(body, start, reads, tables)
-            yield self._terms(trigger.rule, select, " * ".join(f"{select.aliases[n]}.{SIGN}" for n in reads))
+            later = enumerate(body[start + 1 :], start + 1)
+            old = [position for position, atom in later if isinstance(atom, Atom) and tables.delta(atom.relation)]
+            select = select_from(body, start, delta.table, tables, states=dict.fromkeys(old, tables.signed_old))
+            yield self._terms(trigger.rule, select, " * ".join(f"{select.aliases[n]}.{SIGN}" for n in (start, *old)))
 
     def _terms(self, rule: Rule, select: Select, sign: str = "1") -> str:
         slots = [f"term{position}" for position in range(len(rule.head.args))]
