@@ -15,12 +15,12 @@ The search keeps the few cheapest ways to join some one atom, then some two, and
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from heapq import nsmallest
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from lemmasql.rewrite.context import PassContext
-from lemmasql.syntax.tree import Atom, Bind, Body, Call, Literal, Term, Test, Var
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Literal, Term, Test, Var
 from lemmasql.syntax.walk import bound_variables, variables
 
 BEAM = 6  # how many ways are kept
@@ -47,6 +47,26 @@ def solved(literal: Literal) -> list[tuple[Var, Term]]:
             sides = ((left, right), (right, left))
             return [(var, term) for var, term in sides if isinstance(var, Var) and var not in variables(term)]
     return []
+
+
+def is_formula(literal: Literal) -> TypeGuard[Bind]:
+    """Whether it only names a value that an expression gives, with no join of its own."""
+    return isinstance(literal, Bind) and not literal.each and not isinstance(literal.term, Aggregate)
+
+
+def _equated(body: Body) -> Iterator[tuple[set[Var], set[Var]]]:
+    """The variables from which the two sides of each equation are computed, either way round."""
+    sources: dict[Var, set[Var]] = {}
+
+    def sources_of(term: Term) -> set[Var]:
+        return {source for var in variables(term) for source in sources.get(var, [var])}
+
+    for bind in filter(is_formula, body):
+        sources[bind.var] = sources_of(bind.term)
+    for literal in body:
+        match literal:
+            case Test(Call("=", (left, right))) if (own := sources_of(left)) and (other := sources_of(right)):
+                yield from ((own, other), (other, own))
 
 
 def cheapest_order(body: Body, first: int | None, recursive: Container[str], context: PassContext) -> Order:
@@ -84,11 +104,17 @@ class _Search:
         return order.bound.union(var for var, needs in self.equations if needs <= order.bound)
 
     def candidates(self, order: Order) -> list[int]:
-        """An atom that only filters goes next in any case. One that shares nothing does only if it is tiny."""
+        """An atom that only filters goes next in any case. One that shares nothing does only if it is tiny.
+
+        A join on computed values, as in `lower(X) = lower(Y)`, has no measured fan-out. It only beats a product.
+        """
         keys, left = self.keys(order), [position for position in self.atoms if position not in order.positions]
         if filters := [position for position in left if self.own[position] <= keys]:
             return [min(filters, key=lambda position: self.atoms[position].relation in self.recursive)]
         linked = [position for position in left if self.own[position] & keys]
+        if not linked:
+            sides = [own for own, other in _equated(self.body) if other <= order.bound]
+            linked = [position for position in left if any(own <= self.own[position] for own in sides)]
         apart = (position for position in left if position not in linked)
         return linked + [n for n in apart if not linked or self.rows(self.atoms[n].relation) < GUESSED_FAN_OUT]
 

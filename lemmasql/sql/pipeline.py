@@ -8,11 +8,12 @@ negations are anti-joins here, and aggregates are joins with their groups. `plan
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from itertools import takewhile
+from typing import NamedTuple, TypeGuard
 
 from lemmasql.analysis.logic import ALWAYS_VALUED
 from lemmasql.plan.nodes import Join
-from lemmasql.rewrite.costs import solved
+from lemmasql.rewrite.costs import is_formula, solved
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog
 from lemmasql.sql.expressions import Expressions, generates
@@ -124,17 +125,25 @@ class Pipeline(Expressions):
         on = [f"{alias}.{column} {same[column]} {values[column]}" for column in keys]
         if is_first:
             self._sources.append(f"FROM {rows.table} AS {alias}")
-        elif on := on + ([] if rows.keys else self._ranges()):
+        elif on := on + ([] if rows.keys else [*self._ranges(), *self._computed_keys()]):
             self._add("JOIN", f"{rows.table} AS {alias}", on)
         else:
             self._sources.append(f"CROSS JOIN {rows.table} AS {alias}")
 
     def _can_probe(self, atom: Atom, rows: Rows) -> bool:
-        """Lists, records and aggregates have no index. A join on only those must hash, or it would try every pair."""
+        """Lists, records, aggregates and computed values have no index.
+
+        A join on only those must hash, or it would try every pair.
+        """
         known = {*self.values, *self._equations()}
         columns = zip(atom.args, rows.columns, strict=False)
         joined = {column for arg, column in columns if arg in known}
-        return not joined or not joined.isdisjoint(rows.keys)
+        if not joined:
+            return not any(map(_is_equation, self._until_next_join().values()))
+        return not joined.isdisjoint(rows.keys)
+
+    def _until_next_join(self) -> dict[int, Literal]:
+        return dict(takewhile(lambda item: not isinstance(item[1], Atom), list(self._left.items())[1:]))
 
     def _equations(self) -> dict[Var, tuple[int, Term]]:
         """Each variable to which an equation that is still to come gives a value now, with its position and term."""
@@ -167,6 +176,19 @@ class Pipeline(Expressions):
             tests.append(self.condition(literal.term))
             del self._left[position]
         return tests
+
+    def _computed_keys(self) -> list[str]:
+        """Takes the equations that come further on before the next join, and the bindings that they may need."""
+        ahead, equations = self._until_next_join(), []
+        for position, literal in ahead.items() if any(map(_is_equation, ahead.values())) else ():
+            if is_formula(literal) and variables(literal.term) <= self.values.keys():
+                if len(value := self.term(literal.term)) <= LONGEST_REPEATED:
+                    self._bind(literal.var, value)
+                    del self._left[position]
+            elif _is_equation(literal) and variables(literal) <= self.values.keys():
+                equations.append(self.condition(literal.term))
+                del self._left[position]
+        return equations
 
     def _filter(self, kind: str, body: Body) -> None:
         self._before_join()
@@ -238,6 +260,10 @@ class Pipeline(Expressions):
             self._conditions.append(f"{self.values[var]} = {value}")
         else:
             self.values[var] = value
+
+
+def _is_equation(literal: Literal) -> TypeGuard[Test]:
+    return isinstance(literal, Test) and isinstance(literal.term, Call) and literal.term.function == "="
 
 
 def _terms(tests: Iterable[Literal]) -> list[Term]:

@@ -259,3 +259,25 @@ def test_a_decimal_is_not_computed_for_rows_that_the_recursion_never_reaches():
     rules = f"""e(X, X + 1) :- X in 1..600. e(-5, -4). w(X, 1.5) :- X in 1..600. w(-5, {"9" * 35}.5).
         p(1, 0.000001). p(Y, V) :- p(X, _), e(X, Y), w(X, V). output p."""
     assert len(run(rules)["p"]) == 601
+
+
+@pytest.mark.parametrize("joined", ["e", "p"])
+@pytest.mark.parametrize(
+    ("value", "equation"),
+    [
+        ("{}", "W = Y + 1"),
+        ("{}", "K = W * 2, K = Y * 4"),
+        ("{}", "not e(Z, 7), W * 2 = Y * 4"),
+        ('concat("n", text({}))', "upper(W) = upper(Y)"),
+    ],
+)
+def test_a_join_on_computed_values_does_not_try_every_pair(value, equation, joined):
+    """The other rules put all the columns in one domain, so the equation needs values that are held as codes."""
+    rules = f"""e({value.format("X")}, {value.format("X + 100")}) :- X in 1..60. p(X, Y) :- e(X, Y). p(Y, X) :- p(X, Y).
+        p(X, Z) :- p(X, Y), {joined}(W, Z), {equation}. output p."""
+    done, rows = evaluated(rules, intern=True, narrow=True, replan=False)
+    assert rows == run(rules, ALL_OFF)
+    assert len(rows["p"]) > 120
+    (step,) = fixpoints(done)
+    assert step.is_ordered
+    assert "CROSS JOIN" not in OrderedCte(step, done.catalog).definition()
