@@ -8,8 +8,8 @@ from lemmasql.analysis.functions import signature_of
 from lemmasql.analysis.strata import Stratum
 from lemmasql.plan.nodes import Fixpoint, Join, Version
 from lemmasql.rewrite.context import LARGE_ROWS, PassContext
-from lemmasql.rewrite.costs import cheapest_order
-from lemmasql.syntax.tree import Aggregate, Atom, Bind, Call, Literal, Not, Rule, Test, Var
+from lemmasql.rewrite.costs import cheapest_order, solved
+from lemmasql.syntax.tree import Aggregate, Atom, Bind, Body, Call, Literal, Not, Rule, Test, Var
 from lemmasql.syntax.walk import bound_variables, fresh, positive_atoms, variables, walk
 
 WIDE = 8  # A probe with this fan-out is worth a semi-join before it.
@@ -31,6 +31,7 @@ def _fits(literal: Literal, rule: Rule) -> bool:
                 bool(body)
                 and isinstance(body[0], Atom)
                 and all(isinstance(test, Test) and _fits(test, rule) for test in body[1:])
+                and (not body[1:] or _has_a_key(body, rule))
             )
         case Bind(_, Aggregate(function, args, ((Atom() as atom,),)), each=False):
             own = variables(atom) - set(bound_variables(rule.body))
@@ -45,6 +46,16 @@ def _fits(literal: Literal, rule: Rule) -> bool:
                 for node in walk(term)
             )
     return False
+
+
+def _has_a_key(negated: Body, rule: Rule) -> bool:
+    """Whether its atom must equal some value from outside.
+
+    An anti-join or a semi-join by an inequality alone is a merge join, on which DuckDB fails in the second round.
+    """
+    outer, own = set(bound_variables(rule.body)), variables(negated[0])
+    equated = (variables(term) for test in negated[1:] for var, term in solved(test) if var in own)
+    return bool(own & outer) or any(set() < needs <= outer for needs in equated)
 
 
 def with_ordered_joins(fixpoint: Fixpoint, context: PassContext) -> Fixpoint:

@@ -3,6 +3,8 @@
 from decimal import Decimal
 
 import duckdb
+import pytest
+from helpers import run
 
 import lemmasql
 from lemmasql.sql.script.tables import SETTING
@@ -53,3 +55,19 @@ def test_a_script_is_right_inside_a_transaction():
 def test_a_store_keeps_the_optimiser_off():
     with lemmasql.connect() as db:
         assert "common_subplan" in db.sql("SELECT current_setting('disabled_optimizers')").rows()[0][0]
+
+
+@pytest.mark.parametrize(
+    ("negation", "last"),
+    [
+        ("not (b(V), V < X)", 45),
+        ("not (b(V), V < X, V != 45)", 46),
+        ("not (b(V), V = 47, V < X)", 47),
+        ("not (not (b(V), V > X + 2950))", 49),
+    ],
+)
+def test_a_recursion_can_negate_by_an_inequality_alone(negation, last):
+    """As an anti-join or a semi-join, that would be a merge join, which fails in its second round."""
+    rules = f"""b(V) :- V in 45..3000. e(X, X + 1) :- X in 0..200. r(X) :- X in 1..30.
+        r(X) :- r(W), e(W, X), {negation}. output r."""
+    assert run(rules) == {"r": {(n,) for n in range(1, last + 1)}}
