@@ -31,7 +31,7 @@ class Destination(NamedTuple):
 
 def _folder(context: click.Context, option: click.Parameter, given: str | None) -> object:
     """An address stays a text, since a `Path` would lose one of its slashes."""
-    if given is None or given.lower().startswith("s3://") or (context.params.get("spark") and "://" in given):
+    if given is None or given.lower().startswith("s3://") or (context.params.get("spark") and ":/" in given):
         return given
     return FOLDER.convert(given, option, context)
 

@@ -14,9 +14,9 @@ from lemmasql.engine.options import DEFAULT_RECURSION_LIMIT
 from lemmasql.errors import DataWarning, raise_any
 from lemmasql.rule_file import RuleFile
 from lemmasql.spark.connecting import connected
-from lemmasql.spark.inputs import location_of
 from lemmasql.spark.job import run_job
 from lemmasql.spark.outputs import head, save_tables, write_parquet
+from lemmasql.spark.places import local_path, location_of
 from lemmasql.spark.refusals import refused_rules, refused_sources
 from lemmasql.syntax.intervals import instant
 from lemmasql.syntax.tree import Column, Value
@@ -24,7 +24,7 @@ from lemmasql.syntax.tree import Column, Value
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-__all__ = ["check", "connected", "head", "run", "save_tables", "write_parquet"]
+__all__ = ["check", "connected", "head", "local_path", "run", "save_tables", "write_parquet"]
 
 
 def run(
@@ -36,7 +36,7 @@ def run(
     as_of: date | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
     recursion_limit: int = DEFAULT_RECURSION_LIMIT,
-    on_progress: Callable[[str], None] = lambda _: None,
+    on_progress: Callable[[str], None] | None = None,
 ) -> dict[str, DataFrame]:
     """Evaluates the rules, and gives a DataFrame for each output, by name.
 
@@ -48,9 +48,11 @@ def run(
             rules,
             settings=settings,
             recursion_limit=recursion_limit,
-            on_progress=on_progress,
+            on_progress=on_progress or (lambda _: None),
             on_warning=lambda warning: warnings.warn(DataWarning(warning), stacklevel=6),
         )
+    elif settings or on_progress or recursion_limit != DEFAULT_RECURSION_LIMIT:
+        raise TypeError("with a RuleFile, give `settings`, `recursion_limit` and `on_progress` to the RuleFile")
     folder = None if checkpoints is None else location_of(os.fspath(checkpoints))
     return run_job(session, rules._request(), inputs, folder, None if as_of is None else instant(as_of))
 

@@ -2,8 +2,8 @@
 
 Each is Parquet under a key: a digest of its SQL and of the keys of all that it reads, down to a digest of the inputs'
 rows. So a job that runs again finds what still holds, and nothing that other rules or data have outdated. A note is
-written after the rows, and rows without one count as absent. Only Spark touches the folder, so it can be anywhere that
-Spark can write, also under Spark Connect.
+written after the rows, and counts them. Rows with no note, or fewer than it says, count as absent.
+Only Spark touches the folder, so it can be anywhere that Spark can write, also under Spark Connect.
 """
 
 from __future__ import annotations
@@ -15,9 +15,11 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from lemmasql.errors import DataError
+from lemmasql.spark.places import exactly
 from lemmasql.spark.session import Session, Stored, worded
 from lemmasql.spark.sql.steps import FRESH
 from lemmasql.spark.sql.values import string
+from lemmasql.store.layout import this_release
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -27,7 +29,7 @@ WORK_PER_SNAPSHOT = 10  # The rounds between two snapshots also take at least th
 
 
 def digest(*parts: object) -> str:
-    return sha256(json.dumps(parts, default=str).encode()).hexdigest()[:32]
+    return sha256(json.dumps([this_release(), *parts], default=str).encode()).hexdigest()[:32]
 
 
 class Checkpoints:
@@ -36,11 +38,12 @@ class Checkpoints:
     def __init__(self, session: Session, folder: str | None) -> None:
         self.session, self.folder = session, folder and folder.rstrip("/")
 
-    def save(self, key: str, queries: Mapping[str, str], **note: object) -> None:
+    def save(self, key: str, queries: Mapping[str, str], tables: Mapping[str, Stored], **note: object) -> None:
+        """Each query gives the rows of the table of its name."""
         if self.folder:
             for number, query in enumerate(queries.values()):
                 self._write(query, f"{key}/{number}")
-            self._write_note(key, {"names": list(queries), **note})
+            self._write_note(key, {"rows": {name: tables[name].rows for name in queries}, **note})
 
     def withdraw(self, key: str) -> None:
         self._write_note(key, {})
@@ -51,19 +54,23 @@ class Checkpoints:
             return {}
         try:
             with worded("reading a checkpoint"):
-                rows = self.session.spark.read.schema("note STRING").parquet(f"{self.folder}/{key}/note").collect()
+                found = self.session.spark.read.schema("note STRING").parquet(self._pattern(f"{key}/note")).collect()
+                note = dict(json.loads(found[0][0])) if found else {}
+                counts = {name: frame.count() for name, frame in self.frames(key, note).items()}
         except DataError:
             return {}
-        return dict(json.loads(rows[0][0])) if rows else {}
+        return note if counts == note.get("rows") else {}
 
     def frames(self, key: str, note: Mapping[str, Any]) -> dict[str, DataFrame]:
-        return {
-            name: self.session.spark.read.parquet(f"{self.folder}/{key}/{n}") for n, name in enumerate(note["names"])
-        }
+        names = enumerate(note.get("rows", ()))
+        return {name: self.session.spark.read.parquet(self._pattern(f"{key}/{n}")) for n, name in names}
 
     def restore(self, key: str, note: Mapping[str, Any]) -> dict[str, Stored]:
         views = {name: self.session.name(frame) for name, frame in self.frames(key, note).items()}
         return {name: self.session.counted(self.session.store(f"SELECT * FROM {view}")) for name, view in views.items()}
+
+    def _pattern(self, path: str) -> str:
+        return exactly(f"{self.folder}/{path}")
 
     def _write_note(self, key: str, note: Mapping[str, object]) -> None:
         self._write(f"SELECT {string(json.dumps(note))} AS note", f"{key}/note")
@@ -95,6 +102,6 @@ class Snapshots:
             for name, table in tables.items()
         }
         self.checkpoints.withdraw(self._keys[0])
-        self.checkpoints.save(self._keys[0], queries, rounds=rounds)
+        self.checkpoints.save(self._keys[0], queries, tables, rounds=rounds)
         self._keys.reverse()
         self._due = monotonic() + max(SECONDS_BETWEEN_SNAPSHOTS, WORK_PER_SNAPSHOT * (monotonic() - started))

@@ -15,13 +15,13 @@ from lemmasql.plan.nodes import Assign, Computation, Fixpoint, Load, Procedure, 
 from lemmasql.rewrite.context import range_size
 from lemmasql.spark.checkpoints import Checkpoints, Snapshots, digest
 from lemmasql.spark.inputs import Input
-from lemmasql.spark.outputs import plain
+from lemmasql.spark.outputs import fetched
 from lemmasql.spark.rounds import Rounds
 from lemmasql.spark.session import Session, Stored, worded
 from lemmasql.spark.sql.dialect import DIALECT
 from lemmasql.spark.sql.select import JoinedSelect
 from lemmasql.spark.sql.steps import assign_query, load_query
-from lemmasql.spark.sql.values import sort_key
+from lemmasql.spark.sql.values import backquoted, sort_key
 from lemmasql.sql import text
 from lemmasql.sql.catalog import Catalog, column_names
 from lemmasql.sql.expressions import Expressions
@@ -79,7 +79,7 @@ class Executor:
         if note := self.checkpoints.note(self._keys[name]):
             return self.checkpoints.frames(self._keys[name], note)[name]
         self.session.keep(table := self.tables[name])
-        return table.frame.select(*(f"`{column}`" for column in table.frame.columns[: len(self.catalog.columns(name))]))
+        return table.frame.select(*(backquoted(own) for own in table.frame.columns[: len(self.catalog.columns(name))]))
 
     def _key(self, step: Computation) -> str:
         return self._keys.get(step.stratum.names[0], "")
@@ -123,7 +123,7 @@ class Executor:
             case Fixpoint():
                 self.tables |= self._fixpoint(step, doing, progress)
         if not isinstance(step, Load) or step.relation.name in self.procedure.logic.goals:
-            self.checkpoints.save(key, {name: self._query(name) for name in step.stratum.names})
+            self.checkpoints.save(key, {name: self._query(name) for name in step.stratum.names}, self.tables)
 
     def _query(self, name: str, hint: str = "") -> str:
         return f"SELECT {hint}{', '.join(self.catalog.columns(name))} FROM {self.tables[name].view}"
@@ -185,4 +185,4 @@ class Executor:
             items.append(Expressions({Var("value"): name}, DIALECT).term(call) if call else name)
             order.append(f"{sort_key(items[-1], column.type)} NULLS LAST")
         query = f"{text.select(items)} FROM {table} ORDER BY {', '.join(order) or 1} LIMIT {limit}"
-        return [tuple(map(plain, row))[: len(columns)] for row in self.session.spark.sql(query).collect()]
+        return [row[: len(columns)] for row in fetched(self.session.spark.sql(query))]

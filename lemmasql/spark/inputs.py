@@ -6,11 +6,9 @@ any. One query then finds those, and the figures that the optimiser wants.
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from lemmasql.analysis.conversions import common_type
 from lemmasql.analysis.logic import Logic
@@ -22,25 +20,22 @@ from lemmasql.sources.paths import source_in
 from lemmasql.sources.scan import listed
 from lemmasql.sources.temporal import END_TYPE, REVERSED, USUAL
 from lemmasql.spark.checkpoints import digest
-from lemmasql.spark.readings import Field, Reading, digits_of, reading, type_of
+from lemmasql.spark.places import pattern_of
+from lemmasql.spark.readings import Field, Reading, digits_of, inferred_type, reading
 from lemmasql.spark.refusals import format_of, refused_sources
-from lemmasql.spark.scans import Check, Scan, scan_frame, scan_source
+from lemmasql.spark.scans import Check, Scan, scan_frame, scan_parquet, scan_table
 from lemmasql.spark.session import MOST_ROWS, Session, Stored
 from lemmasql.spark.sql.values import FIRST, LAST
+from lemmasql.spark.text_files import scan_text
 from lemmasql.sql import text
 from lemmasql.sql.catalog import column_names
 from lemmasql.sql.select import union
 from lemmasql.syntax.intervals import VALID, split_interval
-from lemmasql.syntax.tree import Column, Declaration
+from lemmasql.syntax.tree import Column, Declaration, Source
 from lemmasql.syntax.types import DECIMAL, Type
-
-if TYPE_CHECKING:
-    pass
-
 
 FAILED = '"#failed"'
 NUMBER_WIDTH = 6
-GLOB_SIGN = re.compile(r"[][*?{}]")
 
 
 class Input(NamedTuple):
@@ -96,13 +91,19 @@ class Reader:
         if not declaration.sources:
             message = f"input `{declaration.name}` has neither columns nor a source to take them from"
             raise DataError(Diagnostic("missing-source", message, declaration.span, "pass a DataFrame, or add `from`"))
-        scans = []
-        for source in declaration.sources:
-            folder = (self.facts or Path()) if source.kind == "facts" else source.folder
-            folder = Path(GLOB_SIGN.sub(r"\\\g<0>", str(folder.absolute())))
-            place = source.location if source.kind == "table" else location_of(source.location, folder)
-            scans.append(scan_source(self.session, source, format_of(source), place, declaration))
-        return scans
+        return [self._scan(source, declaration) for source in declaration.sources]
+
+    def _scan(self, source: Source, declaration: Declaration) -> Scan:
+        if source.kind == "table":
+            return scan_table(self.session, source, declaration)
+        source = source if source.span.text else source._replace(span=declaration.span)
+        folder = (self.facts or Path()) if source.kind == "facts" else source.folder
+        pattern = pattern_of(source.location, folder, source.span)
+        if format_of(source) == "parquet":
+            return scan_parquet(self.session, source, pattern)
+        during = (declaration.validity and declaration.validity.during) or ()
+        columns = (*(declaration.columns or ()), *(Column(name, END_TYPE) for name in during if name))
+        return scan_text(self.session, source, pattern, columns)
 
     def _sized(self, column: Column, scans: Sequence[Scan], fields: Sequence[Field]) -> Column:
         """A `decimal` takes its digits from the data."""
@@ -169,13 +170,6 @@ def _interval(given: Sequence[str], ends: Sequence[Column | None]) -> list[str]:
     return [f"coalesce({next(values)}, {far})" if end else far for end, far in zip(ends, (FIRST, LAST), strict=False)]
 
 
-def location_of(location: str, folder: Path = Path()) -> str:
-    """An address stays as it is. A path must lead to the same files on every machine of the cluster."""
-    if "://" in location:
-        return location
-    return f"file://{(folder / os.path.expanduser(location)).absolute()}"
-
-
 def _wanted_columns(declaration: Declaration, scans: Sequence[Scan]) -> tuple[list[Column], list[Column | None]]:
     """The input's own columns, and those that hold the ends of its intervals."""
     headings = {name_key(field.name) for scan in scans for field in scan.fields}
@@ -186,9 +180,14 @@ def _wanted_columns(declaration: Declaration, scans: Sequence[Scan]) -> tuple[li
         return list(declaration.columns), ends
     found: dict[str, Type] = {}
     for scan in scans:
-        for position, field in enumerate(scan.fields):
-            type, name = type_of(field, scan.label, declaration.span), column_name(field.name, position)
+        own = [column_name(field.name, position) for position, field in enumerate(scan.fields)]
+        for name, field in zip(own, scan.fields, strict=True):
+            if own.count(name) > 1:
+                raise _ambiguous(
+                    scan, name, [f.name for f in scan.fields if name_key(f.name) == name_key(name)], declaration
+                )
             if name_key(name) not in map(name_key, names):
+                type = inferred_type(field, scan.label, declaration.span)
                 found[name] = (common_type(found.get(name, type), type) or type).or_null()
     return [Column(name, type) for name, type in found.items()], ends
 
@@ -206,11 +205,15 @@ def _field(scan: Scan, columns: Sequence[Column], position: int, declaration: De
         return found[0]
     headings = [field.name for field in found or scan.fields]
     if found:
-        message = f"{scan.label} has several columns that could be `{column.name}`: {listed(headings)}"
-        raise DataError(Diagnostic("ambiguous-column", message, declaration.span, "rename all but one of them"))
-    remedy = did_you_mean(column.name, headings, "declare only columns that it has")
+        raise _ambiguous(scan, column.name, headings, declaration)
+    remedy = did_you_mean(column.name, headings, scan.remedy)
     message, note = f"{scan.label} has no column `{column.name}`", f"its columns are {listed(headings)}"
     raise DataError(Diagnostic("missing-column", message, declaration.span, remedy, (note,)))
+
+
+def _ambiguous(scan: Scan, name: str, headings: list[str], declaration: Declaration) -> DataError:
+    message = f"{scan.label} has several columns that could be `{name}`: {listed(headings)}"
+    return DataError(Diagnostic("ambiguous-column", message, declaration.span, "rename all but one of them"))
 
 
 class Measured:

@@ -63,11 +63,19 @@ def _our_type(spark_type: Any) -> Type | None:
     return TYPES.get(spark_type.typeName())
 
 
-def type_of(source: Field, label: str, span: Span) -> Type:
+def _type_of(source: Field, label: str, span: Span) -> Type:
     if type := _our_type(source.spark_type):
         return type
     message = f"{label}, column `{source.name}`: the rules have no type for {source.spark_type.simpleString()}"
     raise DataError(Diagnostic("bad-value", message, span, "convert the column, or declare only the others"))
+
+
+def inferred_type(source: Field, label: str, span: Span) -> Type:
+    """With no declaration, DuckDB works out a type from a folder's name, and reads a struct as text."""
+    if source.spark_type is None or "struct<" in source.spark_type.simpleString():
+        message = f"{label}, column `{source.name}`: Spark cannot infer its type as DuckDB would"
+        raise DataError(Diagnostic("not-on-spark", message, span, "declare the columns of the input"))
+    return _type_of(source, label, span)
 
 
 def _trimmed(source: Field) -> str:
@@ -88,7 +96,7 @@ def digits_of(source: Field) -> str:
 def reading(source: Field, column: Column, label: str, span: Span) -> Reading:
     if source.spark_type is None:
         return _from_text(source, column.type)
-    given = type_of(source, label, span)
+    given = _type_of(source, label, span)
     if not _may_fit(given, column.type):
         message = (
             f"{label}, column `{column.name}` holds {source.spark_type.simpleString()}, not `{column.type.required}`"

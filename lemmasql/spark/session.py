@@ -32,11 +32,12 @@ SETTINGS = {
     "spark.sql.json.enableExactStringParsing": "true",
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.parser.quotedRegexColumnNames": "false",
     "spark.sql.session.timeZone": "UTC",
+    "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
     "spark.sql.variable.substitute": "false",
     # No row of a file may go missing, or pass unchecked.
-    "spark.sql.csv.parser.columnPruning.enabled": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
     # Otherwise Spark can fail to plan a lateral join, and a union of checkpoints.
@@ -50,16 +51,80 @@ SETTINGS = {
 }
 ADAPTIVE, PARTITIONS = "spark.sql.adaptive.enabled", "spark.sql.shuffle.partitions"
 BROADCAST_BYTES = "spark.sql.autoBroadcastJoinThreshold"
-COMPILING = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
+INTERPRETING = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
 COMPILE_FROM = 5_000  # Fewer rows are interpreted sooner than Spark can generate code for them.
 SHARE_FROM = 1_000_000  # One core goes through fewer rows sooner than several can exchange them.
 FEWEST_ROWS, MOST_ROWS = 100_000, 4_000_000  # in a partition
 MOST_FACTORS = 32
-LOST = re.compile("CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND|Checkpoint block \\S+ not found|FetchFailed|ExecutorLostFailure")
 
 
 class RowsLost(EvaluationError):
     """An executor has gone, with rows that only it held."""
+
+
+# For what Spark says: the kind of our error, its code, its message and its remedy.
+KNOWN_CAUSES: dict[str, tuple[type[Error], str, str, str]] = {
+    r"CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND|Checkpoint block \S+ not found|FetchFailed|ExecutorLostFailure": (
+        RowsLost,
+        "spark",
+        "Spark lost an executor",
+        "look in its log for why it stopped",
+    ),
+    r"\[(NUMERIC_VALUE_OUT_OF_RANGE|CAST_OVERFLOW|\w*ARITHMETIC_OVERFLOW|DATETIME_OVERFLOW)": (
+        EvaluationError,
+        "fault",
+        "a value outgrew its type",
+        "round it, or use `float(...)`",
+    ),
+    "OutOfMemoryError|Not enough memory": (
+        EvaluationError,
+        "memory",
+        "memory ran out",
+        "give Spark's executors and its driver more",
+    ),
+    "StackOverflowError": (
+        EvaluationError,
+        "not-on-spark",
+        "Java's stack ran out",
+        "where a pattern repeats a group over a long text, write `[ab]*` for `(a|b)*`, or raise Java's `-Xss`",
+    ),
+    "UNABLE_TO_INFER_SCHEMA": (
+        DataError,
+        "missing-file",
+        "Spark found no Parquet file",
+        'name other files with their ending, as in "parts/*.csv"',
+    ),
+    "CANNOT_READ_FILE_FOOTER|is not a Parquet file": (
+        DataError,
+        "unreadable-data",
+        "Spark met a file that is damaged or is not Parquet",
+        'export it again, or add `with (format: "csv")` if it is text',
+    ),
+    "CANNOT_MERGE_(SCHEMAS|INCOMPATIBLE)": (
+        DataError,
+        "bad-value",
+        "Spark met files in which a column has different types",
+        "name each kind of file in a source of its own, after a comma",
+    ),
+    "PARQUET_TYPE_ILLEGAL": (
+        DataError,
+        "not-on-spark",
+        "Spark met a type that it cannot read, such as a time in nanoseconds,",
+        "convert the file with `lemmasql run -D DIR --format parquet`",
+    ),
+    "Unexpected end of input stream|ZipException|not a gzip file": (
+        DataError,
+        "unreadable-data",
+        "Spark met a file that is damaged or cut short",
+        "copy or export it again",
+    ),
+    "Relative path in absolute URI": (
+        DataError,
+        "not-on-spark",
+        "Spark met a file with a colon in its name",
+        "rename it",
+    ),
+}
 
 
 @dataclass(eq=False)
@@ -130,7 +195,7 @@ class Session:
                 ADAPTIVE: str(is_adaptive).lower(),
                 PARTITIONS: str(partitions),
                 BROADCAST_BYTES: None if is_adaptive else "-1",
-                **(COMPILING if rows < COMPILE_FROM else dict.fromkeys(COMPILING)),
+                **(INTERPRETING if rows < COMPILE_FROM else dict.fromkeys(INTERPRETING)),
             }
         )
 
@@ -195,24 +260,15 @@ def _translated(cause: str, doing: str, span: Span) -> Error:
     def problem(code: str, message: str, remedy: str, *notes: str) -> Diagnostic:
         return Diagnostic(code, f"{message} while {doing}", span, remedy, notes)
 
-    if LOST.search(cause):
-        return RowsLost(problem("spark", "Spark kept losing executors", "look in their logs for why they stop"))
     if found := re.search(f"{BEYOND}([^;\n]*);", cause):
         remedy = "keep such values from the function with `if(...)`, or run this on DuckDB"
         return EvaluationError(problem("not-on-spark", f"Spark met {found[1]}, which it cannot do exactly,", remedy))
-    if re.search(r"\[(NUMERIC_VALUE_OUT_OF_RANGE|CAST_OVERFLOW|\w*ARITHMETIC_OVERFLOW|DATETIME_OVERFLOW)", cause):
-        return EvaluationError(problem("fault", "a value outgrew its type", "round it, or use `float(...)`"))
-    if "OutOfMemoryError" in cause or "Not enough memory" in cause:
-        return EvaluationError(problem("memory", "memory ran out", "give Spark's executors and its driver more"))
     if found := re.search(r"\[PATH_NOT_FOUND\] Path does not exist: (.*?)\.? SQLSTATE", cause):
         remedy = "the cluster itself must be able to read it under that name"
         return DataError(problem("missing-file", f"Spark found no file {found[1]}", remedy))
-    if found := re.search(
-        r"Malformed CSV record: (.*?)(?: SQLSTATE|$)|Unescaped quote|header does not conform", cause, re.M
-    ):
-        remedy = "give every file the same header, every row as many fields, and double each quote inside a field"
-        return DataError(
-            problem("bad-row", "Spark met a malformed row", remedy, *filter(None, [(found[1] or "")[:200]]))
-        )
-    reasons = re.findall(r"(?:Exception|Error): (.+)", cause)[-1:] or cause.strip().splitlines()[:1]
-    return EvaluationError(problem("spark", "Spark failed", "its log has more", *(line[:300] for line in reasons)))
+    for pattern, (kind, code, message, remedy) in KNOWN_CAUSES.items():
+        if re.search(pattern, cause):
+            return kind(problem(code, message, remedy))
+    reasons = re.findall(r'(?:(?:Exception|Error): |details = ")(.+)', cause)[-1:] or cause.strip().splitlines()[:1]
+    remedy = "look into the cause that Spark gave"
+    return EvaluationError(problem("spark", "Spark failed", remedy, *(line[:300] for line in reasons)))

@@ -1,5 +1,6 @@
 """The examples on a cluster of two executor processes. A process has one Spark, so this file also is that process."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,13 @@ EXAMPLES = TESTS.parent / "rules" / "examples"
 
 
 def test_the_examples_survive_the_loss_of_an_executor(installed):
-    done = subprocess.run([sys.executable, __file__], capture_output=True, encoding="utf-8", timeout=1500, check=False)
+    quick = {
+        **os.environ,
+        "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1",
+    }  # Short jobs never repay Java's best compiler.
+    done = subprocess.run(
+        [sys.executable, __file__], env=quick, capture_output=True, encoding="utf-8", timeout=1500, check=False
+    )
     assert done.stdout.split() == ["payments", "sanctions", "packages"], done.stderr[-3000:]
 
 
@@ -23,11 +30,11 @@ def executors():
 
 
 def holder_of_rows(spark):
-    """The executor that holds the most rows, whose loss must be noticed."""
-    held = spark.sparkContext._jsc.sc().statusStore().executorList(True)
-    summaries = [held.apply(n) for n in range(held.size())]
-    most = max((own for own in summaries if own.id() != "driver"), key=lambda own: own.rddBlocks()).id()
-    return next(child for child in executors() if child.cmdline()[child.cmdline().index("--executor-id") + 1] == most)
+    """The executor that holds the newest table, which the next round must read."""
+    jvm, newest = spark.sparkContext._jvm, max(spark.sparkContext._jsc.getPersistentRDDs())
+    blocks = jvm.org.apache.spark.SparkEnv.get().blockManager().master()
+    holder = blocks.getLocations(jvm.org.apache.spark.storage.RDDBlockId(newest, 0)).head().executorId()
+    return next(child for child in executors() if child.cmdline()[child.cmdline().index("--executor-id") + 1] == holder)
 
 
 def main():

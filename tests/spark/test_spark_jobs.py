@@ -1,19 +1,23 @@
 """How a job treats the session, lays out its rounds, and goes on after it was stopped."""
 
+import glob
 import re
 import runpy
 import socket
+from contextlib import nullcontext
 from pathlib import Path
 from random import Random
 
 import duckdb
 import pytest
+from click.testing import CliRunner
 from helpers import command, run
 from on_spark import rows_of, run_on_spark
 
 import lemmasql.spark
 from lemmasql.analysis.analyse import analyse
 from lemmasql.analysis.strata import stratify
+from lemmasql.cli import lemmasql as cli
 from lemmasql.errors import EvaluationError
 from lemmasql.spark import checkpoints, rounds, session, shortcuts
 from lemmasql.syntax.parse import parse
@@ -156,6 +160,7 @@ def test_the_job_in_the_manual(spark, tmp_path, monkeypatch):
 def test_a_stopped_job_goes_on_from_its_checkpoints_unless_they_are_outdated(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SNAPSHOTS", 0)
     monkeypatch.setattr(checkpoints, "WORK_PER_SNAPSHOT", 0)
+    folder = tmp_path / "kept [1]"
 
     def attempt(length, stop_at="the end"):
         said = []
@@ -166,7 +171,7 @@ def test_a_stopped_job_goes_on_from_its_checkpoints_unless_they_are_outdated(spa
                 raise KeyboardInterrupt
 
         try:
-            rows = run_on_spark(spark, CHAIN, chain(spark, length), checkpoints=tmp_path, on_progress=listen)
+            rows = run_on_spark(spark, CHAIN, chain(spark, length), checkpoints=folder, on_progress=listen)
             assert rows == {"far": {(n, length - n) for n in range(length)}}
         except KeyboardInterrupt:
             assert stop_at in said[-1]
@@ -175,6 +180,10 @@ def test_a_stopped_job_goes_on_from_its_checkpoints_unless_they_are_outdated(spa
     attempt(3, stop_at="round 2")
     assert "round 2" not in (said := attempt(3, stop_at="computing `far`")) and "round 3" in said
     assert "restoring `path`" in (said := attempt(3)) and "round" not in said
+    assert "restoring" not in attempt(1)
+    for part in list(folder.glob("*/0/*.parquet")):  # Rows that a cleaner of old files took are computed again.
+        duckdb.sql(f"FROM '{glob.escape(str(part))}' LIMIT 0").write_parquet(str(part.with_name("empty.parquet")))
+        part.unlink()
     assert "restoring" not in attempt(1)
 
 
@@ -195,6 +204,14 @@ def test_the_command_shows_rows_or_a_fault_in_our_words(address, tmp_path):
     assert (done.stdout, done.stderr) == (command("run", "rules.dl", cwd=tmp_path).stdout, "")
     done = command("run", "rules.dl", "--spark", address, "--set", "d=0", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (1, command("run", "rules.dl", "--set", "d=0", cwd=tmp_path).stderr)
+
+
+def test_the_command_makes_no_tables_in_a_catalog_that_ends_with_it(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(lemmasql.spark, "connected", lambda *_: nullcontext(spark))
+    monkeypatch.setattr("logging.disable", lambda _: None)
+    (rules := tmp_path / "rules.dl").write_text("n(1). m(X) :- n(X).")
+    result = CliRunner().invoke(cli, ["run", str(rules), "--spark", "local", "--schema", "derived"])
+    assert "no lasting catalog" in result.output + str(result.exception)
 
 
 def test_the_command_says_when_there_is_no_spark_at_the_address(installed, tmp_path):

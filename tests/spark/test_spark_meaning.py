@@ -38,6 +38,11 @@ PROGRAMS = {
         words(Select, From) :- minus(Select), select(From), not minus(From).
         long(Z) :- n(X), Y = round(X / 3, 2), Z = round(round(Y * Y, 1) + Y, 1), Z > Y.
     """,
+    "quoting": r"""
+        t("${spark.app.name}"). t("a\\'b\\"). t("\\u0041 ? :x {0} -- /* \" @").
+        u(concat(X, "${x}@{}")) :- t(X), not regexp_matches(X, "^a@b$").
+        uU(User, USER, Current_date) :- t(User), u(USER), t(Current_date), User < Current_date.
+    """,
     "structures": """
         type tree = leaf(at: date, price: decimal(4, 2)?) | node(label: text, kids: list(tree), first: tree?).
         name("a\\"b\\\\\\n😀é\\u0001").

@@ -46,6 +46,31 @@ def test_a_run_is_refused_before_it_touches_the_session():
         lemmasql.spark.run(None, "input n(x: int). m(ln(X)) :- n(X).")
 
 
+def test_settings_beside_a_rule_file_are_not_dropped_in_silence():
+    with pytest.raises(TypeError, match="to the RuleFile"):
+        lemmasql.spark.run(None, lemmasql.RuleFile("param n: int = 1. m($n)."), settings={"n": 2})
+
+
+@pytest.mark.parametrize(
+    ("source", "out", "is_refused"),
+    [
+        ("file://{}/m.parquet", ".", True),
+        ("m.parquet", "file:{}/link", True),
+        ("dbfs:/data/*.parquet", "dbfs:/data", True),
+        ("dbfs:/data/m.parquet/year=1", "dbfs:/data/", True),
+        ("dbfs:/data/*.parquet", "dbfs:/data/out", False),
+    ],
+)
+def test_an_output_replaces_no_input_however_they_are_spelt(tmp_path, monkeypatch, source, out, is_refused):
+    """The master is no address, so the command ends before anything is read."""
+    monkeypatch.chdir(tmp_path)
+    Path("rules.dl").write_text(f'input n(x: int) from "{source.format(tmp_path)}". m(X) :- n(X).')
+    Path("m.parquet").mkdir()
+    Path("link").symlink_to(".")
+    result = CliRunner().invoke(cli, ["run", "rules.dl", "--spark", "none", "-D", out.format(tmp_path)])
+    assert ("cannot replace it" in result.output + str(result.exception)) == is_refused
+
+
 def test_a_rule_that_does_not_run_may_use_anything():
     assert set(lemmasql.spark.check("n(2). m(ln(X)) :- n(X). output n.")) == {"n", "m"}
 

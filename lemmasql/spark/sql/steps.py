@@ -15,6 +15,7 @@ from lemmasql.sql.catalog import Catalog, column_names, column_types
 from lemmasql.sql.relations import empty_query, relation_query
 from lemmasql.sql.select import union
 from lemmasql.sql.sweeps import layer
+from lemmasql.sql.timelines import uncovered_query
 from lemmasql.syntax.tree import Aggregate, Var
 
 FRESH = '"#fresh"'  # whether the last merge found or bettered the row
@@ -86,8 +87,6 @@ def merge_query(relation: Relation, candidates: Sequence[str], known: str | None
     names = column_names(relation.columns)
     old = f"{text.select(names)} FROM {known}" if known else empty_query(relation, DIALECT)
     if relation.is_timeline:
-        from lemmasql.sql.timelines import uncovered_query
-
         new = typed(relation, uncovered_query(relation, union(candidates), old, dialect=DIALECT))
         return union([layer(["*", f"false AS {FRESH}"], old), layer(["*", f"true AS {FRESH}"], new)])
     sides = [_side(relation, rows) for rows in candidates]

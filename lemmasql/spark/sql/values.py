@@ -78,8 +78,13 @@ def string(value: str) -> str:
     return f"'{value}'" if spelt == value else f"concat('{spelt}')"
 
 
+def backquoted(name: str) -> str:
+    """A name as Spark reads it whatever the session's settings."""
+    return "`" + name.replace("`", "``") + "`"
+
+
 def in_template(value: str) -> str:
-    """The text as it can stand in the template of a function, where braces and `@` have a meaning."""
+    """The text as it can stand in the template of a function, where braces have a meaning."""
     return string(value).replace("{", "{{").replace("}", "}}")
 
 
