@@ -23,7 +23,7 @@ from lemmasql.spark.checkpoints import digest
 from lemmasql.spark.places import pattern_of
 from lemmasql.spark.readings import Field, Reading, digits_of, inferred_type, reading
 from lemmasql.spark.refusals import format_of, refused_sources
-from lemmasql.spark.scans import Check, Scan, scan_frame, scan_parquet, scan_table
+from lemmasql.spark.scans import Check, Scan, scan_given, scan_parquet, scan_table
 from lemmasql.spark.session import MOST_ROWS, Session, Stored
 from lemmasql.spark.sql.values import FIRST, LAST
 from lemmasql.spark.text_files import scan_text
@@ -50,8 +50,7 @@ class Input(NamedTuple):
 class Reader:
     def __init__(self, session: Session, given: Mapping[str, Any], facts: Path | None, with_digests: bool) -> None:
         self.session, self.facts, self.with_digests = session, facts, with_digests
-        # A frame means what it does under the caller's settings, so its view is made before we change any.
-        self._given = {name: scan_frame(session, frame, f"the data for `{name}`") for name, frame in given.items()}
+        self._given = {name: scan_given(session, frame, f"the data for `{name}`") for name, frame in given.items()}
 
     def fills(self, declaration: Declaration) -> bool:
         return bool(declaration.name in self._given or declaration.sources or self.facts)

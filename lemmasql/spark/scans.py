@@ -12,7 +12,7 @@ from lemmasql.sources.names import NAME_PART
 from lemmasql.sources.scan import shown
 from lemmasql.spark.places import folder_above
 from lemmasql.spark.readings import Field
-from lemmasql.spark.session import Session, worded
+from lemmasql.spark.session import SETTINGS, Session, worded
 from lemmasql.spark.sql.values import backquoted
 from lemmasql.syntax.tree import Declaration, Source
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 PARTITION = re.compile(r"/([^/=]+)=[^/]*(?=/)")
+PARSING_TIMES = ("spark.sql.session.timeZone", "spark.sql.legacy.timeParserPolicy")
 
 
 class Check(NamedTuple):
@@ -50,6 +51,20 @@ def scan_frame(session: Session, frame: DataFrame | Any, label: str, may_match_b
         # Dropping a view of the frame itself would also drop it from the caller's cache.
         view = session.name(frame.toDF(*(field.value for field in fields)).selectExpr("*", "0 AS ours"))
     return Scan(label, view, fields, may_match_by_position)
+
+
+def scan_given(session: Session, frame: DataFrame, label: str) -> Scan:
+    """A frame means what it does under the caller's settings, so this must be called before we change any.
+
+    A view fixes the meaning of its expressions. But Spark parses the times in CSV and JSON by the settings in force
+    when it runs, so if ours would differ, it runs now.
+    """
+    scan = scan_frame(session, frame, label)
+    with worded(f"reading {label}"):
+        parses_alike = all(session.spark.conf.get(name).upper().endswith(SETTINGS[name]) for name in PARSING_TIMES)
+        if parses_alike or all(file.endswith(".parquet") for file in frame.inputFiles()):
+            return scan
+        return scan._replace(rows=session.counted(session.store(f"SELECT * FROM {scan.rows}")).view)
 
 
 def scan_table(session: Session, source: Source, declaration: Declaration) -> Scan:

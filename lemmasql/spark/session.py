@@ -49,6 +49,7 @@ SETTINGS = {
     "spark.sql.requireAllClusterKeysForCoPartition": "false",
     "spark.sql.adaptive.forceOptimizeSkewedJoin": "true",
 }
+DEPRECATED = {"spark.sql.parser.escapedStringLiterals"}  # Setting it gives a warning, and its default suits us.
 ADAPTIVE, PARTITIONS = "spark.sql.adaptive.enabled", "spark.sql.shuffle.partitions"
 BROADCAST_BYTES = "spark.sql.autoBroadcastJoinThreshold"
 INTERPRETING = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
@@ -171,6 +172,8 @@ class Session:
         for name, value in settings.items():
             if name not in self._original:
                 self._original[name] = self._current[name] = self.spark.conf.get(name, None)
+            if name in DEPRECATED and self._original[name] is None:
+                continue
             if (value := value or self._original[name]) != self._current[name]:
                 self.spark.conf.unset(name) if value is None else self.spark.conf.set(name, value)
                 self._current[name] = value

@@ -37,11 +37,13 @@ def graph(nodes, edges):
     return "".join(f"edge({rng.randrange(nodes)}, {rng.randrange(nodes)}). " for _ in range(edges))
 
 
-def test_the_session_is_left_as_it_was_and_its_settings_change_no_answer(spark):
+def test_the_session_is_left_as_it_was_and_its_settings_change_no_answer(spark, tmp_path):
     own = {
         "spark.sql.ansi.enabled": "false",
         "spark.sql.session.timeZone": "Asia/Tokyo",
         "spark.sql.caseSensitive": "true",
+        "spark.sql.parser.escapedStringLiterals": "true",
+        "spark.sql.parser.quotedRegexColumnNames": "true",
         "spark.sql.decimalOperations.allowPrecisionLoss": "true",
     }
     for name, value in own.items():
@@ -51,6 +53,9 @@ def test_the_session_is_left_as_it_was_and_its_settings_change_no_answer(spark):
         before = spark.conf.getAll, spark.catalog.listTables()
         rules = "input a(x: decimal(38, 10), h: int). b(X * X, H, hour(2020-01-01)) :- a(X, H)."
         ((square, *hours),) = rows_of(lemmasql.spark.run(spark, rules, {"a": frame})["b"])
+        (tmp_path / "times.csv").write_text("2020-01-01 09:00:00")
+        times = {"t": spark.read.schema("at TIMESTAMP").csv(str(tmp_path / "times.csv"))}
+        assert run_on_spark(spark, "input t(at: timestamp). h(hour(At)) :- t(At).", times) == {"h": {(0,)}}
         with pytest.raises(EvaluationError):
             lemmasql.spark.run(spark, "n(0). m(1 div X) :- n(X).")
         assert (str(square), hours) == ("0.01524157877488187881", [9, 0])
