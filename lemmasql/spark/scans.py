@@ -61,7 +61,7 @@ def scan_given(session: Session, frame: DataFrame, label: str) -> Scan:
     """
     scan = scan_frame(session, frame, label)
     with worded(f"reading {label}"):
-        parses_alike = all(session.spark.conf.get(name).upper().endswith(SETTINGS[name]) for name in PARSING_TIMES)
+        parses_alike = all(str(session.spark.conf.get(name)).upper().endswith(SETTINGS[name]) for name in PARSING_TIMES)
         if parses_alike or all(file.endswith(".parquet") for file in frame.inputFiles()):
             return scan
         return scan._replace(rows=session.counted(session.store(f"SELECT * FROM {scan.rows}")).view)

@@ -138,7 +138,8 @@ class Grammar:
 
     def _is_unquoted(self, value: str) -> str:
         """Such a line needs no pattern. One with a carriage return left in it was not cut where it should be."""
-        return f"NOT (contains({value}, {string(self.quote)}) OR contains({value}, chr(13)))" if self.quote else "true"
+        has_quote = f"contains({value}, {string(self.quote)})" if self.quote else "false"
+        return f"NOT ({has_quote} OR contains({value}, chr(13)))"
 
 
 def _scan_delimited(session: Session, request: Request, place: str) -> Scan:
@@ -151,12 +152,12 @@ def _scan_delimited(session: Session, request: Request, place: str) -> Scan:
     width = len(layout.headings)
     is_header = f"replace(value, chr(13)) = {string(head[0].text)}" if layout.has_header else "false"
     rows = session.name(lines.selectExpr(*PLACED))
+    is_data = f"NOT {is_header}"
     if not _survey(session, request, rows, grammar, is_header, are_lines=True):
-        rows = _joined(session.name(session.spark.read.text(place, lineSep="\n").selectExpr(*PLACED)), grammar)
+        rows = _numbered_rows(session.name(session.spark.read.text(place, lineSep="\n").selectExpr(*PLACED)), grammar)
         _survey(session, request, rows, grammar, is_header, are_lines=False)
-    rows = _with_cells(
-        grammar.cells("value"), rows, f"NOT {is_header}" + (" AND trim(value) != ''" if width > 1 else "")
-    )
+        is_data = f"place > {layout.start}"
+    rows = _with_cells(grammar.cells("value"), rows, is_data + (" AND trim(value) != ''" if width > 1 else ""))
     cells, table = [f"get(cells, {n})" for n in range(width)], [record for record in head if record.filled]
     if is_padded(table, dialect):
         cells = [f"nullif(trim({cell}), '')" for cell in cells]
@@ -216,8 +217,8 @@ def _head(request: Request, lines: DataFrame) -> tuple[Dialect, list[grids.Recor
     return _dialect(request, open_file(request, path))
 
 
-def _joined(lines: str, grammar: Grammar) -> str:
-    """The rows of files in which a field spans lines. A row starts where an even number of quotes have gone before."""
+def _numbered_rows(lines: str, grammar: Grammar) -> str:
+    """One core goes through each file in order. A row starts where an even number of quotes have gone before."""
     quotes, so_far = grammar.quotes_in("value"), "OVER (PARTITION BY file ORDER BY place)"
     starts = f"SELECT *, (sum({quotes}) {so_far} - {quotes}) % 2 = 0 AS is_start FROM {lines}"
     numbered = f"SELECT *, count_if(is_start) {so_far} AS number FROM ({starts})"
@@ -227,7 +228,10 @@ def _joined(lines: str, grammar: Grammar) -> str:
 
 
 def _survey(session: Session, request: Request, rows: str, grammar: Grammar, is_header: str, are_lines: bool) -> bool:
-    """Raises unless the files are well formed and alike. It gives False if lines must first be joined into rows."""
+    """Raises unless the files are well formed and alike.
+
+    It gives False if their lines cannot be read in any order, since a field spans some or a row looks like the header.
+    """
     of_file = {
         "broken": f"min_by(left(make_valid_utf8(value), 200), place) FILTER (WHERE NOT {grammar.is_row('value')})",
         "is_open": f"sum({grammar.quotes_in('value')}) % 2 = 1",
@@ -240,10 +244,10 @@ def _survey(session: Session, request: Request, rows: str, grammar: Grammar, is_
     }
     files = f"SELECT file, {', '.join(f'{sql} AS {name}' for name, sql in of_file.items())} FROM {rows} GROUP BY file"
     broken, unclosed, repeating, other, dress, least = session.row(
-        "SELECT min(broken), min(if(is_open, broken, NULL)), min(if(headers > 1, file, NULL)),"
+        "SELECT min(broken), min(if(is_open, broken, NULL)), max(headers) > 1,"
         f" min(if(lacks_header, file, NULL)), max(dress), min(dress) FROM ({files})"
     )
-    if broken and are_lines and not unclosed:
+    if are_lines and (broken or repeating) and not unclosed:
         return False
     if broken:
         message = (
@@ -251,8 +255,6 @@ def _survey(session: Session, request: Request, rows: str, grammar: Grammar, is_
         )
         remedy = 'double each quote inside a quoted field, or add `with (quote: "")` if quotes are ordinary text'
         raise request.fault("bad-row", message, remedy)
-    if repeating:
-        raise request.fault("bad-row", f"{repeating} repeats its header", "remove the later ones")
     apart = "or name each kind of file in a source of its own, after a comma"
     if other and is_header != "false":
         raise request.fault(

@@ -52,6 +52,7 @@ def rules_for(folder, files, columns, options="", source=None):
         ({"data.tsv": "Lee, A\tx\nLee, B\ty\n"}, "a: text, b: text", "with (header: false)"),
         ('a\n"x"\n  \n\n\0y\0\n', "a: text?", 'with (quote: "")'),
         ({"data[1].csv": "a\nx\ufffd\n", "data1.csv": "a\ny\n"}, "a: text", ""),
+        ("word\r\nsentence\r\nword\r\n", "word: text", ""),
         ({"data.facts": "x\ty\tz\n\nw\t\r\n"}, "a: text, b: text", ""),
     ],
     ids=[
@@ -64,6 +65,7 @@ def rules_for(folder, files, columns, options="", source=None):
         "commas between tabs",
         "one column",
         "a name like a pattern",
+        "a row like the header",
         "facts",
     ],
 )
@@ -123,7 +125,6 @@ def test_a_csv_file_is_refused_as_on_duckdb(spark, tmp_path, text, columns, code
         ("a,b\n1,x\n".encode("utf-16-le"), None, "not UTF-8"),
         ("Sales\n\na,b\n1,x\n", None, "2 lines above its header"),
         ("a,b\n1,x\x1a", None, "0x1A"),
-        ("a,b\n1,x\na,b\n", None, "repeats its header"),
         ({"1.csv": "a,b\n1,x\n", "2.csv": "b,a\n2,3\n"}, "*.csv", "another header"),
         ({"1.csv": "a, b\n1, x\n", "2.csv": "a, b\n2,y\n"}, "*.csv", "only some files"),
         ({"1.csv": "a,b\n1,x\n", "_2.csv": "a,b\n2,y\n"}, "*.csv", "pass over _2.csv"),
