@@ -31,9 +31,10 @@ def executors():
 
 def holder_of_rows(spark):
     """The executor that holds the newest table, which the next round must read."""
-    jvm, newest = spark.sparkContext._jvm, max(spark.sparkContext._jsc.getPersistentRDDs())
-    blocks = jvm.org.apache.spark.SparkEnv.get().blockManager().master()
-    holder = blocks.getLocations(jvm.org.apache.spark.storage.RDDBlockId(newest, 0)).head().executorId()
+    context = spark.sparkContext._jsc
+    context.sc().listenerBus().waitUntilEmpty(120_000)  # The status store hears of a table only after a while.
+    newest = context.sc().statusStore().rdd(max(context.getPersistentRDDs()))
+    holder = newest.partitions().get().head().executors().head()
     return next(child for child in executors() if child.cmdline()[child.cmdline().index("--executor-id") + 1] == holder)
 
 
