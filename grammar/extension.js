@@ -30,7 +30,7 @@ async function start() {
     await client.start();
   } catch {
     vscode.window.showErrorMessage(
-      `Cannot start "${command} lsp". Install it with pip install 'lemmasql[lsp]', or set lemmasql.command to its path.`,
+      `Cannot start "${command} lsp". Install it from a clone with pip install ".[lsp]", or set lemmasql.command to its path.`,
     );
   }
 }
