@@ -29,14 +29,18 @@ def _key(value: str) -> str:
 
 
 def adding(step: Assign, catalog: Catalog, is_large: bool = False) -> str:
-    """Adds the texts that the step gives, if they are new, with the next codes."""
+    """Adds the texts that the step gives, if they are new, with the next codes.
+
+    They are numbered in sorted order. Names that start alike, such as those of one package, tend to occur together, and
+    only neighbouring codes can share a word when a column is packed.
+    """
     table, selects = catalog.tables[DICTIONARY], []
     for join in step.joins:
         select = join_select(join, catalog)
         selects.append(select.sql(select.items(join.rule.head.args[:1], ["value"])))
     found = f"SELECT value, {_key('value')} AS key FROM (SELECT DISTINCT value FROM {text.nested(union(selects))})"
     rivals = f"(FROM {table} SEMI JOIN found USING (key) UNION ALL FROM {table} WHERE key < 0)" if is_large else table
-    code = f"(SELECT count(*) FROM {table}) + row_number() OVER () - 1"
+    code = f"(SELECT count(*) FROM {table}) + row_number() OVER (ORDER BY value) - 1"
     new = f"SELECT value, {code}, key\nFROM found ANTI JOIN {rivals} USING (value)"
     return f"INSERT INTO {table}\nWITH found AS {text.nested(found)}\n{new}"
 

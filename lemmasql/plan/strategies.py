@@ -42,7 +42,9 @@ def choose_strategy(fixpoint: Fixpoint, context: PassContext) -> Fixpoint:
     carried = next(iter(carried_columns(stratum)), None)
     is_probed_once = stratum.is_linear and not (carried or context.stop or context.levelled or stratum.accumulates)
     reason = "scanning so large a relation for a few rounds costs less than hashing it"
-    if is_probed_once and context.choose("scan", first.name, reason, weight >= COSTLY_TO_HASH):
+    # Each round hashes the scanned keys again, which is cheap for numbers and dear for texts.
+    has_text = any(column.type.kind == "text" for relation in stratum.relations for column in relation.columns)
+    if is_probed_once and context.choose("scan", first.name, reason, weight >= COSTLY_TO_HASH and not has_text):
         return fixpoint._replace(
             strategy=Strategy.LOOP, most_rounds=2 if context.forced.get("scan") else SCANS_PER_HASHING
         )

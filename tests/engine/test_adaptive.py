@@ -16,6 +16,7 @@ from lemmasql.engine.profile import Profiler
 from lemmasql.engine.statistics import Input, Measured
 from lemmasql.errors import Error
 from lemmasql.job import Job
+from lemmasql.plan import strategies
 from lemmasql.plan.nodes import Fixpoint, Strategy
 from lemmasql.plan.show import show_joins
 from lemmasql.sql.ordered_recursion import OrderedCte
@@ -281,3 +282,24 @@ def test_a_join_on_computed_values_does_not_try_every_pair(value, equation, join
     (step,) = fixpoints(done)
     assert step.is_ordered
     assert "CROSS JOIN" not in OrderedCte(step, done.catalog).definition()
+
+
+def test_names_that_start_alike_share_the_words_of_a_packed_column():
+    """Each of 20 packages is a chain of 64 names. So two words can hold all the names that reach any one name."""
+    names = [(f"p{package:02}.n{n:02}", f"p{package:02}.n{n + 1:02}") for package in range(20) for n in range(64)]
+    Random(1).shuffle(names)
+    rules = "".join(f'e("{name}", "{after}").' for name, after in names)
+    rules += "p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), e(Y, Z). output p."
+    done, rows = evaluated(rules, intern=True, pack=True)
+    assert len(rows["p"]) == 20 * 64 * 65 // 2
+    (words,) = (each.rows for each in done.workspace.done if isinstance(each.step, Fixpoint))
+    assert words <= 2 * len(names)
+
+
+@pytest.mark.parametrize(("node", "strategy"), [("{}", Strategy.LOOP), ("n{}", Strategy.CTE)])
+def test_a_large_relation_is_scanned_in_each_round_only_by_numbers(monkeypatch, node, strategy):
+    monkeypatch.setattr(strategies, "COSTLY_TO_HASH", 5)
+    edges = "".join(f"e({node.format(n)}, {node.format(n + 1)})." for n in range(9))
+    done, rows = evaluated(f"{edges} r({node.format(0)}). r(Y) :- r(X), e(X, Y). output r.")
+    assert len(rows["r"]) == 10
+    assert [step.strategy for step in fixpoints(done)] == [strategy]
